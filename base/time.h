@@ -1,0 +1,17 @@
+// Deadlines, on the monotonic clock.
+#pragma once
+
+#include <chrono>
+
+namespace snapvm {
+
+using Clock = std::chrono::steady_clock;
+using Duration = std::chrono::nanoseconds;
+using Deadline = Clock::time_point;
+
+// For a wait that something else is sure to end. Far off, yet safe to add to.
+inline constexpr Deadline kNoDeadline{std::chrono::hours(24 * 365 * 100)};
+
+inline Deadline After(Duration duration) { return Clock::now() + duration; }
+
+}  // namespace snapvm
