@@ -1,0 +1,47 @@
+// What a command is given to do its work.
+#pragma once
+
+#include <string_view>
+#include <utility>
+
+#include "base/status.h"
+#include "clients/cli/arguments.h"
+#include "snapvm/client.h"
+
+namespace snapvm::cli {
+
+class Context : public Arguments {
+ public:
+  Context(Arguments arguments, Client client)
+      : Arguments(std::move(arguments)), client_(std::move(client)) {}
+
+  // Connects on its first call.
+  const Client& client() const { return client_; }
+
+  bool json() const { return Has("json"); }
+
+  // Prints `message` with --json, and otherwise `text` as it is.
+  Status PrintResult(const google::protobuf::Message& message, std::string_view text) const;
+
+  // Copies --request-id and --label into a request.
+  template <typename Request>
+  Status DescribeStep(Request& request) const {
+    ASSIGN_OR_RETURN(const auto labels, Labels());
+    request.mutable_labels()->insert(labels.begin(), labels.end());
+    request.set_request_id(request_id());
+    return OkStatus();
+  }
+
+  // What snapctl exits with if the command returns OK.
+  int exit_status() const { return exit_status_; }
+  void set_exit_status(int status) { exit_status_ = status; }
+
+ private:
+  Client client_;
+  int exit_status_ = 0;
+};
+
+// Prints one line of Protobuf JSON on standard output.
+Status PrintJson(const google::protobuf::Message& message);
+
+}  // namespace snapvm::cli

@@ -1,0 +1,42 @@
+// The API's values in words. Results may hold other people's text: show them through a Table,
+// Remark or Printable.
+#pragma once
+
+#include <string>
+
+#include "clients/cli/output.h"
+#include "snapvm/v1/file.pb.h"
+#include "snapvm/v1/session.pb.h"
+#include "snapvm/v1/snapshot.pb.h"
+
+namespace snapvm::cli {
+
+// "2026-03-01 14:05:09", in the local time zone.
+std::string FormatTime(const google::protobuf::Timestamp& time);
+
+// "12s ago", "5m ago", "3d ago".
+std::string FormatAge(const google::protobuf::Timestamp& time);
+
+// The start of an id: enough to serve as a REF.
+std::string ShortId(const std::string& id);
+
+// An enum value's name as words: "WRITE_FILE" gives "write file". Unknown values give "unknown".
+std::string Words(const std::string& enum_name);
+
+// "kvm" or "emulation".
+std::string FormatAccelerator(const v1::Platform& platform);
+
+// "running", "paused (idle)".
+Table::Cell SessionState(const v1::Session& session);
+
+// "exit 0", "done", "failed".
+Table::Cell StepOutcome(const v1::Step& step);
+
+// "turn=3 prompt='fix it'", by key, with each value cut to `max_value_bytes`.
+std::string FormatLabels(const google::protobuf::Map<std::string, std::string>& labels,
+                         size_t max_value_bytes);
+
+// "drwxr-xr-x".
+std::string FormatMode(const v1::FileInfo& file);
+
+}  // namespace snapvm::cli
