@@ -23,3 +23,5 @@ snapvm_unit_tests(channel snapvm_vmm)
 snapvm_unit_tests(vmm snapvm_vmm)
 snapvm_unit_tests(server snapvm_server)
 snapvm_unit_tests(clients snapvm_cli)
+
+add_subdirectory(e2e)

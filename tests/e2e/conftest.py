@@ -1,0 +1,78 @@
+"""Fixtures for tests on real guests. harness.py shows their use."""
+
+import os
+
+import pytest
+
+from harness import TOOLS, Daemon
+
+os.environ["PATH"] += f"{os.pathsep}{TOOLS}"
+# Otherwise gRPC's threads stall each start of a child process while a call is open.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
+# The daemons that exist now, whose logs a failure shows.
+DAEMONS = pytest.StashKey[list[Daemon]]()
+
+
+def pytest_configure(config):
+    config.stash[DAEMONS] = []
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed:
+        for daemon in item.config.stash[DAEMONS]:
+            report.sections.append((f"snapvmd's log ({daemon.home})", daemon.log()[-8000:]))
+
+
+def daemon_factory(config):
+    made = []
+
+    def make(*flags, image="busybox", start=True):
+        daemon = Daemon(*flags, image=image)
+        made.append(daemon)
+        config.stash[DAEMONS].append(daemon)
+        if start:
+            daemon.start()
+        return daemon
+
+    yield make
+    for daemon in made:
+        config.stash[DAEMONS].remove(daemon)
+        daemon.close()
+
+
+@pytest.fixture
+def new_daemon(pytestconfig):
+    """Makes daemons for one test: new_daemon(*flags, image="busybox", start=True)."""
+    yield from daemon_factory(pytestconfig)
+
+
+@pytest.fixture(scope="module")
+def new_module_daemon(pytestconfig):
+    """The same, for fixtures that last as long as their file."""
+    yield from daemon_factory(pytestconfig)
+
+
+@pytest.fixture(scope="module")
+def daemon(new_module_daemon):
+    """The daemon that a file's tests share, with the image "busybox"."""
+    return new_module_daemon()
+
+
+@pytest.fixture(autouse=True)
+def no_clients_left(pytestconfig):
+    yield
+    for each in pytestconfig.stash[DAEMONS]:
+        each.kill_clients()
+
+
+@pytest.fixture
+def session(daemon):
+    """The name of a new session. It is removed afterwards, with any others that the test made."""
+    before = set(daemon.sessions())
+    yield daemon.create()
+    daemon.kill_clients()
+    if made := set(daemon.sessions()) - before:
+        daemon.ctl("rm", *made)

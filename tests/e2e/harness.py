@@ -1,0 +1,289 @@
+"""Real daemons and guests for tests, driven through snapctl as a user would.
+
+The fixtures are in conftest.py:
+
+    def test_a_fork_has_the_file(daemon, session):
+        daemon.sh(session, "echo hello > /note")
+        child = daemon.ctl("fork", session).text
+        assert daemon.sh(child, "cat /note").stdout == b"hello\\n"
+        assert daemon.ctl_json("show", child)["state"] == "RUNNING"
+        assert b"no-such" in daemon.ctl("rm", "no-such", status=1).stderr
+
+    def test_a_session_outlives_a_crash(new_daemon):
+        daemon = new_daemon("--max-running", "2")  # Or: image="debian", image=None, start=False.
+        session = daemon.create()
+        daemon.kill()
+        daemon.start()
+        wait_until(lambda: daemon.sh(session, "true", status=None).status == 0, "an answer")
+
+A failed test shows the logs of its daemons. For calls that snapctl lacks, see api.py.
+
+SNAPVM_BUILD_DIR names the build folder, and SNAPVM_TEST_ACCEL=kvm runs the guests under KVM.
+"""
+
+import contextlib
+import ctypes
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("SNAPVM_BUILD_DIR", ROOT / "build")).resolve()
+SNAPVMD = BUILD / "bin/snapvmd"
+SNAPCTL = BUILD / "bin/snapctl"
+AGENT = BUILD / "libexec/snapvm/snapvm-agent"
+# Where scripts/setup unpacks the programs that it must not install.
+TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "snapvm/tools"
+
+ACCEL = os.environ.get("SNAPVM_TEST_ACCEL", "emulation")
+# Templates have their image booted at this size. A session of another size pays for a boot.
+MEMORY = "256M"
+TIMEOUT_SECONDS = 120.0
+IMAGE_BUILD_TIMEOUT_SECONDS = 1000.0
+
+Argument = str | bytes | int | Path
+T = TypeVar("T")
+
+_prctl = ctypes.CDLL(None).prctl
+
+
+def die_with_parent() -> None:
+    """A `preexec_fn`, so that a test run that is killed leaves nothing running."""
+    pr_set_pdeathsig = 1
+    _prctl(pr_set_pdeathsig, int(signal.SIGKILL))
+
+
+def wait_until(condition: Callable[[], T], what: str = "a condition", timeout: float = 60) -> T:
+    """Polls until `condition` returns something true, and returns that."""
+    deadline = time.monotonic() + timeout
+    delay = 0.01
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout} s for {what}")
+        time.sleep(delay)
+        delay = min(2 * delay, 0.5)
+    return value
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a run of snapctl ended, with its output byte for byte."""
+
+    status: int
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def text(self) -> str:
+        """Standard output, without the space around it."""
+        return self.stdout.decode().strip()
+
+
+class Daemon:
+    """A snapvmd with a temporary home. As a context manager it starts, and cleans up.
+
+    The home begins with the preset `image`, already booted, or empty for None. Start it on a thread
+    that lasts: it is killed when that thread ends.
+    """
+
+    def __init__(self, *flags: Argument, image: str | None = "busybox", accel: str = ACCEL) -> None:
+        self.flags = list(flags)
+        self.image = image
+        self.accel = accel
+        self.process: subprocess.Popen[bytes] | None = None
+        self._clients: list[subprocess.Popen[bytes]] = []
+        self._scratch = tempfile.TemporaryDirectory(prefix="snapvm-")
+        self.home = Path(self._scratch.name) / "home"
+        self.log_path = Path(self._scratch.name) / "log"
+        self.log_path.touch()
+        if image is not None:
+            _copy_template(image, accel, self.home)
+
+    def __enter__(self) -> "Daemon":
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def pid(self) -> int:
+        assert self.process is not None, "the daemon is not running"
+        return self.process.pid
+
+    @property
+    def socket_path(self) -> Path:
+        return self.home / "snapvmd.sock"
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The environment in which snapctl reaches this daemon and no other."""
+        kept = {name: value for name, value in os.environ.items() if not name.startswith("SNAPVM_")}
+        return kept | {"SNAPVM_HOME": str(self.home)}
+
+    def log(self) -> str:
+        """All that the daemon has logged, over all its starts."""
+        return self.log_path.read_text(errors="replace")
+
+    def start(self, *flags: Argument) -> None:
+        """Returns once it answers. `flags` are added for this start only."""
+        assert self.process is None, "the daemon is running already"
+        accel = ["--accel", self.accel] + ([] if self.accel == "kvm" else ["--allow-emulation"])
+        with self.log_path.open("ab") as log:
+            self.process = subprocess.Popen(
+                _argv(SNAPVMD, "--home", self.home, *accel, *self.flags, *flags),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=self.env,
+                preexec_fn=die_with_parent,
+            )
+        wait_until(self._listens, "the daemon to listen")
+        self.ctl("ls")
+
+    def stop(self) -> None:
+        """Sends SIGTERM, and checks that the daemon exits cleanly."""
+        status = self._end(signal.SIGTERM)
+        assert status == 0, f"snapvmd exited with {status}:\n{self.log()[-4000:]}"
+
+    def kill(self) -> None:
+        """Sends SIGKILL."""
+        self._end(signal.SIGKILL)
+
+    def restart(self, *flags: Argument) -> None:
+        self.stop()
+        self.start(*flags)
+
+    def close(self) -> None:
+        """Kills the daemon and its clients, and removes the home."""
+        self.kill_clients()
+        if self.process is not None:
+            self.kill()
+        self._scratch.cleanup()
+
+    def ctl(
+        self,
+        *args: Argument,
+        status: int | None = 0,
+        input: bytes = b"",
+        timeout: float = TIMEOUT_SECONDS,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+    ) -> Result:
+        """Runs snapctl, and checks that it exits with `status` unless that is None."""
+        done = subprocess.run(
+            _argv(SNAPCTL, *args),
+            input=input,
+            capture_output=True,
+            timeout=timeout,
+            env={**self.env, **(env or {})},
+            cwd=cwd,
+            check=False,
+        )
+        assert status in (None, done.returncode), (
+            f"snapctl {str(args)[:1000]} exited with {done.returncode}, not {status}\n"
+            f"stdout: {done.stdout[-2000:]!r}\nstderr: {done.stderr[-2000:]!r}"
+        )
+        return Result(done.returncode, done.stdout, done.stderr)
+
+    def ctl_json(self, *args: Argument, **options: Any) -> Any:
+        """Runs `snapctl --json`, and parses the one value that it prints."""
+        return json.loads(self.ctl("--json", *args, **options).stdout)
+
+    def sh(self, session: str, script: str | bytes, *flags: Argument, **options: Any) -> Result:
+        """Runs a script in the guest. `flags` are those of `snapctl exec`; `options`, of ctl."""
+        return self.ctl("exec", session, *flags, "--", "sh", "-c", script, **options)
+
+    def popen(self, *args: Argument, **options: Any) -> subprocess.Popen[bytes]:
+        """Starts snapctl, by default with three pipes. It is killed at the end of the test."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        options = {"env": self.env, **pipes, **options}
+        client = subprocess.Popen(_argv(SNAPCTL, *args), **options)
+        self._clients.append(client)
+        return client
+
+    def kill_clients(self) -> None:
+        while self._clients:
+            with contextlib.suppress(BrokenPipeError), self._clients.pop() as client:
+                client.kill()
+
+    def create(self, *flags: Argument, image: str | None = None, memory: str = MEMORY) -> str:
+        """Creates a session, by default of the daemon's own image, and returns its name."""
+        image = image or self.image
+        assert image is not None, "this daemon began with no image; name one"
+        return self.ctl("create", "--image", image, "--memory", memory, *flags).text
+
+    def sessions(self) -> list[str]:
+        """The names of all sessions."""
+        return [session["name"] for session in self.ctl_json("ls").get("sessions", [])]
+
+    def _listens(self) -> bool:
+        assert self.process is not None
+        if (status := self.process.poll()) is not None:
+            self.process = None
+            raise AssertionError(f"snapvmd exited with {status}:\n{self.log()[-4000:]}")
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(str(self.socket_path)) == 0
+
+    def _end(self, signal_number: int) -> int:
+        assert self.process is not None, "the daemon is not running"
+        self.process.send_signal(signal_number)
+        status = self.process.wait(TIMEOUT_SECONDS)
+        self.process = None
+        return status
+
+
+def _argv(*args: Argument) -> list[bytes]:
+    return [os.fsencode(str(arg) if isinstance(arg, int) else arg) for arg in args]
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    with path.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _copy_template(image: str, accel: str, home: Path) -> None:
+    """Copies a home in which `image` is built and booted, made anew if the programs changed."""
+    folder = BUILD / "tests/templates" / f"{image}-{accel}"
+    folder.mkdir(parents=True, exist_ok=True)
+    template, stamp = folder / "home", folder / "stamp"
+    with _locked(folder / "lock"):
+        programs = hashlib.sha256(SNAPVMD.read_bytes() + AGENT.read_bytes()).hexdigest()
+        if not stamp.exists() or stamp.read_text() != programs:
+            stamp.unlink(missing_ok=True)
+            shutil.rmtree(template, ignore_errors=True)
+            _make_template(image, accel, template)
+            stamp.write_text(programs)
+        _copy_home(template, home)
+
+
+def _make_template(image: str, accel: str, template: Path) -> None:
+    with Daemon(image=None, accel=accel) as daemon:
+        try:
+            daemon.ctl(
+                "image", "build", image, "--preset", image, timeout=IMAGE_BUILD_TIMEOUT_SECONDS
+            )
+            daemon.ctl("rm", daemon.create(image=image))
+        except Exception as error:
+            error.add_note(f"snapvmd's log:\n{daemon.log()[-4000:]}")
+            raise
+        daemon.stop()
+        daemon.socket_path.unlink(missing_ok=True)
+        _copy_home(daemon.home, template)
+
+
+def _copy_home(source: Path, destination: Path) -> None:
+    subprocess.run(["cp", "--archive", "--reflink=auto", source, destination], check=True)
