@@ -1,5 +1,5 @@
-snapvm_sources(sources . import)
+add_subdirectory(import)
+
+snapvm_sources(sources .)
 add_library(snapvm_snapshot STATIC ${sources})
-target_link_libraries(snapvm_snapshot
-  PUBLIC snapvm_storage
-  PRIVATE PkgConfig::archive PkgConfig::crypto PkgConfig::ext2fs nlohmann_json::nlohmann_json)
+target_link_libraries(snapvm_snapshot PUBLIC snapvm_import snapvm_storage)

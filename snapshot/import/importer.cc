@@ -1,0 +1,186 @@
+// The archive is first read as if it were a root file system. If that turns out to hold an OCI
+// layout or a saved Docker image, its layers are read from there into a second tree.
+#include "snapshot/import/importer.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "base/text.h"
+#include "snapshot/import/ext4_writer.h"
+#include "snapshot/import/manifest.h"
+#include "snapshot/import/tar_reader.h"
+
+namespace snapvm::snapshot {
+namespace {
+
+constexpr uint64_t kMaxConfigBytes = 256 * kKiB;
+
+Stream OpenArchive(int archive, uint64_t size) {
+  return [archive, size, offset = uint64_t{0},
+          piece = std::string()]() mutable -> StatusOr<std::string_view> {
+    piece.resize(std::min(256 * kKiB, size - offset));
+    RETURN_IF_ERROR(ReadExactlyAt(archive, piece, offset));
+    offset += piece.size();
+    return std::string_view(piece);
+  };
+}
+
+// Shows each piece to `observe` on its way.
+Stream Tap(Stream input, std::function<Status(std::string_view)> observe) {
+  return [input = std::move(input), observe = std::move(observe)]() -> StatusOr<std::string_view> {
+    ASSIGN_OR_RETURN(const std::string_view piece, input());
+    RETURN_IF_ERROR(observe(piece));
+    return piece;
+  };
+}
+
+Stream Counted(Stream input, Progress& progress) {
+  return Tap(std::move(input),
+             [&progress](std::string_view piece) { return progress.Advance(piece.size()); });
+}
+
+// Fails at the end, unless what has passed has this digest.
+Stream Checked(Stream input, const std::string& digest) {
+  auto check = std::make_shared<std::optional<DigestCheck>>(digest);
+  return Tap(std::move(input), [check](std::string_view piece) {
+    if (!check->has_value()) return OkStatus();
+    if (piece.empty()) return std::exchange(*check, std::nullopt)->Finish();
+    (*check)->Add(piece);
+    return OkStatus();
+  });
+}
+
+StatusOr<v1::ImageConfig> ConfigOf(const Manifest& manifest) {
+  v1::ImageConfig config;
+  const auto has_nul = [](const std::string& text) { return text.find('\0') != std::string::npos; };
+  for (const std::string& variable : manifest.environment) {
+    if (variable.starts_with('=') || has_nul(variable)) {
+      return InvalidImage(Cat("the image's variable ", Quoted(variable), " is not NAME=value"));
+    }
+    // To Docker, a bare name is a variable that is not set.
+    if (variable.find('=') != std::string::npos) config.add_environment(variable);
+  }
+  if (has_nul(manifest.directory) || has_nul(manifest.user)) {
+    return InvalidImage("the image's working folder or user has a NUL byte");
+  }
+  if (!manifest.directory.empty()) {
+    config.set_directory(Cat(manifest.directory.starts_with('/') ? "" : "/", manifest.directory));
+  }
+  config.set_user(manifest.user);
+  if (config.ByteSizeLong() > kMaxConfigBytes) {
+    return ImageTooLarge(Cat("the image's environment, folder and user pass the limit of ",
+                             FormatSize(kMaxConfigBytes)));
+  }
+  return config;
+}
+
+class Importer {
+ public:
+  Importer(const ImportOptions& options, Fd spool_file)
+      : options_(options), spool_(std::move(spool_file)), progress_(options.progress) {}
+
+  StatusOr<ImportedDisk> Import(int archive, uint64_t size) {
+    Budget budget = NewBudget();
+    Tree tree(budget, progress_);
+    RETURN_IF_ERROR(progress_.Begin("Reading the archive", size));
+    StatusOr<std::deque<Entry>> entries =
+        ReadTar(Decompress(Counted(OpenArchive(archive, size), progress_)), TarEnd::kMarked, spool_,
+                budget, progress_);
+    RETURN_IF_ERROR(
+        Annotate(entries.ok() ? tree.Extract(*std::move(entries)) : entries.status(), "archive"));
+    if (tree.root().children.empty()) return InvalidImage("the archive holds no files");
+
+    ASSIGN_OR_RETURN(const std::optional<Manifest> manifest,
+                     FindManifest(tree, spool_, options_.reference));
+    if (manifest) return ImportLayers(*manifest);
+    if (!options_.reference.empty()) {
+      return InvalidImage(Cat("the archive is a root file system, with no image named ",
+                              Quoted(options_.reference), " in it; leave the reference out"));
+    }
+    return WriteDisk(tree, {});
+  }
+
+ private:
+  Budget NewBudget() const { return {options_.limits.unpacked_bytes, options_.limits.entries}; }
+
+  StatusOr<ImportedDisk> ImportLayers(const Manifest& manifest) {
+    const size_t count = manifest.layers.size();
+    if (count > options_.limits.layers) {
+      return ImageTooLarge(Cat("the image has ", count, " layers, and the limit is ",
+                               options_.limits.layers, "; squash some"));
+    }
+    ASSIGN_OR_RETURN(v1::ImageConfig config, ConfigOf(manifest));
+    Budget budget = NewBudget();
+    uint64_t packed_bytes = 0;
+    for (const Manifest::Layer& layer : manifest.layers) packed_bytes += layer.content->size;
+    RETURN_IF_ERROR(budget.CheckRoomFor(packed_bytes));
+
+    // No layer is parsed before all are known to be what the manifest says.
+    RETURN_IF_ERROR(progress_.Begin("Checking digests", packed_bytes));
+    for (size_t i = 0; i < count; ++i) {
+      RETURN_IF_ERROR(Annotate(CheckDigest(manifest.layers[i]), Cat("layer ", i + 1)));
+    }
+    Tree tree(budget, progress_);
+    RETURN_IF_ERROR(progress_.Begin("Unpacking layers", packed_bytes));
+    for (size_t i = 0; i < count; ++i) {
+      RETURN_IF_ERROR(Annotate(ApplyLayer(manifest.layers[i], budget, tree), Cat("layer ", i + 1)));
+    }
+    RETURN_IF_ERROR(Annotate(tree.MakeDirectory(config.directory(), 0755),
+                             Cat("the image's working folder ", Quoted(config.directory()))));
+    return WriteDisk(tree, std::move(config));
+  }
+
+  Status CheckDigest(const Manifest::Layer& layer) {
+    if (layer.digest.empty()) return progress_.Advance(layer.content->size);
+    const Stream blob = Checked(Counted(spool_.Open(*layer.content), progress_), layer.digest);
+    while (true) {
+      ASSIGN_OR_RETURN(const std::string_view piece, blob());
+      if (piece.empty()) return OkStatus();
+    }
+  }
+
+  Status ApplyLayer(const Manifest::Layer& layer, Budget& budget, Tree& tree) {
+    const Stream peek = spool_.Open(*layer.content);
+    ASSIGN_OR_RETURN(const std::string_view head, peek());
+    Stream tar = Decompress(Counted(spool_.Open(*layer.content), progress_));
+    const bool checked_already = layer.diff_id == layer.digest && !IsCompressed(head);
+    if (!checked_already) tar = Checked(std::move(tar), layer.diff_id);
+    ASSIGN_OR_RETURN(std::deque<Entry> entries,
+                     ReadTar(std::move(tar), TarEnd::kVouchedFor, spool_, budget, progress_));
+    return tree.ApplyLayer(std::move(entries));
+  }
+
+  StatusOr<ImportedDisk> WriteDisk(Tree& tree, v1::ImageConfig config) {
+    // e2fsck wants one.
+    if (!tree.root().children.contains("lost+found")) {
+      RETURN_IF_ERROR(tree.MakeDirectory("lost+found", 0700));
+    }
+    ImportedDisk disk{.config = std::move(config)};
+    ASSIGN_OR_RETURN(disk.file, MakeScratchFile(options_.scratch_directory));
+    ASSIGN_OR_RETURN(disk.size_bytes, WriteExt4(tree.root(), spool_, disk.file.get(), progress_));
+    return disk;
+  }
+
+  const ImportOptions& options_;
+  Spool spool_;
+  Progress progress_;
+};
+
+}  // namespace
+
+StatusOr<ImportedDisk> ImportArchive(int archive, const ImportOptions& options) {
+  struct stat info {};
+  if (fstat(archive, &info) != 0) return ErrnoError("examine the archive");
+  const auto size = static_cast<uint64_t>(info.st_size);
+  if (size == 0) return InvalidImage("the archive is empty");
+  if (size > options.limits.archive_bytes) {
+    return ImageTooLarge(Cat("the archive has ", FormatSize(size), ", and the limit is ",
+                             FormatSize(options.limits.archive_bytes)));
+  }
+  ASSIGN_OR_RETURN(Fd spool_file, MakeScratchFile(options.scratch_directory));
+  return Importer(options, std::move(spool_file)).Import(archive, size);
+}
+
+}  // namespace snapvm::snapshot
