@@ -52,9 +52,8 @@ class Api:
 
     def __init__(self, daemon: Daemon, timeout: float = TIMEOUT_SECONDS) -> None:
         self._timeout = timeout
-        self._channel = grpc.insecure_channel(
-            f"unix:{daemon.socket_path}", options=[("grpc.enable_http_proxy", 0)]
-        )
+        options = [("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 200)]
+        self._channel = grpc.insecure_channel(f"unix:{daemon.socket_path}", options)
 
     def __enter__(self) -> "Api":
         return self
@@ -75,12 +74,14 @@ class Api:
             request_serializer=request_class.SerializeToString,
             response_deserializer=messages[method.output_type.lstrip(".")].FromString,
         )
+        # With `wait_for_ready`, the connection outlasts a restart of the daemon.
+        options = {"timeout": self._timeout, "wait_for_ready": True}
 
         def send_one(**fields: Any) -> Any:
-            return stub(request_class(**fields), timeout=self._timeout)
+            return stub(request_class(**fields), **options)
 
         def send_many(requests: Iterable[dict[str, Any]]) -> Any:
-            return stub((request_class(**fields) for fields in requests), timeout=self._timeout)
+            return stub((request_class(**fields) for fields in requests), **options)
 
         if method.client_streaming:
             return send_many

@@ -43,8 +43,9 @@ BUILD = Path(os.environ.get("SNAPVM_BUILD_DIR", ROOT / "build")).resolve()
 SNAPVMD = BUILD / "bin/snapvmd"
 SNAPCTL = BUILD / "bin/snapctl"
 AGENT = BUILD / "libexec/snapvm/snapvm-agent"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "snapvm"
 # Where scripts/setup unpacks the programs that it must not install.
-TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "snapvm/tools"
+TOOLS = CACHE / "tools"
 
 ACCEL = os.environ.get("SNAPVM_TEST_ACCEL", "emulation")
 # Templates have their image booted at this size. A session of another size pays for a boot.
