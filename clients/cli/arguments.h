@@ -47,4 +47,7 @@ class Arguments {
 StatusOr<uint64_t> ParseNumber(const std::string& what, const std::string& text, uint64_t min,
                                uint64_t max);
 
+// `text` in lower case and without the space around it, to compare with a fixed word.
+std::string Keyword(const std::string& text);
+
 }  // namespace snapvm::cli

@@ -1,6 +1,8 @@
 // What a command is given to do its work.
 #pragma once
 
+#include <functional>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -32,6 +34,12 @@ class Context : public Arguments {
     return OkStatus();
   }
 
+  // Calls `act` for each operand from `first` on, with a request id of its own. Goes on past a
+  // failure, and returns the last after remarking on the others.
+  Status ForEachOperand(
+      size_t first,
+      const std::function<Status(const std::string& operand, const std::string& id)>& act) const;
+
   // What snapctl exits with if the command returns OK.
   int exit_status() const { return exit_status_; }
   void set_exit_status(int status) { exit_status_ = status; }
@@ -41,7 +49,22 @@ class Context : public Arguments {
   int exit_status_ = 0;
 };
 
+// How long to wait for a daemon that went away: $SNAPVM_RETRY_TIME, else the client's default.
+StatusOr<Duration> RetryTime();
+
+// Protobuf JSON on one line, with fields that have their default values too.
+StatusOr<std::string> ToJson(const google::protobuf::Message& message);
+
 // Prints one line of Protobuf JSON on standard output.
 Status PrintJson(const google::protobuf::Message& message);
+
+// Prints a whole list as one response of the call that lists it.
+template <typename Response, typename Item>
+Status PrintJsonList(const std::vector<Item>& items,
+                     google::protobuf::RepeatedPtrField<Item>* (Response::*field)()) {
+  Response response;
+  (response.*field)()->Add(items.begin(), items.end());
+  return PrintJson(response);
+}
 
 }  // namespace snapvm::cli

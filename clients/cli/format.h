@@ -29,6 +29,9 @@ std::string FormatAccelerator(const v1::Platform& platform);
 // "running", "paused (idle)".
 Table::Cell SessionState(const v1::Session& session);
 
+// "work@3", or "image base" for a boot.
+std::string SnapshotSource(const v1::Snapshot& snapshot);
+
 // "exit 0", "done", "failed".
 Table::Cell StepOutcome(const v1::Step& step);
 

@@ -42,7 +42,8 @@ class Table {
 
   void AddRow(std::vector<Cell> cells) { rows_.push_back(std::move(cells)); }
 
-  std::string Render(bool color = UseColor()) const;
+  // `min_widths` lines up tables that are printed one after another.
+  std::string Render(bool color = UseColor(), std::vector<size_t> min_widths = {}) const;
 
  private:
   std::vector<std::vector<Cell>> rows_;

@@ -1,0 +1,30 @@
+#include "clients/cli/command.h"
+
+#include "absl/strings/cord.h"
+#include "base/text.h"
+
+namespace snapvm::cli {
+namespace {
+
+constexpr char kUsagePayload[] = "snapvm/usage";
+
+}  // namespace
+
+Option RequestIdOption() {
+  return {"request-id", "ID", "makes a retry safe: with the same ID, nothing is done twice"};
+}
+
+Option LabelOption() {
+  return {
+      .name = "label", .value = "KEY=VALUE", .help = "a label for the step", .repeatable = true};
+}
+
+Status UsageError(std::string_view message) {
+  Status status = absl::InvalidArgumentError(ToAbsl(message));
+  status.SetPayload(kUsagePayload, absl::Cord());
+  return status;
+}
+
+bool IsUsageError(const Status& status) { return status.GetPayload(kUsagePayload).has_value(); }
+
+}  // namespace snapvm::cli

@@ -1,0 +1,56 @@
+#include "clients/cli/context.h"
+
+#include <google/protobuf/util/json_util.h>
+
+#include <cstdlib>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "clients/cli/output.h"
+
+namespace snapvm::cli {
+
+Status Context::PrintResult(const google::protobuf::Message& message, std::string_view text) const {
+  return json() ? PrintJson(message) : Print(text);
+}
+
+Status Context::ForEachOperand(
+    size_t first,
+    const std::function<Status(const std::string& operand, const std::string& id)>& act) const {
+  Status failure;
+  for (size_t i = first; i < operands().size(); ++i) {
+    const bool numbered = i > first && !request_id().empty();
+    Status status = act(operands()[i], numbered ? Cat(request_id(), "/", i - first) : request_id());
+    if (status.ok()) continue;
+    if (!failure.ok()) Remark(ToStd(failure.message()));
+    failure = std::move(status);
+    // The rest would only fail in the same words.
+    if (ReasonOf(failure) == v1::DAEMON_UNAVAILABLE) break;
+  }
+  return failure;
+}
+
+StatusOr<Duration> RetryTime() {
+  const char* variable = std::getenv("SNAPVM_RETRY_TIME");
+  if (variable == nullptr || *variable == '\0') return ClientOptions().retry_time;
+  StatusOr<Duration> time = ParseDuration(variable);
+  if (!time.ok()) return Annotate(time.status(), "SNAPVM_RETRY_TIME");
+  return time;
+}
+
+StatusOr<std::string> ToJson(const google::protobuf::Message& message) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.always_print_primitive_fields = true;
+  std::string json;
+  const auto status = google::protobuf::util::MessageToJsonString(message, &json, options);
+  if (status.ok()) return json;
+  return absl::InternalError(
+      Cat("cannot write a ", message.GetTypeName(), " as JSON: ", status.ToString()));
+}
+
+Status PrintJson(const google::protobuf::Message& message) {
+  ASSIGN_OR_RETURN(const std::string json, ToJson(message));
+  return Print(json + "\n");
+}
+
+}  // namespace snapvm::cli

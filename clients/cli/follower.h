@@ -1,0 +1,41 @@
+// Stands in for a guest's command on this host: its output, input, signals and terminal.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/status.h"
+#include "snapvm/command.h"
+
+namespace snapvm::cli {
+
+struct FollowOptions {
+  // As the user named it, for remarks.
+  std::string session;
+  // Where in the command's output its updates begin, also for remarks.
+  uint64_t output_offset = 0;
+  // Prints each update as JSON, in place of the output.
+  bool json = false;
+  // Passes standard input.
+  bool input = false;
+  // Passes signals, and a closed output as SIGPIPE. Otherwise those only end snapctl.
+  bool signals = false;
+  // If the command has a terminal and standard input is one, joins the two. That implies `input`
+  // and `signals`.
+  bool join_terminals = false;
+  // Passes SIGTERM as SIGHUP, for a command that is known to ignore it.
+  bool hang_up_on_term = false;
+};
+
+// The size of the user's terminal, or 24 by 80.
+v1::TerminalSize CurrentTerminalSize();
+
+// Calls `start`, follows the command to the end of its updates, and gives its exit status; 0 if it
+// has not ended. If the user leaves first, ends the process.
+//
+// Must come before the process has a second thread, and so before the client's first call: it
+// blocks signals, and only later threads inherit that.
+StatusOr<int> FollowCommand(const FollowOptions& options,
+                            const std::function<StatusOr<CommandHandle>()>& start);
+
+}  // namespace snapvm::cli

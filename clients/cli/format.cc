@@ -1,0 +1,106 @@
+#include "clients/cli/format.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <ctime>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "base/text.h"
+
+namespace snapvm::cli {
+
+std::string FormatTime(const google::protobuf::Timestamp& time) {
+  const time_t seconds = time.seconds();
+  tm parts{};
+  if (localtime_r(&seconds, &parts) == nullptr) return "?";
+  char text[64];
+  return {text, strftime(text, sizeof text, "%F %T", &parts)};
+}
+
+std::string FormatAge(const google::protobuf::Timestamp& time) {
+  const int64_t now = std::time(nullptr);
+  const int64_t seconds = now - std::clamp<int64_t>(time.seconds(), 0, now);
+  if (seconds < 60) return Cat(seconds, "s ago");
+  if (seconds < 3600) return Cat(seconds / 60, "m ago");
+  if (seconds < 2 * 86400) return Cat(seconds / 3600, "h ago");
+  return Cat(seconds / 86400, "d ago");
+}
+
+std::string ShortId(const std::string& id) { return id.substr(0, 12); }
+
+std::string Words(const std::string& enum_name) {
+  if (enum_name.empty() || enum_name.ends_with("UNSPECIFIED")) return "unknown";
+  return absl::StrReplaceAll(absl::AsciiStrToLower(enum_name), {{"_", " "}});
+}
+
+std::string FormatAccelerator(const v1::Platform& platform) {
+  if (platform.accelerator() == v1::ACCELERATOR_KVM) return "kvm";
+  return platform.accelerator() == v1::ACCELERATOR_EMULATION ? "emulation" : "unknown";
+}
+
+Table::Cell SessionState(const v1::Session& session) {
+  const std::string state = Words(v1::Session::State_Name(session.state()));
+  switch (session.state()) {
+    case v1::Session::RUNNING:
+      return {state, Color::kGreen};
+    case v1::Session::FAILED:
+      return {state, Color::kRed};
+    case v1::Session::PAUSED:
+      if (session.pause_reason() == v1::Session::REQUESTED) return {state, Color::kYellow};
+      return {Cat(state, " (", Words(v1::Session::PauseReason_Name(session.pause_reason())), ")"),
+              Color::kYellow};
+    default:
+      return {state, Color::kDim};
+  }
+}
+
+std::string SnapshotSource(const v1::Snapshot& snapshot) {
+  if (snapshot.session_id().empty()) return "image " + snapshot.image();
+  return Cat(snapshot.session_name(), "@", snapshot.step());
+}
+
+Table::Cell StepOutcome(const v1::Step& step) {
+  if (step.state() == v1::Step::DONE && step.has_exit_status()) {
+    return {Cat("exit ", step.exit_status()),
+            step.exit_status() == 0 ? Color::kGreen : Color::kRed};
+  }
+  const Color color = step.state() == v1::Step::DONE      ? Color::kGreen
+                      : step.state() == v1::Step::RUNNING ? Color::kYellow
+                                                          : Color::kRed;
+  return {Words(v1::Step::State_Name(step.state())), color};
+}
+
+std::string FormatLabels(const google::protobuf::Map<std::string, std::string>& labels,
+                         size_t max_value_bytes) {
+  // Quoted where one label could otherwise pass for two.
+  const auto word = [](const std::string& bytes, size_t max_bytes) {
+    const std::string shown = Printable(bytes, max_bytes);
+    if (!shown.empty() && shown.find_first_of(" '=[]") == std::string::npos) return shown;
+    return Cat("'", absl::StrReplaceAll(shown, {{"'", "\\'"}}), "'");
+  };
+  std::string text;
+  for (const auto& [key, value] :
+       std::map<std::string, std::string>(labels.begin(), labels.end())) {
+    text += Cat(text.empty() ? "" : " ", word(key, key.size()), "=", word(value, max_value_bytes));
+  }
+  return text;
+}
+
+std::string FormatMode(const v1::FileInfo& file) {
+  constexpr std::string_view kLetterOfType = "?-dl-psc";
+  const auto type = static_cast<size_t>(file.type());
+  std::string text =
+      kLetterOfType[type < kLetterOfType.size() ? type : 0] + std::string("rwxrwxrwx");
+  for (int bit = 0; bit < 9; ++bit) {
+    if ((file.mode() & (S_IRUSR >> bit)) == 0) text[1 + bit] = '-';
+  }
+  if ((file.mode() & S_ISUID) != 0) text[3] = text[3] == 'x' ? 's' : 'S';
+  if ((file.mode() & S_ISGID) != 0) text[6] = text[6] == 'x' ? 's' : 'S';
+  if ((file.mode() & S_ISVTX) != 0) text[9] = text[9] == 'x' ? 't' : 'T';
+  return text;
+}
+
+}  // namespace snapvm::cli

@@ -1,0 +1,214 @@
+// What there is: ls, show and stats.
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "clients/cli/commands.h"
+#include "clients/cli/context.h"
+#include "clients/cli/format.h"
+#include "proto/times.h"
+
+namespace snapvm::cli {
+namespace {
+
+// Adds nothing for an empty value.
+void AddField(Table& table, std::string_view name, Table::Cell value) {
+  if (!value.text.empty()) table.AddRow({{name, Color::kBold}, std::move(value)});
+}
+
+void AddLabels(Table& table, const google::protobuf::Map<std::string, std::string>& labels) {
+  for (const auto& [key, value] :
+       std::map<std::string, std::string>(labels.begin(), labels.end())) {
+    AddField(table, "label", Cat(key, "=", value));
+  }
+}
+
+std::string TimeOrNever(const google::protobuf::Duration& time) {
+  return FromProto(time).count() == 0 ? "never" : FormatDuration(FromProto(time));
+}
+
+void AddMachine(Table& table, const v1::Machine& machine, const v1::Platform& platform) {
+  AddField(table, "machine",
+           Cat(machine.cpus(), machine.cpus() == 1 ? " CPU, " : " CPUs, ",
+               FormatSize(machine.memory_bytes()), " memory, ", FormatSize(machine.disk_bytes()),
+               " disk"));
+  AddField(table, "runs under",
+           Cat(FormatAccelerator(platform), " (", platform.vmm(), " ", platform.vmm_version(),
+               ", CPU ", platform.cpu_model(), ")"));
+}
+
+void AddCost(Table& table, const v1::SnapshotCost& cost) {
+  AddField(table, "changed",
+           Cat(cost.changed_memory_pages(), " pages of memory, ", cost.changed_disk_pages(),
+               " of disk"));
+  AddField(table, "cost",
+           Cat(FormatSize(cost.added_bytes()), " stored; VM stopped ",
+               FormatDuration(FromProto(cost.pause_time())), ", processes held ",
+               FormatDuration(FromProto(cost.freeze_time())), ", disk sync ",
+               FormatDuration(FromProto(cost.sync_time()))));
+}
+
+// The snapshot that a session or a step names. Nothing if there is none, or it was removed.
+StatusOr<std::optional<v1::Snapshot>> FindSnapshot(const Context& context, const std::string& id) {
+  if (id.empty()) return std::nullopt;
+  StatusOr<v1::Snapshot> snapshot = context.client().GetSnapshot(id);
+  if (absl::IsNotFound(snapshot.status())) return std::nullopt;
+  RETURN_IF_ERROR(snapshot.status());
+  return *std::move(snapshot);
+}
+
+Status ShowSession(const Context& context, const v1::Session& session) {
+  if (context.json()) return PrintJson(session);
+  Table table;
+  AddField(table, "session", session.name());
+  AddField(table, "id", session.id());
+  AddField(table, "state", SessionState(session));
+  AddField(table, "failure", session.failure());
+  AddField(table, "image", session.image());
+  if (const v1::Origin& origin = session.origin(); !origin.session_id().empty()) {
+    AddField(table, "forked from", Cat(origin.session_name(), "@", origin.step()));
+  }
+  AddField(table, "created", FormatTime(session.create_time()));
+  AddMachine(table, session.machine(), session.platform());
+  const v1::SessionSettings& settings = session.settings();
+  AddField(table, "idle", TimeOrNever(settings.idle_timeout()));
+  AddField(table, "snapshots",
+           settings.snapshot_mode() == v1::SNAPSHOT_MODE_ON_REQUEST
+               ? "on-request"
+               : "every-step; interval " + TimeOrNever(settings.snapshot_interval()));
+  AddLabels(table, session.labels());
+  AddField(table, "last step", Cat(session.last_step()));
+  AddField(table, "snapshot", session.head_snapshot());
+  ASSIGN_OR_RETURN(const auto head, FindSnapshot(context, session.head_snapshot()));
+  if (head) AddCost(table, head->cost());
+  return Print(table.Render());
+}
+
+Status ShowStep(const Context& context, const std::string& session, const v1::Step& step) {
+  if (context.json()) return PrintJson(step);
+  Table table;
+  AddField(table, "step", Cat(session, "@", step.number()));
+  AddField(table, "kind", Words(v1::Step::Kind_Name(step.kind())));
+  AddField(table, "summary", step.summary());
+  AddField(table, "result", StepOutcome(step));
+  AddField(table, "error", step.error().message());
+  AddField(table, "command", step.command_id());
+  AddField(table, "began", FormatTime(step.start_time()));
+  if (step.has_end_time()) {
+    AddField(table, "took", FormatDuration(Between(step.start_time(), step.end_time())));
+  }
+  AddField(table, "overlaps", absl::StrJoin(step.overlapping_steps(), ", "));
+  AddLabels(table, step.labels());
+  AddField(table, "request id", step.request_id());
+  AddField(table, "before", step.snapshot_before());
+  ASSIGN_OR_RETURN(const auto snapshot, FindSnapshot(context, step.snapshot()));
+  AddField(table, "snapshot",
+           step.snapshot().empty() ? "none" : step.snapshot() + (snapshot ? "" : " (removed)"));
+  if (snapshot) {
+    AddMachine(table, snapshot->machine(), snapshot->platform());
+    AddCost(table, snapshot->cost());
+  }
+  return Print(table.Render());
+}
+
+Status ShowSnapshot(const Context& context, const v1::Snapshot& snapshot) {
+  Table table;
+  AddField(table, "snapshot", snapshot.id());
+  AddField(table, "names", absl::StrJoin(snapshot.names(), ", "));
+  AddField(table, "of", SnapshotSource(snapshot));
+  AddField(table, "cause", Words(v1::Snapshot::Cause_Name(snapshot.cause())));
+  AddField(table, "kept", snapshot.kept() ? "yes" : "no");
+  AddField(table, "taken", FormatTime(snapshot.create_time()));
+  AddField(table, "parent", snapshot.parent());
+  AddField(table, "image", snapshot.image());
+  AddMachine(table, snapshot.machine(), snapshot.platform());
+  AddField(table, "disk synced", snapshot.disk_synced() ? "yes" : "no");
+  AddCost(table, snapshot.cost());
+  return context.PrintResult(snapshot, table.Render());
+}
+
+Status Show(Context& context) {
+  const std::string ref = context.operand(0);
+  if (const size_t at = ref.find('@'); at != std::string::npos) {
+    ASSIGN_OR_RETURN(const uint64_t number,
+                     ParseNumber("the step in " + Quoted(ref), ref.substr(at + 1), 0, UINT64_MAX));
+    ASSIGN_OR_RETURN(const v1::Step step, context.client().GetStep(ref.substr(0, at), number));
+    return ShowStep(context, ref.substr(0, at), step);
+  }
+  const StatusOr<v1::Session> session = context.client().GetSession(ref);
+  if (session.ok()) return ShowSession(context, *session);
+  if (ReasonOf(session.status()) != v1::SESSION_NOT_FOUND) return session.status();
+  ASSIGN_OR_RETURN(const v1::Snapshot snapshot, context.client().GetSnapshot(ref));
+  return ShowSnapshot(context, snapshot);
+}
+
+Status List(Context& context) {
+  ASSIGN_OR_RETURN(const std::vector<v1::Session> sessions, context.client().ListSessions());
+  if (context.json()) return PrintJsonList(sessions, &v1::ListSessionsResponse::mutable_sessions);
+  std::string names;
+  Table table({"NAME", "STATE", "STEP", "IMAGE", "MEMORY", "CPUS", "RUNS UNDER", "CREATED"});
+  for (const v1::Session& session : sessions) {
+    names += Printable(session.name()) + "\n";
+    table.AddRow({session.name(), SessionState(session), Cat(session.last_step()), session.image(),
+                  FormatSize(session.machine().memory_bytes()), Cat(session.machine().cpus()),
+                  FormatAccelerator(session.platform()), FormatAge(session.create_time())});
+  }
+  return Print(context.Has("quiet") ? names : table.Render());
+}
+
+std::string Share(uint64_t part, uint64_t whole, std::string_view of_what) {
+  if (whole == 0) return "";
+  const double percent = 100 * static_cast<double>(part) / static_cast<double>(whole);
+  return Cat(absl::StrFormat("%.1f%% of ", percent), of_what);
+}
+
+Status Stats(Context& context) {
+  ASSIGN_OR_RETURN(const v1::Stats stats, context.client().GetStats());
+  const uint64_t compression_saves =
+      stats.unique_bytes() - std::min(stats.unique_bytes(), stats.compressed_bytes());
+  Table table;
+  const auto add = [&](std::string_view name, const std::string& value, const std::string& note) {
+    table.AddRow({{name, Color::kBold}, value, note});
+  };
+  add("sessions", Cat(stats.sessions()), Cat(stats.running_sessions(), " running"));
+  add("snapshots", Cat(stats.snapshots()), "");
+  add("images", Cat(stats.images()), "");
+  table.AddRow({});
+  add("as full copies", FormatSize(stats.logical_bytes()), "");
+  add("  zero pages save", FormatSize(stats.zero_bytes()),
+      Share(stats.zero_bytes(), stats.logical_bytes(), "that"));
+  add("  sharing saves", FormatSize(stats.shared_bytes()),
+      Share(stats.shared_bytes(), stats.shared_bytes() + stats.unique_bytes(), "the rest"));
+  add("  compression saves", FormatSize(compression_saves),
+      Share(compression_saves, stats.unique_bytes(), "the rest"));
+  add("pages stored", FormatSize(stats.compressed_bytes()), "");
+  add("index", FormatSize(stats.index_bytes()), "");
+  table.AddRow({});
+  add("on disk", FormatSize(stats.disk_bytes()), "with records and logs");
+  add("in memory", FormatSize(stats.memory_bytes()),
+      "limit " + FormatSize(stats.memory_limit_bytes()));
+  return context.PrintResult(stats, table.Render());
+}
+
+}  // namespace
+
+void AddReportCommands(Commands& commands) {
+  commands.push_back({.name = "ls",
+                      .summary = "lists sessions",
+                      .options = {{"quiet", "", "prints only their names", 'q'}},
+                      .examples = {"snapctl ls", "snapctl ls --json | jq -r '.sessions[].id'"},
+                      .run = List});
+  commands.push_back(
+      {.name = "show",
+       .operands = "REF",
+       .summary = "describes a session, a step or a snapshot",
+       .details = "Does not wake a session.",
+       .examples = {"snapctl show work", "snapctl show work@12", "snapctl show tests-pass"},
+       .run = Show});
+  commands.push_back({.name = "stats",
+                      .summary = "measures the store, and what it saves",
+                      .examples = {"snapctl stats"},
+                      .run = Stats});
+}
+
+}  // namespace snapvm::cli

@@ -1,0 +1,284 @@
+// The life cycle of sessions, and their snapshots.
+#include <unistd.h>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "clients/cli/commands.h"
+#include "clients/cli/context.h"
+#include "clients/cli/format.h"
+#include "proto/times.h"
+
+namespace snapvm::cli {
+namespace {
+
+// `options`, and those that ReadSettings and DescribeStep read.
+std::vector<Option> WithSettings(std::vector<Option> options) {
+  options.insert(options.end(),
+                 {{"idle", "TIME", "pauses after this long unused, or 'never'; at first 5m"},
+                  {"snapshots", "MODE", "'every-step', as at first, or 'on-request'"},
+                  {"snapshot-interval", "TIME",
+                   "between snapshots of background work, or 'never'; at first 1m"},
+                  LabelOption(),
+                  RequestIdOption()});
+  return options;
+}
+
+StatusOr<v1::SessionSettings> ReadSettings(const Context& context) {
+  v1::SessionSettings settings;
+  ASSIGN_OR_RETURN(const std::optional<Duration> idle, context.Time("idle"));
+  if (idle) *settings.mutable_idle_timeout() = ToProto(*idle);
+  ASSIGN_OR_RETURN(const std::optional<Duration> interval, context.Time("snapshot-interval"));
+  if (interval) *settings.mutable_snapshot_interval() = ToProto(*interval);
+  if (!context.Has("snapshots")) return settings;
+  const std::string mode = absl::StrReplaceAll(Keyword(context.Value("snapshots")), {{"_", "-"}});
+  if (mode != "every-step" && mode != "on-request") {
+    return UsageError(Cat("--snapshots: ", Quoted(context.Value("snapshots")),
+                          " is not a mode; write every-step or on-request"));
+  }
+  settings.set_snapshot_mode(mode == "every-step" ? v1::SNAPSHOT_MODE_EVERY_STEP
+                                                  : v1::SNAPSHOT_MODE_ON_REQUEST);
+  return settings;
+}
+
+// To the API, 0 means the default. A user who writes it does not mean that.
+StatusOr<uint64_t> SizeOrDefault(const Context& context, const std::string& option) {
+  ASSIGN_OR_RETURN(const std::optional<uint64_t> size, context.Size(option));
+  if (size == 0) return UsageError(Cat("--", option, " cannot be 0; write it like 512M or 4G"));
+  // Sizes such as 1.3G are no whole number of MiB. Smaller ones are left for the daemon to refuse.
+  const uint64_t bytes = size.value_or(0);
+  return bytes < kMiB ? bytes : (bytes + kMiB - 1) / kMiB * kMiB;
+}
+
+// Shows `stage` on a terminal for as long as `call` takes.
+template <typename Call>
+auto WhileShowing(std::string_view stage, const Call& call) {
+  ProgressBar bar;
+  bar.Update(stage);
+  return call();
+}
+
+Status Create(Context& context) {
+  if (!context.Has("image")) {
+    return UsageError("create: --image is missing; 'snapctl image ls' lists the images");
+  }
+  v1::CreateSessionRequest request;
+  request.set_image(context.Value("image"));
+  request.set_name(context.Value("name"));
+  ASSIGN_OR_RETURN(const uint64_t memory, SizeOrDefault(context, "memory"));
+  ASSIGN_OR_RETURN(const uint64_t disk, SizeOrDefault(context, "disk"));
+  ASSIGN_OR_RETURN(const std::optional<uint64_t> cpus, context.Number("cpus", 1, UINT32_MAX));
+  request.mutable_machine()->set_memory_bytes(memory);
+  request.mutable_machine()->set_disk_bytes(disk);
+  request.mutable_machine()->set_cpus(cpus.value_or(0));
+  ASSIGN_OR_RETURN(*request.mutable_settings(), ReadSettings(context));
+  RETURN_IF_ERROR(context.DescribeStep(request));
+  ASSIGN_OR_RETURN(const v1::Session session, WhileShowing("starting", [&] {
+                     return context.client().CreateSession(request);
+                   }));
+  return context.PrintResult(session, Printable(session.name()) + "\n");
+}
+
+Status Fork(Context& context) {
+  v1::ForkSessionRequest request;
+  request.set_ref(context.operand(0));
+  request.set_name(context.Value("name"));
+  ASSIGN_OR_RETURN(const std::optional<uint64_t> count, context.Number("count", 1, UINT32_MAX));
+  request.set_count(count.value_or(1));
+  ASSIGN_OR_RETURN(*request.mutable_settings(), ReadSettings(context));
+  RETURN_IF_ERROR(context.DescribeStep(request));
+  ASSIGN_OR_RETURN(const v1::ForkSessionResponse response,
+                   WhileShowing("forking", [&] { return context.client().ForkSession(request); }));
+  std::string names;
+  for (const v1::Session& session : response.sessions()) names += Printable(session.name()) + "\n";
+  return context.PrintResult(response, names);
+}
+
+Status Rewind(Context& context) {
+  v1::RewindSessionRequest request;
+  request.set_session(context.operand(0));
+  request.set_ref(context.operand(1));
+  RETURN_IF_ERROR(context.DescribeStep(request));
+  ASSIGN_OR_RETURN(const v1::RewindSessionResponse response,
+                   context.client().RewindSession(request));
+  if (IsTerminal(STDERR_FILENO)) {
+    Remark(Cat("rewound, as step ", response.step().number(), "; to undo: snapctl rewind ",
+               response.session().name(), " ", ShortId(response.step().snapshot_before())));
+  }
+  return context.PrintResult(response, "");
+}
+
+Status Pause(Context& context) {
+  v1::PauseSessionRequest request;
+  request.set_session(context.operand(0));
+  request.set_request_id(context.request_id());
+  ASSIGN_OR_RETURN(const v1::Session session, context.client().PauseSession(request));
+  return context.PrintResult(session, "");
+}
+
+Status Resume(Context& context) {
+  if (context.Has("label") && !context.Has("cold")) {
+    return UsageError("resume: --label needs --cold, since only a cold resume is a step");
+  }
+  v1::ResumeSessionRequest request;
+  request.set_session(context.operand(0));
+  request.set_cold(context.Has("cold"));
+  RETURN_IF_ERROR(context.DescribeStep(request));
+  ASSIGN_OR_RETURN(const v1::Session session, WhileShowing("starting", [&] {
+                     return context.client().ResumeSession(request);
+                   }));
+  return context.PrintResult(session, "");
+}
+
+Status Set(Context& context) {
+  v1::UpdateSessionRequest request;
+  request.set_session(context.operand(0));
+  ASSIGN_OR_RETURN(*request.mutable_settings(), ReadSettings(context));
+  if (request.settings().ByteSizeLong() == 0) {
+    return UsageError("set: nothing to change; give --idle, --snapshots or --snapshot-interval");
+  }
+  RETURN_IF_ERROR(context.DescribeStep(request));
+  ASSIGN_OR_RETURN(const v1::Session session, context.client().UpdateSession(request));
+  return context.PrintResult(session, "");
+}
+
+Status Remove(Context& context) {
+  return context.ForEachOperand(0, [&](const std::string& session, const std::string& id) {
+    v1::DeleteSessionRequest request;
+    request.set_session(session);
+    request.set_request_id(id);
+    RETURN_IF_ERROR(context.client().DeleteSession(request));
+    return context.PrintResult(v1::DeleteSessionResponse(), "");
+  });
+}
+
+Status TakeSnapshot(Context& context) {
+  v1::CreateSnapshotRequest request;
+  request.set_session(context.operand(0));
+  request.set_name(context.Value("name"));
+  request.set_request_id(context.request_id());
+  ASSIGN_OR_RETURN(const v1::Snapshot snapshot, context.client().CreateSnapshot(request));
+  return context.PrintResult(snapshot, Printable(snapshot.id()) + "\n");
+}
+
+Status ListSnapshots(Context& context) {
+  v1::ListSnapshotsRequest request;
+  request.set_session(context.operand(0));
+  request.set_kept_only(context.Has("kept"));
+  ASSIGN_OR_RETURN(const std::vector<v1::Snapshot> snapshots,
+                   context.client().ListSnapshots(request));
+  if (context.json())
+    return PrintJsonList(snapshots, &v1::ListSnapshotsResponse::mutable_snapshots);
+  Table table({"ID", "OF", "CAUSE", "TAKEN", "ADDED", "RUNS UNDER", "KEPT", "NAMES"});
+  for (const v1::Snapshot& snapshot : snapshots) {
+    table.AddRow({ShortId(snapshot.id()), SnapshotSource(snapshot),
+                  Words(v1::Snapshot::Cause_Name(snapshot.cause())),
+                  FormatAge(snapshot.create_time()), FormatSize(snapshot.cost().added_bytes()),
+                  FormatAccelerator(snapshot.platform()), snapshot.kept() ? "yes" : "no",
+                  absl::StrJoin(snapshot.names(), ", ")});
+  }
+  return Print(table.Render());
+}
+
+Status RemoveSnapshots(Context& context) {
+  return context.ForEachOperand(0, [&](const std::string& ref, const std::string& id) {
+    v1::DeleteSnapshotRequest request;
+    request.set_ref(ref);
+    request.set_request_id(id);
+    RETURN_IF_ERROR(context.client().DeleteSnapshot(request));
+    return context.PrintResult(v1::DeleteSnapshotResponse(), "");
+  });
+}
+
+}  // namespace
+
+void AddSessionCommands(Commands& commands) {
+  commands.push_back(
+      {.name = "create",
+       .summary = "starts a new session from an image",
+       .details = "Prints its name. The first session of each image and size waits for a boot; "
+                  "later ones start from that boot's snapshot.",
+       .options = WithSettings({{"image", "IMAGE", "what to start from; required"},
+                                {"name", "NAME", "the session's name; default: one is made up"},
+                                {"memory", "SIZE", "128M to 32G; default: 512M"},
+                                {"disk", "SIZE", "up to 1T, taking space as used; default: 4G"},
+                                {"cpus", "COUNT", "1 to 8; default: 1"}}),
+       .examples = {"snapctl create --image base --name work --memory 2G --idle never"},
+       .run = Create});
+  commands.push_back(
+      {.name = "fork",
+       .operands = "REF",
+       .summary = "starts running copies of a session or a snapshot",
+       .details =
+           "Prints their names, one a line. Each has the processes, memory and files of REF, "
+           "and its settings unless others are given. All start, or none.",
+       .options =
+           WithSettings({{"count", "COUNT", "how many, up to 256; default: 1", 'n'},
+                         {"name", "NAME", "the copy's name; several are NAME-1, NAME-2..."}}),
+       .examples = {"snapctl fork work -n 3 --name try", "snapctl fork work@12"},
+       .run = Fork});
+  commands.push_back({.name = "rewind",
+                      .operands = "SESSION REF",
+                      .summary = "puts a session back to a snapshot",
+                      .details = "This is a new step. The present state is saved first, and no "
+                                 "history is lost.",
+                      .options = {LabelOption(), RequestIdOption()},
+                      .examples = {"snapctl rewind work work@12", "snapctl rewind work try-2"},
+                      .run = Rewind});
+  commands.push_back({.name = "pause",
+                      .operands = "SESSION",
+                      .summary = "snapshots a session and frees its VM",
+                      .details = "It stays paused until 'snapctl resume'.",
+                      .options = {RequestIdOption()},
+                      .examples = {"snapctl pause work"},
+                      .run = Pause});
+  commands.push_back(
+      {.name = "resume",
+       .operands = "SESSION",
+       .summary = "goes on from a session's latest snapshot",
+       .options = {{"cold", "", "boots its disk afresh, as a step: files stay, processes end"},
+                   LabelOption(),
+                   RequestIdOption()},
+       .examples = {"snapctl resume work", "snapctl resume work --cold"},
+       .run = Resume});
+  commands.push_back({.name = "set",
+                      .operands = "SESSION",
+                      .summary = "changes a session's settings",
+                      .options = WithSettings({}),
+                      .examples = {"snapctl set work --idle never --snapshots on-request"},
+                      .run = Set});
+  commands.push_back({.name = "rm",
+                      .operands = "SESSION...",
+                      .summary = "removes sessions",
+                      .details = "Their forks and their snapshots stay. Goes on past a failure.",
+                      .options = {RequestIdOption()},
+                      .examples = {"snapctl rm try-1 try-3"},
+                      .run = Remove});
+}
+
+void AddSnapshotCommands(Commands& commands) {
+  commands.push_back(
+      {.name = "snapshot",
+       .operands = "SESSION",
+       .summary = "takes a snapshot and keeps it; also lists and removes them",
+       .details = "Prints its id. For a session called ls or rm, put -- before the name.",
+       .options = {{"name", "NAME", "a name for the snapshot"}, RequestIdOption()},
+       .examples = {"snapctl snapshot work --name tests-pass"},
+       .run = TakeSnapshot});
+  commands.push_back({.name = "snapshot ls",
+                      .operands = "[SESSION]",
+                      .summary = "lists snapshots, oldest first",
+                      .options = {{"kept", "", "only those taken with 'snapctl snapshot'"}},
+                      .examples = {"snapctl snapshot ls work --kept"},
+                      .run = ListSnapshots});
+  commands.push_back({.name = "snapshot rm",
+                      .operands = "REF...",
+                      .summary = "removes snapshots",
+                      .details = "Those that descend from them are unharmed.",
+                      .options = {RequestIdOption()},
+                      .examples = {"snapctl snapshot rm tests-pass"},
+                      .run = RemoveSnapshots});
+}
+
+}  // namespace snapvm::cli

@@ -1,0 +1,51 @@
+// The user's terminal, while a guest's command has it.
+#pragma once
+
+#include <termios.h>
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/status.h"
+
+namespace snapvm::cli {
+
+struct WindowSize {
+  uint16_t rows = 24;
+  uint16_t columns = 80;
+};
+
+// That of the first standard descriptor that has one, else the default.
+WindowSize CurrentWindowSize();
+
+// Raw mode for standard input, until Restore or destruction. Safe from any thread.
+class RawMode {
+ public:
+  ~RawMode() { Restore(); }
+
+  // Does nothing after Restore, so that a way out on another thread is final.
+  Status Enter();
+  void Restore();
+
+ private:
+  std::mutex mutex_;
+  std::optional<termios> saved_;
+  bool restored_ = false;
+};
+
+// Finds "~." at the start of a line in what the user types. There, "~~" stands for one "~".
+class DetachKeys {
+ public:
+  // What to pass on. Nothing that follows the keys is.
+  std::string Filter(std::string_view typed);
+  bool seen() const { return state_ == State::kSeen; }
+
+ private:
+  enum class State { kLineStart, kTilde, kInLine, kSeen };
+  State state_ = State::kLineStart;
+};
+
+}  // namespace snapvm::cli

@@ -1,0 +1,224 @@
+#include "clients/cpp/connection.h"
+
+#include <fcntl.h>
+#include <grpcpp/channel.h>
+#include <grpcpp/create_channel_posix.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
+#include <poll.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "proto/errors.h"
+
+namespace snapvm::sdk {
+namespace {
+
+using Codec = grpc::SerializationTraits<Message>;
+
+constexpr int kMaxResponseBytes = 128 * kMiB;
+
+std::chrono::system_clock::time_point ToWallClock(Deadline deadline) {
+  if (deadline == kNoDeadline) return std::chrono::system_clock::time_point::max();
+  return std::chrono::system_clock::now() + (deadline - Clock::now());
+}
+
+class GrpcConnection final : public Connection,
+                             public std::enable_shared_from_this<GrpcConnection> {
+ public:
+  GrpcConnection(std::shared_ptr<grpc::Channel> channel, Fd watched, std::string address)
+      : stub_(std::move(channel)), watched_(std::move(watched)), address_(std::move(address)) {}
+
+  bool IsUsable() const override {
+    pollfd entry{watched_.get(), POLLRDHUP, 0};
+    return !retired_ && poll(&entry, 1, 0) <= 0;
+  }
+
+  std::unique_ptr<Call> NewCall(std::string_view method, Deadline deadline) override;
+
+  void Retire() { retired_ = true; }
+  grpc::GenericStub& stub() { return stub_; }
+  const std::string& address() const { return address_; }
+
+ private:
+  grpc::GenericStub stub_;
+  const Fd watched_;  // A copy of gRPC's socket, which notices a hang-up only during a call.
+  const std::string address_;
+  std::atomic<bool> retired_ = false;
+};
+
+class GrpcCall final : public Call {
+ public:
+  GrpcCall(std::shared_ptr<GrpcConnection> connection, std::string_view method, Deadline deadline)
+      : connection_(std::move(connection)), method_(Cat("/snapvm.v1.", method)) {
+    if (deadline != kNoDeadline) context_.set_deadline(ToWallClock(deadline));
+    // The headers go out with the first message, so StartCall has nothing to wait for.
+    context_.set_initial_metadata_corked(true);
+    stream_ = connection_->stub().PrepareCall(&context_, method_, &queue_);
+    stream_->StartCall(nullptr);
+  }
+
+  ~GrpcCall() override {
+    if (!outcome_) {
+      context_.TryCancel();
+      Conclude(kNoDeadline);
+    }
+    queue_.Shutdown();
+    void* tag = nullptr;
+    bool ok = false;
+    while (queue_.Next(&tag, &ok)) {
+    }
+  }
+
+  bool Write(const Message& message, bool last, Deadline deadline) override {
+    if (write_closed_) return false;
+    grpc::ByteBuffer buffer;
+    bool owned = false;
+    SNAPVM_CHECK(Codec::Serialize(message, &buffer, &owned).ok());
+    grpc::WriteOptions options;
+    if (last) options.set_last_message();
+    Operation operation;
+    stream_->Write(buffer, options, &operation);
+    const bool written = Await(operation, deadline);
+    write_closed_ = last || !written;
+    return written;
+  }
+
+  bool CloseWrite(Deadline deadline) override {
+    if (std::exchange(write_closed_, true)) return false;
+    Operation operation;
+    stream_->WritesDone(&operation);
+    return Await(operation, deadline);
+  }
+
+  StatusOr<bool> Read(Message& message, Deadline deadline) override {
+    if (!outcome_) {
+      grpc::ByteBuffer buffer;
+      Operation operation;
+      stream_->Read(&buffer, &operation);
+      if (!Await(operation, deadline)) {
+        Conclude(deadline);
+      } else if (Codec::Deserialize(&buffer, &message).ok()) {
+        return true;
+      } else {
+        context_.TryCancel();
+        Conclude(deadline);
+        outcome_ = absl::InternalError(Cat("the daemon sent a malformed ", message.GetTypeName()));
+      }
+    }
+    RETURN_IF_ERROR(outcome_.value_or(OkStatus()));
+    return false;
+  }
+
+  void Cancel() override {
+    cancelled_ = true;
+    context_.TryCancel();
+  }
+
+ private:
+  struct Operation {
+    bool done = false;
+    bool ok = false;
+  };
+
+  // Whichever thread comes first takes events from the queue, for itself and for the other.
+  bool Await(Operation& operation, Deadline deadline) {
+    std::unique_lock lock(mutex_);
+    while (!operation.done) {
+      if (Clock::now() >= deadline) {
+        timed_out_ = true;
+        context_.TryCancel();
+        deadline = kNoDeadline;
+      }
+      if (polling_) {
+        polled_.wait_until(lock, deadline);
+        continue;
+      }
+      polling_ = true;
+      lock.unlock();
+      void* tag = nullptr;
+      bool ok = false;
+      const auto event = queue_.AsyncNext(&tag, &ok, ToWallClock(deadline));
+      lock.lock();
+      polling_ = false;
+      if (event == grpc::CompletionQueue::GOT_EVENT) *static_cast<Operation*>(tag) = {true, ok};
+      polled_.notify_all();
+    }
+    return operation.ok;
+  }
+
+  void Conclude(Deadline deadline) {
+    grpc::Status status;
+    Operation operation;
+    stream_->Finish(&status, &operation);
+    Await(operation, deadline);
+    outcome_ = Translate(status);
+    if (absl::IsUnavailable(*outcome_)) connection_->Retire();
+  }
+
+  Status Translate(const grpc::Status& status) const {
+    if (status.ok()) return OkStatus();
+    const auto code = static_cast<absl::StatusCode>(status.error_code());
+    const auto& trailers = context_.GetServerTrailingMetadata();
+    if (const auto named = trailers.find(kReasonMetadataKey); named != trailers.end()) {
+      v1::ErrorReason reason = v1::ERROR_REASON_UNSPECIFIED;
+      v1::ErrorReason_Parse(std::string(named->second.data(), named->second.size()), &reason);
+      return Error(code, reason, status.error_message());
+    }
+    if (cancelled_) return absl::CancelledError("the call was cancelled");
+    const std::string daemon = Cat("the daemon at ", Quoted(connection_->address()));
+    const std::string name = method_.substr(method_.rfind('/') + 1);
+    if (timed_out_ || code == absl::StatusCode::kDeadlineExceeded) {
+      return absl::DeadlineExceededError(
+          Cat(daemon, " did not answer ", name, " in time; see its log"));
+    }
+    if (code == absl::StatusCode::kUnavailable ||
+        (code == absl::StatusCode::kCancelled && !connection_->IsUsable())) {
+      return Error(v1::DAEMON_UNAVAILABLE, Cat(daemon, " went away"));
+    }
+    if (!status.error_message().empty()) return {code, status.error_message()};
+    if (code == absl::StatusCode::kUnimplemented) {
+      return {code, Cat(daemon, " does not know the call ", name, "; it needs a newer release")};
+    }
+    return {code, Cat(daemon, " ended ", name, " with ", absl::StatusCodeToString(code))};
+  }
+
+  const std::shared_ptr<GrpcConnection> connection_;
+  const std::string method_;
+  grpc::CompletionQueue queue_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
+  std::atomic<bool> cancelled_ = false;
+  std::atomic<bool> timed_out_ = false;
+
+  bool write_closed_ = false;      // The writing thread's.
+  std::optional<Status> outcome_;  // The reading thread's.
+
+  std::mutex mutex_;  // Guards these, and each Operation.
+  std::condition_variable polled_;
+  bool polling_ = false;
+};
+
+std::unique_ptr<Call> GrpcConnection::NewCall(std::string_view method, Deadline deadline) {
+  return std::make_unique<GrpcCall>(shared_from_this(), method, deadline);
+}
+
+}  // namespace
+
+StatusOr<std::shared_ptr<Connection>> Connection::Adopt(Fd socket, std::string address) {
+  Fd watched(fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
+  if (!watched.valid()) return ErrnoError("copy the daemon's socket");
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
+  return std::make_shared<GrpcConnection>(
+      grpc::CreateCustomInsecureChannelFromFd("snapvmd", socket.Release(), arguments),
+      std::move(watched), std::move(address));
+}
+
+}  // namespace snapvm::sdk
