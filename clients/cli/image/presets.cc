@@ -164,10 +164,16 @@ StatusOr<Archive> BuildDebian(const Strings& more_packages) {
       bar.Update(Cat("Building Debian: ", line.substr(3, line.size() - 6)));
     }
   };
-  ASSIGN_OR_RETURN(Fd tar, workspace->Run({.argv = std::move(argv),
-                                           .package = "mmdebstrap",
-                                           .environment = BootstrapEnvironment(),
-                                           .on_tick = show}));
+  StatusOr<Fd> made = workspace->Run({.argv = std::move(argv),
+                                      .package = "mmdebstrap",
+                                      .environment = BootstrapEnvironment(),
+                                      .on_tick = show});
+  if (ToStd(made.status().message()).find("pick chroot mode") != std::string_view::npos) {
+    return absl::FailedPreconditionError(
+        "building Debian needs root, or user namespaces: install uidmap, and give this user a "
+        "range in /etc/subuid and /etc/subgid");
+  }
+  ASSIGN_OR_RETURN(Fd tar, std::move(made));
   struct stat info {};
   if (fstat(tar.get(), &info) != 0) return ErrnoError("examine a scratch file");
   const auto write = [file = std::make_shared<Fd>(std::move(tar)),

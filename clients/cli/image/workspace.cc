@@ -9,9 +9,9 @@
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -61,14 +61,14 @@ void Stop(const Child& child) {
 }  // namespace
 
 std::string Complaint(std::string_view log) {
-  constexpr size_t kMaxErrors = 2;
-  std::vector<absl::string_view> errors;
-  for (const absl::string_view line : absl::StrSplit(ToAbsl(log), '\n')) {
-    if (!ToStd(line).starts_with("E: ") || errors.size() == kMaxErrors) continue;
-    // mmdebstrap follows apt's errors with the whole command that failed.
-    if (errors.empty() || !ToStd(line).starts_with("E: apt-get")) errors.push_back(line.substr(3));
+  std::string text(LastLine(log));
+  // Of apt's and mmdebstrap's errors, the first is the cause.
+  for (absl::string_view line : absl::StrSplit(ToAbsl(log), '\n')) {
+    if (absl::ConsumePrefix(&line, "E: ")) {
+      text = std::string(line);
+      break;
+    }
   }
-  std::string text = errors.empty() ? std::string(LastLine(log)) : absl::StrJoin(errors, "; ");
   // Programs in Go log `time="..." level=fatal msg="..."`.
   constexpr std::string_view kMessage = " msg=\"";
   if (const size_t at = text.find(kMessage); at != std::string::npos && text.ends_with('"')) {
