@@ -318,7 +318,11 @@ class ManifestReader {
     RETURN_IF_ERROR(CheckDigest(Text(descriptor, "digest")));
     ASSIGN_OR_RETURN(const Content* content, FindFile(BlobPath(descriptor)));
     const Json& size = Member(descriptor, "size");
-    if (size.is_number_unsigned() && size.get<uint64_t>() == content->size) return content;
+    if (!size.is_number_unsigned()) {
+      return InvalidImage(Cat("the size in the descriptor of ", Quoted(BlobPath(descriptor)),
+                              " is not a JSON integer; save the image again"));
+    }
+    if (size.get<uint64_t>() == content->size) return content;
     return InvalidImage(Cat(Quoted(BlobPath(descriptor)), " has ", content->size,
                             " bytes, not the size that its descriptor gives; make or fetch the "
                             "archive again"));
