@@ -11,8 +11,19 @@ add_library(snapvm_cli STATIC ${cli_sources})
 target_link_libraries(snapvm_cli PUBLIC snapvm_client snapvm_base PRIVATE PkgConfig::archive)
 
 add_executable(snapctl cli/main.cc)
+# snapctl starts once for each of an agent's steps, and loading gRPC, Protobuf and Abseil as some 50
+# shared libraries takes most of that time. Their archives come first, so --as-needed drops those.
+option(SNAPVM_STATIC_GRPC "Link gRPC, Protobuf and Abseil into snapctl statically" ON)
+if(SNAPVM_STATIC_GRPC)
+  set(archives ${grpc_LIBRARIES} protobuf)
+  list(FILTER archives INCLUDE REGEX "^(absl_|address_sorting|cares|gpr|grpc|protobuf|re2|upb)")
+  list(REMOVE_DUPLICATES archives)
+  list(TRANSFORM archives REPLACE "(.+)" "-l:lib\\1.a")
+  target_link_libraries(snapctl PRIVATE -Wl,--start-group
+    $<TARGET_FILE:snapvm_cli> $<TARGET_FILE:snapvm_client> $<TARGET_FILE:snapvm_filetree>
+    $<TARGET_FILE:snapvm_base> $<TARGET_FILE:snapvm_proto> ${archives} -Wl,--end-group)
+endif()
 target_link_libraries(snapctl PRIVATE snapvm_cli)
-# Every shared library that is loaded adds to every agent's every step.
 target_link_options(snapctl PRIVATE -Wl,--as-needed)
 
 add_executable(try_in_forks cpp/examples/try_in_forks.cc)
