@@ -104,8 +104,16 @@ class CommandHandle::Impl {
     if (!call_) RETURN_IF_ERROR(Open().status());
     const StatusOr<bool> more = call_->Read(update, kNoDeadline);
     if (ReasonOf(more.status()) == v1::DAEMON_UNAVAILABLE) call_.reset();
-    if (more.ok() && !*more) ended_ = true;
-    return more.status();
+    if (!more.ok() || *more) return more.status();
+    // Silence must not pass for success.
+    if (WaitsForEnd()) return sdk::ProtocolError("a command did not say 'ended'");
+    ended_ = true;
+    return OkStatus();
+  }
+
+  bool WaitsForEnd() const {
+    return is_exec_ ? !std::get<v1::ExecRequest>(request_).detach()
+                    : !std::get<v1::AttachRequest>(request_).no_wait();
   }
 
   void SkipTo(uint64_t offset) {

@@ -1,5 +1,5 @@
 // Copies of trees. Each is a source of chunks joined to a destination, local or in a guest.
-#include "clients/cpp/placement.h"
+#include "clients/cpp/paths.h"
 #include "clients/cpp/streams.h"
 #include "filetree/filetree.h"
 #include "proto/errors.h"
@@ -42,20 +42,16 @@ Source GuestSource(sdk::Transport& transport, const GuestLocation& location) {
           }};
 }
 
-// Calls `begin` once the source has shown that it exists and what it is, then `add` for each chunk.
+// Passes the source's chunks to `add`, and keeps the caller informed.
 Status Pour(const Source& source, const std::string& destination, const CopyOptions& options,
-            const std::function<Status(const sdk::Placement&)>& begin, const Sink& add) {
+            const Sink& add) {
   if (source.path.empty() || destination.empty()) {
     return Error(v1::INVALID_REQUEST, "a copy's path is empty; write '.' for the working folder");
   }
   bool begun = false;
   uint64_t bytes = 0;
   RETURN_IF_ERROR(source.read([&](const v1::TreeChunk& chunk) -> Status {
-    if (chunk.items().empty()) return OkStatus();
-    if (!std::exchange(begun, true)) {
-      const bool is_folder = chunk.items(0).entry().type() == v1::FileInfo::DIRECTORY;
-      RETURN_IF_ERROR(begin(sdk::PlaceCopy(source.path, destination, is_folder)));
-    }
+    begun = true;
     RETURN_IF_ERROR(add(chunk));
     for (const v1::TreeChunk::Item& item : chunk.items()) {
       bytes += item.data().size();
@@ -73,22 +69,23 @@ Status Pour(const Source& source, const std::string& destination, const CopyOpti
 StatusOr<v1::FileChange> PourIntoGuest(sdk::Transport& transport, const Source& source,
                                        const GuestLocation& destination,
                                        const CopyOptions& options) {
+  v1::CopyInRequest::Start start;
+  start.set_session(destination.session);
+  *start.mutable_destination() = ToGuestPath(destination.path, destination.user);
+  start.set_name_in_directory(sdk::NameInDirectory(source.path));
+  start.mutable_labels()->insert(options.labels.begin(), options.labels.end());
+  start.set_request_id(options.request_id);
   std::optional<TreeUpload> upload;
-  const auto begin = [&](const sdk::Placement& placement) -> Status {
-    v1::CopyInRequest::Start start;
-    start.set_session(destination.session);
-    *start.mutable_destination() = ToGuestPath(placement.destination, destination.user);
-    start.set_name_in_directory(placement.name_in_directory);
-    start.mutable_labels()->insert(options.labels.begin(), options.labels.end());
-    start.set_request_id(options.request_id);
-    ASSIGN_OR_RETURN(upload, TreeUpload::Open(transport, "FileService/CopyIn", std::move(start)));
-    return OkStatus();
-  };
-  RETURN_IF_ERROR(Pour(source, destination.path, options, begin, [&](const v1::TreeChunk& chunk) {
-    v1::CopyInRequest request;
-    *request.mutable_chunk() = chunk;
-    return upload->Send(request);
-  }));
+  RETURN_IF_ERROR(
+      Pour(source, destination.path, options, [&](const v1::TreeChunk& chunk) -> Status {
+        // Not before, so that a source that is missing makes no step.
+        if (!upload) {
+          ASSIGN_OR_RETURN(upload, TreeUpload::Open(transport, "FileService/CopyIn", start));
+        }
+        v1::CopyInRequest request;
+        *request.mutable_chunk() = chunk;
+        return upload->Send(request);
+      }));
   return upload->Finish();
 }
 
@@ -110,13 +107,9 @@ StatusOr<v1::FileChange> Client::CopyIn(const std::string& local_source,
 
 Status Client::CopyOut(const GuestLocation& source, const std::string& local_destination,
                        const CopyOptions& options) const {
-  std::unique_ptr<filetree::Writer> writer;
-  const auto begin = [&](const sdk::Placement& placement) {
-    writer = filetree::Writer::Create(placement.destination,
-                                      {.name_in_directory = placement.name_in_directory});
-    return OkStatus();
-  };
-  RETURN_IF_ERROR(Pour(GuestSource(*transport_, source), local_destination, options, begin,
+  const std::unique_ptr<filetree::Writer> writer = filetree::Writer::Create(
+      local_destination, {.name_in_directory = sdk::NameInDirectory(source.path)});
+  RETURN_IF_ERROR(Pour(GuestSource(*transport_, source), local_destination, options,
                        [&](const v1::TreeChunk& chunk) { return writer->Add(chunk); }));
   return writer->Finish();
 }

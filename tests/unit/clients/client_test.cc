@@ -5,7 +5,7 @@
 
 #include <thread>
 
-#include "clients/cpp/placement.h"
+#include "clients/cpp/paths.h"
 #include "clients/cpp/transport.h"
 #include "tests/support/testing.h"
 
@@ -14,14 +14,10 @@ namespace {
 
 using std::chrono::milliseconds;
 
-TEST(PlaceCopy, FollowsCp) {
-  EXPECT_EQ(PlaceCopy("a/dir", "/to", true), (Placement{"/to", "dir"}));
-  EXPECT_EQ(PlaceCopy("dir//", "/to/", true), (Placement{"/to", "dir"}));
-  EXPECT_EQ(PlaceCopy("file", "/to", false), (Placement{"/to", "file"}));
-  EXPECT_EQ(PlaceCopy("file", "/to/", false), (Placement{"/to/file", ""}));
-  EXPECT_EQ(PlaceCopy("file", "/", false), (Placement{"/file", ""}));
+TEST(NameInDirectory, FollowsCp) {
+  for (const char* named : {"dir", "/a/dir", "dir//"}) EXPECT_EQ(NameInDirectory(named), "dir");
   for (const char* nameless : {"dir/.", "dir/./", ".", "..", "/"}) {
-    EXPECT_EQ(PlaceCopy(nameless, "to", true), (Placement{"to", ""})) << nameless;
+    EXPECT_EQ(NameInDirectory(nameless), "") << nameless;
   }
 }
 
