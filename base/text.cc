@@ -32,7 +32,8 @@ size_t HarmlessLength(std::string_view bytes) {
   }
   constexpr uint32_t kSmallestOfLength[] = {0, 0, 0x80, 0x800, 0x10000};
   const bool surrogate = code_point >= 0xd800 && code_point <= 0xdfff;
-  const bool valid = code_point >= kSmallestOfLength[length] && code_point <= 0x10ffff && !surrogate;
+  const bool valid =
+      code_point >= kSmallestOfLength[length] && code_point <= 0x10ffff && !surrogate;
   return valid && !ActsOnDisplay(code_point) ? length : 0;
 }
 

@@ -1,0 +1,15 @@
+// The file that names a store's format. It is read before RocksDB touches anything, since even
+// opening a database rewrites some of it.
+#pragma once
+
+#include <string>
+
+#include "base/status.h"
+
+namespace snapvm::storage {
+
+// Succeeds if `directory` holds a store that this release can open, or was missing or empty and is
+// now marked as one. Otherwise changes nothing.
+Status CheckOrWriteFormat(const std::string& directory);
+
+}  // namespace snapvm::storage

@@ -1,0 +1,73 @@
+// The one place where anything is kept: objects by content, and records by key.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/status.h"
+#include "base/units.h"
+#include "storage/object.h"
+
+namespace snapvm::storage {
+
+// The format that this release writes, and the newest that it opens. See docs/format.md.
+inline constexpr uint32_t kFormatVersion = 1;
+
+inline constexpr uint64_t kMinStoreMemoryBytes = 16 * kMiB;
+
+struct StoreOptions {
+  std::string directory;
+  // For caches and write buffers together.
+  uint64_t memory_bytes = 256 * kMiB;
+};
+
+// Changes to records that take effect together or not at all. No value means removal.
+using Batch = std::map<std::string, std::optional<std::string>>;
+
+struct StoreStats {
+  uint64_t pages = 0;        // Distinct pages.
+  uint64_t page_bytes = 0;   // Their stored values.
+  uint64_t index_bytes = 0;  // Nodes, and the keys of all objects.
+  uint64_t disk_bytes = 0;
+  uint64_t memory_bytes = 0;
+  uint64_t pages_read = 0;  // Since it was opened.
+};
+
+// Thread-safe. Reads fail with STORE_DAMAGED rather than return what was not written. Writes fail
+// with STORE_FULL when the volume is, and change nothing.
+class Store {
+ public:
+  // Makes the store if the folder is missing or empty. STORE_TOO_NEW if its format is.
+  static StatusOr<std::unique_ptr<Store>> Open(const StoreOptions& options);
+
+  virtual ~Store() = default;
+
+  // Adds the objects that the store lacks, and returns how many bytes that took. They can be read
+  // at once, and are durable no later than the next Commit: a record never outlives what it names.
+  virtual StatusOr<uint64_t> Put(std::span<const Object> objects) = 0;
+
+  // An object's content, checked against its id.
+  virtual StatusOr<std::string> Get(const ObjectId& id) const = 0;
+
+  // Atomic, and durable when it returns.
+  virtual Status Commit(const Batch& batch) = 0;
+
+  // A record's value, or nothing if there is no such key.
+  virtual StatusOr<std::optional<std::string>> Read(std::string_view key) const = 0;
+
+  // Visits, in order and as of one instant, the records whose keys begin with `prefix` and go on
+  // with something after `after`. The visitor gets that remainder, and returns whether to go on.
+  using Visitor = std::function<StatusOr<bool>(std::string_view rest, std::string_view value)>;
+  virtual Status Scan(std::string_view prefix, std::string_view after,
+                      const Visitor& visit) const = 0;
+
+  virtual StoreStats Stats() const = 0;
+};
+
+}  // namespace snapvm::storage
