@@ -1,0 +1,95 @@
+#include "snapshot/live_volume.h"
+
+#include <algorithm>
+#include <array>
+
+namespace snapvm::snapshot {
+
+LiveVolume::LiveVolume(Volumes& volumes, const Volume& base, std::string scratch_directory,
+                       uint64_t memory_limit_bytes)
+    : volumes_(volumes),
+      size_bytes_(base.size_bytes),
+      scratch_directory_(std::move(scratch_directory)),
+      memory_limit_bytes_(memory_limit_bytes),
+      base_(base),
+      overlays_{NewOverlay()} {}
+
+Status LiveVolume::Read(uint64_t offset, std::span<char> buffer) {
+  SNAPVM_CHECK(offset <= size_bytes_ && buffer.size() <= size_bytes_ - offset);
+  const std::lock_guard lock(mutex_);
+  while (!buffer.empty()) {
+    const size_t skip = offset % kPageBytes;
+    const size_t size = std::min(buffer.size(), kPageBytes - skip);
+    if (size == kPageBytes) {
+      RETURN_IF_ERROR(ReadPage(offset, buffer.first(size)));
+    } else {
+      std::array<char, kPageBytes> page{};
+      RETURN_IF_ERROR(ReadPage(offset - skip, page));
+      std::copy_n(page.begin() + skip, size, buffer.begin());
+    }
+    buffer = buffer.subspan(size);
+    offset += size;
+  }
+  return OkStatus();
+}
+
+Status LiveVolume::Write(uint64_t offset, std::string_view data) {
+  SNAPVM_CHECK(offset <= size_bytes_ && data.size() <= size_bytes_ - offset);
+  const std::lock_guard lock(mutex_);
+  while (!data.empty()) {
+    const size_t skip = offset % kPageBytes;
+    size_t size = data.size() - data.size() % kPageBytes;
+    if (skip == 0 && size > 0) {
+      RETURN_IF_ERROR(overlays_.back()->Write(offset, data.substr(0, size)));
+    } else {
+      std::array<char, kPageBytes> page{};
+      RETURN_IF_ERROR(ReadPage(offset - skip, page));
+      size = data.copy(page.data() + skip, kPageBytes - skip);
+      RETURN_IF_ERROR(overlays_.back()->Write(offset - skip, {page.data(), kPageBytes}));
+    }
+    data.remove_prefix(size);
+    offset += size;
+  }
+  return OkStatus();
+}
+
+void LiveVolume::Seal() {
+  const std::lock_guard lock(mutex_);
+  if (!overlays_.back()->empty()) overlays_.push_back(NewOverlay());
+}
+
+StatusOr<WrittenVolume> LiveVolume::Store() {
+  std::unique_lock lock(mutex_);
+  WrittenVolume total{base_};
+  const std::vector<std::shared_ptr<Overlay>> sealed(overlays_.begin(), overlays_.end() - 1);
+  lock.unlock();
+  for (const auto& overlay : sealed) {
+    ASSIGN_OR_RETURN(const WrittenVolume written, overlay->ApplyTo(volumes_, total.volume));
+    total.volume = written.volume;
+    total.changed_pages += written.changed_pages;
+    total.added_bytes += written.added_bytes;
+  }
+  return total;
+}
+
+void LiveVolume::Advance(const Volume& stored) {
+  // Freed after the lock is released: closing a large scratch file takes a while.
+  std::vector<std::shared_ptr<Overlay>> sealed;
+  const std::lock_guard lock(mutex_);
+  base_ = stored;
+  sealed.swap(overlays_);
+  overlays_.push_back(sealed.back());
+}
+
+std::shared_ptr<Overlay> LiveVolume::NewOverlay() const {
+  return std::make_shared<Overlay>(scratch_directory_, memory_limit_bytes_);
+}
+
+Status LiveVolume::ReadPage(uint64_t offset, std::span<char> page) {
+  for (auto overlay = overlays_.rbegin(); overlay != overlays_.rend(); ++overlay) {
+    if ((*overlay)->Has(offset)) return (*overlay)->Read(offset, page);
+  }
+  return volumes_.Read(base_, offset, page);
+}
+
+}  // namespace snapvm::snapshot

@@ -1,0 +1,54 @@
+// A volume that is being written: a stored base, with overlays on top.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "snapshot/overlay.h"
+#include "snapshot/volume.h"
+
+namespace snapvm::snapshot {
+
+// A snapshot takes three calls, from one thread at a time: Seal marks the instant, Store does the
+// slow work while writes go on, and Advance follows once the snapshot is committed. Without the
+// last, nothing is lost: the next snapshot takes in what was sealed. Thread-safe.
+class LiveVolume {
+ public:
+  // `memory_limit_bytes` is how much of each overlay stays in memory.
+  LiveVolume(Volumes& volumes, const Volume& base, std::string scratch_directory,
+             uint64_t memory_limit_bytes);
+
+  uint64_t size_bytes() const { return size_bytes_; }
+
+  // At any offset inside the volume, whose size must be whole pages.
+  Status Read(uint64_t offset, std::span<char> buffer);
+  Status Write(uint64_t offset, std::string_view data);
+
+  void Seal();
+
+  // The volume as it was at the latest Seal.
+  StatusOr<WrittenVolume> Store();
+
+  // `stored` is what Store returned.
+  void Advance(const Volume& stored);
+
+ private:
+  std::shared_ptr<Overlay> NewOverlay() const;
+  Status ReadPage(uint64_t offset, std::span<char> page);
+
+  Volumes& volumes_;
+  const uint64_t size_bytes_;
+  const std::string scratch_directory_;
+  const uint64_t memory_limit_bytes_;
+
+  std::mutex mutex_;
+  Volume base_;
+  std::vector<std::shared_ptr<Overlay>> overlays_;  // Oldest first. All but the last are sealed.
+};
+
+}  // namespace snapvm::snapshot

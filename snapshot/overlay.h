@@ -1,0 +1,52 @@
+// Pages that were written and are not in the store yet.
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "base/extent.h"
+#include "base/fd.h"
+#include "snapshot/volume_writer.h"
+
+namespace snapvm::snapshot {
+
+// Keeps its pages in memory up to a limit, and the rest in a scratch file. Offsets and sizes are
+// whole pages. Const methods may run at the same time as one another, but not as Write.
+class Overlay {
+ public:
+  Overlay(std::string scratch_directory, uint64_t memory_limit_bytes)
+      : scratch_directory_(std::move(scratch_directory)),
+        memory_limit_pages_(memory_limit_bytes / kPageBytes) {}
+
+  // After a failure, each page has its old content or its new.
+  Status Write(uint64_t offset, std::string_view data);
+
+  bool empty() const { return present_.empty(); }
+  bool Has(uint64_t offset) const;
+
+  // All the pages must be here.
+  Status Read(uint64_t offset, std::span<char> buffer) const;
+
+  // The volume `base` with these pages in it.
+  StatusOr<WrittenVolume> ApplyTo(Volumes& volumes, const Volume& base) const;
+
+ private:
+  static constexpr size_t kGroupPages = 512;
+
+  void Mark(uint64_t page) { present_[page / kGroupPages].set(page % kGroupPages); }
+
+  std::string scratch_directory_;
+  uint64_t memory_limit_pages_;
+  std::map<uint64_t, std::bitset<kGroupPages>> present_;
+  std::unordered_map<uint64_t, std::string> in_memory_;
+  Fd spill_;  // Sparse: a page that is not in memory is at its own offset.
+};
+
+}  // namespace snapvm::snapshot

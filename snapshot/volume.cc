@@ -1,0 +1,100 @@
+#include "snapshot/volume.h"
+
+#include <algorithm>
+
+#include "proto/errors.h"
+
+namespace snapvm::snapshot {
+namespace {
+
+using storage::ObjectId;
+
+Status CollectExtents(Volumes& volumes, const ObjectId& id, int level, int lowest_level,
+                      uint64_t first_page, std::vector<Extent>& extents) {
+  if (id.zero()) return OkStatus();
+  if (level <= lowest_level) {
+    AppendExtent(extents, {first_page * kPageBytes, PagesUnder(level) * kPageBytes});
+    return OkStatus();
+  }
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Node> node, volumes.LoadNode(id));
+  for (size_t i = 0; i < kFanOut; ++i) {
+    RETURN_IF_ERROR(CollectExtents(volumes, (*node)[i], level - 1, lowest_level,
+                                   first_page + i * PagesUnder(level - 1), extents));
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+int Volume::height() const {
+  int level = 1;
+  while (PagesUnder(level) < pages()) ++level;
+  return level;
+}
+
+Status Volumes::Read(const Volume& volume, uint64_t offset, std::span<char> buffer) {
+  SNAPVM_CHECK(offset <= volume.size_bytes && buffer.size() <= volume.size_bytes - offset);
+  while (!buffer.empty()) {
+    const size_t skip = offset % kPageBytes;
+    const size_t size = std::min(buffer.size(), kPageBytes - skip);
+    ASSIGN_OR_RETURN(const ObjectId id, PageAt(volume, offset / kPageBytes));
+    if (id.zero()) {
+      std::fill_n(buffer.begin(), size, '\0');
+    } else {
+      ASSIGN_OR_RETURN(const std::string page, store_.Get(id));
+      if (page.size() != kPageBytes) {
+        return Error(v1::STORE_DAMAGED, "the store is damaged: a volume has a node for a page");
+      }
+      page.copy(buffer.data(), size, skip);
+    }
+    buffer = buffer.subspan(size);
+    offset += size;
+  }
+  return OkStatus();
+}
+
+StatusOr<ObjectId> Volumes::PageAt(const Volume& volume, uint64_t page) {
+  ObjectId id = volume.root;
+  for (int level = volume.height(); level > 0 && !id.zero(); --level) {
+    ASSIGN_OR_RETURN(const std::shared_ptr<const Node> node, LoadNode(id));
+    id = (*node)[page / PagesUnder(level - 1) % kFanOut];
+  }
+  return id;
+}
+
+StatusOr<std::vector<Extent>> Volumes::DataExtents(const Volume& volume, int level) {
+  std::vector<Extent> extents;
+  RETURN_IF_ERROR(CollectExtents(*this, volume.root, volume.height(), level, 0, extents));
+  if (extents.empty()) return extents;
+  Extent& last = extents.back();
+  if (last.offset >= volume.size_bytes) {
+    return Error(v1::STORE_DAMAGED, "the store is damaged: a volume has pages past its end");
+  }
+  last.size = std::min(last.size, volume.size_bytes - last.offset);
+  return extents;
+}
+
+StatusOr<Volume> Volumes::Grow(Volume volume, uint64_t size_bytes) {
+  SNAPVM_CHECK(size_bytes >= volume.size_bytes);
+  const int old_height = volume.height();
+  volume.size_bytes = size_bytes;
+  for (int level = old_height; level < volume.height() && !volume.root.zero(); ++level) {
+    const std::string content = EncodeNode({volume.root});
+    const storage::Object node{ObjectId::Of(content), content};
+    RETURN_IF_ERROR(store_.Put({&node, 1}).status());
+    volume.root = node.id;
+  }
+  return volume;
+}
+
+StatusOr<std::shared_ptr<const Node>> Volumes::LoadNode(const ObjectId& id) {
+  if (id.zero()) return std::make_shared<const Node>();
+  if (std::shared_ptr<const Node> cached = cache_.Find(id)) return cached;
+  ASSIGN_OR_RETURN(const std::string content, store_.Get(id));
+  ASSIGN_OR_RETURN(const Node decoded, DecodeNode(content));
+  auto node = std::make_shared<const Node>(decoded);
+  cache_.Insert(id, node);
+  return node;
+}
+
+}  // namespace snapvm::snapshot

@@ -1,0 +1,56 @@
+// Makes a new volume from an old one and some pages, at a cost that follows the pages alone.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "snapshot/volume.h"
+
+namespace snapvm::snapshot {
+
+struct WrittenVolume {
+  Volume volume;
+  uint64_t changed_pages = 0;
+  uint64_t added_bytes = 0;  // To the store.
+};
+
+// Its memory is bounded however much is written. The old volume is never changed, so a writer can
+// be dropped at any point. After an error it must be.
+class VolumeWriter {
+ public:
+  VolumeWriter(Volumes& volumes, const Volume& base) : volumes_(volumes), result_{base} {}
+
+  // Replaces pages from `offset` on, which is the start of a page and past all earlier writes. If
+  // `data` ends inside a page, the rest of that page becomes zeros.
+  Status Write(uint64_t offset, std::string_view data);
+
+  // The new volume is durable with the store's next commit.
+  StatusOr<WrittenVolume> Finish();
+
+ private:
+  struct Change {
+    uint64_t page;
+    storage::ObjectId id;
+  };
+  struct NewNode {
+    storage::ObjectId id;
+    std::string content;
+  };
+
+  Status StorePages();
+  Status StoreTree();
+  StatusOr<storage::ObjectId> Apply(const storage::ObjectId& id, int level,
+                                    std::span<const Change> changes, std::vector<NewNode>& made);
+
+  Volumes& volumes_;
+  WrittenVolume result_;
+  uint64_t next_page_ = 0;
+  std::vector<uint64_t> pages_;  // Written and not yet stored.
+  std::string contents_;         // Of those pages.
+  std::vector<Change> changes_;  // Stored and not yet in the tree.
+};
+
+}  // namespace snapvm::snapshot
