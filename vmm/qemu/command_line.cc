@@ -1,0 +1,83 @@
+#include "vmm/qemu/command_line.h"
+
+#include <initializer_list>
+#include <utility>
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace snapvm::vmm {
+namespace {
+
+void Add(std::vector<std::string>& arguments,
+         std::initializer_list<std::pair<const char*, std::string>> options) {
+  for (const auto& [option, value] : options) {
+    arguments.emplace_back(option);
+    arguments.push_back(value);
+  }
+}
+
+std::string Socket(const char* id, QemuFd fd) { return Cat("socket,id=", id, ",fd=", int{fd}); }
+
+std::vector<std::string> MachineArguments(const Shape& shape) {
+  // A guest that panics or reboots ends the process, which is how the daemon learns of it.
+  std::vector<std::string> arguments = {"-nodefaults", "-no-user-config", "-no-reboot", "-S"};
+  Add(arguments,
+      {
+          // Debian's kernel finds the virtio devices through ACPI.
+          {"-machine", "microvm,acpi=on,rtc=on,memory-backend=ram,suppress-vmdesc=on"},
+          {"-accel", shape.kvm ? "kvm" : "tcg,tb-size=256"},
+          // Without `enforce`, a feature that the host lacks would be dropped under a guest that is
+          // using it.
+          {"-cpu", Cat(shape.cpu_model, ",enforce")},
+          {"-smp", Cat(shape.cpus)},
+          {"-m", Cat(shape.memory_bytes / kMiB, "M")},
+          // Only address space: the shim maps the real memory over it.
+          {"-object", Cat("memory-backend-ram,id=ram,reserve=off,size=", shape.memory_bytes)},
+          {"-display", "none"},
+          {"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny"},
+          {"-global", "migration.send-configuration=off"},
+          {"-global", "virtio-mmio.force-legacy=false"},
+          {"-chardev", Socket("monitor", kMonitorFd)},
+          {"-mon", "chardev=monitor,mode=control"},
+          {"-chardev", Socket("console", kConsoleFd)},
+          {"-serial", "chardev:console"},
+          {"-chardev", Socket("agent", kAgentFd)},
+          {"-device", "virtio-serial-device,max_ports=2"},
+          {"-device", "virtserialport,chardev=agent,name=snapvm.agent"},
+          {"-blockdev", Cat("nbd,node-name=disk,server.type=fd,server.str=", int{kDiskFd})},
+          // With no cache to flush, the guest sends no flushes. By default a full host would stop
+          // the VM behind the daemon's back.
+          {"-device",
+           "virtio-blk-device,drive=disk,write-cache=off,config-wce=off,discard=off,"
+           "write-zeroes=off,werror=report,rerror=report"},
+      });
+  return arguments;
+}
+
+}  // namespace
+
+std::string PathOf(QemuFd fd) { return Cat("/proc/self/fd/", int{fd}); }
+
+std::vector<std::string> RestoreArguments(const Shape& shape) {
+  std::vector<std::string> arguments = MachineArguments(shape);
+  Add(arguments, {{"-incoming", "defer"}});
+  return arguments;
+}
+
+std::vector<std::string> BootArguments(const Shape& shape, uint64_t tsc_khz) {
+  // Zeroing pages as they are allocated would write, and so store, each one once more.
+  std::string line = "console=ttyS0 quiet panic=-1 reboot=t pci=off init_on_alloc=0";
+  if (!shape.kvm) {
+    // An emulated guest cannot calibrate its clock. And since QEMU keeps translated code by
+    // address, random addresses would have it translate every program anew on each run.
+    line += Cat(" tsc_early_khz=", tsc_khz,
+                " tsc=reliable no_timer_check norandmaps nokaslr mitigations=off");
+  }
+  std::vector<std::string> arguments = MachineArguments(shape);
+  Add(arguments,
+      {{"-kernel", PathOf(kKernelFd)}, {"-initrd", PathOf(kInitramfsFd)}, {"-append", line}});
+  return arguments;
+}
+
+}  // namespace snapvm::vmm

@@ -1,0 +1,51 @@
+// The virtual hardware, as QEMU's arguments.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "vmm/qemu/shim/protocol.h"
+
+namespace snapvm::vmm {
+
+// A snapshot's device state loads only into the devices that saved it. To change them, add a layout
+// and keep building the old one for the snapshots that name it.
+inline constexpr uint32_t kDeviceLayout = 1;
+
+// The descriptors that QEMU inherits, after the standard three. It is given no paths.
+enum QemuFd : int {
+  kShimSocketFd = shim::kSocketFd,
+  kShimLibraryFd,
+  kMonitorFd,
+  kConsoleFd,
+  kAgentFd,
+  kDiskFd,
+  kSaveDevicesFd,
+  kLoadDevicesFd,
+  kKernelFd,
+  kInitramfsFd,
+  kQemuFdCount,
+};
+
+// The path by which QEMU opens one of them.
+std::string PathOf(QemuFd fd);
+
+// All that must be known to start a QEMU process. Any snapshot of this shape can run in it.
+struct Shape {
+  uint64_t memory_bytes = 0;
+  uint64_t disk_bytes = 0;
+  uint32_t cpus = 0;
+  bool kvm = false;
+  std::string cpu_model;
+
+  bool operator==(const Shape&) const = default;
+};
+
+// Arguments for a machine that waits for a snapshot's device state.
+std::vector<std::string> RestoreArguments(const Shape& shape);
+
+// Arguments for a machine that waits to boot. `tsc_khz` is needed without KVM.
+std::vector<std::string> BootArguments(const Shape& shape, uint64_t tsc_khz);
+
+}  // namespace snapvm::vmm

@@ -1,0 +1,168 @@
+// QemuVm: from no process to a running guest.
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "base/text.h"
+#include "vmm/qemu/qemu_vm.h"
+
+namespace snapvm::vmm {
+namespace {
+
+// Closes the smallest gaps until at most `limit` extents are left.
+std::vector<Extent> Coarsen(std::vector<Extent> extents, size_t limit) {
+  for (uint64_t gap = kPageBytes; extents.size() > limit; gap *= 2) {
+    std::vector<Extent> joined;
+    for (const Extent& extent : extents) {
+      if (!joined.empty() && extent.offset - joined.back().end() <= gap) {
+        joined.back().size = extent.end() - joined.back().offset;
+      } else {
+        joined.push_back(extent);
+      }
+    }
+    extents = std::move(joined);
+  }
+  return extents;
+}
+
+}  // namespace
+
+StatusOr<std::unique_ptr<QemuVm>> QemuVm::Launch(QemuHost& host, const Shape& shape,
+                                                 const BootFiles* boot) {
+  auto vm = std::make_unique<QemuVm>(host, shape);
+  RETURN_IF_ERROR(vm->Spawn(boot));
+  RETURN_IF_ERROR(vm->Abandon(vm->FindMemory()));
+  return vm;
+}
+
+Status QemuVm::Spawn(const BootFiles* boot) {
+  ASSIGN_OR_RETURN(SocketPair shim, MakeSocketPair(SOCK_SEQPACKET));
+  ASSIGN_OR_RETURN(SocketPair monitor, MakeSocketPair(SOCK_STREAM));
+  ASSIGN_OR_RETURN(SocketPair console, MakeSocketPair(SOCK_STREAM));
+  ASSIGN_OR_RETURN(SocketPair agent, MakeSocketPair(SOCK_STREAM));
+  ASSIGN_OR_RETURN(SocketPair disk, MakeSocketPair(SOCK_STREAM));
+  ASSIGN_OR_RETURN(SocketPair load, MakeSocketPair(SOCK_STREAM));
+  ASSIGN_OR_RETURN(Pipe save, MakePipe());
+  ASSIGN_OR_RETURN(Pipe errors, MakePipe());
+  // Capture relies on the device state not fitting into this pipe.
+  if (fcntl(save.read.get(), F_SETPIPE_SZ, kPageBytes) != kPageBytes) {
+    return ErrnoError("shrink a pipe");
+  }
+
+  SpawnOptions options{
+      .argv = boot != nullptr ? BootArguments(shape_, boot->tsc_khz) : RestoreArguments(shape_),
+      .environment = {{Cat("LD_PRELOAD=", PathOf(kShimLibraryFd))}},
+      .fds = std::vector<int>(kQemuFdCount, -1),
+      .directory = "/",
+      .own_session = true};
+  options.argv.insert(options.argv.begin(), host_.program);
+  options.fds[STDERR_FILENO] = errors.write.get();
+  options.fds[kShimSocketFd] = shim.theirs.get();
+  options.fds[kShimLibraryFd] = host_.shim_library.get();
+  options.fds[kMonitorFd] = monitor.theirs.get();
+  options.fds[kConsoleFd] = console.theirs.get();
+  options.fds[kAgentFd] = agent.theirs.get();
+  options.fds[kDiskFd] = disk.theirs.get();
+  options.fds[kSaveDevicesFd] = save.write.get();
+  options.fds[kLoadDevicesFd] = load.theirs.get();
+  if (boot != nullptr) {
+    options.fds[kKernelFd] = boot->kernel.get();
+    options.fds[kInitramfsFd] = boot->initramfs.get();
+  }
+  ASSIGN_OR_RETURN(Child child, host_.spawner.Spawn(options));
+  child_.emplace(std::move(child));
+
+  shim_ = std::move(shim.ours);
+  agent_ = std::move(agent.ours);
+  saved_devices_ = std::move(save.read);
+  loaded_devices_ = std::move(load.ours);
+  qmp_.emplace(std::move(monitor.ours));
+  disk_server_.emplace(std::move(disk.ours), shape_.disk_bytes);
+  std::vector<Fd> outputs;
+  outputs.push_back(std::move(errors.read));
+  outputs.push_back(std::move(console.ours));
+  tails_.emplace(std::move(outputs));
+  return OkStatus();
+}
+
+Status QemuVm::FindMemory() {
+  const Deadline deadline = After(host_.timeout);
+  RETURN_IF_ERROR(qmp_->Execute("qmp_capabilities", {}, deadline).status());
+  // The answer ends with the host address. RAM is one block there, though the guest sees a hole.
+  ASSIGN_OR_RETURN(const std::string answer,
+                   qmp_->Execute("human-monitor-command",
+                                 {{"command-line", std::string("gpa2hva 0")}}, deadline));
+  const absl::string_view text = absl::StripAsciiWhitespace(answer);
+  if (!absl::SimpleHexAtoi(text.substr(text.rfind(' ') + 1), &memory_address_)) {
+    return absl::InternalError(Cat("QEMU did not say where its RAM is: ", Quoted(answer)));
+  }
+  return OkStatus();
+}
+
+Status QemuVm::Boot(std::shared_ptr<Disk> disk) {
+  disk_server_->Attach(std::move(disk));
+  RETURN_IF_ERROR(Abandon(MapMemory({})));
+  return Abandon(qmp_->Execute("cont", {}, After(host_.timeout)).status());
+}
+
+Status QemuVm::Restore(const RestoreSpec& spec) {
+  disk_server_->Attach(spec.disk);
+  // Zeros are not mapped from the file: a first write to them then costs no trip to the daemon.
+  ASSIGN_OR_RETURN(std::vector<Extent> extents, spec.memory->DataExtents());
+  memory_file_ = host_.memory_files->Publish(spec.memory);
+  RETURN_IF_ERROR(Abandon(MapMemory(Coarsen(std::move(extents), shim::kMaxExtents))));
+  return Abandon(LoadDevices(spec.devices));
+}
+
+Status QemuVm::MapMemory(const std::vector<Extent>& extents) {
+  const bool protect = host_.tracking == WriteTracking::kProtect;
+  shim::Request request{.address = memory_address_,
+                        .size_bytes = shape_.memory_bytes,
+                        .want_userfaultfd = protect,
+                        .extent_count = static_cast<uint32_t>(extents.size())};
+  if (memory_file_) memory_file_->name.copy(request.file_name, sizeof request.file_name - 1);
+  for (size_t i = 0; i < extents.size(); ++i) {
+    request.extents[i] = {extents[i].offset, extents[i].size};
+  }
+  RETURN_IF_ERROR(SendWithFd(shim_.get(), {reinterpret_cast<const char*>(&request), sizeof request},
+                             host_.memory_files->directory()));
+
+  const Deadline deadline = After(host_.timeout);
+  shim::Reply reply{};
+  Fd userfaultfd;
+  ASSIGN_OR_RETURN(const size_t got,
+                   ReceiveWithFd(shim_.get(), {reinterpret_cast<char*>(&reply), sizeof reply},
+                                 userfaultfd, deadline));
+  if (reply.error != 0) return ErrnoError(reply.error, "map the guest's memory");
+  if (got != sizeof reply || userfaultfd.valid() != protect) {
+    return absl::InternalError("QEMU did not map the guest's memory");
+  }
+  // No guest code may run while the process can still reach other snapshots' memory.
+  RETURN_IF_ERROR(ReadToEnd(shim_.get(), 0, deadline).status());
+  shim_.Reset();
+
+  ASSIGN_OR_RETURN(WrittenPages written,
+                   WrittenPages::Track(child_->pid(), memory_mapping(), std::move(userfaultfd)));
+  written_.emplace(std::move(written));
+  return OkStatus();
+}
+
+Status QemuVm::LoadDevices(const std::string& devices) {
+  const Deadline deadline = After(host_.timeout);
+  // Before the load, this asks that the guest run as soon as it is over.
+  RETURN_IF_ERROR(qmp_->Send("cont", {}, deadline));
+  RETURN_IF_ERROR(
+      qmp_->Send("migrate-incoming", {{"uri", Cat("fd:", int{kLoadDevicesFd})}}, deadline));
+  RETURN_IF_ERROR(qmp_->AwaitReply(deadline).status());
+  RETURN_IF_ERROR(qmp_->AwaitReply(deadline).status());
+  RETURN_IF_ERROR(WriteAll(loaded_devices_.get(), devices, deadline));
+  loaded_devices_.Reset();
+  return qmp_->AwaitEvent("RESUME", deadline);
+}
+
+}  // namespace snapvm::vmm

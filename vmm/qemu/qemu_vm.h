@@ -1,0 +1,90 @@
+// One QEMU process.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/process.h"
+#include "vmm/memory_files.h"
+#include "vmm/nbd_server.h"
+#include "vmm/output_tails.h"
+#include "vmm/qemu/command_line.h"
+#include "vmm/qemu/qmp.h"
+#include "vmm/spawner.h"
+#include "vmm/vm.h"
+#include "vmm/written_pages.h"
+
+namespace snapvm::vmm {
+
+// What all the QEMU processes of one daemon share.
+struct QemuHost {
+  std::string program;
+  Fd shim_library;
+  WriteTracking tracking = WriteTracking::kCompare;
+  Duration timeout{};  // For each answer from QEMU.
+  std::unique_ptr<MemoryFiles> memory_files;
+  Spawner spawner;
+};
+
+// It is launched knowing only its shape, and then given a guest, once, by Boot or Restore.
+class QemuVm final : public Vm {
+ public:
+  struct BootFiles {
+    Fd kernel;
+    Fd initramfs;
+    uint64_t tsc_khz = 0;
+  };
+
+  // Returns when QEMU has built the machine. With `boot` it is for Boot, and without for Restore.
+  static StatusOr<std::unique_ptr<QemuVm>> Launch(QemuHost& host, const Shape& shape,
+                                                  const BootFiles* boot);
+
+  QemuVm(QemuHost& host, Shape shape) : host_(host), shape_(std::move(shape)) {}
+  ~QemuVm() override;
+
+  const Shape& shape() const { return shape_; }
+
+  Status Boot(std::shared_ptr<Disk> disk);
+  Status Restore(const RestoreSpec& spec);
+
+  Fd TakeAgentSocket() override { return std::move(agent_); }
+  Status Precopy(const PageSink& sink) override;
+  StatusOr<std::string> Capture(const PageSink& sink,
+                                const std::function<void()>& while_stopped) override;
+  void Kill() override;
+  StatusOr<std::string> WaitForEnd(Deadline deadline) override;
+  int pid() const override { return child_->pid(); }
+  Extent memory_mapping() const override { return {memory_address_, shape_.memory_bytes}; }
+
+ private:
+  Status Spawn(const BootFiles* boot);
+  Status FindMemory();
+  Status MapMemory(const std::vector<Extent>& extents);
+  Status LoadDevices(const std::string& devices);
+  Status AwaitDevices(Deadline deadline);
+  StatusOr<std::string> DrainDevices(Deadline deadline);
+
+  // For an error after which the process is of no use: ends it, and adds its last words.
+  Status Abandon(const Status& status);
+
+  QemuHost& host_;
+  const Shape shape_;
+  std::shared_ptr<const MemoryFiles::File> memory_file_;
+  uint64_t memory_address_ = 0;
+  Fd shim_;
+  Fd agent_;
+  Fd saved_devices_;
+  Fd loaded_devices_;
+  std::optional<Qmp> qmp_;
+  std::optional<WrittenPages> written_;
+  std::optional<NbdServer> disk_server_;
+  std::optional<Child> child_;
+
+  std::mutex end_mutex_;
+  std::optional<OutputTails> tails_;  // QEMU's standard error, then the guest's console.
+};
+
+}  // namespace snapvm::vmm

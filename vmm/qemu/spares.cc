@@ -1,0 +1,60 @@
+#include "vmm/qemu/spares.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace snapvm::vmm {
+namespace {
+
+// The guest that took the last spare needs the processor more, until its agent has answered.
+constexpr std::chrono::milliseconds kDelay(150);
+
+}  // namespace
+
+Spares::Spares(QemuHost& host, size_t count)
+    : host_(host), count_(count), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+
+StatusOr<std::unique_ptr<QemuVm>> Spares::Take(const Shape& shape) {
+  std::unique_lock lock(mutex_);
+  for (auto it = ready_.begin(); it != ready_.end();) {
+    if ((*it)->shape() != shape) {
+      ++it;
+      continue;
+    }
+    std::unique_ptr<QemuVm> spare = std::move(*it);
+    it = ready_.erase(it);
+    if (!spare->WaitForEnd(Clock::now()).ok()) return spare;
+  }
+  lock.unlock();
+  return QemuVm::Launch(host_, shape, nullptr);
+}
+
+void Spares::Replenish(const Shape& shape) {
+  const std::lock_guard lock(mutex_);
+  wanted_.push_back(shape);
+  if (wanted_.size() > count_) wanted_.pop_front();
+  changed_.notify_one();
+}
+
+void Spares::Run(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (changed_.wait(lock, stop, [this] { return !wanted_.empty(); })) {
+    changed_.wait_for(lock, stop, kDelay, [] { return false; });
+    if (stop.stop_requested()) return;
+    const Shape shape = wanted_.front();
+    wanted_.pop_front();
+    lock.unlock();
+    StatusOr<std::unique_ptr<QemuVm>> spare = QemuVm::Launch(host_, shape, nullptr);
+    lock.lock();
+    if (!spare.ok()) {
+      Log(LogLevel::kWarning, "cannot start a spare VM: ", spare.status().message());
+      continue;
+    }
+    ready_.push_back(*std::move(spare));
+    if (ready_.size() > count_) ready_.pop_front();
+    if (ready_.size() + wanted_.size() < count_) wanted_.push_back(shape);
+  }
+}
+
+}  // namespace snapvm::vmm

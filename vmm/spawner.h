@@ -1,0 +1,49 @@
+// Starts child processes that must outlive the calling thread, but never this process.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <mutex>
+#include <thread>
+
+#include "base/process.h"
+
+namespace snapvm::vmm {
+
+// The kernel kills a Child when the thread that spawned it ends. This is a thread that lasts.
+// Destruction therefore kills all its children. Thread-safe.
+class Spawner {
+ public:
+  Spawner() : thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+
+  StatusOr<Child> Spawn(const SpawnOptions& options) {
+    Task task([&options] { return Child::Spawn(options); });
+    std::future<StatusOr<Child>> child = task.get_future();
+    {
+      const std::lock_guard lock(mutex_);
+      tasks_.push_back(std::move(task));
+    }
+    changed_.notify_one();
+    return child.get();
+  }
+
+ private:
+  using Task = std::packaged_task<StatusOr<Child>()>;
+
+  void Run(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    while (changed_.wait(lock, stop, [this] { return !tasks_.empty(); })) {
+      tasks_.front()();
+      tasks_.pop_front();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::deque<Task> tasks_;
+
+  std::jthread thread_;
+};
+
+}  // namespace snapvm::vmm
