@@ -1,0 +1,117 @@
+#include "server/births.h"
+
+#include <algorithm>
+
+#include "server/images.h"
+#include "server/names.h"
+#include "server/refs.h"
+
+namespace snapvm::server {
+namespace {
+
+constexpr size_t kSuffixDigits = 6;
+
+struct ClaimedNames {
+  std::vector<std::string> names;
+  std::vector<Lease> leases;
+
+  Status Add(Context& context, const std::string& name) {
+    ASSIGN_OR_RETURN(Lease lease, ClaimName(context, "session", name));
+    names.push_back(name);
+    leases.push_back(std::move(lease));
+    return OkStatus();
+  }
+
+  // After `stem`, less any ending that was made up for it in turn.
+  Status AddMadeUp(Context& context, std::string stem) {
+    const size_t dash = stem.find_last_not_of("0123456789abcdef");
+    if (dash != std::string::npos && stem[dash] == '-' && stem.size() - dash - 1 == kSuffixDigits) {
+      stem.resize(dash);
+    }
+    stem.resize(std::min(stem.size(), kMaxNameBytes - kSuffixDigits - 1));
+    Status status;
+    do {
+      status = Add(context, Cat(stem, "-", Hex(RandomBytes(kSuffixDigits / 2))));
+    } while (ReasonOf(status) == v1::NAME_IN_USE);
+    return status;
+  }
+};
+
+StatusOr<std::vector<v1::Session>> DescribeEarlier(Sessions& sessions, const Request& request) {
+  std::vector<v1::Session> made;
+  for (const std::string& id : request.earlier()->session_ids()) {
+    ASSIGN_OR_RETURN(made.emplace_back(), sessions.Describe(id));
+  }
+  return made;
+}
+
+}  // namespace
+
+StatusOr<v1::Session> CreateSession(Sessions& sessions, const v1::CreateSessionRequest& create,
+                                    const Request& request) {
+  if (request.earlier()) return sessions.Describe(request.earlier()->session_ids(0));
+  Context& context = sessions.context();
+  RETURN_IF_ERROR(CheckLabels(create.labels()));
+  ASSIGN_OR_RETURN(const records::Image image, FindImage(context, create.image()));
+  ASSIGN_OR_RETURN(const v1::Machine machine, ResolveMachine(create.machine(), image.info()));
+  v1::Session model;
+  model.set_image(create.image());
+  *model.mutable_labels() = create.labels();
+  ASSIGN_OR_RETURN(*model.mutable_settings(), ApplySettings(DefaultSettings(), create.settings()));
+  ClaimedNames claimed;
+  RETURN_IF_ERROR(create.name().empty() ? claimed.AddMadeUp(context, create.image())
+                                        : claimed.Add(context, create.name()));
+
+  ASSIGN_OR_RETURN(const PinnedSnapshot booted, BootedSnapshot(context, image, machine));
+  const StepIntent intent{v1::Step::CREATE, Cat("from image ", create.image()), create.labels(),
+                          request};
+  ASSIGN_OR_RETURN(const std::vector<v1::Session> made,
+                   sessions.Start({booted, claimed.names, model, intent}));
+  return made[0];
+}
+
+StatusOr<std::vector<v1::Session>> ForkSession(Sessions& sessions,
+                                               const v1::ForkSessionRequest& fork,
+                                               const Request& request) {
+  if (request.earlier()) return DescribeEarlier(sessions, request);
+  Context& context = sessions.context();
+  const uint32_t count = std::max(fork.count(), 1U);
+  if (count > kMaxForks) {
+    return Error(v1::LIMIT_EXCEEDED,
+                 Cat(count, " forks are more than the limit of ", kMaxForks, " in one call"));
+  }
+  // The answer must fit into one message.
+  RETURN_IF_ERROR(CheckLabels(fork.labels()));
+  RETURN_IF_ERROR(
+      CheckSize("the request, repeated for each fork,", count * fork.ByteSizeLong(), 2 * kMiB));
+
+  // All that can be refused is, before a running session is made to take a snapshot.
+  ASSIGN_OR_RETURN(ResolvedRef source, ResolveRef(sessions, fork.ref(), Moment::kLatest));
+  const v1::Session parent = source.session ? source.session->Describe() : v1::Session();
+  v1::Session model;
+  model.set_image(source.snapshot.info().image());
+  *model.mutable_labels() = fork.labels();
+  ASSIGN_OR_RETURN(
+      *model.mutable_settings(),
+      ApplySettings(source.session ? parent.settings() : DefaultSettings(), fork.settings()));
+  ClaimedNames claimed;
+  for (uint32_t i = 1; i <= count; ++i) {
+    RETURN_IF_ERROR(
+        fork.name().empty()
+            ? claimed.AddMadeUp(context, source.session ? parent.name() : model.image())
+            : claimed.Add(context, count == 1 ? fork.name() : Cat(fork.name(), "-", i)));
+  }
+  RETURN_IF_ERROR(
+      context.capacity.Reserve(count, source.snapshot.info().machine().memory_bytes()).status());
+
+  ASSIGN_OR_RETURN(source, ResolveRef(sessions, fork.ref(), Moment::kPresent));
+  if (source.session != nullptr) {
+    model.mutable_origin()->set_session_id(source.session->id());
+    model.mutable_origin()->set_session_name(source.session->name());
+    model.mutable_origin()->set_step(source.step);
+  }
+  const StepIntent intent{v1::Step::FORK, Cat("from ", fork.ref()), fork.labels(), request};
+  return sessions.Start({source.snapshot, claimed.names, model, intent});
+}
+
+}  // namespace snapvm::server

@@ -1,0 +1,95 @@
+// A command as the host knows it, between the thread that follows it in the guest and the clients
+// that follow it here.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "server/context.h"
+#include "server/output_log.h"
+#include "vmm/agent_call.h"
+
+namespace snapvm::server {
+
+// Thread-safe.
+class Command {
+ public:
+  // The command at one instant. Taking it is quick enough to do while the VM is stopped.
+  struct Mark {
+    records::Command record;  // Without its output.
+    OutputLog output;
+
+    StatusOr<records::Command> Record(snapshot::Volumes& volumes) const;
+  };
+
+  // One client's place in the output. The command waits for it rather than let it miss anything.
+  class Reader {
+   public:
+    Reader(std::shared_ptr<Command> command, uint64_t offset);
+    Reader(const Reader&) = delete;
+    Reader& operator=(const Reader&) = delete;
+    ~Reader();
+
+    // Passes on output and gaps until the command has ended or, without `wait`, until there is no
+    // more for now. Fails as the command does.
+    Status Read(const std::function<Status(const v1::CommandUpdate&)>& sink, bool wait,
+                const vmm::Cancelled& cancelled);
+
+   private:
+    Status Pass(const v1::Output& piece,
+                const std::function<Status(const v1::CommandUpdate&)>& sink);
+
+    const std::shared_ptr<Command> command_;
+    std::list<uint64_t>::iterator place_;
+    uint64_t offset_;
+  };
+
+  // `started` is false for one that the guest has yet to answer for.
+  Command(Context& context, records::Command record, bool started);
+
+  const std::string& id() const { return id_; }
+  v1::Command Describe() const;
+  Mark TakeMark() const;
+  bool running() const;
+  bool has_readers() const;
+  Status failure() const;
+
+  // Returns once the guest has started it, or it has ended without.
+  Status AwaitStart(const vmm::Cancelled& cancelled) const;
+
+  // These two are for the one thread that follows it in the guest. Append checks what the guest
+  // sent, and waits for slow readers.
+  void SetStarted(int pid);
+  Status Append(v1::Output piece);
+
+  // Lets readers see the end, which is now durable.
+  void SetEnded(const records::Command& record);
+
+  // Fails all readers: the guest has gone, or the end cannot be stored.
+  void SetFailure(const Status& failure);
+
+ private:
+  bool RunningLocked() const { return record_.info().state() == v1::Command::RUNNING; }
+
+  Context& context_;
+  const std::string id_;
+
+  mutable std::mutex mutex_;
+  mutable std::condition_variable changed_;
+  records::Command record_;  // Without its output.
+  OutputLog output_;
+  bool started_;
+  Status failure_;
+  std::list<uint64_t> places_;  // Each reader's offset.
+};
+
+// The end of a command whose machine went away.
+v1::Exit LostExit(std::string_view cause);
+
+void SetExit(v1::Command& command, const v1::Exit& exit);
+
+}  // namespace snapvm::server

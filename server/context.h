@@ -1,0 +1,40 @@
+// What all parts of one daemon share.
+#pragma once
+
+#include <atomic>
+#include <string>
+
+#include "proto/errors.h"
+#include "server/capacity.h"
+#include "server/claims.h"
+#include "server/threads.h"
+#include "snapshot/catalog.h"
+#include "vmm/vm.h"
+
+namespace snapvm::server {
+
+namespace records = ::snapvm::store::v1;
+
+// How long a call waits for another that holds what it needs.
+inline constexpr std::chrono::minutes kMaxWait(10);
+
+struct Context {
+  snapshot::Volumes& volumes;
+  snapshot::Catalog& catalog;
+  vmm::Vmm& vmm;
+  const std::string scratch_directory;
+  const Duration hang_timeout;
+  const uint64_t output_cap_bytes;
+  const uint64_t store_memory_bytes;
+
+  Capacity capacity;
+  Claims claims;
+  std::atomic<bool> stopping = false;
+  Threads threads;
+};
+
+inline Status ShuttingDown() {
+  return Error(v1::DAEMON_UNAVAILABLE, "the daemon is shutting down");
+}
+
+}  // namespace snapvm::server

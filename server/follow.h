@@ -1,0 +1,19 @@
+// Following a command in the guest: a thread that brings its output to the host, and then its end.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "server/session.h"
+
+namespace snapvm::server {
+
+// Starts the command, and follows it.
+void RunAndFollow(std::shared_ptr<Session> session, std::shared_ptr<Guest> guest,
+                  std::shared_ptr<Command> command, v1::CommandSpec spec);
+
+// Follows a command that was running when the guest's snapshot was taken.
+void FollowAgain(std::shared_ptr<Session> session, std::shared_ptr<Guest> guest,
+                 std::shared_ptr<Command> command);
+
+}  // namespace snapvm::server

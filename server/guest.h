@@ -1,0 +1,123 @@
+// A running machine: a VM, its agent, its memory and disk, and its commands.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "server/command_table.h"
+#include "server/context.h"
+#include "snapshot/live_volume.h"
+#include "vmm/agent_call.h"
+
+namespace snapvm::server {
+
+namespace agent = ::snapvm::guest::v1;
+
+// Who a guest is told that it is.
+struct Identity {
+  std::string session_id;
+  std::string host_name;
+};
+
+// A guest at one instant, with its pages in the store but no record yet.
+struct Capture {
+  // Has all but its commands, and what only a session knows.
+  records::Snapshot snapshot;
+  std::vector<Command::Mark> commands;
+  snapshot::Volume memory;
+  snapshot::Volume disk;
+  Deadline stop_time;
+};
+
+// Destruction ends it. TakeCapture and Advance are for one thread at a time; all else is
+// thread-safe.
+class Guest {
+ public:
+  enum class Patience {
+    kFull,
+    // For a guest that may be wedged: goes on without the agent's help if that does not come soon.
+    kBrief,
+  };
+
+  // Each returns once the agent has set the clock, reseeded the kernel and renewed the host name.
+  // `room` is held until the guest ends.
+  static StatusOr<std::shared_ptr<Guest>> Boot(Context& context, Lease room,
+                                               const Identity& identity, const v1::Machine& machine,
+                                               const records::Volume& disk,
+                                               const records::Blob& system);
+  static StatusOr<std::shared_ptr<Guest>> Restore(Context& context, Lease room,
+                                                  const Identity& identity,
+                                                  const records::Snapshot& snapshot);
+
+  // For Boot and Restore alone.
+  Guest(Context& context, Lease room, const records::Snapshot& start,
+        const snapshot::Volume& memory, const snapshot::Volume& disk);
+
+  const v1::Machine& machine() const { return machine_; }
+  CommandTable& commands() { return commands_; }
+
+  // The guest must outlive the call.
+  StatusOr<vmm::AgentCall> StartCall(const agent::Request& request);
+
+  // A call with one reply.
+  StatusOr<agent::Reply> Call(const agent::Request& request, Deadline deadline,
+                              const vmm::Cancelled& cancelled = {});
+
+  // Whether any process but the agent runs. DEADLINE_EXCEEDED if the guest has hung.
+  StatusOr<bool> Ping();
+
+  // The guest runs on, whatever happens. Until Advance, nothing that it has written is forgotten.
+  StatusOr<Capture> TakeCapture(Patience patience);
+
+  // Follows the commit of the latest capture.
+  void Advance(const Capture& capture);
+
+  // Ends the VM, and fails all calls with `reason`, or with the one that was given first.
+  void End(const Status& reason);
+
+  // What End was given, or OK if it is not called by the deadline.
+  Status AwaitEnd(Deadline deadline);
+
+  // The same, for a guest that its session has just let go of, and is about to end. Never OK.
+  Status AwaitReplacement();
+
+  // The running commands that it was restored with.
+  const std::vector<std::shared_ptr<Command>>& restored_commands() const {
+    return restored_commands_;
+  }
+
+  // Why the VM has ended, or DEADLINE_EXCEEDED while it runs.
+  StatusOr<std::string> WaitForVm(Deadline deadline) { return vm_->WaitForEnd(deadline); }
+
+ private:
+  Status Activate(const Identity& identity, const v1::ImageConfig& defaults, Deadline deadline);
+  StatusOr<bool> Sync(Duration timeout);
+  StatusOr<vmm::AgentCall> Freeze(Duration timeout);
+  StatusOr<Capture> Store(Capture capture, const std::string& devices);
+  Status ExplainLoss();
+
+  Context& context_;
+  const v1::Machine machine_;
+  const v1::Platform platform_;
+  const records::Blob system_;
+  std::string parent_;  // The snapshot that memory_ and disk_ stand on.
+  snapshot::LiveVolume memory_;
+  const std::shared_ptr<snapshot::LiveVolume> disk_;
+  CommandTable commands_;
+  std::vector<std::shared_ptr<Command>> restored_commands_;
+  std::atomic<Deadline> running_since_;  // kNoDeadline while it is stopped for a capture.
+
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  Status end_reason_;
+  Lease room_;
+
+  std::unique_ptr<vmm::Vm> vm_;
+  std::unique_ptr<vmm::HostChannel> channel_;
+};
+
+}  // namespace snapvm::server

@@ -1,0 +1,117 @@
+// Guest: taking a snapshot.
+
+#include <malloc.h>
+
+#include "base/log.h"
+#include "proto/times.h"
+#include "server/guest.h"
+
+namespace snapvm::server {
+namespace {
+
+constexpr std::chrono::seconds kBriefTimeout(3);
+
+// Writing out a large cache takes long, and is no sign of a hang.
+constexpr int kSyncTimeoutFactor = 5;
+
+constexpr uint64_t kTrimAfterPages = 16 * kMiB / kPageBytes;
+
+}  // namespace
+
+StatusOr<Capture> Guest::TakeCapture(Patience patience) {
+  const bool brief = patience == Patience::kBrief;
+  Capture capture;
+  v1::Snapshot& info = *capture.snapshot.mutable_info();
+  v1::SnapshotCost& cost = *info.mutable_cost();
+  const auto copy = [this](uint64_t offset, std::string_view pages) {
+    return memory_.Write(offset, pages);
+  };
+  // Whatever fails in a VM that has ended, its end is the cause.
+  const auto explain = [this](const Status& status) {
+    const bool ended = vm_->WaitForEnd(After(std::chrono::milliseconds(200))).ok();
+    return ended ? ExplainLoss() : status;
+  };
+
+  const Deadline sync_time = Clock::now();
+  ASSIGN_OR_RETURN(const bool synced,
+                   Sync(brief ? kBriefTimeout : kSyncTimeoutFactor * context_.hang_timeout));
+  info.set_disk_synced(synced);
+  *cost.mutable_sync_time() = ToProto(Clock::now() - sync_time);
+  if (const Status status = vm_->Precopy(copy); !status.ok()) return explain(status);
+
+  const Deadline freeze_time = Clock::now();
+  StatusOr<vmm::AgentCall> freeze = Freeze(brief ? kBriefTimeout : context_.hang_timeout);
+  if (!freeze.ok() && !brief) return freeze.status();
+
+  *info.mutable_create_time() = TimestampNow();
+  capture.stop_time = Clock::now();
+  running_since_ = kNoDeadline;
+  const StatusOr<std::string> devices = vm_->Capture(copy, [&] {
+    memory_.Seal();
+    disk_->Seal();
+    // The guest has all the output that is not in these marks, and has printed all that is.
+    for (const auto& command : commands_.All()) capture.commands.push_back(command->TakeMark());
+  });
+  running_since_ = Clock::now();
+  *cost.mutable_pause_time() = ToProto(Clock::now() - capture.stop_time);
+  if (freeze.ok()) freeze->Close();
+  *cost.mutable_freeze_time() = ToProto(Clock::now() - freeze_time);
+  if (!devices.ok()) return explain(devices.status());
+  return Store(std::move(capture), *devices);
+}
+
+// A guest that cannot write out its cache still has it in memory, so the snapshot goes ahead.
+StatusOr<bool> Guest::Sync(Duration timeout) {
+  agent::Request request;
+  request.mutable_sync();
+  const Status status = Call(request, After(timeout)).status();
+  RETURN_IF_ERROR(AwaitEnd(Clock::now()));
+  if (!status.ok()) Log(LogLevel::kWarning, "a guest did not sync its disk: ", status.message());
+  return status.ok();
+}
+
+StatusOr<vmm::AgentCall> Guest::Freeze(Duration timeout) {
+  agent::Request request;
+  request.mutable_freeze();
+  ASSIGN_OR_RETURN(vmm::AgentCall call, StartCall(request));
+  RETURN_IF_ERROR(call.Receive(After(timeout)).status());
+  return call;
+}
+
+StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices) {
+  ASSIGN_OR_RETURN(const snapshot::WrittenVolume memory, memory_.Store());
+  ASSIGN_OR_RETURN(const snapshot::WrittenVolume disk, disk_->Store());
+  capture.memory = memory.volume;
+  capture.disk = disk.volume;
+  uint64_t added_bytes = memory.added_bytes + disk.added_bytes;
+
+  records::Snapshot& record = capture.snapshot;
+  ASSIGN_OR_RETURN(*record.mutable_devices(),
+                   snapshot::WriteBlob(context_.volumes, devices, &added_bytes));
+  *record.mutable_memory() = snapshot::ToRecord(memory.volume);
+  *record.mutable_disk() = snapshot::ToRecord(disk.volume);
+  *record.mutable_system() = system_;
+
+  v1::Snapshot& info = *record.mutable_info();
+  info.set_id(snapshot::NewId());
+  info.set_parent(parent_);
+  *info.mutable_machine() = machine_;
+  *info.mutable_platform() = platform_;
+  info.mutable_cost()->set_changed_memory_pages(memory.changed_pages);
+  info.mutable_cost()->set_changed_disk_pages(disk.changed_pages);
+  info.mutable_cost()->set_added_bytes(added_bytes);
+  return capture;
+}
+
+void Guest::Advance(const Capture& capture) {
+  const v1::Snapshot& info = capture.snapshot.info();
+  parent_ = info.id();
+  memory_.Advance(capture.memory);
+  disk_->Advance(capture.disk);
+  // The allocator would otherwise keep the copied pages' memory for good.
+  if (info.cost().changed_memory_pages() > kTrimAfterPages) {
+    context_.threads.Start("trim", [] { malloc_trim(0); });
+  }
+}
+
+}  // namespace snapvm::server

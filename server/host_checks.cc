@@ -1,0 +1,99 @@
+#include "server/host_checks.h"
+
+#include "base/process.h"
+#include "storage/store.h"
+#include "vmm/host.h"
+#include "vmm/memory_files.h"
+
+namespace snapvm::server {
+namespace {
+
+using v1::HostCheck;
+
+void Add(v1::Daemon& report, const char* name, HostCheck::Result result, const std::string& detail,
+         const std::string& remedy = "") {
+  HostCheck& check = *report.add_checks();
+  check.set_name(name);
+  check.set_result(result);
+  check.set_detail(Printable(detail));
+  check.set_remedy(remedy);
+}
+
+void Require(v1::Daemon& report, const char* name, const Status& status, const std::string& found,
+             const std::string& remedy) {
+  if (status.ok()) return Add(report, name, HostCheck::PASSED, found);
+  Add(report, name, HostCheck::FAILED, Cat(status.message()), remedy);
+}
+
+void CheckAccelerator(Options& options, v1::Daemon& report) {
+  constexpr char kRisk[] = "guests are emulated, which is slow and not a security boundary";
+  options.vmm.accelerator = v1::ACCELERATOR_EMULATION;
+  if (options.accelerator == v1::ACCELERATOR_EMULATION) {
+    return Add(report, "kvm", HostCheck::WARNING, kRisk, "leave out --accel emulation");
+  }
+  const Status kvm = vmm::ProbeKvm();
+  if (kvm.ok()) {
+    options.vmm.accelerator = v1::ACCELERATOR_KVM;
+    return Add(report, "kvm", HostCheck::PASSED, "/dev/kvm is usable");
+  }
+  const std::string cause = Cat("KVM is not usable (", kvm.message(), ")");
+  const std::string remedy =
+      absl::IsPermissionDenied(kvm)
+          ? "join the kvm group (sudo adduser $USER kvm) and log in again"
+          : "turn on virtualisation in the firmware, or nested virtualisation for this VM";
+  if (options.accelerator == v1::ACCELERATOR_KVM) {
+    Add(report, "kvm", HostCheck::FAILED, cause, remedy);
+  } else if (options.vmm.allow_emulation) {
+    Add(report, "kvm", HostCheck::WARNING, Cat(cause, ", so ", kRisk), remedy);
+  } else {
+    Add(report, "kvm", HostCheck::FAILED, cause,
+        Cat(remedy, "; or give snapvmd --allow-emulation, with which ", kRisk));
+  }
+}
+
+void CheckWriteTracking(Options& options, v1::Daemon& report) {
+  constexpr char kName[] = "write-tracking";
+  constexpr char kCost[] = "each snapshot compares all the memory that its guest has written";
+  constexpr char kRemedy[] = "run Linux 6.7 or later";
+  options.vmm.tracking = vmm::WriteTracking::kCompare;
+  if (options.tracking == vmm::WriteTracking::kCompare) {
+    return Add(report, kName, HostCheck::WARNING, kCost, "leave out --write-tracking compare");
+  }
+  const Status protection = vmm::ProbeWriteProtection();
+  if (protection.ok() || options.tracking) {
+    options.vmm.tracking = vmm::WriteTracking::kProtect;
+    return Require(report, kName, protection, "the kernel tracks written pages", kRemedy);
+  }
+  Add(report, kName, HostCheck::WARNING, Cat(kCost, " (", protection.message(), ")"), kRemedy);
+}
+
+}  // namespace
+
+v1::Daemon CheckHost(Options& options) {
+  v1::Daemon report;
+  report.set_version(std::string(Version()));
+  report.set_store_format(storage::kFormatVersion);
+
+  const StatusOr<std::string> qemu = vmm::ProbeQemu(options.vmm.program);
+  Require(report, "qemu", qemu.status(), Cat("QEMU ", qemu.value_or("")),
+          "install QEMU 7.2 or later (sudo apt-get install qemu-system-x86), or give --qemu");
+  CheckAccelerator(options, report);
+  Require(report, "fuse", vmm::MountFuseDetached().status(), "guest memory can be served on demand",
+          "load the fuse module, and run as root or allow unprivileged user namespaces");
+  CheckWriteTracking(options, report);
+
+  options.vmm.helper_directory = ProgramDirectory().value_or(".") + "/../libexec/snapvm";
+  Require(report, "agent", vmm::ProbeHelpers(options.vmm.helper_directory),
+          "the guest's agent is in place", "keep snapvmd's bin and libexec folders side by side");
+  return report;
+}
+
+Status FirstFailure(const v1::Daemon& report) {
+  for (const HostCheck& check : report.checks()) {
+    if (check.result() != HostCheck::FAILED) continue;
+    return absl::FailedPreconditionError(Cat(check.detail(), "; ", check.remedy()));
+  }
+  return OkStatus();
+}
+
+}  // namespace snapvm::server

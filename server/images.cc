@@ -1,0 +1,136 @@
+#include "server/images.h"
+
+#include "base/log.h"
+#include "proto/times.h"
+#include "server/guest.h"
+#include "snapshot/lineage.h"
+
+namespace snapvm::server {
+namespace {
+
+// What a guest is called until it becomes a session.
+constexpr char kBootHostName[] = "snapvm";
+
+std::string Describe(const v1::Machine& machine) {
+  return Cat(FormatSize(machine.memory_bytes()), " of memory, ", FormatSize(machine.disk_bytes()),
+             " of disk and ", machine.cpus(), " CPU", machine.cpus() == 1 ? "" : "s");
+}
+
+std::string BootKey(const Context& context, const records::Image& image,
+                    const v1::Machine& machine) {
+  const std::string recipe = Cat(machine.memory_bytes(), " ", machine.disk_bytes(), " ",
+                                 machine.cpus(), " ", context.vmm.BootRecipe());
+  return snapshot::Key(image.id(), Hex(storage::ObjectId::Of(recipe).bytes()));
+}
+
+StatusOr<std::string> Boot(Context& context, const records::Image& image,
+                           const v1::Machine& machine, const std::string& key) {
+  ASSIGN_OR_RETURN(Lease room, context.capacity.ReserveOne(machine.memory_bytes()));
+  Log(LogLevel::kInfo, "image ", image.info().name(), ": booting with ", Describe(machine));
+  ASSIGN_OR_RETURN(const std::shared_ptr<Guest> guest,
+                   Guest::Boot(context, std::move(room), {"", kBootHostName}, machine, image.disk(),
+                               image.system()));
+  ASSIGN_OR_RETURN(Capture capture, guest->TakeCapture(Guest::Patience::kFull));
+  v1::Snapshot& info = *capture.snapshot.mutable_info();
+  info.set_cause(v1::Snapshot::BOOT);
+  info.set_image(image.info().name());
+  snapshot::Transaction transaction;
+  snapshot::PutSnapshot(transaction, capture.snapshot);
+  transaction.Put(snapshot::kBootedSnapshots, key, snapshot::LinkTo(info.id()));
+  RETURN_IF_ERROR(context.catalog.Commit(transaction));
+  guest->Advance(capture);
+  return info.id();
+}
+
+}  // namespace
+
+StatusOr<records::Image> FindImage(Context& context, const std::string& name) {
+  ASSIGN_OR_RETURN(std::optional<records::Image> image,
+                   context.catalog.Find(snapshot::kImages, name));
+  if (image) return *std::move(image);
+  return Error(v1::IMAGE_NOT_FOUND,
+               Cat("there is no image ", Quoted(name),
+                   "; 'snapctl image ls' lists them, and 'snapctl image build' makes one"));
+}
+
+StatusOr<PinnedSnapshot> BootedSnapshot(Context& context, const records::Image& image,
+                                        const v1::Machine& machine) {
+  const v1::Image& info = image.info();
+  if (!info.snapshot().empty() &&
+      info.machine().SerializeAsString() == machine.SerializeAsString()) {
+    return PinSnapshot(context, info.snapshot());
+  }
+  // Those who come during a boot wait for it, rather than boot too.
+  const std::string key = BootKey(context, image, machine);
+  const std::optional<Lease> sole = context.claims.Exclusive(Cat("boot/", key), After(kMaxWait));
+  if (!sole)
+    return Error(v1::SESSION_BUSY, Cat("image ", Quoted(info.name()), " is still booting"));
+  ASSIGN_OR_RETURN(const std::optional<records::Link> link,
+                   context.catalog.Find(snapshot::kBootedSnapshots, key));
+  if (link) {
+    StatusOr<PinnedSnapshot> booted = PinSnapshot(context, link->id());
+    if (ReasonOf(booted.status()) != v1::SNAPSHOT_NOT_FOUND) return booted;
+  }
+  ASSIGN_OR_RETURN(const std::string id, Boot(context, image, machine, key));
+  return PinSnapshot(context, id);
+}
+
+StatusOr<v1::Image> AddImage(Context& context, v1::Image info, const records::Volume& disk,
+                             const records::System& system, const Request& request) {
+  *info.mutable_config() = system.config();
+  info.set_kernel_release(system.kernel().release());
+  info.set_disk_bytes(disk.size_bytes());
+  info.set_data_bytes(disk.data_pages() * kPageBytes);
+  *info.mutable_create_time() = TimestampNow();
+
+  records::Image image;
+  *image.mutable_info() = info;
+  image.set_id(snapshot::NewId());
+  *image.mutable_disk() = disk;
+  ASSIGN_OR_RETURN(*image.mutable_system(),
+                   snapshot::WriteBlob(context.volumes, system.SerializeAsString()));
+  snapshot::Transaction transaction;
+  transaction.Put(snapshot::kImages, info.name(), image);
+  request.Record(transaction, Made(info.name()));
+  RETURN_IF_ERROR(context.catalog.Commit(transaction));
+  Log(LogLevel::kInfo, "image ", info.name(), ": added: ", info.source());
+  return info;
+}
+
+StatusOr<v1::Image> CommitImage(Context& context, const std::string& name,
+                                const PinnedSnapshot& snapshot, const Request& request) {
+  const v1::Snapshot& source = snapshot.info();
+  v1::Image info;
+  info.set_name(name);
+  info.set_source(source.session_name().empty()
+                      ? Cat("snapshot ", source.id())
+                      : Cat("session ", source.session_name(), "@", source.step()));
+  info.set_snapshot(source.id());
+  *info.mutable_machine() = source.machine();
+  records::System system;
+  RETURN_IF_ERROR(snapshot::ReadBlob(context.volumes, snapshot.record.system(), system));
+  return AddImage(context, std::move(info), snapshot.record.disk(), system, request);
+}
+
+Status DeleteImage(Context& context, const std::string& name, const Request& request) {
+  // The claim that guards a new image's name, so that we cannot remove its successor.
+  const std::optional<Lease> sole =
+      context.claims.Exclusive(Cat("image-name/", name), Clock::now());
+  ASSIGN_OR_RETURN(const records::Image image, FindImage(context, name));
+  if (!sole) {
+    return Error(v1::SESSION_BUSY,
+                 Cat("another call is using image ", Quoted(name), "; try again"));
+  }
+  snapshot::Transaction transaction;
+  transaction.Erase(snapshot::kImages, name);
+  RETURN_IF_ERROR(context.catalog.Scan(snapshot::kBootedSnapshots, snapshot::Key(image.id(), ""),
+                                       "", [&](std::string_view recipe, const records::Link&) {
+                                         transaction.Erase(snapshot::kBootedSnapshots,
+                                                           snapshot::Key(image.id(), recipe));
+                                         return true;
+                                       }));
+  request.Record(transaction);
+  return context.catalog.Commit(transaction);
+}
+
+}  // namespace snapvm::server

@@ -1,0 +1,27 @@
+// Images on record, and the booted snapshots that their sessions start from.
+#pragma once
+
+#include <string>
+
+#include "server/snapshots.h"
+
+namespace snapvm::server {
+
+// IMAGE_NOT_FOUND if there is none.
+StatusOr<records::Image> FindImage(Context& context, const std::string& name);
+
+// The image, running on `machine`. Boots it if nobody has yet, with this VMM and agent.
+StatusOr<PinnedSnapshot> BootedSnapshot(Context& context, const records::Image& image,
+                                        const v1::Machine& machine);
+
+// Puts a new image on record, under a name that is claimed. Fills in what follows from its parts.
+StatusOr<v1::Image> AddImage(Context& context, v1::Image info, const records::Volume& disk,
+                             const records::System& system, const Request& request);
+
+// Makes an image of a snapshot, under a name that is claimed.
+StatusOr<v1::Image> CommitImage(Context& context, const std::string& name,
+                                const PinnedSnapshot& snapshot, const Request& request);
+
+Status DeleteImage(Context& context, const std::string& name, const Request& request);
+
+}  // namespace snapvm::server

@@ -1,0 +1,130 @@
+// snapvmd: puts the parts together, serves until it is told to stop, and takes them apart.
+
+#include <google/protobuf/stubs/logging.h>
+#include <google/protobuf/util/json_util.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+
+#include "base/home.h"
+#include "base/process.h"
+#include "server/home_lock.h"
+#include "server/host_checks.h"
+#include "server/options.h"
+#include "server/rpc/listener.h"
+
+namespace snapvm::server {
+namespace {
+
+// The share of --store-memory that goes to tree nodes.
+constexpr uint64_t kNodeCacheShare = 8;
+
+// Before any thread starts, so that all of them inherit it.
+sigset_t PrepareProcess() {
+  umask(0077);  // The store holds guests' memory, and the socket gives control of them.
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  (void)std::signal(SIGCHLD, SIG_DFL);
+  // A guest can make Protobuf complain as often as it likes. We report what matters ourselves.
+  google::protobuf::SetLogHandler(nullptr);
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  sigset_t stop_signals;
+  sigemptyset(&stop_signals);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) {
+    // One that we were started to ignore, as by nohup, stays ignored.
+    struct sigaction inherited {};
+    sigaction(signal, nullptr, &inherited);
+    if (signal != SIGHUP || inherited.sa_handler != SIG_IGN) sigaddset(&stop_signals, signal);
+  }
+  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  return stop_signals;
+}
+
+StatusOr<std::string> EmptyScratchDirectory(const std::string& home) {
+  const std::string path = home + "/scratch";
+  std::error_code error;
+  std::filesystem::remove_all(path, error);
+  if (!error) std::filesystem::create_directory(path, error);
+  if (error) return ErrnoError(error.value(), Cat("make ", Quoted(path)));
+  return path;
+}
+
+Status Serve(Options& options) {
+  const sigset_t stop_signals = PrepareProcess();
+  v1::Daemon daemon = CheckHost(options);
+  RETURN_IF_ERROR(FirstFailure(daemon));
+
+  ASSIGN_OR_RETURN(const std::string home, ResolveHome(options.home));
+  ASSIGN_OR_RETURN(const Fd lock, LockHome(home));
+  const uint64_t node_cache_bytes = options.store_memory_bytes / kNodeCacheShare;
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<storage::Store> store,
+      storage::Store::Open({home + "/store", options.store_memory_bytes - node_cache_bytes}));
+  ASSIGN_OR_RETURN(const std::string scratch, EmptyScratchDirectory(home));
+  snapshot::Volumes volumes(*store, node_cache_bytes);
+  snapshot::Catalog catalog(*store);
+  ASSIGN_OR_RETURN(const std::unique_ptr<vmm::Vmm> vmm, vmm::OpenQemu(options.vmm));
+  *daemon.mutable_platform() = vmm->platform();
+
+  Context context{.volumes = volumes,
+                  .catalog = catalog,
+                  .vmm = *vmm,
+                  .scratch_directory = scratch,
+                  .hang_timeout = options.hang_timeout,
+                  .output_cap_bytes = options.output_cap_bytes,
+                  .store_memory_bytes = options.store_memory_bytes,
+                  .capacity = Capacity(options.max_running, options.guest_memory_bytes)};
+  Sessions sessions(context);
+  ASSIGN_OR_RETURN(const HomeSocket socket, SocketInHome(home));
+  ASSIGN_OR_RETURN(const auto listener, rpc::Listener::Start(socket.address, sessions, daemon));
+
+  for (const v1::HostCheck& check : daemon.checks()) {
+    if (check.result() == v1::HostCheck::WARNING) Log(LogLevel::kWarning, check.detail());
+  }
+  Log(LogLevel::kInfo, "snapvmd ", Version(), " is ready in ", home);
+  int signal = 0;
+  sigwait(&stop_signals, &signal);
+  Log(LogLevel::kInfo, "pausing every session, and stopping");
+  return sessions.Shutdown();
+}
+
+int Check(Options& options) {
+  const v1::Daemon report = CheckHost(options);
+  std::string json;
+  SNAPVM_CHECK(google::protobuf::util::MessageToJsonString(report, &json).ok());
+  std::puts(json.c_str());
+  return FirstFailure(report).ok() ? 0 : 1;
+}
+
+int Complain(const Status& status, int exit_code, const char* hint = "") {
+  (void)std::fprintf(stderr, "snapvmd: %s%s\n", Printable(ToStd(status.message())).c_str(), hint);
+  return exit_code;
+}
+
+int Main(int argc, char** argv) {
+  StatusOr<Options> options = ParseOptions(argc, argv);
+  if (!options.ok()) return Complain(options.status(), 2, "; see 'snapvmd --help'");
+  SetLogLevel(options->log_level);
+  switch (options->action) {
+    case Options::Action::kHelp:
+      return std::fputs(Usage().c_str(), stdout) < 0 ? 1 : 0;
+    case Options::Action::kVersion:
+      return std::puts(Cat("snapvmd ", Version()).c_str()) < 0 ? 1 : 0;
+    case Options::Action::kCheck:
+      return Check(*options);
+    case Options::Action::kServe:
+      break;
+  }
+  const Status status = Serve(*options);
+  return status.ok() ? 0 : Complain(status, 1);
+}
+
+}  // namespace
+}  // namespace snapvm::server
+
+int main(int argc, char** argv) { return snapvm::server::Main(argc, argv); }

@@ -1,0 +1,16 @@
+// Holding a name from the check that it is free until the commit that takes it.
+#pragma once
+
+#include <string>
+
+#include "server/context.h"
+
+namespace snapvm::server {
+
+// `kind` is "session" or "snapshot", which share one set of names so that a ref means one thing.
+// NAME_IN_USE if the name is taken, or being taken.
+StatusOr<Lease> ClaimName(Context& context, std::string_view kind, const std::string& name);
+
+StatusOr<Lease> ClaimImageName(Context& context, const std::string& name);
+
+}  // namespace snapvm::server

@@ -1,0 +1,173 @@
+#include "server/options.h"
+
+#include <getopt.h>
+
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+
+namespace snapvm::server {
+namespace {
+
+using Setter = std::function<Status(const std::string& text)>;
+
+struct Flag {
+  const char* name;
+  const char* value;  // What it takes, or null.
+  const char* help;
+  Setter set;
+};
+
+template <typename Value>
+Setter Constant(Value& target, Value value) {
+  return [&target, value](const std::string&) {
+    target = value;
+    return OkStatus();
+  };
+}
+
+Setter Text(std::string& target) {
+  return [&target](const std::string& text) {
+    target = text;
+    return text.empty() ? absl::InvalidArgumentError("it must not be empty") : OkStatus();
+  };
+}
+
+template <typename Value>
+Setter Choice(Value& target, const std::map<std::string, Value>& choices) {
+  return [&target, choices](const std::string& text) {
+    const auto found = choices.find(absl::AsciiStrToLower(text));
+    if (found == choices.end()) {
+      const auto name = [](std::string* out, const auto& choice) { *out += choice.first; };
+      return absl::InvalidArgumentError(
+          Cat(Quoted(text), " is not one of ", absl::StrJoin(choices, ", ", name)));
+    }
+    target = found->second;
+    return OkStatus();
+  };
+}
+
+template <typename Value>
+Setter Ranged(Value& target, Value low, Value high, StatusOr<Value> (*parse)(std::string_view),
+              std::string (*format)(Value)) {
+  return [=, &target](const std::string& text) -> Status {
+    ASSIGN_OR_RETURN(target, parse(text));
+    if (target >= low && target <= high) return OkStatus();
+    return absl::InvalidArgumentError(
+        Cat(Quoted(text), " is not between ", format(low), " and ", format(high)));
+  };
+}
+
+Setter Size(uint64_t& target, uint64_t low, uint64_t high) {
+  return Ranged(target, low, high, ParseSize, FormatSize);
+}
+
+Setter Count(uint64_t& target, uint64_t low, uint64_t high) {
+  const auto parse = +[](std::string_view text) -> StatusOr<uint64_t> {
+    uint64_t count = 0;
+    if (absl::SimpleAtoi(ToAbsl(text), &count)) return count;
+    return absl::InvalidArgumentError(Cat(Quoted(text), " is not a count"));
+  };
+  return Ranged(
+      target, low, high, parse, +[](uint64_t count) { return Cat(count); });
+}
+
+std::vector<Flag> FlagsFor(Options& o) {
+  using Action = Options::Action;
+  using vmm::WriteTracking;
+  return {
+      {"home", "DIR", "where all is kept (default: $SNAPVM_HOME, or ~/.local/share/snapvm)",
+       Text(o.home)},
+      {"allow-emulation", nullptr, "run without KVM if need be; this is no security boundary",
+       Constant(o.vmm.allow_emulation, true)},
+      {"accel", "KIND", "auto, kvm or emulation (default: auto)",
+       Choice(o.accelerator, {{"auto", std::nullopt},
+                              {"kvm", v1::ACCELERATOR_KVM},
+                              {"emulation", v1::ACCELERATOR_EMULATION}})},
+      {"cpu-model", "MODEL", "the processor that guests boot on (default: x86-64-v2 with AES)",
+       Text(o.vmm.cpu_model)},
+      {"qemu", "PATH", "the QEMU to run (default: qemu-system-x86_64)", Text(o.vmm.program)},
+      {"store-memory", "SIZE", "for the store's caches and buffers (default: 256M)",
+       Size(o.store_memory_bytes, 32 * kMiB, kTiB)},
+      {"guest-memory", "SIZE", "of all running guests together (default: 4 times the host's)",
+       Size(o.guest_memory_bytes, 128 * kMiB, 1024 * kTiB)},
+      {"max-running", "N", "sessions that may run at once (default: 256)",
+       Count(o.max_running, 1, 65536)},
+      {"spares", "N", "VM processes to start ahead of need (default: 2)",
+       Count(o.vmm.spares, 0, 256)},
+      {"write-tracking", "KIND", "auto, protect or compare (default: auto)",
+       Choice(o.tracking, {{"auto", std::nullopt},
+                           {"protect", WriteTracking::kProtect},
+                           {"compare", WriteTracking::kCompare}})},
+      {"hang-timeout", "TIME", "a guest that is silent this long has hung (default: 60s)",
+       Ranged<Duration>(o.hang_timeout, std::chrono::seconds(1), std::chrono::hours(1),
+                        ParseDuration, FormatDuration)},
+      {"output-cap", "SIZE", "of each command's output to keep on record (default: 64M)",
+       Size(o.output_cap_bytes, kMiB, 16 * kGiB)},
+      {"log-level", "LEVEL", "debug, info, warning or error (default: info)",
+       Choice(o.log_level, {{"debug", LogLevel::kDebug},
+                            {"info", LogLevel::kInfo},
+                            {"warning", LogLevel::kWarning},
+                            {"error", LogLevel::kError}})},
+      {"check", nullptr, "check this host, print the result as JSON, and exit",
+       Constant(o.action, Action::kCheck)},
+      {"version", nullptr, "print the version", Constant(o.action, Action::kVersion)},
+      {"help", nullptr, "print this", Constant(o.action, Action::kHelp)},
+  };
+}
+
+}  // namespace
+
+StatusOr<Options> ParseOptions(int argc, char** argv) {
+  Options options;
+  const std::vector<Flag> flags = FlagsFor(options);
+  std::vector<option> table;
+  table.reserve(flags.size() + 1);
+  for (const Flag& flag : flags) {
+    table.push_back({flag.name, flag.value != nullptr ? required_argument : no_argument});
+  }
+  table.push_back({});
+
+  optind = 0;
+  while (true) {
+    int index = 0;
+    const char* word = argv[std::max(optind, 1)];
+    const int result = getopt_long(argc, argv, "+:h", table.data(), &index);
+    if (result == -1) break;
+    if (result == 'h') return Options{.action = Options::Action::kHelp};
+    if (result == ':') return absl::InvalidArgumentError(Cat(Quoted(word), " needs a value"));
+    // An abbreviation that works today would break when a flag is added.
+    const std::string name = Cat("--", flags[index].name);
+    if (result != 0 || !std::string_view(word).starts_with(name)) {
+      return absl::InvalidArgumentError(Cat("unknown flag ", Quoted(word)));
+    }
+    RETURN_IF_ERROR(Annotate(flags[index].set(optarg != nullptr ? optarg : ""), name));
+  }
+  if (optind < argc) return absl::InvalidArgumentError(Cat("unexpected ", Quoted(argv[optind])));
+  if (options.accelerator == v1::ACCELERATOR_EMULATION && !options.vmm.allow_emulation) {
+    return absl::InvalidArgumentError("--accel emulation needs --allow-emulation");
+  }
+  options.vmm.timeout = options.hang_timeout;
+  return options;
+}
+
+std::string Usage() {
+  std::string text =
+      "Usage: snapvmd [FLAG]...\n\n"
+      "Runs microVM sessions for snapctl and the SDKs. It stays in the foreground and listens on "
+      "a\n"
+      "socket in its home. On SIGTERM it pauses every session and exits.\n\n";
+  Options unused;
+  for (const Flag& flag : FlagsFor(unused)) {
+    const std::string usage = Cat(flag.name, " ", flag.value != nullptr ? flag.value : "");
+    absl::StrAppendFormat(&text, "  --%-20s %s\n", usage, flag.help);
+  }
+  return text;
+}
+
+}  // namespace snapvm::server

@@ -1,0 +1,39 @@
+// How the operator wants the daemon to run. docs/daemon.md describes each flag.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/log.h"
+#include "base/units.h"
+#include "snapvm/v1/machine.pb.h"
+#include "vmm/qemu/qemu.h"
+
+namespace snapvm::server {
+
+struct Options {
+  enum class Action { kServe, kCheck, kHelp, kVersion };
+
+  Action action = Action::kServe;
+  std::string home;
+  LogLevel log_level = LogLevel::kInfo;
+
+  // The host checks settle the accelerator and the tracking in `vmm`, unless these insist.
+  vmm::QemuOptions vmm;
+  std::optional<v1::Accelerator> accelerator;
+  std::optional<vmm::WriteTracking> tracking;
+
+  uint64_t store_memory_bytes = 256 * kMiB;
+  uint64_t guest_memory_bytes = 0;  // 0: a multiple of the host's.
+  uint64_t max_running = 256;
+  uint64_t output_cap_bytes = 64 * kMiB;
+  Duration hang_timeout = std::chrono::seconds(60);
+};
+
+// INVALID_ARGUMENT, naming the flag, on wrong usage.
+StatusOr<Options> ParseOptions(int argc, char** argv);
+
+std::string Usage();
+
+}  // namespace snapvm::server

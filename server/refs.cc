@@ -1,0 +1,62 @@
+#include "server/refs.h"
+
+#include <charconv>
+
+#include "snapshot/lineage.h"
+
+namespace snapvm::server {
+namespace {
+
+StatusOr<ResolvedRef> ResolveStep(Sessions& sessions, const std::string& ref, size_t at) {
+  ResolvedRef resolved;
+  const char* end = ref.data() + ref.size();
+  const auto [rest, error] = std::from_chars(ref.data() + at + 1, end, resolved.step);
+  if (error != std::errc() || rest != end) {
+    return Error(v1::INVALID_REQUEST,
+                 Cat(Quoted(ref), " is not a ref; a step's number follows the @, as in work@3"));
+  }
+  ASSIGN_OR_RETURN(resolved.session, sessions.Find(ref.substr(0, at)));
+  ASSIGN_OR_RETURN(const v1::Step step, resolved.session->GetStep(resolved.step));
+  if (step.snapshot().empty()) {
+    const char* cause = step.state() == v1::Step::RUNNING ? "it has not ended"
+                        : step.state() == v1::Step::INTERRUPTED
+                            ? "it was interrupted"
+                            : "the session took snapshots only on request";
+    return Error(v1::SNAPSHOT_NOT_FOUND, Cat(Quoted(ref), " has no snapshot: ", cause));
+  }
+  ASSIGN_OR_RETURN(resolved.snapshot, PinSnapshot(sessions.context(), step.snapshot()));
+  return resolved;
+}
+
+}  // namespace
+
+StatusOr<ResolvedRef> ResolveRef(Sessions& sessions, const std::string& ref, Moment moment) {
+  if (ref.empty()) return Error(v1::INVALID_REQUEST, "no session or snapshot was given");
+  if (const size_t at = ref.find('@'); at != std::string::npos) {
+    return ResolveStep(sessions, ref, at);
+  }
+  Context& context = sessions.context();
+  ResolvedRef resolved;
+  ASSIGN_OR_RETURN(resolved.session, sessions.Lookup(ref));
+  if (resolved.session != nullptr) {
+    const v1::Session info = resolved.session->Describe();
+    const bool fresh = moment == Moment::kPresent && info.state() != v1::Session::REMOVED;
+    ASSIGN_OR_RETURN(resolved.snapshot, fresh ? resolved.session->SnapshotPresent()
+                                              : PinSnapshot(context, info.head_snapshot()));
+    resolved.step = resolved.session->Describe().last_step();
+    return resolved;
+  }
+
+  ASSIGN_OR_RETURN(const std::optional<std::string> id,
+                   snapshot::FindSnapshotId(context.catalog, ref));
+  if (!id) {
+    return Error(v1::SNAPSHOT_NOT_FOUND, Cat("there is no session or snapshot ", Quoted(ref),
+                                             "; 'snapctl ls' and 'snapctl snapshot ls' list them"));
+  }
+  ASSIGN_OR_RETURN(resolved.snapshot, PinSnapshot(context, *id));
+  ASSIGN_OR_RETURN(resolved.session, sessions.Lookup(resolved.snapshot.info().session_id()));
+  resolved.step = resolved.snapshot.info().step();
+  return resolved;
+}
+
+}  // namespace snapvm::server

@@ -1,0 +1,27 @@
+// Refs: the ways in which a caller names a snapshot.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "server/sessions.h"
+
+namespace snapvm::server {
+
+// What a session's bare name stands for.
+enum class Moment {
+  kPresent,  // A running session gets a new snapshot.
+  kLatest,   // Its latest snapshot.
+};
+
+struct ResolvedRef {
+  PinnedSnapshot snapshot;
+  // The session that the ref named or, failing that, the one that the snapshot was taken of.
+  std::shared_ptr<Session> session;
+  uint64_t step = 0;  // Of that session.
+};
+
+StatusOr<ResolvedRef> ResolveRef(Sessions& sessions, const std::string& ref, Moment moment);
+
+}  // namespace snapvm::server

@@ -1,0 +1,57 @@
+#include "server/request.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+
+#include "server/checks.h"
+
+namespace snapvm::server {
+namespace {
+
+std::string Fingerprint(const google::protobuf::Message& message) {
+  std::string bytes = message.GetTypeName() + '\0';
+  {
+    google::protobuf::io::StringOutputStream sink(&bytes);
+    google::protobuf::io::CodedOutputStream stream(&sink);
+    stream.SetSerializationDeterministic(true);  // Or labels would come in any order.
+    message.SerializeToCodedStream(&stream);
+  }
+  return std::string(storage::ObjectId::Of(bytes).bytes());
+}
+
+}  // namespace
+
+StatusOr<Request> Request::Open(Context& context, const std::string& id,
+                                const google::protobuf::Message& message) {
+  Request request;
+  if (id.empty()) return request;
+  RETURN_IF_ERROR(CheckRequestId(id));
+  std::optional<Lease> lease = context.claims.Exclusive(Cat("request/", id), After(kMaxWait));
+  if (!lease) {
+    return Error(v1::SESSION_BUSY, Cat("the call with request id ", Quoted(id),
+                                       " is still running; try again later"));
+  }
+  request.id_ = id;
+  request.fingerprint_ = Fingerprint(message);
+  request.lease_ = *std::move(lease);
+  ASSIGN_OR_RETURN(request.earlier_, context.catalog.Find(snapshot::kRequests, id));
+  if (request.earlier_ && request.earlier_->fingerprint() != request.fingerprint_) {
+    return Error(v1::REQUEST_ID_REUSED, Cat("the request id ", Quoted(id),
+                                            " was used for a different call; use a new one"));
+  }
+  return request;
+}
+
+void Request::Record(snapshot::Transaction& transaction, records::Request outcome) const {
+  if (id_.empty()) return;
+  outcome.set_fingerprint(fingerprint_);
+  transaction.Put(snapshot::kRequests, id_, outcome);
+}
+
+records::Request Made(const std::string& resource) {
+  records::Request outcome;
+  outcome.set_resource(resource);
+  return outcome;
+}
+
+}  // namespace snapvm::server

@@ -1,0 +1,137 @@
+#include <csignal>
+#include <cstring>
+#include <map>
+
+#include "proto/times.h"
+#include "server/exec.h"
+#include "server/paging.h"
+#include "server/rpc/handlers.h"
+#include "snapvm/v1/command.grpc.pb.h"
+
+namespace snapvm::server::rpc {
+namespace {
+
+using Updates = grpc::ServerWriter<v1::CommandUpdate>;
+
+Watcher WatcherOn(Call* call, Updates* updates) {
+  return {[updates](const v1::CommandUpdate& update) { return Send(updates, update); },
+          CancelledFn(call)};
+}
+
+std::string SignalName(int signal) {
+  const char* name = sigabbrev_np(signal);
+  return name != nullptr ? Cat("SIG", name) : Cat("signal ", signal);
+}
+
+class CommandService final : public v1::CommandService::Service {
+ public:
+  explicit CommandService(Sessions& sessions) : sessions_(sessions) {}
+
+  grpc::Status Exec(Call* call, const v1::ExecRequest* in, Updates* updates) override {
+    return Handle(call, [&]() -> Status {
+      v1::ExecRequest same_in_a_retry = *in;
+      same_in_a_retry.clear_output_offset();
+      ASSIGN_OR_RETURN(SessionCall on, SessionCall::Open(sessions_, same_in_a_retry));
+      return server::Exec(on.session, *in, on.request, WatcherOn(call, updates));
+    });
+  }
+
+  grpc::Status Attach(Call* call, const v1::AttachRequest* in, Updates* updates) override {
+    return Handle(call, [&]() -> Status {
+      ASSIGN_OR_RETURN(const auto session, sessions_.Find(in->session()));
+      return server::Attach(session, *in, WatcherOn(call, updates));
+    });
+  }
+
+  grpc::Status WriteInput(Call* call, const v1::WriteInputRequest* in,
+                          v1::WriteInputResponse* /*out*/) override {
+    return Handle(call, [&]() -> Status {
+      RETURN_IF_ERROR(CheckSize("the input", in->data().size(), kMaxDataBytes));
+      agent::Request request;
+      agent::WriteInput& input = *request.mutable_write_input();
+      input.set_command_id(in->command_id());
+      input.set_data(in->data());
+      input.set_close(in->close());
+      if (in->has_offset()) input.set_offset(in->offset());
+      // The command decides when it reads, so this waits as long as the client does.
+      return Tell(call, in->session(), in->command_id(), request, kNoDeadline);
+    });
+  }
+
+  grpc::Status ResizeTerminal(Call* call, const v1::ResizeTerminalRequest* in,
+                              v1::ResizeTerminalResponse* /*out*/) override {
+    return Handle(call, [&]() -> Status {
+      RETURN_IF_ERROR(CheckTerminal(in->size()));
+      agent::Request request;
+      request.mutable_resize()->set_command_id(in->command_id());
+      *request.mutable_resize()->mutable_size() = in->size();
+      return Tell(call, in->session(), in->command_id(), request, After(kMaxWait));
+    });
+  }
+
+  grpc::Status SignalCommand(Call* call, const v1::SignalCommandRequest* in,
+                             v1::SignalCommandResponse* out) override {
+    return Handle(call, [&]() -> Status {
+      if (in->signal() < 1 || in->signal() > 64) {
+        return Error(v1::INVALID_REQUEST, Cat(in->signal(), " is not a signal; give 1 to 64"));
+      }
+      ASSIGN_OR_RETURN(const SessionCall on, SessionCall::Open(sessions_, *in));
+      if (!on.retry()) RETURN_IF_ERROR(CheckRunning(*on.session, in->command_id()));
+      agent::Request request;
+      request.mutable_signal()->set_command_id(in->command_id());
+      request.mutable_signal()->set_signal(in->signal());
+      const StepIntent intent{v1::Step::SIGNAL,
+                              Cat(SignalName(in->signal()), " to ", in->command_id()), in->labels(),
+                              on.request, in->command_id()};
+      const auto send = [&](Guest& guest) { return guest.Call(request, After(kMaxWait)).status(); };
+      ASSIGN_OR_RETURN(*out->mutable_step(), on.session->RunStep(intent, send));
+      return OkStatus();
+    });
+  }
+
+  grpc::Status ListCommands(Call* call, const v1::ListCommandsRequest* in,
+                            v1::ListCommandsResponse* out) override {
+    return Handle(call, [&]() -> Status {
+      ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
+      ASSIGN_OR_RETURN(const auto session, sessions_.Find(in->session()));
+      ASSIGN_OR_RETURN(const auto commands, session->Commands());
+      std::map<std::string, v1::Command> by_start;
+      for (const auto& command : commands) {
+        const v1::Command info = command->Describe();
+        by_start[snapshot::KeyPart(Between({}, info.start_time()).count()) + info.id()] = info;
+      }
+      for (auto it = by_start.upper_bound(page.after); it != by_start.end(); ++it) {
+        if (static_cast<size_t>(out->commands_size()) == page.size) {
+          out->set_next_page_token(PageToken(std::prev(it)->first));
+          break;
+        }
+        *out->add_commands() = it->second;
+      }
+      return OkStatus();
+    });
+  }
+
+ private:
+  // Passes on a request about a running command that is not a step of its own.
+  Status Tell(Call* call, const std::string& name, const std::string& command_id,
+              const agent::Request& request, Deadline deadline) {
+    ASSIGN_OR_RETURN(const auto session, sessions_.Find(name));
+    RETURN_IF_ERROR(CheckRunning(*session, command_id));
+    ASSIGN_OR_RETURN(const Session::Use use, session->Wake());
+    const Status status = use.guest->Call(request, deadline, CancelledFn(call)).status();
+    // If the agent has forgotten the command by now, it is because it ended.
+    if (ReasonOf(status) == v1::COMMAND_NOT_FOUND)
+      RETURN_IF_ERROR(CheckRunning(*session, command_id));
+    return status;
+  }
+
+  Sessions& sessions_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeCommandService(Sessions& sessions) {
+  return std::make_unique<CommandService>(sessions);
+}
+
+}  // namespace snapvm::server::rpc

@@ -1,0 +1,235 @@
+#include <algorithm>
+
+#include "server/paging.h"
+#include "server/rpc/handlers.h"
+#include "snapvm/v1/file.grpc.pb.h"
+
+namespace snapvm::server::rpc {
+namespace {
+
+// A time that Protobuf's JSON form cannot hold would make a client fail to print the answer.
+Status Sanitise(v1::FileInfo& file) {
+  constexpr int64_t kYear1 = -62'135'596'800;
+  constexpr int64_t kYear10000 = 253'402'300'800;
+  auto& time = *file.mutable_modify_time();
+  time.set_seconds(std::clamp(time.seconds(), kYear1, kYear10000 - 1));
+  time.set_nanos(std::clamp(time.nanos(), 0, 999'999'999));
+  if (std::max(file.name().size(), file.link_target().size()) <= kMaxPathBytes) return OkStatus();
+  return Error(v1::GUEST_ERROR, "the guest's agent sent a name that is too long");
+}
+
+// Passes `take` each reply of a call.
+Status ForEachReply(Guest& guest, const agent::Request& request, const vmm::Cancelled& cancelled,
+                    const std::function<Status(agent::Reply&)>& take) {
+  ASSIGN_OR_RETURN(vmm::AgentCall call, guest.StartCall(request));
+  while (true) {
+    ASSIGN_OR_RETURN(agent::Reply reply, call.Receive(After(kMaxWait), cancelled));
+    RETURN_IF_ERROR(take(reply));
+    if (reply.done()) return OkStatus();
+  }
+}
+
+// Carries a client's stream to the agent. `convert` makes each message an input.
+template <typename Message>
+Status Upload(Guest& guest, const agent::Request& request, grpc::ServerReader<Message>* reader,
+              StatusOr<agent::Input> (*convert)(Message&)) {
+  ASSIGN_OR_RETURN(vmm::AgentCall call, guest.StartCall(request));
+  bool agent_ended_it = false;
+  const auto send = [&](const agent::Input& input) {
+    const Status status = call.Send(input, After(kMaxWait));
+    agent_ended_it = absl::IsCancelled(status);
+    return status;
+  };
+  Status status = ReadUntilFinish<Message>(reader, [&](Message& message) -> Status {
+    ASSIGN_OR_RETURN(const agent::Input input, convert(message));
+    return send(input);
+  });
+  if (status.ok()) status = send(vmm::FinishInput());
+  if (!status.ok() && !agent_ended_it) return status;
+  return call.Receive(After(kMaxWait)).status();
+}
+
+Status OutOfOrder() {
+  return Error(v1::INVALID_REQUEST, "a message of the upload is out of order");
+}
+
+StatusOr<agent::Input> DataInput(v1::WriteFileRequest& message) {
+  if (!message.has_data()) return OutOfOrder();
+  RETURN_IF_ERROR(CheckSize("a piece of the file", message.data().size(), kMaxDataBytes));
+  agent::Input input;
+  input.set_data(std::move(*message.mutable_data()));
+  return input;
+}
+
+StatusOr<agent::Input> TreeInput(v1::CopyInRequest& message) {
+  if (!message.has_chunk()) return OutOfOrder();
+  // Twice, to leave room for the framing around a full megabyte of content.
+  RETURN_IF_ERROR(CheckSize("a chunk of the tree", message.ByteSizeLong(), 2 * kMaxDataBytes));
+  agent::Input input;
+  *input.mutable_tree() = std::move(*message.mutable_chunk());
+  return input;
+}
+
+// The work of a step that is one call with one reply.
+std::function<Status(Guest&)> Ask(const agent::Request& request) {
+  return [&request](Guest& guest) { return guest.Call(request, After(kMaxWait)).status(); };
+}
+
+class FileService final : public v1::FileService::Service {
+ public:
+  explicit FileService(Sessions& sessions) : sessions_(sessions) {}
+
+  grpc::Status StatFile(Call* call, const v1::StatFileRequest* in, v1::FileInfo* out) override {
+    return Handle(call, [&]() -> Status {
+      agent::Request request;
+      *request.mutable_stat()->mutable_file() = in->file();
+      request.mutable_stat()->set_follow_link(in->follow_link());
+      return Query(call, in->session(), in->file(), request, [&](agent::Reply& reply) {
+        if (reply.files_size() != 1) return Error(v1::GUEST_ERROR, "the guest described no file");
+        *out = reply.files(0);
+        return Sanitise(*out);
+      });
+    });
+  }
+
+  grpc::Status ListFiles(Call* call, const v1::ListFilesRequest* in,
+                         v1::ListFilesResponse* out) override {
+    return Handle(call, [&]() -> Status {
+      ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
+      agent::Request request;
+      *request.mutable_list()->mutable_directory() = in->directory();
+      request.mutable_list()->set_after(page.after);
+      request.mutable_list()->set_limit(page.size);
+      return Query(call, in->session(), in->directory(), request,
+                   [&](agent::Reply& reply) -> Status {
+                     *out->mutable_files() = std::move(*reply.mutable_files());
+                     for (v1::FileInfo& file : *out->mutable_files())
+                       RETURN_IF_ERROR(Sanitise(file));
+                     if (reply.more() && !out->files().empty()) {
+                       out->set_next_page_token(PageToken(out->files().rbegin()->name()));
+                     }
+                     return OkStatus();
+                   });
+    });
+  }
+
+  grpc::Status ReadFile(Call* call, const v1::ReadFileRequest* in,
+                        grpc::ServerWriter<v1::ReadFileResponse>* writer) override {
+    return Handle(call, [&]() -> Status {
+      agent::Request request;
+      *request.mutable_read()->mutable_file() = in->file();
+      request.mutable_read()->set_offset(in->offset());
+      request.mutable_read()->set_limit_bytes(in->limit_bytes());
+      return Query(call, in->session(), in->file(), request, [&](agent::Reply& reply) {
+        v1::ReadFileResponse response;
+        response.set_data(std::move(*reply.mutable_data()));
+        return response.data().empty() ? OkStatus() : Send(writer, response);
+      });
+    });
+  }
+
+  grpc::Status CopyOut(Call* call, const v1::CopyOutRequest* in,
+                       grpc::ServerWriter<v1::TreeChunk>* writer) override {
+    return Handle(call, [&]() -> Status {
+      agent::Request request;
+      *request.mutable_copy_out()->mutable_source() = in->source();
+      return Query(call, in->session(), in->source(), request, [&](agent::Reply& reply) -> Status {
+        if (!reply.has_tree()) return OkStatus();
+        for (v1::TreeChunk::Item& item : *reply.mutable_tree()->mutable_items()) {
+          if (item.has_entry()) RETURN_IF_ERROR(Sanitise(*item.mutable_entry()));
+        }
+        return Send(writer, reply.tree());
+      });
+    });
+  }
+
+  grpc::Status WriteFile(Call* call, grpc::ServerReader<v1::WriteFileRequest>* reader,
+                         v1::FileChange* out) override {
+    return Handle(call, [&]() -> Status {
+      ASSIGN_OR_RETURN(const auto in, ReadStart<v1::WriteFileRequest>(reader));
+      RETURN_IF_ERROR(CheckMode(in.mode()));
+      agent::Request request;
+      *request.mutable_write()->mutable_file() = in.file();
+      if (in.has_mode()) request.mutable_write()->set_mode(in.mode());
+      return Step(in, v1::Step::WRITE_FILE, in.file(), "", out,
+                  [&](Guest& guest) { return Upload(guest, request, reader, DataInput); });
+    });
+  }
+
+  grpc::Status CopyIn(Call* call, grpc::ServerReader<v1::CopyInRequest>* reader,
+                      v1::FileChange* out) override {
+    return Handle(call, [&]() -> Status {
+      ASSIGN_OR_RETURN(const auto in, ReadStart<v1::CopyInRequest>(reader));
+      if (!in.name_in_directory().empty()) RETURN_IF_ERROR(CheckPath(in.name_in_directory()));
+      agent::Request request;
+      *request.mutable_copy_in()->mutable_destination() = in.destination();
+      request.mutable_copy_in()->set_name_in_directory(in.name_in_directory());
+      return Step(in, v1::Step::COPY_IN, in.destination(), "", out,
+                  [&](Guest& guest) { return Upload(guest, request, reader, TreeInput); });
+    });
+  }
+
+  grpc::Status MakeDirectory(Call* call, const v1::MakeDirectoryRequest* in,
+                             v1::FileChange* out) override {
+    return Handle(call, [&]() -> Status {
+      RETURN_IF_ERROR(CheckMode(in->mode()));
+      agent::Request request;
+      *request.mutable_make_directory()->mutable_directory() = in->directory();
+      if (in->has_mode()) request.mutable_make_directory()->set_mode(in->mode());
+      return Step(*in, v1::Step::MAKE_DIRECTORY, in->directory(), "", out, Ask(request));
+    });
+  }
+
+  grpc::Status MoveFile(Call* call, const v1::MoveFileRequest* in, v1::FileChange* out) override {
+    return Handle(call, [&]() -> Status {
+      RETURN_IF_ERROR(CheckPath(in->destination()));
+      agent::Request request;
+      *request.mutable_move()->mutable_source() = in->source();
+      request.mutable_move()->set_destination(in->destination());
+      return Step(*in, v1::Step::MOVE_FILE, in->source(), Cat(" to ", in->destination()), out,
+                  Ask(request));
+    });
+  }
+
+  grpc::Status RemoveFile(Call* call, const v1::RemoveFileRequest* in,
+                          v1::FileChange* out) override {
+    return Handle(call, [&]() -> Status {
+      agent::Request request;
+      *request.mutable_remove()->mutable_file() = in->file();
+      request.mutable_remove()->set_recursive(in->recursive());
+      return Step(*in, v1::Step::REMOVE_FILE, in->file(), "", out, Ask(request));
+    });
+  }
+
+ private:
+  Status Query(Call* call, const std::string& name, const v1::GuestPath& path,
+               const agent::Request& request, const std::function<Status(agent::Reply&)>& take) {
+    RETURN_IF_ERROR(CheckPath(path));
+    ASSIGN_OR_RETURN(const auto session, sessions_.Find(name));
+    ASSIGN_OR_RETURN(const Session::Use use, session->Wake());
+    return ForEachReply(*use.guest, request, CancelledFn(call), take);
+  }
+
+  // The step's summary is the path, and then `more`.
+  template <typename Message>
+  Status Step(const Message& in, v1::Step::Kind kind, const v1::GuestPath& path,
+              const std::string& more, v1::FileChange* out,
+              const std::function<Status(Guest&)>& work) {
+    RETURN_IF_ERROR(CheckPath(path));
+    ASSIGN_OR_RETURN(const SessionCall on, SessionCall::Open(sessions_, in));
+    ASSIGN_OR_RETURN(
+        *out->mutable_step(),
+        on.session->RunStep({kind, path.path() + more, in.labels(), on.request}, work));
+    return OkStatus();
+  }
+
+  Sessions& sessions_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeFileService(Sessions& sessions) {
+  return std::make_unique<FileService>(sessions);
+}
+
+}  // namespace snapvm::server::rpc

@@ -1,0 +1,99 @@
+#include "server/image_upload.h"
+#include "server/images.h"
+#include "server/names.h"
+#include "server/paging.h"
+#include "server/refs.h"
+#include "server/rpc/handlers.h"
+#include "snapvm/v1/image.grpc.pb.h"
+
+namespace snapvm::server::rpc {
+namespace {
+
+using ImportStream = grpc::ServerReaderWriter<v1::ImportImageResponse, v1::ImportImageRequest>;
+
+StatusOr<v1::Image> MadeEarlier(Context& context, const Request& request) {
+  ASSIGN_OR_RETURN(const records::Image image, FindImage(context, request.earlier()->resource()));
+  return image.info();
+}
+
+StatusOr<v1::Image> Import(Context& context, ImportStream* stream) {
+  ASSIGN_OR_RETURN(const auto start, ReadStart<v1::ImportImageRequest>(stream));
+  ASSIGN_OR_RETURN(const Request request, Request::Open(context, start.request_id(), start));
+  if (request.earlier()) return MadeEarlier(context, request);
+  ASSIGN_OR_RETURN(ImageUpload upload, ImageUpload::Begin(context, start));
+  RETURN_IF_ERROR(ReadUntilFinish<v1::ImportImageRequest>(
+      stream, [&](v1::ImportImageRequest& part) { return upload.Add(part); }));
+  return upload.Finish(request, [&](std::string_view stage, uint64_t done, uint64_t total) {
+    v1::ImportImageResponse response;
+    response.mutable_progress()->set_stage(Printable(stage));
+    response.mutable_progress()->set_done_bytes(done);
+    response.mutable_progress()->set_total_bytes(total);
+    return context.stopping ? ShuttingDown() : Send(stream, response);
+  });
+}
+
+class ImageService final : public v1::ImageService::Service {
+ public:
+  explicit ImageService(Sessions& sessions) : sessions_(sessions) {}
+
+  grpc::Status ImportImage(Call* call, ImportStream* stream) override {
+    return Handle(call, [&]() -> Status {
+      v1::ImportImageResponse response;
+      ASSIGN_OR_RETURN(*response.mutable_image(), Import(context(), stream));
+      return Send(stream, response);
+    });
+  }
+
+  grpc::Status CommitImage(Call* call, const v1::CommitImageRequest* in, v1::Image* out) override {
+    return Handle(call, [&]() -> Status {
+      ASSIGN_OR_RETURN(const Request request, Request::Open(context(), in->request_id(), *in));
+      ASSIGN_OR_RETURN(*out,
+                       request.earlier() ? MadeEarlier(context(), request) : Commit(*in, request));
+      return OkStatus();
+    });
+  }
+
+  grpc::Status GetImage(Call* call, const v1::GetImageRequest* in, v1::Image* out) override {
+    return Handle(call, [&]() -> Status {
+      ASSIGN_OR_RETURN(const records::Image image, FindImage(context(), in->name()));
+      *out = image.info();
+      return OkStatus();
+    });
+  }
+
+  grpc::Status ListImages(Call* call, const v1::ListImagesRequest* in,
+                          v1::ListImagesResponse* out) override {
+    return Handle(call, [&]() -> Status {
+      ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
+      return ListPage(context().catalog, snapshot::kImages, "", page, *out, *out->mutable_images(),
+                      [](const records::Image& image) { return image.info(); });
+    });
+  }
+
+  grpc::Status DeleteImage(Call* call, const v1::DeleteImageRequest* in,
+                           v1::DeleteImageResponse* /*out*/) override {
+    return Handle(call, [&]() -> Status {
+      ASSIGN_OR_RETURN(const Request request, Request::Open(context(), in->request_id(), *in));
+      return request.earlier() ? OkStatus() : server::DeleteImage(context(), in->name(), request);
+    });
+  }
+
+ private:
+  Context& context() const { return sessions_.context(); }
+
+  StatusOr<v1::Image> Commit(const v1::CommitImageRequest& in, const Request& request) {
+    ASSIGN_OR_RETURN(const Lease name, ClaimImageName(context(), in.name()));
+    ASSIGN_OR_RETURN(const ResolvedRef source, ResolveRef(sessions_, in.ref(), Moment::kPresent));
+    return server::CommitImage(context(), in.name(), source.snapshot, request);
+  }
+
+  Sessions& sessions_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeImageService(Sessions& sessions) {
+  return std::make_unique<ImageService>(sessions);
+}
+
+}  // namespace snapvm::server::rpc

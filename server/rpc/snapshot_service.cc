@@ -1,0 +1,86 @@
+#include "server/names.h"
+#include "server/paging.h"
+#include "server/refs.h"
+#include "server/rpc/handlers.h"
+#include "snapvm/v1/snapshot.grpc.pb.h"
+
+namespace snapvm::server::rpc {
+namespace {
+
+class SnapshotService final : public v1::SnapshotService::Service {
+ public:
+  explicit SnapshotService(Sessions& sessions) : sessions_(sessions) {}
+
+  grpc::Status CreateSnapshot(Call* call, const v1::CreateSnapshotRequest* in,
+                              v1::Snapshot* out) override {
+    return Handle(call, [&]() -> Status {
+      ASSIGN_OR_RETURN(const Request request, Request::Open(context(), in->request_id(), *in));
+      if (request.earlier()) {
+        ASSIGN_OR_RETURN(const PinnedSnapshot made,
+                         PinSnapshot(context(), request.earlier()->resource()));
+        *out = made.info();
+        return OkStatus();
+      }
+      ASSIGN_OR_RETURN(const auto session, sessions_.Find(in->session()));
+      ASSIGN_OR_RETURN(const Lease name,
+                       in->name().empty() ? Lease() : ClaimName(context(), "snapshot", in->name()));
+      ASSIGN_OR_RETURN(*out, session->KeepPresent(in->name(), request));
+      return OkStatus();
+    });
+  }
+
+  grpc::Status GetSnapshot(Call* call, const v1::GetSnapshotRequest* in,
+                           v1::Snapshot* out) override {
+    return Handle(call, [&]() -> Status {
+      ASSIGN_OR_RETURN(const ResolvedRef found, ResolveRef(sessions_, in->ref(), Moment::kLatest));
+      *out = found.snapshot.info();
+      return OkStatus();
+    });
+  }
+
+  grpc::Status ListSnapshots(Call* call, const v1::ListSnapshotsRequest* in,
+                             v1::ListSnapshotsResponse* out) override {
+    return Handle(call, [&]() -> Status {
+      ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
+      auto index = snapshot::kSnapshotTimes;
+      std::string prefix;
+      if (!in->session().empty()) {
+        ASSIGN_OR_RETURN(const auto session, sessions_.Find(in->session()));
+        index = snapshot::kSessionSnapshots;
+        prefix = snapshot::Key(session->id(), "");
+      }
+      const auto load = [&](const records::Link& link) -> StatusOr<std::optional<v1::Snapshot>> {
+        ASSIGN_OR_RETURN(const auto record,
+                         context().catalog.Find(snapshot::kSnapshots, link.id()));
+        if (!record || (in->kept_only() && !record->info().kept())) return std::nullopt;
+        return record->info();
+      };
+      return ListPage(context().catalog, index, prefix, page, *out, *out->mutable_snapshots(),
+                      load);
+    });
+  }
+
+  grpc::Status DeleteSnapshot(Call* call, const v1::DeleteSnapshotRequest* in,
+                              v1::DeleteSnapshotResponse* /*out*/) override {
+    return Handle(call, [&]() -> Status {
+      ASSIGN_OR_RETURN(const Request request, Request::Open(context(), in->request_id(), *in));
+      if (request.earlier()) return OkStatus();
+      ASSIGN_OR_RETURN(ResolvedRef found, ResolveRef(sessions_, in->ref(), Moment::kLatest));
+      found.snapshot.pin.Release();
+      return server::DeleteSnapshot(context(), found.snapshot.info().id(), request);
+    });
+  }
+
+ private:
+  Context& context() const { return sessions_.context(); }
+
+  Sessions& sessions_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeSnapshotService(Sessions& sessions) {
+  return std::make_unique<SnapshotService>(sessions);
+}
+
+}  // namespace snapvm::server::rpc

@@ -1,0 +1,150 @@
+// Session: its record, and the one way in which that changes.
+
+#include "server/session.h"
+
+#include "base/log.h"
+
+namespace snapvm::server {
+
+Session::Session(Context& context, records::Session record, std::shared_ptr<Guest> guest)
+    : context_(context),
+      id_(record.info().id()),
+      name_(record.info().name()),
+      record_(std::move(record)),
+      guest_(std::move(guest)),
+      last_use_(Clock::now()),
+      last_snapshot_(Clock::now()) {}
+
+v1::Session Session::Describe() const {
+  const std::lock_guard lock(mutex_);
+  return record_.info();
+}
+
+void Session::Recover() {
+  if (Describe().state() != v1::Session::RUNNING) return;
+  constexpr char kCause[] = "the daemon died";
+  const auto edit = [&](SessionChange& change) {
+    change.SetState(v1::Session::PAUSED);
+    change.info().set_pause_reason(v1::Session::DAEMON_DIED);
+    change.AddEvent(v1::Event::PAUSED, kCause);
+    return OkStatus();
+  };
+  CommitLoss(nullptr, kCause, edit, ShuttingDown());
+}
+
+void Session::AwaitEvent(uint64_t sequence, Deadline deadline,
+                         const vmm::Cancelled& cancelled) const {
+  std::unique_lock lock(mutex_);
+  while (record_.last_event() <= sequence && Clock::now() < deadline && !context_.stopping &&
+         !(cancelled && cancelled())) {
+    committed_.wait_until(lock, std::min(deadline, After(vmm::kCancelCheckInterval)));
+  }
+}
+
+StatusOr<std::vector<std::shared_ptr<Command>>> Session::Commands() const {
+  if (const std::shared_ptr<Guest> running = guest()) return running->commands().All();
+  ASSIGN_OR_RETURN(records::CommandTable table, CommandsAt(Describe().head_snapshot()));
+  std::vector<std::shared_ptr<Command>> commands;
+  for (records::Command& record : *table.mutable_commands()) {
+    commands.push_back(std::make_shared<Command>(context_, std::move(record), /*started=*/true));
+  }
+  return commands;
+}
+
+std::shared_ptr<Guest> Session::guest() const {
+  const std::lock_guard lock(mutex_);
+  return guest_;
+}
+
+StatusOr<Session::Turn> Session::TakeTurn() {
+  Turn turn(turn_, After(kMaxWait));
+  if (!turn) {
+    return Error(v1::SESSION_BUSY, Cat("session ", Quoted(name_), " has been busy for ",
+                                       FormatDuration(kMaxWait), "; try again, or remove it"));
+  }
+  if (Describe().state() == v1::Session::REMOVED) return NotFound();
+  return turn;
+}
+
+Status Session::NotFound() const {
+  return Error(v1::SESSION_NOT_FOUND, Cat("session ", Quoted(name_), " has been removed"));
+}
+
+Status Session::Commit(const Edit& edit, const std::shared_ptr<Guest>& guest,
+                       const std::optional<Handover>& handover, const std::function<void()>& then) {
+  std::unique_lock lock(mutex_);
+  if (record_.info().state() == v1::Session::REMOVED) return NotFound();
+  if (guest != nullptr && guest != guest_) {
+    lock.unlock();
+    return guest->AwaitReplacement();
+  }
+  snapshot::Transaction transaction;
+  SessionChange change(context_.catalog, record_, transaction);
+  RETURN_IF_ERROR(edit(change));
+  records::Session changed = change.Finish();
+  RETURN_IF_ERROR(context_.catalog.Commit(transaction));
+  if (changed.info().head_snapshot() != record_.info().head_snapshot() || handover) {
+    last_snapshot_ = Clock::now();
+    quiet_ = false;
+  }
+  record_ = std::move(changed);
+  if (then) then();
+  committed_.notify_all();
+  if (!handover) return OkStatus();
+
+  const std::shared_ptr<Guest> former = std::exchange(guest_, handover->next);
+  endings_.clear();
+  last_use_ = Clock::now();
+  lock.unlock();
+  if (handover->next != nullptr) StartThreads(handover->next);
+  if (former != nullptr) former->End(handover->reason);
+  return OkStatus();
+}
+
+void Session::CommitLoss(const std::shared_ptr<Guest>& guest, std::string_view cause,
+                         const Edit& edit, const Status& reason) {
+  const auto whole_edit = [&](SessionChange& change) -> Status {
+    // A command that the latest snapshot has goes on from there, and so does its step.
+    ASSIGN_OR_RETURN(const records::CommandTable table, CommandsAt(change.info().head_snapshot()));
+    RETURN_IF_ERROR(change.InterruptSteps(cause, RunningIn(table)));
+    RecordLostCommands(change, guest.get(), cause);
+    return edit(change);
+  };
+  const Status status = Commit(whole_edit, guest, Handover{nullptr, reason});
+
+  const std::lock_guard lock(mutex_);
+  if (status.ok() || guest != guest_ || record_.info().state() != v1::Session::RUNNING) return;
+  Log(LogLevel::kError, "session ", name_, ": cannot record that ", cause, ": ", status.message());
+  snapshot::Transaction unused;
+  SessionChange change(context_.catalog, record_, unused);
+  edit(change).IgnoreError();
+  *record_.mutable_info() = change.info();
+  guest_ = nullptr;
+  endings_.clear();
+}
+
+StatusOr<records::CommandTable> Session::CommandsAt(const std::string& snapshot_id) const {
+  ASSIGN_OR_RETURN(const PinnedSnapshot snapshot, PinSnapshot(context_, snapshot_id));
+  records::CommandTable table;
+  RETURN_IF_ERROR(snapshot::ReadBlob(context_.volumes, snapshot.record.commands(), table));
+  return table;
+}
+
+std::set<std::string> Session::RunningIn(const records::CommandTable& table) {
+  std::set<std::string> ids;
+  for (const records::Command& command : table.commands()) {
+    if (command.info().state() == v1::Command::RUNNING) ids.insert(command.info().id());
+  }
+  return ids;
+}
+
+v1::Session DescribeStored(const records::Session& record) {
+  v1::Session info = record.info();
+  if (info.state() == v1::Session::RUNNING) {
+    info.set_state(v1::Session::PAUSED);
+    info.set_pause_reason(v1::Session::DAEMON_DIED);
+  }
+  return info;
+}
+
+}  // namespace snapvm::server

@@ -1,0 +1,199 @@
+// One session: its record, and its guest while it has one.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "server/guest.h"
+#include "server/session_change.h"
+#include "server/snapshots.h"
+
+namespace snapvm::server {
+
+// Something that has come to its end in the guest, and waits for a snapshot to say so.
+struct Ending {
+  // Ended too, unless it has been already.
+  std::optional<uint64_t> step;
+  Status outcome;
+
+  // If a command has ended: the command, its last state, and whether `ps` should go on showing it.
+  std::shared_ptr<Command> command;
+  std::optional<Command::Mark> last_state;
+  bool listed = false;
+};
+
+// There is one object for a session while anything uses it. Whatever a method returns is durable,
+// and a method that fails has changed nothing unless it says so. Thread-safe.
+//
+// Each group of methods has its own file, named beside it.
+class Session : public std::enable_shared_from_this<Session> {
+ public:
+  // A running guest, which is not idle while this is held.
+  struct Use {
+    std::shared_ptr<Guest> guest;
+    Lease lease;
+  };
+
+  // session.cc
+
+  // `guest` is null for a session that is read from the store.
+  Session(Context& context, records::Session record, std::shared_ptr<Guest> guest);
+
+  Context& context() const { return context_; }
+  const std::string& id() const { return id_; }
+  const std::string& name() const { return name_; }
+  v1::Session Describe() const;
+
+  // For a session just read from the store: puts on record that its daemon died, if it did.
+  void Recover();
+
+  // Null unless it is running.
+  std::shared_ptr<Guest> guest() const;
+
+  // Returns when there is an event after `sequence`, or at the deadline.
+  void AwaitEvent(uint64_t sequence, Deadline deadline, const vmm::Cancelled& cancelled) const;
+
+  // The commands of its guest, or else of its latest snapshot. Does not wake it.
+  StatusOr<std::vector<std::shared_ptr<Command>>> Commands() const;
+
+  // session_lifecycle.cc
+
+  // Resumes it first if it is paused and may wake by itself.
+  StatusOr<Use> Wake();
+
+  Status Pause(v1::Session::PauseReason reason, const Request& request);
+  Status Resume(const Request& request);
+  Status ColdBoot(const StepIntent& intent);
+  StatusOr<v1::Step> Rewind(const PinnedSnapshot& target, const StepIntent& intent);
+  Status Remove(const Request& request);
+
+  // Ends `guest`, which has died or hung, and marks the session if that is still its guest.
+  void Fail(const std::shared_ptr<Guest>& guest, std::string_view cause);
+
+  // session_steps.cc
+
+  // Runs `work` on the guest as a step, which is on record whether or not the work fails. For a
+  // retry, returns what the first call did.
+  StatusOr<v1::Step> RunStep(const StepIntent& intent, const std::function<Status(Guest&)>& work);
+
+  // Puts a step on record before it does anything, with its `command` if it runs one.
+  StatusOr<v1::Step> BeginStep(const Use& use, const StepIntent& intent,
+                               records::Command* command = nullptr);
+
+  // Makes `ending` durable, with a snapshot that others may share. If that cannot be stored, the
+  // ending stays, and goes with the next one.
+  Status Settle(const std::shared_ptr<Guest>& guest, Ending ending);
+
+  StatusOr<v1::Step> GetStep(uint64_t number) const;
+
+  // A step once it has ended, or the error that it ended with.
+  StatusOr<v1::Step> AwaitStep(uint64_t number, const vmm::Cancelled& cancelled = {}) const;
+
+  Status Update(const v1::SessionSettings& changes, const StepIntent& intent);
+
+  // session_snapshots.cc
+
+  // The present state: a new snapshot if it is running, and otherwise its latest.
+  StatusOr<PinnedSnapshot> SnapshotPresent();
+
+  // The same, marked as kept and given `name`, which is empty or claimed.
+  StatusOr<v1::Snapshot> KeepPresent(const std::string& name, const Request& request);
+
+  // session_upkeep.cc
+
+  // Follows the commands that `guest` was restored with, and watches over it until its end.
+  void StartThreads(const std::shared_ptr<Guest>& guest);
+
+ private:
+  using Edit = std::function<Status(SessionChange&)>;
+  using Endings = std::vector<std::shared_ptr<const Ending>>;
+  using Turn = std::unique_lock<std::timed_mutex>;
+
+  // What a commit does to the guest, at the same instant.
+  struct Handover {
+    std::shared_ptr<Guest> next;  // May be null.
+    Status reason;                // What calls on the present guest fail with.
+  };
+
+  struct CheckpointOptions {
+    v1::Snapshot::Cause cause;
+    Guest::Patience patience = Guest::Patience::kFull;
+    // More for the same commit. It may change the snapshot before that is put on record.
+    std::function<Status(SessionChange&, v1::Snapshot&, const records::CommandTable&)> edit;
+    std::optional<Handover> handover;
+  };
+
+  // session.cc
+
+  Identity identity() const { return {id_, name_}; }
+  StatusOr<Turn> TakeTurn();
+  Status NotFound() const;
+
+  // Runs `edit`, commits it and runs `then`, all under mutex_. If `guest` is given, only while that
+  // is the guest.
+  Status Commit(const Edit& edit, const std::shared_ptr<Guest>& guest = nullptr,
+                const std::optional<Handover>& handover = std::nullopt,
+                const std::function<void()>& then = {});
+
+  // For a guest that has gone whether or not the store can take the news.
+  void CommitLoss(const std::shared_ptr<Guest>& guest, std::string_view cause, const Edit& edit,
+                  const Status& reason);
+
+  StatusOr<records::CommandTable> CommandsAt(const std::string& snapshot_id) const;
+  static std::set<std::string> RunningIn(const records::CommandTable& table);
+
+  // session_lifecycle.cc. These need the turn.
+
+  Lease HoldOffUsers();
+  Status PauseGuest(const std::shared_ptr<Guest>& guest, v1::Session::PauseReason reason,
+                    const Request& request);
+  Status StartFromHead(std::string_view detail, const Request& request);
+  Status SaveBeforeLeaving(const std::shared_ptr<Guest>& guest, Guest::Patience patience);
+  void RecordLostCommands(SessionChange& change, Guest* guest, std::string_view cause);
+
+  // session_snapshots.cc. These need the turn.
+
+  StatusOr<v1::Snapshot> Checkpoint(const std::shared_ptr<Guest>& guest,
+                                    const CheckpointOptions& options);
+  Status SettleAll(const std::shared_ptr<Guest>& guest);
+  void Claim(SessionChange& change, v1::Snapshot& snapshot, v1::Snapshot::Cause cause) const;
+  Endings PendingEndings() const;
+  void Publish(Guest& guest, const Endings& endings, const std::vector<records::Command>& ended);
+
+  // session_upkeep.cc
+
+  void Watch(const std::shared_ptr<Guest>& guest);
+  enum class Chore { kNone, kSettle, kPause, kSnapshot };
+  Chore DueChore(Guest& guest);
+  Status DoChore(const std::shared_ptr<Guest>& guest);
+
+  Context& context_;
+  const std::string id_;
+  const std::string name_;
+
+  // Held to capture, start or replace the guest, which takes long. Taken before mutex_.
+  std::timed_mutex turn_;
+
+  mutable std::mutex mutex_;
+  mutable std::condition_variable committed_;
+  records::Session record_;
+  std::shared_ptr<Guest> guest_;
+  Endings endings_;       // Of guest_.
+  bool leaving_ = false;  // The turn's holder is about to end guest_.
+  size_t users_ = 0;      // Holders of a Use.
+  Deadline last_use_;     // When it was last known not to be idle.
+  Deadline last_snapshot_;
+  bool quiet_ = false;  // No process has run since before the latest snapshot.
+};
+
+// A record as clients should see it when no object stands for it: RUNNING then means that the
+// daemon died.
+v1::Session DescribeStored(const records::Session& record);
+
+}  // namespace snapvm::server

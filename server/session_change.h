@@ -1,0 +1,78 @@
+// One change to a session's records, built up and then committed whole.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "server/checks.h"
+#include "server/context.h"
+#include "server/request.h"
+
+namespace snapvm::server {
+
+// What a caller asked for, as its step will show it.
+struct StepIntent {
+  v1::Step::Kind kind;
+  std::string summary;  // Any bytes, of any length.
+  const Labels& labels;
+  const Request& request;
+  std::string command_id;
+};
+
+// Edits a copy of a session's record, and adds what goes with that to a transaction.
+class SessionChange {
+ public:
+  SessionChange(const snapshot::Catalog& catalog, records::Session record,
+                snapshot::Transaction& transaction)
+      : catalog_(catalog), record_(std::move(record)), transaction_(transaction) {}
+
+  v1::Session& info() { return *record_.mutable_info(); }
+  snapshot::Transaction& transaction() { return transaction_; }
+  bool IsOpen(uint64_t step) const;
+
+  // Clears what belonged to the state before.
+  void SetState(v1::Session::State state);
+
+  void SetHead(const v1::Snapshot& snapshot);
+
+  // `event` gets its sequence number and time here.
+  void AddEvent(v1::Event::Kind kind, std::string_view detail, v1::Event event = {});
+
+  // For a call that is not a step.
+  void RecordRequest(const Request& request);
+
+  v1::Step BeginStep(const StepIntent& intent);
+
+  // The state follows from `outcome`. `step` is open, and may have its snapshot and exit status
+  // set.
+  void EndStep(v1::Step& step, const Status& outcome);
+
+  // A step that ends in the commit that begins it.
+  v1::Step AddWholeStep(const StepIntent& intent, const std::string& snapshot);
+
+  StatusOr<v1::Step> LoadStep(uint64_t number) const;
+
+  // Ends every open step but those that wait for one of the `surviving_commands`.
+  Status InterruptSteps(std::string_view cause, const std::set<std::string>& surviving_commands);
+
+  void PutCommand(const records::Command& command);
+
+  // Adds the record itself to the transaction, and returns it.
+  records::Session Finish();
+
+ private:
+  v1::Step NewStep(const StepIntent& intent);
+  void PutStep(const v1::Step& step, v1::Event::Kind kind);
+
+  const snapshot::Catalog& catalog_;
+  records::Session record_;
+  snapshot::Transaction& transaction_;
+};
+
+// What the call that made `step` returned, or OK while it runs.
+Status OutcomeOf(const v1::Step& step);
+
+// One short, printable line.
+std::string Summarise(std::string_view text);
+
+}  // namespace snapvm::server

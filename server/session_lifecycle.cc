@@ -1,0 +1,262 @@
+// Session: gaining, losing and replacing its guest.
+
+#include "base/log.h"
+#include "server/session.h"
+#include "snapshot/lineage.h"
+
+namespace snapvm::server {
+namespace {
+
+// With the commands' own, this leaves streams of the channel free for snapshots.
+constexpr size_t kMaxUsers = 512;
+
+const char* Explain(v1::Session::PauseReason reason) {
+  switch (reason) {
+    case v1::Session::IDLE:
+      return "it was idle";
+    case v1::Session::SHUTDOWN:
+      return "the daemon was shut down";
+    default:
+      return "it was asked to pause";
+  }
+}
+
+Status Paused(const std::string& name) {
+  return Error(v1::SESSION_PAUSED,
+               Cat("session ", Quoted(name), " is paused; to go on, run: snapctl resume ", name));
+}
+
+Status Failed(const std::string& name, std::string_view cause) {
+  return Error(v1::SESSION_FAILED,
+               Cat("session ", Quoted(name), " has failed (", cause, "); 'snapctl resume ", name,
+                   "' goes on from its last snapshot, and with --cold boots its disk"));
+}
+
+Status Replaced(const std::string& name, std::string_view how) {
+  return Error(v1::STEP_INTERRUPTED, Cat("session ", Quoted(name), " was ", how));
+}
+
+uint64_t MemoryOf(const std::shared_ptr<Guest>& guest) {
+  return guest != nullptr ? guest->machine().memory_bytes() : 0;
+}
+
+}  // namespace
+
+StatusOr<Session::Use> Session::Wake() {
+  // Whoever holds the turn may be starting or ending the guest. Wait for it only then.
+  Turn turn;
+  while (true) {
+    std::unique_lock lock(mutex_);
+    if (guest_ != nullptr && !leaving_) {
+      if (users_ >= kMaxUsers) {
+        return Error(v1::NO_CAPACITY, Cat("session ", Quoted(name_), " has ", kMaxUsers,
+                                          " calls in progress; wait for some to end"));
+      }
+      ++users_;
+      return Use{guest_, Lease([self = shared_from_this()] {
+                   const std::lock_guard done(self->mutex_);
+                   --self->users_;
+                   self->last_use_ = Clock::now();
+                 })};
+    }
+    const v1::Session info = record_.info();
+    lock.unlock();
+    if (!turn) {
+      ASSIGN_OR_RETURN(turn, TakeTurn());
+    } else if (info.state() == v1::Session::FAILED) {
+      return Failed(name_, info.failure());
+    } else if (info.pause_reason() == v1::Session::REQUESTED) {
+      return Paused(name_);
+    } else {
+      RETURN_IF_ERROR(StartFromHead("it was used", Request()));
+    }
+  }
+}
+
+Status Session::Pause(v1::Session::PauseReason reason, const Request& request) {
+  ASSIGN_OR_RETURN(const Turn turn, TakeTurn());
+  if (const std::shared_ptr<Guest> running = guest()) {
+    const Lease held = HoldOffUsers();
+    return PauseGuest(running, reason, request);
+  }
+  if (reason != v1::Session::REQUESTED) return OkStatus();
+  return Commit([&](SessionChange& change) {
+    v1::Session& info = change.info();
+    if (info.state() == v1::Session::FAILED) return Failed(name_, info.failure());
+    if (info.pause_reason() != reason) change.AddEvent(v1::Event::PAUSED, Explain(reason));
+    info.set_pause_reason(reason);
+    change.RecordRequest(request);
+    return OkStatus();
+  });
+}
+
+Status Session::Resume(const Request& request) {
+  ASSIGN_OR_RETURN(const Turn turn, TakeTurn());
+  if (guest() == nullptr) return StartFromHead("it was asked to resume", request);
+  return Commit([&](SessionChange& change) {
+    last_use_ = Clock::now();
+    change.RecordRequest(request);
+    return OkStatus();
+  });
+}
+
+Status Session::ColdBoot(const StepIntent& intent) {
+  ASSIGN_OR_RETURN(const Turn turn, TakeTurn());
+  if (context_.stopping) return ShuttingDown();
+  const Lease held = HoldOffUsers();
+  const std::shared_ptr<Guest> former = guest();
+  RETURN_IF_ERROR(SaveBeforeLeaving(former, Guest::Patience::kBrief));
+  ASSIGN_OR_RETURN(const PinnedSnapshot head, PinSnapshot(context_, Describe().head_snapshot()));
+  const v1::Machine& machine = head.info().machine();
+  ASSIGN_OR_RETURN(Lease room,
+                   context_.capacity.ReserveOne(machine.memory_bytes(), MemoryOf(guest())));
+  ASSIGN_OR_RETURN(const std::shared_ptr<Guest> booted,
+                   Guest::Boot(context_, std::move(room), identity(), machine, head.record.disk(),
+                               head.record.system()));
+  ASSIGN_OR_RETURN(Capture capture, booted->TakeCapture(Guest::Patience::kFull));
+  booted->Advance(capture);  // If the commit fails, this guest is dropped.
+
+  const auto edit = [&](SessionChange& change) -> Status {
+    constexpr char kCause[] = "the session was booted afresh";
+    RETURN_IF_ERROR(change.InterruptSteps(kCause, {}));
+    RecordLostCommands(change, former.get(), kCause);
+    v1::Snapshot& snapshot = *capture.snapshot.mutable_info();
+    change.AddWholeStep(intent, snapshot.id());
+    snapshot.set_parent(head.info().id());
+    Claim(change, snapshot, v1::Snapshot::STEP);
+    snapshot::PutSnapshot(change.transaction(), capture.snapshot);
+    change.SetState(v1::Session::RUNNING);
+    return OkStatus();
+  };
+  return Commit(edit, nullptr, Handover{booted, Replaced(name_, "booted afresh")});
+}
+
+StatusOr<v1::Step> Session::Rewind(const PinnedSnapshot& target, const StepIntent& intent) {
+  ASSIGN_OR_RETURN(const Turn turn, TakeTurn());
+  if (context_.stopping) return ShuttingDown();
+  const Lease held = HoldOffUsers();
+  const std::shared_ptr<Guest> former = guest();
+  ASSIGN_OR_RETURN(Lease room, context_.capacity.ReserveOne(target.info().machine().memory_bytes(),
+                                                            MemoryOf(former)));
+  RETURN_IF_ERROR(SaveBeforeLeaving(former, Guest::Patience::kFull));
+  ASSIGN_OR_RETURN(const std::shared_ptr<Guest> restored,
+                   Guest::Restore(context_, std::move(room), identity(), target.record));
+  v1::Step step;
+  const auto edit = [&](SessionChange& change) -> Status {
+    constexpr char kCause[] = "the session was rewound";
+    RETURN_IF_ERROR(change.InterruptSteps(kCause, {}));
+    RecordLostCommands(change, former.get(), kCause);
+    step = change.AddWholeStep(intent, target.info().id());
+    change.SetHead(target.info());
+    change.SetState(v1::Session::RUNNING);
+    return OkStatus();
+  };
+  RETURN_IF_ERROR(Commit(edit, nullptr, Handover{restored, Replaced(name_, "rewound")}));
+  return step;
+}
+
+// Does not wait for the turn: its holder's next commit fails, or its guest dies under it.
+Status Session::Remove(const Request& request) {
+  const auto edit = [&](SessionChange& change) -> Status {
+    constexpr char kCause[] = "the session was removed";
+    RETURN_IF_ERROR(change.InterruptSteps(kCause, {}));
+    RecordLostCommands(change, guest_.get(), kCause);
+    change.SetState(v1::Session::REMOVED);
+    change.AddEvent(v1::Event::REMOVED, "");
+    change.transaction().Erase(snapshot::kSessionNames, name_);
+    change.RecordRequest(request);
+    return OkStatus();
+  };
+  RETURN_IF_ERROR(Commit(edit, nullptr, Handover{nullptr, NotFound()}));
+  Log(LogLevel::kInfo, "session ", name_, ": removed");
+  return OkStatus();
+}
+
+void Session::Fail(const std::shared_ptr<Guest>& guest, std::string_view cause) {
+  const Status reason = Failed(name_, cause);
+  const auto edit = [&](SessionChange& change) {
+    change.SetState(v1::Session::FAILED);
+    change.info().set_failure(Printable(cause));
+    change.AddEvent(v1::Event::FAILED, cause);
+    Log(LogLevel::kWarning, "session ", name_, ": failed: ", cause);
+    return OkStatus();
+  };
+  CommitLoss(guest, cause, edit, reason);
+  guest->End(reason);
+}
+
+Lease Session::HoldOffUsers() {
+  const std::lock_guard lock(mutex_);
+  leaving_ = true;
+  return Lease([this] {
+    const std::lock_guard done(mutex_);
+    leaving_ = false;
+  });
+}
+
+Status Session::PauseGuest(const std::shared_ptr<Guest>& guest, v1::Session::PauseReason reason,
+                           const Request& request) {
+  CheckpointOptions options{.cause = v1::Snapshot::PAUSE};
+  options.handover = {nullptr, reason == v1::Session::SHUTDOWN ? ShuttingDown() : Paused(name_)};
+  options.edit = [&](SessionChange& change, v1::Snapshot& snapshot,
+                     const records::CommandTable& commands) -> Status {
+    RETURN_IF_ERROR(change.InterruptSteps("the session was paused", RunningIn(commands)));
+    change.SetState(v1::Session::PAUSED);
+    change.info().set_pause_reason(reason);
+    v1::Event event;
+    event.set_snapshot(snapshot.id());
+    change.AddEvent(v1::Event::PAUSED, Explain(reason), std::move(event));
+    change.RecordRequest(request);
+    return OkStatus();
+  };
+  RETURN_IF_ERROR(Checkpoint(guest, options).status());
+  Log(LogLevel::kInfo, "session ", name_, ": paused: ", Explain(reason));
+  return OkStatus();
+}
+
+Status Session::StartFromHead(std::string_view detail, const Request& request) {
+  if (context_.stopping) return ShuttingDown();
+  const v1::Session info = Describe();
+  if (info.state() == v1::Session::REMOVED) return NotFound();
+  ASSIGN_OR_RETURN(const PinnedSnapshot head, PinSnapshot(context_, info.head_snapshot()));
+  ASSIGN_OR_RETURN(Lease room, context_.capacity.ReserveOne(info.machine().memory_bytes()));
+  ASSIGN_OR_RETURN(const std::shared_ptr<Guest> restored,
+                   Guest::Restore(context_, std::move(room), identity(), head.record));
+  const auto edit = [&](SessionChange& change) -> Status {
+    // There are such steps only if the store could not take the news of their guest's end.
+    std::set<std::string> running;
+    for (const auto& command : restored->restored_commands()) running.insert(command->id());
+    RETURN_IF_ERROR(change.InterruptSteps("its machine went away", running));
+    change.SetState(v1::Session::RUNNING);
+    v1::Event event;
+    event.set_snapshot(head.info().id());
+    change.AddEvent(v1::Event::RESUMED, detail, std::move(event));
+    change.RecordRequest(request);
+    return OkStatus();
+  };
+  RETURN_IF_ERROR(Commit(edit, nullptr, Handover{restored, ShuttingDown()}));
+  Log(LogLevel::kInfo, "session ", name_, ": resumed: ", detail);
+  return OkStatus();
+}
+
+// So that leaving a guest loses no history. One that dies meanwhile has no more to save.
+Status Session::SaveBeforeLeaving(const std::shared_ptr<Guest>& guest, Guest::Patience patience) {
+  if (guest == nullptr) return OkStatus();
+  const Status status =
+      Checkpoint(guest, {.cause = v1::Snapshot::PRESENT_STATE, .patience = patience}).status();
+  return guest->WaitForVm(Clock::now()).ok() ? OkStatus() : status;
+}
+
+// Keeps what a guest's running commands have printed. If one of them lives on in a snapshot, that
+// snapshot's table is looked at first.
+void Session::RecordLostCommands(SessionChange& change, Guest* guest, std::string_view cause) {
+  if (guest == nullptr) return;
+  for (const auto& command : guest->commands().Running()) {
+    StatusOr<records::Command> record = command->TakeMark().Record(context_.volumes);
+    if (!record.ok()) continue;
+    SetExit(*record->mutable_info(), LostExit(cause));
+    change.PutCommand(*record);
+  }
+}
+
+}  // namespace snapvm::server

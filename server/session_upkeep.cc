@@ -1,0 +1,101 @@
+// Session: what it does by itself. It notices its guest's death, pauses when idle, and takes
+// snapshots of background work.
+
+#include <atomic>
+
+#include "base/log.h"
+#include "proto/times.h"
+#include "server/follow.h"
+#include "server/session.h"
+
+namespace snapvm::server {
+namespace {
+
+constexpr std::chrono::milliseconds kTick(250);
+constexpr int kPingsPerHangTimeout = 4;
+
+// After a chore has failed, most likely on a full volume.
+constexpr std::chrono::seconds kRetryDelay(5);
+
+bool HasPassed(const google::protobuf::Duration& setting, Deadline since) {
+  const Duration duration = FromProto(setting);
+  return duration > Duration::zero() && Clock::now() >= since + duration;
+}
+
+}  // namespace
+
+void Session::StartThreads(const std::shared_ptr<Guest>& guest) {
+  for (const auto& command : guest->restored_commands()) {
+    FollowAgain(shared_from_this(), guest, command);
+  }
+  context_.threads.Start("watch", [self = shared_from_this(), guest] { self->Watch(guest); });
+}
+
+void Session::Watch(const std::shared_ptr<Guest>& guest) {
+  // Chores wait for the guest, so they run beside this thread, which must notice if it hangs.
+  const auto next_chore = std::make_shared<std::atomic<Deadline>>(Clock::now());
+  Deadline next_ping = After(context_.hang_timeout / kPingsPerHangTimeout);
+  while (true) {
+    if (const StatusOr<std::string> end = guest->WaitForVm(After(kTick)); end.ok()) {
+      if (guest->AwaitEnd(Clock::now()).ok()) Fail(guest, *end);
+      return;
+    }
+    if (Clock::now() >= next_ping) {
+      const Status alive = guest->Ping().status();
+      next_ping = After(context_.hang_timeout / kPingsPerHangTimeout);
+      if (absl::IsDeadlineExceeded(alive)) {
+        return Fail(guest,
+                    Cat("the guest did not answer for ", FormatDuration(context_.hang_timeout)));
+      }
+      if (ReasonOf(alive) == v1::SESSION_FAILED) return Fail(guest, ToStd(alive.message()));
+    }
+    if (Clock::now() < next_chore->load() || DueChore(*guest) == Chore::kNone) continue;
+    *next_chore = kNoDeadline;
+    context_.threads.Start("chore", [self = shared_from_this(), guest, next_chore] {
+      const Status status = self->DoChore(guest);
+      if (!status.ok() && guest->AwaitEnd(Clock::now()).ok()) {
+        Log(LogLevel::kError, "session ", self->name_, ": cannot snapshot: ", status.message());
+      }
+      *next_chore = status.ok() ? Clock::now() : After(kRetryDelay);
+    });
+  }
+}
+
+Session::Chore Session::DueChore(Guest& guest) {
+  const std::lock_guard lock(mutex_);
+  if (&guest != guest_.get()) return Chore::kNone;
+  if (users_ > 0 || !guest.commands().Running().empty()) last_use_ = Clock::now();
+  const v1::SessionSettings& settings = record_.info().settings();
+  if (!endings_.empty()) return Chore::kSettle;
+  if (HasPassed(settings.idle_timeout(), last_use_)) return Chore::kPause;
+  if (settings.snapshot_mode() == v1::SNAPSHOT_MODE_EVERY_STEP &&
+      HasPassed(settings.snapshot_interval(), last_snapshot_)) {
+    return Chore::kSnapshot;
+  }
+  return Chore::kNone;
+}
+
+Status Session::DoChore(const std::shared_ptr<Guest>& guest) {
+  ASSIGN_OR_RETURN(const Turn turn, TakeTurn());
+  // Held from before the look, so that nobody starts to use a session that was found idle.
+  Lease held = HoldOffUsers();
+  const Chore chore = DueChore(*guest);
+  if (chore == Chore::kPause) return PauseGuest(guest, v1::Session::IDLE, Request());
+  held.Release();
+  if (chore == Chore::kSettle) return SettleAll(guest);
+  if (chore == Chore::kNone) return OkStatus();
+
+  // A guest with no processes changes nothing worth keeping, but the work of its last one is.
+  ASSIGN_OR_RETURN(const bool working, guest->Ping());
+  std::unique_lock lock(mutex_);
+  if (working || !quiet_) {
+    lock.unlock();
+    RETURN_IF_ERROR(Checkpoint(guest, {.cause = v1::Snapshot::BACKGROUND}).status());
+    lock.lock();
+  }
+  quiet_ = !working;
+  last_snapshot_ = Clock::now();
+  return OkStatus();
+}
+
+}  // namespace snapvm::server

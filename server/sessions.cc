@@ -1,0 +1,174 @@
+#include "server/sessions.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/parallel.h"
+#include "proto/times.h"
+
+namespace snapvm::server {
+namespace {
+
+records::Session RecordBirth(Context& context, const Birth& birth, const Identity& identity,
+                             snapshot::Transaction& transaction) {
+  SessionChange change(context.catalog, {}, transaction);
+  v1::Session& info = change.info() = birth.model;
+  info.set_id(identity.session_id);
+  info.set_name(identity.host_name);
+  *info.mutable_create_time() = TimestampNow();
+  info.mutable_origin()->set_snapshot(birth.snapshot.info().id());
+  change.SetState(v1::Session::RUNNING);
+  change.SetHead(birth.snapshot.info());
+  change.AddWholeStep(birth.intent, birth.snapshot.info().id());
+  transaction.Put(snapshot::kSessionNames, info.name(), snapshot::LinkTo(info.id()));
+  return change.Finish();
+}
+
+StatusOr<std::vector<std::shared_ptr<Guest>>> RestoreAll(Context& context,
+                                                         const records::Snapshot& snapshot,
+                                                         const std::vector<Identity>& identities) {
+  ASSIGN_OR_RETURN(
+      std::vector<Lease> rooms,
+      context.capacity.Reserve(identities.size(), snapshot.info().machine().memory_bytes()));
+  std::vector<std::shared_ptr<Guest>> guests(identities.size());
+  std::mutex mutex;
+  Status failure;
+  ParallelFor(guests.size(), 2 * CoreCount(), [&](size_t i) {
+    std::unique_lock lock(mutex);
+    if (context.stopping) failure.Update(ShuttingDown());
+    if (!failure.ok()) return;
+    lock.unlock();
+    auto guest = Guest::Restore(context, std::move(rooms[i]), identities[i], snapshot);
+    lock.lock();
+    failure.Update(guest.status());
+    guests[i] = guest.value_or(nullptr);
+  });
+  RETURN_IF_ERROR(failure);
+  return guests;
+}
+
+}  // namespace
+
+StatusOr<std::shared_ptr<Session>> Sessions::Lookup(const std::string& name_or_id) {
+  ASSIGN_OR_RETURN(const std::optional<records::Link> link,
+                   context_.catalog.Find(snapshot::kSessionNames, name_or_id));
+  return Load(link ? link->id() : name_or_id);
+}
+
+StatusOr<std::shared_ptr<Session>> Sessions::Find(const std::string& name_or_id) {
+  if (name_or_id.empty()) return Error(v1::INVALID_REQUEST, "no session was given");
+  ASSIGN_OR_RETURN(std::shared_ptr<Session> session, Lookup(name_or_id));
+  if (session != nullptr) return session;
+  return Error(v1::SESSION_NOT_FOUND,
+               Cat("there is no session ", Quoted(name_or_id), "; 'snapctl ls' lists them"));
+}
+
+StatusOr<std::shared_ptr<Session>> Sessions::Find(const std::string& name_or_id,
+                                                  const Request& request) {
+  const bool retry = request.earlier() && !request.earlier()->session_ids().empty();
+  return Find(retry ? request.earlier()->session_ids(0) : name_or_id);
+}
+
+StatusOr<v1::Session> Sessions::Describe(const std::string& id) {
+  if (const std::shared_ptr<Session> session = InMemory(id)) return session->Describe();
+  ASSIGN_OR_RETURN(const records::Session record, context_.catalog.Get(snapshot::kSessions, id));
+  // It may have been woken while we read.
+  if (const std::shared_ptr<Session> session = InMemory(id)) return session->Describe();
+  return DescribeStored(record);
+}
+
+StatusOr<std::vector<v1::Session>> Sessions::Start(const Birth& birth) {
+  std::vector<Identity> identities;
+  identities.reserve(birth.names.size());
+  for (const std::string& name : birth.names) identities.push_back({snapshot::NewId(), name});
+  ASSIGN_OR_RETURN(const std::vector<std::shared_ptr<Guest>> guests,
+                   RestoreAll(context_, birth.snapshot.record, identities));
+
+  const std::shared_lock lock(births_);
+  if (context_.stopping) return ShuttingDown();
+  snapshot::Transaction transaction;
+  records::Request outcome;
+  std::vector<std::shared_ptr<Session>> sessions;
+  std::vector<v1::Session> infos;
+  for (size_t i = 0; i < guests.size(); ++i) {
+    records::Session record = RecordBirth(context_, birth, identities[i], transaction);
+    infos.push_back(record.info());
+    outcome.add_session_ids(record.info().id());
+    // In memory, with its guest, before anyone can find its record.
+    sessions.push_back(std::make_shared<Session>(context_, std::move(record), guests[i]));
+    Remember(sessions.back());
+  }
+  birth.intent.request.Record(transaction, outcome);
+  RETURN_IF_ERROR(context_.catalog.Commit(transaction));
+  for (size_t i = 0; i < sessions.size(); ++i) {
+    sessions[i]->StartThreads(guests[i]);
+    Log(LogLevel::kInfo, "session ", sessions[i]->name(), ": started: ", birth.intent.summary);
+  }
+  return infos;
+}
+
+uint64_t Sessions::CountRunning() {
+  const std::vector<std::shared_ptr<Session>> sessions = AllInMemory();
+  return std::count_if(sessions.begin(), sessions.end(), [](const auto& session) {
+    return session->Describe().state() == v1::Session::RUNNING;
+  });
+}
+
+Status Sessions::Shutdown() {
+  {
+    const std::lock_guard lock(births_);
+    context_.stopping = true;
+  }
+  const std::vector<std::shared_ptr<Session>> sessions = AllInMemory();
+  std::vector<Status> results(sessions.size());
+  ParallelFor(sessions.size(), 4 * CoreCount(), [&](size_t i) {
+    const Status status = sessions[i]->Pause(v1::Session::SHUTDOWN, Request());
+    const std::shared_ptr<Guest> left = sessions[i]->guest();
+    if (left == nullptr) return;
+    results[i] = Annotate(status, Cat("cannot pause session ", Quoted(sessions[i]->name())));
+    sessions[i]->Fail(left, Cat("it could not be paused at shutdown: ", status.message()));
+  });
+  Status first;
+  for (const Status& result : results) first.Update(result);
+  return first;
+}
+
+std::shared_ptr<Session> Sessions::InMemory(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = in_memory_.find(id);
+  return found != in_memory_.end() ? found->second.lock() : nullptr;
+}
+
+std::vector<std::shared_ptr<Session>> Sessions::AllInMemory() {
+  std::vector<std::shared_ptr<Session>> sessions;
+  const std::lock_guard lock(mutex_);
+  for (const auto& entry : in_memory_) {
+    if (auto session = entry.second.lock()) sessions.push_back(std::move(session));
+  }
+  return sessions;
+}
+
+void Sessions::Remember(const std::shared_ptr<Session>& session) {
+  const std::lock_guard lock(mutex_);
+  in_memory_[session->id()] = session;
+  if (in_memory_.size() < sweep_size_) return;
+  std::erase_if(in_memory_, [](const auto& entry) { return entry.second.expired(); });
+  sweep_size_ = 2 * in_memory_.size() + 64;
+}
+
+StatusOr<std::shared_ptr<Session>> Sessions::Load(const std::string& id) {
+  if (std::shared_ptr<Session> session = InMemory(id)) return session;
+  // Two objects for one session would each think that they own its record.
+  const std::optional<Lease> sole = context_.claims.Exclusive(Cat("load/", id), After(kMaxWait));
+  if (!sole) return Error(v1::SESSION_BUSY, Cat("session ", Quoted(id), " is still being read"));
+  if (std::shared_ptr<Session> session = InMemory(id)) return session;
+  ASSIGN_OR_RETURN(std::optional<records::Session> record,
+                   context_.catalog.Find(snapshot::kSessions, id));
+  if (!record) return nullptr;
+  auto session = std::make_shared<Session>(context_, *std::move(record), nullptr);
+  session->Recover();
+  Remember(session);
+  return session;
+}
+
+}  // namespace snapvm::server

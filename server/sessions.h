@@ -1,0 +1,68 @@
+// All the sessions of one daemon: finding them, making them, and pausing them at its end.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <shared_mutex>
+#include <string>
+#include <vector>
+
+#include "server/session.h"
+
+namespace snapvm::server {
+
+// What new sessions are made from.
+struct Birth {
+  const PinnedSnapshot& snapshot;
+  std::vector<std::string> names;  // Claimed.
+  // All that the sessions have in common: image, settings, origin and labels.
+  v1::Session model;
+  StepIntent intent;
+};
+
+// Only sessions that are running or in use are in memory. Thread-safe.
+class Sessions {
+ public:
+  explicit Sessions(Context& context) : context_(context) {}
+
+  Context& context() const { return context_; }
+
+  // By name, or by id, which also finds a removed session. Null if there is none.
+  StatusOr<std::shared_ptr<Session>> Lookup(const std::string& name_or_id);
+
+  // The same, but SESSION_NOT_FOUND if there is none.
+  StatusOr<std::shared_ptr<Session>> Find(const std::string& name_or_id);
+
+  // The session that `request` names or, for a retry, the one that the first call found.
+  StatusOr<std::shared_ptr<Session>> Find(const std::string& name_or_id, const Request& request);
+
+  // Without bringing it into memory.
+  StatusOr<v1::Session> Describe(const std::string& id);
+
+  // Starts a session for each name, and puts them on record together: all, or none.
+  StatusOr<std::vector<v1::Session>> Start(const Birth& birth);
+
+  uint64_t CountRunning();
+
+  // Lets no more guests start, and pauses all that run. One that cannot be paused is ended, and the
+  // error says so.
+  Status Shutdown();
+
+ private:
+  std::shared_ptr<Session> InMemory(const std::string& id);
+  std::vector<std::shared_ptr<Session>> AllInMemory();
+  void Remember(const std::shared_ptr<Session>& session);
+  StatusOr<std::shared_ptr<Session>> Load(const std::string& id);
+
+  Context& context_;
+
+  // Shared while new sessions are put on record, so that Shutdown sees them all.
+  std::shared_mutex births_;
+
+  std::mutex mutex_;
+  std::map<std::string, std::weak_ptr<Session>> in_memory_;
+  size_t sweep_size_ = 0;
+};
+
+}  // namespace snapvm::server

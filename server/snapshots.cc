@@ -1,0 +1,82 @@
+#include "server/snapshots.h"
+
+#include "snapshot/lineage.h"
+
+namespace snapvm::server {
+namespace {
+
+constexpr int kMaxNames = 64;
+
+std::string PinKey(const std::string& id) { return Cat("snapshot/", id); }
+
+StatusOr<records::Snapshot> Load(Context& context, const std::string& id) {
+  ASSIGN_OR_RETURN(std::optional<records::Snapshot> record,
+                   context.catalog.Find(snapshot::kSnapshots, id));
+  if (!record) return Error(v1::SNAPSHOT_NOT_FOUND, Cat("snapshot ", id, " has been removed"));
+  return *std::move(record);
+}
+
+Status Busy(const std::string& id) {
+  return Error(v1::SNAPSHOT_IN_USE, Cat("another call is using snapshot ", id, "; try again"));
+}
+
+Status CheckUnused(Context& context, const std::string& id) {
+  RETURN_IF_ERROR(context.catalog.Scan(
+      snapshot::kSessions, "", "",
+      [&](std::string_view, const records::Session& record) -> StatusOr<bool> {
+        const v1::Session& session = record.info();
+        if (session.state() == v1::Session::REMOVED || session.head_snapshot() != id) return true;
+        return Error(v1::SNAPSHOT_IN_USE, Cat("snapshot ", id, " is the latest of session ",
+                                              Quoted(session.name()), ", which resumes from it"));
+      }));
+  return context.catalog.Scan(
+      snapshot::kImages, "", "",
+      [&](std::string_view name, const records::Image& image) -> StatusOr<bool> {
+        if (image.info().snapshot() != id) return true;
+        return Error(v1::SNAPSHOT_IN_USE,
+                     Cat("snapshot ", id, " is the image ", Quoted(name), "; remove that first"));
+      });
+}
+
+}  // namespace
+
+StatusOr<PinnedSnapshot> PinSnapshot(Context& context, const std::string& id) {
+  std::optional<Lease> pin = context.claims.Shared(PinKey(id), After(kMaxWait));
+  if (!pin) return Busy(id);
+  ASSIGN_OR_RETURN(records::Snapshot record, Load(context, id));
+  return PinnedSnapshot{std::move(record), *std::move(pin)};
+}
+
+StatusOr<v1::Snapshot> KeepSnapshot(Context& context, const PinnedSnapshot& snapshot,
+                                    const std::string& name, const Request& request) {
+  // Several sessions may stand on it, and each may be naming it.
+  const std::string& id = snapshot.info().id();
+  const std::optional<Lease> edit = context.claims.Exclusive(Cat("edit/", id), After(kMaxWait));
+  if (!edit) return Busy(id);
+  ASSIGN_OR_RETURN(records::Snapshot record, Load(context, id));
+  v1::Snapshot& info = *record.mutable_info();
+  info.set_kept(true);
+  if (!name.empty()) info.add_names(name);
+  if (info.names_size() > kMaxNames) {
+    return Error(v1::LIMIT_EXCEEDED, Cat("snapshot ", id, " has ", kMaxNames, " names already"));
+  }
+  snapshot::Transaction transaction;
+  snapshot::PutSnapshot(transaction, record);
+  request.Record(transaction, Made(id));
+  RETURN_IF_ERROR(context.catalog.Commit(transaction));
+  return info;
+}
+
+Status DeleteSnapshot(Context& context, const std::string& id, const Request& request) {
+  const std::optional<Lease> sole =
+      context.claims.Exclusive(PinKey(id), After(std::chrono::seconds(5)));
+  if (!sole) return Busy(id);
+  ASSIGN_OR_RETURN(const records::Snapshot record, Load(context, id));
+  RETURN_IF_ERROR(CheckUnused(context, id));
+  snapshot::Transaction transaction;
+  snapshot::EraseSnapshot(transaction, record.info());
+  request.Record(transaction);
+  return context.catalog.Commit(transaction);
+}
+
+}  // namespace snapvm::server

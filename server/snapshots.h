@@ -1,0 +1,29 @@
+// Holding, keeping and removing snapshots that are on record.
+#pragma once
+
+#include <string>
+
+#include "server/context.h"
+#include "server/request.h"
+
+namespace snapvm::server {
+
+// A snapshot that cannot be removed while this is held.
+struct PinnedSnapshot {
+  records::Snapshot record;
+  Lease pin;
+
+  const v1::Snapshot& info() const { return record.info(); }
+};
+
+// SNAPSHOT_NOT_FOUND if it has been removed.
+StatusOr<PinnedSnapshot> PinSnapshot(Context& context, const std::string& id);
+
+// Marks a snapshot as kept and gives it `name`, which is empty or claimed.
+StatusOr<v1::Snapshot> KeepSnapshot(Context& context, const PinnedSnapshot& snapshot,
+                                    const std::string& name, const Request& request);
+
+// SNAPSHOT_IN_USE if a session or an image stands on it.
+Status DeleteSnapshot(Context& context, const std::string& id, const Request& request);
+
+}  // namespace snapvm::server
