@@ -24,4 +24,10 @@ snapvm_unit_tests(vmm snapvm_vmm)
 snapvm_unit_tests(server snapvm_server)
 snapvm_unit_tests(clients snapvm_cli)
 
+# Looks inside real guests. e2e/test_fidelity.py prepares a store for it and runs it.
+snapvm_sources(sources guest)
+add_executable(guest_test ${sources})
+target_link_libraries(guest_test PRIVATE snapvm_server GTest::gtest_main)
+set_target_properties(guest_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 add_subdirectory(e2e)

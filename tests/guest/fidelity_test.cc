@@ -1,0 +1,217 @@
+// Compares snapshots of a busy guest with all that its VM holds at the instant of the stop.
+//
+// SNAPVM_TEST_HOME is a stopped daemon's home with the image "busybox", SNAPVM_TEST_ACCEL is "kvm"
+// or "emulation", and SNAPVM_TEST_TRACKING is "protect" or "compare".
+
+#include <cstdlib>
+#include <map>
+#include <thread>
+
+#include "base/process.h"
+#include "server/checks.h"
+#include "server/guest.h"
+#include "server/images.h"
+#include "tests/support/testing.h"
+#include "vmm/qemu/qemu.h"
+
+namespace snapvm::server {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr uint64_t kMemoryBytes = 256 * kMiB;
+constexpr size_t kSectorBytes = 512;
+
+// What the VM held when it was last stopped, found without the code under test.
+struct Witness {
+  std::string memory_file;
+  std::mutex mutex;
+  std::map<uint64_t, std::string> sectors;  // Every one that has been written.
+  std::map<uint64_t, std::string> sectors_at_stop;
+};
+
+class WatchedDisk final : public vmm::Disk {
+ public:
+  WatchedDisk(std::shared_ptr<vmm::Disk> disk, Witness& witness)
+      : disk_(std::move(disk)), witness_(witness) {}
+
+  Status Read(uint64_t offset, std::span<char> buffer) override {
+    return disk_->Read(offset, buffer);
+  }
+  Status Write(uint64_t offset, std::string_view data) override {
+    const std::lock_guard lock(witness_.mutex);
+    for (size_t at = 0; at < data.size(); at += kSectorBytes) {
+      witness_.sectors[offset + at] = data.substr(at, kSectorBytes);
+    }
+    return disk_->Write(offset, data);
+  }
+
+ private:
+  const std::shared_ptr<vmm::Disk> disk_;
+  Witness& witness_;
+};
+
+class WatchedVm final : public vmm::Vm {
+ public:
+  WatchedVm(std::unique_ptr<vmm::Vm> vm, Witness& witness)
+      : vm_(std::move(vm)), witness_(witness) {}
+
+  StatusOr<std::string> Capture(const vmm::PageSink& sink,
+                                const std::function<void()>& while_stopped) override {
+    return vm_->Capture(sink, [&] {
+      while_stopped();
+      // By another process, since this one serves the pages that the guest has not touched.
+      EXPECT_OK(RunProgram(
+          {.argv = {"dd", Cat("if=/proc/", pid(), "/mem"), "bs=1M",
+                    "iflag=skip_bytes,count_bytes,fullblock", Cat("skip=", memory_mapping().offset),
+                    Cat("count=", kMemoryBytes), "of=" + witness_.memory_file}},
+          After(100s)));
+      const std::lock_guard lock(witness_.mutex);
+      witness_.sectors_at_stop = witness_.sectors;
+    });
+  }
+
+  Fd TakeAgentSocket() override { return vm_->TakeAgentSocket(); }
+  Status Precopy(const vmm::PageSink& sink) override { return vm_->Precopy(sink); }
+  void Kill() override { vm_->Kill(); }
+  StatusOr<std::string> WaitForEnd(Deadline deadline) override { return vm_->WaitForEnd(deadline); }
+  int pid() const override { return vm_->pid(); }
+  Extent memory_mapping() const override { return vm_->memory_mapping(); }
+
+ private:
+  const std::unique_ptr<vmm::Vm> vm_;
+  Witness& witness_;
+};
+
+class WatchedVmm final : public vmm::Vmm {
+ public:
+  WatchedVmm(vmm::Vmm& vmm, Witness& witness) : vmm_(vmm), witness_(witness) {}
+
+  StatusOr<std::unique_ptr<vmm::Vm>> Restore(const vmm::RestoreSpec& spec) override {
+    vmm::RestoreSpec watched = spec;
+    watched.disk = std::make_shared<WatchedDisk>(spec.disk, witness_);
+    ASSIGN_OR_RETURN(std::unique_ptr<vmm::Vm> vm, vmm_.Restore(watched));
+    return std::make_unique<WatchedVm>(std::move(vm), witness_);
+  }
+
+  StatusOr<std::unique_ptr<vmm::Vm>> Boot(const vmm::BootSpec& spec) override {
+    return vmm_.Boot(spec);
+  }
+  const v1::Platform& platform() const override { return vmm_.platform(); }
+  v1::Platform PlatformFor(const v1::Platform& theirs) const override {
+    return vmm_.PlatformFor(theirs);
+  }
+  std::string BootRecipe() const override { return vmm_.BootRecipe(); }
+
+ private:
+  vmm::Vmm& vmm_;
+  Witness& witness_;
+};
+
+std::string Setting(const char* name) {
+  const char* value = std::getenv(name);
+  SNAPVM_CHECK(value != nullptr && "run this through tests/e2e/test_fidelity.py");
+  return value;
+}
+
+vmm::QemuOptions QemuOptions() {
+  const bool kvm = Setting("SNAPVM_TEST_ACCEL") == "kvm";
+  const bool protect = Setting("SNAPVM_TEST_TRACKING") == "protect";
+  return {.helper_directory = ProgramDirectory().value() + "/../libexec/snapvm",
+          .accelerator = kvm ? v1::ACCELERATOR_KVM : v1::ACCELERATOR_EMULATION,
+          .allow_emulation = !kvm,
+          .tracking = protect ? vmm::WriteTracking::kProtect : vmm::WriteTracking::kCompare,
+          .spares = 0,
+          .timeout = 120s};
+}
+
+// Returns the script's exit status.
+StatusOr<int> RunScript(Guest& guest, const std::string& script) {
+  agent::Request request;
+  request.mutable_run()->set_command_id(snapshot::NewId());
+  for (const char* word : {"sh", "-c", script.c_str()}) {
+    request.mutable_run()->mutable_spec()->add_argv(word);
+  }
+  ASSIGN_OR_RETURN(vmm::AgentCall call, guest.StartCall(request));
+  while (true) {
+    ASSIGN_OR_RETURN(const agent::Reply reply, call.Receive(After(120s)));
+    if (reply.has_exit()) return reply.exit().status();
+  }
+}
+
+class FidelityTest : public ::testing::Test {
+ protected:
+  StatusOr<std::shared_ptr<Guest>> Restore(const records::Snapshot& snapshot) {
+    witness_.sectors = witness_.sectors_at_stop;
+    return Guest::Restore(context_, Lease(), {"id", "name"}, snapshot);
+  }
+
+  void ExpectSameAsTheVm(const Capture& capture) {
+    const std::string actual = ReadFile(witness_.memory_file, kMemoryBytes).value();
+    ASSERT_EQ(actual.size(), kMemoryBytes);
+    std::string stored(kPageBytes, '\0');
+    for (uint64_t offset = 0; offset < kMemoryBytes; offset += kPageBytes) {
+      ASSERT_OK(volumes_.Read(capture.memory, offset, stored));
+      ASSERT_TRUE(actual.compare(offset, kPageBytes, stored) == 0) << "memory at " << offset;
+    }
+    stored.resize(kSectorBytes);
+    for (const auto& [offset, sector] : witness_.sectors_at_stop) {
+      ASSERT_OK(volumes_.Read(capture.disk, offset, stored));
+      ASSERT_TRUE(stored == sector) << "disk at " << offset;
+    }
+  }
+
+  TempDirectory scratch_;
+  Witness witness_{.memory_file = scratch_.path() + "/memory"};
+  std::unique_ptr<storage::Store> store_ =
+      storage::Store::Open({Setting("SNAPVM_TEST_HOME") + "/store"}).value();
+  snapshot::Volumes volumes_{*store_, 32 * kMiB};
+  snapshot::Catalog catalog_{*store_};
+  std::unique_ptr<vmm::Vmm> qemu_ = vmm::OpenQemu(QemuOptions()).value();
+  WatchedVmm vmm_{*qemu_, witness_};
+  Context context_{volumes_, catalog_, vmm_, scratch_.path(), 120s, kMiB, kGiB, Capacity(8, 0)};
+};
+
+TEST_F(FidelityTest, SnapshotsUnderHeavyWritesHoldEveryByteAndRestoreToThem) {
+  ASSERT_OK_AND_ASSIGN(const records::Image image, FindImage(context_, "busybox"));
+  v1::Machine machine;
+  machine.set_memory_bytes(kMemoryBytes);
+  ASSERT_OK_AND_ASSIGN(machine, ResolveMachine(machine, image.info()));
+  ASSERT_OK_AND_ASSIGN(const PinnedSnapshot booted, BootedSnapshot(context_, image, machine));
+  ASSERT_OK_AND_ASSIGN(std::shared_ptr<Guest> guest, Restore(booted.record));
+
+  // The writers leave the workload's cgroup, so that they are not frozen for the snapshot and the
+  // stop finds them in mid-write. Each pass shifts the data, so that every page changes.
+  const std::string load = R"(
+    head -c 3000000 /dev/urandom > /dev/shm/seed
+    churn() {
+      echo 0 > /sys/fs/cgroup/cgroup.procs || return
+      for pass in $(seq 100000); do
+        tail -c +$pass /dev/shm/seed | dd of=$1 bs=64k iflag=fullblock conv=notrunc $2
+      done
+    }
+    churn /dev/shm/churn >/dev/null 2>&1 &
+    churn /churn oflag=direct >/dev/null 2>&1 &
+    sleep 1; test -s /dev/shm/churn -a -s /churn)";
+  ASSERT_EQ(RunScript(*guest, load).value_or(-1), 0);
+
+  // The second snapshot is dropped, as if its commit had failed. The fourth is of a restored copy,
+  // whose untouched pages come from the third.
+  for (int round = 1; round <= 4; ++round) {
+    SCOPED_TRACE(Cat("snapshot ", round));
+    std::this_thread::sleep_for(1s);
+    ASSERT_OK_AND_ASSIGN(const Capture capture, guest->TakeCapture(Guest::Patience::kFull));
+    if (round == 3) guest = nullptr;
+    EXPECT_GT(capture.snapshot.info().cost().changed_memory_pages(), 200);
+    EXPECT_GT(capture.snapshot.info().cost().changed_disk_pages(), 50);
+    ASSERT_NO_FATAL_FAILURE(ExpectSameAsTheVm(capture));
+    if (round == 1) guest->Advance(capture);
+    if (round == 3) {
+      ASSERT_OK_AND_ASSIGN(guest, Restore(capture.snapshot));
+    }
+  }
+  EXPECT_EQ(RunScript(*guest, "! dmesg | grep -iE 'I/O error|corrupt|Oops'").value_or(-1), 0);
+}
+
+}  // namespace
+}  // namespace snapvm::server

@@ -1,0 +1,122 @@
+#include "server/capacity.h"
+#include "server/checks.h"
+#include "server/options.h"
+#include "server/output_log.h"
+#include "server/paging.h"
+#include "server/session_change.h"
+#include "tests/support/test_store.h"
+
+namespace snapvm::server {
+namespace {
+
+StatusOr<Options> Parse(std::vector<const char*> words) {
+  words.insert(words.begin(), "snapvmd");
+  words.push_back(nullptr);
+  return ParseOptions(static_cast<int>(words.size()) - 1, const_cast<char**>(words.data()));
+}
+
+TEST(OptionsTest, ValuesAreReadAndWrongOnesNameTheirFlag) {
+  ASSERT_OK_AND_ASSIGN(const Options options, Parse({"--store-memory=1g", "--accel", "KVM"}));
+  EXPECT_EQ(options.store_memory_bytes, kGiB);
+  EXPECT_EQ(options.accelerator, v1::ACCELERATOR_KVM);
+  EXPECT_TRUE(FailsWith(Parse({"--store-memory", "1M"}), "--store-memory: '1M' is not between"));
+  EXPECT_TRUE(FailsWith(Parse({"--home"}), "'--home' needs a value"));
+  EXPECT_TRUE(FailsWith(Parse({"--allow"}), "unknown flag '--allow'"));
+  EXPECT_TRUE(FailsWith(Parse({"--accel", "emulation"}), "needs --allow-emulation"));
+}
+
+TEST(ChecksTest, ANameCannotPassForAKeyARefOrAnId) {
+  EXPECT_OK(CheckName("session", "Try-2.b_c"));
+  for (const std::string& name : std::vector<std::string>{
+           "", "a/b", "a@1", "-x", "a b", "é", std::string(64, 'x'), std::string(32, 'a')}) {
+    EXPECT_EQ(ReasonOf(CheckName("session", name)), v1::INVALID_REQUEST) << name;
+  }
+}
+
+TEST(CapacityTest, RoomIsAllOrNothingAndComesBack) {
+  Capacity capacity(3, kGiB);
+  ASSERT_OK_AND_ASSIGN(std::vector<Lease> two, capacity.Reserve(2, 512 * kMiB));
+  EXPECT_TRUE(FailsWith(capacity.Reserve(2, kMiB), "--max-running is 3"));
+  EXPECT_TRUE(FailsWith(capacity.Reserve(1, kMiB), "--guest-memory is 1 GiB"));
+  EXPECT_OK(capacity.ReserveOne(512 * kMiB, /*replaced_bytes=*/512 * kMiB));
+  two.pop_back();
+  EXPECT_OK(capacity.Reserve(2, 256 * kMiB));
+}
+
+class OutputLogTest : public WithStore {
+ protected:
+  void Print(OutputLog& log, uint64_t bytes) {
+    for (uint64_t done = 0; done < bytes; done += 64 * kKiB) {
+      if (const OutputLog::Segment* oldest = log.NextToRetire()) {
+        log.Retire(log.UnderCap() ? std::optional(oldest->Store(volumes_).value()) : std::nullopt);
+      }
+      v1::Output piece;
+      piece.set_offset(log.end());
+      piece.set_data(std::string(64 * kKiB, 'x'));
+      log.Append(piece);
+    }
+  }
+};
+
+TEST_F(OutputLogTest, TheStartAndTheEndAreKeptAndTheRestIsCountedAcrossRestores) {
+  OutputLog log(2 * kMiB, {});
+  for (uint64_t round = 1; round <= 3; ++round) {
+    Print(log, 10 * kMiB);
+    log = OutputLog(2 * kMiB, log.Record(volumes_).value());
+    EXPECT_EQ(log.end(), round * 10 * kMiB);
+    const uint64_t tail = log.Find(2 * kMiB).stored->offset();
+    EXPECT_EQ(log.Find(2 * kMiB - 1).stored->offset(), 2 * kMiB - 256 * kKiB);
+    EXPECT_EQ(log.dropped_bytes(), tail - 2 * kMiB);
+    EXPECT_GE(log.end() - tail, kMiB);
+    EXPECT_LE(log.end() - tail, 2 * kMiB);
+  }
+}
+
+using RecordsTest = WithStore;
+
+TEST_F(RecordsTest, OverlappingStepsNameEachOther) {
+  snapshot::Transaction transaction;
+  SessionChange change(catalog_, {}, transaction);
+  const Labels labels;
+  const Request request;
+  const StepIntent intent{v1::Step::EXEC, "", labels, request};
+  v1::Step first = change.BeginStep(intent);
+  v1::Step second = change.BeginStep(intent);
+  change.EndStep(second, OkStatus());
+  v1::Step third = change.BeginStep(intent);
+  change.EndStep(first, OkStatus());
+  change.EndStep(third, Error(v1::FILE_NOT_FOUND, "gone"));
+  const auto overlaps = [](const v1::Step& step) {
+    return std::vector<uint64_t>(step.overlapping_steps().begin(), step.overlapping_steps().end());
+  };
+  EXPECT_EQ(overlaps(first), (std::vector<uint64_t>{2, 3}));
+  EXPECT_EQ(overlaps(second), (std::vector<uint64_t>{1}));
+  EXPECT_EQ(overlaps(third), (std::vector<uint64_t>{1}));
+  EXPECT_EQ(overlaps(change.AddWholeStep(intent, "")), std::vector<uint64_t>());
+  EXPECT_EQ(OutcomeOf(third), Error(v1::FILE_NOT_FOUND, "gone"));
+}
+
+TEST_F(RecordsTest, PagesOfLargeItemsFitAMessageAndMissNone) {
+  snapshot::Transaction transaction;
+  v1::Step step;
+  (*step.mutable_labels())["prompt"] = std::string(250 * kKiB, 'x');
+  for (int i = 0; i < 30; ++i) {
+    step.set_number(i);
+    transaction.Put(snapshot::kSteps, snapshot::Key("s", i), step);
+  }
+  ASSERT_OK(catalog_.Commit(transaction));
+  v1::ListStepsRequest request;
+  uint64_t next = 0;
+  do {
+    v1::ListStepsResponse response;
+    ASSERT_OK(ListPage(catalog_, snapshot::kSteps, "s/", PageRequest::Of(request).value(), response,
+                       *response.mutable_steps(), std::identity()));
+    EXPECT_LT(response.ByteSizeLong(), 4 * kMiB);
+    for (const v1::Step& listed : response.steps()) EXPECT_EQ(listed.number(), next++);
+    request.set_page_token(response.next_page_token());
+  } while (!request.page_token().empty());
+  EXPECT_EQ(next, 30);
+}
+
+}  // namespace
+}  // namespace snapvm::server
