@@ -1,0 +1,411 @@
+"""What snapctl adds to the API: usage, exit statuses, tables, JSON, signals and terminals."""
+
+import base64
+import fcntl
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import termios
+import time
+
+import pytest
+
+from harness import BUILD, ROOT, wait_until
+
+HOSTILE = "\x1b]0;title\x07\x1b[2J\r\nsnapctl: forged\x9b\u202e"
+
+
+@pytest.fixture
+def absent(new_daemon):
+    """A home that does not exist, and so has no daemon."""
+    return new_daemon(image=None, start=False)
+
+
+def error_line(result):
+    assert result.stdout == b""
+    assert re.fullmatch(rb"snapctl: [^\n]+\n", result.stderr), result.stderr
+    return result.stderr.decode()
+
+
+def fields(result):
+    """The first two columns of a table without headings."""
+    rows = (re.split(r"  +", line.strip()) for line in result.text.splitlines() if line)
+    return {row[0]: row[1] for row in rows}
+
+
+def running(daemon, session):
+    commands = daemon.ctl_json("ps", session)["commands"]
+    return [command["id"] for command in commands if command["state"] == "RUNNING"]
+
+
+def start(daemon, session, script, *flags):
+    """Runs a script, up to the line "ready" that it prints."""
+    client = daemon.popen("exec", session, *flags, "--", "sh", "-c", script)
+    assert client.stdout.readline() == b"ready\n"
+    return client
+
+
+class Terminal:
+    """snapctl on a terminal of its own."""
+
+    def __init__(self, daemon, *args):
+        self.master, self.slave = os.openpty()
+        termios.tcsetwinsize(self.master, (30, 100))
+        self.first_mode = termios.tcgetattr(self.slave)
+        self.shown = b""
+        self.client = daemon.popen(
+            *args,
+            **dict.fromkeys(("stdin", "stdout", "stderr"), self.slave),
+            env=daemon.env | {"TERM": "vt220", "NO_COLOR": ""},
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        os.close(self.master)
+        os.close(self.slave)
+
+    def type(self, keys):
+        wait_until(lambda: termios.tcgetattr(self.slave) != self.first_mode, "raw mode")
+        os.write(self.master, keys)
+
+    def expect(self, text):
+        while text not in self.shown:
+            assert select.select([self.master], [], [], 60)[0], f"no {text} in {self.shown}"
+            self.shown += os.read(self.master, 1 << 16)
+        self.shown = self.shown.partition(text)[2]
+
+    def exit_status(self):
+        status = self.client.wait(60)
+        assert termios.tcgetattr(self.slave) == self.first_mode
+        return status
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "named"),
+    [
+        ("", 2, "--help"),
+        ("frok", 2, "'frok'"),
+        ("create", 2, "--image"),
+        ("create --image i --memory lots", 2, "--memory: 'lots'"),
+        ("create --image i --memory 0", 2, "--memory"),
+        ("create --image i --disk 99999999999T", 2, "too large"),
+        ("create --image i --cpus 4294967297", 2, "too large"),
+        ("create --image i --idle -5m", 2, "--idle"),
+        ("create --image i --snapshots often", 2, "on-request"),
+        ("fork s -n 0", 2, "--count"),
+        ("set s", 2, "nothing to change"),
+        ("show s@first", 2, "'s@first'"),
+        ("cp a b", 2, "SESSION:/path"),
+        ("kill s 1 --signal PLEASE", 2, "'PLEASE'"),
+        ("forward s 70000", 2, "65535"),
+        ("forward s 0:80 --bind example.test", 2, "--bind"),
+        ("file write s /f --mode rwx", 2, "octal"),
+        ("exec s", 125, "ARGV"),
+        ("exec s --bogus -- true", 125, "'--bogus'"),
+        ("exec s --timeout soon -- true", 125, "'soon'"),
+        ("exec s --env A -- true", 125, "NAME=VALUE"),
+        ("exec s --label x -- true", 125, "KEY=VALUE"),
+        ("attach s", 125, "ID"),
+    ],
+)
+def test_wrong_usage_is_one_line_and_needs_no_daemon(absent, words, status, named):
+    assert named in error_line(absent.ctl(*words.split(), status=status))
+
+
+def test_every_command_has_help_and_is_in_the_manual(absent):
+    manual = (ROOT / "docs/cli.md").read_text()
+    listed = absent.ctl("--help").text.split("Commands:")[1].split("Options:")[0]
+    names = re.findall(r"^  (\w+)", listed, re.MULTILINE)
+    assert "exec" in names
+    for name in names:
+        assert absent.ctl(name, "--help").text.startswith(f"Usage: snapctl {name} ")
+        assert f"`{name}" in manual
+    assert re.fullmatch(r"snapctl \d+\.\d+\.\d+", absent.ctl("--version").text)
+
+
+@pytest.mark.parametrize(("words", "status"), [("ls", 1), ("rm a b", 1), ("exec s -- true", 125)])
+def test_with_no_daemon_it_says_at_once_how_to_start_one(absent, words, status):
+    line = error_line(absent.ctl(*words.split(), status=status, timeout=10))
+    assert str(absent.socket_path) in line and "snapvmd --home" in line
+
+
+def test_the_flag_wins_over_the_address_and_that_over_the_home(daemon, absent, tmp_path):
+    deep = tmp_path / ("odd %41?" * 20)
+    deep.symlink_to(daemon.home)
+    absent.ctl("ls", "--home", deep)
+    absent.ctl("ls", env={"SNAPVM_ADDR": f"unix:{daemon.socket_path}\r\n"})
+    absent.ctl("--home", daemon.home, "ls", env={"SNAPVM_ADDR": f"unix:{absent.socket_path}"})
+    assert "unix:PATH" in error_line(daemon.ctl("ls", env={"SNAPVM_ADDR": "localhost"}, status=1))
+
+
+def test_doctor_works_with_a_daemon_and_without(daemon, absent):
+    for home, expected in ((daemon, "PASSED"), (absent, "WARNING")):
+        report = home.ctl_json("doctor", "--allow-emulation")
+        results = {check["name"]: check["result"] for check in report["checks"]}
+        assert results["daemon"] == expected
+        assert {"kvm", "busybox-static", "mmdebstrap", "skopeo"} <= results.keys()
+    assert not absent.home.exists()
+
+
+def test_doctor_fails_on_a_bare_host_and_says_how_to_mend_it(absent):
+    text = absent.ctl("doctor", "--allow-emulation", env={"PATH": "/nonexistent"}, status=1).text
+    assert re.search(r"^FAILED +qemu.*\n +to mend: ", text, re.MULTILINE)
+    assert "apt-get install skopeo" in text
+
+
+def test_sizes_and_times_are_read_as_people_write_them(daemon, session):
+    made = daemon.create("--disk", "4096 mib", "--idle", "1H30m", memory=" 0.25GiB\r")
+    shown = fields(daemon.ctl("show", made))
+    assert shown["machine"] == "1 CPU, 256 MiB memory, 4 GiB disk" and shown["idle"] == "1h30m"
+    assert re.match("kvm|emulation", shown["runs under"])
+    changed = daemon.ctl_json("set", session, "--idle=Never", "--snapshots", "On-Request")
+    assert changed["settings"] == {
+        "idleTimeout": "0s",
+        "snapshotInterval": "60s",
+        "snapshotMode": "SNAPSHOT_MODE_ON_REQUEST",
+    }
+    assert "128 MiB" in error_line(
+        daemon.ctl("create", "--image=busybox", "--memory=512", status=1)
+    )
+
+
+def test_every_command_prints_json(daemon, session, tmp_path):
+    def ask(*words, **options):
+        return daemon.ctl_json(*words, **options)
+
+    lines = daemon.sh(session, r"printf '\377\0'; exit 3", "--json", status=3).stdout.splitlines()
+    started, *output, ended = map(json.loads, lines)
+    assert b"".join(base64.b64decode(each["output"]["data"]) for each in output) == b"\xff\0"
+    assert ended["ended"]["command"]["exit"]["status"] == 3
+    assert ask("show", f"{session}@1")["commandId"] == started["started"]["command"]["id"]
+
+    sleeper = ask("exec", session, "-d", "--", "sleep", "99")["started"]["command"]["id"]
+    assert sleeper in running(daemon, session)
+    assert ask("kill", session, sleeper)["step"]["kind"] == "SIGNAL"
+    assert ask("file", "mkdir", session, "/d")["step"]["kind"] == "MAKE_DIRECTORY"
+    assert ask("file", "write", session, "/d/a", input=b"abc")["step"]["kind"] == "WRITE_FILE"
+    assert ask("file", "mv", session, "/d/a", "/d/b")["step"]["kind"] == "MOVE_FILE"
+    assert ask("file", "stat", session, "/d/b")["sizeBytes"] == "3"
+    assert ask("file", "read", session, "/d/b", "--offset=1", "--limit=1") == {"data": "Yg=="}
+    assert ask("cp", f"{session}:/d", tmp_path) == {}
+    assert ask("file", "rm", session, "/d/b")["step"]["kind"] == "REMOVE_FILE"
+    assert ask("file", "ls", session, "/d")["files"] == []
+
+    snapshot = ask("snapshot", session)["id"]
+    assert ask("show", snapshot[:12])["kept"]
+    assert [each["id"] for each in ask("snapshot", "ls", session, "--kept")["snapshots"]] == [
+        snapshot
+    ]
+    assert ask("rewind", session, f"{session}@0")["step"]["kind"] == "REWIND"
+    assert ask("pause", session)["state"] == "PAUSED"
+    assert ask("resume", session)["state"] == "RUNNING"
+    assert ask("snapshot", "rm", snapshot) == {}
+    fork = ask("fork", session)["sessions"][0]["name"]
+    assert {session, fork} <= {each["name"] for each in ask("tree")["sessions"]}
+    assert ask("rm", fork) == {}
+
+
+def test_hostile_text_stays_text(daemon, session):
+    label = f"k{HOSTILE}={HOSTILE}"
+    daemon.ctl(
+        "exec", session, "--label", label, "--", "touch", f"/tmp/{HOSTILE}".encode() + b"\xff"
+    )
+    daemon.ctl("exec", session, "-d", "--", "sh", "-c", "sleep 99", HOSTILE)
+    for words in (
+        ["log", session],
+        ["show", f"{session}@1"],
+        ["ps", session],
+        ["file", "ls", session, "/tmp"],
+        ["file", "read", session, HOSTILE],
+        ["exec", session, "--", HOSTILE],
+        ["show", HOSTILE],
+        [HOSTILE],
+    ):
+        result = daemon.ctl(*words, status=None)
+        text = (result.stdout + result.stderr).decode()
+        assert "title" in text and "\nsnapctl: forged" not in text, words
+        assert text.replace("\n", "").isprintable(), words
+    step = daemon.ctl("show", f"{session}@1", "--json").text
+    assert step.isprintable() and json.loads(step)["labels"] == {f"k{HOSTILE}": HOSTILE}
+
+
+def test_text_that_is_not_utf8_is_refused_by_name(daemon, session):
+    for words in (
+        [b"caf\xe9"],
+        [session, "--user", b"caf\xe9"],
+        [session, "--label", b"k=caf\xe9"],
+    ):
+        line = error_line(daemon.ctl("exec", *words, "--", "true", status=125))
+        assert r"'caf\xe9' is not UTF-8" in line
+    assert daemon.ctl_json("show", session)["lastStep"] == "0"
+
+
+def test_tree_keeps_a_removed_parent_and_rm_goes_on_past_a_failure(daemon, session):
+    daemon.sh(session, "true")
+    daemon.ctl("snapshot", session, "--name", "mark")
+    daemon.ctl("fork", f"{session}@0", "--name", "child")
+    daemon.ctl("fork", "child", "--name", "grandchild")
+    assert "no-such" in error_line(daemon.ctl("rm", "no-such", "child", status=1))
+    rows = [re.split(r"(?<=\w)  +", line) for line in daemon.ctl("tree").text.splitlines()]
+    first = [row[0] for row in rows].index(session)
+    assert [row[:2] for row in rows[first : first + 4]] == [
+        [session, "running"],
+        ["├─ @0 child", "removed"],
+        ["│  └─ @0 grandchild", "running"],
+        ["└─ @1 mark", "snapshot"],
+    ]
+
+
+def test_stats_tells_the_savings_apart(daemon, session):
+    stats = daemon.ctl_json("stats")
+    shown = fields(daemon.ctl("stats"))
+    for name, expected in {
+        "zero pages save": int(stats["zeroBytes"]),
+        "sharing saves": int(stats["sharedBytes"]),
+        "compression saves": int(stats["uniqueBytes"]) - int(stats["compressedBytes"]),
+    }.items():
+        number, unit = shown[name].split()
+        size = float(number) * 1024 ** ["B", "KiB", "MiB", "GiB", "TiB"].index(unit)
+        assert expected > 0 and size == pytest.approx(expected, rel=0.06)
+
+
+def test_log_follows_across_a_restart_until_the_session_is_removed(daemon, session):
+    as_text = daemon.popen("log", session, "-f")
+    as_json = daemon.popen("log", session, "-f", "--json")
+    assert as_text.stdout.readline().startswith(b"TIME")
+    events = [json.loads(as_json.stdout.readline())]
+    daemon.restart()
+    outer = start(daemon, session, "echo ready; cat", "-i")
+    daemon.sh(session, "exit 3", "--label", "turn=7", status=3)
+    outer.communicate(timeout=60)
+    daemon.ctl("rm", session)
+    assert as_text.wait(60) == 0 and as_json.wait(60) == 0
+    events += map(json.loads, as_json.stdout)
+    assert [int(event["sequence"]) for event in events] == list(range(1, len(events) + 1))
+    assert events[-1]["kind"] == "REMOVED"
+    assert re.search(rb" 2 +exec +exit 3 .*\[turn=7\]  \(overlaps 1\)", as_text.stdout.read())
+
+
+def test_exec_rides_out_a_restart_but_does_not_wait_for_ever(daemon, session):
+    client = start(daemon, session, "echo ready; cat; exit 7", "-i")
+    client.stdin.write(b"before\n")
+    client.stdin.flush()
+    assert client.stdout.readline() == b"before\n"
+    hasty = daemon.popen(
+        "attach",
+        session,
+        *running(daemon, session),
+        env=daemon.env | {"SNAPVM_RETRY_TIME": "200ms"},
+    )
+    assert hasty.stdout.read(13) == b"ready\nbefore\n"
+    daemon.stop()
+    assert hasty.wait(20) == 125 and b"--offset 13" in hasty.stderr.read()
+    client.stdin.write(b"meanwhile\n")
+    client.stdin.flush()
+    daemon.start()
+    assert client.communicate(b"after\n", timeout=60) == (b"meanwhile\nafter\n", b"")
+    assert client.returncode == 7
+
+
+def test_signals_reach_the_command_and_a_second_ctrl_c_leaves_it(daemon, session):
+    names = ["TERM", "HUP", "QUIT", "INT"]
+    traps = "".join(f"trap 'echo {name}' {name}; " for name in names)
+    client = start(daemon, session, f"{traps} echo ready; while :; do sleep 0.2; done 2>/dev/null")
+    for name in names:
+        client.send_signal(signal.Signals[f"SIG{name}"])
+        assert client.stdout.readline() == f"{name}\n".encode()
+    time.sleep(0.2)
+    client.send_signal(signal.SIGINT)
+    assert client.wait(10) == 130
+    (command,) = running(daemon, session)
+    assert f"attach {session} {command}".encode() in client.stderr.read()
+
+    watcher = daemon.popen("attach", session, command)
+    assert watcher.stdout.readline() == b"ready\n"
+    watcher.send_signal(signal.SIGINT)
+    assert watcher.wait(10) == 130
+    daemon.ctl("kill", session, command, "-s", "sigkill")
+    assert daemon.ctl("attach", session, command, status=137).text.split() == ["ready", *names]
+
+
+@pytest.mark.parametrize("prelude", ["", "trap '' PIPE;"])
+def test_a_closed_output_ends_the_command(daemon, session, prelude):
+    client = start(daemon, session, f"{prelude} while :; do echo ready; sleep 0.1; done")
+    client.stdout.close()
+    assert client.wait(60) == 141 and client.stderr.read() == b""
+    assert running(daemon, session) == []
+
+
+def test_a_shell_follows_the_terminal_and_can_be_left_and_joined_again(daemon, session):
+    with Terminal(daemon, "shell", session) as terminal:
+        terminal.type(b"kept=yes; echo $TERM $(stty size)\r")
+        terminal.expect(b"vt220 30 100")
+        termios.tcsetwinsize(terminal.master, (40, 120))
+        terminal.type(b"until [ $(stty size | cut -c1) = 4 ]; do :; done; stty size\r")
+        terminal.expect(b"40 120")
+        terminal.type(b"~.")
+        assert terminal.exit_status() == 0
+    with Terminal(daemon, "attach", session, *running(daemon, session)) as terminal:
+        terminal.type(b"echo $kept-$kept; exit 5\r")
+        terminal.expect(b"yes-yes")
+        assert terminal.exit_status() == 5
+
+
+@pytest.mark.parametrize(("way_out", "status"), [("signal", 129), ("pause", 125)])
+def test_the_terminal_is_restored_on_every_way_out(daemon, session, way_out, status):
+    with Terminal(daemon, "shell", session) as terminal:
+        terminal.type(b"echo $((6 * 7))!\r")
+        terminal.expect(b"42!")
+        if way_out == "signal":
+            terminal.client.terminate()
+        else:
+            daemon.ctl("pause", session)
+        assert terminal.exit_status() == status
+
+
+def test_colour_is_only_for_a_terminal(daemon, session):
+    assert b"\x1b" not in daemon.ctl("ls").stdout
+    with Terminal(daemon, "ls") as terminal:
+        terminal.expect(b"\x1b[32mrunning")
+
+
+def test_cp_places_things_as_cp_does(daemon, session, tmp_path):
+    (tmp_path / "a:b").mkdir()
+    (tmp_path / "a:b/f").write_text("x")
+    for source, destination in [
+        ("./a:b", "/t/new"),
+        ("./a:b/", "/t/new"),
+        ("./a:b/.", "/t"),
+        ("./a:b/f", "/t/made/"),
+        (f"{session}:/t/made", "/t/again"),
+        ("-", "/t/piped"),
+    ]:
+        daemon.ctl("cp", source, f"{session}:{destination}", cwd=tmp_path, input=b"y")
+    daemon.ctl("cp", f"{session}:/t/.", tmp_path / "back")
+    files = {str(path.relative_to(tmp_path / "back")) for path in tmp_path.glob("back/**/f")}
+    assert files == {"new/f", "new/a:b/f", "f", "made/f", "again/f"}
+    assert daemon.ctl("cp", f"{session}:/t/piped", "-").stdout == b"y"
+    steps = daemon.ctl_json("show", session)["lastStep"]
+    assert "itself" in error_line(daemon.ctl("cp", f"{session}:/t", f"{session}:/t/in", status=1))
+    assert "missing" in error_line(daemon.ctl("cp", tmp_path / "missing", f"{session}:/", status=1))
+    assert daemon.ctl_json("show", session)["lastStep"] == steps
+
+
+def test_the_sdks_example_runs_and_is_what_the_manual_shows(daemon, session):
+    def run(*words):
+        program = BUILD / "examples/try_in_forks"
+        return subprocess.run([program, *words], env=daemon.env, capture_output=True, timeout=120)
+
+    before = daemon.sessions()
+    assert run(session, "touch /f; ls /f", "ls /f").stdout == b"/f\nexit 0\nexit 1\n"
+    assert daemon.sessions() == before
+    assert re.match(rb"\w+_NOT_FOUND: ", run("no-such", "true").stderr)
+    shown = (ROOT / "docs/sdk.md").read_text().split("```cpp\n")[1].split("```")[0]
+    assert shown in (ROOT / "clients/cpp/examples/try_in_forks.cc").read_text()
