@@ -36,6 +36,13 @@ class Stream {
 
   // Ends both directions, and wakes the calls above. Never waits for the peer.
   virtual void Close() = 0;
+
+  // Send, then Close. A channel's streams do both in one write, which spares the peer a wake-up.
+  virtual Status SendAndClose(std::string_view message, Deadline deadline) {
+    Status sent = Send(message, deadline);
+    Close();
+    return sent;
+  }
 };
 
 // The daemon's end. It trusts nothing that arrives: its memory stays bounded whatever the guest

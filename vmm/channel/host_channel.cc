@@ -1,0 +1,95 @@
+#include <thread>
+#include <utility>
+
+#include "base/text.h"
+#include "proto/errors.h"
+#include "vmm/channel/channel.h"
+#include "vmm/channel/multiplexer.h"
+
+namespace snapvm::vmm {
+namespace {
+
+constexpr ReceiveBudget kHostBudget{.read_ahead_bytes = 16 << 20, .large_message_bytes = 16 << 20};
+
+class HostEnd final : public Multiplexer {
+ public:
+  explicit HostEnd(Fd socket) : Multiplexer(std::move(socket), kHostBudget) {
+    wire_.StartOver();
+    wire_.Queue({FrameType::kHello, 0, kProtocolVersion, nonce_});
+    Flush();
+    if (!wire_.status().ok()) End(ToStd(wire_.status().message()));
+  }
+
+  StatusOr<std::unique_ptr<Stream>> Open() {
+    const std::lock_guard lock(mutex_);
+    RETURN_IF_ERROR(end_);
+    if (streams_.size() >= kMaxOpenStreams) {
+      return Error(v1::NO_CAPACITY, Cat("the guest has ", kMaxOpenStreams,
+                                        " calls open, which is the limit; wait for some to end"));
+    }
+    do {
+      ++last_id_;
+    } while (streams_.contains(last_id_));
+    return std::unique_ptr<Stream>(MakeHandle(AddStream(last_id_)));
+  }
+
+  std::optional<uint32_t> peer_version() {
+    const std::lock_guard lock(mutex_);
+    return peer_version_;
+  }
+
+  void Close() {
+    const std::lock_guard lock(mutex_);
+    End("the connection to the guest is closed");
+  }
+
+ private:
+  void OnFrame(const StatusOr<Frame>& frame) override {
+    if (!peer_version_) {
+      // All that comes before the answer to our own hello was meant for an earlier daemon.
+      if (frame.ok() && frame->type == FrameType::kWelcome && frame->payload == nonce_) {
+        peer_version_ = frame->value;
+      }
+    } else if (frame.ok() && frame->type == FrameType::kReset) {
+      End(Cat("the guest's agent ended the connection: ", Printable(frame->payload, 200)));
+    } else if (const Status taken = frame.ok() ? Deliver(*frame) : frame.status(); !taken.ok()) {
+      End(Cat("the guest broke the protocol: ", taken.message()));
+    }
+  }
+
+  void OnHangUp() override { End("the connection to the guest was lost"); }
+
+  void End(std::string_view why) {
+    end_.Update(absl::UnavailableError(ToAbsl(why)));
+    EndStreams(end_);
+    wire_.HangUp();
+  }
+
+  const std::string nonce_ = RandomBytes(kNonceBytes);
+  std::optional<uint32_t> peer_version_;
+  uint32_t last_id_ = 0;
+  Status end_;
+};
+
+class PumpedHostChannel final : public HostChannel {
+ public:
+  explicit PumpedHostChannel(Fd socket)
+      : end_(std::make_shared<HostEnd>(std::move(socket))), pump_([this] { end_->Pump(); }) {}
+  ~PumpedHostChannel() override { Close(); }
+
+  StatusOr<std::unique_ptr<Stream>> Open() override { return end_->Open(); }
+  std::optional<uint32_t> peer_version() const override { return end_->peer_version(); }
+  void Close() override { end_->Close(); }
+
+ private:
+  const std::shared_ptr<HostEnd> end_;
+  std::jthread pump_;
+};
+
+}  // namespace
+
+std::unique_ptr<HostChannel> HostChannel::Start(Fd socket) {
+  return std::make_unique<PumpedHostChannel>(std::move(socket));
+}
+
+}  // namespace snapvm::vmm
