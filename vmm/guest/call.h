@@ -1,13 +1,14 @@
 // One call from the daemon, as the agent's handlers see it. agent.proto has the conversations.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <utility>
 
 #include "base/status.h"
 #include "base/time.h"
 #include "snapvm/guest/v1/agent.pb.h"
-#include "vmm/channel/channel.h"
+#include "vmm/channel/guest_channel.h"
 
 namespace snapvm::guest {
 
@@ -49,6 +50,22 @@ class Call {
  private:
   std::unique_ptr<vmm::Stream> stream_;
   v1::Reply result_;
+};
+
+// A call whose inputs can also be pushed, for a handler that has other things to wait for.
+class ListenableCall : public Call {
+ public:
+  explicit ListenableCall(std::unique_ptr<vmm::ListenableStream> stream)
+      : ListenableCall(*stream, std::move(stream)) {}
+
+  // Takes the place of Receive, on the terms of ListenableStream::Listen.
+  void Listen(std::function<void(const StatusOr<v1::Input>&)> listener);
+
+ private:
+  ListenableCall(vmm::ListenableStream& listenable, std::unique_ptr<vmm::ListenableStream>&& stream)
+      : Call(std::move(stream)), listenable_(listenable) {}
+
+  vmm::ListenableStream& listenable_;
 };
 
 }  // namespace snapvm::guest

@@ -1,0 +1,153 @@
+#include "vmm/guest/boot.h"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "base/text.h"
+#include "vmm/guest/identity.h"
+#include "vmm/guest/root_disk.h"
+#include "vmm/guest/system.h"
+
+namespace snapvm::guest {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr char kPortName[] = "snapvm.agent";
+constexpr auto kDeviceTimeout = 20s;
+constexpr unsigned long kNoDevices = MS_NOSUID | MS_NODEV;
+
+std::vector<std::string> SortedNames(const std::string& directory) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(directory, error)) {
+    names.push_back(entry.path().filename());
+  }
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+// An image may lack the mount point, or have something else in its place.
+Status Mount(const char* source, const char* target, const char* type, unsigned long flags,
+             const char* options) {
+  if (struct stat info{}; stat(target, &info) != 0 || !S_ISDIR(info.st_mode)) {
+    unlink(target);
+    mkdir(target, 0755);
+  }
+  if (mount(source, target, type, flags, options) == 0) return OkStatus();
+  const int error = errno;
+  return ErrnoError(error, Cat("mount ", source, " as ", type, " on ", target));
+}
+
+Status LoadModules() {
+  for (const std::string& name : SortedNames("/modules")) {
+    const std::string path = "/modules/" + name;
+    ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY));
+    if (syscall(SYS_finit_module, file.get(), "", 0) != 0 && errno != EEXIST) {
+      const int error = errno;
+      return ErrnoError(error, Cat("load the kernel module ", Quoted(name)));
+    }
+    // The initramfs is never unmounted, so this is what frees its memory.
+    unlink(path.c_str());
+  }
+  return OkStatus();
+}
+
+// Drivers find their devices in the background.
+template <typename Find>
+StatusOr<std::string> AwaitDevice(std::string_view what, std::string_view driver, Find find) {
+  for (const Deadline deadline = After(kDeviceTimeout); Clock::now() < deadline;) {
+    const std::string path = find();
+    if (access(path.c_str(), F_OK) == 0) return path;
+    std::this_thread::sleep_for(2ms);
+  }
+  return absl::NotFoundError(Cat(what, " did not appear; the kernel needs virtio_mmio and ", driver,
+                                 ", built in or as modules"));
+}
+
+std::string FindPort() {
+  const std::string ports = "/sys/class/virtio-ports/";
+  for (const std::string& port : SortedNames(ports)) {
+    if (ReadSetting(AT_FDCWD, Cat(ports, port, "/name").c_str()) == Cat(kPortName, "\n")) {
+      return "/dev/" + port;
+    }
+  }
+  return {};
+}
+
+Status SwitchRoot() {
+  RETURN_IF_ERROR(Mount("devtmpfs", "/dev", "devtmpfs", MS_NOSUID, nullptr));
+  RETURN_IF_ERROR(AwaitDevice("the disk", "virtio_blk", [] { return kRootDevice; }).status());
+  // Access times and zeroed inode tables would be pages in every snapshot that nobody asked for.
+  RETURN_IF_ERROR(Mount(kRootDevice, "/disk", "ext4", MS_NOATIME, "noinit_itable"));
+  umount2("/dev", MNT_DETACH);
+  if (chdir("/disk") != 0 || mount(".", "/", nullptr, MS_MOVE, nullptr) != 0 || chroot(".") != 0) {
+    return ErrnoError("make the disk the root");
+  }
+  return OkStatus();
+}
+
+Status MountFileSystems() {
+  RETURN_IF_ERROR(Mount("proc", "/proc", "proc", kNoDevices | MS_NOEXEC, nullptr));
+  RETURN_IF_ERROR(Mount("sysfs", "/sys", "sysfs", kNoDevices | MS_NOEXEC, nullptr));
+  // All the file systems in memory, full, must leave room for a command that empties them.
+  RETURN_IF_ERROR(Mount("devtmpfs", "/dev", "devtmpfs", MS_NOSUID, "size=1m"));
+  RETURN_IF_ERROR(Mount("tmpfs", "/dev/shm", "tmpfs", kNoDevices, "mode=1777,size=40%"));
+  RETURN_IF_ERROR(Mount("tmpfs", "/run", "tmpfs", kNoDevices, "mode=755,size=10%"));
+  RETURN_IF_ERROR(Mount("tmpfs", kRunDirectory, "tmpfs", kNoDevices, "mode=755,size=10%"));
+  RETURN_IF_ERROR(
+      Mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"));
+  // From Linux 6.0, this option spares each move of a shell between cgroups a wait for RCU.
+  if (!Mount("cgroup2", "/sys/fs/cgroup", "cgroup2", kNoDevices, "favordynmods").ok()) {
+    RETURN_IF_ERROR(Mount("cgroup2", "/sys/fs/cgroup", "cgroup2", kNoDevices, nullptr));
+  }
+  if (symlink("/proc/self/fd", "/dev/fd") != 0 || symlink("/proc/self/fd/0", "/dev/stdin") != 0 ||
+      symlink("/proc/self/fd/1", "/dev/stdout") != 0 ||
+      symlink("/proc/self/fd/2", "/dev/stderr") != 0) {
+    return ErrnoError("make the links in /dev");
+  }
+  for (const char* shared : {"/tmp", "/run/lock"}) {
+    if (mkdir(shared, 0755) == 0) chmod(shared, 01777);
+  }
+  return OkStatus();
+}
+
+Status RaiseLoopback() {
+  const Fd control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ifreq request{};
+  std::string_view("lo").copy(request.ifr_name, IFNAMSIZ - 1);
+  request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
+  if (ioctl(control.get(), SIOCSIFFLAGS, &request) != 0) return ErrnoError("bring loopback up");
+  return OkStatus();
+}
+
+}  // namespace
+
+StatusOr<Fd> Boot() {
+  umask(022);
+  RETURN_IF_ERROR(LoadModules());
+  RETURN_IF_ERROR(SwitchRoot());
+  RETURN_IF_ERROR(MountFileSystems());
+  RETURN_IF_ERROR(GrowRootDisk());
+  RETURN_IF_ERROR(RaiseLoopback());
+  // A disk that is full, or has no use for /etc, must still boot.
+  if (const Status covered = CoverHostsFile(); !covered.ok()) Warn(covered);
+  ASSIGN_OR_RETURN(const std::string port,
+                   AwaitDevice("the port to the daemon", "virtio_console", FindPort));
+  return OpenFile(port, O_RDWR | O_NONBLOCK);
+}
+
+}  // namespace snapvm::guest

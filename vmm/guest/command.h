@@ -1,0 +1,82 @@
+// A command as the daemon's calls see it. The thread that runs it (job.h) keeps it up to date.
+#pragma once
+
+#include <sys/types.h>
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "vmm/guest/call.h"
+#include "vmm/guest/output_log.h"
+#include "vmm/guest/workload.h"
+
+namespace snapvm::guest {
+
+// Thread-safe.
+class Command {
+ public:
+  // The ways to reach a running command.
+  struct Controls {
+    // Also its process group.
+    pid_t pid = 0;
+    // Must last until Ended.
+    const Cgroup* cgroup = nullptr;
+    // In a persistent shell, the group also holds what earlier commands left running.
+    bool shares_group = false;
+    // Non-blocking. Null if it takes no input.
+    std::shared_ptr<Fd> input;
+    // Whether `input` is the master of its terminal.
+    bool terminal = false;
+  };
+
+  explicit Command(OutputBudget& budget) : output_(budget) {}
+
+  OutputLog& output() { return output_; }
+
+  void Started(Controls controls);
+
+  // Once it cannot be reached any more. The daemon learns of it only from `output().End`.
+  void Ended();
+
+  // The process id, or nothing if it could not be started.
+  std::optional<pid_t> AwaitStart();
+
+  // Whether Signal has sent SIGKILL.
+  bool killed();
+
+  // The calls of agent.proto. Each waits for the command's start, and gives up if `call` does.
+  Status WriteInput(const v1::WriteInput& request, Call& call);
+  Status Resize(const api::TerminalSize& size, Call& call);
+  Status Signal(int signal, Call& call);
+
+  // For a command that nobody will follow: discards its output, and closes its input.
+  void Abandon();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  Status AwaitRunning(Lock& lock, Call& call);
+  StatusOr<size_t> WriteSome(Lock& lock, std::string_view data, Call& call);
+  Status CloseInput(Lock& lock, Call& call);
+
+  OutputLog output_;
+
+  // Held for a whole WriteInput, so that two do not mix. Taken before `mutex_`.
+  std::timed_mutex writing_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Controls controls_;
+  bool ended_ = false;
+  bool killed_ = false;
+  bool abandoned_ = false;
+  uint64_t input_bytes_ = 0;
+  bool input_closed_ = false;
+  bool input_in_mid_line_ = false;
+};
+
+Status SetTerminalSize(int terminal, const api::TerminalSize& size);
+
+}  // namespace snapvm::guest

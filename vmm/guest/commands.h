@@ -1,0 +1,54 @@
+// The commands that the daemon knows by id, and the persistent shells that they run in.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "vmm/guest/command.h"
+#include "vmm/guest/job.h"
+#include "vmm/guest/shell.h"
+
+namespace snapvm::guest {
+
+// Thread-safe. Its threads are never joined, so it must last as long as the process.
+class Commands {
+ public:
+  static constexpr size_t kMaxRunning = 256;
+  static constexpr size_t kMaxShells = 64;
+
+  Commands(Workload& workload, Reaper& reaper);
+
+  // Enters the command under `id`, and starts it in the background.
+  Status Start(const std::string& id, api::CommandSpec spec,
+               std::shared_ptr<const api::ImageConfig> defaults);
+
+  StatusOr<std::shared_ptr<Command>> Find(const std::string& id);
+
+  // Forgets an ended command, unless its id has passed to another.
+  void Forget(const std::string& id, const Command& command);
+
+  // Forgets all the others. Those that still run go on, unheard.
+  void KeepOnly(const google::protobuf::RepeatedPtrField<std::string>& ids);
+
+ private:
+  struct NamedShell {
+    Shell shell;
+    bool busy = false;
+  };
+
+  // Needs `mutex_`. The shell stays where it is until it is marked as not busy.
+  StatusOr<NamedShell*> ReserveShell(const std::string& name);
+
+  JobContext context_;
+  OutputBudget budget_;
+
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<Command>> commands_;
+  std::map<std::string, NamedShell> shells_;
+  size_t running_ = 0;
+  uint64_t last_number_ = 0;
+};
+
+}  // namespace snapvm::guest

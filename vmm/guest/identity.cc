@@ -1,0 +1,100 @@
+#include "vmm/guest/identity.h"
+
+#include <fcntl.h>
+#include <linux/random.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdio>
+#include <string>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "base/text.h"
+#include "vmm/guest/system.h"
+
+namespace snapvm::guest {
+namespace {
+
+constexpr size_t kMaxHostsBytes = 8 << 20;
+constexpr char kHostsCopy[] = "/run/snapvm/hosts";
+constexpr char kOurMark[] = " # snapvm";
+
+// Replaces our lines, and keeps those of the image and the user.
+std::string HostsFor(std::string_view name, const std::string& before) {
+  std::string hosts = Cat("127.0.0.1 localhost", kOurMark, "\n::1 localhost", kOurMark, "\n");
+  if (!name.empty()) hosts += Cat("127.0.1.1 ", name, kOurMark, "\n");
+  for (const absl::string_view line : absl::StrSplit(before, '\n', absl::SkipEmpty())) {
+    if (!absl::EndsWith(line, kOurMark)) hosts += Cat(line, "\n");
+  }
+  return hosts;
+}
+
+}  // namespace
+
+Status CoverHostsFile() {
+  ASSIGN_OR_RETURN(const Fd copy, OpenFile(kHostsCopy, O_WRONLY | O_CREAT, 0644));
+  RETURN_IF_ERROR(
+      WriteAllAt(copy.get(), HostsFor("", ReadRegularFile("/etc/hosts", kMaxHostsBytes)), 0));
+  if (access("/etc/hosts", F_OK) != 0) {
+    mkdir("/etc", 0755);
+    unlink("/etc/hosts");
+    mknod("/etc/hosts", S_IFREG | 0644, 0);
+  }
+  if (mount(kHostsCopy, "/etc/hosts", nullptr, MS_BIND, nullptr) != 0) {
+    return ErrnoError("mount over /etc/hosts");
+  }
+  return OkStatus();
+}
+
+Identity::Identity()
+    : random_(open("/dev/urandom", O_RDWR | O_CLOEXEC)),
+      hosts_(open(kHostsCopy, O_RDWR | O_CLOEXEC)) {}
+
+Status Identity::SetClock(const timespec& now) {
+  return clock_settime(CLOCK_REALTIME, &now) == 0 ? OkStatus() : ErrnoError("set the clock");
+}
+
+Status Identity::Reseed(std::string_view entropy) const {
+  // The layout of rand_pool_info, with room for its data.
+  struct {
+    int bits;
+    int bytes;
+    char data[256];
+  } pool{};
+  pool.bytes = static_cast<int>(entropy.copy(pool.data, sizeof pool.data));
+  pool.bits = pool.bytes * CHAR_BIT;
+  if (ioctl(random_.get(), RNDADDENTROPY, &pool) != 0 || ioctl(random_.get(), RNDRESEEDCRNG) != 0) {
+    return ErrnoError("reseed the kernel's random number generator");
+  }
+  return OkStatus();
+}
+
+Status Identity::SetHostName(std::string_view name) const {
+  name = name.substr(0, HOST_NAME_MAX);
+  if (sethostname(name.data(), name.size()) != 0) return ErrnoError("set the host name");
+  lseek(hosts_.get(), 0, SEEK_SET);
+  ASSIGN_OR_RETURN(const std::string before, ReadToEnd(hosts_.get(), kMaxHostsBytes));
+  const std::string hosts = HostsFor(name, before);
+  if (hosts == before) return OkStatus();
+  RETURN_IF_ERROR(Annotate(WriteAllAt(hosts_.get(), hosts, 0), "renew /etc/hosts"));
+  if (ftruncate(hosts_.get(), static_cast<off_t>(hosts.size())) != 0) {
+    return ErrnoError("renew /etc/hosts");
+  }
+  return OkStatus();
+}
+
+Status Identity::SetSession(std::string_view id) {
+  const std::string path = Cat(kRunDirectory, "/session");
+  const std::string draft = path + ".new";
+  unlink(draft.c_str());
+  ASSIGN_OR_RETURN(const Fd file, OpenFile(draft, O_WRONLY | O_CREAT | O_EXCL, 0644));
+  RETURN_IF_ERROR(Annotate(WriteAllAt(file.get(), Cat(id, "\n"), 0), path));
+  if (std::rename(draft.c_str(), path.c_str()) != 0) return ErrnoError("renew the session's file");
+  return OkStatus();
+}
+
+}  // namespace snapvm::guest

@@ -1,0 +1,79 @@
+#include "vmm/guest/root_disk.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <vector>
+
+#include "absl/strings/str_split.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "vmm/guest/system.h"
+
+namespace snapvm::guest {
+namespace {
+
+// Debian 12's kernel headers do not export these.
+constexpr unsigned long kExt4Resize = _IOW('f', 16, uint64_t);
+constexpr unsigned long kExt4Checkpoint = _IOW('f', 43, uint32_t);
+
+}  // namespace
+
+Status GrowRootDisk() {
+  ASSIGN_OR_RETURN(const Fd device, OpenFile(kRootDevice, O_RDONLY));
+  ASSIGN_OR_RETURN(const Fd root, OpenFile("/", O_RDONLY | O_DIRECTORY));
+  uint64_t bytes = 0;
+  struct statfs usage {};
+  if (ioctl(device.get(), BLKGETSIZE64, &bytes) != 0 || fstatfs(root.get(), &usage) != 0) {
+    return ErrnoError("measure the disk");
+  }
+  uint64_t blocks = bytes / usage.f_bsize;
+  if (ioctl(root.get(), kExt4Resize, &blocks) == 0) return OkStatus();
+  const int error = errno;
+  Status failure = ErrnoError(error, Cat("grow the root file system to ", FormatSize(bytes)));
+  if (error != EPERM) return failure;
+  // ext4 refuses once it has seen damage, even with nothing to do. A cold boot is how a user gets
+  // at such a disk.
+  Warn(failure);
+  return OkStatus();
+}
+
+bool RootDiskIsFull() {
+  struct statfs usage {};
+  return statfs("/", &usage) == 0 && (usage.f_bavail * usage.f_bsize < kMiB || usage.f_ffree == 0);
+}
+
+RootDisk::RootDisk()
+    : root_(open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
+      counters_(open("/sys/block/vda/stat", O_RDONLY | O_CLOEXEC)) {}
+
+std::string RootDisk::SectorsWritten() const {
+  constexpr size_t kColumn = 6;
+  char line[256];
+  const ssize_t size = pread(counters_.get(), line, sizeof line, 0);
+  const std::vector<absl::string_view> columns =
+      absl::StrSplit(absl::string_view(line, size < 0 ? 0 : size), ' ', absl::SkipEmpty());
+  return columns.size() > kColumn ? std::string(columns[kColumn]) : "";
+}
+
+Status RootDisk::Sync() {
+  const std::lock_guard lock(mutex_);
+  if (syncfs(root_.get()) != 0) return ErrnoError("write out the guest's disk");
+  // The count is from before the last checkpoint, since a commit may follow hard on one. If it has
+  // not moved, that checkpoint found the journal empty, and nothing has filled it since.
+  std::string sectors = SectorsWritten();
+  if (!sectors.empty() && sectors == sectors_before_checkpoint_) return OkStatus();
+  uint32_t flags = 0;
+  if (ioctl(root_.get(), kExt4Checkpoint, &flags) != 0) {
+    return ErrnoError("empty the journal of the guest's disk");
+  }
+  sectors_before_checkpoint_ = std::move(sectors);
+  return OkStatus();
+}
+
+}  // namespace snapvm::guest

@@ -1,0 +1,36 @@
+// The guest's root file system: ext4 on the first virtio disk.
+#pragma once
+
+#include <mutex>
+#include <string>
+
+#include "base/fd.h"
+
+namespace snapvm::guest {
+
+inline constexpr char kRootDevice[] = "/dev/vda";
+
+// Grows the mounted root to the size of its device.
+Status GrowRootDisk();
+
+// Whether the root has run out of blocks or inodes, or all but.
+bool RootDiskIsFull();
+
+// Thread-safe.
+class RootDisk {
+ public:
+  RootDisk();
+
+  // Writes out the cache and empties the journal, so that a reader of the device sees every file.
+  Status Sync();
+
+ private:
+  std::string SectorsWritten() const;
+
+  const Fd root_;
+  const Fd counters_;
+  std::mutex mutex_;
+  std::string sectors_before_checkpoint_;
+};
+
+}  // namespace snapvm::guest

@@ -1,0 +1,206 @@
+#include "vmm/guest/workload.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "vmm/guest/system.h"
+
+namespace snapvm::guest {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr char kControllers[] = "+cpu +memory +pids";
+constexpr auto kFreezeTimeout = 50ms;
+
+// Making a cgroup costs the kernel more than running a small command, and dirties more pages.
+constexpr size_t kMaxSpares = 2;
+
+// Beyond the workload's reach: for the agent's threads, its buffers, and the kernel's own growth.
+constexpr uint64_t kAgentMemoryBytes = 8 * kMiB;
+constexpr uint64_t kAgentThreads = 4096;
+
+// Beyond one command's reach, so that another can start beside one that has taken all it can.
+constexpr uint64_t kNextCommandMemoryBytes = 4 * kMiB;
+
+// What a small process costs in stacks and page tables. With no more processes than memory has room
+// for, a fork bomb meets refused forks and not the OOM killer.
+constexpr uint64_t kProcessBytes = 128 * kKiB;
+constexpr uint64_t kMaxProcesses = 24 * 1024;
+
+// The kernel reports a change in cgroup.events at most every 10 ms, so asking again is quicker.
+template <typename Predicate>
+bool PollUntil(Deadline deadline, Predicate done) {
+  for (Duration pause = 200us; !done(); pause = std::min<Duration>(2 * pause, 20ms)) {
+    if (Clock::now() >= deadline) return false;
+    std::this_thread::sleep_for(pause);
+  }
+  return true;
+}
+
+bool IsPopulated(int directory) {
+  return NumberAfter(ReadSetting(directory, "cgroup.events"), "populated") != 0;
+}
+
+StatusOr<Fd> MakeDirectory(int parent, const std::string& name) {
+  if (mkdirat(parent, name.c_str(), 0755) != 0) return ErrnoError("make a cgroup");
+  Fd directory(openat(parent, name.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!directory.valid()) return ErrnoError("open a cgroup");
+  return directory;
+}
+
+Status SetLimits(int directory, const Workload::Limits& limits) {
+  RETURN_IF_ERROR(WriteSetting(directory, "memory.max", Cat(limits.memory_bytes)));
+  return WriteSetting(directory, "pids.max", Cat(limits.processes));
+}
+
+}  // namespace
+
+Cgroup::~Cgroup() {
+  const bool reusable = !spoiled_ && !IsPopulated(fd());
+  workload_.Retire(name_, std::move(directory_), reusable);
+}
+
+Status Cgroup::Adopt(pid_t pid) const { return WriteSetting(fd(), "cgroup.procs", Cat(pid)); }
+
+std::vector<pid_t> Cgroup::Processes() const {
+  std::vector<pid_t> pids;
+  const std::string listing = ReadSetting(fd(), "cgroup.procs");
+  for (const absl::string_view line : absl::StrSplit(listing, '\n')) {
+    if (pid_t pid = 0; absl::SimpleAtoi(line, &pid) && pid > 0) pids.push_back(pid);
+  }
+  return pids;
+}
+
+void Cgroup::Kill() const {
+  if (const Status killed = WriteSetting(fd(), "cgroup.kill", "1"); !killed.ok()) Warn(killed);
+}
+
+bool Cgroup::AwaitEmpty(Deadline deadline) const {
+  return PollUntil(deadline, [&] { return !IsPopulated(fd()); });
+}
+
+Cgroup::Shortages Cgroup::TakeShortages() {
+  const uint64_t oom_kills = NumberAfter(ReadSetting(fd(), "memory.events"), "oom_kill");
+  const uint64_t refused_forks = NumberAfter(ReadSetting(fd(), "pids.events"), "max");
+  // The counts cannot be reset, and memory that files in a tmpfs hold stays on the cgroup's bill.
+  if (oom_kills > 0 || refused_forks > 0) Spoil();
+  return {.memory = oom_kills > std::exchange(oom_kills_, oom_kills),
+          .processes = refused_forks > std::exchange(refused_forks_, refused_forks)};
+}
+
+StatusOr<std::unique_ptr<Workload>> Workload::Create() {
+  ASSIGN_OR_RETURN(const Fd root, OpenFile("/sys/fs/cgroup", O_RDONLY | O_DIRECTORY));
+  RETURN_IF_ERROR(Annotate(WriteSetting(root.get(), "cgroup.subtree_control", kControllers),
+                           "the kernel needs the cpu, memory and pids controllers of cgroup v2"));
+  ASSIGN_OR_RETURN(Fd directory, MakeDirectory(root.get(), "workload"));
+  if (faccessat(directory.get(), "cgroup.kill", F_OK, 0) != 0) {
+    return absl::FailedPreconditionError("the kernel has no cgroup.kill; use Linux 5.14 or later");
+  }
+  const uint64_t available =
+      NumberAfter(ReadSetting(AT_FDCWD, "/proc/meminfo"), "MemAvailable") * kKiB;
+  if (available < kAgentMemoryBytes + 3 * kNextCommandMemoryBytes) {
+    return absl::ResourceExhaustedError(
+        Cat("the kernel leaves only ", FormatSize(available), " of memory; give the guest more"));
+  }
+  Limits all{.memory_bytes = available - available / 64 - kAgentMemoryBytes};
+  all.processes = std::min(all.memory_bytes / kProcessBytes, kMaxProcesses);
+  RETURN_IF_ERROR(SetLimits(directory.get(), all));
+  RETURN_IF_ERROR(WriteSetting(directory.get(), "cgroup.subtree_control", kControllers));
+  RETURN_IF_ERROR(
+      WriteSetting(AT_FDCWD, "/proc/sys/kernel/threads-max", Cat(kMaxProcesses + kAgentThreads)));
+  return std::make_unique<Workload>(
+      std::move(directory),
+      Limits{all.memory_bytes - kNextCommandMemoryBytes, all.processes / 4 * 3});
+}
+
+Workload::Workload(Fd directory, Limits command_limits)
+    : directory_(std::move(directory)),
+      events_(openat(directory_.get(), "cgroup.events", O_RDONLY | O_CLOEXEC)),
+      freeze_(openat(directory_.get(), "cgroup.freeze", O_WRONLY | O_CLOEXEC)),
+      command_limits_(command_limits) {}
+
+StatusOr<std::unique_ptr<Cgroup>> Workload::MakeCgroup() {
+  const std::lock_guard lock(cgroups_mutex_);
+  while (!spares_.empty()) {
+    Spare spare = std::move(spares_.back());
+    spares_.pop_back();
+    // The workload may have changed its limits, or removed it.
+    if (SetLimits(spare.directory.get(), command_limits_).ok()) {
+      return std::make_unique<Cgroup>(*this, std::move(spare.name), std::move(spare.directory));
+    }
+  }
+  std::string name = Cat("command-", ++last_cgroup_);
+  ASSIGN_OR_RETURN(Fd directory, MakeDirectory(directory_.get(), name));
+  if (Status limited = SetLimits(directory.get(), command_limits_); !limited.ok()) {
+    retired_.push_back(std::move(name));
+    return limited;
+  }
+  return std::make_unique<Cgroup>(*this, std::move(name), std::move(directory));
+}
+
+void Workload::Retire(const std::string& name, Fd directory, bool reusable) {
+  {
+    const std::lock_guard lock(cgroups_mutex_);
+    if (reusable && spares_.size() < kMaxSpares) {
+      spares_.push_back({name, std::move(directory)});
+    } else {
+      retired_.push_back(name);
+    }
+  }
+  Sweep();
+}
+
+void Workload::Sweep() {
+  const std::lock_guard lock(cgroups_mutex_);
+  std::erase_if(retired_, [&](const std::string& name) {
+    return unlinkat(directory_.get(), name.c_str(), AT_REMOVEDIR) == 0 || errno != EBUSY;
+  });
+}
+
+uint64_t Workload::State(std::string_view key) const {
+  char text[128];
+  const ssize_t size = pread(events_.get(), text, sizeof text, 0);
+  return size < 0 ? 0 : NumberAfter({text, static_cast<size_t>(size)}, key);
+}
+
+bool Workload::HasProcesses() const { return State("populated") != 0; }
+
+Status Workload::SetFrozen(bool frozen) const {
+  if (pwrite(freeze_.get(), frozen ? "1" : "0", 1, 0) == 1) return OkStatus();
+  return ErrnoError(frozen ? "freeze the guest's processes" : "thaw the guest's processes");
+}
+
+StatusOr<uint64_t> Workload::Hold() {
+  const std::lock_guard lock(holds_mutex_);
+  RETURN_IF_ERROR(SetFrozen(true));
+  holds_.insert(++last_hold_);
+  return last_hold_;
+}
+
+void Workload::AwaitFrozen() const {
+  PollUntil(After(kFreezeTimeout), [&] { return State("frozen") != 0; });
+}
+
+Status Workload::Release(uint64_t hold) {
+  const std::lock_guard lock(holds_mutex_);
+  return holds_.erase(hold) > 0 && holds_.empty() ? SetFrozen(false) : OkStatus();
+}
+
+Status Workload::ReleaseAll() {
+  const std::lock_guard lock(holds_mutex_);
+  holds_.clear();
+  return SetFrozen(false);
+}
+
+}  // namespace snapvm::guest

@@ -1,0 +1,122 @@
+// The workload is every process that commands start. It lives in one cgroup, which limits what it
+// can take from the agent and freezes it for snapshots. Each command has a cgroup within that.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/fd.h"
+
+namespace snapvm::guest {
+
+class Workload;
+
+// The processes of one command, however they detach themselves. Its const methods are thread-safe.
+class Cgroup {
+ public:
+  struct Shortages {
+    bool memory = false;
+    bool processes = false;
+  };
+
+  Cgroup(Workload& workload, std::string name, Fd directory)
+      : workload_(workload), name_(std::move(name)), directory_(std::move(directory)) {}
+  Cgroup(const Cgroup&) = delete;
+  Cgroup& operator=(const Cgroup&) = delete;
+
+  // Processes that are still inside go on, and the cgroup is removed after them.
+  ~Cgroup();
+
+  int fd() const { return directory_.get(); }
+
+  Status Adopt(pid_t pid) const;
+  std::vector<pid_t> Processes() const;
+
+  // Kills all its processes, without waiting.
+  void Kill() const;
+
+  // Waits for the end of all its processes. False if the deadline came first.
+  bool AwaitEmpty(Deadline deadline) const;
+
+  // What has run out since the last call.
+  Shortages TakeShortages();
+
+  // Keeps a later command from being given this cgroup.
+  void Spoil() { spoiled_ = true; }
+
+ private:
+  Workload& workload_;
+  const std::string name_;
+  Fd directory_;
+  uint64_t oom_kills_ = 0;
+  uint64_t refused_forks_ = 0;
+  bool spoiled_ = false;
+};
+
+// Thread-safe. It must outlive its cgroups.
+class Workload {
+ public:
+  struct Limits {
+    uint64_t memory_bytes = 0;
+    uint64_t processes = 0;
+  };
+
+  // Sets its limits from the guest's memory.
+  static StatusOr<std::unique_ptr<Workload>> Create();
+
+  Workload(Fd directory, Limits command_limits);
+
+  const Limits& command_limits() const { return command_limits_; }
+
+  StatusOr<std::unique_ptr<Cgroup>> MakeCgroup();
+
+  // Removes the cgroups of ended commands that have since emptied.
+  void Sweep();
+
+  bool HasProcesses() const;
+
+  // Freezes all processes, present and future, while any hold lasts. Returns the hold's number.
+  StatusOr<uint64_t> Hold();
+
+  // Waits, briefly, until they have stopped. One that is still in the kernel then stops before it
+  // runs code of its own again.
+  void AwaitFrozen() const;
+
+  // Releasing a hold that has gone already does nothing.
+  Status Release(uint64_t hold);
+  Status ReleaseAll();
+
+ private:
+  friend class Cgroup;
+
+  struct Spare {
+    std::string name;
+    Fd directory;
+  };
+
+  void Retire(const std::string& name, Fd directory, bool reusable);
+  uint64_t State(std::string_view key) const;
+  Status SetFrozen(bool frozen) const;
+
+  const Fd directory_;
+  const Fd events_;
+  const Fd freeze_;
+  const Limits command_limits_;
+
+  std::mutex cgroups_mutex_;
+  uint64_t last_cgroup_ = 0;
+  std::vector<Spare> spares_;
+  std::vector<std::string> retired_;
+
+  std::mutex holds_mutex_;
+  uint64_t last_hold_ = 0;
+  std::set<uint64_t> holds_;
+};
+
+}  // namespace snapvm::guest
