@@ -21,6 +21,9 @@ from google.protobuf import descriptor_pb2, message_factory
 
 from harness import ROOT, TIMEOUT_SECONDS, Daemon
 
+# A pool of its own keeps a channel from taking over a connection to a daemon that has gone.
+_CHANNEL_OPTIONS = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+
 
 @functools.cache
 def _schema() -> tuple[dict[str, Any], dict[str, Any]]:
@@ -52,8 +55,13 @@ class Api:
 
     def __init__(self, daemon: Daemon, timeout: float = TIMEOUT_SECONDS) -> None:
         self._timeout = timeout
-        options = [("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 200)]
-        self._channel = grpc.insecure_channel(f"unix:{daemon.socket_path}", options)
+        self._address = f"unix:{daemon.socket_path}"
+        self._channel = grpc.insecure_channel(self._address, _CHANNEL_OPTIONS)
+
+    def reconnect(self) -> None:
+        """For use after the daemon has restarted."""
+        self._channel.close()
+        self._channel = grpc.insecure_channel(self._address, _CHANNEL_OPTIONS)
 
     def __enter__(self) -> "Api":
         return self
@@ -74,14 +82,12 @@ class Api:
             request_serializer=request_class.SerializeToString,
             response_deserializer=messages[method.output_type.lstrip(".")].FromString,
         )
-        # With `wait_for_ready`, the connection outlasts a restart of the daemon.
-        options = {"timeout": self._timeout, "wait_for_ready": True}
 
         def send_one(**fields: Any) -> Any:
-            return stub(request_class(**fields), **options)
+            return stub(request_class(**fields), timeout=self._timeout)
 
         def send_many(requests: Iterable[dict[str, Any]]) -> Any:
-            return stub((request_class(**fields) for fields in requests), **options)
+            return stub((request_class(**fields) for fields in requests), timeout=self._timeout)
 
         if method.client_streaming:
             return send_many
