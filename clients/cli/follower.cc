@@ -29,6 +29,7 @@ constexpr Duration kSameSignalWithin = std::chrono::milliseconds(100);
 constexpr Duration kStartGrace = std::chrono::seconds(10);
 // How long a command may go on printing to a closed pipe, where its writes would have failed.
 constexpr Duration kClosedOutputGrace = std::chrono::seconds(2);
+constexpr Duration kEndOfInputInterval = std::chrono::seconds(1);
 
 bool IsPassedOn(int signal) {
   return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
@@ -80,7 +81,9 @@ class Follower {
     if (joined_) RETURN_IF_ERROR(raw_mode_.Enter());
     threads_.emplace_back([this, &command] { DeliverSignals(command); });
     if (options_.input || joined_) threads_.emplace_back([this, &command] { PassInput(command); });
-    return CopyOutput(command);
+    StatusOr<int> exit_status = CopyOutput(command);
+    if (!exit_status.ok()) return Explain(exit_status.status(), info.id());
+    return exit_status;
   }
 
  private:
@@ -99,9 +102,7 @@ class Follower {
     *first.mutable_started() = command.started();
     RETURN_IF_ERROR(Show(first));
     while (true) {
-      const StatusOr<std::optional<v1::CommandUpdate>> next = command.Next();
-      if (!next.ok()) return Explain(next.status(), command.started().command().id());
-      const std::optional<v1::CommandUpdate>& update = *next;
+      ASSIGN_OR_RETURN(const std::optional<v1::CommandUpdate> update, command.Next());
       if (!update) return 0;
       RETURN_IF_ERROR(Show(*update));
       if (!update->has_ended()) continue;
@@ -146,6 +147,9 @@ class Follower {
   Status Explain(const Status& failure, const std::string& id) {
     const std::lock_guard lock(mutex_);
     const Status& cause = input_failure_.ok() ? failure : input_failure_;
+    if (ErrnoOf(cause) != 0 && ErrnoOf(cause) != EPIPE) {
+      return {cause.code(), Cat(cause.message(), "; command ", id, " was left to run")};
+    }
     const v1::ErrorReason reason = ReasonOf(cause);
     if (reason != v1::SESSION_PAUSED && reason != v1::DAEMON_UNAVAILABLE) return cause;
     return {cause.code(), Cat(cause.message(), "; then follow the command with: snapctl attach ",
@@ -178,7 +182,7 @@ class Follower {
       // A terminal in raw mode ends only by hanging up, and SIGHUP tells the command of that.
       if (joined_ && got.value_or(0) == 0) break;
       if (!got.ok()) return Annotate(got.status(), "standard input");
-      if (*got == 0) return command.CloseInput();
+      if (*got == 0) return EndInput(command);
       const std::string_view data(buffer.data(), *got);
       if (!joined_) {
         RETURN_IF_ERROR(command.WriteInput(data));
@@ -190,6 +194,18 @@ class Follower {
       if (!written.ok() && ReasonOf(written) != v1::DAEMON_UNAVAILABLE) return written;
     }
     return OkStatus();
+  }
+
+  // A terminal's input has no lasting end, only a key for it, which is lost if it comes before the
+  // reader has set up the terminal.
+  Status EndInput(CommandHandle& command) {
+    const auto stopping = [this] { return stopping_; };
+    while (true) {
+      RETURN_IF_ERROR(command.CloseInput());
+      if (!command.started().command().terminal()) return OkStatus();
+      std::unique_lock lock(mutex_);
+      if (changed_.wait_for(lock, kEndOfInputInterval, stopping)) return OkStatus();
+    }
   }
 
   void WatchSignals() {

@@ -3,10 +3,18 @@
 
 #include "clients/cli/snapctl.h"
 
-int main(int argc, char** argv) {
-  // A standard descriptor that was closed must not be taken by the daemon's socket.
+namespace {
+
+// Otherwise a standard descriptor that was closed goes to the next thing that is opened.
+void FillStandardDescriptors() {
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
-    if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) return 1;
+    if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) _exit(1);
   }
-  snapvm::cli::RunSnapctl({argv + 1, argv + argc});
 }
+
+// Runs before any library's static constructors, since a descriptor is opened as early as that.
+[[gnu::used, gnu::section(".preinit_array")]] void (*const kFirst)() = FillStandardDescriptors;
+
+}  // namespace
+
+int main(int argc, char** argv) { snapvm::cli::RunSnapctl({argv + 1, argv + argc}); }

@@ -32,18 +32,24 @@ void RawMode::Restore() {
   restored_ = true;
 }
 
+DetachKeys::State DetachKeys::After(char key) const {
+  if (state_ == State::kSeen || (state_ == State::kTilde && key == '.')) return State::kSeen;
+  if (key == '\r' || key == '\n') return State::kLineStart;
+  if (state_ == State::kLineStart && key == '~') return State::kTilde;
+  if (state_ == State::kLineStart && key == '\x1b') return State::kEscape;
+  if (state_ == State::kEscape && key == '[') return State::kSequence;
+  if (state_ == State::kSequence) return key >= '@' ? State::kLineStart : State::kSequence;
+  return State::kInLine;
+}
+
 std::string DetachKeys::Filter(std::string_view typed) {
   std::string passed;
   for (const char key : typed) {
-    if (state_ == State::kTilde && key == '.') state_ = State::kSeen;
-    if (state_ == State::kSeen) break;
-    if (state_ == State::kLineStart && key == '~') {
-      state_ = State::kTilde;
-      continue;
-    }
-    if (state_ == State::kTilde && key != '~') passed += '~';
+    const bool tilde_held = state_ == State::kTilde;
+    state_ = After(key);
+    if (state_ == State::kSeen || state_ == State::kTilde) continue;
+    if (tilde_held && key != '~') passed += '~';
     passed += key;
-    state_ = key == '\r' || key == '\n' ? State::kLineStart : State::kInLine;
   }
   return passed;
 }

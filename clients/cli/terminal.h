@@ -36,7 +36,8 @@ class RawMode {
   bool restored_ = false;
 };
 
-// Finds "~." at the start of a line in what the user types. There, "~~" stands for one "~".
+// Finds "~." at the start of a line in what the user types. There, "~~" stands for one "~". Control
+// sequences do not begin a line: a terminal sends them by itself, when a prompt asks it something.
 class DetachKeys {
  public:
   // What to pass on. Nothing that follows the keys is.
@@ -44,7 +45,10 @@ class DetachKeys {
   bool seen() const { return state_ == State::kSeen; }
 
  private:
-  enum class State { kLineStart, kTilde, kInLine, kSeen };
+  enum class State { kLineStart, kEscape, kSequence, kTilde, kInLine, kSeen };
+
+  State After(char key) const;
+
   State state_ = State::kLineStart;
 };
 

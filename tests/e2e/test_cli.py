@@ -343,6 +343,21 @@ def test_a_closed_output_ends_the_command(daemon, session, prelude):
     assert running(daemon, session) == []
 
 
+def test_a_standard_input_that_is_closed_reads_as_empty(daemon, session):
+    client = daemon.popen("exec", session, "-i", "--", "wc", "-c", preexec_fn=lambda: os.close(0))
+    assert client.wait(30) == 0 and client.stdout.read() == b"0\n"
+
+
+def test_attach_counts_the_output_that_is_not_on_record(new_daemon):
+    daemon = new_daemon("--output-cap", "1M")
+    session = daemon.create()
+    command = daemon.sh(session, "head -c 4000000 /dev/zero", "-d").text
+    wait_until(lambda: not running(daemon, session), "the command's end")
+    result = daemon.ctl("attach", session, command)
+    missing = [int(count) for count in re.findall(rb"(\d+) bytes of output", result.stderr)]
+    assert missing and len(result.stdout) + sum(missing) == 4000000
+
+
 def test_a_shell_follows_the_terminal_and_can_be_left_and_joined_again(daemon, session):
     with Terminal(daemon, "shell", session) as terminal:
         terminal.type(b"kept=yes; echo $TERM $(stty size)\r")
@@ -368,6 +383,10 @@ def test_the_terminal_is_restored_on_every_way_out(daemon, session, way_out, sta
         else:
             daemon.ctl("pause", session)
         assert terminal.exit_status() == status
+
+
+def test_a_shell_ends_with_its_piped_input(daemon, session):
+    assert b"42!" in daemon.ctl("shell", session, input=b"echo $((6 * 7))!\n", timeout=30).stdout
 
 
 def test_colour_is_only_for_a_terminal(daemon, session):

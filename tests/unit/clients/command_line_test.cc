@@ -159,5 +159,11 @@ TEST(DetachKeys, CountOnlyAtTheStartOfALine) {
   EXPECT_TRUE(keys.seen());
 }
 
+TEST(DetachKeys, CountAfterTheTerminalHasAnsweredAPrompt) {
+  DetachKeys keys;
+  EXPECT_EQ(keys.Filter("\r\x1b[3~\x1b[12;5R~."), "\r\x1b[3~\x1b[12;5R");
+  EXPECT_TRUE(keys.seen());
+}
+
 }  // namespace
 }  // namespace snapvm::cli
