@@ -24,6 +24,10 @@ using namespace std::chrono_literals;
 
 constexpr char kSetUpFailed[] = "no";
 
+// After an unclosed "$(", bash 5.2 corrupts its heap at the next quotation mark that it reads. A
+// plain syntax error sets its parser right again, so one comes before each command, and no quotes.
+constexpr char kResetParser[] = "\\command eval \\) || \\command :\n";
+
 std::string ShellQuoted(const std::string& text) {
   return Cat("'", absl::StrReplaceAll(text, {{"'", "'\\''"}}), "'");
 }
@@ -78,7 +82,7 @@ class Shell::Script {
       run = Cat("if \\command . ", set_up, " 2>", err, " >", out, "; then ", run,
                 "; else \\command echo ", marker_, kSetUpFailed, "; fi");
     }
-    return Cat(run, "\n\\command echo ", marker_, "\"$?\"\n");
+    return Cat(kResetParser, run, "\n\\command echo ", marker_, "$?\n");
   }
 
   // Null until the shell has come to opening its end. Any sooner, input that was closed at once
