@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
@@ -22,6 +23,12 @@ namespace {
 constexpr unsigned long kExt4Resize = _IOW('f', 16, uint64_t);
 constexpr unsigned long kExt4Checkpoint = _IOW('f', 43, uint32_t);
 
+void RemountRoot(const char* option) {
+  if (mount(nullptr, "/", nullptr, MS_REMOUNT | MS_NOATIME, option) != 0) {
+    Warn(ErrnoError("remount the root file system"));
+  }
+}
+
 }  // namespace
 
 Status GrowRootDisk() {
@@ -33,8 +40,11 @@ Status GrowRootDisk() {
     return ErrnoError("measure the disk");
   }
   uint64_t blocks = bytes / usage.f_bsize;
-  if (ioctl(root.get(), kExt4Resize, &blocks) == 0) return OkStatus();
-  const int error = errno;
+  // Under noinit_itable, ext4 zeroes the new inode tables at once: 16 GiB of them for 1 TiB.
+  RemountRoot("init_itable");
+  const int error = ioctl(root.get(), kExt4Resize, &blocks) == 0 ? 0 : errno;
+  RemountRoot("noinit_itable");
+  if (error == 0) return OkStatus();
   Status failure = ErrnoError(error, Cat("grow the root file system to ", FormatSize(bytes)));
   if (error != EPERM) return failure;
   // ext4 refuses once it has seen damage, even with nothing to do. A cold boot is how a user gets
