@@ -116,9 +116,9 @@ bool Command::has_readers() const {
   return !places_.empty();
 }
 
-Status Command::failure() const {
+Status Command::obstacle() const {
   const std::lock_guard lock(mutex_);
-  return failure_;
+  return failure_.ok() ? unstored_ : failure_;
 }
 
 Status Command::AwaitStart(const vmm::Cancelled& cancelled) const {
@@ -172,6 +172,11 @@ void Command::SetEnded(const records::Command& record) {
   *record_.mutable_info() = record.info();
   output_ = OutputLog(context_.output_cap_bytes, record.output());  // Frees what was in memory.
   changed_.notify_all();
+}
+
+void Command::SetUnstored(const Status& cause) {
+  const std::lock_guard lock(mutex_);
+  unstored_ = cause;
 }
 
 void Command::SetFailure(const Status& failure) {

@@ -56,7 +56,8 @@ class Command {
   Mark TakeMark() const;
   bool running() const;
   bool has_readers() const;
-  Status failure() const;
+  // Why its step will not end for now, if it will not.
+  Status obstacle() const;
 
   // Returns once the guest has started it, or it has ended without.
   Status AwaitStart(const vmm::Cancelled& cancelled) const;
@@ -68,6 +69,9 @@ class Command {
 
   // Lets readers see the end, which is now durable.
   void SetEnded(const records::Command& record);
+
+  // Its start cannot be stored. It runs on.
+  void SetUnstored(const Status& cause);
 
   // Fails all readers: the guest has gone, or the end cannot be stored.
   void SetFailure(const Status& failure);
@@ -84,6 +88,7 @@ class Command {
   OutputLog output_;
   bool started_;
   Status failure_;
+  Status unstored_;
   std::list<uint64_t> places_;  // Each reader's offset.
 };
 

@@ -7,6 +7,10 @@ namespace {
 
 constexpr ptrdiff_t kMaxEndedCommands = 16;
 
+// More than the agent runs at once, since one that has ended counts until its snapshot is stored.
+// Each has a stream of the channel, and the snapshot needs one too.
+constexpr size_t kMaxOpenCommands = 384;
+
 bool HasEnded(const std::shared_ptr<Command>& command) { return !command->running(); }
 
 }  // namespace
@@ -18,6 +22,21 @@ Status CommandTable::Load(Context& context, const records::Blob& stored) {
     RETURN_IF_ERROR(Add(std::make_shared<Command>(context, std::move(record), /*started=*/true)));
   }
   return OkStatus();
+}
+
+StatusOr<Lease> CommandTable::Reserve() {
+  const std::lock_guard lock(mutex_);
+  const size_t open =
+      commands_.size() - std::count_if(commands_.begin(), commands_.end(), HasEnded);
+  if (open + reserved_ >= kMaxOpenCommands) {
+    return Error(v1::NO_CAPACITY,
+                 "the session has too many commands at once; wait for some to end");
+  }
+  ++reserved_;
+  return Lease([this] {
+    const std::lock_guard done(mutex_);
+    --reserved_;
+  });
 }
 
 Status CommandTable::Add(std::shared_ptr<Command> command) {

@@ -19,6 +19,9 @@ class CommandTable {
   // Fills an empty table from a snapshot's.
   Status Load(Context& context, const records::Blob& stored);
 
+  // Room for one more, until it has been added. NO_CAPACITY if too many have yet to end.
+  StatusOr<Lease> Reserve();
+
   // Fails with what Close was given, after that.
   Status Add(std::shared_ptr<Command> command);
 
@@ -41,6 +44,7 @@ class CommandTable {
  private:
   mutable std::mutex mutex_;
   std::vector<std::shared_ptr<Command>> commands_;
+  size_t reserved_ = 0;
   Status closed_;
 };
 

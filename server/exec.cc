@@ -12,6 +12,9 @@ namespace {
 
 constexpr size_t kCommandIdBytes = 6;
 
+// Each running command and session has one.
+constexpr size_t kMaxThreads = 8192;
+
 // As a shell would read it, or for a named shell as it will.
 std::string CommandLine(const v1::CommandSpec& spec) {
   const auto plain = [](char c) {
@@ -93,9 +96,9 @@ Status Answer(const Session& session, const Command& command, uint64_t step,
     return Stream(session, command, *reader, /*wait=*/true, watcher);
   }
   v1::CommandUpdate update;
-  const auto gone = [&] { return watcher.cancelled() || !command.failure().ok(); };
+  const auto gone = [&] { return watcher.cancelled() || !command.obstacle().ok(); };
   const StatusOr<v1::Step> ended = session.AwaitStep(step, gone);
-  if (!ended.ok()) return command.failure().ok() ? ended.status() : command.failure();
+  if (!ended.ok()) return command.obstacle().ok() ? ended.status() : command.obstacle();
   *update.mutable_started()->mutable_step() = *ended;
   *update.mutable_started()->mutable_command() = command.Describe();
   return watcher.send(update);
@@ -103,7 +106,8 @@ Status Answer(const Session& session, const Command& command, uint64_t step,
 
 Status CheckOffset(const Command& command, uint64_t offset) {
   const uint64_t printed = command.Describe().output_bytes();
-  if (offset <= printed) return OkStatus();
+  // A client may have seen a little more than the snapshot from which a command goes on.
+  if (offset <= printed || command.running()) return OkStatus();
   return absl::OutOfRangeError(Cat("command ", command.id(), " has printed only ", printed,
                                    " bytes, so there is no offset ", offset));
 }
@@ -118,14 +122,13 @@ Status Retry(Session& session, const v1::ExecRequest& exec, uint64_t number,
   } else if (exec.detach()) {
     ASSIGN_OR_RETURN(command, FindCommand(session, step.command_id()));
   } else {
-    // The end that this step had, even if a rewind has brought the command back to life.
     Context& context = session.context();
     ASSIGN_OR_RETURN(
         records::Command record,
-        context.catalog.Get(snapshot::kCommands, snapshot::Key(session.id(), step.command_id())));
+        context.catalog.Get(snapshot::kStepCommands, snapshot::Key(session.id(), number)));
     command = std::make_shared<Command>(context, std::move(record), /*started=*/true);
   }
-  // After a crash the command goes on from a snapshot, so the caller may be ahead of it.
+
   std::optional<Command::Reader> reader;
   if (!exec.detach()) reader.emplace(command, exec.output_offset());
   return Answer(session, *command, number, reader, watcher);
@@ -157,7 +160,11 @@ Status Exec(const std::shared_ptr<Session>& session, const v1::ExecRequest& exec
     return Retry(*session, exec, request.earlier()->step(), watcher);
   }
   RETURN_IF_ERROR(CheckCommand(exec.spec()));
+  if (session->context().threads.count() >= kMaxThreads) {
+    return Error(v1::NO_CAPACITY, "the daemon has too many commands at once; wait for some to end");
+  }
   ASSIGN_OR_RETURN(Session::Use use, session->Wake());
+  ASSIGN_OR_RETURN(Lease room, use.guest->commands().Reserve());
   ASSIGN_OR_RETURN(records::Command record, NewCommand(session->context(), exec));
   const StepIntent intent{v1::Step::EXEC, CommandLine(exec.spec()), exec.labels(), request,
                           record.info().id()};
@@ -167,6 +174,7 @@ Status Exec(const std::shared_ptr<Session>& session, const v1::ExecRequest& exec
   std::optional<Command::Reader> reader;
   if (!exec.detach()) reader.emplace(command, 0);
   RETURN_IF_ERROR(use.guest->commands().Add(command));
+  room.Release();
   RunAndFollow(session, use.guest, command, exec.spec());
   // From here the command itself keeps the session awake.
   use = {};

@@ -5,7 +5,7 @@
 namespace snapvm::server {
 namespace {
 
-// Far below the megabyte at which the agent holds a command back.
+// No more than the agent lets wait when it is short of memory, or the command would stall.
 constexpr uint64_t kAcknowledgeBytes = 64 * kKiB;
 constexpr int kAcknowledgePieces = 64;
 
@@ -56,6 +56,7 @@ class Follower {
     int unacknowledged_pieces = 0;
     while (true) {
       ASSIGN_OR_RETURN(agent::Reply reply, call.Receive(kNoDeadline));
+      RETURN_IF_ERROR(guest_->AwaitRelease());
       if (reply.pid() != 0 && !started_) {
         command_->SetStarted(reply.pid());
         OnStarted();
@@ -83,7 +84,8 @@ class Follower {
     if (!step_ || !command_->Describe().detached()) return;
     const StatusOr<v1::Step> step = session_->GetStep(*step_);
     if (step.ok() && step->state() == v1::Step::RUNNING) {
-      session_->Settle(guest_, {.step = step_}).IgnoreError();  // The session tries again.
+      command_->SetUnstored(Annotate(session_->Settle(guest_, {.step = step_}),
+                                     "the command has started, but its snapshot is not stored"));
     }
   }
 

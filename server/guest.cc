@@ -186,7 +186,7 @@ void Guest::End(const Status& reason) {
   if (end_reason_.ok()) end_reason_ = reason;
   const Status first = end_reason_;
   const Lease room = std::move(room_);
-  ended_.notify_all();
+  changed_.notify_all();
   lock.unlock();
 
   vm_->Kill();
@@ -196,9 +196,9 @@ void Guest::End(const Status& reason) {
   vm_->WaitForEnd(After(context_.hang_timeout)).IgnoreError();
 }
 
-Status Guest::AwaitEnd(Deadline deadline) {
+Status Guest::AwaitEnd(Deadline deadline, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  ended_.wait_until(lock, deadline, [this] { return !end_reason_.ok(); });
+  changed_.wait_until(lock, stop, deadline, [this] { return !end_reason_.ok(); });
   return end_reason_;
 }
 

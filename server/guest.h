@@ -5,6 +5,8 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -73,6 +75,13 @@ class Guest {
   // The guest runs on, whatever happens. Until Advance, nothing that it has written is forgotten.
   StatusOr<Capture> TakeCapture(Patience patience);
 
+  // For a guest that will be ended once it is saved. While this is held, a capture leaves its
+  // processes frozen and AwaitRelease waiting, so that no client sees what the snapshot lacks.
+  Lease HoldAfterCapture();
+
+  // OK at once unless it is being held so. Fails if it is ended instead of released.
+  Status AwaitRelease();
+
   // Follows the commit of the latest capture.
   void Advance(const Capture& capture);
 
@@ -80,7 +89,7 @@ class Guest {
   void End(const Status& reason);
 
   // What End was given, or OK if it is not called by the deadline.
-  Status AwaitEnd(Deadline deadline);
+  Status AwaitEnd(Deadline deadline, const std::stop_token& stop = {});
 
   // The same, for a guest that its session has just let go of, and is about to end. Never OK.
   Status AwaitReplacement();
@@ -112,9 +121,11 @@ class Guest {
   std::atomic<Deadline> running_since_;  // kNoDeadline while it is stopped for a capture.
 
   std::mutex mutex_;
-  std::condition_variable ended_;
+  std::condition_variable_any changed_;
   Status end_reason_;
   Lease room_;
+  enum class Hold { kNone, kWanted, kInForce } hold_ = Hold::kNone;
+  std::optional<vmm::AgentCall> held_freeze_;
 
   std::unique_ptr<vmm::Vm> vm_;
   std::unique_ptr<vmm::HostChannel> channel_;

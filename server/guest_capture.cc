@@ -32,6 +32,8 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
     return ended ? ExplainLoss() : status;
   };
 
+  RETURN_IF_ERROR(memory_.Compact());
+  RETURN_IF_ERROR(disk_->Compact());
   const Deadline sync_time = Clock::now();
   ASSIGN_OR_RETURN(const bool synced,
                    Sync(brief ? kBriefTimeout : kSyncTimeoutFactor * context_.hang_timeout));
@@ -47,6 +49,13 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
   capture.stop_time = Clock::now();
   running_since_ = kNoDeadline;
   const StatusOr<std::string> devices = vm_->Capture(copy, [&] {
+    {
+      const std::lock_guard lock(mutex_);
+      if (hold_ != Hold::kNone) {
+        hold_ = Hold::kInForce;
+        if (freeze.ok()) held_freeze_ = *std::exchange(freeze, absl::CancelledError());
+      }
+    }
     memory_.Seal();
     disk_->Seal();
     // The guest has all the output that is not in these marks, and has printed all that is.
@@ -101,6 +110,23 @@ StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices) {
   info.mutable_cost()->set_changed_disk_pages(disk.changed_pages);
   info.mutable_cost()->set_added_bytes(added_bytes);
   return capture;
+}
+
+Lease Guest::HoldAfterCapture() {
+  const std::lock_guard lock(mutex_);
+  hold_ = Hold::kWanted;
+  return Lease([this] {
+    const std::lock_guard release(mutex_);
+    hold_ = Hold::kNone;
+    held_freeze_.reset();
+    changed_.notify_all();
+  });
+}
+
+Status Guest::AwaitRelease() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return hold_ != Hold::kInForce || !end_reason_.ok(); });
+  return end_reason_;
 }
 
 void Guest::Advance(const Capture& capture) {

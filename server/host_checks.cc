@@ -29,7 +29,8 @@ void CheckAccelerator(Options& options, v1::Daemon& report) {
   constexpr char kRisk[] = "guests are emulated, which is slow and not a security boundary";
   options.vmm.accelerator = v1::ACCELERATOR_EMULATION;
   if (options.accelerator == v1::ACCELERATOR_EMULATION) {
-    return Add(report, "kvm", HostCheck::WARNING, kRisk, "leave out --accel emulation");
+    return Add(report, "kvm", HostCheck::WARNING, kRisk,
+               "on a host with KVM, leave out --accel emulation");
   }
   const Status kvm = vmm::ProbeKvm();
   if (kvm.ok()) {

@@ -1,7 +1,5 @@
 #include "server/image_upload.h"
 
-#include <cerrno>
-
 #include "proto/times.h"
 #include "server/checks.h"
 #include "server/images.h"
@@ -30,20 +28,14 @@ StatusOr<std::string> KernelRelease(std::string_view kernel) {
   return Printable(version.substr(0, version.find_first_of(std::string_view(" \0", 2))));
 }
 
-Status ScratchError(const Status& status) {
-  if (ErrnoOf(status) != ENOSPC) return status;
-  return Error(v1::STORE_FULL, "the volume that holds the store has no room for the archive");
-}
-
 }  // namespace
 
 StatusOr<ImageUpload> ImageUpload::Begin(Context& context,
                                          const v1::ImportImageRequest::Start& start) {
   RETURN_IF_ERROR(CheckImageConfig(start.config()));
   ASSIGN_OR_RETURN(Lease name, ClaimImageName(context, start.name()));
-  StatusOr<Fd> archive = MakeScratchFile(context.scratch_directory);
-  if (!archive.ok()) return ScratchError(archive.status());
-  return ImageUpload(context, start, std::move(name), *std::move(archive));
+  ASSIGN_OR_RETURN(Fd archive, MakeScratchFile(context.scratch_directory));
+  return ImageUpload(context, start, std::move(name), std::move(archive));
 }
 
 Status ImageUpload::Add(const v1::ImportImageRequest& part) {
@@ -58,7 +50,9 @@ Status ImageUpload::Add(const v1::ImportImageRequest& part) {
       archive_bytes_ += part.archive_data().size();
       RETURN_IF_ERROR(
           CheckSize("the archive", archive_bytes_, snapshot::ImportLimits().archive_bytes));
-      return ScratchError(WriteAllAt(archive_.get(), part.archive_data(), offset));
+      RETURN_IF_ERROR(
+          storage::CheckScratchRoom(context_.scratch_directory, part.archive_data().size()));
+      return WriteAllAt(archive_.get(), part.archive_data(), offset);
     }
     default:
       return Error(v1::INVALID_REQUEST, "a message of the upload is out of order");
@@ -100,7 +94,7 @@ StatusOr<v1::Image> ImageUpload::Finish(const Request& request,
     ASSIGN_OR_RETURN(*system.mutable_kernel(), StoreKernel());
   }
   const auto storing = [&](uint64_t done) {
-    return progress("storing", done, imported.size_bytes);
+    return progress("Storing", done, imported.size_bytes);
   };
   ASSIGN_OR_RETURN(const snapshot::Volume disk,
                    snapshot::WriteFileAsVolume(context_.volumes, imported.file.get(),

@@ -26,6 +26,7 @@ constexpr uint64_t kNodeCacheShare = 8;
 sigset_t PrepareProcess() {
   umask(0077);  // The store holds guests' memory, and the socket gives control of them.
   (void)std::signal(SIGPIPE, SIG_IGN);
+  (void)std::signal(SIGXFSZ, SIG_IGN);
   (void)std::signal(SIGCHLD, SIG_DFL);
   // A guest can make Protobuf complain as often as it likes. We report what matters ourselves.
   google::protobuf::SetLogHandler(nullptr);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "proto/times.h"
 #include "server/context.h"
 
 namespace snapvm::server {
@@ -22,6 +23,7 @@ class Request {
                                 const google::protobuf::Message& message);
 
   const std::string& id() const { return id_; }
+  const google::protobuf::Timestamp& arrival() const { return arrival_; }
 
   // What the first call did, if this is a retry.
   const std::optional<records::Request>& earlier() const { return earlier_; }
@@ -33,6 +35,7 @@ class Request {
 
  private:
   std::string id_;
+  google::protobuf::Timestamp arrival_ = TimestampNow();
   std::string fingerprint_;
   std::optional<records::Request> earlier_;
   Lease lease_;

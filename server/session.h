@@ -154,7 +154,7 @@ class Session : public std::enable_shared_from_this<Session> {
   Status PauseGuest(const std::shared_ptr<Guest>& guest, v1::Session::PauseReason reason,
                     const Request& request);
   Status StartFromHead(std::string_view detail, const Request& request);
-  Status SaveBeforeLeaving(const std::shared_ptr<Guest>& guest, Guest::Patience patience);
+  StatusOr<Lease> SaveBeforeLeaving(const std::shared_ptr<Guest>& guest, Guest::Patience patience);
   void RecordLostCommands(SessionChange& change, Guest* guest, std::string_view cause);
 
   // session_snapshots.cc. These need the turn.

@@ -76,6 +76,7 @@ void SessionChange::EndStep(v1::Step& step, const Status& outcome) {
 
 v1::Step SessionChange::AddWholeStep(const StepIntent& intent, const std::string& snapshot) {
   v1::Step step = NewStep(intent);
+  *step.mutable_start_time() = intent.request.arrival();
   step.set_snapshot(snapshot);
   EndStep(step, OkStatus());
   return step;

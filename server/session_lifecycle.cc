@@ -105,7 +105,7 @@ Status Session::ColdBoot(const StepIntent& intent) {
   if (context_.stopping) return ShuttingDown();
   const Lease held = HoldOffUsers();
   const std::shared_ptr<Guest> former = guest();
-  RETURN_IF_ERROR(SaveBeforeLeaving(former, Guest::Patience::kBrief));
+  ASSIGN_OR_RETURN(const Lease saved, SaveBeforeLeaving(former, Guest::Patience::kBrief));
   ASSIGN_OR_RETURN(const PinnedSnapshot head, PinSnapshot(context_, Describe().head_snapshot()));
   const v1::Machine& machine = head.info().machine();
   ASSIGN_OR_RETURN(Lease room,
@@ -138,7 +138,7 @@ StatusOr<v1::Step> Session::Rewind(const PinnedSnapshot& target, const StepInten
   const std::shared_ptr<Guest> former = guest();
   ASSIGN_OR_RETURN(Lease room, context_.capacity.ReserveOne(target.info().machine().memory_bytes(),
                                                             MemoryOf(former)));
-  RETURN_IF_ERROR(SaveBeforeLeaving(former, Guest::Patience::kFull));
+  ASSIGN_OR_RETURN(const Lease saved, SaveBeforeLeaving(former, Guest::Patience::kFull));
   ASSIGN_OR_RETURN(const std::shared_ptr<Guest> restored,
                    Guest::Restore(context_, std::move(room), identity(), target.record));
   v1::Step step;
@@ -148,6 +148,7 @@ StatusOr<v1::Step> Session::Rewind(const PinnedSnapshot& target, const StepInten
     RecordLostCommands(change, former.get(), kCause);
     step = change.AddWholeStep(intent, target.info().id());
     change.SetHead(target.info());
+    change.info().set_image(target.info().image());
     change.SetState(v1::Session::RUNNING);
     return OkStatus();
   };
@@ -196,6 +197,7 @@ Lease Session::HoldOffUsers() {
 
 Status Session::PauseGuest(const std::shared_ptr<Guest>& guest, v1::Session::PauseReason reason,
                            const Request& request) {
+  const Lease held = guest->HoldAfterCapture();
   CheckpointOptions options{.cause = v1::Snapshot::PAUSE};
   options.handover = {nullptr, reason == v1::Session::SHUTDOWN ? ShuttingDown() : Paused(name_)};
   options.edit = [&](SessionChange& change, v1::Snapshot& snapshot,
@@ -239,23 +241,35 @@ Status Session::StartFromHead(std::string_view detail, const Request& request) {
   return OkStatus();
 }
 
-// So that leaving a guest loses no history. One that dies meanwhile has no more to save.
-Status Session::SaveBeforeLeaving(const std::shared_ptr<Guest>& guest, Guest::Patience patience) {
-  if (guest == nullptr) return OkStatus();
+// So that leaving a guest loses no history. It stays as it was saved while the lease is held. One
+// that dies meanwhile has no more to save.
+StatusOr<Lease> Session::SaveBeforeLeaving(const std::shared_ptr<Guest>& guest,
+                                           Guest::Patience patience) {
+  if (guest == nullptr) return Lease();
+  Lease held = guest->HoldAfterCapture();
   const Status status =
       Checkpoint(guest, {.cause = v1::Snapshot::PRESENT_STATE, .patience = patience}).status();
-  return guest->WaitForVm(Clock::now()).ok() ? OkStatus() : status;
+  const bool dead = !guest->AwaitEnd(Clock::now()).ok() || guest->WaitForVm(Clock::now()).ok();
+  if (!dead) RETURN_IF_ERROR(status);
+  return held;
 }
 
-// Keeps what a guest's running commands have printed. If one of them lives on in a snapshot, that
-// snapshot's table is looked at first.
+// Keeps, as far as the store allows, what the running commands have printed: those of `guest`, or
+// else of the latest snapshot. If one lives on in a snapshot, that one's table is looked at first.
 void Session::RecordLostCommands(SessionChange& change, Guest* guest, std::string_view cause) {
-  if (guest == nullptr) return;
-  for (const auto& command : guest->commands().Running()) {
-    StatusOr<records::Command> record = command->TakeMark().Record(context_.volumes);
-    if (!record.ok()) continue;
-    SetExit(*record->mutable_info(), LostExit(cause));
-    change.PutCommand(*record);
+  records::CommandTable table;
+  if (guest == nullptr) {
+    table = CommandsAt(change.info().head_snapshot()).value_or(table);
+  } else {
+    for (const auto& command : guest->commands().Running()) {
+      StatusOr<records::Command> record = command->TakeMark().Record(context_.volumes);
+      if (record.ok()) *table.add_commands() = *std::move(record);
+    }
+  }
+  for (records::Command& record : *table.mutable_commands()) {
+    if (record.info().state() != v1::Command::RUNNING) continue;
+    SetExit(*record.mutable_info(), LostExit(cause));
+    change.PutCommand(record);
   }
 }
 

@@ -55,6 +55,11 @@ StatusOr<std::optional<uint64_t>> RecordEndings(SessionChange& change, const End
       step.set_snapshot(snapshot_id);
       if (command.has_exit() && ending.outcome.ok()) step.set_exit_status(command.exit().status());
       change.EndStep(step, ending.outcome);
+      // Kept apart, since a rewind can bring the command back to life and to another end.
+      if (ending.command != nullptr) {
+        change.transaction().Put(snapshot::kStepCommands,
+                                 snapshot::Key(change.info().id(), step.number()), ended[i]);
+      }
       latest = std::max(latest, ending.step);
     } else if (ending.command != nullptr) {
       v1::Event event;

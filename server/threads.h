@@ -15,8 +15,9 @@ class Threads {
  public:
   ~Threads() { Wait(); }
 
-  // `name`, of at most 15 characters, shows in debuggers and profiles.
-  void Start(const char* name, std::function<void()> work) {
+  // `name`, of at most 15 characters, shows in debuggers and profiles. If the host refuses a thread
+  // the daemon ends, which loses nothing; going on would leave a step or a guest unattended.
+  void Start(const char* name, std::function<void()> work) noexcept {
     const std::lock_guard lock(mutex_);
     ++running_;
     std::thread([this, name, work = std::move(work)]() mutable {
@@ -26,6 +27,11 @@ class Threads {
       const std::lock_guard done(mutex_);
       if (--running_ == 0) idle_.notify_all();
     }).detach();
+  }
+
+  size_t count() {
+    const std::lock_guard lock(mutex_);
+    return running_;
   }
 
   // Returns when no thread is left.

@@ -24,6 +24,7 @@ inline constexpr Table<records::Link> kSessionNames{"session-name/"};     // nam
 inline constexpr Table<v1::Step> kSteps{"step/"};                         // session id, number
 inline constexpr Table<v1::Event> kEvents{"event/"};                      // session id, sequence
 inline constexpr Table<records::Command> kCommands{"command/"};           // session id, id
+inline constexpr Table<records::Command> kStepCommands{"step-command/"};  // session id, step
 inline constexpr Table<records::Snapshot> kSnapshots{"snapshot/"};        // id
 inline constexpr Table<records::Link> kSnapshotNames{"snapshot-name/"};   // name
 inline constexpr Table<records::Link> kSnapshotTimes{"snapshot-time/"};   // time, id

@@ -53,6 +53,16 @@ Status LiveVolume::Write(uint64_t offset, std::string_view data) {
   return OkStatus();
 }
 
+Status LiveVolume::Compact() {
+  const std::lock_guard lock(mutex_);
+  while (overlays_.size() > 2) {
+    RETURN_IF_ERROR(overlays_[1]->ForEachRun(
+        [&](uint64_t offset, std::string_view run) { return overlays_[0]->Write(offset, run); }));
+    overlays_.erase(overlays_.begin() + 1);
+  }
+  return OkStatus();
+}
+
 void LiveVolume::Seal() {
   const std::lock_guard lock(mutex_);
   if (!overlays_.back()->empty()) overlays_.push_back(NewOverlay());

@@ -29,6 +29,9 @@ class LiveVolume {
   Status Read(uint64_t offset, std::span<char> buffer);
   Status Write(uint64_t offset, std::string_view data);
 
+  // Joins what abandoned snapshots have sealed, so that failing again and again takes no more room.
+  Status Compact();
+
   void Seal();
 
   // The volume as it was at the latest Seal.

@@ -1,17 +1,11 @@
 #include "snapshot/overlay.h"
 
 #include <algorithm>
-#include <cerrno>
-
-#include "proto/errors.h"
 
 namespace snapvm::snapshot {
 namespace {
 
-Status SpillError(const Status& status) {
-  if (ErrnoOf(status) != ENOSPC) return Annotate(status, "keep written pages in a scratch file");
-  return Error(v1::STORE_FULL, "the volume that holds the store is full; make room on it");
-}
+constexpr uint64_t kReservePages = 256 * kMiB / kPageBytes;
 
 }  // namespace
 
@@ -24,18 +18,25 @@ Status Overlay::Write(uint64_t offset, std::string_view data) {
       in_memory_[page] = data.substr(0, kPageBytes);
     } else {
       while (count * kPageBytes < data.size() && !in_memory_.contains(page + count)) ++count;
-      if (!spill_.valid()) {
-        StatusOr<Fd> file = MakeScratchFile(scratch_directory_);
-        if (!file.ok()) return SpillError(file.status());
-        spill_ = *std::move(file);
+      if (const Status spilled = Spill(page, data.substr(0, count * kPageBytes)); !spilled.ok()) {
+        if (in_memory_.size() + count > memory_limit_pages_ + kReservePages)
+          return storage::ExplainScratchError(spilled);
+        for (size_t i = 0; i < count; ++i)
+          in_memory_[page + i] = data.substr(i * kPageBytes, kPageBytes);
       }
-      const std::string_view run = data.substr(0, count * kPageBytes);
-      RETURN_IF_ERROR(SpillError(WriteAllAt(spill_.get(), run, page * kPageBytes)));
     }
     data.remove_prefix(count * kPageBytes);
     for (; count > 0; --count) Mark(page++);
   }
   return OkStatus();
+}
+
+Status Overlay::Spill(uint64_t page, std::string_view run) {
+  RETURN_IF_ERROR(storage::CheckScratchRoom(scratch_directory_, run.size()));
+  if (!spill_.valid()) {
+    ASSIGN_OR_RETURN(spill_, MakeScratchFile(scratch_directory_));
+  }
+  return WriteAllAt(spill_.get(), run, page * kPageBytes);
 }
 
 bool Overlay::Has(uint64_t offset) const {
@@ -61,8 +62,7 @@ Status Overlay::Read(uint64_t offset, std::span<char> buffer) const {
   return OkStatus();
 }
 
-StatusOr<WrittenVolume> Overlay::ApplyTo(Volumes& volumes, const Volume& base) const {
-  VolumeWriter writer(volumes, base);
+Status Overlay::ForEachRun(const std::function<Status(uint64_t, std::string_view)>& take) const {
   std::string buffer;
   for (const auto& [group, pages] : present_) {
     std::vector<Extent> runs;
@@ -72,9 +72,16 @@ StatusOr<WrittenVolume> Overlay::ApplyTo(Volumes& volumes, const Volume& base) c
     for (const Extent& run : runs) {
       buffer.resize(run.size);
       RETURN_IF_ERROR(Read(run.offset, buffer));
-      RETURN_IF_ERROR(writer.Write(run.offset, buffer));
+      RETURN_IF_ERROR(take(run.offset, buffer));
     }
   }
+  return OkStatus();
+}
+
+StatusOr<WrittenVolume> Overlay::ApplyTo(Volumes& volumes, const Volume& base) const {
+  VolumeWriter writer(volumes, base);
+  RETURN_IF_ERROR(
+      ForEachRun([&](uint64_t offset, std::string_view run) { return writer.Write(offset, run); }));
   return writer.Finish();
 }
 

@@ -1,9 +1,9 @@
 // Pages that were written and are not in the store yet.
 #pragma once
 
-#include <array>
 #include <bitset>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -17,8 +17,10 @@
 
 namespace snapvm::snapshot {
 
-// Keeps its pages in memory up to a limit, and the rest in a scratch file. Offsets and sizes are
-// whole pages. Const methods may run at the same time as one another, but not as Write.
+// Keeps its pages in memory up to a limit, and the rest in a scratch file. If that cannot be
+// written, up to 256 MiB more stay in memory, so that a guest rides out a volume that is briefly
+// full. Offsets and sizes are whole pages. Const methods may run at the same time as one another,
+// but not as Write.
 class Overlay {
  public:
   Overlay(std::string scratch_directory, uint64_t memory_limit_bytes)
@@ -34,12 +36,16 @@ class Overlay {
   // All the pages must be here.
   Status Read(uint64_t offset, std::span<char> buffer) const;
 
+  // Passes `take` all the pages, in order, as runs with their offsets.
+  Status ForEachRun(const std::function<Status(uint64_t, std::string_view)>& take) const;
+
   // The volume `base` with these pages in it.
   StatusOr<WrittenVolume> ApplyTo(Volumes& volumes, const Volume& base) const;
 
  private:
   static constexpr size_t kGroupPages = 512;
 
+  Status Spill(uint64_t page, std::string_view run);
   void Mark(uint64_t page) { present_[page / kGroupPages].set(page % kGroupPages); }
 
   std::string scratch_directory_;

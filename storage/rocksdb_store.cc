@@ -4,14 +4,17 @@
 #include <rocksdb/cache.h>
 #include <rocksdb/db.h>
 #include <rocksdb/filter_policy.h>
+#include <rocksdb/listener.h>
 #include <rocksdb/table.h>
 #include <rocksdb/write_buffer_manager.h>
+#include <sys/statvfs.h>
 #include <xxhash.h>
 
 #include <algorithm>
 #include <atomic>
 #include <filesystem>
 #include <mutex>
+#include <tuple>
 #include <unordered_set>
 #include <vector>
 
@@ -28,11 +31,39 @@ namespace {
 constexpr char kObjectsFamily[] = "objects";
 constexpr char kTotalsKey[] = "totals";
 
+// What must be free on the volume before objects, and before records, are written. The difference
+// lets a session be removed when its snapshots no longer fit.
+constexpr uint64_t kFreeForObjectsBytes = 64 * kMiB;
+constexpr uint64_t kFreeForRecordsBytes = 4 * kMiB;
+
+bool HasFree(const std::string& directory, uint64_t bytes) {
+  struct statvfs volume {};
+  return statvfs(directory.c_str(), &volume) != 0 || volume.f_bavail * volume.f_frsize >= bytes;
+}
+
+Status StoreFull() {
+  return Error(v1::STORE_FULL, "the volume that holds the store is full; make room on it");
+}
+
+// RocksDB 7.8 gets over a failed flush, but not over a failed write to its log: whatever touches
+// that file next fails an assertion. So we stop short of a full volume, and watch for the rest.
+class LogWatcher final : public rocksdb::EventListener {
+ public:
+  void OnBackgroundError(rocksdb::BackgroundErrorReason reason,
+                         rocksdb::Status* /*error*/) override {
+    if (reason == rocksdb::BackgroundErrorReason::kWriteCallback) log_failed = true;
+  }
+  void OnErrorRecoveryBegin(rocksdb::BackgroundErrorReason /*reason*/, rocksdb::Status /*error*/,
+                            bool* automatic) override {
+    *automatic = false;
+  }
+
+  std::atomic<bool> log_failed = false;
+};
+
 Status FromRocks(const rocksdb::Status& status) {
   if (status.ok()) return OkStatus();
-  if (status.IsNoSpace()) {
-    return Error(v1::STORE_FULL, "the volume that holds the store is full; make room on it");
-  }
+  if (status.IsNoSpace()) return StoreFull();
   if (status.IsCorruption()) {
     return Error(v1::STORE_DAMAGED, Cat("the store is damaged: ", status.ToString()));
   }
@@ -99,8 +130,13 @@ class RocksStore final : public Store {
 
   ~RocksStore() override {
     if (db_ == nullptr) return;
+    if (watcher_->log_failed) {
+      std::ignore = db_.release();  // Closing would touch the log.
+      return;
+    }
     // Not needed for safety, but it spares the next start the replay of the log.
-    db_->Flush(rocksdb::FlushOptions(), families_).PermitUncheckedError();
+    if (HasFree(directory_, cache_->GetCapacity()))
+      db_->Flush(rocksdb::FlushOptions(), families_).PermitUncheckedError();
     for (auto* family : families_) db_->DestroyColumnFamilyHandle(family).PermitUncheckedError();
   }
 
@@ -121,6 +157,7 @@ class RocksStore final : public Store {
     options.keep_log_file_num = 2;
     options.max_log_file_size = kMiB;
     options.stats_dump_period_sec = 0;
+    options.listeners = {watcher_};
 
     rocksdb::DB* db = nullptr;
     RETURN_IF_ERROR(
@@ -249,7 +286,14 @@ class RocksStore final : public Store {
   }
 
   Status Write(rocksdb::WriteBatch& batch, bool sync) {
-    // After a failed write RocksDB refuses all others until it is told to try again.
+    const uint64_t reserve = sync ? kFreeForRecordsBytes : kFreeForObjectsBytes;
+    if (!HasFree(directory_, reserve + batch.GetDataSize())) return StoreFull();
+    if (watcher_->log_failed) {
+      return absl::InternalError(
+          "a write to the store's log has failed; mend the cause, which the daemon's log names, "
+          "and restart snapvmd");
+    }
+    // After a failed flush RocksDB refuses all writes until it is told to try again.
     if (write_failed_.exchange(false)) db_->Resume().PermitUncheckedError();
     rocksdb::WriteOptions options;
     options.sync = sync;
@@ -260,6 +304,7 @@ class RocksStore final : public Store {
 
   const std::string directory_;
   const std::shared_ptr<rocksdb::Cache> cache_;
+  const std::shared_ptr<LogWatcher> watcher_ = std::make_shared<LogWatcher>();
   std::unique_ptr<rocksdb::DB> db_;
   std::vector<rocksdb::ColumnFamilyHandle*> families_;
   mutable std::atomic<uint64_t> pages_read_ = 0;
@@ -271,6 +316,14 @@ class RocksStore final : public Store {
 };
 
 }  // namespace
+
+Status CheckScratchRoom(const std::string& directory, uint64_t bytes) {
+  return HasFree(directory, kFreeForObjectsBytes + bytes) ? OkStatus() : StoreFull();
+}
+
+Status ExplainScratchError(const Status& status) {
+  return ErrnoOf(status) == ENOSPC || ErrnoOf(status) == EDQUOT ? StoreFull() : status;
+}
 
 StatusOr<std::unique_ptr<Store>> Store::Open(const StoreOptions& options) {
   if (options.memory_bytes < kMinStoreMemoryBytes) {

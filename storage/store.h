@@ -40,7 +40,7 @@ struct StoreStats {
 };
 
 // Thread-safe. Reads fail with STORE_DAMAGED rather than return what was not written. Writes fail
-// with STORE_FULL when the volume is, and change nothing.
+// with STORE_FULL when the volume nearly is, and change nothing.
 class Store {
  public:
   // Makes the store if the folder is missing or empty. STORE_TOO_NEW if its format is.
@@ -69,5 +69,12 @@ class Store {
 
   virtual StoreStats Stats() const = 0;
 };
+
+// STORE_FULL if a scratch file beside the store would, by growing so much, take the room that the
+// store keeps for records.
+Status CheckScratchRoom(const std::string& directory, uint64_t bytes);
+
+// For the failure of a scratch file beside the store: StoreFull if that is the cause.
+Status ExplainScratchError(const Status& status);
 
 }  // namespace snapvm::storage

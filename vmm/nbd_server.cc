@@ -71,8 +71,11 @@ Status Breach() { return absl::InvalidArgumentError("the VMM broke the NBD proto
 
 }  // namespace
 
-NbdServer::NbdServer(Fd socket, uint64_t size_bytes)
-    : socket_(std::move(socket)), size_bytes_(size_bytes), thread_([this] {
+NbdServer::NbdServer(Fd socket, uint64_t size_bytes, std::function<void(const Status&)> end_vm)
+    : socket_(std::move(socket)),
+      size_bytes_(size_bytes),
+      end_vm_(std::move(end_vm)),
+      thread_([this] {
         pthread_setname_np(pthread_self(), "disk");
         Status status = Negotiate();
         while (status.ok()) status = ServeRequest();
@@ -144,7 +147,8 @@ uint32_t NbdServer::Perform(uint16_t command, uint64_t offset, std::span<char> d
   if (!std::exchange(failure_logged_, true)) {
     Log(LogLevel::kError, "a guest's disk failed: ", status.message());
   }
-  return absl::IsResourceExhausted(status) ? ENOSPC : EIO;
+  if (command == kWrite) end_vm_(status);
+  return EIO;
 }
 
 }  // namespace snapvm::vmm

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -19,8 +20,9 @@ namespace snapvm::vmm {
 // takes the whole machine back to a snapshot.
 class NbdServer {
  public:
-  // The disk reads as zeros, and takes no writes, until Attach.
-  NbdServer(Fd socket, uint64_t size_bytes);
+  // The disk reads as zeros, and takes no writes, until Attach. If it fails a write, `end_vm` is
+  // called before the client hears of it.
+  NbdServer(Fd socket, uint64_t size_bytes, std::function<void(const Status&)> end_vm);
   ~NbdServer();
 
   void Attach(std::shared_ptr<Disk> disk);
@@ -32,6 +34,7 @@ class NbdServer {
 
   const Fd socket_;
   const uint64_t size_bytes_;
+  const std::function<void(const Status&)> end_vm_;
   std::string buffer_;
   bool failure_logged_ = false;
 

@@ -36,6 +36,8 @@ class Disk {
  public:
   virtual ~Disk() = default;
   virtual Status Read(uint64_t offset, std::span<char> buffer) = 0;
+  // A guest told of a failed write would give up its data and run on, and the next snapshot would
+  // keep the loss. So a failure ends the VM instead.
   virtual Status Write(uint64_t offset, std::string_view data) = 0;
 };
 

@@ -119,6 +119,8 @@ class CommandService final : public v1::CommandService::Service {
     RETURN_IF_ERROR(CheckRunning(*session, command_id));
     ASSIGN_OR_RETURN(const Session::Use use, session->Wake());
     const Status status = use.guest->Call(request, deadline, CancelledFn(call)).status();
+    // What a guest takes after its last snapshot is lost with it.
+    RETURN_IF_ERROR(use.guest->AwaitRelease());
     // If the agent has forgotten the command by now, it is because it ended.
     if (ReasonOf(status) == v1::COMMAND_NOT_FOUND)
       RETURN_IF_ERROR(CheckRunning(*session, command_id));

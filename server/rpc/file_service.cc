@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <thread>
 
 #include "server/paging.h"
 #include "server/rpc/handlers.h"
@@ -31,9 +32,19 @@ Status ForEachReply(Guest& guest, const agent::Request& request, const vmm::Canc
 
 // Carries a client's stream to the agent. `convert` makes each message an input.
 template <typename Message>
-Status Upload(Guest& guest, const agent::Request& request, grpc::ServerReader<Message>* reader,
-              StatusOr<agent::Input> (*convert)(Message&)) {
+Status Upload(Call* client, Guest& guest, const agent::Request& request,
+              grpc::ServerReader<Message>* reader, StatusOr<agent::Input> (*convert)(Message&)) {
   ASSIGN_OR_RETURN(vmm::AgentCall call, guest.StartCall(request));
+  // A client that is sending learns of the guest's end, and why, with its next message. One that
+  // has stalled would hold on to the guest for good.
+  const std::jthread canceller([&](const std::stop_token& stop) {
+    if (guest.AwaitEnd(kNoDeadline, stop).ok()) return;
+    const Deadline deadline = After(std::chrono::seconds(5));
+    while (!stop.stop_requested() && Clock::now() < deadline) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+    if (!stop.stop_requested()) client->TryCancel();
+  });
   bool agent_ended_it = false;
   const auto send = [&](const agent::Input& input) {
     const Status status = call.Send(input, After(kMaxWait));
@@ -152,7 +163,7 @@ class FileService final : public v1::FileService::Service {
       *request.mutable_write()->mutable_file() = in.file();
       if (in.has_mode()) request.mutable_write()->set_mode(in.mode());
       return Step(in, v1::Step::WRITE_FILE, in.file(), "", out,
-                  [&](Guest& guest) { return Upload(guest, request, reader, DataInput); });
+                  [&](Guest& guest) { return Upload(call, guest, request, reader, DataInput); });
     });
   }
 
@@ -165,7 +176,7 @@ class FileService final : public v1::FileService::Service {
       *request.mutable_copy_in()->mutable_destination() = in.destination();
       request.mutable_copy_in()->set_name_in_directory(in.name_in_directory());
       return Step(in, v1::Step::COPY_IN, in.destination(), "", out,
-                  [&](Guest& guest) { return Upload(guest, request, reader, TreeInput); });
+                  [&](Guest& guest) { return Upload(call, guest, request, reader, TreeInput); });
     });
   }
 

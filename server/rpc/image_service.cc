@@ -39,7 +39,9 @@ class ImageService final : public v1::ImageService::Service {
   grpc::Status ImportImage(Call* call, ImportStream* stream) override {
     return Handle(call, [&]() -> Status {
       v1::ImportImageResponse response;
-      ASSIGN_OR_RETURN(*response.mutable_image(), Import(context(), stream));
+      StatusOr<v1::Image> image = Import(context(), stream);
+      if (!image.ok()) return storage::ExplainScratchError(image.status());
+      *response.mutable_image() = *std::move(image);
       return Send(stream, response);
     });
   }

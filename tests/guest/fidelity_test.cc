@@ -186,13 +186,13 @@ TEST_F(FidelityTest, SnapshotsUnderHeavyWritesHoldEveryByteAndRestoreToThem) {
     head -c 3000000 /dev/urandom > /dev/shm/seed
     churn() {
       echo 0 > /sys/fs/cgroup/cgroup.procs || return
-      for pass in $(seq 100000); do
+      while pass=$((pass + 1)); do
         tail -c +$pass /dev/shm/seed | dd of=$1 bs=64k iflag=fullblock conv=notrunc $2
       done
     }
     churn /dev/shm/churn >/dev/null 2>&1 &
     churn /churn oflag=direct >/dev/null 2>&1 &
-    sleep 1; test -s /dev/shm/churn -a -s /churn)";
+    until test -s /dev/shm/churn -a -s /churn; do sleep 0.2; done)";
   ASSERT_EQ(RunScript(*guest, load).value_or(-1), 0);
 
   // The second snapshot is dropped, as if its commit had failed. The fourth is of a restored copy,

@@ -82,7 +82,8 @@ Status QemuVm::Spawn(const BootFiles* boot) {
   saved_devices_ = std::move(save.read);
   loaded_devices_ = std::move(load.ours);
   qmp_.emplace(std::move(monitor.ours));
-  disk_server_.emplace(std::move(disk.ours), shape_.disk_bytes);
+  disk_server_.emplace(std::move(disk.ours), shape_.disk_bytes,
+                       [this](const Status& cause) { EndForDisk(cause); });
   std::vector<Fd> outputs;
   outputs.push_back(std::move(errors.read));
   outputs.push_back(std::move(console.ours));

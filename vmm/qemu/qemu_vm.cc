@@ -55,7 +55,11 @@ std::string ExplainEnd(int status, std::string_view errors, std::string_view con
 
 }  // namespace
 
-QemuVm::~QemuVm() { child_.reset(); }
+QemuVm::~QemuVm() {
+  if (child_) Kill();
+  disk_server_.reset();  // Its thread may be using the child.
+  child_.reset();
+}
 
 Status QemuVm::Precopy(const PageSink& sink) {
   if (written_->tracking() != WriteTracking::kProtect) return OkStatus();
@@ -127,8 +131,15 @@ void QemuVm::Kill() { child_->Signal(SIGKILL); }
 StatusOr<std::string> QemuVm::WaitForEnd(Deadline deadline) {
   ASSIGN_OR_RETURN(const int status, child_->Wait(deadline));
   const std::lock_guard lock(end_mutex_);
+  if (!disk_failure_.ok()) return Cat("its disk could not be written: ", disk_failure_.message());
   const std::vector<std::string>& tails = tails_->Finish();
   return ExplainEnd(status, tails[0], tails[1]);
+}
+
+void QemuVm::EndForDisk(const Status& cause) {
+  const std::lock_guard lock(end_mutex_);
+  disk_failure_.Update(cause);
+  Kill();
 }
 
 Status QemuVm::Abandon(const Status& status) {

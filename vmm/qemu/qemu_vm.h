@@ -67,6 +67,8 @@ class QemuVm final : public Vm {
   Status AwaitDevices(Deadline deadline);
   StatusOr<std::string> DrainDevices(Deadline deadline);
 
+  void EndForDisk(const Status& cause);
+
   // For an error after which the process is of no use: ends it, and adds its last words.
   Status Abandon(const Status& status);
 
@@ -84,6 +86,7 @@ class QemuVm final : public Vm {
   std::optional<Child> child_;
 
   std::mutex end_mutex_;
+  Status disk_failure_;
   std::optional<OutputTails> tails_;  // QEMU's standard error, then the guest's console.
 };
 

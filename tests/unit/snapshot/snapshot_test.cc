@@ -95,17 +95,31 @@ TEST_F(VolumeTest, ALiveVolumeAndItsSnapshotsAgreeWithAModel) {
   std::vector<std::pair<Volume, std::string>> snapshots;
   for (int round = 0; round < 30; ++round) {
     write_some();
+    if (round % 2 == 0) {
+      ASSERT_OK(live.Compact());
+    }
     live.Seal();
     const std::string sealed = model;
     write_some();
     ASSERT_OK_AND_ASSIGN(const WrittenVolume stored, live.Store());
     snapshots.emplace_back(stored.volume, sealed);
-    if (random() % 3 != 0) live.Advance(stored.volume);
+    if (random() % 3 == 0) live.Advance(stored.volume);
     std::string now(kSize - 100, 'x');
     ASSERT_OK(live.Read(50, now));
     ASSERT_TRUE(now == model.substr(50, now.size())) << "round " << round;
   }
   for (const auto& [volume, content] : snapshots) EXPECT_TRUE(Read(volume, 0, kSize) == content);
+}
+
+TEST_F(VolumeTest, AnOverlayThatCannotSpillKeepsAReserveInMemoryAndThenFails) {
+  Overlay overlay(directory_.path() + "/missing", kMiB);
+  const std::string megabyte = NoisePages(1, kMiB / kPageBytes);
+  uint64_t offset = 0;
+  while (offset < kGiB && overlay.Write(offset, megabyte).ok()) offset += kMiB;
+  EXPECT_EQ(offset, 257 * kMiB);
+  std::string last(kMiB, 'x');
+  ASSERT_OK(overlay.Read(offset - kMiB, last));
+  EXPECT_TRUE(last == megabyte);
 }
 
 using LineageTest = WithStore;

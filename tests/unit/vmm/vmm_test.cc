@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include <atomic>
 #include <set>
 
 #include "absl/strings/escaping.h"
@@ -133,15 +134,17 @@ class StringDisk final : public Disk {
     return OkStatus();
   }
   Status Write(uint64_t offset, std::string_view data) override {
+    if (data == "no") return absl::ResourceExhaustedError("full");
     content.replace(offset, data.size(), data);
     return OkStatus();
   }
   std::string content = std::string(kMiB, '.');
 };
 
-TEST(NbdServerTest, RequestsOutsideTheDiskFailAndOversizedOnesEndTheConnection) {
+TEST(NbdServerTest, BadRequestsFailAndAFailedWriteEndsTheVm) {
   ASSERT_OK_AND_ASSIGN(SocketPair sockets, MakeSocketPair(SOCK_STREAM));
-  NbdServer server(std::move(sockets.theirs), kMiB);
+  std::atomic<int> ends = 0;
+  NbdServer server(std::move(sockets.theirs), kMiB, [&](const Status&) { ++ends; });
   server.Attach(std::make_shared<StringDisk>());
   const auto exchange = [&](const std::string& hex, size_t reply_bytes) {
     EXPECT_OK(WriteAll(sockets.ours.get(), absl::HexStringToBytes(hex)));
@@ -159,6 +162,9 @@ TEST(NbdServerTest, RequestsOutsideTheDiskFailAndOversizedOnesEndTheConnection) 
   EXPECT_EQ(exchange(request(0, 6, 4), 20), ok + Hex(".hi."));
   EXPECT_EQ(exchange(request(0, kMiB - 1, 2), 16), invalid);
   EXPECT_EQ(exchange(request(1, ~uint64_t{0}, 2) + Hex("hi"), 16), invalid);
+  EXPECT_EQ(ends, 0);
+  EXPECT_NE(exchange(request(1, 0, 2) + Hex("no"), 16), ok);
+  EXPECT_EQ(ends, 1);
   EXPECT_EQ(exchange(request(0, 0, 0x7fffffff), 16), "closed");
 }
 
