@@ -1,0 +1,3 @@
+test:
+	@cc -o /tmp/check check.c median.c
+	@/tmp/check
