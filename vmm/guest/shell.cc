@@ -67,9 +67,10 @@ class Shell::Script {
     for (const std::string& path : paths_) unlink(path.c_str());
   }
 
-  // Makes the files, and returns what to tell the shell. `command` keeps the user's functions and
-  // aliases out of it, and a POSIX shell from exiting at a syntax error. The status is asked for on
-  // a line of its own, since after some errors a shell drops the rest of the line.
+  // Makes the files, and returns what to tell the shell. `command` keeps the user's functions out
+  // of it, and a POSIX shell from exiting at a syntax error; so no function may take that one name.
+  // The status is asked for on a line of its own, since after some errors a shell drops the rest of
+  // one.
   StatusOr<std::string> Prepare(Job& job, const api::CommandSpec& spec) {
     ASSIGN_OR_RETURN(const std::string out, AddOutput(job, ".out", api::Output::STDOUT));
     ASSIGN_OR_RETURN(const std::string err, AddOutput(job, ".err", api::Output::STDERR));
@@ -82,7 +83,8 @@ class Shell::Script {
       run = Cat("if \\command . ", set_up, " 2>", err, " >", out, "; then ", run,
                 "; else \\command echo ", marker_, kSetUpFailed, "; fi");
     }
-    return Cat(kResetParser, run, "\n\\command echo ", marker_, "$?\n");
+    return Cat(kResetParser, run, "\n_snapvm=$?; \\unset -f command; \\command echo ", marker_,
+               "$_snapvm; \\unset _snapvm\n");
   }
 
   // Null until the shell has come to opening its end. Any sooner, input that was closed at once
