@@ -13,6 +13,7 @@
 #include "vmm/guest/dispatcher.h"
 #include "vmm/guest/process.h"
 #include "vmm/guest/system.h"
+#include "vmm/guest/thrashing.h"
 #include "vmm/guest/workload.h"
 
 namespace snapvm::guest {
@@ -55,6 +56,8 @@ Status BootAndServe() {
   // Threads may be using all of the above by now, so there is no way back from here.
   if (const Status started = StartDispatcher(*channel, *workload, reaper); !started.ok())
     Die(started);
+  // A kernel without pressure stall information is only slower to kill.
+  if (const Status watching = WatchForThrashing(*workload); !watching.ok()) Warn(watching);
   reaper.ReapForever();
 }
 

@@ -105,7 +105,7 @@ Status MountFileSystems() {
   RETURN_IF_ERROR(Mount("sysfs", "/sys", "sysfs", kNoDevices | MS_NOEXEC, nullptr));
   // All the file systems in memory, full, must leave room for a command that empties them.
   RETURN_IF_ERROR(Mount("devtmpfs", "/dev", "devtmpfs", MS_NOSUID, "size=1m"));
-  RETURN_IF_ERROR(Mount("tmpfs", "/dev/shm", "tmpfs", kNoDevices, "mode=1777,size=40%"));
+  RETURN_IF_ERROR(Mount("tmpfs", "/dev/shm", "tmpfs", kNoDevices, "mode=1777,size=30%"));
   RETURN_IF_ERROR(Mount("tmpfs", "/run", "tmpfs", kNoDevices, "mode=755,size=10%"));
   RETURN_IF_ERROR(Mount("tmpfs", kRunDirectory, "tmpfs", kNoDevices, "mode=755,size=10%"));
   RETURN_IF_ERROR(

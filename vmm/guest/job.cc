@@ -131,7 +131,7 @@ api::Exit Job::Conclude(std::optional<int> wait_status, const Process& process, 
   const Workload::Limits& limits = context_.workload.command_limits();
   if (shortages.memory) {
     AddShortage(exit, api::Exit::MEMORY,
-                Cat("the guest ran out of memory, and its kernel killed ",
+                Cat("the guest ran out of memory, and killed ",
                     exit.cause() == api::Exit::OUT_OF_MEMORY ? "the command"
                                                              : "some of the command's processes",
                     " (a command can use up to ", limits.memory_bytes / kMiB, " MiB here)"));

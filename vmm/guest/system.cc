@@ -69,7 +69,7 @@ uint64_t NumberAfter(std::string_view text, std::string_view key) {
     const std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(text.size(), line.size() + 1));
     if (!line.starts_with(key)) continue;
-    const size_t start = line.find_first_not_of(": ", key.size());
+    const size_t start = line.find_first_not_of(": \t", key.size());
     uint64_t number = 0;
     if (start == std::string_view::npos) continue;
     if (std::from_chars(&line[start], line.data() + line.size(), number).ec == std::errc()) {

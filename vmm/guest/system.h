@@ -31,7 +31,8 @@ std::string ReadRegularFile(const std::string& path, size_t max_bytes);
 std::string ReadSetting(int directory, const char* name);
 Status WriteSetting(int directory, const char* name, std::string_view value);
 
-// The number after `key` in lines such as "oom_kill 3" or "MemTotal:  512 kB", or 0.
+// The number after `key` in lines such as "oom_kill 3" or "MemTotal:  512 kB", or 0. With no key,
+// the first.
 uint64_t NumberAfter(std::string_view text, std::string_view key);
 
 // A flag that poll(2) can wait for.

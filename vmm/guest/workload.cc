@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <thread>
 #include <utility>
 
@@ -52,6 +53,15 @@ bool IsPopulated(int directory) {
   return NumberAfter(ReadSetting(directory, "cgroup.events"), "populated") != 0;
 }
 
+std::vector<pid_t> ReadPids(int directory, const std::string& name) {
+  std::vector<pid_t> pids;
+  const std::string listing = ReadSetting(directory, name.c_str());
+  for (const absl::string_view line : absl::StrSplit(listing, '\n')) {
+    if (pid_t pid = 0; absl::SimpleAtoi(line, &pid) && pid > 0) pids.push_back(pid);
+  }
+  return pids;
+}
+
 StatusOr<Fd> MakeDirectory(int parent, const std::string& name) {
   if (mkdirat(parent, name.c_str(), 0755) != 0) return ErrnoError("make a cgroup");
   Fd directory(openat(parent, name.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -73,14 +83,7 @@ Cgroup::~Cgroup() {
 
 Status Cgroup::Adopt(pid_t pid) const { return WriteSetting(fd(), "cgroup.procs", Cat(pid)); }
 
-std::vector<pid_t> Cgroup::Processes() const {
-  std::vector<pid_t> pids;
-  const std::string listing = ReadSetting(fd(), "cgroup.procs");
-  for (const absl::string_view line : absl::StrSplit(listing, '\n')) {
-    if (pid_t pid = 0; absl::SimpleAtoi(line, &pid) && pid > 0) pids.push_back(pid);
-  }
-  return pids;
-}
+std::vector<pid_t> Cgroup::Processes() const { return ReadPids(fd(), "cgroup.procs"); }
 
 void Cgroup::Kill() const {
   if (const Status killed = WriteSetting(fd(), "cgroup.kill", "1"); !killed.ok()) Warn(killed);
@@ -93,10 +96,14 @@ bool Cgroup::AwaitEmpty(Deadline deadline) const {
 Cgroup::Shortages Cgroup::TakeShortages() {
   const uint64_t oom_kills = NumberAfter(ReadSetting(fd(), "memory.events"), "oom_kill");
   const uint64_t refused_forks = NumberAfter(ReadSetting(fd(), "pids.events"), "max");
+  const Shortages shortages{
+      .memory = workload_.TakeKilledForMemory(name_) || oom_kills > oom_kills_,
+      .processes = refused_forks > refused_forks_};
+  oom_kills_ = oom_kills;
+  refused_forks_ = refused_forks;
   // The counts cannot be reset, and memory that files in a tmpfs hold stays on the cgroup's bill.
-  if (oom_kills > 0 || refused_forks > 0) Spoil();
-  return {.memory = oom_kills > std::exchange(oom_kills_, oom_kills),
-          .processes = refused_forks > std::exchange(refused_forks_, refused_forks)};
+  if (shortages.memory || shortages.processes) Spoil();
+  return shortages;
 }
 
 StatusOr<std::unique_ptr<Workload>> Workload::Create() {
@@ -139,9 +146,11 @@ StatusOr<std::unique_ptr<Cgroup>> Workload::MakeCgroup() {
     if (SetLimits(spare.directory.get(), command_limits_).ok()) {
       return std::make_unique<Cgroup>(*this, std::move(spare.name), std::move(spare.directory));
     }
+    retired_.push_back(std::move(spare.name));
   }
   std::string name = Cat("command-", ++last_cgroup_);
   ASSIGN_OR_RETURN(Fd directory, MakeDirectory(directory_.get(), name));
+  killed_for_memory_[name] = false;
   if (Status limited = SetLimits(directory.get(), command_limits_); !limited.ok()) {
     retired_.push_back(std::move(name));
     return limited;
@@ -164,8 +173,30 @@ void Workload::Retire(const std::string& name, Fd directory, bool reusable) {
 void Workload::Sweep() {
   const std::lock_guard lock(cgroups_mutex_);
   std::erase_if(retired_, [&](const std::string& name) {
-    return unlinkat(directory_.get(), name.c_str(), AT_REMOVEDIR) == 0 || errno != EBUSY;
+    if (unlinkat(directory_.get(), name.c_str(), AT_REMOVEDIR) != 0 && errno == EBUSY) return false;
+    killed_for_memory_.erase(name);
+    return true;
   });
+}
+
+std::vector<Workload::Member> Workload::Members() {
+  const std::lock_guard lock(cgroups_mutex_);
+  std::vector<Member> members;
+  for (const auto& [name, killed] : killed_for_memory_) {
+    for (const pid_t pid : ReadPids(fd(), name + "/cgroup.procs")) members.push_back({name, pid});
+  }
+  return members;
+}
+
+void Workload::KillForMemory(const Member& member) {
+  const std::lock_guard lock(cgroups_mutex_);
+  const auto entry = killed_for_memory_.find(member.cgroup);
+  if (entry != killed_for_memory_.end() && kill(member.pid, SIGKILL) == 0) entry->second = true;
+}
+
+bool Workload::TakeKilledForMemory(const std::string& name) {
+  const std::lock_guard lock(cgroups_mutex_);
+  return std::exchange(killed_for_memory_[name], false);
 }
 
 uint64_t Workload::State(std::string_view key) const {

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -67,11 +68,17 @@ class Workload {
     uint64_t processes = 0;
   };
 
+  struct Member {
+    std::string cgroup;
+    pid_t pid = 0;
+  };
+
   // Sets its limits from the guest's memory.
   static StatusOr<std::unique_ptr<Workload>> Create();
 
   Workload(Fd directory, Limits command_limits);
 
+  int fd() const { return directory_.get(); }
   const Limits& command_limits() const { return command_limits_; }
 
   StatusOr<std::unique_ptr<Cgroup>> MakeCgroup();
@@ -80,6 +87,10 @@ class Workload {
   void Sweep();
 
   bool HasProcesses() const;
+  std::vector<Member> Members();
+
+  // Kills the process, and has its command report a shortage of memory.
+  void KillForMemory(const Member& member);
 
   // Freezes all processes, present and future, while any hold lasts. Returns the hold's number.
   StatusOr<uint64_t> Hold();
@@ -101,6 +112,7 @@ class Workload {
   };
 
   void Retire(const std::string& name, Fd directory, bool reusable);
+  bool TakeKilledForMemory(const std::string& name);
   uint64_t State(std::string_view key) const;
   Status SetFrozen(bool frozen) const;
 
@@ -113,6 +125,8 @@ class Workload {
   uint64_t last_cgroup_ = 0;
   std::vector<Spare> spares_;
   std::vector<std::string> retired_;
+  // Every cgroup that exists, and whether KillForMemory has struck it since it was last asked.
+  std::map<std::string, bool> killed_for_memory_;
 
   std::mutex holds_mutex_;
   uint64_t last_hold_ = 0;
