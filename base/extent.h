@@ -1,6 +1,7 @@
 // Pages and runs of bytes, which memory and disk have in common.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -25,6 +26,21 @@ inline void AppendExtent(std::vector<Extent>& extents, Extent extent) {
   } else {
     extents.push_back(extent);
   }
+}
+
+// Sorts the extents, and joins those that overlap or lie at most `max_gap` bytes apart.
+inline std::vector<Extent> JoinExtents(std::vector<Extent> extents, uint64_t max_gap) {
+  std::sort(extents.begin(), extents.end(),
+            [](const Extent& a, const Extent& b) { return a.offset < b.offset; });
+  std::vector<Extent> joined;
+  for (const Extent& extent : extents) {
+    if (joined.empty() || extent.offset > joined.back().end() + max_gap) {
+      joined.push_back(extent);
+    } else {
+      joined.back().size = std::max(joined.back().end(), extent.end()) - joined.back().offset;
+    }
+  }
+  return joined;
 }
 
 }  // namespace snapvm

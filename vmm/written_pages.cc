@@ -47,22 +47,13 @@ constexpr uint64_t kEntryPresent = uint64_t{1} << 63;
 // Small enough to stay in the processor's cache on its way to the sink.
 constexpr uint64_t kBatchBytes = 256 * kKiB;
 
+// Written pages that are this close are protected by one call.
+constexpr uint64_t kMaxProtectedGapBytes = 16 * kPageBytes;
+
 Status EnableProtection(int userfaultfd) {
   uffdio_api api{.api = UFFD_API, .features = kFeatureProtectAsync | kFeatureProtectUnpopulated};
   if (ioctl(userfaultfd, UFFDIO_API, &api) == 0) return OkStatus();
   return ErrnoError("ask userfaultfd for asynchronous write protection");
-}
-
-// Sorts, and joins what overlaps.
-void Normalise(std::vector<Extent>& extents) {
-  std::sort(extents.begin(), extents.end(),
-            [](const Extent& a, const Extent& b) { return a.offset < b.offset; });
-  std::vector<Extent> joined;
-  for (const Extent& extent : extents) {
-    const uint64_t start = std::max(extent.offset, joined.empty() ? 0 : joined.back().end());
-    if (start < extent.end()) AppendExtent(joined, {start, extent.end() - start});
-  }
-  extents = std::move(joined);
 }
 
 }  // namespace
@@ -93,9 +84,8 @@ StatusOr<WrittenPages> WrittenPages::Track(pid_t pid, Extent mapping, Fd userfau
 }
 
 StatusOr<uint64_t> WrittenPages::Copy(const PageSink& sink) {
-  const bool retrying = !pending_.empty();
   RETURN_IF_ERROR(tracking() == WriteTracking::kProtect ? FindAndProtect() : FindPrivate());
-  if (retrying) Normalise(pending_);
+  pending_ = JoinExtents(std::move(pending_), 0);  // With any that are left from a failure.
 
   std::vector<Extent> batch;
   uint64_t total_bytes = 0;
@@ -119,11 +109,22 @@ StatusOr<uint64_t> WrittenPages::Copy(const PageSink& sink) {
 // absent, and its first write makes an unprotected copy, which counts as written. Protecting the
 // rest too would build page tables for all of the guest's memory, and every scan would walk them.
 Status WrittenPages::FindAndProtect() {
-  std::array<ScanRegion, 512> regions{};
+  // A scan that protects makes KVM drop its own mappings of all that it covers, and the guest then
+  // faults each one in again. So look first, and protect only where there is something.
+  std::vector<Extent> found;
+  RETURN_IF_ERROR(Scan({0, mapping_.size}, /*flags=*/0, found));
+  for (const Extent& stretch : JoinExtents(std::move(found), kMaxProtectedGapBytes)) {
+    RETURN_IF_ERROR(Scan(stretch, kScanProtectMatching, pending_));
+  }
+  return OkStatus();
+}
+
+Status WrittenPages::Scan(Extent stretch, uint64_t flags, std::vector<Extent>& written) const {
+  std::array<ScanRegion, 512> regions;
   ScanRequest request{.size = sizeof request,
-                      .flags = kScanProtectMatching | kScanCheckAsync,
-                      .start = mapping_.offset,
-                      .end = mapping_.end(),
+                      .flags = flags | kScanCheckAsync,
+                      .start = mapping_.offset + stretch.offset,
+                      .end = mapping_.offset + stretch.end(),
                       .regions = reinterpret_cast<uintptr_t>(regions.data()),
                       .region_count = regions.size(),
                       .inverted = kIsFile | kIsZeroPage,
@@ -134,7 +135,7 @@ Status WrittenPages::FindAndProtect() {
     const int count = ioctl(pagemap_.get(), kPagemapScan, &request);
     if (count < 0) return ErrnoError("scan a guest's memory for written pages");
     for (int i = 0; i < count; ++i) {
-      AppendExtent(pending_,
+      AppendExtent(written,
                    {regions[i].start - mapping_.offset, regions[i].end - regions[i].start});
     }
     request.start = request.walk_end;

@@ -17,15 +17,7 @@ namespace {
 // Closes the smallest gaps until at most `limit` extents are left.
 std::vector<Extent> Coarsen(std::vector<Extent> extents, size_t limit) {
   for (uint64_t gap = kPageBytes; extents.size() > limit; gap *= 2) {
-    std::vector<Extent> joined;
-    for (const Extent& extent : extents) {
-      if (!joined.empty() && extent.offset - joined.back().end() <= gap) {
-        joined.back().size = extent.end() - joined.back().offset;
-      } else {
-        joined.push_back(extent);
-      }
-    }
-    extents = std::move(joined);
+    extents = JoinExtents(std::move(extents), gap);
   }
   return extents;
 }
