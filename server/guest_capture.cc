@@ -72,7 +72,7 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
 // A guest that cannot write out its cache still has it in memory, so the snapshot goes ahead.
 StatusOr<bool> Guest::Sync(Duration timeout) {
   agent::Request request;
-  request.mutable_sync();
+  *request.mutable_sync()->mutable_now() = TimestampNow();
   const Status status = Call(request, After(timeout)).status();
   RETURN_IF_ERROR(AwaitEnd(Clock::now()));
   if (!status.ok()) Log(LogLevel::kWarning, "a guest did not sync its disk: ", status.message());

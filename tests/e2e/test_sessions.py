@@ -78,6 +78,20 @@ def test_after_a_pause_the_clock_is_right_and_monotonic_time_has_not_gone_back(d
     assert ticks == sorted(ticks)
 
 
+def test_the_clock_makes_up_the_time_that_snapshots_take(new_daemon):
+    # Comparing this much memory stops the guest for long, and its clock with it.
+    daemon = new_daemon("--write-tracking", "compare")
+    session = daemon.create()
+    daemon.sh(session, "head -c 60000000 /dev/zero > /dev/shm/ballast")
+    stopped_seconds = 0.0
+    with Api(daemon) as api:
+        while stopped_seconds < 4:
+            pause = api.CreateSnapshot(session=session).cost.pause_time
+            stopped_seconds += pause.seconds + pause.nanos / 1e9
+    before = time.time()
+    assert int(daemon.sh(session, "date +%s").text) >= int(before) - 2
+
+
 def test_a_process_that_was_running_never_draws_the_same_randomness_in_two_forks(daemon, session):
     # It notes the first UUID that it reads after each change of host name, without ever sleeping.
     daemon.sh(

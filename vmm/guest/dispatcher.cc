@@ -105,6 +105,7 @@ StatusOr<Dispatcher::Work> Dispatcher::Admit(v1::Request& request, ListenableCal
   }
   switch (request.call_case()) {
     case v1::Request::kSync:
+      Identity::CatchUp({request.sync().now().seconds(), request.sync().now().nanos()});
       return [this] { return disk_.Sync(); };
     case v1::Request::kFreeze: {
       ASSIGN_OR_RETURN(const uint64_t hold, workload_.Hold());

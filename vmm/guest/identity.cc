@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <climits>
 #include <cstdio>
 #include <string>
@@ -56,6 +57,16 @@ Identity::Identity()
 
 Status Identity::SetClock(const timespec& now) {
   return clock_settime(CLOCK_REALTIME, &now) == 0 ? OkStatus() : ErrnoError("set the clock");
+}
+
+void Identity::CatchUp(const timespec& now) {
+  // Setting the clock wakes every process that waits on it, so a few pauses are let add up.
+  constexpr std::chrono::milliseconds kMinLag(50);
+  constexpr std::chrono::minutes kMaxLag(1);
+  const auto lag = std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec) -
+                   std::chrono::system_clock::now().time_since_epoch();
+  if (lag < kMinLag || lag >= kMaxLag) return;
+  if (const Status set = SetClock(now); !set.ok()) Warn(set);
 }
 
 Status Identity::Reseed(std::string_view entropy) const {

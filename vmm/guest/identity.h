@@ -18,6 +18,9 @@ class Identity {
 
   static Status SetClock(const timespec& now);
 
+  // Moves the clock forward to `now` if it has fallen a little behind.
+  static void CatchUp(const timespec& now);
+
   // Makes everything that the kernel's generator gives from now on depend on `entropy`.
   Status Reseed(std::string_view entropy) const;
 
