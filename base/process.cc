@@ -119,6 +119,15 @@ StatusOr<Child> Child::Spawn(const SpawnOptions& options) {
   return child;
 }
 
+StatusOr<Child> Child::Adopt(pid_t pid) {
+  Fd pidfd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  if (pidfd.valid()) return Child(pid, std::move(pidfd));
+  const Status status = ErrnoError("watch a child process");
+  kill(pid, SIGKILL);
+  TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
+  return status;
+}
+
 Child::~Child() {
   if (!pidfd_.valid()) return;
   Signal(SIGKILL);

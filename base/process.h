@@ -31,6 +31,9 @@ class Child {
  public:
   static StatusOr<Child> Spawn(const SpawnOptions& options);
 
+  // Takes over a child that another one has made for us, with CLONE_PARENT.
+  static StatusOr<Child> Adopt(pid_t pid);
+
   Child(Child&&) noexcept = default;
   Child& operator=(Child&&) = delete;
   ~Child();

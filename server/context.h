@@ -9,6 +9,7 @@
 #include "server/claims.h"
 #include "server/threads.h"
 #include "snapshot/catalog.h"
+#include "snapvm/v1/session.pb.h"
 #include "vmm/vm.h"
 
 namespace snapvm::server {
@@ -28,6 +29,7 @@ struct Context {
   const uint64_t store_memory_bytes;
 
   Capacity capacity;
+  const v1::Jail jail;  // Of every VM.
   Claims claims;
   std::atomic<bool> stopping = false;
   Threads threads;

@@ -1,14 +1,21 @@
 #include "server/host_checks.h"
 
+#include <unistd.h>
+
+#include "absl/strings/str_join.h"
 #include "base/process.h"
 #include "storage/store.h"
 #include "vmm/host.h"
+#include "vmm/jail/jail.h"
+#include "vmm/jail/steps.h"
 #include "vmm/memory_files.h"
 
 namespace snapvm::server {
 namespace {
 
 using v1::HostCheck;
+
+constexpr char kKeepHelpers[] = "keep snapvmd's bin and libexec folders side by side";
 
 void Add(v1::Daemon& report, const char* name, HostCheck::Result result, const std::string& detail,
          const std::string& remedy = "") {
@@ -68,6 +75,32 @@ void CheckWriteTracking(Options& options, v1::Daemon& report) {
   Add(report, kName, HostCheck::WARNING, Cat(kCost, " (", protection.message(), ")"), kRemedy);
 }
 
+// One check for the steps that are in force, and one for each that is not.
+void CheckJail(const vmm::QemuOptions& options, v1::Daemon& report) {
+  const auto obstacles = vmm::jail::FindObstacles(options.jail, options.helper_directory);
+  if (!obstacles.ok()) return Require(report, "jail", obstacles.status(), "", kKeepHelpers);
+  vmm::jail::Options possible = options.jail;
+  for (const auto& obstacle : *obstacles) possible.waived.insert(obstacle.first);
+  if (const auto steps = StepsInForce(possible); !steps.empty()) {
+    Add(report, "jail", HostCheck::PASSED, absl::StrJoin(steps, ", "));
+  }
+  // Scripts take the list from the end of this.
+  const std::string remedy = Cat(geteuid() == 0 ? "mend that" : "run snapvmd as root",
+                                 ", or accept a weaker jail with snapvmd --waive ",
+                                 absl::StrJoin(StepsWaived(possible), ","));
+  for (const vmm::jail::Step& step : vmm::jail::Steps()) {
+    const std::string name = Cat("jail:", step.name);
+    if (obstacles->contains(step.name)) {
+      Add(report, name.c_str(), HostCheck::FAILED, obstacles->at(step.name), remedy);
+    } else if (options.jail.waived.contains(step.name)) {
+      Add(report, name.c_str(), HostCheck::WARNING,
+          Cat("the jail's step '", step.name,
+              "' is waived: nothing sees to it that a VM's process ", step.promise),
+          Cat("take ", step.name, " out of --waive"));
+    }
+  }
+}
+
 }  // namespace
 
 v1::Daemon CheckHost(Options& options) {
@@ -85,7 +118,8 @@ v1::Daemon CheckHost(Options& options) {
 
   options.vmm.helper_directory = ProgramDirectory().value_or(".") + "/../libexec/snapvm";
   Require(report, "agent", vmm::ProbeHelpers(options.vmm.helper_directory),
-          "the guest's agent is in place", "keep snapvmd's bin and libexec folders side by side");
+          "the guest's agent is in place", kKeepHelpers);
+  CheckJail(options.vmm, report);
   return report;
 }
 

@@ -55,6 +55,13 @@ StatusOr<std::string> EmptyScratchDirectory(const std::string& home) {
   return path;
 }
 
+v1::Jail DescribeJail(const vmm::jail::Options& options) {
+  v1::Jail jail;
+  for (const std::string& step : StepsInForce(options)) jail.add_in_force(step);
+  for (const std::string& step : StepsWaived(options)) jail.add_waived(step);
+  return jail;
+}
+
 Status Serve(Options& options) {
   const sigset_t stop_signals = PrepareProcess();
   v1::Daemon daemon = CheckHost(options);
@@ -79,7 +86,8 @@ Status Serve(Options& options) {
                   .hang_timeout = options.hang_timeout,
                   .output_cap_bytes = options.output_cap_bytes,
                   .store_memory_bytes = options.store_memory_bytes,
-                  .capacity = Capacity(options.max_running, options.guest_memory_bytes)};
+                  .capacity = Capacity(options.max_running, options.guest_memory_bytes),
+                  .jail = DescribeJail(options.vmm.jail)};
   Sessions sessions(context);
   ASSIGN_OR_RETURN(const HomeSocket socket, SocketInHome(home));
   ASSIGN_OR_RETURN(const auto listener, rpc::Listener::Start(socket.address, sessions, daemon));

@@ -109,6 +109,13 @@ std::vector<Flag> FlagsFor(Options& o) {
                         ParseDuration, FormatDuration)},
       {"output-cap", "SIZE", "of each command's output to keep on record (default: 64M)",
        Size(o.output_cap_bytes, kMiB, 16 * kGiB)},
+      {"waive", "STEP,...", "run VMs without these steps of their jail (see --check)",
+       [&o](const std::string& text) { return vmm::jail::Waive(text, o.vmm.jail); }},
+      {"jail-users", "A-B", "ids for the VMs' users and groups (default: 1900000000-1900131071)",
+       [&o](const std::string& text) -> Status {
+         ASSIGN_OR_RETURN(o.vmm.jail.users, vmm::jail::ParseUserRange(text));
+         return OkStatus();
+       }},
       {"log-level", "LEVEL", "debug, info, warning or error (default: info)",
        Choice(o.log_level, {{"debug", LogLevel::kDebug},
                             {"info", LogLevel::kInfo},

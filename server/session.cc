@@ -17,7 +17,9 @@ Session::Session(Context& context, records::Session record, std::shared_ptr<Gues
 
 v1::Session Session::Describe() const {
   const std::lock_guard lock(mutex_);
-  return record_.info();
+  v1::Session info = record_.info();
+  if (info.state() == v1::Session::RUNNING) *info.mutable_jail() = context_.jail;
+  return info;
 }
 
 void Session::Recover() {

@@ -92,10 +92,10 @@ StatusOr<std::vector<v1::Session>> Sessions::Start(const Birth& birth) {
   std::vector<v1::Session> infos;
   for (size_t i = 0; i < guests.size(); ++i) {
     records::Session record = RecordBirth(context_, birth, identities[i], transaction);
-    infos.push_back(record.info());
     outcome.add_session_ids(record.info().id());
     // In memory, with its guest, before anyone can find its record.
     sessions.push_back(std::make_shared<Session>(context_, std::move(record), guests[i]));
+    infos.push_back(sessions.back()->Describe());
     Remember(sessions.back());
   }
   birth.intent.request.Record(transaction, outcome);

@@ -1,9 +1,10 @@
 add_subdirectory(channel)
+add_subdirectory(jail)
 
 snapvm_sources(sources . qemu)
 add_library(snapvm_vmm STATIC ${sources})
 target_link_libraries(snapvm_vmm
-  PUBLIC snapvm_base snapvm_channel snapvm_proto
+  PUBLIC snapvm_base snapvm_channel snapvm_jail snapvm_proto
   PRIVATE PkgConfig::fuse PkgConfig::xxhash nlohmann_json::nlohmann_json)
 
 # Preloaded into QEMU. It needs only the C library.

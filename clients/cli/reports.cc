@@ -70,6 +70,8 @@ Status ShowSession(const Context& context, const v1::Session& session) {
   }
   AddField(table, "created", FormatTime(session.create_time()));
   AddMachine(table, session.machine(), session.platform());
+  AddField(table, "jail", absl::StrJoin(session.jail().in_force(), ", "));
+  AddField(table, "waived", {absl::StrJoin(session.jail().waived(), ", "), Color::kYellow});
   const v1::SessionSettings& settings = session.settings();
   AddField(table, "idle", TimeOrNever(settings.idle_timeout()));
   AddField(table, "snapshots",

@@ -26,7 +26,7 @@ std::vector<std::string> MachineArguments(const Shape& shape) {
       {
           // Debian's kernel finds the virtio devices through ACPI.
           {"-machine", "microvm,acpi=on,rtc=on,memory-backend=ram,suppress-vmdesc=on"},
-          {"-accel", shape.kvm ? "kvm" : "tcg,tb-size=256"},
+          {"-accel", shape.kvm ? "kvm" : Cat("tcg,tb-size=", kTranslationCacheBytes / kMiB)},
           // Without `enforce`, a feature that the host lacks would be dropped under a guest that is
           // using it.
           {"-cpu", Cat(shape.cpu_model, ",enforce")},

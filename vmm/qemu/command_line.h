@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/units.h"
 #include "vmm/qemu/shim/protocol.h"
 
 namespace snapvm::vmm {
@@ -13,22 +14,10 @@ namespace snapvm::vmm {
 // and keep building the old one for the snapshots that name it.
 inline constexpr uint32_t kDeviceLayout = 1;
 
-// The descriptors that QEMU inherits, after the standard three. It is given no paths.
-enum QemuFd : int {
-  kShimSocketFd = shim::kSocketFd,
-  kShimLibraryFd,
-  kMonitorFd,
-  kConsoleFd,
-  kAgentFd,
-  kDiskFd,
-  kSaveDevicesFd,
-  kLoadDevicesFd,
-  kKernelFd,
-  kInitramfsFd,
-  kQemuFdCount,
-};
+// For the guest's code, once translated, under emulation.
+inline constexpr uint64_t kTranslationCacheBytes = 256 * kMiB;
 
-// The path by which QEMU opens one of them.
+// The path by which QEMU opens one of its descriptors while it starts.
 std::string PathOf(QemuFd fd);
 
 // All that must be known to start a QEMU process. Any snapshot of this shape can run in it.

@@ -40,6 +40,16 @@ bool IsCpuModel(const std::string& model) {
          std::all_of(model.begin(), model.end(), allowed);
 }
 
+// A file that a jail's user can read, whatever the original's mode, and that nobody can change.
+StatusOr<Fd> CopyForAnyUser(const std::string& path) {
+  ASSIGN_OR_RETURN(const std::string content, ReadFile(path, 16 * kMiB));
+  ASSIGN_OR_RETURN(Fd copy, MakeMemoryFile("snapvm-shim", content));
+  if (fcntl(copy.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) != 0) {
+    return ErrnoError("seal a memory file");
+  }
+  return copy;
+}
+
 Shape ShapeOf(const v1::Machine& machine, const v1::Platform& platform) {
   return {machine.memory_bytes(), machine.disk_bytes(), machine.cpus(),
           platform.accelerator() == v1::ACCELERATOR_KVM, platform.cpu_model()};
@@ -64,9 +74,12 @@ class Qemu final : public Vmm {
 
     // Both are taken now, so that an upgrade does not change them under a running daemon.
     ASSIGN_OR_RETURN(agent_, ReadFile(options.helper_directory + kAgentFile, 256 * kMiB));
-    ASSIGN_OR_RETURN(host_.shim_library, OpenFile(options.helper_directory + kShimFile, O_RDONLY));
+    ASSIGN_OR_RETURN(host_.shim_library, CopyForAnyUser(options.helper_directory + kShimFile));
     ASSIGN_OR_RETURN(const std::string program, FindProgram(options.program));
-    host_.program = std::filesystem::absolute(program);
+    std::error_code error;
+    host_.program = std::filesystem::canonical(program, error);
+    if (error) return ErrnoError(error.value(), Cat("find ", Quoted(program)));
+    ASSIGN_OR_RETURN(host_.warden, jail::Warden::Open(options.jail, options.helper_directory));
     ASSIGN_OR_RETURN(host_.memory_files, MemoryFiles::Mount());
     host_.tracking = options.tracking;
     host_.timeout = options.timeout;
@@ -74,7 +87,9 @@ class Qemu final : public Vmm {
     Shape smallest = ShapeOf({}, platform_);
     smallest.memory_bytes = smallest.disk_bytes = 128 * kMiB;
     smallest.cpus = 1;
-    return Annotate(QemuVm::Launch(host_, smallest, nullptr).status(),
+    const StatusOr<std::unique_ptr<QemuVm>> vm = QemuVm::Launch(host_, smallest, nullptr);
+    if (vm.ok()) return (*vm)->Rehearse();
+    return Annotate(vm.status(),
                     Cat("cannot start a VM with the CPU model ", Quoted(options.cpu_model)));
   }
 

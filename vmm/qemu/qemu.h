@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "vmm/jail/options.h"
 #include "vmm/vm.h"
 #include "vmm/written_pages.h"
 
@@ -15,7 +16,7 @@ inline constexpr char kDefaultCpuModel[] =
 
 struct QemuOptions {
   std::string program = "qemu-system-x86_64";
-  // Holds the guest's agent and the library that is preloaded into QEMU.
+  // Holds the guest's agent, the jailer, and the library that is preloaded into QEMU.
   std::string helper_directory;
   // What guests boot under.
   v1::Accelerator accelerator = v1::ACCELERATOR_KVM;
@@ -26,6 +27,7 @@ struct QemuOptions {
   size_t spares = 2;
   // For each answer from a QEMU process.
   Duration timeout = std::chrono::seconds(60);
+  jail::Options jail;
 };
 
 // The version of the program, such as "7.2.19". Fails if it is missing or too old.

@@ -22,6 +22,17 @@ std::vector<Extent> Coarsen(std::vector<Extent> extents, size_t limit) {
   return extents;
 }
 
+jail::Limits LimitsFor(const Shape& shape) {
+  // The page tables of the process and of KVM, and what QEMU keeps about each page.
+  const uint64_t per_page_bytes = shape.memory_bytes / 16;
+  const uint64_t own_bytes = 256 * kMiB + 8 * kMiB * shape.cpus;
+  // The translation cache has an index. A snapshot's pages count too, but the kernel can drop them.
+  const uint64_t translation_bytes = shape.kvm ? 0 : 2 * kTranslationCacheBytes;
+  return {.memory_bytes = shape.memory_bytes + per_page_bytes + own_bytes + translation_bytes,
+          .cpus = shape.cpus + 1,  // One for the devices.
+          .threads = shape.cpus + 32};
+}
+
 }  // namespace
 
 StatusOr<std::unique_ptr<QemuVm>> QemuVm::Launch(QemuHost& host, const Shape& shape,
@@ -29,6 +40,7 @@ StatusOr<std::unique_ptr<QemuVm>> QemuVm::Launch(QemuHost& host, const Shape& sh
   auto vm = std::make_unique<QemuVm>(host, shape);
   RETURN_IF_ERROR(vm->Spawn(boot));
   RETURN_IF_ERROR(vm->Abandon(vm->FindMemory()));
+  RETURN_IF_ERROR(vm->jail_->EmptyRoot());
   return vm;
 }
 
@@ -46,12 +58,17 @@ Status QemuVm::Spawn(const BootFiles* boot) {
     return ErrnoError("shrink a pipe");
   }
 
-  SpawnOptions options{
+  // The jail's user could not open it.
+  Fd kvm;
+  if (shape_.kvm) {
+    ASSIGN_OR_RETURN(kvm, OpenFile(shim::kKvmPath, O_RDWR));
+  }
+
+  jail::Program options{
       .argv = boot != nullptr ? BootArguments(shape_, boot->tsc_khz) : RestoreArguments(shape_),
-      .environment = {{Cat("LD_PRELOAD=", PathOf(kShimLibraryFd))}},
+      .environment = {Cat("LD_PRELOAD=", PathOf(kShimLibraryFd))},
       .fds = std::vector<int>(kQemuFdCount, -1),
-      .directory = "/",
-      .own_session = true};
+      .limits = LimitsFor(shape_)};
   options.argv.insert(options.argv.begin(), host_.program);
   options.fds[STDERR_FILENO] = errors.write.get();
   options.fds[kShimSocketFd] = shim.theirs.get();
@@ -62,12 +79,12 @@ Status QemuVm::Spawn(const BootFiles* boot) {
   options.fds[kDiskFd] = disk.theirs.get();
   options.fds[kSaveDevicesFd] = save.write.get();
   options.fds[kLoadDevicesFd] = load.theirs.get();
+  options.fds[kKvmFd] = kvm.get();
   if (boot != nullptr) {
     options.fds[kKernelFd] = boot->kernel.get();
     options.fds[kInitramfsFd] = boot->initramfs.get();
   }
-  ASSIGN_OR_RETURN(Child child, host_.spawner.Spawn(options));
-  child_.emplace(std::move(child));
+  ASSIGN_OR_RETURN(jail_, host_.warden->Start(options));
 
   shim_ = std::move(shim.ours);
   agent_ = std::move(agent.ours);
@@ -99,7 +116,7 @@ Status QemuVm::FindMemory() {
 
 Status QemuVm::Boot(std::shared_ptr<Disk> disk) {
   disk_server_->Attach(std::move(disk));
-  RETURN_IF_ERROR(Abandon(MapMemory({})));
+  RETURN_IF_ERROR(Seal({}));
   return Abandon(qmp_->Execute("cont", {}, After(host_.timeout)).status());
 }
 
@@ -108,8 +125,15 @@ Status QemuVm::Restore(const RestoreSpec& spec) {
   // Zeros are not mapped from the file: a first write to them then costs no trip to the daemon.
   ASSIGN_OR_RETURN(std::vector<Extent> extents, spec.memory->DataExtents());
   memory_file_ = host_.memory_files->Publish(spec.memory);
-  RETURN_IF_ERROR(Abandon(MapMemory(Coarsen(std::move(extents), shim::kMaxExtents))));
+  RETURN_IF_ERROR(Seal(Coarsen(std::move(extents), shim::kMaxExtents)));
   return Abandon(LoadDevices(spec.devices));
+}
+
+Status QemuVm::Seal(const std::vector<Extent>& extents) {
+  RETURN_IF_ERROR(Abandon(MapMemory(extents)));
+  Status confined = jail_->Check();
+  if (!confined.ok()) Kill();
+  return confined;
 }
 
 Status QemuVm::MapMemory(const std::vector<Extent>& extents) {
@@ -122,6 +146,7 @@ Status QemuVm::MapMemory(const std::vector<Extent>& extents) {
   for (size_t i = 0; i < extents.size(); ++i) {
     request.extents[i] = {extents[i].offset, extents[i].size};
   }
+  request.filter_bytes = host_.warden->final_filter().copy(request.filter, sizeof request.filter);
   RETURN_IF_ERROR(SendWithFd(shim_.get(), {reinterpret_cast<const char*>(&request), sizeof request},
                              host_.memory_files->directory()));
 
@@ -131,7 +156,7 @@ Status QemuVm::MapMemory(const std::vector<Extent>& extents) {
   ASSIGN_OR_RETURN(const size_t got,
                    ReceiveWithFd(shim_.get(), {reinterpret_cast<char*>(&reply), sizeof reply},
                                  userfaultfd, deadline));
-  if (reply.error != 0) return ErrnoError(reply.error, "map the guest's memory");
+  if (reply.error != 0) return ErrnoError(reply.error, "map the guest's memory and close the jail");
   if (got != sizeof reply || userfaultfd.valid() != protect) {
     return absl::InternalError("QEMU did not map the guest's memory");
   }
@@ -140,7 +165,7 @@ Status QemuVm::MapMemory(const std::vector<Extent>& extents) {
   shim_.Reset();
 
   ASSIGN_OR_RETURN(WrittenPages written,
-                   WrittenPages::Track(child_->pid(), memory_mapping(), std::move(userfaultfd)));
+                   WrittenPages::Track(pid(), memory_mapping(), std::move(userfaultfd)));
   written_.emplace(std::move(written));
   return OkStatus();
 }

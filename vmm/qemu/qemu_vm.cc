@@ -56,9 +56,9 @@ std::string ExplainEnd(int status, std::string_view errors, std::string_view con
 }  // namespace
 
 QemuVm::~QemuVm() {
-  if (child_) Kill();
-  disk_server_.reset();  // Its thread may be using the child.
-  child_.reset();
+  if (jail_) Kill();
+  disk_server_.reset();  // Its thread may be using the process.
+  jail_.reset();
 }
 
 Status QemuVm::Precopy(const PageSink& sink) {
@@ -81,9 +81,9 @@ Status QemuVm::Precopy(const PageSink& sink) {
 StatusOr<std::string> QemuVm::Capture(const PageSink& sink,
                                       const std::function<void()>& while_stopped) {
   // Despite its name this needs no Xen, and it is the only command that leaves out RAM.
-  RETURN_IF_ERROR(Abandon(qmp_->Send("xen-save-devices-state",
-                                     {{"filename", PathOf(kSaveDevicesFd)}, {"live", false}},
-                                     After(host_.timeout))));
+  RETURN_IF_ERROR(Abandon(qmp_->Send(
+      "xen-save-devices-state",
+      {{"filename", std::string(shim::kSaveDevicesPath)}, {"live", false}}, After(host_.timeout))));
   RETURN_IF_ERROR(Abandon(AwaitDevices(After(host_.timeout))));
   const Status copied = written_->Copy(sink).status();
   if (copied.ok()) while_stopped();
@@ -126,10 +126,10 @@ StatusOr<std::string> QemuVm::DrainDevices(Deadline deadline) {
   return absl::DataLossError("QEMU's device state is too large");
 }
 
-void QemuVm::Kill() { child_->Signal(SIGKILL); }
+void QemuVm::Kill() { jail_->process().Signal(SIGKILL); }
 
 StatusOr<std::string> QemuVm::WaitForEnd(Deadline deadline) {
-  ASSIGN_OR_RETURN(const int status, child_->Wait(deadline));
+  ASSIGN_OR_RETURN(const int status, jail_->process().Wait(deadline));
   const std::lock_guard lock(end_mutex_);
   if (!disk_failure_.ok()) return Cat("its disk could not be written: ", disk_failure_.message());
   const std::vector<std::string>& tails = tails_->Finish();

@@ -7,13 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "base/process.h"
+#include "vmm/jail/jail.h"
 #include "vmm/memory_files.h"
 #include "vmm/nbd_server.h"
 #include "vmm/output_tails.h"
 #include "vmm/qemu/command_line.h"
 #include "vmm/qemu/qmp.h"
-#include "vmm/spawner.h"
 #include "vmm/vm.h"
 #include "vmm/written_pages.h"
 
@@ -26,7 +25,7 @@ struct QemuHost {
   WriteTracking tracking = WriteTracking::kCompare;
   Duration timeout{};  // For each answer from QEMU.
   std::unique_ptr<MemoryFiles> memory_files;
-  Spawner spawner;
+  std::unique_ptr<jail::Warden> warden;
 };
 
 // It is launched knowing only its shape, and then given a guest, once, by Boot or Restore.
@@ -50,18 +49,23 @@ class QemuVm final : public Vm {
   Status Boot(std::shared_ptr<Disk> disk);
   Status Restore(const RestoreSpec& spec);
 
+  // In place of those: does all that comes before a guest, to see that it works.
+  Status Rehearse() { return Seal({}); }
+
   Fd TakeAgentSocket() override { return std::move(agent_); }
   Status Precopy(const PageSink& sink) override;
   StatusOr<std::string> Capture(const PageSink& sink,
                                 const std::function<void()>& while_stopped) override;
   void Kill() override;
   StatusOr<std::string> WaitForEnd(Deadline deadline) override;
-  int pid() const override { return child_->pid(); }
+  int pid() const override { return jail_->process().pid(); }
   Extent memory_mapping() const override { return {memory_address_, shape_.memory_bytes}; }
 
  private:
   Status Spawn(const BootFiles* boot);
   Status FindMemory();
+  // Maps the guest's memory, closes the jail and checks it. No guest may run before this.
+  Status Seal(const std::vector<Extent>& extents);
   Status MapMemory(const std::vector<Extent>& extents);
   Status LoadDevices(const std::string& devices);
   Status AwaitDevices(Deadline deadline);
@@ -83,7 +87,7 @@ class QemuVm final : public Vm {
   std::optional<Qmp> qmp_;
   std::optional<WrittenPages> written_;
   std::optional<NbdServer> disk_server_;
-  std::optional<Child> child_;
+  std::unique_ptr<jail::Jail> jail_;
 
   std::mutex end_mutex_;
   Status disk_failure_;

@@ -4,16 +4,40 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "vmm/jail/install_filter.h"
+
+namespace snapvm::vmm {
+
+// The descriptors that QEMU inherits, after the standard three. It is given no paths.
+enum QemuFd : int {
+  kShimSocketFd = 3,  // Of a SOCK_SEQPACKET pair.
+  kShimLibraryFd,
+  kMonitorFd,
+  kConsoleFd,
+  kAgentFd,
+  kDiskFd,
+  kSaveDevicesFd,
+  kLoadDevicesFd,
+  kKernelFd,
+  kInitramfsFd,
+  kKvmFd,
+  kQemuFdCount,
+};
+
+}  // namespace snapvm::vmm
+
 namespace snapvm::vmm::shim {
 
-// The shim's end of a SOCK_SEQPACKET pair.
-inline constexpr int kSocketFd = 3;
+// When QEMU opens one of these, it gets a copy of kSaveDevicesFd or kKvmFd.
+inline constexpr char kSaveDevicesPath[] = "/snapvm-devices";
+inline constexpr char kKvmPath[] = "/dev/kvm";
 
 // Each costs the process a mapping, and so does the gap after it.
 inline constexpr size_t kMaxExtents = 512;
 
 // Replaces the guest's RAM: the extents with a private mapping of a file, and the rest with fresh
-// zeros. Comes with the descriptor of the file's folder.
+// zeros. Then installs the seccomp filter, unless it is empty. Comes with the descriptor of the
+// file's folder.
 struct Request {
   uint64_t address;
   uint64_t size_bytes;
@@ -24,6 +48,8 @@ struct Request {
     uint64_t offset;
     uint64_t size;
   } extents[kMaxExtents];
+  uint64_t filter_bytes;
+  char filter[jail::kMaxFilterBytes];
 };
 
 // Comes with the userfaultfd, if one was wanted.

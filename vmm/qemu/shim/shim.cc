@@ -1,8 +1,9 @@
-// Preloaded into QEMU, to do three things that only the process itself can and QEMU does not:
+// Preloaded into QEMU, to do what only the process itself can and QEMU does not:
 //
 //  * map a snapshot's memory from a read-only descriptor (QEMU would open it for writing);
 //  * do so after it has started, so that a spare QEMU can wait for any snapshot;
-//  * make a userfaultfd for its address space, with which the daemon tracks writes.
+//  * make a userfaultfd for its address space, with which the daemon tracks writes;
+//  * install the jail's final filter, and stand in for the files and signals that the jail takes.
 //
 // Its thread ends, with every descriptor closed, before the guest runs its first instruction.
 
@@ -15,6 +16,8 @@
 
 #include <cerrno>
 #include <csignal>
+#include <cstring>
+#include <initializer_list>
 
 #include "base/fd_passing.h"
 #include "vmm/qemu/shim/protocol.h"
@@ -48,7 +51,8 @@ bool ReplaceMemory(const Request& request, int directory) {
 void* Serve(void* /*unused*/) {
   static Request request;
   int directory = -1;
-  if (ReceiveMessage(kSocketFd, &request, sizeof request, directory) != sizeof request) _exit(1);
+  if (ReceiveMessage(kShimSocketFd, &request, sizeof request, directory) != sizeof request)
+    _exit(1);
 
   int userfaultfd = -1;
   bool ok = ReplaceMemory(request, directory);
@@ -56,15 +60,23 @@ void* Serve(void* /*unused*/) {
     userfaultfd = static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY));
     ok = userfaultfd >= 0;
   }
+  if (ok && request.filter_bytes > 0)
+    ok = jail::InstallFilter(request.filter, request.filter_bytes);
   const Reply reply{ok ? 0 : errno};
-  SendMessage(kSocketFd, &reply, sizeof reply, userfaultfd);
+  SendMessage(kShimSocketFd, &reply, sizeof reply, userfaultfd);
   close(userfaultfd);
   close(directory);
-  close(kSocketFd);  // The daemon waits for this.
+  for (const int fd : {kShimLibraryFd, kKernelFd, kInitramfsFd, kKvmFd}) close(fd);
+  close(kShimSocketFd);  // The daemon waits for this.
   return nullptr;
 }
 
+// The first process of a pid namespace cannot be ended by a signal that it sends itself. This is
+// the status that the daemon would have seen.
+void ExitAsIfKilled(int signal) { _exit(128 + signal); }
+
 __attribute__((constructor)) void Start() {
+  (void)std::signal(SIGABRT, ExitAsIfKilled);
   // QEMU expects its signals on threads of its own.
   sigset_t all;
   sigset_t before;
@@ -77,4 +89,27 @@ __attribute__((constructor)) void Start() {
 }
 
 }  // namespace
+
+// These take the place of the C library's functions.
+#pragma GCC visibility push(default)
+int Open(const char* path, int flags, mode_t mode) __asm__("open64");
+int Raise(int signal) __asm__("raise");
+#pragma GCC visibility pop
+
+int Open(const char* path, int flags, mode_t mode) {
+  if (std::strcmp(path, kSaveDevicesPath) == 0) return fcntl(kSaveDevicesFd, F_DUPFD_CLOEXEC, 0);
+  if (std::strcmp(path, kKvmPath) == 0) return fcntl(kKvmFd, F_DUPFD_CLOEXEC, 0);
+  return openat(AT_FDCWD, path, flags, mode);
+}
+
+// QEMU passes on a SIGBUS in this way.
+int Raise(int signal) {
+  struct sigaction action {};
+  if (signal == SIGBUS && sigaction(signal, nullptr, &action) == 0 &&
+      action.sa_handler == SIG_DFL) {
+    ExitAsIfKilled(signal);
+  }
+  return tgkill(getpid(), gettid(), signal);
+}
+
 }  // namespace snapvm::vmm::shim

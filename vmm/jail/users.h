@@ -1,0 +1,20 @@
+// Hands out user ids, each to one holder among all the daemons of a host.
+#pragma once
+
+#include <cstdint>
+
+#include "base/fd.h"
+#include "vmm/jail/options.h"
+
+namespace snapvm::vmm::jail {
+
+// The id is taken for as long as the descriptor is open, so a crash gives it back.
+struct UserLease {
+  uint32_t id = 0;
+  Fd lock;
+};
+
+// For root alone. Thread-safe.
+StatusOr<UserLease> LeaseUser(UserRange range);
+
+}  // namespace snapvm::vmm::jail
