@@ -21,8 +21,14 @@ snapvm_unit_tests(snapshot snapvm_snapshot)
 snapvm_unit_tests(import snapvm_import PkgConfig::archive PkgConfig::crypto PkgConfig::ext2fs)
 snapvm_unit_tests(channel snapvm_channel snapvm_proto)
 snapvm_unit_tests(vmm snapvm_vmm)
+snapvm_unit_tests(jail snapvm_jail)
 snapvm_unit_tests(server snapvm_server)
 snapvm_unit_tests(clients snapvm_cli)
+
+# What jail_test puts in its jails.
+add_executable(jail_probe probe/jail_probe.cc)
+set_target_properties(jail_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(jail_test jail_probe snapvm-jailer)
 
 # Looks inside real guests. e2e/test_fidelity.py prepares a store for it and runs it.
 snapvm_sources(sources guest)

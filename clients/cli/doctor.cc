@@ -32,11 +32,12 @@ StatusOr<std::string> FindDaemonProgram() {
 }
 
 // What a daemon would find if it were started.
-StatusOr<v1::Daemon> RunDaemonCheck(bool allow_emulation) {
+StatusOr<v1::Daemon> RunDaemonCheck(const Context& context) {
   ASSIGN_OR_RETURN(const std::string program, FindDaemonProgram());
   ASSIGN_OR_RETURN(Pipe output, MakePipe());
   SpawnOptions options{.argv = {program, "--check"}, .fds = {-1, output.write.get(), -1}};
-  if (allow_emulation) options.argv.emplace_back("--allow-emulation");
+  if (context.Has("allow-emulation")) options.argv.emplace_back("--allow-emulation");
+  if (context.Has("waive")) options.argv.push_back("--waive=" + context.Value("waive"));
   ASSIGN_OR_RETURN(const Child child, Child::Spawn(options));
   output.write.Reset();
   const StatusOr<std::string> json = ReadToEnd(output.read.get(), kMiB, After(kCheckTimeout));
@@ -58,7 +59,7 @@ v1::Daemon CheckDaemon(const Context& context) {
                  FormatAccelerator(running->platform())));
     return *std::move(running);
   }
-  const StatusOr<v1::Daemon> checked = RunDaemonCheck(context.Has("allow-emulation"));
+  const StatusOr<v1::Daemon> checked = RunDaemonCheck(context);
   v1::Daemon report = checked.value_or(v1::Daemon());
   if (!checked.ok()) {
     AddCheck(report, "snapvmd", v1::HostCheck::FAILED, ToStd(checked.status().message()),
@@ -134,7 +135,8 @@ void AddDoctorCommand(Commands& commands) {
        .summary = "checks this host, and says how to mend what is missing",
        .details = "Asks the daemon if one is running, and otherwise runs 'snapvmd --check'. Exits "
                   "with 1 if a check failed; warnings do not count.",
-       .options = {{"allow-emulation", "", "with no daemon: checks for one that has this option"}},
+       .options = {{"allow-emulation", "", "with no daemon: checks for one that has this option"},
+                   {"waive", "STEP,...", "the same"}},
        .examples = {"snapctl doctor"},
        .run = Doctor});
 }

@@ -24,6 +24,7 @@ SNAPVM_BUILD_DIR names the build folder, and SNAPVM_TEST_ACCEL=kvm runs the gues
 import contextlib
 import ctypes
 import fcntl
+import functools
 import hashlib
 import json
 import os
@@ -33,6 +34,7 @@ import socket
 import subprocess
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,6 +77,25 @@ def wait_until(condition: Callable[[], T], what: str = "a condition", timeout: f
         time.sleep(delay)
         delay = min(2 * delay, 0.5)
     return value
+
+
+@functools.cache
+def unavailable_steps() -> tuple[str, ...]:
+    """The steps of the jail that this user cannot take on this host, which tests waive."""
+    report = subprocess.run([SNAPVMD, "--check"], stdout=subprocess.PIPE, check=False).stdout
+    steps = tuple(
+        check["name"].removeprefix("jail:")
+        for check in json.loads(report)["checks"]
+        if check["name"].startswith("jail:")
+    )
+    if steps:
+        warnings.warn(f"VMs run WITHOUT these steps of their jail: {', '.join(steps)}", stacklevel=1)
+    return steps
+
+
+def waiver_flags() -> list[str]:
+    """For snapvmd, or for `snapctl doctor`."""
+    return ["--waive", ",".join(unavailable_steps())] if unavailable_steps() else []
 
 
 @dataclass(frozen=True)
@@ -143,7 +164,7 @@ class Daemon:
         accel = ["--accel", self.accel] + ([] if self.accel == "kvm" else ["--allow-emulation"])
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                _argv(SNAPVMD, "--home", self.home, *accel, *self.flags, *flags),
+                _argv(SNAPVMD, "--home", self.home, *accel, *waiver_flags(), *self.flags, *flags),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

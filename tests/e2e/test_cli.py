@@ -13,7 +13,7 @@ import time
 
 import pytest
 
-from harness import BUILD, ROOT, wait_until
+from harness import BUILD, ROOT, wait_until, waiver_flags
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J\r\nsnapctl: forged\x9b\u202e"
 
@@ -147,7 +147,7 @@ def test_the_flag_wins_over_the_address_and_that_over_the_home(daemon, absent, t
 
 def test_doctor_works_with_a_daemon_and_without(daemon, absent):
     for home, expected in ((daemon, "PASSED"), (absent, "WARNING")):
-        report = home.ctl_json("doctor", "--allow-emulation")
+        report = home.ctl_json("doctor", "--allow-emulation", *waiver_flags())
         results = {check["name"]: check["result"] for check in report["checks"]}
         assert results["daemon"] == expected
         assert {"kvm", "busybox-static", "mmdebstrap", "skopeo"} <= results.keys()

@@ -12,6 +12,7 @@
 #include "server/guest.h"
 #include "server/images.h"
 #include "tests/support/testing.h"
+#include "vmm/jail/jail.h"
 #include "vmm/qemu/qemu.h"
 
 namespace snapvm::server {
@@ -117,12 +118,16 @@ std::string Setting(const char* name) {
 vmm::QemuOptions QemuOptions() {
   const bool kvm = Setting("SNAPVM_TEST_ACCEL") == "kvm";
   const bool protect = Setting("SNAPVM_TEST_TRACKING") == "protect";
-  return {.helper_directory = ProgramDirectory().value() + "/../libexec/snapvm",
-          .accelerator = kvm ? v1::ACCELERATOR_KVM : v1::ACCELERATOR_EMULATION,
-          .allow_emulation = !kvm,
-          .tracking = protect ? vmm::WriteTracking::kProtect : vmm::WriteTracking::kCompare,
-          .spares = 0,
-          .timeout = 120s};
+  vmm::QemuOptions options{
+      .helper_directory = ProgramDirectory().value() + "/../libexec/snapvm",
+      .accelerator = kvm ? v1::ACCELERATOR_KVM : v1::ACCELERATOR_EMULATION,
+      .allow_emulation = !kvm,
+      .tracking = protect ? vmm::WriteTracking::kProtect : vmm::WriteTracking::kCompare,
+      .spares = 0,
+      .timeout = 120s};
+  const auto obstacles = vmm::jail::FindObstacles({}, options.helper_directory).value();
+  for (const auto& obstacle : obstacles) options.jail.waived.insert(obstacle.first);
+  return options;
 }
 
 // Returns the script's exit status.

@@ -79,9 +79,9 @@ Status EnterRoot(const Plan& plan) {
     return ErrnoError("mount a tmpfs");
   }
   for (const std::string& path : plan.visible_paths) RETURN_IF_ERROR(Show(path));
-  // For /proc/self/fd.
+  // For /proc/self/fd, and the kernel settings that a VMM reads.
   ASSIGN_OR_RETURN(const std::string proc, MakeMountPoint("/proc", true));
-  if (mount("proc", proc.c_str(), "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "subset=pid") != 0) {
+  if (mount("proc", proc.c_str(), "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0) {
     return ErrnoError("mount /proc");
   }
 
