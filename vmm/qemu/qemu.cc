@@ -89,6 +89,7 @@ class Qemu final : public Vmm {
     smallest.cpus = 1;
     const StatusOr<std::unique_ptr<QemuVm>> vm = QemuVm::Launch(host_, smallest, nullptr);
     if (vm.ok()) return (*vm)->Rehearse();
+    if (!absl::IsInternal(vm.status())) return vm.status();  // QEMU was not even started.
     return Annotate(vm.status(),
                     Cat("cannot start a VM with the CPU model ", Quoted(options.cpu_model)));
   }
