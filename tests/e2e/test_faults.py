@@ -8,11 +8,11 @@ import subprocess
 import pytest
 
 from guests import ADDER, add, await_state, holdings, is_alive, state, vm_pids
-from harness import ACCEL, SNAPVMD, wait_until
+from harness import ACCEL, SNAPVMD, wait_until, waiver_flags
 
 
 def run_snapvmd(daemon, *flags):
-    argv = [SNAPVMD, "--home", daemon.home, *flags]
+    argv = [SNAPVMD, "--home", daemon.home, *waiver_flags(), *flags]
     return subprocess.run(argv, capture_output=True, text=True, timeout=60, check=False)
 
 
