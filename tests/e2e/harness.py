@@ -89,7 +89,8 @@ def unavailable_steps() -> tuple[str, ...]:
         if check["name"].startswith("jail:")
     )
     if steps:
-        warnings.warn(f"VMs run WITHOUT these steps of their jail: {', '.join(steps)}", stacklevel=1)
+        names = ", ".join(steps)
+        warnings.warn(f"VMs run WITHOUT these steps of their jail: {names}", stacklevel=1)
     return steps
 
 
