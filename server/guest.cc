@@ -21,11 +21,13 @@ constexpr size_t kEntropyBytes = 64;
 
 class StoredMemory final : public vmm::MemoryImage {
  public:
-  StoredMemory(snapshot::Volumes& volumes, const Volume& volume)
-      : volumes_(volumes), volume_(volume) {}
+  StoredMemory(snapshot::Volumes& volumes, const Volume& volume, std::string system)
+      : volumes_(volumes), volume_(volume), system_(std::move(system)) {}
 
   std::string key() const override { return Cat(volume_.root.bytes(), volume_.size_bytes); }
   uint64_t size_bytes() const override { return volume_.size_bytes; }
+
+  std::string family() const override { return Cat(system_, volume_.size_bytes); }
 
   StatusOr<std::vector<Extent>> DataExtents() const override {
     constexpr int kMegabyteLevel = 2;
@@ -39,6 +41,7 @@ class StoredMemory final : public vmm::MemoryImage {
  private:
   snapshot::Volumes& volumes_;
   const Volume volume_;
+  const std::string system_;
 };
 
 class LiveDisk final : public vmm::Disk {
@@ -131,7 +134,8 @@ StatusOr<std::shared_ptr<Guest>> Guest::Restore(Context& context, Lease room,
   vmm::RestoreSpec spec{.machine = snapshot.info().machine(),
                         .platform = snapshot.info().platform(),
                         .disk = std::make_shared<LiveDisk>(guest->disk_),
-                        .memory = std::make_shared<StoredMemory>(context.volumes, memory)};
+                        .memory = std::make_shared<StoredMemory>(
+                            context.volumes, memory, snapshot.system().SerializeAsString())};
   ASSIGN_OR_RETURN(spec.devices, snapshot::ReadBlob(context.volumes, snapshot.devices()));
   StatusOr<std::unique_ptr<vmm::Vm>> vm = context.vmm.Restore(spec);
   if (!vm.ok()) return BootFailed(vm.status());

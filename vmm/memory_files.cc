@@ -7,14 +7,18 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <condition_variable>
 #include <cstdlib>
+#include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
 #include "base/log.h"
 #include "base/parallel.h"
+#include "vmm/working_sets.h"
 
 namespace snapvm::vmm {
 namespace {
@@ -26,9 +30,14 @@ constexpr size_t kMaxFiles = 256;
 // A file never changes, so the kernel need never ask again.
 constexpr double kCacheSeconds = 1e9;
 
+// A guest's misses say what a restore needs for this long, and up to half a working set. After that
+// they say only what this guest went on to do.
+constexpr std::chrono::seconds kLearningTime(2);
+
 class FuseMemoryFiles final : public MemoryFiles {
  public:
   ~FuseMemoryFiles() override {
+    prefetcher_ = {};
     root_.Reset();  // Unmounts, which ends each worker's read.
     workers_.clear();
     if (session_ != nullptr) fuse_session_destroy(session_);
@@ -58,6 +67,7 @@ class FuseMemoryFiles final : public MemoryFiles {
     for (size_t i = 0; i < std::min<size_t>(2 * CoreCount(), 32); ++i) {
       workers_.emplace_back([this] { Serve(); });
     }
+    prefetcher_ = std::jthread([this](const std::stop_token& stop) { Prefetch(stop); });
     return OkStatus();
   }
 
@@ -83,6 +93,8 @@ class FuseMemoryFiles final : public MemoryFiles {
     std::string key;
     std::shared_ptr<const File> file;
     uint64_t last_use = 0;
+    std::optional<Deadline> first_open;
+    size_t misses = 0;
   };
 
   static FuseMemoryFiles& Self(fuse_req_t request) {
@@ -125,7 +137,8 @@ class FuseMemoryFiles final : public MemoryFiles {
                                              : fuse_reply_err(request, ENOENT);
   }
 
-  static void Open(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* info) {
+  static void Open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* info) {
+    Self(request).NoteOpen(inode);
     info->keep_cache = 1;
     info->noflush = 1;
     (info->flags & O_ACCMODE) == O_RDONLY ? fuse_reply_open(request, info)
@@ -136,6 +149,7 @@ class FuseMemoryFiles final : public MemoryFiles {
                    fuse_file_info* /*info*/) {
     thread_local std::string buffer;
     Status status = absl::NotFoundError("its file is gone");
+    Self(request).NoteMiss(inode, offset);
     if (const std::shared_ptr<const File> file = Self(request).Find(inode)) {
       const uint64_t start = std::min<uint64_t>(offset, file->image->size_bytes());
       buffer.resize(std::min<uint64_t>(size, file->image->size_bytes() - start));
@@ -156,6 +170,50 @@ class FuseMemoryFiles final : public MemoryFiles {
       fuse_session_process_buf(session_, &request);
     }
     std::free(request.mem);
+  }
+
+  void NoteOpen(fuse_ino_t inode) {
+    const std::lock_guard lock(mutex_);
+    const auto found = entries_.find(inode);
+    if (found == entries_.end() || found->second.first_open) return;
+    found->second.first_open = Clock::now();
+    opened_.push_back(inode);
+    changed_.notify_one();
+  }
+
+  void NoteMiss(fuse_ino_t inode, uint64_t offset) {
+    const std::lock_guard lock(mutex_);
+    const auto found = entries_.find(inode);
+    if (found == entries_.end()) return;
+    Entry& entry = found->second;
+    if (entry.first_open && Clock::now() < *entry.first_open + kLearningTime &&
+        ++entry.misses <= WorkingSets::kMaxPages / 2) {
+      working_sets_.NoteMiss(entry.file->image->family(), offset);
+    }
+  }
+
+  // Puts a new file's likely pages into the kernel's cache while its VM starts, which spares the
+  // guest a trip to this process for each. A page that cannot be read is left for the guest to
+  // miss.
+  void Prefetch(const std::stop_token& stop) {
+    pthread_setname_np(pthread_self(), "prefetch");
+    std::string page(kPageBytes, '\0');
+    std::unique_lock lock(mutex_);
+    while (changed_.wait(lock, stop, [this] { return !opened_.empty(); })) {
+      const fuse_ino_t inode = opened_.front();
+      opened_.pop_front();
+      if (!entries_.contains(inode)) continue;
+      const std::shared_ptr<const MemoryImage> image = entries_[inode].file->image;
+      const std::vector<uint64_t> offsets = working_sets_.Of(image->family());
+      lock.unlock();
+      for (const uint64_t offset : offsets) {
+        if (offset + kPageBytes > image->size_bytes() || !image->Read(offset, page).ok()) continue;
+        fuse_bufvec data{.count = 1, .buf = {{.size = page.size(), .mem = page.data()}}};
+        fuse_lowlevel_notify_store(session_, inode, static_cast<off_t>(offset), &data,
+                                   FUSE_BUF_NO_SPLICE);
+      }
+      lock.lock();
+    }
   }
 
   std::shared_ptr<const File> Find(fuse_ino_t inode) {
@@ -179,10 +237,14 @@ class FuseMemoryFiles final : public MemoryFiles {
   Fd root_;
   fuse_session* session_ = nullptr;
   std::vector<std::jthread> workers_;
+  std::jthread prefetcher_;
 
   std::mutex mutex_;
   uint64_t clock_ = FUSE_ROOT_ID;  // Also gives inode numbers, so that none is used twice.
   std::map<fuse_ino_t, Entry> entries_;
+  WorkingSets working_sets_;
+  std::deque<fuse_ino_t> opened_;  // Files that wait for the prefetcher.
+  std::condition_variable_any changed_;
 };
 
 }  // namespace

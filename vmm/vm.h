@@ -24,6 +24,10 @@ class MemoryImage {
   virtual std::string key() const = 0;
   virtual uint64_t size_bytes() const = 0;
 
+  // Equal for images that are likely to have their kernel and agent at the same addresses. What one
+  // guest needs first is fetched ahead for the next.
+  virtual std::string family() const = 0;
+
   // Sorted extents of whole pages, outside which it is all zeros.
   virtual StatusOr<std::vector<Extent>> DataExtents() const = 0;
 

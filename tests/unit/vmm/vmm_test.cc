@@ -104,6 +104,7 @@ TEST_F(WrittenPagesTest, PagesThatCouldNotBeTakenComeAgain) {
 class TextImage final : public MemoryImage {
  public:
   std::string key() const override { return "text"; }
+  std::string family() const override { return "text"; }
   uint64_t size_bytes() const override { return 2 * kPageBytes; }
   StatusOr<std::vector<Extent>> DataExtents() const override { return std::vector<Extent>(); }
   Status Read(uint64_t offset, std::span<char> buffer) const override {
@@ -125,6 +126,42 @@ TEST(MemoryFilesTest, AnotherProcessCanReadAFileButNotWriteListOrGetDamagedData)
   EXPECT_TRUE(FailsWith(run({"dd", "if=" + path, "bs=4096", "skip=1"}), "Input/output error"));
   EXPECT_TRUE(FailsWith(run({"dd", "if=/dev/null", "of=" + path, "conv=notrunc"}), "Read-only"));
   EXPECT_EQ(run({"ls", folder}).value_or("").find(file->name), std::string::npos);
+}
+
+// All its bytes are `letter`. It reports the offset of each read.
+class LetterImage final : public MemoryImage {
+ public:
+  explicit LetterImage(char letter) : letter_(letter) {}
+  std::string key() const override { return {letter_}; }
+  std::string family() const override { return "letters"; }
+  uint64_t size_bytes() const override { return kMiB; }
+  StatusOr<std::vector<Extent>> DataExtents() const override { return std::vector<Extent>(); }
+  Status Read(uint64_t offset, std::span<char> buffer) const override {
+    std::fill(buffer.begin(), buffer.end(), letter_);
+    return WriteAll(reads.write.get(), Cat(offset));
+  }
+
+  const Pipe reads = MakePipe().value();
+
+ private:
+  const char letter_;
+};
+
+TEST(MemoryFilesTest, WhatOneGuestMissedIsFetchedAheadForARelativeFromItsOwnImage) {
+  ASSERT_OK_AND_ASSIGN(const auto files, MemoryFiles::Mount());
+  const auto read_page_7 = [&](const std::shared_ptr<LetterImage>& image, const char* count) {
+    const std::string path =
+        Cat("/proc/", getpid(), "/fd/", files->directory(), "/", files->Publish(image)->name);
+    return RunProgram({.argv = {"dd", "if=" + path, "bs=4", "skip=7168", count}}, After(30s))
+        .value_or("failed");
+  };
+  EXPECT_EQ(read_page_7(std::make_shared<LetterImage>('a'), "count=1"), "aaaa");
+  const auto relative = std::make_shared<LetterImage>('b');
+  EXPECT_EQ(read_page_7(relative, "count=0"), "");
+  std::string offset(5, ' ');
+  ASSERT_OK(ReadExactly(relative->reads.read.get(), offset, After(30s)));
+  EXPECT_EQ(offset, Cat(7 * kPageBytes));
+  EXPECT_EQ(read_page_7(relative, "count=1"), "bbbb");
 }
 
 class StringDisk final : public Disk {
