@@ -292,9 +292,9 @@ def test_a_git_checkout_goes_in_and_out_unchanged(daemon, session, tmp_path):
     git(repo, "add", ".")
     git(repo, "commit", "-qm", "Start")
 
-    daemon.ctl("cp", repo, f"{session}:/work/repo")
-    assert daemon.sh(session, "/work/repo/run").text == "ran"
-    daemon.ctl("cp", f"{session}:/work/repo", tmp_path / "back")
+    daemon.ctl("cp", repo, f"{session}:/src/repo")
+    assert daemon.sh(session, "/src/repo/run").text == "ran"
+    daemon.ctl("cp", f"{session}:/src/repo", tmp_path / "back")
     assert survey(tmp_path / "back") == survey(repo)
     assert git(tmp_path / "back", "status", "--porcelain") == b""
     git(tmp_path / "back", "fsck", "--strict")
