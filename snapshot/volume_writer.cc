@@ -1,6 +1,7 @@
 #include "snapshot/volume_writer.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/parallel.h"
 
@@ -94,7 +95,7 @@ StatusOr<ObjectId> VolumeWriter::Apply(const ObjectId& id, int level,
     ASSIGN_OR_RETURN((*node)[child], Apply((*node)[child], level - 1, changes.first(count), made));
     changes = changes.subspan(count);
   }
-  if (*node == Node()) return ObjectId();
+  if (std::all_of(node->begin(), node->end(), std::mem_fn(&ObjectId::zero))) return ObjectId();
   std::string content = EncodeNode(*node);
   const ObjectId new_id = ObjectId::Of(content);
   volumes_.cache().Insert(new_id, std::move(node));

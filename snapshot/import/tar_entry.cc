@@ -80,7 +80,7 @@ std::vector<posix_acl_xattr_entry> AclOf(archive_entry* header, int wanted_type)
   while (archive_entry_acl_next(header, wanted_type, &type, &permissions, &tag, &id, &name) ==
          ARCHIVE_OK) {
     const std::optional<uint16_t> kind = AclTag(tag);
-    const bool named = kind == ACL_USER || kind == ACL_GROUP;
+    const bool named = tag == ARCHIVE_ENTRY_ACL_USER || tag == ARCHIVE_ENTRY_ACL_GROUP;
     if (!kind || (named && id < 0)) continue;
     rules.push_back({*kind, static_cast<uint16_t>(permissions & 7),
                      static_cast<uint32_t>(named ? id : ACL_UNDEFINED_ID)});
