@@ -3,12 +3,16 @@ add_library(snapvm_client STATIC ${client_sources})
 target_include_directories(snapvm_client PUBLIC cpp/include)
 target_link_libraries(snapvm_client
   PUBLIC snapvm_proto absl::status absl::statusor
-  PRIVATE snapvm_base snapvm_filetree PkgConfig::grpc)
+  PRIVATE snapvm_audit snapvm_base snapvm_filetree snapvm_policy PkgConfig::grpc)
 
-snapvm_sources(cli_sources cli cli/image)
+snapvm_sources(cli_sources cli cli/audit cli/image cli/policy cli/replay cli/report)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.cc$")
 add_library(snapvm_cli STATIC ${cli_sources})
-target_link_libraries(snapvm_cli PUBLIC snapvm_client snapvm_base PRIVATE PkgConfig::archive)
+target_link_libraries(snapvm_cli
+  PUBLIC snapvm_audit snapvm_base snapvm_client snapvm_policy
+  PRIVATE PkgConfig::archive)
+
+add_subdirectory(cli/report)
 
 add_executable(snapctl cli/main.cc)
 # snapctl starts once for each of an agent's steps, and loading gRPC, Protobuf and Abseil as some 50

@@ -15,6 +15,8 @@ absl::StatusCode CodeFor(v1::ErrorReason reason) {
     case v1::REQUEST_ID_REUSED:
     case v1::REF_AMBIGUOUS:
     case v1::IMAGE_INVALID:
+    case v1::POLICY_INVALID:
+    case v1::BUNDLE_INVALID:
       return Code::kInvalidArgument;
     case v1::NAME_IN_USE:
     case v1::FILE_EXISTS:
@@ -22,6 +24,7 @@ absl::StatusCode CodeFor(v1::ErrorReason reason) {
     case v1::DAEMON_UNAVAILABLE:
       return Code::kUnavailable;
     case v1::NO_CAPACITY:
+    case v1::QUOTA_EXCEEDED:
     case v1::FILE_NO_SPACE:
     case v1::STORE_FULL:
       return Code::kResourceExhausted;
@@ -32,6 +35,8 @@ absl::StatusCode CodeFor(v1::ErrorReason reason) {
     case v1::COMMAND_NOT_FOUND:
     case v1::USER_NOT_FOUND:
     case v1::FILE_NOT_FOUND:
+    case v1::TOKEN_NOT_FOUND:
+    case v1::APPROVAL_NOT_FOUND:
       return Code::kNotFound;
     case v1::SESSION_PAUSED:
     case v1::SESSION_FAILED:
@@ -45,12 +50,21 @@ absl::StatusCode CodeFor(v1::ErrorReason reason) {
     case v1::FILE_NOT_DIRECTORY:
     case v1::FILE_NOT_EMPTY:
     case v1::STORE_TOO_NEW:
+    case v1::SESSION_READ_ONLY:
+    case v1::BUNDLE_TOO_NEW:
+    case v1::DISK_UNREADABLE:
       return Code::kFailedPrecondition;
     case v1::SESSION_BUSY:
     case v1::STEP_INTERRUPTED:
       return Code::kAborted;
     case v1::FILE_PERMISSION_DENIED:
+    case v1::NOT_PERMITTED:
+    case v1::POLICY_TOO_WIDE:
+    case v1::POLICY_DENIED:
+    case v1::APPROVAL_REFUSED:
       return Code::kPermissionDenied;
+    case v1::TOKEN_INVALID:
+      return Code::kUnauthenticated;
     case v1::STORE_DAMAGED:
       return Code::kDataLoss;
     default:

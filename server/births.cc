@@ -54,6 +54,7 @@ StatusOr<v1::Session> CreateSession(Sessions& sessions, const v1::CreateSessionR
   RETURN_IF_ERROR(CheckLabels(create.labels()));
   ASSIGN_OR_RETURN(const records::Image image, FindImage(context, create.image()));
   ASSIGN_OR_RETURN(const v1::Machine machine, ResolveMachine(create.machine(), image.info()));
+  ASSIGN_OR_RETURN(const Lease quota, context.quotas.Reserve(request.caller(), ShareOf(machine)));
   v1::Session model;
   model.set_image(create.image());
   *model.mutable_labels() = create.labels();
@@ -86,7 +87,8 @@ StatusOr<std::vector<v1::Session>> ForkSession(Sessions& sessions,
       CheckSize("the request, repeated for each fork,", count * fork.ByteSizeLong(), 2 * kMiB));
 
   // All that can be refused is, before a running session is made to take a snapshot.
-  ASSIGN_OR_RETURN(ResolvedRef source, ResolveRef(sessions, fork.ref(), Moment::kLatest));
+  ASSIGN_OR_RETURN(ResolvedRef source,
+                   ResolveRef(sessions, request.caller(), fork.ref(), Moment::kLatest));
   const v1::Session parent = source.session ? source.session->Describe() : v1::Session();
   v1::Session model;
   model.set_image(source.snapshot.info().image());
@@ -104,7 +106,10 @@ StatusOr<std::vector<v1::Session>> ForkSession(Sessions& sessions,
   RETURN_IF_ERROR(
       context.capacity.Reserve(count, source.snapshot.info().machine().memory_bytes()).status());
 
-  ASSIGN_OR_RETURN(source, ResolveRef(sessions, fork.ref(), Moment::kPresent));
+  ASSIGN_OR_RETURN(source, ResolveRef(sessions, request.caller(), fork.ref(), Moment::kPresent));
+  ASSIGN_OR_RETURN(
+      const Lease quota,
+      context.quotas.Reserve(request.caller(), ShareOf(source.snapshot.info().machine(), count)));
   if (source.session != nullptr) {
     model.mutable_origin()->set_session_id(source.session->id());
     model.mutable_origin()->set_session_name(source.session->name());

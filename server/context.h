@@ -2,9 +2,12 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <string>
 
 #include "proto/errors.h"
+#include "server/access/quotas.h"
+#include "server/access/tokens.h"
 #include "server/capacity.h"
 #include "server/claims.h"
 #include "server/threads.h"
@@ -15,6 +18,11 @@
 namespace snapvm::server {
 
 namespace records = ::snapvm::store::v1;
+
+class Approvals;
+class DiskReaders;
+class Egress;
+class Notary;
 
 // How long a call waits for another that holds what it needs.
 inline constexpr std::chrono::minutes kMaxWait(10);
@@ -30,6 +38,12 @@ struct Context {
 
   Capacity capacity;
   const v1::Jail jail;  // Of every VM.
+  std::shared_ptr<Notary> notary;
+  std::shared_ptr<Egress> egress;
+  std::shared_ptr<Approvals> approvals;
+  std::shared_ptr<DiskReaders> disk_readers;
+  Tokens tokens{*this};
+  Quotas quotas{catalog};
   Claims claims;
   std::atomic<bool> stopping = false;
   Threads threads;

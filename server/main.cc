@@ -11,10 +11,16 @@
 
 #include "base/home.h"
 #include "base/process.h"
+#include "server/audit/notary.h"
+#include "server/disk/readers.h"
+#include "server/egress/egress.h"
 #include "server/home_lock.h"
 #include "server/host_checks.h"
 #include "server/options.h"
+#include "server/policy/approvals.h"
+#include "server/retention.h"
 #include "server/rpc/listener.h"
+#include "server/sessions.h"
 
 namespace snapvm::server {
 namespace {
@@ -88,7 +94,12 @@ Status Serve(Options& options) {
                   .store_memory_bytes = options.store_memory_bytes,
                   .capacity = Capacity(options.max_running, options.guest_memory_bytes),
                   .jail = DescribeJail(options.vmm.jail)};
+  ASSIGN_OR_RETURN(context.notary, OpenNotary(catalog, home));
+  ASSIGN_OR_RETURN(context.egress, StartEgress(options.egress));
+  context.approvals = MakeApprovals(context);
+  ASSIGN_OR_RETURN(context.disk_readers, OpenDiskReaders(context, options.vmm.jail));
   Sessions sessions(context);
+  ASSIGN_OR_RETURN(const Lease retention, StartRetention(sessions, options.keep_removed));
   ASSIGN_OR_RETURN(const HomeSocket socket, SocketInHome(home));
   ASSIGN_OR_RETURN(const auto listener, rpc::Listener::Start(socket.address, sessions, daemon));
 

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "server/egress/options.h"
 #include "snapvm/v1/machine.pb.h"
 #include "vmm/qemu/qemu.h"
 
@@ -29,6 +30,8 @@ struct Options {
   uint64_t max_running = 256;
   uint64_t output_cap_bytes = 64 * kMiB;
   Duration hang_timeout = std::chrono::seconds(60);
+  Duration keep_removed = std::chrono::hours(30 * 24);  // 0: for ever.
+  EgressOptions egress;
 };
 
 // INVALID_ARGUMENT, naming the flag, on wrong usage.

@@ -7,7 +7,13 @@
 namespace snapvm::server {
 namespace {
 
-StatusOr<ResolvedRef> ResolveStep(Sessions& sessions, const std::string& ref, size_t at) {
+Status NoSuchRef(const std::string& ref) {
+  return Error(v1::SNAPSHOT_NOT_FOUND, Cat("there is no session or snapshot ", Quoted(ref),
+                                           "; 'snapctl ls' and 'snapctl snapshot ls' list them"));
+}
+
+StatusOr<ResolvedRef> ResolveStep(Sessions& sessions, const Caller& caller, const std::string& ref,
+                                  size_t at) {
   ResolvedRef resolved;
   const char* end = ref.data() + ref.size();
   const auto [rest, error] = std::from_chars(ref.data() + at + 1, end, resolved.step);
@@ -15,7 +21,7 @@ StatusOr<ResolvedRef> ResolveStep(Sessions& sessions, const std::string& ref, si
     return Error(v1::INVALID_REQUEST,
                  Cat(Quoted(ref), " is not a ref; a step's number follows the @, as in work@3"));
   }
-  ASSIGN_OR_RETURN(resolved.session, sessions.Find(ref.substr(0, at)));
+  ASSIGN_OR_RETURN(resolved.session, sessions.Find(caller.Needing(Need::kRead), ref.substr(0, at)));
   ASSIGN_OR_RETURN(const v1::Step step, resolved.session->GetStep(resolved.step));
   if (step.snapshot().empty()) {
     const char* cause = step.state() == v1::Step::RUNNING ? "it has not ended"
@@ -30,17 +36,19 @@ StatusOr<ResolvedRef> ResolveStep(Sessions& sessions, const std::string& ref, si
 
 }  // namespace
 
-StatusOr<ResolvedRef> ResolveRef(Sessions& sessions, const std::string& ref, Moment moment) {
+StatusOr<ResolvedRef> ResolveRef(Sessions& sessions, const Caller& caller, const std::string& ref,
+                                 Moment moment) {
   if (ref.empty()) return Error(v1::INVALID_REQUEST, "no session or snapshot was given");
   if (const size_t at = ref.find('@'); at != std::string::npos) {
-    return ResolveStep(sessions, ref, at);
+    return ResolveStep(sessions, caller, ref, at);
   }
   Context& context = sessions.context();
   ResolvedRef resolved;
-  ASSIGN_OR_RETURN(resolved.session, sessions.Lookup(ref));
+  ASSIGN_OR_RETURN(resolved.session, sessions.Lookup(caller, ref));
   if (resolved.session != nullptr) {
     const v1::Session info = resolved.session->Describe();
-    const bool fresh = moment == Moment::kPresent && info.state() != v1::Session::REMOVED;
+    const bool fresh =
+        moment == Moment::kPresent && info.state() != v1::Session::REMOVED && caller.MayUse(info);
     ASSIGN_OR_RETURN(resolved.snapshot, fresh ? resolved.session->SnapshotPresent()
                                               : PinSnapshot(context, info.head_snapshot()));
     resolved.step = resolved.session->Describe().last_step();
@@ -49,12 +57,11 @@ StatusOr<ResolvedRef> ResolveRef(Sessions& sessions, const std::string& ref, Mom
 
   ASSIGN_OR_RETURN(const std::optional<std::string> id,
                    snapshot::FindSnapshotId(context.catalog, ref));
-  if (!id) {
-    return Error(v1::SNAPSHOT_NOT_FOUND, Cat("there is no session or snapshot ", Quoted(ref),
-                                             "; 'snapctl ls' and 'snapctl snapshot ls' list them"));
-  }
+  if (!id) return NoSuchRef(ref);
   ASSIGN_OR_RETURN(resolved.snapshot, PinSnapshot(context, *id));
-  ASSIGN_OR_RETURN(resolved.session, sessions.Lookup(resolved.snapshot.info().session_id()));
+  ASSIGN_OR_RETURN(resolved.session,
+                   sessions.Lookup(caller, resolved.snapshot.info().session_id()));
+  if (resolved.session == nullptr && !caller.Sees(v1::Session())) return NoSuchRef(ref);
   resolved.step = resolved.snapshot.info().step();
   return resolved;
 }

@@ -11,7 +11,7 @@ namespace snapvm::server {
 
 // What a session's bare name stands for.
 enum class Moment {
-  kPresent,  // A running session gets a new snapshot.
+  kPresent,  // A running session gets a new snapshot, if the caller may use it.
   kLatest,   // Its latest snapshot.
 };
 
@@ -22,6 +22,8 @@ struct ResolvedRef {
   uint64_t step = 0;  // Of that session.
 };
 
-StatusOr<ResolvedRef> ResolveRef(Sessions& sessions, const std::string& ref, Moment moment);
+// Finds only what the caller sees: a snapshot belongs to the session that it was taken of.
+StatusOr<ResolvedRef> ResolveRef(Sessions& sessions, const Caller& caller, const std::string& ref,
+                                 Moment moment);
 
 }  // namespace snapvm::server

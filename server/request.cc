@@ -8,33 +8,37 @@
 namespace snapvm::server {
 namespace {
 
-std::string Fingerprint(const google::protobuf::Message& message) {
-  std::string bytes = message.GetTypeName() + '\0';
+std::string Serialize(const google::protobuf::Message& message) {
+  std::string bytes;
   {
     google::protobuf::io::StringOutputStream sink(&bytes);
     google::protobuf::io::CodedOutputStream stream(&sink);
     stream.SetSerializationDeterministic(true);  // Or labels would come in any order.
     message.SerializeToCodedStream(&stream);
   }
-  return std::string(storage::ObjectId::Of(bytes).bytes());
+  return bytes;
 }
 
 }  // namespace
 
-StatusOr<Request> Request::Open(Context& context, const std::string& id,
+StatusOr<Request> Request::Open(Context& context, const Caller& caller, const std::string& id,
                                 const google::protobuf::Message& message) {
   Request request;
+  request.caller_ = caller;
+  request.id_ = id;
+  request.type_ = message.GetTypeName();
+  request.bytes_ = Serialize(message);
   if (id.empty()) return request;
   RETURN_IF_ERROR(CheckRequestId(id));
-  std::optional<Lease> lease = context.claims.Exclusive(Cat("request/", id), After(kMaxWait));
+  std::optional<Lease> lease =
+      context.claims.Exclusive(Cat("request/", request.key()), After(kMaxWait));
   if (!lease) {
     return Error(v1::SESSION_BUSY, Cat("the call with request id ", Quoted(id),
                                        " is still running; try again later"));
   }
-  request.id_ = id;
-  request.fingerprint_ = Fingerprint(message);
+  request.fingerprint_ = storage::ObjectId::Of(request.type_ + '\0' + request.bytes_).bytes();
   request.lease_ = *std::move(lease);
-  ASSIGN_OR_RETURN(request.earlier_, context.catalog.Find(snapshot::kRequests, id));
+  ASSIGN_OR_RETURN(request.earlier_, context.catalog.Find(snapshot::kRequests, request.key()));
   if (request.earlier_ && request.earlier_->fingerprint() != request.fingerprint_) {
     return Error(v1::REQUEST_ID_REUSED, Cat("the request id ", Quoted(id),
                                             " was used for a different call; use a new one"));
@@ -45,7 +49,7 @@ StatusOr<Request> Request::Open(Context& context, const std::string& id,
 void Request::Record(snapshot::Transaction& transaction, records::Request outcome) const {
   if (id_.empty()) return;
   outcome.set_fingerprint(fingerprint_);
-  transaction.Put(snapshot::kRequests, id_, outcome);
+  transaction.Put(snapshot::kRequests, key(), outcome);
 }
 
 records::Request Made(const std::string& resource) {

@@ -1,4 +1,5 @@
-// Request ids: what keeps a retried call from running twice.
+// A call that changes something: who made it, what it said, and what keeps a retry of it from
+// running twice.
 #pragma once
 
 #include <optional>
@@ -15,14 +16,19 @@ namespace snapvm::server {
 // that leaves no record, so its retry runs.
 class Request {
  public:
-  // For a call without an id.
+  // For what the daemon does by itself.
   Request() = default;
 
-  // `message` is all that makes this call what it is. REQUEST_ID_REUSED if `id` was another's.
-  static StatusOr<Request> Open(Context& context, const std::string& id,
+  // `message` is all that makes this call what it is. REQUEST_ID_REUSED if the caller has used
+  // `id` for another.
+  static StatusOr<Request> Open(Context& context, const Caller& caller, const std::string& id,
                                 const google::protobuf::Message& message);
 
+  const Caller& caller() const { return caller_; }
   const std::string& id() const { return id_; }
+  // The full name of the message's type, and its bytes.
+  const std::string& type() const { return type_; }
+  const std::string& bytes() const { return bytes_; }
   const google::protobuf::Timestamp& arrival() const { return arrival_; }
 
   // What the first call did, if this is a retry.
@@ -34,7 +40,12 @@ class Request {
   void Release() { lease_.Release(); }
 
  private:
+  std::string key() const { return snapshot::Key(caller_.name(), id_); }
+
+  Caller caller_;
   std::string id_;
+  std::string type_;
+  std::string bytes_;
   google::protobuf::Timestamp arrival_ = TimestampNow();
   std::string fingerprint_;
   std::optional<records::Request> earlier_;

@@ -3,6 +3,8 @@
 #include "server/session.h"
 
 #include "base/log.h"
+#include "server/egress/session_network.h"
+#include "server/policy/session_policy.h"
 
 namespace snapvm::server {
 
@@ -13,7 +15,15 @@ Session::Session(Context& context, records::Session record, std::shared_ptr<Gues
       record_(std::move(record)),
       guest_(std::move(guest)),
       last_use_(Clock::now()),
-      last_snapshot_(Clock::now()) {}
+      last_snapshot_(Clock::now()),
+      policy_(std::make_unique<SessionPolicy>(*this)),
+      network_(std::make_unique<SessionNetwork>(*this)) {}
+
+Session::~Session() = default;
+
+Status Session::Record(const Edit& edit, const std::function<void()>& then) {
+  return Commit(edit, nullptr, std::nullopt, then);
+}
 
 v1::Session Session::Describe() const {
   const std::lock_guard lock(mutex_);
@@ -74,6 +84,7 @@ Status Session::NotFound() const {
 
 Status Session::Commit(const Edit& edit, const std::shared_ptr<Guest>& guest,
                        const std::optional<Handover>& handover, const std::function<void()>& then) {
+  if (handover && (guest == nullptr || guest == this->guest())) network_->CutConnections();
   std::unique_lock lock(mutex_);
   if (record_.info().state() == v1::Session::REMOVED) return NotFound();
   if (guest != nullptr && guest != guest_) {
@@ -81,10 +92,13 @@ Status Session::Commit(const Edit& edit, const std::shared_ptr<Guest>& guest,
     return guest->AwaitReplacement();
   }
   snapshot::Transaction transaction;
-  SessionChange change(context_.catalog, record_, transaction);
+  SessionChange change(context_, record_, transaction);
+  change.BeforeEachStepEnds([this](v1::Step& step) { network_->Describe(step); });
+  network_->AddPendingEvents(change);
   RETURN_IF_ERROR(edit(change));
-  records::Session changed = change.Finish();
+  ASSIGN_OR_RETURN(records::Session changed, change.Finish());
   RETURN_IF_ERROR(context_.catalog.Commit(transaction));
+  network_->Committed(change);
   if (changed.info().head_snapshot() != record_.info().head_snapshot() || handover) {
     last_snapshot_ = Clock::now();
     quiet_ = false;
@@ -118,7 +132,7 @@ void Session::CommitLoss(const std::shared_ptr<Guest>& guest, std::string_view c
   if (status.ok() || guest != guest_ || record_.info().state() != v1::Session::RUNNING) return;
   Log(LogLevel::kError, "session ", name_, ": cannot record that ", cause, ": ", status.message());
   snapshot::Transaction unused;
-  SessionChange change(context_.catalog, record_, unused);
+  SessionChange change(context_, record_, unused);
   edit(change).IgnoreError();
   *record_.mutable_info() = change.info();
   guest_ = nullptr;

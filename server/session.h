@@ -16,11 +16,16 @@
 
 namespace snapvm::server {
 
+class SessionNetwork;
+class SessionPolicy;
+
 // Something that has come to its end in the guest, and waits for a snapshot to say so.
 struct Ending {
   // Ended too, unless it has been already.
   std::optional<uint64_t> step;
   Status outcome;
+  // What the step was given, if it carried more than its request.
+  std::optional<records::StepInput> input;
 
   // If a command has ended: the command, its last state, and whether `ps` should go on showing it.
   std::shared_ptr<Command> command;
@@ -40,15 +45,23 @@ class Session : public std::enable_shared_from_this<Session> {
     Lease lease;
   };
 
+  using Edit = std::function<Status(SessionChange&)>;
+
   // session.cc
 
   // `guest` is null for a session that is read from the store.
   Session(Context& context, records::Session record, std::shared_ptr<Guest> guest);
+  ~Session();
 
   Context& context() const { return context_; }
   const std::string& id() const { return id_; }
   const std::string& name() const { return name_; }
+  SessionPolicy& policy() const { return *policy_; }
   v1::Session Describe() const;
+
+  // Commits a change that does not touch the machine, and then runs `then`. Both functions run
+  // under the session's lock, so they must not wait or call the session.
+  Status Record(const Edit& edit, const std::function<void()>& then = {});
 
   // For a session just read from the store: puts on record that its daemon died, if it did.
   void Recover();
@@ -95,6 +108,10 @@ class Session : public std::enable_shared_from_this<Session> {
   // A step once it has ended, or the error that it ended with.
   StatusOr<v1::Step> AwaitStep(uint64_t number, const vmm::Cancelled& cancelled = {}) const;
 
+  // A whole step that does not touch the machine, and does not wake it. The rest is as for Record.
+  StatusOr<v1::Step> RecordStep(const StepIntent& intent, const Edit& edit,
+                                const std::function<void()>& then = {});
+
   Status Update(const v1::SessionSettings& changes, const StepIntent& intent);
 
   // session_snapshots.cc
@@ -111,7 +128,6 @@ class Session : public std::enable_shared_from_this<Session> {
   void StartThreads(const std::shared_ptr<Guest>& guest);
 
  private:
-  using Edit = std::function<Status(SessionChange&)>;
   using Endings = std::vector<std::shared_ptr<const Ending>>;
   using Turn = std::unique_lock<std::timed_mutex>;
 
@@ -190,6 +206,9 @@ class Session : public std::enable_shared_from_this<Session> {
   Deadline last_use_;     // When it was last known not to be idle.
   Deadline last_snapshot_;
   bool quiet_ = false;  // No process has run since before the latest snapshot.
+
+  const std::unique_ptr<SessionPolicy> policy_;
+  const std::unique_ptr<SessionNetwork> network_;
 };
 
 // A record as clients should see it when no object stands for it: RUNNING then means that the

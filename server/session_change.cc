@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/times.h"
+#include "snapshot/lineage.h"
 
 namespace snapvm::server {
 namespace {
@@ -71,6 +72,7 @@ void SessionChange::EndStep(v1::Step& step, const Status& outcome) {
     step.mutable_error()->set_reason(reason);
     step.mutable_error()->set_message(Printable(ToStd(outcome.message())));
   }
+  if (before_step_ends_) before_step_ends_(step);
   PutStep(step, v1::Event::STEP_ENDED);
 }
 
@@ -83,7 +85,7 @@ v1::Step SessionChange::AddWholeStep(const StepIntent& intent, const std::string
 }
 
 StatusOr<v1::Step> SessionChange::LoadStep(uint64_t number) const {
-  return catalog_.Get(snapshot::kSteps, Key(record_.info().id(), number));
+  return context_.catalog.Get(snapshot::kSteps, Key(record_.info().id(), number));
 }
 
 Status SessionChange::InterruptSteps(std::string_view cause,
@@ -101,9 +103,13 @@ void SessionChange::PutCommand(const records::Command& command) {
   transaction_.Put(snapshot::kCommands, Key(info().id(), command.info().id()), command);
 }
 
-records::Session SessionChange::Finish() {
+void SessionChange::PutSnapshot(const records::Snapshot& snapshot) {
+  snapshot::PutSnapshot(transaction_, snapshot);
+}
+
+StatusOr<records::Session> SessionChange::Finish() {
   transaction_.Put(snapshot::kSessions, info().id(), record_);
-  return std::move(record_);
+  return record_;
 }
 
 v1::Step SessionChange::NewStep(const StepIntent& intent) {
@@ -115,8 +121,10 @@ v1::Step SessionChange::NewStep(const StepIntent& intent) {
   step.set_state(v1::Step::RUNNING);
   step.set_summary(Summarise(intent.summary));
   *step.mutable_labels() = intent.labels;
+  step.set_caller(intent.request.caller().name());
   step.set_request_id(intent.request.id());
   step.set_command_id(intent.command_id);
+  step.set_tool(intent.tool);
   *step.mutable_start_time() = TimestampNow();
   step.set_snapshot_before(info().head_snapshot());
   *step.mutable_overlapping_steps() = record_.open_steps();

@@ -1,6 +1,7 @@
 // One change to a session's records, built up and then committed whole.
 #pragma once
 
+#include <functional>
 #include <set>
 #include <string>
 
@@ -17,17 +18,22 @@ struct StepIntent {
   const Labels& labels;
   const Request& request;
   std::string command_id;
+  std::string tool;
+  // For RunStep: where its work leaves `payload` and `dropped_bytes`, if it has any.
+  const records::StepInput* input = nullptr;
 };
 
 // Edits a copy of a session's record, and adds what goes with that to a transaction.
 class SessionChange {
  public:
-  SessionChange(const snapshot::Catalog& catalog, records::Session record,
-                snapshot::Transaction& transaction)
-      : catalog_(catalog), record_(std::move(record)), transaction_(transaction) {}
+  SessionChange(Context& context, records::Session record, snapshot::Transaction& transaction)
+      : context_(context), record_(std::move(record)), transaction_(transaction) {}
 
   v1::Session& info() { return *record_.mutable_info(); }
   snapshot::Transaction& transaction() { return transaction_; }
+  const google::protobuf::RepeatedField<uint64_t>& open_steps() const {
+    return record_.open_steps();
+  }
   bool IsOpen(uint64_t step) const;
 
   // Clears what belonged to the state before.
@@ -43,6 +49,11 @@ class SessionChange {
 
   v1::Step BeginStep(const StepIntent& intent);
 
+  // `complete` may add to each step that this change ends.
+  void BeforeEachStepEnds(std::function<void(v1::Step&)> complete) {
+    before_step_ends_ = std::move(complete);
+  }
+
   // The state follows from `outcome`. `step` is open, and may have its snapshot and exit status
   // set.
   void EndStep(v1::Step& step, const Status& outcome);
@@ -57,16 +68,19 @@ class SessionChange {
 
   void PutCommand(const records::Command& command);
 
+  void PutSnapshot(const records::Snapshot& snapshot);
+
   // Adds the record itself to the transaction, and returns it.
-  records::Session Finish();
+  StatusOr<records::Session> Finish();
 
  private:
   v1::Step NewStep(const StepIntent& intent);
   void PutStep(const v1::Step& step, v1::Event::Kind kind);
 
-  const snapshot::Catalog& catalog_;
+  Context& context_;
   records::Session record_;
   snapshot::Transaction& transaction_;
+  std::function<void(v1::Step&)> before_step_ends_;
 };
 
 // What the call that made `step` returned, or OK while it runs.

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "server/session.h"
-#include "snapshot/lineage.h"
 
 namespace snapvm::server {
 namespace {
@@ -124,7 +123,7 @@ Status Session::ColdBoot(const StepIntent& intent) {
     change.AddWholeStep(intent, snapshot.id());
     snapshot.set_parent(head.info().id());
     Claim(change, snapshot, v1::Snapshot::STEP);
-    snapshot::PutSnapshot(change.transaction(), capture.snapshot);
+    change.PutSnapshot(capture.snapshot);
     change.SetState(v1::Session::RUNNING);
     return OkStatus();
   };
@@ -136,24 +135,27 @@ StatusOr<v1::Step> Session::Rewind(const PinnedSnapshot& target, const StepInten
   if (context_.stopping) return ShuttingDown();
   const Lease held = HoldOffUsers();
   const std::shared_ptr<Guest> former = guest();
+  ASSIGN_OR_RETURN(const Lease quota, context_.quotas.Reserve(
+                                          intent.request.caller(),
+                                          GrowthOf(Describe().machine(), target.info().machine())));
   ASSIGN_OR_RETURN(Lease room, context_.capacity.ReserveOne(target.info().machine().memory_bytes(),
                                                             MemoryOf(former)));
   ASSIGN_OR_RETURN(const Lease saved, SaveBeforeLeaving(former, Guest::Patience::kFull));
   ASSIGN_OR_RETURN(const std::shared_ptr<Guest> restored,
                    Guest::Restore(context_, std::move(room), identity(), target.record));
-  v1::Step step;
+  uint64_t number = 0;
   const auto edit = [&](SessionChange& change) -> Status {
     constexpr char kCause[] = "the session was rewound";
     RETURN_IF_ERROR(change.InterruptSteps(kCause, {}));
     RecordLostCommands(change, former.get(), kCause);
-    step = change.AddWholeStep(intent, target.info().id());
+    number = change.AddWholeStep(intent, target.info().id()).number();
     change.SetHead(target.info());
     change.info().set_image(target.info().image());
     change.SetState(v1::Session::RUNNING);
     return OkStatus();
   };
   RETURN_IF_ERROR(Commit(edit, nullptr, Handover{restored, Replaced(name_, "rewound")}));
-  return step;
+  return GetStep(number);
 }
 
 // Does not wait for the turn: its holder's next commit fails, or its guest dies under it.
@@ -165,6 +167,8 @@ Status Session::Remove(const Request& request) {
     change.SetState(v1::Session::REMOVED);
     change.AddEvent(v1::Event::REMOVED, "");
     change.transaction().Erase(snapshot::kSessionNames, name_);
+    change.transaction().Erase(snapshot::kOwnedSessions,
+                               snapshot::Key(change.info().owner(), name_));
     change.RecordRequest(request);
     return OkStatus();
   };

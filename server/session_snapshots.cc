@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "proto/times.h"
 #include "server/session.h"
-#include "snapshot/lineage.h"
 
 namespace snapvm::server {
 namespace {
@@ -54,6 +53,10 @@ StatusOr<std::optional<uint64_t>> RecordEndings(SessionChange& change, const End
       ASSIGN_OR_RETURN(v1::Step step, change.LoadStep(*ending.step));
       step.set_snapshot(snapshot_id);
       if (command.has_exit() && ending.outcome.ok()) step.set_exit_status(command.exit().status());
+      if (ending.input) {
+        change.transaction().Put(snapshot::kStepInputs,
+                                 snapshot::Key(change.info().id(), step.number()), *ending.input);
+      }
       change.EndStep(step, ending.outcome);
       // Kept apart, since a rewind can bring the command back to life and to another end.
       if (ending.command != nullptr) {
@@ -87,6 +90,10 @@ StatusOr<v1::Snapshot> Session::KeepPresent(const std::string& name, const Reque
   const std::shared_ptr<Guest> running = guest();
   if (running == nullptr) {
     ASSIGN_OR_RETURN(const PinnedSnapshot head, PinSnapshot(context_, Describe().head_snapshot()));
+    if (head.info().session_id() != id_ && !request.caller().is_admin()) {
+      return Error(v1::SESSION_PAUSED, Cat("session ", Quoted(name_),
+                                           " has no snapshot of its own yet; resume it first"));
+    }
     return KeepSnapshot(context_, head, name, request);
   }
   const auto keep = [&](SessionChange& change, v1::Snapshot& snapshot,
@@ -127,7 +134,7 @@ StatusOr<v1::Snapshot> Session::Checkpoint(const std::shared_ptr<Guest>& guest,
       change.AddEvent(v1::Event::SNAPSHOT_TAKEN, snapshot.names().empty() ? "" : snapshot.names(0),
                       std::move(event));
     }
-    snapshot::PutSnapshot(change.transaction(), capture.snapshot);
+    change.PutSnapshot(capture.snapshot);
     return OkStatus();
   };
   const auto publish = [&] { Publish(*guest, endings, ended); };

@@ -11,7 +11,9 @@ StatusOr<v1::Step> Session::RunStep(const StepIntent& intent,
   if (intent.request.earlier()) return AwaitStep(intent.request.earlier()->step());
   ASSIGN_OR_RETURN(const Use use, Wake());
   ASSIGN_OR_RETURN(const v1::Step step, BeginStep(use, intent));
-  RETURN_IF_ERROR(Settle(use.guest, {.step = step.number(), .outcome = work(*use.guest)}));
+  Ending ending{.step = step.number(), .outcome = work(*use.guest)};
+  if (intent.input != nullptr) ending.input = *intent.input;
+  RETURN_IF_ERROR(Settle(use.guest, std::move(ending)));
   return AwaitStep(step.number());
 }
 
@@ -81,16 +83,30 @@ StatusOr<v1::Step> Session::AwaitStep(uint64_t number, const vmm::Cancelled& can
   }
 }
 
-Status Session::Update(const v1::SessionSettings& changes, const StepIntent& intent) {
-  return Commit([&](SessionChange& change) -> Status {
-    v1::Session& info = change.info();
-    ASSIGN_OR_RETURN(*info.mutable_settings(), ApplySettings(info.settings(), changes));
+StatusOr<v1::Step> Session::RecordStep(const StepIntent& intent, const Edit& edit,
+                                       const std::function<void()>& then) {
+  RETURN_IF_ERROR(CheckLabels(intent.labels));
+  uint64_t number = 0;
+  const auto whole_edit = [&](SessionChange& change) -> Status {
+    RETURN_IF_ERROR(edit(change));
     // The machine is not touched, so the latest snapshot serves unless steps have gone without one.
     const bool current = record_.info().settings().snapshot_mode() == v1::SNAPSHOT_MODE_EVERY_STEP;
-    change.AddWholeStep(intent, current || guest_ == nullptr ? info.head_snapshot() : "");
+    const std::string snapshot = current || guest_ == nullptr ? change.info().head_snapshot() : "";
+    number = change.AddWholeStep(intent, snapshot).number();
     last_use_ = Clock::now();
     return OkStatus();
-  });
+  };
+  RETURN_IF_ERROR(Record(whole_edit, then));
+  return GetStep(number);
+}
+
+Status Session::Update(const v1::SessionSettings& changes, const StepIntent& intent) {
+  const auto edit = [&](SessionChange& change) -> Status {
+    v1::Session& info = change.info();
+    ASSIGN_OR_RETURN(*info.mutable_settings(), ApplySettings(info.settings(), changes));
+    return OkStatus();
+  };
+  return RecordStep(intent, edit).status();
 }
 
 }  // namespace snapvm::server

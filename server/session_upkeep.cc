@@ -5,7 +5,9 @@
 
 #include "base/log.h"
 #include "proto/times.h"
+#include "server/egress/session_network.h"
 #include "server/follow.h"
+#include "server/policy/session_policy.h"
 #include "server/session.h"
 
 namespace snapvm::server {
@@ -25,6 +27,8 @@ bool HasPassed(const google::protobuf::Duration& setting, Deadline since) {
 }  // namespace
 
 void Session::StartThreads(const std::shared_ptr<Guest>& guest) {
+  policy_->Adopt(guest);
+  network_->Open(guest);
   for (const auto& command : guest->restored_commands()) {
     FollowAgain(shared_from_this(), guest, command);
   }

@@ -9,18 +9,23 @@
 namespace snapvm::server {
 namespace {
 
-records::Session RecordBirth(Context& context, const Birth& birth, const Identity& identity,
-                             snapshot::Transaction& transaction) {
-  SessionChange change(context.catalog, {}, transaction);
+StatusOr<records::Session> RecordBirth(Context& context, const Birth& birth,
+                                       const Identity& identity,
+                                       snapshot::Transaction& transaction) {
+  SessionChange change(context, {}, transaction);
   v1::Session& info = change.info() = birth.model;
   info.set_id(identity.session_id);
   info.set_name(identity.host_name);
+  info.set_owner(birth.intent.request.caller().name());
   *info.mutable_create_time() = TimestampNow();
   info.mutable_origin()->set_snapshot(birth.snapshot.info().id());
   change.SetState(v1::Session::RUNNING);
   change.SetHead(birth.snapshot.info());
   change.AddWholeStep(birth.intent, birth.snapshot.info().id());
+  if (birth.edit) RETURN_IF_ERROR(birth.edit(change));
   transaction.Put(snapshot::kSessionNames, info.name(), snapshot::LinkTo(info.id()));
+  transaction.Put(snapshot::kOwnedSessions, snapshot::Key(info.owner(), info.name()),
+                  snapshot::LinkTo(info.id()));
   return change.Finish();
 }
 
@@ -49,24 +54,30 @@ StatusOr<std::vector<std::shared_ptr<Guest>>> RestoreAll(Context& context,
 
 }  // namespace
 
-StatusOr<std::shared_ptr<Session>> Sessions::Lookup(const std::string& name_or_id) {
+StatusOr<std::shared_ptr<Session>> Sessions::Lookup(const Caller& caller,
+                                                    const std::string& name_or_id) {
   ASSIGN_OR_RETURN(const std::optional<records::Link> link,
                    context_.catalog.Find(snapshot::kSessionNames, name_or_id));
-  return Load(link ? link->id() : name_or_id);
+  ASSIGN_OR_RETURN(std::shared_ptr<Session> session, Load(link ? link->id() : name_or_id));
+  return session != nullptr && caller.Sees(session->Describe()) ? session : nullptr;
 }
 
-StatusOr<std::shared_ptr<Session>> Sessions::Find(const std::string& name_or_id) {
+StatusOr<std::shared_ptr<Session>> Sessions::Find(const Caller& caller,
+                                                  const std::string& name_or_id) {
   if (name_or_id.empty()) return Error(v1::INVALID_REQUEST, "no session was given");
-  ASSIGN_OR_RETURN(std::shared_ptr<Session> session, Lookup(name_or_id));
-  if (session != nullptr) return session;
-  return Error(v1::SESSION_NOT_FOUND,
-               Cat("there is no session ", Quoted(name_or_id), "; 'snapctl ls' lists them"));
+  ASSIGN_OR_RETURN(std::shared_ptr<Session> session, Lookup(caller, name_or_id));
+  if (session == nullptr) {
+    return Error(v1::SESSION_NOT_FOUND,
+                 Cat("there is no session ", Quoted(name_or_id), "; 'snapctl ls' lists them"));
+  }
+  RETURN_IF_ERROR(caller.CheckNeed(session->Describe()));
+  return session;
 }
 
 StatusOr<std::shared_ptr<Session>> Sessions::Find(const std::string& name_or_id,
                                                   const Request& request) {
   const bool retry = request.earlier() && !request.earlier()->session_ids().empty();
-  return Find(retry ? request.earlier()->session_ids(0) : name_or_id);
+  return Find(request.caller(), retry ? request.earlier()->session_ids(0) : name_or_id);
 }
 
 StatusOr<v1::Session> Sessions::Describe(const std::string& id) {
@@ -91,7 +102,8 @@ StatusOr<std::vector<v1::Session>> Sessions::Start(const Birth& birth) {
   std::vector<std::shared_ptr<Session>> sessions;
   std::vector<v1::Session> infos;
   for (size_t i = 0; i < guests.size(); ++i) {
-    records::Session record = RecordBirth(context_, birth, identities[i], transaction);
+    ASSIGN_OR_RETURN(records::Session record,
+                     RecordBirth(context_, birth, identities[i], transaction));
     outcome.add_session_ids(record.info().id());
     // In memory, with its guest, before anyone can find its record.
     sessions.push_back(std::make_shared<Session>(context_, std::move(record), guests[i]));

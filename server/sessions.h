@@ -19,6 +19,8 @@ struct Birth {
   // All that the sessions have in common: image, settings, origin and labels.
   v1::Session model;
   StepIntent intent;
+  // More for the commit that puts each on record, after its first step. Optional.
+  Session::Edit edit;
 };
 
 // Only sessions that are running or in use are in memory. Thread-safe.
@@ -28,11 +30,13 @@ class Sessions {
 
   Context& context() const { return context_; }
 
-  // By name, or by id, which also finds a removed session. Null if there is none.
-  StatusOr<std::shared_ptr<Session>> Lookup(const std::string& name_or_id);
+  // By name, or by id, which also finds a removed session. Null if there is none that the
+  // caller sees. Every call finds its sessions here, so that none can reach another's.
+  StatusOr<std::shared_ptr<Session>> Lookup(const Caller& caller, const std::string& name_or_id);
 
-  // The same, but SESSION_NOT_FOUND if there is none.
-  StatusOr<std::shared_ptr<Session>> Find(const std::string& name_or_id);
+  // The same, but SESSION_NOT_FOUND if there is none, and an error if the caller may not do to
+  // it what its call needs.
+  StatusOr<std::shared_ptr<Session>> Find(const Caller& caller, const std::string& name_or_id);
 
   // The session that `request` names or, for a retry, the one that the first call found.
   StatusOr<std::shared_ptr<Session>> Find(const std::string& name_or_id, const Request& request);

@@ -67,6 +67,20 @@ StatusOr<v1::Snapshot> KeepSnapshot(Context& context, const PinnedSnapshot& snap
   return info;
 }
 
+Status ReleaseSnapshot(Context& context, const PinnedSnapshot& snapshot, const Request& request) {
+  const std::string& id = snapshot.info().id();
+  const std::optional<Lease> edit = context.claims.Exclusive(Cat("edit/", id), After(kMaxWait));
+  if (!edit) return Busy(id);
+  ASSIGN_OR_RETURN(records::Snapshot record, Load(context, id));
+  snapshot::Transaction transaction;
+  snapshot::EraseSnapshot(transaction, record.info());
+  record.mutable_info()->clear_kept();
+  record.mutable_info()->clear_names();
+  snapshot::PutSnapshot(transaction, record);
+  request.Record(transaction);
+  return context.catalog.Commit(transaction);
+}
+
 Status DeleteSnapshot(Context& context, const std::string& id, const Request& request) {
   const std::optional<Lease> sole =
       context.claims.Exclusive(PinKey(id), After(std::chrono::seconds(5)));

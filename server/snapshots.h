@@ -23,6 +23,10 @@ StatusOr<PinnedSnapshot> PinSnapshot(Context& context, const std::string& id);
 StatusOr<v1::Snapshot> KeepSnapshot(Context& context, const PinnedSnapshot& snapshot,
                                     const std::string& name, const Request& request);
 
+// Frees a snapshot's names and no longer marks it as kept. It stays, as a part of its session's
+// record.
+Status ReleaseSnapshot(Context& context, const PinnedSnapshot& snapshot, const Request& request);
+
 // SNAPSHOT_IN_USE if a session or an image stands on it.
 Status DeleteSnapshot(Context& context, const std::string& id, const Request& request);
 

@@ -21,17 +21,19 @@ struct Table {
 // Each is followed by what its keys are made of.
 inline constexpr Table<records::Session> kSessions{"session/"};           // id
 inline constexpr Table<records::Link> kSessionNames{"session-name/"};     // name
+inline constexpr Table<records::Link> kOwnedSessions{"session-of/"};      // owner, name
 inline constexpr Table<v1::Step> kSteps{"step/"};                         // session id, number
 inline constexpr Table<v1::Event> kEvents{"event/"};                      // session id, sequence
 inline constexpr Table<records::Command> kCommands{"command/"};           // session id, id
 inline constexpr Table<records::Command> kStepCommands{"step-command/"};  // session id, step
+inline constexpr Table<records::StepInput> kStepInputs{"step-input/"};    // session id, step
 inline constexpr Table<records::Snapshot> kSnapshots{"snapshot/"};        // id
 inline constexpr Table<records::Link> kSnapshotNames{"snapshot-name/"};   // name
 inline constexpr Table<records::Link> kSnapshotTimes{"snapshot-time/"};   // time, id
 inline constexpr Table<records::Link> kSessionSnapshots{"snapshot-of/"};  // session id, time, id
 inline constexpr Table<records::Image> kImages{"image/"};                 // name
 inline constexpr Table<records::Link> kBootedSnapshots{"booted/"};        // image id, recipe
-inline constexpr Table<records::Request> kRequests{"request/"};           // request id
+inline constexpr Table<records::Request> kRequests{"request/"};           // caller, request id
 
 // A number as a part of a key, in a form that sorts.
 inline std::string KeyPart(uint64_t number) { return Cat(absl::Hex(number, absl::kZeroPad16)); }

@@ -23,6 +23,12 @@ snapvm_unit_tests(channel snapvm_channel snapvm_proto)
 snapvm_unit_tests(vmm snapvm_vmm)
 snapvm_unit_tests(jail snapvm_jail)
 snapvm_unit_tests(server snapvm_server)
+snapvm_unit_tests(access snapvm_server)
+snapvm_unit_tests(egress snapvm_server)
+snapvm_unit_tests(disk snapvm_server snapvm_import PkgConfig::ext2fs)
+snapvm_unit_tests(replay snapvm_server snapvm_cli)
+snapvm_unit_tests(policy snapvm_policy)
+snapvm_unit_tests(audit snapvm_audit)
 snapvm_unit_tests(clients snapvm_cli)
 
 # What jail_test puts in its jails.

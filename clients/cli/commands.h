@@ -5,13 +5,22 @@
 
 namespace snapvm::cli {
 
-void AddSessionCommands(Commands& commands);   // create, fork, rewind, pause, resume, set, rm
-void AddExecCommands(Commands& commands);      // exec, shell, ps, attach, kill
-void AddForwardCommand(Commands& commands);    // forward
-void AddFileCommands(Commands& commands);      // cp, file ...
-void AddSnapshotCommands(Commands& commands);  // snapshot ...
-void AddReportCommands(Commands& commands);    // ls, show, stats
-void AddHistoryCommands(Commands& commands);   // log, tree
-void AddDoctorCommand(Commands& commands);     // doctor
+void AddSessionCommands(Commands& commands);      // create, fork, rewind, pause, resume, set, rm
+void AddExecCommands(Commands& commands);         // exec, shell, ps, attach, kill
+void AddForwardCommand(Commands& commands);       // forward
+void AddFileCommands(Commands& commands);         // cp, file ...
+void AddSnapshotCommands(Commands& commands);     // snapshot ...
+void AddReportCommands(Commands& commands);       // ls, show, stats
+void AddHistoryCommands(Commands& commands);      // log, tree
+void AddPolicyCommands(Commands& commands);       // policy ...
+void AddApprovalCommands(Commands& commands);     // approvals, approve, reject
+void AddTokenCommands(Commands& commands);        // token ...
+void AddDiskCommands(Commands& commands);         // cat, files, diff
+void AddInspectionCommands(Commands& commands);   // inspect, bisect
+void AddReplayCommands(Commands& commands);       // play, replay
+void AddAuditCommands(Commands& commands);        // audit, and its verify, export and import
+void AddPurgeCommands(Commands& commands);        // purge
+void AddAuditReportCommands(Commands& commands);  // audit report
+void AddDoctorCommand(Commands& commands);        // doctor
 
 }  // namespace snapvm::cli

@@ -50,9 +50,12 @@ StatusOr<Client> MakeClient(const Arguments& arguments) {
 
 Commands AllCommands() {
   Commands commands;
-  for (const auto add : {AddSessionCommands, AddExecCommands, AddForwardCommand, AddFileCommands,
-                         AddSnapshotCommands, AddReportCommands, AddHistoryCommands,
-                         AddImageCommands, AddDoctorCommand}) {
+  for (const auto add :
+       {AddSessionCommands, AddExecCommands, AddForwardCommand, AddFileCommands,
+        AddSnapshotCommands, AddReportCommands, AddHistoryCommands, AddDiskCommands,
+        AddInspectionCommands, AddReplayCommands, AddAuditCommands, AddAuditReportCommands,
+        AddPurgeCommands, AddPolicyCommands, AddApprovalCommands, AddTokenCommands,
+        AddImageCommands, AddDoctorCommand}) {
     add(commands);
   }
   return commands;

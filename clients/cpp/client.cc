@@ -1,41 +1,14 @@
 // The calls that have one answer, and the lists.
 #include "snapvm/client.h"
 
-#include "clients/cpp/transport.h"
+#include "clients/cpp/lists.h"
 #include "proto/times.h"
 
 namespace snapvm {
 namespace {
 
+using sdk::ListAll;
 using sdk::WithRequestId;
-
-constexpr int kPageSize = 1000;
-// A guest can make a listing go on for ever.
-constexpr int kMaxPages = 100'000;
-constexpr size_t kMaxListBytes = 256 * kMiB;
-
-template <typename Request, typename Response, typename Item>
-StatusOr<std::vector<Item>> ListAll(sdk::Transport& transport, std::string_view method,
-                                    Request request,
-                                    google::protobuf::RepeatedPtrField<Item>* (Response::*items)(),
-                                    sdk::CallOptions options) {
-  if (request.page_size() == 0) request.set_page_size(kPageSize);
-  std::vector<Item> all;
-  size_t bytes = 0;
-  for (int pages = 0; pages < kMaxPages && bytes <= kMaxListBytes; ++pages) {
-    ASSIGN_OR_RETURN(Response page, transport.Unary<Response>(method, request, options));
-    for (Item& item : *(page.*items)()) {
-      bytes += sizeof item + item.ByteSizeLong();
-      all.push_back(std::move(item));
-    }
-    if (page.next_page_token().empty()) return all;
-    request.set_page_token(page.next_page_token());
-    if constexpr (requires { request.clear_wait(); }) request.clear_wait();
-    options.under_way = true;
-  }
-  return absl::ResourceExhaustedError(Cat("the list goes on past the limit of ",
-                                          FormatSize(kMaxListBytes), " or ", kMaxPages, " pages"));
-}
 
 }  // namespace
 

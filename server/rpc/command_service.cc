@@ -23,29 +23,33 @@ std::string SignalName(int signal) {
   return name != nullptr ? Cat("SIG", name) : Cat("signal ", signal);
 }
 
-class CommandService final : public v1::CommandService::Service {
+class CommandService final : public v1::CommandService::Service, Handlers {
  public:
-  explicit CommandService(Sessions& sessions) : sessions_(sessions) {}
+  using Handlers::Handlers;
 
   grpc::Status Exec(Call* call, const v1::ExecRequest* in, Updates* updates) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       v1::ExecRequest same_in_a_retry = *in;
       same_in_a_retry.clear_output_offset();
-      ASSIGN_OR_RETURN(SessionCall on, SessionCall::Open(sessions_, same_in_a_retry));
+      ASSIGN_OR_RETURN(SessionCall on, SessionCall::Open(sessions_, caller, same_in_a_retry));
       return server::Exec(on.session, *in, on.request, WatcherOn(call, updates));
     });
   }
 
   grpc::Status Attach(Call* call, const v1::AttachRequest* in, Updates* updates) override {
-    return Handle(call, [&]() -> Status {
-      ASSIGN_OR_RETURN(const auto session, sessions_.Find(in->session()));
+    return Handle(call, in, [&](const Caller& caller) -> Status {
+      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
+      // To follow a command wakes its session, and can hold the command up.
+      if (!in->no_wait() && CheckRunning(*session, in->command_id()).ok()) {
+        RETURN_IF_ERROR(caller.Needing(Need::kUse).CheckNeed(session->Describe()));
+      }
       return server::Attach(session, *in, WatcherOn(call, updates));
     });
   }
 
   grpc::Status WriteInput(Call* call, const v1::WriteInputRequest* in,
                           v1::WriteInputResponse* /*out*/) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       RETURN_IF_ERROR(CheckSize("the input", in->data().size(), kMaxDataBytes));
       agent::Request request;
       agent::WriteInput& input = *request.mutable_write_input();
@@ -54,28 +58,28 @@ class CommandService final : public v1::CommandService::Service {
       input.set_close(in->close());
       if (in->has_offset()) input.set_offset(in->offset());
       // The command decides when it reads, so this waits as long as the client does.
-      return Tell(call, in->session(), in->command_id(), request, kNoDeadline);
+      return Tell(call, caller, in->session(), in->command_id(), request, kNoDeadline);
     });
   }
 
   grpc::Status ResizeTerminal(Call* call, const v1::ResizeTerminalRequest* in,
                               v1::ResizeTerminalResponse* /*out*/) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       RETURN_IF_ERROR(CheckTerminal(in->size()));
       agent::Request request;
       request.mutable_resize()->set_command_id(in->command_id());
       *request.mutable_resize()->mutable_size() = in->size();
-      return Tell(call, in->session(), in->command_id(), request, After(kMaxWait));
+      return Tell(call, caller, in->session(), in->command_id(), request, After(kMaxWait));
     });
   }
 
   grpc::Status SignalCommand(Call* call, const v1::SignalCommandRequest* in,
                              v1::SignalCommandResponse* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       if (in->signal() < 1 || in->signal() > 64) {
         return Error(v1::INVALID_REQUEST, Cat(in->signal(), " is not a signal; give 1 to 64"));
       }
-      ASSIGN_OR_RETURN(const SessionCall on, SessionCall::Open(sessions_, *in));
+      ASSIGN_OR_RETURN(const SessionCall on, SessionCall::Open(sessions_, caller, *in));
       if (!on.retry()) RETURN_IF_ERROR(CheckRunning(*on.session, in->command_id()));
       agent::Request request;
       request.mutable_signal()->set_command_id(in->command_id());
@@ -91,9 +95,9 @@ class CommandService final : public v1::CommandService::Service {
 
   grpc::Status ListCommands(Call* call, const v1::ListCommandsRequest* in,
                             v1::ListCommandsResponse* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
-      ASSIGN_OR_RETURN(const auto session, sessions_.Find(in->session()));
+      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
       ASSIGN_OR_RETURN(const auto commands, session->Commands());
       std::map<std::string, v1::Command> by_start;
       for (const auto& command : commands) {
@@ -113,9 +117,9 @@ class CommandService final : public v1::CommandService::Service {
 
  private:
   // Passes on a request about a running command that is not a step of its own.
-  Status Tell(Call* call, const std::string& name, const std::string& command_id,
-              const agent::Request& request, Deadline deadline) {
-    ASSIGN_OR_RETURN(const auto session, sessions_.Find(name));
+  Status Tell(Call* call, const Caller& caller, const std::string& name,
+              const std::string& command_id, const agent::Request& request, Deadline deadline) {
+    ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, name));
     RETURN_IF_ERROR(CheckRunning(*session, command_id));
     ASSIGN_OR_RETURN(const Session::Use use, session->Wake());
     const Status status = use.guest->Call(request, deadline, CancelledFn(call)).status();
@@ -126,8 +130,6 @@ class CommandService final : public v1::CommandService::Service {
       RETURN_IF_ERROR(CheckRunning(*session, command_id));
     return status;
   }
-
-  Sessions& sessions_;
 };
 
 }  // namespace

@@ -5,26 +5,26 @@
 namespace snapvm::server::rpc {
 namespace {
 
-class DaemonService final : public v1::DaemonService::Service {
+class DaemonService final : public v1::DaemonService::Service, Handlers {
  public:
   DaemonService(Sessions& sessions, v1::Daemon daemon)
-      : sessions_(sessions), daemon_(std::move(daemon)) {}
+      : Handlers(sessions), daemon_(std::move(daemon)) {}
 
-  grpc::Status GetDaemon(Call* /*call*/, const v1::GetDaemonRequest* /*in*/,
-                         v1::Daemon* out) override {
-    *out = daemon_;
-    return grpc::Status::OK;
+  grpc::Status GetDaemon(Call* call, const v1::GetDaemonRequest* in, v1::Daemon* out) override {
+    return Handle(call, in, [&](const Caller& /*caller*/) {
+      *out = daemon_;
+      return OkStatus();
+    });
   }
 
-  grpc::Status GetStats(Call* call, const v1::GetStatsRequest* /*in*/, v1::Stats* out) override {
-    return Handle(call, [&]() -> Status {
+  grpc::Status GetStats(Call* call, const v1::GetStatsRequest* in, v1::Stats* out) override {
+    return Handle(call, in, [&](const Caller& /*caller*/) -> Status {
       ASSIGN_OR_RETURN(*out, MeasureStore(sessions_));
       return OkStatus();
     });
   }
 
  private:
-  Sessions& sessions_;
   const v1::Daemon daemon_;
 };
 

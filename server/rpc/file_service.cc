@@ -86,16 +86,16 @@ std::function<Status(Guest&)> Ask(const agent::Request& request) {
   return [&request](Guest& guest) { return guest.Call(request, After(kMaxWait)).status(); };
 }
 
-class FileService final : public v1::FileService::Service {
+class FileService final : public v1::FileService::Service, Handlers {
  public:
-  explicit FileService(Sessions& sessions) : sessions_(sessions) {}
+  using Handlers::Handlers;
 
   grpc::Status StatFile(Call* call, const v1::StatFileRequest* in, v1::FileInfo* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       agent::Request request;
       *request.mutable_stat()->mutable_file() = in->file();
       request.mutable_stat()->set_follow_link(in->follow_link());
-      return Query(call, in->session(), in->file(), request, [&](agent::Reply& reply) {
+      return Query(call, caller, in->session(), in->file(), request, [&](agent::Reply& reply) {
         if (reply.files_size() != 1) return Error(v1::GUEST_ERROR, "the guest described no file");
         *out = reply.files(0);
         return Sanitise(*out);
@@ -105,13 +105,13 @@ class FileService final : public v1::FileService::Service {
 
   grpc::Status ListFiles(Call* call, const v1::ListFilesRequest* in,
                          v1::ListFilesResponse* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
       agent::Request request;
       *request.mutable_list()->mutable_directory() = in->directory();
       request.mutable_list()->set_after(page.after);
       request.mutable_list()->set_limit(page.size);
-      return Query(call, in->session(), in->directory(), request,
+      return Query(call, caller, in->session(), in->directory(), request,
                    [&](agent::Reply& reply) -> Status {
                      *out->mutable_files() = std::move(*reply.mutable_files());
                      for (v1::FileInfo& file : *out->mutable_files())
@@ -126,12 +126,12 @@ class FileService final : public v1::FileService::Service {
 
   grpc::Status ReadFile(Call* call, const v1::ReadFileRequest* in,
                         grpc::ServerWriter<v1::ReadFileResponse>* writer) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       agent::Request request;
       *request.mutable_read()->mutable_file() = in->file();
       request.mutable_read()->set_offset(in->offset());
       request.mutable_read()->set_limit_bytes(in->limit_bytes());
-      return Query(call, in->session(), in->file(), request, [&](agent::Reply& reply) {
+      return Query(call, caller, in->session(), in->file(), request, [&](agent::Reply& reply) {
         v1::ReadFileResponse response;
         response.set_data(std::move(*reply.mutable_data()));
         return response.data().empty() ? OkStatus() : Send(writer, response);
@@ -141,100 +141,99 @@ class FileService final : public v1::FileService::Service {
 
   grpc::Status CopyOut(Call* call, const v1::CopyOutRequest* in,
                        grpc::ServerWriter<v1::TreeChunk>* writer) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       agent::Request request;
       *request.mutable_copy_out()->mutable_source() = in->source();
-      return Query(call, in->session(), in->source(), request, [&](agent::Reply& reply) -> Status {
-        if (!reply.has_tree()) return OkStatus();
-        for (v1::TreeChunk::Item& item : *reply.mutable_tree()->mutable_items()) {
-          if (item.has_entry()) RETURN_IF_ERROR(Sanitise(*item.mutable_entry()));
-        }
-        return Send(writer, reply.tree());
-      });
+      return Query(call, caller, in->session(), in->source(), request,
+                   [&](agent::Reply& reply) -> Status {
+                     if (!reply.has_tree()) return OkStatus();
+                     for (v1::TreeChunk::Item& item : *reply.mutable_tree()->mutable_items()) {
+                       if (item.has_entry()) RETURN_IF_ERROR(Sanitise(*item.mutable_entry()));
+                     }
+                     return Send(writer, reply.tree());
+                   });
     });
   }
 
   grpc::Status WriteFile(Call* call, grpc::ServerReader<v1::WriteFileRequest>* reader,
                          v1::FileChange* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, reader, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const auto in, ReadStart<v1::WriteFileRequest>(reader));
       RETURN_IF_ERROR(CheckMode(in.mode()));
       agent::Request request;
       *request.mutable_write()->mutable_file() = in.file();
       if (in.has_mode()) request.mutable_write()->set_mode(in.mode());
-      return Step(in, v1::Step::WRITE_FILE, in.file(), "", out,
+      return Step(caller, in, v1::Step::WRITE_FILE, in.file(), "", out,
                   [&](Guest& guest) { return Upload(call, guest, request, reader, DataInput); });
     });
   }
 
   grpc::Status CopyIn(Call* call, grpc::ServerReader<v1::CopyInRequest>* reader,
                       v1::FileChange* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, reader, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const auto in, ReadStart<v1::CopyInRequest>(reader));
       if (!in.name_in_directory().empty()) RETURN_IF_ERROR(CheckPath(in.name_in_directory()));
       agent::Request request;
       *request.mutable_copy_in()->mutable_destination() = in.destination();
       request.mutable_copy_in()->set_name_in_directory(in.name_in_directory());
-      return Step(in, v1::Step::COPY_IN, in.destination(), "", out,
+      return Step(caller, in, v1::Step::COPY_IN, in.destination(), "", out,
                   [&](Guest& guest) { return Upload(call, guest, request, reader, TreeInput); });
     });
   }
 
   grpc::Status MakeDirectory(Call* call, const v1::MakeDirectoryRequest* in,
                              v1::FileChange* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       RETURN_IF_ERROR(CheckMode(in->mode()));
       agent::Request request;
       *request.mutable_make_directory()->mutable_directory() = in->directory();
       if (in->has_mode()) request.mutable_make_directory()->set_mode(in->mode());
-      return Step(*in, v1::Step::MAKE_DIRECTORY, in->directory(), "", out, Ask(request));
+      return Step(caller, *in, v1::Step::MAKE_DIRECTORY, in->directory(), "", out, Ask(request));
     });
   }
 
   grpc::Status MoveFile(Call* call, const v1::MoveFileRequest* in, v1::FileChange* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       RETURN_IF_ERROR(CheckPath(in->destination()));
       agent::Request request;
       *request.mutable_move()->mutable_source() = in->source();
       request.mutable_move()->set_destination(in->destination());
-      return Step(*in, v1::Step::MOVE_FILE, in->source(), Cat(" to ", in->destination()), out,
-                  Ask(request));
+      return Step(caller, *in, v1::Step::MOVE_FILE, in->source(), Cat(" to ", in->destination()),
+                  out, Ask(request));
     });
   }
 
   grpc::Status RemoveFile(Call* call, const v1::RemoveFileRequest* in,
                           v1::FileChange* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       agent::Request request;
       *request.mutable_remove()->mutable_file() = in->file();
       request.mutable_remove()->set_recursive(in->recursive());
-      return Step(*in, v1::Step::REMOVE_FILE, in->file(), "", out, Ask(request));
+      return Step(caller, *in, v1::Step::REMOVE_FILE, in->file(), "", out, Ask(request));
     });
   }
 
  private:
-  Status Query(Call* call, const std::string& name, const v1::GuestPath& path,
+  Status Query(Call* call, const Caller& caller, const std::string& name, const v1::GuestPath& path,
                const agent::Request& request, const std::function<Status(agent::Reply&)>& take) {
     RETURN_IF_ERROR(CheckPath(path));
-    ASSIGN_OR_RETURN(const auto session, sessions_.Find(name));
+    ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, name));
     ASSIGN_OR_RETURN(const Session::Use use, session->Wake());
     return ForEachReply(*use.guest, request, CancelledFn(call), take);
   }
 
   // The step's summary is the path, and then `more`.
   template <typename Message>
-  Status Step(const Message& in, v1::Step::Kind kind, const v1::GuestPath& path,
-              const std::string& more, v1::FileChange* out,
+  Status Step(const Caller& caller, const Message& in, v1::Step::Kind kind,
+              const v1::GuestPath& path, const std::string& more, v1::FileChange* out,
               const std::function<Status(Guest&)>& work) {
     RETURN_IF_ERROR(CheckPath(path));
-    ASSIGN_OR_RETURN(const SessionCall on, SessionCall::Open(sessions_, in));
+    ASSIGN_OR_RETURN(const SessionCall on, SessionCall::Open(sessions_, caller, in));
     ASSIGN_OR_RETURN(
         *out->mutable_step(),
         on.session->RunStep({kind, path.path() + more, in.labels(), on.request}, work));
     return OkStatus();
   }
-
-  Sessions& sessions_;
 };
 
 }  // namespace

@@ -4,22 +4,50 @@
 
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/server_context.h>
+#include <grpcpp/support/sync_stream.h>
 
 #include <functional>
 #include <memory>
 
+#include "server/rpc/services.h"
 #include "server/sessions.h"
-
-namespace snapvm::v1 {
-class Daemon;
-}
 
 namespace snapvm::server::rpc {
 
 using Call = grpc::ServerContext;
 
-// Runs a handler's body. This is the one place where a Status becomes gRPC's.
-grpc::Status Handle(Call* call, const std::function<Status()>& body);
+// What each service is built on.
+class Handlers {
+ public:
+  using Body = std::function<Status(const Caller&)>;
+
+  explicit Handlers(Sessions& sessions) : sessions_(sessions) {}
+
+ protected:
+  // Runs a handler's body if the caller is known and its role allows the method, which the type of
+  // the request tells. Nothing else makes a Caller of a client, or gRPC's status of ours.
+  template <typename In>
+  grpc::Status Handle(Call* call, const In* /*in*/, const Body& body) const {
+    return Handle(call, *In::descriptor(), body);
+  }
+  template <typename In>
+  grpc::Status Handle(Call* call, grpc::ServerReader<In>* /*in*/, const Body& body) const {
+    return Handle(call, *In::descriptor(), body);
+  }
+  template <typename Out, typename In>
+  grpc::Status Handle(Call* call, grpc::ServerReaderWriter<Out, In>* /*in*/,
+                      const Body& body) const {
+    return Handle(call, *In::descriptor(), body);
+  }
+
+  Context& context() const { return sessions_.context(); }
+
+  Sessions& sessions_;
+
+ private:
+  grpc::Status Handle(Call* call, const google::protobuf::Descriptor& request,
+                      const Body& body) const;
+};
 
 inline vmm::Cancelled CancelledFn(Call* call) {
   return [call] { return call->IsCancelled(); };
@@ -56,21 +84,14 @@ struct SessionCall {
   bool retry() const { return request.earlier().has_value(); }
 
   template <typename Message>
-  static StatusOr<SessionCall> Open(Sessions& sessions, const Message& message) {
+  static StatusOr<SessionCall> Open(Sessions& sessions, const Caller& caller,
+                                    const Message& message) {
     SessionCall call;
     ASSIGN_OR_RETURN(call.request,
-                     Request::Open(sessions.context(), message.request_id(), message));
+                     Request::Open(sessions.context(), caller, message.request_id(), message));
     ASSIGN_OR_RETURN(call.session, sessions.Find(message.session(), call.request));
     return call;
   }
 };
-
-std::unique_ptr<grpc::Service> MakeCommandService(Sessions& sessions);
-std::unique_ptr<grpc::Service> MakeDaemonService(Sessions& sessions, const v1::Daemon& daemon);
-std::unique_ptr<grpc::Service> MakeFileService(Sessions& sessions);
-std::unique_ptr<grpc::Service> MakeImageService(Sessions& sessions);
-std::unique_ptr<grpc::Service> MakePortService(Sessions& sessions);
-std::unique_ptr<grpc::Service> MakeSessionService(Sessions& sessions);
-std::unique_ptr<grpc::Service> MakeSnapshotService(Sessions& sessions);
 
 }  // namespace snapvm::server::rpc

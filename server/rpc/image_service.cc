@@ -16,9 +16,10 @@ StatusOr<v1::Image> MadeEarlier(Context& context, const Request& request) {
   return image.info();
 }
 
-StatusOr<v1::Image> Import(Context& context, ImportStream* stream) {
+StatusOr<v1::Image> Import(Context& context, const Caller& caller, ImportStream* stream) {
   ASSIGN_OR_RETURN(const auto start, ReadStart<v1::ImportImageRequest>(stream));
-  ASSIGN_OR_RETURN(const Request request, Request::Open(context, start.request_id(), start));
+  ASSIGN_OR_RETURN(const Request request,
+                   Request::Open(context, caller, start.request_id(), start));
   if (request.earlier()) return MadeEarlier(context, request);
   ASSIGN_OR_RETURN(ImageUpload upload, ImageUpload::Begin(context, start));
   RETURN_IF_ERROR(ReadUntilFinish<v1::ImportImageRequest>(
@@ -32,14 +33,14 @@ StatusOr<v1::Image> Import(Context& context, ImportStream* stream) {
   });
 }
 
-class ImageService final : public v1::ImageService::Service {
+class ImageService final : public v1::ImageService::Service, Handlers {
  public:
-  explicit ImageService(Sessions& sessions) : sessions_(sessions) {}
+  using Handlers::Handlers;
 
   grpc::Status ImportImage(Call* call, ImportStream* stream) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, stream, [&](const Caller& caller) -> Status {
       v1::ImportImageResponse response;
-      StatusOr<v1::Image> image = Import(context(), stream);
+      StatusOr<v1::Image> image = Import(context(), caller, stream);
       if (!image.ok()) return storage::ExplainScratchError(image.status());
       *response.mutable_image() = *std::move(image);
       return Send(stream, response);
@@ -47,8 +48,9 @@ class ImageService final : public v1::ImageService::Service {
   }
 
   grpc::Status CommitImage(Call* call, const v1::CommitImageRequest* in, v1::Image* out) override {
-    return Handle(call, [&]() -> Status {
-      ASSIGN_OR_RETURN(const Request request, Request::Open(context(), in->request_id(), *in));
+    return Handle(call, in, [&](const Caller& caller) -> Status {
+      ASSIGN_OR_RETURN(const Request request,
+                       Request::Open(context(), caller, in->request_id(), *in));
       ASSIGN_OR_RETURN(*out,
                        request.earlier() ? MadeEarlier(context(), request) : Commit(*in, request));
       return OkStatus();
@@ -56,7 +58,7 @@ class ImageService final : public v1::ImageService::Service {
   }
 
   grpc::Status GetImage(Call* call, const v1::GetImageRequest* in, v1::Image* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& /*caller*/) -> Status {
       ASSIGN_OR_RETURN(const records::Image image, FindImage(context(), in->name()));
       *out = image.info();
       return OkStatus();
@@ -65,7 +67,7 @@ class ImageService final : public v1::ImageService::Service {
 
   grpc::Status ListImages(Call* call, const v1::ListImagesRequest* in,
                           v1::ListImagesResponse* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& /*caller*/) -> Status {
       ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
       return ListPage(context().catalog, snapshot::kImages, "", page, *out, *out->mutable_images(),
                       [](const records::Image& image) { return image.info(); });
@@ -74,22 +76,20 @@ class ImageService final : public v1::ImageService::Service {
 
   grpc::Status DeleteImage(Call* call, const v1::DeleteImageRequest* in,
                            v1::DeleteImageResponse* /*out*/) override {
-    return Handle(call, [&]() -> Status {
-      ASSIGN_OR_RETURN(const Request request, Request::Open(context(), in->request_id(), *in));
+    return Handle(call, in, [&](const Caller& caller) -> Status {
+      ASSIGN_OR_RETURN(const Request request,
+                       Request::Open(context(), caller, in->request_id(), *in));
       return request.earlier() ? OkStatus() : server::DeleteImage(context(), in->name(), request);
     });
   }
 
  private:
-  Context& context() const { return sessions_.context(); }
-
   StatusOr<v1::Image> Commit(const v1::CommitImageRequest& in, const Request& request) {
     ASSIGN_OR_RETURN(const Lease name, ClaimImageName(context(), in.name()));
-    ASSIGN_OR_RETURN(const ResolvedRef source, ResolveRef(sessions_, in.ref(), Moment::kPresent));
+    ASSIGN_OR_RETURN(const ResolvedRef source,
+                     ResolveRef(sessions_, request.caller(), in.ref(), Moment::kPresent));
     return server::CommitImage(context(), in.name(), source.snapshot, request);
   }
-
-  Sessions& sessions_;
 };
 
 }  // namespace

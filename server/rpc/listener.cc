@@ -5,6 +5,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include <array>
 #include <vector>
 
 #include "base/log.h"
@@ -16,6 +17,12 @@ namespace {
 // Each call in progress has a thread. Past this, gRPC refuses with RESOURCE_EXHAUSTED.
 constexpr int kMaxCalls = 4096;
 
+constexpr std::array kServices = {MakeApprovalService,   MakeAuditService,   MakeCommandService,
+                                  MakeDiskService,       MakeFileService,    MakeImageService,
+                                  MakeInspectionService, MakePolicyService,  MakePortService,
+                                  MakeReplayService,     MakeSessionService, MakeSnapshotService,
+                                  MakeTokenService};
+
 class GrpcListener final : public Listener {
  public:
   ~GrpcListener() override {
@@ -24,10 +31,7 @@ class GrpcListener final : public Listener {
 
   Status Listen(const std::string& address, Sessions& sessions, const v1::Daemon& daemon) {
     services_.push_back(MakeDaemonService(sessions, daemon));
-    for (const auto make : {MakeCommandService, MakeFileService, MakeImageService, MakePortService,
-                            MakeSessionService, MakeSnapshotService}) {
-      services_.push_back(make(sessions));
-    }
+    for (const auto make : kServices) services_.push_back(make(sessions));
     grpc::ServerBuilder builder;
     for (const auto& service : services_) builder.RegisterService(service.get());
     builder.AddListeningPort(address, grpc::InsecureServerCredentials());
@@ -46,17 +50,6 @@ class GrpcListener final : public Listener {
 };
 
 }  // namespace
-
-grpc::Status Handle(Call* call, const std::function<Status()>& body) {
-  const Status status = body();
-  if (status.ok()) return grpc::Status::OK;
-  const v1::ErrorReason reason = ReasonOf(status);
-  call->AddTrailingMetadata(kReasonMetadataKey, v1::ErrorReason_Name(reason));
-  const bool ours = absl::IsInternal(status) || reason == v1::STORE_DAMAGED;
-  Log(ours ? LogLevel::kError : LogLevel::kDebug, "a call failed: ", status.message());
-  // Short enough for the 8 KiB that clients allow for metadata, even if each byte is escaped.
-  return {static_cast<grpc::StatusCode>(status.code()), Printable(ToStd(status.message()), 1500)};
-}
 
 StatusOr<std::unique_ptr<Listener>> Listener::Start(const std::string& address, Sessions& sessions,
                                                     const v1::Daemon& daemon) {

@@ -34,17 +34,17 @@ Status CarryToClient(Call* call, Connection* connection, vmm::AgentCall& guest) 
   }
 }
 
-class PortService final : public v1::PortService::Service {
+class PortService final : public v1::PortService::Service, Handlers {
  public:
-  explicit PortService(Sessions& sessions) : sessions_(sessions) {}
+  using Handlers::Handlers;
 
   grpc::Status Connect(Call* call, Connection* connection) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, connection, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const auto start, ReadStart<v1::ConnectRequest>(connection));
       if (start.port() < 1 || start.port() > 65535) {
         return Error(v1::INVALID_REQUEST, Cat(start.port(), " is not a port; give 1 to 65535"));
       }
-      ASSIGN_OR_RETURN(const auto session, sessions_.Find(start.session()));
+      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, start.session()));
       ASSIGN_OR_RETURN(const Session::Use use, session->Wake());
       agent::Request request;
       request.mutable_connect()->set_port(start.port());
@@ -62,9 +62,6 @@ class PortService final : public v1::PortService::Service {
       return status;
     });
   }
-
- private:
-  Sessions& sessions_;
 };
 
 }  // namespace

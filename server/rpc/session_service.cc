@@ -27,23 +27,23 @@ std::string Describe(const v1::SessionSettings& changes) {
   return text;
 }
 
-class SessionService final : public v1::SessionService::Service {
+class SessionService final : public v1::SessionService::Service, Handlers {
  public:
-  explicit SessionService(Sessions& sessions) : sessions_(sessions) {}
+  using Handlers::Handlers;
 
   grpc::Status CreateSession(Call* call, const v1::CreateSessionRequest* in,
                              v1::Session* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const Request request,
-                       Request::Open(sessions_.context(), in->request_id(), *in));
+                       Request::Open(context(), caller, in->request_id(), *in));
       ASSIGN_OR_RETURN(*out, server::CreateSession(sessions_, *in, request));
       return OkStatus();
     });
   }
 
   grpc::Status GetSession(Call* call, const v1::GetSessionRequest* in, v1::Session* out) override {
-    return Handle(call, [&]() -> Status {
-      ASSIGN_OR_RETURN(const auto session, sessions_.Find(in->session()));
+    return Handle(call, in, [&](const Caller& caller) -> Status {
+      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
       *out = session->Describe();
       return OkStatus();
     });
@@ -51,13 +51,15 @@ class SessionService final : public v1::SessionService::Service {
 
   grpc::Status ListSessions(Call* call, const v1::ListSessionsRequest* in,
                             v1::ListSessionsResponse* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
       const auto describe = [&](const records::Link& link) {
         return sessions_.Describe(link.id());
       };
-      return ListPage(catalog(), snapshot::kSessionNames, "", page, *out, *out->mutable_sessions(),
-                      describe);
+      const bool own = caller.role() == v1::ROLE_AGENT;
+      return ListPage(catalog(), own ? snapshot::kOwnedSessions : snapshot::kSessionNames,
+                      own ? snapshot::Key(caller.name(), "") : "", page, *out,
+                      *out->mutable_sessions(), describe);
     });
   }
 
@@ -88,9 +90,9 @@ class SessionService final : public v1::SessionService::Service {
 
   grpc::Status ForkSession(Call* call, const v1::ForkSessionRequest* in,
                            v1::ForkSessionResponse* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const Request request,
-                       Request::Open(sessions_.context(), in->request_id(), *in));
+                       Request::Open(context(), caller, in->request_id(), *in));
       ASSIGN_OR_RETURN(const auto forks, server::ForkSession(sessions_, *in, request));
       out->mutable_sessions()->Add(forks.begin(), forks.end());
       return OkStatus();
@@ -99,14 +101,14 @@ class SessionService final : public v1::SessionService::Service {
 
   grpc::Status RewindSession(Call* call, const v1::RewindSessionRequest* in,
                              v1::RewindSessionResponse* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       RETURN_IF_ERROR(CheckLabels(in->labels()));
-      ASSIGN_OR_RETURN(const SessionCall on, SessionCall::Open(sessions_, *in));
+      ASSIGN_OR_RETURN(const SessionCall on, SessionCall::Open(sessions_, caller, *in));
       if (on.retry()) {
         ASSIGN_OR_RETURN(*out->mutable_step(), on.session->GetStep(on.request.earlier()->step()));
       } else {
         ASSIGN_OR_RETURN(const ResolvedRef target,
-                         ResolveRef(sessions_, in->ref(), Moment::kPresent));
+                         ResolveRef(sessions_, caller, in->ref(), Moment::kPresent));
         const StepIntent intent{v1::Step::REWIND, Cat("to ", in->ref()), in->labels(), on.request};
         ASSIGN_OR_RETURN(*out->mutable_step(), on.session->Rewind(target.snapshot, intent));
       }
@@ -123,8 +125,8 @@ class SessionService final : public v1::SessionService::Service {
   }
 
   grpc::Status GetStep(Call* call, const v1::GetStepRequest* in, v1::Step* out) override {
-    return Handle(call, [&]() -> Status {
-      ASSIGN_OR_RETURN(const auto session, sessions_.Find(in->session()));
+    return Handle(call, in, [&](const Caller& caller) -> Status {
+      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
       ASSIGN_OR_RETURN(*out, session->GetStep(in->number()));
       return OkStatus();
     });
@@ -132,9 +134,9 @@ class SessionService final : public v1::SessionService::Service {
 
   grpc::Status ListSteps(Call* call, const v1::ListStepsRequest* in,
                          v1::ListStepsResponse* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
-      ASSIGN_OR_RETURN(const auto session, sessions_.Find(in->session()));
+      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
       return ListPage(catalog(), snapshot::kSteps, snapshot::Key(session->id(), ""), page, *out,
                       *out->mutable_steps(), std::identity());
     });
@@ -142,38 +144,36 @@ class SessionService final : public v1::SessionService::Service {
 
   grpc::Status ListEvents(Call* call, const v1::ListEventsRequest* in,
                           v1::ListEventsResponse* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(PageRequest page, PageRequest::Of(*in));
       if (FromProto(in->wait()) > kMaxEventWait) {
         return Error(v1::LIMIT_EXCEEDED, "the wait for events must be at most 1 minute");
       }
-      ASSIGN_OR_RETURN(const auto session, sessions_.Find(in->session()));
+      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
       if (page.after.empty()) {
         session->AwaitEvent(in->after_sequence(), After(FromProto(in->wait())), CancelledFn(call));
         page.after = snapshot::KeyPart(in->after_sequence());
       }
       RETURN_IF_ERROR(ListPage(catalog(), snapshot::kEvents, snapshot::Key(session->id(), ""), page,
                                *out, *out->mutable_events(), std::identity()));
-      return out->events().empty() && sessions_.context().stopping ? ShuttingDown() : OkStatus();
+      return out->events().empty() && context().stopping ? ShuttingDown() : OkStatus();
     });
   }
 
  private:
-  const snapshot::Catalog& catalog() const { return sessions_.context().catalog; }
+  const snapshot::Catalog& catalog() const { return context().catalog; }
 
   // Changes a session unless this is a retry, and answers with the session.
   template <typename Message>
   grpc::Status Change(Call* call, const Message& in, v1::Session* out,
                       const std::function<Status(Session&, const Request&)>& change) {
-    return Handle(call, [&]() -> Status {
-      ASSIGN_OR_RETURN(const SessionCall on, SessionCall::Open(sessions_, in));
+    return Handle(call, &in, [&](const Caller& caller) -> Status {
+      ASSIGN_OR_RETURN(const SessionCall on, SessionCall::Open(sessions_, caller, in));
       if (!on.retry()) RETURN_IF_ERROR(change(*on.session, on.request));
       *out = on.session->Describe();
       return OkStatus();
     });
   }
-
-  Sessions& sessions_;
 };
 
 }  // namespace

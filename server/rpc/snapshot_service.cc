@@ -7,21 +7,22 @@
 namespace snapvm::server::rpc {
 namespace {
 
-class SnapshotService final : public v1::SnapshotService::Service {
+class SnapshotService final : public v1::SnapshotService::Service, Handlers {
  public:
-  explicit SnapshotService(Sessions& sessions) : sessions_(sessions) {}
+  using Handlers::Handlers;
 
   grpc::Status CreateSnapshot(Call* call, const v1::CreateSnapshotRequest* in,
                               v1::Snapshot* out) override {
-    return Handle(call, [&]() -> Status {
-      ASSIGN_OR_RETURN(const Request request, Request::Open(context(), in->request_id(), *in));
+    return Handle(call, in, [&](const Caller& caller) -> Status {
+      ASSIGN_OR_RETURN(const Request request,
+                       Request::Open(context(), caller, in->request_id(), *in));
       if (request.earlier()) {
         ASSIGN_OR_RETURN(const PinnedSnapshot made,
                          PinSnapshot(context(), request.earlier()->resource()));
         *out = made.info();
         return OkStatus();
       }
-      ASSIGN_OR_RETURN(const auto session, sessions_.Find(in->session()));
+      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
       ASSIGN_OR_RETURN(const Lease name,
                        in->name().empty() ? Lease() : ClaimName(context(), "snapshot", in->name()));
       ASSIGN_OR_RETURN(*out, session->KeepPresent(in->name(), request));
@@ -31,8 +32,9 @@ class SnapshotService final : public v1::SnapshotService::Service {
 
   grpc::Status GetSnapshot(Call* call, const v1::GetSnapshotRequest* in,
                            v1::Snapshot* out) override {
-    return Handle(call, [&]() -> Status {
-      ASSIGN_OR_RETURN(const ResolvedRef found, ResolveRef(sessions_, in->ref(), Moment::kLatest));
+    return Handle(call, in, [&](const Caller& caller) -> Status {
+      ASSIGN_OR_RETURN(const ResolvedRef found,
+                       ResolveRef(sessions_, caller, in->ref(), Moment::kLatest));
       *out = found.snapshot.info();
       return OkStatus();
     });
@@ -40,12 +42,12 @@ class SnapshotService final : public v1::SnapshotService::Service {
 
   grpc::Status ListSnapshots(Call* call, const v1::ListSnapshotsRequest* in,
                              v1::ListSnapshotsResponse* out) override {
-    return Handle(call, [&]() -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
       auto index = snapshot::kSnapshotTimes;
       std::string prefix;
       if (!in->session().empty()) {
-        ASSIGN_OR_RETURN(const auto session, sessions_.Find(in->session()));
+        ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
         index = snapshot::kSessionSnapshots;
         prefix = snapshot::Key(session->id(), "");
       }
@@ -53,6 +55,11 @@ class SnapshotService final : public v1::SnapshotService::Service {
         ASSIGN_OR_RETURN(const auto record,
                          context().catalog.Find(snapshot::kSnapshots, link.id()));
         if (!record || (in->kept_only() && !record->info().kept())) return std::nullopt;
+        if (in->session().empty() && caller.role() == v1::ROLE_AGENT) {
+          ASSIGN_OR_RETURN(const auto of, context().catalog.Find(snapshot::kSessions,
+                                                                 record->info().session_id()));
+          if (!of || !caller.Sees(of->info())) return std::nullopt;
+        }
         return record->info();
       };
       return ListPage(context().catalog, index, prefix, page, *out, *out->mutable_snapshots(),
@@ -62,19 +69,25 @@ class SnapshotService final : public v1::SnapshotService::Service {
 
   grpc::Status DeleteSnapshot(Call* call, const v1::DeleteSnapshotRequest* in,
                               v1::DeleteSnapshotResponse* /*out*/) override {
-    return Handle(call, [&]() -> Status {
-      ASSIGN_OR_RETURN(const Request request, Request::Open(context(), in->request_id(), *in));
+    return Handle(call, in, [&](const Caller& caller) -> Status {
+      ASSIGN_OR_RETURN(const Request request,
+                       Request::Open(context(), caller, in->request_id(), *in));
       if (request.earlier()) return OkStatus();
-      ASSIGN_OR_RETURN(ResolvedRef found, ResolveRef(sessions_, in->ref(), Moment::kLatest));
+      ASSIGN_OR_RETURN(ResolvedRef found,
+                       ResolveRef(sessions_, caller, in->ref(), Moment::kLatest));
+      // SESSION@0 names a snapshot that is another session's, or an image's.
+      const std::string& taken_of = found.snapshot.info().session_id();
+      ASSIGN_OR_RETURN(const auto owner, sessions_.Lookup(caller, taken_of));
+      if (owner != nullptr) RETURN_IF_ERROR(caller.CheckNeed(owner->Describe()));
+      if (!caller.is_admin()) {
+        if (owner != nullptr) return ReleaseSnapshot(context(), found.snapshot, request);
+        return Error(v1::NOT_PERMITTED, Cat("snapshot ", found.snapshot.info().id(),
+                                            " was not taken of one of your sessions"));
+      }
       found.snapshot.pin.Release();
       return server::DeleteSnapshot(context(), found.snapshot.info().id(), request);
     });
   }
-
- private:
-  Context& context() const { return sessions_.context(); }
-
-  Sessions& sessions_;
 };
 
 }  // namespace

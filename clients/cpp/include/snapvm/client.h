@@ -64,6 +64,9 @@ class Client {
   // The daemon's address, as "unix:PATH".
   const std::string& address() const;
 
+  // For the clients of single services, such as PolicyClient, which share this one's connection.
+  const std::shared_ptr<sdk::Transport>& transport() const { return transport_; }
+
   // The daemon.
   absl::StatusOr<v1::Daemon> GetDaemon() const;
   absl::StatusOr<v1::Stats> GetStats() const;

@@ -1,0 +1,1 @@
+add_library(snapvm_audit INTERFACE)

@@ -1,0 +1,11 @@
+// log --path.
+#pragma once
+
+#include "clients/cli/context.h"
+
+namespace snapvm::cli {
+
+// Prints the steps of `session` that changed `path`.
+Status PrintPathHistory(Context& context, const std::string& session, const std::string& path);
+
+}  // namespace snapvm::cli

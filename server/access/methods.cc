@@ -1,0 +1,140 @@
+#include "server/access/methods.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "proto/errors.h"
+
+namespace snapvm::server {
+namespace {
+
+// An admin may call every method that is listed.
+constexpr unsigned kAdminOnly = 0;
+constexpr unsigned kAgent = 1U << v1::ROLE_AGENT;
+constexpr unsigned kAuditor = 1U << v1::ROLE_AUDITOR;
+constexpr unsigned kApprover = 1U << v1::ROLE_APPROVER;
+constexpr unsigned kAnyone = kAgent | kAuditor | kApprover;
+
+struct Method {
+  std::string_view name;
+  unsigned roles;
+  Need need;
+};
+
+// Where an auditor may use a session, that is a throw-away copy of its own: see Caller::MayUse.
+constexpr Method kMethods[] = {
+    // DaemonService
+    {"GetDaemon", kAnyone, Need::kRead},
+    {"GetStats", kAuditor, Need::kRead},
+
+    // TokenService
+    {"CreateToken", kAdminOnly, Need::kUse},
+    {"RotateToken", kAdminOnly, Need::kUse},
+    {"RevokeToken", kAdminOnly, Need::kUse},
+    {"ListTokens", kAuditor, Need::kRead},
+    {"GetCaller", kAnyone, Need::kRead},
+
+    // PolicyService, ApprovalService. No role but admin both asks and decides.
+    {"GetPolicy", kAnyone, Need::kRead},
+    {"SetPolicy", kAgent, Need::kUse},
+    {"SuggestPolicy", kAgent | kAuditor, Need::kRead},
+    {"ListApprovals", kAnyone, Need::kRead},
+    {"WatchApprovals", kAnyone, Need::kRead},
+    {"DecideApproval", kApprover, Need::kRead},
+
+    // ImageService. An image is open to every agent, so only admins make them.
+    {"ImportImage", kAdminOnly, Need::kUse},
+    {"CommitImage", kAdminOnly, Need::kUse},
+    {"DeleteImage", kAdminOnly, Need::kUse},
+    {"GetImage", kAgent | kAuditor, Need::kRead},
+    {"ListImages", kAgent | kAuditor, Need::kRead},
+
+    // AuditService
+    {"GetSigningKey", kAnyone, Need::kRead},
+    {"VerifyRecord", kAgent | kAuditor, Need::kRead},
+    {"ListDaemonEvents", kAuditor, Need::kRead},
+    {"ExportBundle", kAuditor, Need::kRead},
+    {"ImportBundle", kAuditor, Need::kRead},
+
+    // SessionService
+    {"CreateSession", kAgent, Need::kUse},
+    {"UpdateSession", kAgent, Need::kUse},
+    {"PauseSession", kAgent, Need::kUse},
+    {"ResumeSession", kAgent, Need::kUse},
+    {"ForkSession", kAgent, Need::kUse},
+    {"RewindSession", kAgent, Need::kUse},
+    {"DeleteSession", kAgent, Need::kUse},
+    {"PurgeSession", kAdminOnly, Need::kRead},
+    {"GetSession", kAnyone, Need::kRead},
+    {"ListSessions", kAgent | kAuditor, Need::kRead},
+    {"GetStep", kAgent | kAuditor, Need::kRead},
+    {"ListSteps", kAgent | kAuditor, Need::kRead},
+    {"ListEvents", kAgent | kAuditor, Need::kRead},
+
+    // DiskService
+    {"ReadDiskFile", kAgent | kAuditor, Need::kRead},
+    {"ListDiskFiles", kAgent | kAuditor, Need::kRead},
+    {"DiffDisks", kAgent | kAuditor, Need::kRead},
+    {"ListPathChanges", kAgent | kAuditor, Need::kRead},
+
+    // SnapshotService
+    {"CreateSnapshot", kAgent, Need::kUse},
+    {"DeleteSnapshot", kAgent, Need::kUse},
+    {"GetSnapshot", kAgent | kAuditor, Need::kRead},
+    {"ListSnapshots", kAgent | kAuditor, Need::kRead},
+
+    // InspectionService
+    {"OpenCopy", kAgent | kAuditor, Need::kRead},
+
+    // CommandService
+    {"Exec", kAgent | kAuditor, Need::kUse},
+    {"WriteInput", kAgent | kAuditor, Need::kUse},
+    {"ResizeTerminal", kAgent | kAuditor, Need::kUse},
+    {"SignalCommand", kAgent | kAuditor, Need::kUse},
+    {"Attach", kAgent | kAuditor, Need::kRead},
+    {"ListCommands", kAgent | kAuditor, Need::kRead},
+
+    // ReplayService
+    {"ReadRecording", kAgent | kAuditor, Need::kRead},
+    {"Replay", kAgent | kAuditor, Need::kRead},
+
+    // FileService, PortService. Even a read wakes the guest, and runs code in it.
+    {"StatFile", kAgent | kAuditor, Need::kUse},
+    {"ListFiles", kAgent | kAuditor, Need::kUse},
+    {"ReadFile", kAgent | kAuditor, Need::kUse},
+    {"CopyOut", kAgent | kAuditor, Need::kUse},
+    {"WriteFile", kAgent | kAuditor, Need::kUse},
+    {"MakeDirectory", kAgent | kAuditor, Need::kUse},
+    {"MoveFile", kAgent | kAuditor, Need::kUse},
+    {"RemoveFile", kAgent | kAuditor, Need::kUse},
+    {"CopyIn", kAgent | kAuditor, Need::kUse},
+    {"Connect", kAgent | kAuditor, Need::kUse},
+};
+
+}  // namespace
+
+const google::protobuf::MethodDescriptor& MethodOf(const google::protobuf::Descriptor& request) {
+  const google::protobuf::MethodDescriptor* found = nullptr;
+  for (int i = 0; i < request.file()->service_count(); ++i) {
+    const google::protobuf::ServiceDescriptor& service = *request.file()->service(i);
+    for (int j = 0; j < service.method_count(); ++j) {
+      if (service.method(j)->input_type() != &request) continue;
+      SNAPVM_CHECK(found == nullptr);
+      found = service.method(j);
+    }
+  }
+  SNAPVM_CHECK(found != nullptr);
+  return *found;
+}
+
+StatusOr<Caller> Admit(v1::Token token, std::string_view method) {
+  const Method* row = std::ranges::find(kMethods, method, &Method::name);
+  if (row != std::end(kMethods) && v1::Role_IsValid(token.role()) &&
+      (token.role() == v1::ROLE_ADMIN || (row->roles & (1U << token.role())) != 0)) {
+    return Caller(std::move(token), row->need);
+  }
+  return Error(v1::NOT_PERMITTED, Cat("token ", Quoted(token.name()), " has the role ",
+                                      RoleName(token.role()), ", which may not call ", method));
+}
+
+}  // namespace snapvm::server

@@ -1,0 +1,17 @@
+// Which roles may call each method of the API.
+#pragma once
+
+#include <string_view>
+
+#include "server/access/caller.h"
+
+namespace snapvm::server {
+
+// The method that takes this request. Each request type serves one method, in its own file.
+const google::protobuf::MethodDescriptor& MethodOf(const google::protobuf::Descriptor& request);
+
+// The caller that `token` is in a call of `method`, or NOT_PERMITTED. Nobody may call a method that
+// the table leaves out.
+StatusOr<Caller> Admit(v1::Token token, std::string_view method);
+
+}  // namespace snapvm::server

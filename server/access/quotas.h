@@ -1,0 +1,42 @@
+// What one caller's machines may add up to.
+#pragma once
+
+#include <list>
+#include <mutex>
+#include <string>
+
+#include "server/access/caller.h"
+#include "server/lease.h"
+#include "snapshot/catalog.h"
+
+namespace snapvm::server {
+
+// `wanted`, with the default for each field that is 0.
+v1::Quota WithDefaults(v1::Quota wanted);
+
+// What `count` machines of this size take.
+v1::Quota ShareOf(const v1::Machine& machine, uint64_t count = 1);
+
+// What a session takes more if it changes size.
+v1::Quota GrowthOf(const v1::Machine& from, const v1::Machine& to);
+
+// Thread-safe. It must outlive its leases.
+class Quotas {
+ public:
+  explicit Quotas(const snapshot::Catalog& catalog) : catalog_(catalog) {}
+
+  // Counts `share` against the caller while the lease is held: until the sessions are on record, or
+  // for the whole life of a machine that never will be. QUOTA_EXCEEDED if it does not fit.
+  StatusOr<Lease> Reserve(const Caller& caller, const v1::Quota& share);
+
+  StatusOr<v1::Quota> UsageOf(const std::string& owner);
+
+ private:
+  StatusOr<v1::Quota> UsageLocked(const std::string& owner) const;
+
+  const snapshot::Catalog& catalog_;
+  std::mutex mutex_;
+  std::list<std::pair<std::string, v1::Quota>> reserved_;  // With the owner's name.
+};
+
+}  // namespace snapvm::server

@@ -1,0 +1,205 @@
+#include "server/access/tokens.h"
+
+#include "absl/strings/ascii.h"
+#include "base/log.h"
+#include "proto/times.h"
+#include "server/access/quotas.h"
+#include "server/checks.h"
+#include "server/audit/notary.h"
+#include "server/context.h"
+#include "server/policy/ceiling.h"
+
+namespace snapvm::server {
+namespace {
+
+constexpr char kLocalName[] = "local";
+constexpr char kOperatorName[] = "operator";
+// The prefix lets a scanner of leaked secrets tell what it has found.
+constexpr char kSecretPrefix[] = "snapvm_";
+constexpr size_t kSecretBytes = 32;
+constexpr std::chrono::hours kMaxLifetime(10 * 366 * 24);
+
+// A secret is random and long, so a fast hash with no salt gives nothing away.
+std::string HashOf(std::string_view secret) {
+  return std::string(storage::ObjectId::Of(secret).bytes());
+}
+
+v1::Token Admin(const char* name) {
+  v1::Token token;
+  token.set_name(name);
+  token.set_role(v1::ROLE_ADMIN);
+  return token;
+}
+
+Status CheckInForce(const v1::Token& token) {
+  const auto refuse = [&](const char* cause) {
+    return Error(v1::TOKEN_INVALID,
+                 Cat("token ", Quoted(token.name()), cause, "; ask an admin for another"));
+  };
+  if (token.has_revoke_time()) return refuse(" has been revoked");
+  if (token.has_expire_time() && Between(TimestampNow(), token.expire_time()).count() <= 0) {
+    return refuse(" has expired");
+  }
+  return OkStatus();
+}
+
+Status SetExpiry(v1::Token& token, const google::protobuf::Duration& lifetime) {
+  if (FromProto(lifetime) < std::chrono::seconds(1) || FromProto(lifetime) > kMaxLifetime) {
+    return Error(v1::LIMIT_EXCEEDED, "a token's lifetime must be from 1 second to 10 years");
+  }
+  *token.mutable_expire_time() = TimestampNow();
+  token.mutable_expire_time()->set_seconds(token.expire_time().seconds() + lifetime.seconds());
+  return OkStatus();
+}
+
+StatusOr<v1::Token> Draft(const v1::CreateTokenRequest& request) {
+  RETURN_IF_ERROR(CheckName("token", request.name()));
+  const v1::Role role = request.role();
+  if (role == v1::ROLE_UNSPECIFIED || !v1::Role_IsValid(role)) {
+    return Error(v1::INVALID_REQUEST, "a token needs a role: admin, agent, auditor or approver");
+  }
+  const bool has_quota = role == v1::ROLE_AGENT || role == v1::ROLE_AUDITOR;
+  if (!has_quota && request.quota().ByteSizeLong() > 0) {
+    return Error(v1::INVALID_REQUEST, "only an agent's or an auditor's token has a quota");
+  }
+  if (role != v1::ROLE_AGENT && request.has_ceiling()) {
+    return Error(v1::INVALID_REQUEST, "only an agent's token has a policy ceiling");
+  }
+  v1::Token token;
+  token.set_name(request.name());
+  token.set_role(role);
+  if (has_quota) *token.mutable_quota() = WithDefaults(request.quota());
+  if (request.has_ceiling()) {
+    ASSIGN_OR_RETURN(*token.mutable_ceiling(), CheckCeiling(request.ceiling()));
+  }
+  *token.mutable_create_time() = TimestampNow();
+  if (request.has_lifetime()) RETURN_IF_ERROR(SetExpiry(token, request.lifetime()));
+  return token;
+}
+
+}  // namespace
+
+v1::Token Tokens::Local() { return Admin(kLocalName); }
+
+void Tokens::SetOperatorSecret(std::string_view secret) { operator_hash_ = HashOf(secret); }
+
+StatusOr<Tokens::Bearer> Tokens::Authenticate(std::string_view secret,
+                                              std::function<void()> cancel) {
+  // Only hashes are compared, so the time that it takes says nothing of any secret.
+  const std::string hash = HashOf(secret);
+  if (hash == operator_hash_) return Bearer{Admin(kOperatorName)};
+
+  // Listed before the record is read, so that a revocation at this instant misses neither.
+  std::unique_lock lock(mutex_);
+  const auto listed = calls_.emplace(hash, std::move(cancel));
+  lock.unlock();
+  Lease call([this, listed] {
+    const std::lock_guard done(mutex_);
+    calls_.erase(listed);
+  });
+  ASSIGN_OR_RETURN(const auto link, context_.catalog.Find(kTokenSecrets, Hex(hash)));
+  if (!link) {
+    return Error(v1::TOKEN_INVALID, "this daemon knows no such token; check SNAPVM_TOKEN");
+  }
+  ASSIGN_OR_RETURN(records::Token record, context_.catalog.Get(kTokens, link->id()));
+  RETURN_IF_ERROR(CheckInForce(record.info()));
+  return Bearer{std::move(*record.mutable_info()), std::move(call)};
+}
+
+StatusOr<bool> Tokens::AnyInForce() const {
+  bool found = !operator_hash_.empty();
+  RETURN_IF_ERROR(context_.catalog.Scan(
+      kTokens, "", "", [&](std::string_view, const records::Token& record) -> StatusOr<bool> {
+        found = found || CheckInForce(record.info()).ok();
+        return !found;
+      }));
+  return found;
+}
+
+StatusOr<v1::IssuedToken> Tokens::Create(const Caller& caller,
+                                         const v1::CreateTokenRequest& request) {
+  records::Token record;
+  ASSIGN_OR_RETURN(*record.mutable_info(), Draft(request));
+  record.mutable_info()->set_creator(caller.name());
+  const std::string lower = absl::AsciiStrToLower(request.name());
+  if (lower == kLocalName || lower == kOperatorName) {
+    return Error(v1::NAME_IN_USE, Cat("the caller ", Quoted(lower), " is built in; pick another"));
+  }
+  const std::lock_guard lock(changes_);
+  ASSIGN_OR_RETURN(const auto taken, context_.catalog.Find(kTokens, request.name()));
+  if (taken) {
+    return Error(v1::NAME_IN_USE,
+                 Cat("there has been a token ", Quoted(request.name()),
+                     ", and records name their callers; pick another name, or rotate it"));
+  }
+  return Issue(caller, std::move(record), "made");
+}
+
+StatusOr<v1::IssuedToken> Tokens::Rotate(const Caller& caller,
+                                         const v1::RotateTokenRequest& request) {
+  const std::lock_guard lock(changes_);
+  ASSIGN_OR_RETURN(records::Token record, Load(request.name()));
+  v1::Token& token = *record.mutable_info();
+  if (request.has_lifetime()) RETURN_IF_ERROR(SetExpiry(token, request.lifetime()));
+  if (!CheckInForce(token).ok()) {
+    return Error(v1::INVALID_REQUEST,
+                 Cat("token ", Quoted(token.name()),
+                     token.has_revoke_time() ? " has been revoked; make another"
+                                             : " has expired; give it a new lifetime"));
+  }
+  return Issue(caller, std::move(record), "rotated");
+}
+
+StatusOr<v1::Token> Tokens::Revoke(const Caller& caller, const std::string& name) {
+  const std::lock_guard lock(changes_);
+  ASSIGN_OR_RETURN(records::Token record, Load(name));
+  if (record.info().has_revoke_time()) return record.info();
+  *record.mutable_info()->mutable_revoke_time() = TimestampNow();
+  RETURN_IF_ERROR(Commit(caller, record, "revoked", {}));
+  CancelCalls(record.secret_hash());
+  return record.info();
+}
+
+StatusOr<records::Token> Tokens::Load(const std::string& name) const {
+  ASSIGN_OR_RETURN(std::optional<records::Token> record, context_.catalog.Find(kTokens, name));
+  if (record) return *std::move(record);
+  return Error(v1::TOKEN_NOT_FOUND,
+               Cat("there is no token ", Quoted(name), "; 'snapctl token ls' lists them"));
+}
+
+// Gives `record` a new secret, in place of any that it has.
+StatusOr<v1::IssuedToken> Tokens::Issue(const Caller& caller, records::Token record,
+                                        const char* verb) {
+  v1::IssuedToken issued;
+  *issued.mutable_token() = record.info();
+  issued.set_secret(Cat(kSecretPrefix, Hex(RandomBytes(kSecretBytes))));
+  const std::string former = record.secret_hash();
+  record.set_secret_hash(HashOf(issued.secret()));
+  snapshot::Transaction transaction;
+  if (!former.empty()) transaction.Erase(kTokenSecrets, Hex(former));
+  transaction.Put(kTokenSecrets, Hex(record.secret_hash()), snapshot::LinkTo(record.info().name()));
+  RETURN_IF_ERROR(Commit(caller, record, verb, std::move(transaction)));
+  CancelCalls(former);
+  return issued;
+}
+
+Status Tokens::Commit(const Caller& caller, const records::Token& record, const char* verb,
+                      snapshot::Transaction transaction) {
+  const v1::Token& token = record.info();
+  transaction.Put(kTokens, token.name(), record);
+  v1::Event event;
+  event.set_kind(v1::Event::TOKEN_CHANGED);
+  event.set_caller(caller.name());
+  event.set_detail(Cat(RoleName(token.role()), " token ", token.name(), ": ", verb));
+  RETURN_IF_ERROR(CommitWithDaemonEvent(context_, std::move(transaction), std::move(event)));
+  Log(LogLevel::kInfo, RoleName(token.role()), " token ", token.name(), ": ", verb, " by ",
+      caller.name());
+  return OkStatus();
+}
+
+void Tokens::CancelCalls(const std::string& secret_hash) {
+  const std::lock_guard lock(mutex_);
+  for (auto [call, end] = calls_.equal_range(secret_hash); call != end; ++call) call->second();
+}
+
+}  // namespace snapvm::server

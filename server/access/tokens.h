@@ -1,0 +1,64 @@
+// The tokens on record, and the calls that each has in progress.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "server/access/caller.h"
+#include "server/lease.h"
+#include "snapshot/catalog.h"
+#include "snapvm/store/v1/access.pb.h"
+
+namespace snapvm::server {
+
+struct Context;
+
+inline constexpr snapshot::Table<store::v1::Token> kTokens{"token/"};              // name
+inline constexpr snapshot::Table<store::v1::Link> kTokenSecrets{"token-secret/"};  // secret's hash
+
+// Thread-safe. It must outlive its leases.
+class Tokens {
+ public:
+  // A token that is in force, for as long as a call lasts.
+  struct Bearer {
+    v1::Token token;
+    Lease call;
+  };
+
+  explicit Tokens(Context& context) : context_(context) {}
+
+  // Whoever can open the Unix socket.
+  static v1::Token Local();
+
+  // Lets `secret` in as the admin "operator", until the daemon stops. Before the first call only.
+  void SetOperatorSecret(std::string_view secret);
+
+  // TOKEN_INVALID unless `secret` is in force. `cancel` is run if that ends while `call` is held.
+  StatusOr<Bearer> Authenticate(std::string_view secret, std::function<void()> cancel);
+
+  // Whether anybody could get in with a token.
+  StatusOr<bool> AnyInForce() const;
+
+  StatusOr<v1::IssuedToken> Create(const Caller& caller, const v1::CreateTokenRequest& request);
+  StatusOr<v1::IssuedToken> Rotate(const Caller& caller, const v1::RotateTokenRequest& request);
+  StatusOr<v1::Token> Revoke(const Caller& caller, const std::string& name);
+
+ private:
+  StatusOr<store::v1::Token> Load(const std::string& name) const;
+  StatusOr<v1::IssuedToken> Issue(const Caller& caller, store::v1::Token record, const char* verb);
+  Status Commit(const Caller& caller, const store::v1::Token& record, const char* verb,
+                snapshot::Transaction transaction);
+  void CancelCalls(const std::string& secret_hash);
+
+  Context& context_;
+  std::string operator_hash_;
+  std::mutex changes_;  // Held to change a record.
+
+  std::mutex mutex_;
+  std::multimap<std::string, std::function<void()>> calls_;  // By the hash of their secret.
+};
+
+}  // namespace snapvm::server

@@ -1,0 +1,8 @@
+#include "server/retention.h"
+
+namespace snapvm::server {
+
+// UNWRITTEN
+StatusOr<Lease> StartRetention(Sessions&, Duration) { return Lease(); }
+
+}  // namespace snapvm::server

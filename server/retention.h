@@ -1,0 +1,16 @@
+// Purges removed sessions when their time is up.
+#pragma once
+
+#include "base/status.h"
+#include "base/time.h"
+#include "server/lease.h"
+
+namespace snapvm::server {
+
+class Sessions;
+
+// Before the first call is served. Works in the background while the lease is held. With a
+// `keep_removed` of zero, removed sessions are kept until an admin purges them.
+StatusOr<Lease> StartRetention(Sessions& sessions, Duration keep_removed);
+
+}  // namespace snapvm::server
