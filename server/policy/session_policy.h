@@ -7,6 +7,7 @@
 #include "server/policy/warden.h"
 #include "server/request.h"
 #include "snapvm/v1/file.pb.h"
+#include "vmm/agent_call.h"
 
 namespace snapvm::server {
 
