@@ -1,0 +1,42 @@
+// Compares the files of two disks, which need not belong to snapshots.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "base/status.h"
+#include "snapvm/store/v1/records.pb.h"
+#include "snapvm/v1/disk.pb.h"
+
+namespace snapvm::server {
+
+struct Context;
+
+// Whom a disk is read for.
+struct DiskAccess {
+  // The id of the session whose guest wrote the disks, or of which they are copies. A reader is
+  // used again only for the same value, since a disk may have taken it over.
+  std::string session_id;
+  // The caller's name. One caller cannot hold all the readers.
+  std::string caller;
+  // Ends the work with CANCELLED. Optional.
+  std::function<bool()> cancelled;
+};
+
+// The last four fields are as in v1::DiffDisksRequest.
+struct DiskComparison {
+  store::v1::Volume before;
+  store::v1::Volume after;
+  std::string path;
+  bool omit_hunks = false;
+  uint64_t max_hunk_bytes = 0;
+  uint64_t max_changes = 0;
+};
+
+// Passes `take` what DiskService.DiffDisks would send, which is nothing if the files are the same.
+// An error from `take` ends the work. Thread-safe.
+Status CompareDisks(Context& context, const DiskAccess& access, const DiskComparison& comparison,
+                    const std::function<Status(v1::DiffDisksResponse&)>& take);
+
+}  // namespace snapvm::server
