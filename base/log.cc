@@ -4,17 +4,24 @@
 #include <spdlog/sinks/stdout_color_sinks.h>
 
 #include <memory>
+#include <string>
+
+#include "absl/strings/str_replace.h"
 
 namespace snapvm {
 namespace {
 
-spdlog::logger& Logger() {
-  static spdlog::logger logger = [] {
-    spdlog::logger made("snapvm", std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
-    made.set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
-    return made;
-  }();
-  return logger;
+struct Output {
+  Output() { logger.set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v"); }
+
+  spdlog::logger logger{"snapvm", std::make_shared<spdlog::sinks::stderr_color_sink_mt>()};
+  LogFormat format = LogFormat::kText;
+};
+
+// Never destroyed, since the threads of libraries may log while the process exits.
+Output& TheOutput() {
+  static Output& output = *new Output;
+  return output;
 }
 
 spdlog::level::level_enum ToSpdlog(LogLevel level) {
@@ -23,12 +30,33 @@ spdlog::level::level_enum ToSpdlog(LogLevel level) {
   return kLevels[static_cast<int>(level)];
 }
 
+// Printable text is UTF-8 with no control characters, which leaves only two to escape.
+std::string JsonString(std::string_view bytes) {
+  return Cat("\"", absl::StrReplaceAll(Printable(bytes), {{"\\", "\\\\"}, {"\"", "\\\""}}), "\"");
+}
+
 }  // namespace
 
-void SetLogLevel(LogLevel level) { Logger().set_level(ToSpdlog(level)); }
+void SetLogLevel(LogLevel level) { TheOutput().logger.set_level(ToSpdlog(level)); }
 
-void LogMessage(LogLevel level, std::string_view message) {
-  if (Logger().should_log(ToSpdlog(level))) Logger().log(ToSpdlog(level), Printable(message));
+void SetLogFormat(LogFormat format) {
+  if (format == LogFormat::kText) return;
+  TheOutput().format = format;
+  TheOutput().logger.set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%v})",
+                                 spdlog::pattern_time_type::utc);
+}
+
+void LogMessage(LogLevel level, std::string_view message, LogFields fields) {
+  Output& output = TheOutput();
+  if (!output.logger.should_log(ToSpdlog(level))) return;
+  const bool json = output.format == LogFormat::kJson;
+  std::string line = json ? Cat("\"message\":", JsonString(message)) : Printable(message);
+  for (const auto& [name, value] : fields) {
+    if (value.empty()) continue;
+    line += json ? Cat(",", JsonString(name), ":", JsonString(value))
+                 : Cat(" ", name, "=", Printable(value));
+  }
+  output.logger.log(ToSpdlog(level), line);
 }
 
 }  // namespace snapvm

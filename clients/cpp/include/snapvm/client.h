@@ -39,10 +39,16 @@ class Transport;
 v1::ErrorReason ReasonOf(const absl::Status& status);
 
 struct ClientOptions {
-  // Where the daemon is. The first of these that is not empty counts: `address` ("unix:PATH"),
-  // `home`, $SNAPVM_ADDR, $SNAPVM_HOME, $XDG_DATA_HOME/snapvm, ~/.local/share/snapvm.
+  // Where the daemon is. The first of these that is not empty counts: `address`, `home`,
+  // $SNAPVM_ADDR, $SNAPVM_HOME, $XDG_DATA_HOME/snapvm, ~/.local/share/snapvm. An address is
+  // "unix:PATH", or "HOST:PORT", which is always reached over TLS.
   std::string address;
   std::string home;
+  // The secret that each call carries. Empty: $SNAPVM_TOKEN, if that is set.
+  std::string token;
+  // A PEM file of the authorities that may vouch for a daemon at HOST:PORT. Empty: $SNAPVM_CA_FILE,
+  // else the system's.
+  std::string ca_file;
   // The longest wait for a call that only reads the daemon's records.
   std::chrono::milliseconds query_timeout = std::chrono::minutes(1);
   // The longest wait for a call that may start, save or wake a machine, and for each message of a
@@ -61,7 +67,7 @@ class Client {
   // Works out where the daemon is. The first call connects.
   static absl::StatusOr<Client> Create(ClientOptions options = {});
 
-  // The daemon's address, as "unix:PATH".
+  // The daemon's address, as "unix:PATH" or "HOST:PORT".
   const std::string& address() const;
 
   // For the clients of single services, such as PolicyClient, which share this one's connection.
