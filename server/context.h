@@ -10,6 +10,7 @@
 #include "server/access/tokens.h"
 #include "server/capacity.h"
 #include "server/claims.h"
+#include "server/ops/metrics.h"
 #include "server/threads.h"
 #include "snapshot/catalog.h"
 #include "snapvm/v1/session.pb.h"
@@ -42,6 +43,7 @@ struct Context {
   std::shared_ptr<Egress> egress;
   std::shared_ptr<Approvals> approvals;
   std::shared_ptr<DiskReaders> disk_readers;
+  Metrics metrics;
   Tokens tokens{*this};
   Quotas quotas{catalog};
   Claims claims;
