@@ -147,6 +147,7 @@ class Follower {
   Status Explain(const Status& failure, const std::string& id) {
     const std::lock_guard lock(mutex_);
     const Status& cause = input_failure_.ok() ? failure : input_failure_;
+    if (options_.ends_with_us) return cause;
     if (ErrnoOf(cause) != 0 && ErrnoOf(cause) != EPIPE) {
       return {cause.code(), Cat(cause.message(), "; command ", id, " was left to run")};
     }
@@ -270,7 +271,8 @@ class Follower {
     const std::lock_guard lock(mutex_);
     if (joined_) WriteAll(STDERR_FILENO, "\n").IgnoreError();
     // Not into a full pipe, which may be what the user is trying to get away from.
-    const bool can_remark = WaitFor(STDERR_FILENO, POLLOUT, Clock::now()).ok();
+    const bool can_remark =
+        !options_.ends_with_us && WaitFor(STDERR_FILENO, POLLOUT, Clock::now()).ok();
     if (can_remark && command_ && (options_.signals || joined_)) {
       const std::string& id = command_->started().command().id();
       Remark(Cat("command ", id, " keeps running; go back with 'snapctl attach ", options_.session,

@@ -25,6 +25,8 @@ struct FollowOptions {
   bool join_terminals = false;
   // Passes SIGTERM as SIGHUP, for a command that is known to ignore it.
   bool hang_up_on_term = false;
+  // The command runs in a throw-away copy, so there is no going back to it.
+  bool ends_with_us = false;
 };
 
 // The size of the user's terminal, or 24 by 80.

@@ -24,7 +24,7 @@ Arity ArityOf(const Command& command) {
   const std::vector<std::string> words = absl::StrSplit(command.operands, ' ', absl::SkipEmpty());
   for (const std::string& word : words) {
     if (word == "--") continue;
-    if (word == "ARGV...") arity.argv_index = arity.most;
+    if (word == "ARGV..." || word == "[ARGV...]") arity.argv_index = arity.most;
     const bool optional = word.starts_with('[') && (word.ends_with(']') || word.ends_with("]..."));
     if (!optional) arity.required.push_back(word.substr(0, word.find("...")));
     const bool repeats = arity.most == SIZE_MAX || word.find("...") != std::string::npos;
