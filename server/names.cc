@@ -1,5 +1,8 @@
 #include "server/names.h"
 
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
 #include "server/checks.h"
 
 namespace snapvm::server {
@@ -25,6 +28,10 @@ Status CheckFree(Context& context, snapshot::Table<Record> table, const char* ho
 
 StatusOr<Lease> ClaimName(Context& context, std::string_view kind, const std::string& name) {
   RETURN_IF_ERROR(CheckName(kind, name));
+  if (name.size() == snapshot::kIdDigits && std::ranges::all_of(name, absl::ascii_isxdigit)) {
+    return Error(v1::INVALID_REQUEST,
+                 Cat("the name ", Quoted(name), " could be taken for an id; choose another"));
+  }
   ASSIGN_OR_RETURN(Lease lease, Hold(context, "name/", name));
   RETURN_IF_ERROR(CheckFree(context, snapshot::kSessionNames, "a session", name));
   RETURN_IF_ERROR(CheckFree(context, snapshot::kSnapshotNames, "a snapshot", name));

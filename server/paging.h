@@ -16,6 +16,8 @@ namespace snapvm::server {
 struct PageRequest {
   size_t size = 0;
   std::string after;  // The key of the last item of the previous page.
+  // For a list that spans tables: goes before the key in the next page's token.
+  std::string section;
 
   template <typename ListRequest>
   static StatusOr<PageRequest> Of(const ListRequest& request) {
@@ -42,15 +44,18 @@ Status ListPage(const snapshot::Catalog& catalog, snapshot::Table<Record> table,
                 google::protobuf::RepeatedPtrField<Item>& items, const Convert& convert) {
   constexpr size_t kMaxBytes = 2 * kMiB;
   constexpr size_t kMaxRecords = 10'000;
-  std::string last_key;
+  constexpr size_t kMaxRecordBytes = 32 * kMiB;
+  std::string last_key = page.after;
   size_t bytes = 0;
+  size_t record_bytes = 0;
   size_t records = 0;
   const auto visit = [&](std::string_view key, Record& record) -> StatusOr<bool> {
     if (static_cast<size_t>(items.size()) == page.size || bytes > kMaxBytes ||
-        ++records > kMaxRecords) {
-      response.set_next_page_token(PageToken(last_key));
+        ++records > kMaxRecords || record_bytes > kMaxRecordBytes) {
+      response.set_next_page_token(PageToken(page.section + last_key));
       return false;
     }
+    record_bytes += record.ByteSizeLong();
     last_key = key;
     const auto converted = [&]() -> StatusOr<std::optional<Item>> { return convert(record); };
     ASSIGN_OR_RETURN(std::optional<Item> item, converted());

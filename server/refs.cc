@@ -22,6 +22,7 @@ StatusOr<ResolvedRef> ResolveStep(Sessions& sessions, const Caller& caller, cons
                  Cat(Quoted(ref), " is not a ref; a step's number follows the @, as in work@3"));
   }
   ASSIGN_OR_RETURN(resolved.session, sessions.Find(caller.Needing(Need::kRead), ref.substr(0, at)));
+  RETURN_IF_ERROR(CheckNotThrowAway(resolved.session->Describe()));
   ASSIGN_OR_RETURN(const v1::Step step, resolved.session->GetStep(resolved.step));
   if (step.snapshot().empty()) {
     const char* cause = step.state() == v1::Step::RUNNING ? "it has not ended"
@@ -32,6 +33,21 @@ StatusOr<ResolvedRef> ResolveStep(Sessions& sessions, const Caller& caller, cons
   }
   ASSIGN_OR_RETURN(resolved.snapshot, PinSnapshot(sessions.context(), step.snapshot()));
   return resolved;
+}
+
+// A removed or imported session does not hold its name, so a snapshot may have taken it.
+StatusOr<bool> YieldsToSnapshot(Sessions& sessions, const Caller& caller,
+                                const std::shared_ptr<Session>& session, const std::string& name) {
+  if (session == nullptr || session->id() == name) return false;
+  const v1::Session::State state = session->Describe().state();
+  if (state != v1::Session::REMOVED && state != v1::Session::IMPORTED) return false;
+  const snapshot::Catalog& catalog = sessions.context().catalog;
+  ASSIGN_OR_RETURN(const auto link, catalog.Find(snapshot::kSnapshotNames, name));
+  if (!link) return false;
+  ASSIGN_OR_RETURN(const auto named, catalog.Find(snapshot::kSnapshots, link->id()));
+  if (!named) return false;
+  ASSIGN_OR_RETURN(const auto of, sessions.Lookup(caller, named->info().session_id()));
+  return of != nullptr || caller.Sees(v1::Session());
 }
 
 }  // namespace
@@ -45,8 +61,10 @@ StatusOr<ResolvedRef> ResolveRef(Sessions& sessions, const Caller& caller, const
   Context& context = sessions.context();
   ResolvedRef resolved;
   ASSIGN_OR_RETURN(resolved.session, sessions.Lookup(caller, ref));
-  if (resolved.session != nullptr) {
+  ASSIGN_OR_RETURN(const bool yields, YieldsToSnapshot(sessions, caller, resolved.session, ref));
+  if (resolved.session != nullptr && !yields) {
     const v1::Session info = resolved.session->Describe();
+    RETURN_IF_ERROR(CheckNotThrowAway(info));
     const bool fresh =
         moment == Moment::kPresent && info.state() != v1::Session::REMOVED && caller.MayUse(info);
     ASSIGN_OR_RETURN(resolved.snapshot, fresh ? resolved.session->SnapshotPresent()

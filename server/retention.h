@@ -1,4 +1,4 @@
-// Purges removed sessions when their time is up.
+// Purges removed sessions when their time is up, and erases what a crash or a purge left behind.
 #pragma once
 
 #include "base/status.h"

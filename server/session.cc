@@ -7,6 +7,18 @@
 #include "server/policy/session_policy.h"
 
 namespace snapvm::server {
+namespace {
+
+// Whether the session takes changes at all.
+Status CheckLive(const v1::Session& session) {
+  if (session.state() == v1::Session::REMOVED) return Removed(session);
+  if (session.state() != v1::Session::IMPORTED) return OkStatus();
+  return Error(v1::SESSION_READ_ONLY,
+               Cat("session ", Quoted(session.name()), " was imported, and stays as it is; ",
+                   "'snapctl inspect ", session.name(), "' opens a copy"));
+}
+
+}  // namespace
 
 Session::Session(Context& context, records::Session record, std::shared_ptr<Guest> guest)
     : context_(context),
@@ -30,6 +42,41 @@ v1::Session Session::Describe() const {
   v1::Session info = record_.info();
   if (info.state() == v1::Session::RUNNING) *info.mutable_jail() = context_.jail;
   return info;
+}
+
+Status Session::RecordSnapshotRemoval(const std::string& snapshot_id, const Request& request) {
+  const auto edit = [&](SessionChange& change) {
+    v1::Event event;
+    event.set_snapshot(snapshot_id);
+    event.set_caller(request.caller().name());
+    change.AddEvent(v1::Event::SNAPSHOT_REMOVED, "", std::move(event));
+    return OkStatus();
+  };
+  Status status = Record(edit);
+  const std::lock_guard lock(mutex_);
+  if (status.ok() || record_.info().state() != v1::Session::REMOVED) return status;
+
+  snapshot::Transaction transaction;
+  SessionChange change(context_, record_, transaction);
+  RETURN_IF_ERROR(edit(change));
+  ASSIGN_OR_RETURN(records::Session changed, change.Finish());
+  RETURN_IF_ERROR(context_.catalog.Commit(transaction));
+  record_ = std::move(changed);
+  committed_.notify_all();
+  return OkStatus();
+}
+
+void Session::Discard() {
+  network_->CutConnections();
+  std::unique_lock lock(mutex_);
+  SNAPVM_CHECK(record_.info().throw_away());
+  record_.mutable_info()->set_state(v1::Session::REMOVED);
+  const Status reason = context_.stopping ? ShuttingDown() : Removed(record_.info());
+  const std::shared_ptr<Guest> former = std::exchange(guest_, nullptr);
+  endings_.clear();
+  committed_.notify_all();
+  lock.unlock();
+  if (former != nullptr) former->End(reason);
 }
 
 void Session::Recover() {
@@ -74,19 +121,15 @@ StatusOr<Session::Turn> Session::TakeTurn() {
     return Error(v1::SESSION_BUSY, Cat("session ", Quoted(name_), " has been busy for ",
                                        FormatDuration(kMaxWait), "; try again, or remove it"));
   }
-  if (Describe().state() == v1::Session::REMOVED) return NotFound();
+  RETURN_IF_ERROR(CheckLive(Describe()));
   return turn;
-}
-
-Status Session::NotFound() const {
-  return Error(v1::SESSION_NOT_FOUND, Cat("session ", Quoted(name_), " has been removed"));
 }
 
 Status Session::Commit(const Edit& edit, const std::shared_ptr<Guest>& guest,
                        const std::optional<Handover>& handover, const std::function<void()>& then) {
   if (handover && (guest == nullptr || guest == this->guest())) network_->CutConnections();
   std::unique_lock lock(mutex_);
-  if (record_.info().state() == v1::Session::REMOVED) return NotFound();
+  RETURN_IF_ERROR(CheckLive(record_.info()));
   if (guest != nullptr && guest != guest_) {
     lock.unlock();
     return guest->AwaitReplacement();
@@ -96,6 +139,9 @@ Status Session::Commit(const Edit& edit, const std::shared_ptr<Guest>& guest,
   change.BeforeEachStepEnds([this](v1::Step& step) { network_->Describe(step); });
   network_->AddPendingEvents(change);
   RETURN_IF_ERROR(edit(change));
+  if (change.info().head_snapshot() != record_.info().head_snapshot()) {
+    RETURN_IF_ERROR(CheckNotThrowAway(record_.info()));
+  }
   ASSIGN_OR_RETURN(records::Session changed, change.Finish());
   RETURN_IF_ERROR(context_.catalog.Commit(transaction));
   network_->Committed(change);
@@ -161,6 +207,22 @@ v1::Session DescribeStored(const records::Session& record) {
     info.set_pause_reason(v1::Session::DAEMON_DIED);
   }
   return info;
+}
+
+Status Removed(const v1::Session& session) {
+  const std::string& name = session.name();
+  return Error(v1::SESSION_NOT_FOUND,
+               session.throw_away()
+                   ? Cat("the throw-away copy ", Quoted(name), " has been closed")
+                   : Cat("session ", Quoted(name), " has been removed; 'snapctl fork ", name,
+                         "' goes on from its last snapshot"));
+}
+
+Status CheckNotThrowAway(const v1::Session& session) {
+  if (!session.throw_away()) return OkStatus();
+  return Error(v1::SESSION_READ_ONLY,
+               Cat(Quoted(session.name()), " is a throw-away copy, which only runs commands and ",
+                   "serves files; to keep your work, fork the original"));
 }
 
 }  // namespace snapvm::server

@@ -63,6 +63,13 @@ class Session : public std::enable_shared_from_this<Session> {
   // under the session's lock, so they must not wait or call the session.
   Status Record(const Edit& edit, const std::function<void()>& then = {});
 
+  // Puts on record that a snapshot which the record names is being removed. It is the one thing
+  // that a removed session's record still takes.
+  Status RecordSnapshotRemoval(const std::string& snapshot_id, const Request& request);
+
+  // Ends a throw-away copy, whatever the store's state. Nothing is committed from then on.
+  void Discard();
+
   // For a session just read from the store: puts on record that its daemon died, if it did.
   void Recover();
 
@@ -149,7 +156,6 @@ class Session : public std::enable_shared_from_this<Session> {
 
   Identity identity() const { return {id_, name_}; }
   StatusOr<Turn> TakeTurn();
-  Status NotFound() const;
 
   // Runs `edit`, commits it and runs `then`, all under mutex_. If `guest` is given, only while that
   // is the guest.
@@ -214,5 +220,11 @@ class Session : public std::enable_shared_from_this<Session> {
 // A record as clients should see it when no object stands for it: RUNNING then means that the
 // daemon died.
 v1::Session DescribeStored(const records::Session& record);
+
+// What a call that would change a removed session fails with.
+Status Removed(const v1::Session& session);
+
+// Refuses a throw-away copy what would keep its state or outlast it.
+Status CheckNotThrowAway(const v1::Session& session);
 
 }  // namespace snapvm::server

@@ -1,6 +1,8 @@
 // Session: gaining, losing and replacing its guest.
 
 #include "base/log.h"
+#include "proto/times.h"
+#include "server/archive.h"
 #include "server/session.h"
 
 namespace snapvm::server {
@@ -25,7 +27,12 @@ Status Paused(const std::string& name) {
                Cat("session ", Quoted(name), " is paused; to go on, run: snapctl resume ", name));
 }
 
-Status Failed(const std::string& name, std::string_view cause) {
+Status Failed(const v1::Session& session, std::string_view cause) {
+  const std::string& name = session.name();
+  if (session.throw_away()) {
+    return Error(v1::SESSION_FAILED, Cat("the throw-away copy ", Quoted(name), " has failed (",
+                                         cause, "); open another"));
+  }
   return Error(v1::SESSION_FAILED,
                Cat("session ", Quoted(name), " has failed (", cause, "); 'snapctl resume ", name,
                    "' goes on from its last snapshot, and with --cold boots its disk"));
@@ -33,6 +40,12 @@ Status Failed(const std::string& name, std::string_view cause) {
 
 Status Replaced(const std::string& name, std::string_view how) {
   return Error(v1::STEP_INTERRUPTED, Cat("session ", Quoted(name), " was ", how));
+}
+
+v1::Event CausedBy(const Request& request) {
+  v1::Event event;
+  event.set_caller(request.caller().name());
+  return event;
 }
 
 uint64_t MemoryOf(const std::shared_ptr<Guest>& guest) {
@@ -63,7 +76,7 @@ StatusOr<Session::Use> Session::Wake() {
     if (!turn) {
       ASSIGN_OR_RETURN(turn, TakeTurn());
     } else if (info.state() == v1::Session::FAILED) {
-      return Failed(name_, info.failure());
+      return Failed(info, info.failure());
     } else if (info.pause_reason() == v1::Session::REQUESTED) {
       return Paused(name_);
     } else {
@@ -81,8 +94,10 @@ Status Session::Pause(v1::Session::PauseReason reason, const Request& request) {
   if (reason != v1::Session::REQUESTED) return OkStatus();
   return Commit([&](SessionChange& change) {
     v1::Session& info = change.info();
-    if (info.state() == v1::Session::FAILED) return Failed(name_, info.failure());
-    if (info.pause_reason() != reason) change.AddEvent(v1::Event::PAUSED, Explain(reason));
+    if (info.state() == v1::Session::FAILED) return Failed(info, info.failure());
+    if (info.pause_reason() != reason) {
+      change.AddEvent(v1::Event::PAUSED, Explain(reason), CausedBy(request));
+    }
     info.set_pause_reason(reason);
     change.RecordRequest(request);
     return OkStatus();
@@ -150,6 +165,7 @@ StatusOr<v1::Step> Session::Rewind(const PinnedSnapshot& target, const StepInten
     RecordLostCommands(change, former.get(), kCause);
     number = change.AddWholeStep(intent, target.info().id()).number();
     change.SetHead(target.info());
+    if (target.info().session_id() != id_) Borrow(change.transaction(), id_, target.info().id());
     change.info().set_image(target.info().image());
     change.SetState(v1::Session::RUNNING);
     return OkStatus();
@@ -160,25 +176,32 @@ StatusOr<v1::Step> Session::Rewind(const PinnedSnapshot& target, const StepInten
 
 // Does not wait for the turn: its holder's next commit fails, or its guest dies under it.
 Status Session::Remove(const Request& request) {
+  const v1::Session info = Describe();
+  if (info.throw_away()) {
+    Discard();
+    return OkStatus();
+  }
   const auto edit = [&](SessionChange& change) -> Status {
     constexpr char kCause[] = "the session was removed";
     RETURN_IF_ERROR(change.InterruptSteps(kCause, {}));
     RecordLostCommands(change, guest_.get(), kCause);
     change.SetState(v1::Session::REMOVED);
-    change.AddEvent(v1::Event::REMOVED, "");
+    *change.info().mutable_remove_time() = TimestampNow();
+    change.AddEvent(v1::Event::REMOVED, "", CausedBy(request));
+    FileRemoved(change.transaction(), change.info());
     change.transaction().Erase(snapshot::kSessionNames, name_);
     change.transaction().Erase(snapshot::kOwnedSessions,
                                snapshot::Key(change.info().owner(), name_));
     change.RecordRequest(request);
     return OkStatus();
   };
-  RETURN_IF_ERROR(Commit(edit, nullptr, Handover{nullptr, NotFound()}));
+  RETURN_IF_ERROR(Commit(edit, nullptr, Handover{nullptr, Removed(info)}));
   Log(LogLevel::kInfo, "session ", name_, ": removed");
   return OkStatus();
 }
 
 void Session::Fail(const std::shared_ptr<Guest>& guest, std::string_view cause) {
-  const Status reason = Failed(name_, cause);
+  const Status reason = Failed(Describe(), cause);
   const auto edit = [&](SessionChange& change) {
     change.SetState(v1::Session::FAILED);
     change.info().set_failure(Printable(cause));
@@ -209,7 +232,7 @@ Status Session::PauseGuest(const std::shared_ptr<Guest>& guest, v1::Session::Pau
     RETURN_IF_ERROR(change.InterruptSteps("the session was paused", RunningIn(commands)));
     change.SetState(v1::Session::PAUSED);
     change.info().set_pause_reason(reason);
-    v1::Event event;
+    v1::Event event = CausedBy(request);
     event.set_snapshot(snapshot.id());
     change.AddEvent(v1::Event::PAUSED, Explain(reason), std::move(event));
     change.RecordRequest(request);
@@ -223,7 +246,8 @@ Status Session::PauseGuest(const std::shared_ptr<Guest>& guest, v1::Session::Pau
 Status Session::StartFromHead(std::string_view detail, const Request& request) {
   if (context_.stopping) return ShuttingDown();
   const v1::Session info = Describe();
-  if (info.state() == v1::Session::REMOVED) return NotFound();
+  if (info.state() == v1::Session::REMOVED) return Removed(info);
+  RETURN_IF_ERROR(CheckNotThrowAway(info));
   ASSIGN_OR_RETURN(const PinnedSnapshot head, PinSnapshot(context_, info.head_snapshot()));
   ASSIGN_OR_RETURN(Lease room, context_.capacity.ReserveOne(info.machine().memory_bytes()));
   ASSIGN_OR_RETURN(const std::shared_ptr<Guest> restored,
@@ -234,7 +258,7 @@ Status Session::StartFromHead(std::string_view detail, const Request& request) {
     for (const auto& command : restored->restored_commands()) running.insert(command->id());
     RETURN_IF_ERROR(change.InterruptSteps("its machine went away", running));
     change.SetState(v1::Session::RUNNING);
-    v1::Event event;
+    v1::Event event = CausedBy(request);
     event.set_snapshot(head.info().id());
     change.AddEvent(v1::Event::RESUMED, detail, std::move(event));
     change.RecordRequest(request);

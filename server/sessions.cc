@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "proto/times.h"
+#include "server/archive.h"
 
 namespace snapvm::server {
 namespace {
@@ -23,6 +24,12 @@ StatusOr<records::Session> RecordBirth(Context& context, const Birth& birth,
   change.SetHead(birth.snapshot.info());
   change.AddWholeStep(birth.intent, birth.snapshot.info().id());
   if (birth.edit) RETURN_IF_ERROR(birth.edit(change));
+  if (info.throw_away()) {
+    // It is found by its id alone, and a daemon that dies leaves word to erase it.
+    transaction.Put(kErasures, info.id(), snapshot::LinkTo(info.id()));
+    return change.Finish();
+  }
+  Borrow(transaction, info.id(), birth.snapshot.info().id());
   transaction.Put(snapshot::kSessionNames, info.name(), snapshot::LinkTo(info.id()));
   transaction.Put(snapshot::kOwnedSessions, snapshot::Key(info.owner(), info.name()),
                   snapshot::LinkTo(info.id()));
@@ -56,10 +63,27 @@ StatusOr<std::vector<std::shared_ptr<Guest>>> RestoreAll(Context& context,
 
 StatusOr<std::shared_ptr<Session>> Sessions::Lookup(const Caller& caller,
                                                     const std::string& name_or_id) {
-  ASSIGN_OR_RETURN(const std::optional<records::Link> link,
+  const auto load = [&](const std::string& id) -> StatusOr<std::shared_ptr<Session>> {
+    ASSIGN_OR_RETURN(std::shared_ptr<Session> session, Load(id));
+    return session != nullptr && caller.Sees(session->Describe()) ? session : nullptr;
+  };
+  // Ids come first, so that no name can stand in the way of a record.
+  if (name_or_id.size() == snapshot::kIdDigits) {
+    ASSIGN_OR_RETURN(std::shared_ptr<Session> session, load(name_or_id));
+    if (session != nullptr) return session;
+  }
+  ASSIGN_OR_RETURN(const std::optional<records::Link> live,
                    context_.catalog.Find(snapshot::kSessionNames, name_or_id));
-  ASSIGN_OR_RETURN(std::shared_ptr<Session> session, Load(link ? link->id() : name_or_id));
-  return session != nullptr && caller.Sees(session->Describe()) ? session : nullptr;
+  if (live) {
+    ASSIGN_OR_RETURN(std::shared_ptr<Session> session, load(live->id()));
+    if (session != nullptr) return session;
+  }
+  const bool own = caller.role() == v1::ROLE_AGENT;
+  ASSIGN_OR_RETURN(const std::optional<std::string> archived,
+                   FindArchived(context_.catalog, name_or_id,
+                                own ? std::optional(caller.name()) : std::nullopt));
+  if (!archived) return nullptr;
+  return load(*archived);
 }
 
 StatusOr<std::shared_ptr<Session>> Sessions::Find(const Caller& caller,
@@ -82,10 +106,12 @@ StatusOr<std::shared_ptr<Session>> Sessions::Find(const std::string& name_or_id,
 
 StatusOr<v1::Session> Sessions::Describe(const std::string& id) {
   if (const std::shared_ptr<Session> session = InMemory(id)) return session->Describe();
-  ASSIGN_OR_RETURN(const records::Session record, context_.catalog.Get(snapshot::kSessions, id));
+  ASSIGN_OR_RETURN(const std::optional<records::Session> record,
+                   context_.catalog.Find(snapshot::kSessions, id));
+  if (!record) return Error(v1::SESSION_NOT_FOUND, Cat("session ", id, " has been purged"));
   // It may have been woken while we read.
   if (const std::shared_ptr<Session> session = InMemory(id)) return session->Describe();
-  return DescribeStored(record);
+  return DescribeStored(*record);
 }
 
 StatusOr<std::vector<v1::Session>> Sessions::Start(const Birth& birth) {
@@ -119,10 +145,18 @@ StatusOr<std::vector<v1::Session>> Sessions::Start(const Birth& birth) {
   return infos;
 }
 
+void Sessions::Forget(const std::string& id) {
+  // A load that read the record before it was erased must not bring it back.
+  const std::optional<Lease> sole = context_.claims.Exclusive(Cat("load/", id), After(kMaxWait));
+  const std::lock_guard lock(mutex_);
+  in_memory_.erase(id);
+}
+
 uint64_t Sessions::CountRunning() {
   const std::vector<std::shared_ptr<Session>> sessions = AllInMemory();
   return std::count_if(sessions.begin(), sessions.end(), [](const auto& session) {
-    return session->Describe().state() == v1::Session::RUNNING;
+    const v1::Session info = session->Describe();
+    return info.state() == v1::Session::RUNNING && !info.throw_away();
   });
 }
 
@@ -134,6 +168,7 @@ Status Sessions::Shutdown() {
   const std::vector<std::shared_ptr<Session>> sessions = AllInMemory();
   std::vector<Status> results(sessions.size());
   ParallelFor(sessions.size(), 4 * CoreCount(), [&](size_t i) {
+    if (sessions[i]->Describe().throw_away()) return sessions[i]->Discard();
     const Status status = sessions[i]->Pause(v1::Session::SHUTDOWN, Request());
     const std::shared_ptr<Guest> left = sessions[i]->guest();
     if (left == nullptr) return;

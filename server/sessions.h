@@ -30,8 +30,9 @@ class Sessions {
 
   Context& context() const { return context_; }
 
-  // By name, or by id, which also finds a removed session. Null if there is none that the
-  // caller sees. Every call finds its sessions here, so that none can reach another's.
+  // By id or by name. A name that no live session has stands for the latest removed or imported
+  // one that had it. Null if there is none that the caller sees. Every call finds its sessions
+  // here, so that none can reach another's.
   StatusOr<std::shared_ptr<Session>> Lookup(const Caller& caller, const std::string& name_or_id);
 
   // The same, but SESSION_NOT_FOUND if there is none, and an error if the caller may not do to
@@ -47,10 +48,14 @@ class Sessions {
   // Starts a session for each name, and puts them on record together: all, or none.
   StatusOr<std::vector<v1::Session>> Start(const Birth& birth);
 
+  // For a session whose record has been erased: it is no longer found, even while it is in use.
+  void Forget(const std::string& id);
+
+  // Throw-away copies do not count.
   uint64_t CountRunning();
 
-  // Lets no more guests start, and pauses all that run. One that cannot be paused is ended, and the
-  // error says so.
+  // Lets no more guests start, pauses all that run and ends all throw-away copies. One that cannot
+  // be paused is ended, and the error says so.
   Status Shutdown();
 
  private:

@@ -20,24 +20,6 @@ Status Busy(const std::string& id) {
   return Error(v1::SNAPSHOT_IN_USE, Cat("another call is using snapshot ", id, "; try again"));
 }
 
-Status CheckUnused(Context& context, const std::string& id) {
-  RETURN_IF_ERROR(context.catalog.Scan(
-      snapshot::kSessions, "", "",
-      [&](std::string_view, const records::Session& record) -> StatusOr<bool> {
-        const v1::Session& session = record.info();
-        if (session.state() == v1::Session::REMOVED || session.head_snapshot() != id) return true;
-        return Error(v1::SNAPSHOT_IN_USE, Cat("snapshot ", id, " is the latest of session ",
-                                              Quoted(session.name()), ", which resumes from it"));
-      }));
-  return context.catalog.Scan(
-      snapshot::kImages, "", "",
-      [&](std::string_view name, const records::Image& image) -> StatusOr<bool> {
-        if (image.info().snapshot() != id) return true;
-        return Error(v1::SNAPSHOT_IN_USE,
-                     Cat("snapshot ", id, " is the image ", Quoted(name), "; remove that first"));
-      });
-}
-
 }  // namespace
 
 StatusOr<PinnedSnapshot> PinSnapshot(Context& context, const std::string& id) {
@@ -81,16 +63,10 @@ Status ReleaseSnapshot(Context& context, const PinnedSnapshot& snapshot, const R
   return context.catalog.Commit(transaction);
 }
 
-Status DeleteSnapshot(Context& context, const std::string& id, const Request& request) {
-  const std::optional<Lease> sole =
-      context.claims.Exclusive(PinKey(id), After(std::chrono::seconds(5)));
+StatusOr<Lease> SeizeSnapshot(Context& context, const std::string& id, Deadline deadline) {
+  std::optional<Lease> sole = context.claims.Exclusive(PinKey(id), deadline);
   if (!sole) return Busy(id);
-  ASSIGN_OR_RETURN(const records::Snapshot record, Load(context, id));
-  RETURN_IF_ERROR(CheckUnused(context, id));
-  snapshot::Transaction transaction;
-  snapshot::EraseSnapshot(transaction, record.info());
-  request.Record(transaction);
-  return context.catalog.Commit(transaction);
+  return *std::move(sole);
 }
 
 }  // namespace snapvm::server

@@ -27,7 +27,8 @@ StatusOr<v1::Snapshot> KeepSnapshot(Context& context, const PinnedSnapshot& snap
 // record.
 Status ReleaseSnapshot(Context& context, const PinnedSnapshot& snapshot, const Request& request);
 
-// SNAPSHOT_IN_USE if a session or an image stands on it.
-Status DeleteSnapshot(Context& context, const std::string& id, const Request& request);
+// Keeps everyone from pinning a snapshot, so that it can be removed. SNAPSHOT_IN_USE if it is still
+// pinned at the deadline.
+StatusOr<Lease> SeizeSnapshot(Context& context, const std::string& id, Deadline deadline);
 
 }  // namespace snapvm::server

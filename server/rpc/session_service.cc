@@ -1,6 +1,9 @@
 #include "proto/times.h"
+#include "server/archive.h"
 #include "server/births.h"
+#include "server/event_filter.h"
 #include "server/paging.h"
+#include "server/purge.h"
 #include "server/refs.h"
 #include "server/rpc/handlers.h"
 #include "snapvm/v1/session.grpc.pb.h"
@@ -9,6 +12,9 @@ namespace snapvm::server::rpc {
 namespace {
 
 constexpr std::chrono::minutes kMaxEventWait(1);
+
+// Begins the page tokens among imported sessions, which are listed last. No name begins so.
+constexpr char kImportedSection[] = "/";
 
 std::string Describe(const v1::SessionSettings& changes) {
   std::string text;
@@ -52,14 +58,18 @@ class SessionService final : public v1::SessionService::Service, Handlers {
   grpc::Status ListSessions(Call* call, const v1::ListSessionsRequest* in,
                             v1::ListSessionsResponse* out) override {
     return Handle(call, in, [&](const Caller& caller) -> Status {
-      ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
-      const auto describe = [&](const records::Link& link) {
-        return sessions_.Describe(link.id());
-      };
-      const bool own = caller.role() == v1::ROLE_AGENT;
-      return ListPage(catalog(), own ? snapshot::kOwnedSessions : snapshot::kSessionNames,
-                      own ? snapshot::Key(caller.name(), "") : "", page, *out,
-                      *out->mutable_sessions(), describe);
+      ASSIGN_OR_RETURN(PageRequest page, PageRequest::Of(*in));
+      if (caller.role() == v1::ROLE_AGENT) {
+        return ListIndex(in->removed() ? kOwnedRemovedSessions : snapshot::kOwnedSessions,
+                         snapshot::Key(caller.name(), ""), page, *out);
+      }
+      if (in->removed()) return ListIndex(kRemovedSessions, "", page, *out);
+      const bool past_live = page.after.starts_with(kImportedSection);
+      if (!past_live) RETURN_IF_ERROR(ListIndex(snapshot::kSessionNames, "", page, *out));
+      if (!out->next_page_token().empty()) return OkStatus();
+      page.section = kImportedSection;
+      page.after = past_live ? page.after.substr(page.section.size()) : "";
+      return ListIndex(kImportedSessions, "", page, *out);
     });
   }
 
@@ -107,6 +117,7 @@ class SessionService final : public v1::SessionService::Service, Handlers {
       if (on.retry()) {
         ASSIGN_OR_RETURN(*out->mutable_step(), on.session->GetStep(on.request.earlier()->step()));
       } else {
+        RETURN_IF_ERROR(CheckNotThrowAway(on.session->Describe()));
         ASSIGN_OR_RETURN(const ResolvedRef target,
                          ResolveRef(sessions_, caller, in->ref(), Moment::kPresent));
         const StepIntent intent{v1::Step::REWIND, Cat("to ", in->ref()), in->labels(), on.request};
@@ -119,9 +130,25 @@ class SessionService final : public v1::SessionService::Service, Handlers {
 
   grpc::Status DeleteSession(Call* call, const v1::DeleteSessionRequest* in,
                              v1::DeleteSessionResponse* /*out*/) override {
-    v1::Session removed;
-    return Change(call, *in, &removed,
-                  [](Session& session, const Request& request) { return session.Remove(request); });
+    return Handle(call, in, [&](const Caller& caller) -> Status {
+      ASSIGN_OR_RETURN(const Request request,
+                       Request::Open(context(), caller, in->request_id(), *in));
+      if (request.earlier()) return OkStatus();
+      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
+      return session->Remove(request);
+    });
+  }
+
+  grpc::Status PurgeSession(Call* call, const v1::PurgeSessionRequest* in,
+                            v1::PurgeSessionResponse* /*out*/) override {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
+      RETURN_IF_ERROR(CheckSize("the reason", in->reason().size(), kMaxPurgeReasonBytes));
+      ASSIGN_OR_RETURN(const Request request,
+                       Request::Open(context(), caller, in->request_id(), *in));
+      if (request.earlier()) return OkStatus();
+      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
+      return server::PurgeSession(sessions_, session->id(), in->reason(), request);
+    });
   }
 
   grpc::Status GetStep(Call* call, const v1::GetStepRequest* in, v1::Step* out) override {
@@ -149,13 +176,19 @@ class SessionService final : public v1::SessionService::Service, Handlers {
       if (FromProto(in->wait()) > kMaxEventWait) {
         return Error(v1::LIMIT_EXCEEDED, "the wait for events must be at most 1 minute");
       }
+      ASSIGN_OR_RETURN(const EventFilter filter, EventFilter::Of(*in));
       ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
       if (page.after.empty()) {
+        out->set_last_sequence(in->after_sequence());
         session->AwaitEvent(in->after_sequence(), After(FromProto(in->wait())), CancelledFn(call));
         page.after = snapshot::KeyPart(in->after_sequence());
       }
+      const auto select = [&](v1::Event& event) {
+        out->set_last_sequence(event.sequence());
+        return filter.Passes(event) ? std::optional(std::move(event)) : std::nullopt;
+      };
       RETURN_IF_ERROR(ListPage(catalog(), snapshot::kEvents, snapshot::Key(session->id(), ""), page,
-                               *out, *out->mutable_events(), std::identity()));
+                               *out, *out->mutable_events(), select));
       return out->events().empty() && context().stopping ? ShuttingDown() : OkStatus();
     });
   }
@@ -163,12 +196,25 @@ class SessionService final : public v1::SessionService::Service, Handlers {
  private:
   const snapshot::Catalog& catalog() const { return context().catalog; }
 
+  Status ListIndex(LinkTable index, std::string_view prefix, const PageRequest& page,
+                   v1::ListSessionsResponse& out) {
+    const auto describe = [&](const records::Link& link) -> StatusOr<std::optional<v1::Session>> {
+      StatusOr<v1::Session> session = sessions_.Describe(link.id());
+      // It was purged after the scan began.
+      if (ReasonOf(session.status()) == v1::SESSION_NOT_FOUND) return std::nullopt;
+      RETURN_IF_ERROR(session.status());
+      return *std::move(session);
+    };
+    return ListPage(catalog(), index, prefix, page, out, *out.mutable_sessions(), describe);
+  }
+
   // Changes a session unless this is a retry, and answers with the session.
   template <typename Message>
   grpc::Status Change(Call* call, const Message& in, v1::Session* out,
                       const std::function<Status(Session&, const Request&)>& change) {
     return Handle(call, &in, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const SessionCall on, SessionCall::Open(sessions_, caller, in));
+      RETURN_IF_ERROR(CheckNotThrowAway(on.session->Describe()));
       if (!on.retry()) RETURN_IF_ERROR(change(*on.session, on.request));
       *out = on.session->Describe();
       return OkStatus();

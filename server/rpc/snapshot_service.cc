@@ -1,5 +1,6 @@
 #include "server/names.h"
 #include "server/paging.h"
+#include "server/purge.h"
 #include "server/refs.h"
 #include "server/rpc/handlers.h"
 #include "snapvm/v1/snapshot.grpc.pb.h"
@@ -23,6 +24,7 @@ class SnapshotService final : public v1::SnapshotService::Service, Handlers {
         return OkStatus();
       }
       ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
+      RETURN_IF_ERROR(CheckNotThrowAway(session->Describe()));
       ASSIGN_OR_RETURN(const Lease name,
                        in->name().empty() ? Lease() : ClaimName(context(), "snapshot", in->name()));
       ASSIGN_OR_RETURN(*out, session->KeepPresent(in->name(), request));
@@ -47,9 +49,9 @@ class SnapshotService final : public v1::SnapshotService::Service, Handlers {
       auto index = snapshot::kSnapshotTimes;
       std::string prefix;
       if (!in->session().empty()) {
-        ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
+        ASSIGN_OR_RETURN(const std::string id, SourceId(caller, in->session()));
         index = snapshot::kSessionSnapshots;
-        prefix = snapshot::Key(session->id(), "");
+        prefix = snapshot::Key(id, "");
       }
       const auto load = [&](const records::Link& link) -> StatusOr<std::optional<v1::Snapshot>> {
         ASSIGN_OR_RETURN(const auto record,
@@ -85,8 +87,26 @@ class SnapshotService final : public v1::SnapshotService::Service, Handlers {
                                             " was not taken of one of your sessions"));
       }
       found.snapshot.pin.Release();
-      return server::DeleteSnapshot(context(), found.snapshot.info().id(), request);
+      return server::DeleteSnapshot(sessions_, found.snapshot.info().id(), request);
     });
+  }
+
+ private:
+  // The id of a session or, for those who see all, of a purged one that has left snapshots behind.
+  StatusOr<std::string> SourceId(const Caller& caller, const std::string& name_or_id) {
+    const auto session = sessions_.Find(caller, name_or_id);
+    if (session.ok()) return (*session)->id();
+    bool left = false;
+    if (ReasonOf(session.status()) == v1::SESSION_NOT_FOUND && caller.Sees(v1::Session())) {
+      RETURN_IF_ERROR(context().catalog.Scan(snapshot::kSessionSnapshots,
+                                             snapshot::Key(name_or_id, ""), "",
+                                             [&](std::string_view, const records::Link&) {
+                                               left = true;
+                                               return false;
+                                             }));
+    }
+    if (left) return name_or_id;
+    return session.status();
   }
 };
 

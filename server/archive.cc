@@ -1,0 +1,83 @@
+#include "server/archive.h"
+
+#include "proto/errors.h"
+#include "proto/times.h"
+
+namespace snapvm::server {
+namespace {
+
+using snapshot::Key;
+using snapshot::LinkTo;
+
+std::string NameKey(const v1::Session& session, const google::protobuf::Timestamp& time) {
+  const auto nanoseconds = static_cast<uint64_t>(Between({}, time).count());
+  return Key(Key(session.name(), ~nanoseconds), session.id());
+}
+
+}  // namespace
+
+void FileRemoved(snapshot::Transaction& transaction, const v1::Session& session) {
+  const std::string key = NameKey(session, session.remove_time());
+  transaction.Put(kRemovedSessions, key, LinkTo(session.id()));
+  transaction.Put(kOwnedRemovedSessions, Key(session.owner(), key), LinkTo(session.id()));
+}
+
+Status FileImported(const snapshot::Catalog& catalog, snapshot::Transaction& transaction,
+                    const v1::Session& session, const std::vector<std::string>& snapshots) {
+  ASSIGN_OR_RETURN(const auto erasure, catalog.Find(kErasures, session.id()));
+  if (erasure) {
+    return Error(v1::SESSION_BUSY, Cat("session ", Quoted(session.name()),
+                                       " is still being purged; try again in a minute"));
+  }
+  transaction.Put(kImportedSessions, NameKey(session, TimestampNow()), LinkTo(session.id()));
+  for (const std::string& id : snapshots) Borrow(transaction, session.id(), id);
+  return OkStatus();
+}
+
+Status Unfile(const snapshot::Catalog& catalog, snapshot::Transaction& transaction,
+              const v1::Session& session) {
+  if (session.state() == v1::Session::REMOVED) {
+    const std::string key = NameKey(session, session.remove_time());
+    transaction.Erase(kRemovedSessions, key);
+    transaction.Erase(kOwnedRemovedSessions, Key(session.owner(), key));
+    return OkStatus();
+  }
+  const std::string prefix = Key(session.name(), "");
+  return catalog.Scan(kImportedSessions, prefix, "",
+                      [&](std::string_view rest, const store::v1::Link& link) {
+                        if (link.id() == session.id())
+                          transaction.Erase(kImportedSessions, Cat(prefix, rest));
+                        return true;
+                      });
+}
+
+StatusOr<std::optional<std::string>> FindArchived(const snapshot::Catalog& catalog,
+                                                  const std::string& name,
+                                                  const std::optional<std::string>& owner) {
+  std::optional<std::string> id;
+  if (name.find('/') != std::string::npos) return id;
+  std::string least;
+  const auto take_first = [&](std::string_view rest, const store::v1::Link& link) {
+    if (!id || rest < least) {
+      least = rest;
+      id = link.id();
+    }
+    return false;
+  };
+  const std::string prefix = Key(name, "");
+  if (owner) {
+    RETURN_IF_ERROR(catalog.Scan(kOwnedRemovedSessions, Key(*owner, prefix), "", take_first));
+  } else {
+    RETURN_IF_ERROR(catalog.Scan(kRemovedSessions, prefix, "", take_first));
+    RETURN_IF_ERROR(catalog.Scan(kImportedSessions, prefix, "", take_first));
+  }
+  return id;
+}
+
+void Borrow(snapshot::Transaction& transaction, const std::string& session_id,
+            const std::string& snapshot_id) {
+  transaction.Put(kBorrowers, Key(snapshot_id, session_id), LinkTo(session_id));
+  transaction.Put(kBorrowed, Key(session_id, snapshot_id), LinkTo(snapshot_id));
+}
+
+}  // namespace snapvm::server
