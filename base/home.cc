@@ -42,8 +42,10 @@ StatusOr<std::string> ResolveHome(const std::string& flag) {
   return absolute.string();
 }
 
+std::string SocketPath(const std::string& home) { return Cat(home, "/", kSocketName); }
+
 StatusOr<HomeSocket> SocketInHome(const std::string& home) {
-  const std::string path = Cat(home, "/", kSocketName);
+  const std::string path = SocketPath(home);
   if (path.size() <= kMaxSocketPathBytes && std::all_of(path.begin(), path.end(), IsPlainInUri)) {
     return HomeSocket{Cat("unix:", path), Fd()};
   }

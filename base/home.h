@@ -11,6 +11,8 @@ namespace snapvm {
 // $XDG_DATA_HOME/snapvm, else ~/.local/share/snapvm.
 StatusOr<std::string> ResolveHome(const std::string& flag);
 
+std::string SocketPath(const std::string& home);
+
 // The gRPC address of the socket in a home.
 struct HomeSocket {
   std::string address;

@@ -16,6 +16,7 @@
 #include "server/egress/egress.h"
 #include "server/home_lock.h"
 #include "server/host_checks.h"
+#include "server/ops/exporter.h"
 #include "server/options.h"
 #include "server/policy/approvals.h"
 #include "server/retention.h"
@@ -68,9 +69,21 @@ v1::Jail DescribeJail(const vmm::jail::Options& options) {
   return jail;
 }
 
+// A port that nobody could use is a mistake, and better found now.
+Status AdmitOperator(const Doors& doors, Tokens& tokens) {
+  if (!doors.operator_secret.empty()) tokens.SetOperatorSecret(doors.operator_secret);
+  if (!doors.tcp) return OkStatus();
+  ASSIGN_OR_RETURN(const bool any, tokens.AnyInForce());
+  if (any) return OkStatus();
+  return absl::FailedPreconditionError(
+      "--listen needs a token, and none is in force; give --admin-token-file, or first start "
+      "without --listen and run 'snapctl token create'");
+}
+
 Status Serve(Options& options) {
   const sigset_t stop_signals = PrepareProcess();
   v1::Daemon daemon = CheckHost(options);
+  const Doors doors = CheckDoors(options.doors, daemon);
   RETURN_IF_ERROR(FirstFailure(daemon));
 
   ASSIGN_OR_RETURN(const std::string home, ResolveHome(options.home));
@@ -94,14 +107,16 @@ Status Serve(Options& options) {
                   .store_memory_bytes = options.store_memory_bytes,
                   .capacity = Capacity(options.max_running, options.guest_memory_bytes),
                   .jail = DescribeJail(options.vmm.jail)};
+  RETURN_IF_ERROR(AdmitOperator(doors, context.tokens));
   ASSIGN_OR_RETURN(context.notary, OpenNotary(catalog, home));
   ASSIGN_OR_RETURN(context.egress, StartEgress(options.egress));
   context.approvals = MakeApprovals(context);
   ASSIGN_OR_RETURN(context.disk_readers, OpenDiskReaders(context, options.vmm.jail));
   Sessions sessions(context);
   ASSIGN_OR_RETURN(const Lease retention, StartRetention(sessions, options.keep_removed));
-  ASSIGN_OR_RETURN(const HomeSocket socket, SocketInHome(home));
-  ASSIGN_OR_RETURN(const auto listener, rpc::Listener::Start(socket.address, sessions, daemon));
+  ASSIGN_OR_RETURN(const Lease metrics,
+                   options.metrics ? ServeMetrics(*options.metrics, sessions) : Lease());
+  ASSIGN_OR_RETURN(const auto listener, rpc::Listener::Start(home, doors, sessions, daemon));
 
   for (const v1::HostCheck& check : daemon.checks()) {
     if (check.result() == v1::HostCheck::WARNING) Log(LogLevel::kWarning, check.detail());
@@ -110,11 +125,13 @@ Status Serve(Options& options) {
   int signal = 0;
   sigwait(&stop_signals, &signal);
   Log(LogLevel::kInfo, "pausing every session, and stopping");
+  listener->ReportStopping();
   return sessions.Shutdown();
 }
 
 int Check(Options& options) {
-  const v1::Daemon report = CheckHost(options);
+  v1::Daemon report = CheckHost(options);
+  CheckDoors(options.doors, report);
   std::string json;
   SNAPVM_CHECK(google::protobuf::util::MessageToJsonString(report, &json).ok());
   std::puts(json.c_str());
@@ -130,6 +147,7 @@ int Main(int argc, char** argv) {
   StatusOr<Options> options = ParseOptions(argc, argv);
   if (!options.ok()) return Complain(options.status(), 2, "; see 'snapvmd --help'");
   SetLogLevel(options->log_level);
+  SetLogFormat(options->log_format);
   switch (options->action) {
     case Options::Action::kHelp:
       return std::fputs(Usage().c_str(), stdout) < 0 ? 1 : 0;
@@ -141,7 +159,10 @@ int Main(int argc, char** argv) {
       break;
   }
   const Status status = Serve(*options);
-  return status.ok() ? 0 : Complain(status, 1);
+  if (status.ok()) return 0;
+  if (options->log_format == LogFormat::kText) return Complain(status, 1);
+  Log(LogLevel::kError, status.message());
+  return 1;
 }
 
 }  // namespace

@@ -1,8 +1,5 @@
 #include "server/options.h"
 
-#include <getopt.h>
-
-#include <functional>
 #include <map>
 #include <vector>
 
@@ -10,18 +7,13 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "server/ops/flag.h"
 
 namespace snapvm::server {
 namespace {
 
-using Setter = std::function<Status(const std::string& text)>;
-
-struct Flag {
-  const char* name;
-  const char* value;  // What it takes, or null.
-  const char* help;
-  Setter set;
-};
+using Setter = Flag::Setter;
+using InFile = Flag::InFile;
 
 template <typename Value>
 Setter Constant(Value& target, Value value) {
@@ -77,12 +69,34 @@ Setter Count(uint64_t& target, uint64_t low, uint64_t high) {
       target, low, high, parse, +[](uint64_t count) { return Cat(count); });
 }
 
+// With `usual_host`, a port alone will do.
+Setter Address(std::optional<HostPort>& target, const char* usual_host = nullptr) {
+  return [&target, usual_host](const std::string& text) {
+    target = HostPort::Parse(text);
+    if (!target && usual_host != nullptr) target = HostPort::Parse(Cat(usual_host, ":", text));
+    if (target) return OkStatus();
+    return absl::InvalidArgumentError(
+        Cat(Quoted(text), " is not HOST:PORT, as in 127.0.0.1:7443, 0.0.0.0:7443 or [::1]:7443"));
+  };
+}
+
 std::vector<Flag> FlagsFor(Options& o) {
   using Action = Options::Action;
   using vmm::WriteTracking;
   return {
+      {"config", "FILE", "a TOML file of these settings; the command line wins over it",
+       Text(o.config), InFile::kNever},
       {"home", "DIR", "where all is kept (default: $SNAPVM_HOME, or ~/.local/share/snapvm)",
-       Text(o.home)},
+       Text(o.home), InFile::kPath},
+      {"socket-group", "GROUP", "whose members may use the socket, as admins",
+       Text(o.doors.socket_group)},
+      {"listen", "HOST:PORT", "also serve there; needs --tls-cert, --tls-key and a token",
+       Address(o.doors.listen)},
+      {"tls-cert", "FILE", "the daemon's certificate and any intermediate ones, as PEM",
+       Text(o.doors.tls_cert), InFile::kPath},
+      {"tls-key", "FILE", "that certificate's key, as PEM", Text(o.doors.tls_key), InFile::kPath},
+      {"admin-token-file", "FILE", "holds a secret that is let in as the admin 'operator'",
+       Text(o.doors.admin_token_file), InFile::kPath},
       {"allow-emulation", nullptr, "run without KVM if need be; this is no security boundary",
        Constant(o.vmm.allow_emulation, true)},
       {"accel", "KIND", "auto, kvm or emulation (default: auto)",
@@ -91,7 +105,8 @@ std::vector<Flag> FlagsFor(Options& o) {
                               {"emulation", v1::ACCELERATOR_EMULATION}})},
       {"cpu-model", "MODEL", "the processor that guests boot on (default: x86-64-v2 with AES)",
        Text(o.vmm.cpu_model)},
-      {"qemu", "PATH", "the QEMU to run (default: qemu-system-x86_64)", Text(o.vmm.program)},
+      {"qemu", "PATH", "the QEMU to run (default: qemu-system-x86_64)", Text(o.vmm.program),
+       InFile::kProgram},
       {"store-memory", "SIZE", "for the store's caches and buffers (default: 256M)",
        Size(o.store_memory_bytes, 32 * kMiB, kTiB)},
       {"guest-memory", "SIZE", "of all running guests together (default: 4 times the host's)",
@@ -114,25 +129,30 @@ std::vector<Flag> FlagsFor(Options& o) {
        Ranged<Duration>(o.keep_removed, Duration::zero(), std::chrono::hours(24 * 3650),
                         ParseDuration, FormatDuration)},
       {"resolver", "ADDRESS", "a DNS server to ask for allowed names (default: the host's)",
-       [&o](const std::string& text) { return AddResolver(text, o.egress); }},
+       [&o](const std::string& text) { return AddResolver(text, o.egress); }, InFile::kList},
       {"host", "NAME=ADDRESS", "where a name leads, in place of what DNS says",
-       [&o](const std::string& text) { return AddHost(text, o.egress); }},
+       [&o](const std::string& text) { return AddHost(text, o.egress); }, InFile::kList},
       {"waive", "STEP,...", "run VMs without these steps of their jail (see --check)",
-       [&o](const std::string& text) { return vmm::jail::Waive(text, o.vmm.jail); }},
+       [&o](const std::string& text) { return vmm::jail::Waive(text, o.vmm.jail); }, InFile::kList},
       {"jail-users", "A-B", "ids for the VMs' users and groups (default: 1900000000-1900131071)",
        [&o](const std::string& text) -> Status {
          ASSIGN_OR_RETURN(o.vmm.jail.users, vmm::jail::ParseUserRange(text));
          return OkStatus();
        }},
+      {"metrics", "[HOST:]PORT", "serve Prometheus metrics there (default host: 127.0.0.1)",
+       Address(o.metrics, "127.0.0.1")},
+      {"log-format", "FORMAT", "text or json (default: text)",
+       Choice(o.log_format, {{"text", LogFormat::kText}, {"json", LogFormat::kJson}})},
       {"log-level", "LEVEL", "debug, info, warning or error (default: info)",
        Choice(o.log_level, {{"debug", LogLevel::kDebug},
                             {"info", LogLevel::kInfo},
                             {"warning", LogLevel::kWarning},
                             {"error", LogLevel::kError}})},
       {"check", nullptr, "check this host, print the result as JSON, and exit",
-       Constant(o.action, Action::kCheck)},
-      {"version", nullptr, "print the version", Constant(o.action, Action::kVersion)},
-      {"help", nullptr, "print this", Constant(o.action, Action::kHelp)},
+       Constant(o.action, Action::kCheck), InFile::kNever},
+      {"version", nullptr, "print the version", Constant(o.action, Action::kVersion),
+       InFile::kNever},
+      {"help", nullptr, "print this", Constant(o.action, Action::kHelp), InFile::kNever},
   };
 }
 
@@ -141,29 +161,13 @@ std::vector<Flag> FlagsFor(Options& o) {
 StatusOr<Options> ParseOptions(int argc, char** argv) {
   Options options;
   const std::vector<Flag> flags = FlagsFor(options);
-  std::vector<option> table;
-  table.reserve(flags.size() + 1);
-  for (const Flag& flag : flags) {
-    table.push_back({flag.name, flag.value != nullptr ? required_argument : no_argument});
+  ASSIGN_OR_RETURN(const std::set<std::string> given, ApplyCommandLine(flags, argc, argv));
+  if (given.contains("help")) return Options{.action = Options::Action::kHelp};
+  if (!options.config.empty()) RETURN_IF_ERROR(ApplyConfigFile(flags, options.config, given));
+  if (options.doors.listen && (options.doors.tls_cert.empty() || options.doors.tls_key.empty())) {
+    return absl::InvalidArgumentError(
+        "--listen serves only over TLS and with tokens; give --tls-cert and --tls-key");
   }
-  table.push_back({});
-
-  optind = 0;
-  while (true) {
-    int index = 0;
-    const char* word = argv[std::max(optind, 1)];
-    const int result = getopt_long(argc, argv, "+:h", table.data(), &index);
-    if (result == -1) break;
-    if (result == 'h') return Options{.action = Options::Action::kHelp};
-    if (result == ':') return absl::InvalidArgumentError(Cat(Quoted(word), " needs a value"));
-    // An abbreviation that works today would break when a flag is added.
-    const std::string name = Cat("--", flags[index].name);
-    if (result != 0 || !std::string_view(word).starts_with(name)) {
-      return absl::InvalidArgumentError(Cat("unknown flag ", Quoted(word)));
-    }
-    RETURN_IF_ERROR(Annotate(flags[index].set(optarg != nullptr ? optarg : ""), name));
-  }
-  if (optind < argc) return absl::InvalidArgumentError(Cat("unexpected ", Quoted(argv[optind])));
   if (options.accelerator == v1::ACCELERATOR_EMULATION && !options.vmm.allow_emulation) {
     return absl::InvalidArgumentError("--accel emulation needs --allow-emulation");
   }
@@ -180,7 +184,7 @@ std::string Usage() {
   Options unused;
   for (const Flag& flag : FlagsFor(unused)) {
     const std::string usage = Cat(flag.name, " ", flag.value != nullptr ? flag.value : "");
-    absl::StrAppendFormat(&text, "  --%-20s %s\n", usage, flag.help);
+    absl::StrAppendFormat(&text, "  --%-21s %s\n", usage, flag.help);
   }
   return text;
 }

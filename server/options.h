@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "server/access/doors.h"
 #include "server/egress/options.h"
 #include "snapvm/v1/machine.pb.h"
 #include "vmm/qemu/qemu.h"
@@ -17,8 +18,12 @@ struct Options {
   enum class Action { kServe, kCheck, kHelp, kVersion };
 
   Action action = Action::kServe;
+  std::string config;
   std::string home;
+  DoorOptions doors;
+  std::optional<HostPort> metrics;
   LogLevel log_level = LogLevel::kInfo;
+  LogFormat log_format = LogFormat::kText;
 
   // The host checks settle the accelerator and the tracking in `vmm`, unless these insist.
   vmm::QemuOptions vmm;
@@ -34,7 +39,8 @@ struct Options {
   EgressOptions egress;
 };
 
-// INVALID_ARGUMENT, naming the flag, on wrong usage.
+// Reads the command line, and the file that its --config names. An error names the flag or the
+// line.
 StatusOr<Options> ParseOptions(int argc, char** argv);
 
 std::string Usage();

@@ -1,4 +1,4 @@
-// Checks this host, with the daemon's help or without it.
+// Checks the daemon's host, with the daemon's help or without it.
 #include <elf.h>
 #include <fcntl.h>
 #include <google/protobuf/util/json_util.h>
@@ -59,7 +59,10 @@ v1::Daemon CheckDaemon(const Context& context) {
                  FormatAccelerator(running->platform())));
     return *std::move(running);
   }
-  const StatusOr<v1::Daemon> checked = RunDaemonCheck(context);
+  // This host says nothing about a daemon that is elsewhere, or that turned us away.
+  const bool absent = ReasonOf(running.status()) == v1::DAEMON_UNAVAILABLE &&
+                      context.client().address().starts_with("unix:");
+  const StatusOr<v1::Daemon> checked = absent ? RunDaemonCheck(context) : v1::Daemon();
   v1::Daemon report = checked.value_or(v1::Daemon());
   if (!checked.ok()) {
     AddCheck(report, "snapvmd", v1::HostCheck::FAILED, ToStd(checked.status().message()),
@@ -68,7 +71,6 @@ v1::Daemon CheckDaemon(const Context& context) {
   // The client's errors end in their way out.
   const std::string message(running.status().message());
   const size_t split = message.find("; ");
-  const bool absent = ReasonOf(running.status()) == v1::DAEMON_UNAVAILABLE;
   AddCheck(report, "daemon", absent ? v1::HostCheck::WARNING : v1::HostCheck::FAILED,
            message.substr(0, split), split == std::string::npos ? "" : message.substr(split + 2));
   return report;
@@ -133,7 +135,8 @@ void AddDoctorCommand(Commands& commands) {
   commands.push_back(
       {.name = "doctor",
        .summary = "checks this host, and says how to mend what is missing",
-       .details = "Asks the daemon if one is running, and otherwise runs 'snapvmd --check'. Exits "
+       .details = "Asks the daemon if one is running, and otherwise runs 'snapvmd --check'. For a "
+                  "daemon at SNAPVM_ADDR, the checks are of its host, and of the way to it. Exits "
                   "with 1 if a check failed; warnings do not count.",
        .options = {{"allow-emulation", "", "with no daemon: checks for one that has this option"},
                    {"waive", "STEP,...", "the same"}},

@@ -1,7 +1,188 @@
+// token create, rotate, revoke and ls; whoami.
+#include <unistd.h>
+
+#include "absl/strings/ascii.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "clients/cli/commands.h"
+#include "clients/cli/context.h"
+#include "clients/cli/format.h"
+#include "proto/times.h"
+#include "snapvm/token.h"
 
 namespace snapvm::cli {
+namespace {
 
-void AddTokenCommands(Commands& /*commands*/) {}  // UNWRITTEN
+constexpr uint64_t kMaxCount = 1'000'000;
+
+std::string RoleName(v1::Role role) {
+  const std::string& name = v1::Role_Name(role);
+  return Words(name.substr(name.find('_') + 1));
+}
+
+Table::Cell State(const v1::Token& token) {
+  if (token.has_revoke_time()) return {"revoked", Color::kDim};
+  const bool expired =
+      token.has_expire_time() && Between(TimestampNow(), token.expire_time()).count() <= 0;
+  return expired ? Table::Cell("expired", Color::kYellow) : Table::Cell("active", Color::kGreen);
+}
+
+std::string Expiry(const v1::Token& token) {
+  return token.has_expire_time() ? FormatTime(token.expire_time()) : "never";
+}
+
+// What is used of each part of the quota: sessions, memory, disk and CPUs.
+std::vector<std::string> Usage(const v1::Token& token) {
+  if (!token.has_quota()) return {"-", "-", "-", "-"};
+  const v1::Quota& used = token.usage();
+  const v1::Quota& most = token.quota();
+  return {Cat(used.sessions(), " of ", most.sessions()),
+          Cat(FormatSize(used.memory_bytes()), " of ", FormatSize(most.memory_bytes())),
+          Cat(FormatSize(used.disk_bytes()), " of ", FormatSize(most.disk_bytes())),
+          Cat(used.cpus(), " of ", most.cpus())};
+}
+
+StatusOr<v1::Role> ReadRole(const Context& context) {
+  v1::Role role = v1::ROLE_AGENT;
+  if (!context.Has("role")) return role;
+  const std::string name = "ROLE_" + absl::AsciiStrToUpper(Keyword(context.Value("role")));
+  if (v1::Role_Parse(name, &role) && role != v1::ROLE_UNSPECIFIED) return role;
+  return UsageError(Cat("--role: ", Quoted(context.Value("role")),
+                        " is not one of admin, agent, auditor, approver"));
+}
+
+StatusOr<v1::Quota> ReadQuota(const Context& context) {
+  ASSIGN_OR_RETURN(const auto sessions, context.Number("max-sessions", 1, kMaxCount));
+  ASSIGN_OR_RETURN(const auto cpus, context.Number("max-cpus", 1, kMaxCount));
+  ASSIGN_OR_RETURN(const auto memory, context.Size("max-memory"));
+  ASSIGN_OR_RETURN(const auto disk, context.Size("max-disk"));
+  // To the API, 0 is the default.
+  if (memory == 0 || disk == 0) return UsageError("--max-memory and --max-disk must not be 0");
+  v1::Quota quota;
+  quota.set_sessions(sessions.value_or(0));
+  quota.set_cpus(cpus.value_or(0));
+  quota.set_memory_bytes(memory.value_or(0));
+  quota.set_disk_bytes(disk.value_or(0));
+  return quota;
+}
+
+Status PrintSecret(const Context& context, const v1::IssuedToken& issued) {
+  RETURN_IF_ERROR(context.PrintResult(issued, Printable(issued.secret()) + "\n"));
+  if (!context.json() && IsTerminal(STDERR_FILENO)) {
+    Remark(Cat("that is the secret of ", RoleName(issued.token().role()), " ",
+               Quoted(issued.token().name()), ", for SNAPVM_TOKEN; it is not shown again"));
+  }
+  return OkStatus();
+}
+
+Status Create(Context& context) {
+  v1::CreateTokenRequest request;
+  request.set_name(context.operand(0));
+  ASSIGN_OR_RETURN(const v1::Role role, ReadRole(context));
+  request.set_role(role);
+  ASSIGN_OR_RETURN(*request.mutable_quota(), ReadQuota(context));
+  ASSIGN_OR_RETURN(const std::optional<Duration> lifetime, context.Time("expires"));
+  if (lifetime && lifetime->count() > 0) *request.mutable_lifetime() = ToProto(*lifetime);
+  // CEILING
+  ASSIGN_OR_RETURN(const v1::IssuedToken issued, TokenClient(context.client()).Create(request));
+  return PrintSecret(context, issued);
+}
+
+Status Rotate(Context& context) {
+  v1::RotateTokenRequest request;
+  request.set_name(context.operand(0));
+  ASSIGN_OR_RETURN(const std::optional<Duration> lifetime, context.Time("expires"));
+  if (lifetime) *request.mutable_lifetime() = ToProto(*lifetime);
+  ASSIGN_OR_RETURN(const v1::IssuedToken issued, TokenClient(context.client()).Rotate(request));
+  return PrintSecret(context, issued);
+}
+
+Status Revoke(Context& context) {
+  return context.ForEachOperand(0, [&](const std::string& name, const std::string&) -> Status {
+    ASSIGN_OR_RETURN(const v1::Token token, TokenClient(context.client()).Revoke(name));
+    return context.PrintResult(token, "");
+  });
+}
+
+Status List(Context& context) {
+  ASSIGN_OR_RETURN(const std::vector<v1::Token> tokens, TokenClient(context.client()).List());
+  if (context.json()) return PrintJsonList(tokens, &v1::ListTokensResponse::mutable_tokens);
+  Table table({"NAME", "ROLE", "STATE", "SESSIONS", "MEMORY", "DISK", "CPUS", "EXPIRES"});
+  for (const v1::Token& token : tokens) {
+    const std::vector<std::string> usage = Usage(token);
+    table.AddRow({token.name(), RoleName(token.role()), State(token), usage[0], usage[1], usage[2],
+                  usage[3], Expiry(token)});
+  }
+  return Print(table.Render());
+}
+
+Status WhoAmI(Context& context) {
+  ASSIGN_OR_RETURN(const v1::Token token, TokenClient(context.client()).GetCaller());
+  Table table;
+  table.AddRow({"name", token.name()});
+  table.AddRow({"role", RoleName(token.role())});
+  table.AddRow({"daemon", context.client().address()});
+  table.AddRow({"expires", Expiry(token)});
+  if (token.has_quota()) {
+    const std::vector<std::string> usage = Usage(token);
+    table.AddRow({"sessions", usage[0]});
+    table.AddRow({"memory", usage[1]});
+    table.AddRow({"disk", usage[2]});
+    table.AddRow({"cpus", usage[3]});
+  }
+  // SHOWCEILING
+  return context.PrintResult(token, table.Render());
+}
+
+}  // namespace
+
+void AddTokenCommands(Commands& commands) {
+  commands.push_back({.name = "token", .summary = "issues and withdraws callers' tokens"});
+  commands.push_back(
+      {.name = "token create",
+       .operands = "NAME",
+       .summary = "makes a token, and prints its secret",
+       .details = "The secret is shown once; callers put it in SNAPVM_TOKEN. An admin may do "
+                  "everything. An agent has its own sessions alone, within its quota, and with no "
+                  "policy wider than its ceiling, which by default allows no network. An auditor "
+                  "reads, inspects and replays every session. An approver decides requests.",
+       .options = {{"role", "ROLE", "admin, agent, auditor or approver; default: agent"},
+                   {"expires", "TIME", "how long it works; default: until it is revoked"},
+                   {"max-sessions", "N", "its sessions, paused ones too; default: 64"},
+                   {"max-memory", "SIZE", "their memory together; default: 64G"},
+                   {"max-disk", "SIZE", "their disks together; default: 1T"},
+                   {"max-cpus", "N", "their CPUs together; default: 128"},
+                   {.name = "allow",
+                    .value = "HOST[:PORT]",
+                    .help = "adds a host to an agent's ceiling",
+                    .repeatable = true},
+                   {"policy", "FILE", "an agent's ceiling, as a policy file"}},
+       .examples = {"snapctl token create ci --max-sessions 8 --allow pypi.org --expires 30d",
+                    "snapctl token create review --role auditor"},
+       .run = Create});
+  commands.push_back({.name = "token ls",
+                      .summary = "lists tokens, with what they use of their quotas",
+                      .examples = {"snapctl token ls"},
+                      .run = List});
+  commands.push_back(
+      {.name = "token rotate",
+       .operands = "NAME",
+       .summary = "gives a token a new secret, and prints it",
+       .details = "The old secret stops working at once. The token keeps its sessions.",
+       .options = {{"expires", "TIME", "how long it works from now; default: as before"}},
+       .examples = {"snapctl token rotate ci --expires 30d"},
+       .run = Rotate});
+  commands.push_back(
+      {.name = "token revoke",
+       .operands = "NAME...",
+       .summary = "ends tokens for good, and cuts their calls in progress",
+       .details = "Their sessions stay as they are, for an admin to pause or remove.",
+       .examples = {"snapctl token revoke ci"},
+       .run = Revoke});
+  commands.push_back({.name = "whoami",
+                      .summary = "says who the daemon takes you for, and what you may use",
+                      .examples = {"snapctl whoami"},
+                      .run = WhoAmI});
+}
 
 }  // namespace snapvm::cli

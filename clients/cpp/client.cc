@@ -23,7 +23,7 @@ StatusOr<Client> Client::Create(ClientOptions options) {
   for (auto* time : {&options.query_timeout, &options.work_timeout, &options.retry_time}) {
     *time = std::min(*time, kLongest);
   }
-  ASSIGN_OR_RETURN(sdk::Endpoint endpoint, sdk::Endpoint::Resolve(options.address, options.home));
+  ASSIGN_OR_RETURN(sdk::Endpoint endpoint, sdk::Endpoint::Resolve(options));
   return Client(std::make_shared<sdk::Transport>(std::move(endpoint), std::move(options)));
 }
 

@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <grpcpp/channel.h>
+#include <grpcpp/create_channel.h>
 #include <grpcpp/create_channel_posix.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
+#include <grpcpp/security/credentials.h>
 #include <poll.h>
 
 #include <atomic>
@@ -31,10 +33,16 @@ std::chrono::system_clock::time_point ToWallClock(Deadline deadline) {
 class GrpcConnection final : public Connection,
                              public std::enable_shared_from_this<GrpcConnection> {
  public:
-  GrpcConnection(std::shared_ptr<grpc::Channel> channel, Fd watched, std::string address)
-      : stub_(std::move(channel)), watched_(std::move(watched)), address_(std::move(address)) {}
+  GrpcConnection(std::shared_ptr<grpc::Channel> channel, Fd watched, std::string address,
+                 std::string token)
+      : channel_(std::move(channel)),
+        stub_(channel_),
+        watched_(std::move(watched)),
+        address_(std::move(address)),
+        token_(std::move(token)) {}
 
   bool IsUsable() const override {
+    if (!watched_.valid()) return !retired_ && channel_->GetState(false) == GRPC_CHANNEL_READY;
     pollfd entry{watched_.get(), POLLRDHUP, 0};
     return !retired_ && poll(&entry, 1, 0) <= 0;
   }
@@ -44,11 +52,15 @@ class GrpcConnection final : public Connection,
   void Retire() { retired_ = true; }
   grpc::GenericStub& stub() { return stub_; }
   const std::string& address() const { return address_; }
+  const std::string& token() const { return token_; }
 
  private:
+  const std::shared_ptr<grpc::Channel> channel_;
   grpc::GenericStub stub_;
-  const Fd watched_;  // A copy of gRPC's socket, which notices a hang-up only during a call.
+  // A copy of gRPC's socket, which notices a hang-up only during a call. None if gRPC dialled.
+  const Fd watched_;
   const std::string address_;
+  const std::string token_;
   std::atomic<bool> retired_ = false;
 };
 
@@ -57,6 +69,9 @@ class GrpcCall final : public Call {
   GrpcCall(std::shared_ptr<GrpcConnection> connection, std::string_view method, Deadline deadline)
       : connection_(std::move(connection)), method_(Cat("/snapvm.v1.", method)) {
     if (deadline != kNoDeadline) context_.set_deadline(ToWallClock(deadline));
+    if (!connection_->token().empty()) {
+      context_.AddMetadata("authorization", "Bearer " + connection_->token());
+    }
     // The headers go out with the first message, so StartCall has nothing to wait for.
     context_.set_initial_metadata_corked(true);
     stream_ = connection_->stub().PrepareCall(&context_, method_, &queue_);
@@ -181,6 +196,14 @@ class GrpcCall final : public Call {
         (code == absl::StatusCode::kCancelled && !connection_->IsUsable())) {
       return Error(v1::DAEMON_UNAVAILABLE, Cat(daemon, " went away"));
     }
+    // The TCP port turns these away too early to add a reason.
+    if (code == absl::StatusCode::kUnauthenticated) {
+      return Error(v1::TOKEN_INVALID, status.error_message());
+    }
+    if (code == absl::StatusCode::kCancelled && !connection_->token().empty()) {
+      return {code, Cat(daemon, " cut ", name, " short; its token may have been revoked or ",
+                        "rotated, which 'snapctl whoami' shows")};
+    }
     if (!status.error_message().empty()) return {code, status.error_message()};
     if (code == absl::StatusCode::kUnimplemented) {
       return {code, Cat(daemon, " does not know the call ", name, "; it needs a newer release")};
@@ -210,7 +233,8 @@ std::unique_ptr<Call> GrpcConnection::NewCall(std::string_view method, Deadline 
 
 }  // namespace
 
-StatusOr<std::shared_ptr<Connection>> Connection::Adopt(Fd socket, std::string address) {
+StatusOr<std::shared_ptr<Connection>> Connection::Adopt(Fd socket, std::string address,
+                                                        std::string token) {
   Fd watched(fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
   if (!watched.valid()) return ErrnoError("copy the daemon's socket");
   grpc::ChannelArguments arguments;
@@ -218,7 +242,38 @@ StatusOr<std::shared_ptr<Connection>> Connection::Adopt(Fd socket, std::string a
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
   return std::make_shared<GrpcConnection>(
       grpc::CreateCustomInsecureChannelFromFd("snapvmd", socket.Release(), arguments),
-      std::move(watched), std::move(address));
+      std::move(watched), std::move(address), std::move(token));
+}
+
+StatusOr<std::shared_ptr<Connection>> Connection::Dial(const HostPort& numeric,
+                                                       const HostPort& name,
+                                                       const std::string& authority,
+                                                       std::string token, Deadline deadline) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
+  arguments.SetSslTargetNameOverride(name.ToString());
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  // Transport decides what is repeated, and when to connect again.
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  // A command may be silent for hours, and a network can fail without a word.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 60'000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  std::shared_ptr<grpc::Channel> channel =
+      grpc::CreateCustomChannel(Cat(numeric.is_ipv6() ? "ipv6:" : "ipv4:", numeric.ToString()),
+                                grpc::SslCredentials({.pem_root_certs = authority}), arguments);
+  for (auto state = channel->GetState(true); state != GRPC_CHANNEL_READY;
+       state = channel->GetState(true)) {
+    if (state == GRPC_CHANNEL_TRANSIENT_FAILURE ||
+        !channel->WaitForStateChange(state, ToWallClock(deadline))) {
+      return Error(v1::DAEMON_UNAVAILABLE,
+                   Cat(name.ToString(), " answers in TLS, but not as a daemon; give the address ",
+                       "that snapvmd has as --listen"));
+    }
+  }
+  return std::make_shared<GrpcConnection>(std::move(channel), Fd(), name.ToString(),
+                                          std::move(token));
 }
 
 }  // namespace snapvm::sdk

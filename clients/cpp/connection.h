@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "base/fd.h"
+#include "base/host_port.h"
 
 namespace snapvm::sdk {
 
@@ -31,11 +32,17 @@ class Call {
   virtual void Cancel() = 0;
 };
 
-// One socket to a daemon. It never reconnects. Safe from any thread.
+// One socket to a daemon. Each call carries `token`, unless that is empty. Safe from any thread.
 class Connection {
  public:
-  // `socket` is connected and non-blocking. `address` is for messages.
-  static StatusOr<std::shared_ptr<Connection>> Adopt(Fd socket, std::string address);
+  // `socket` is a Unix one, connected and non-blocking. `address` is for messages.
+  static StatusOr<std::shared_ptr<Connection>> Adopt(Fd socket, std::string address,
+                                                     std::string token);
+
+  // Over TLS to the address `numeric`, if `authority` (PEM) vouches for the peer as `name`.
+  static StatusOr<std::shared_ptr<Connection>> Dial(const HostPort& numeric, const HostPort& name,
+                                                    const std::string& authority, std::string token,
+                                                    Deadline deadline);
 
   virtual ~Connection() = default;
 

@@ -4,18 +4,46 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 
 #include "absl/strings/ascii.h"
 #include "base/home.h"
 #include "base/text.h"
+#include "clients/cpp/tls.h"
 #include "proto/errors.h"
+#include "snapvm/client.h"
 
 namespace snapvm::sdk {
 namespace {
 
 constexpr std::string_view kScheme = "unix:";
+constexpr size_t kMaxTokenBytes = 1024;
+// For each of a host's addresses, and for each of the two handshakes.
+constexpr Duration kConnectTimeout = std::chrono::seconds(15);
+
+std::string Variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::string(absl::StripAsciiWhitespace(value)) : "";
+}
+
+// No message shows any of it.
+StatusOr<std::string> ChooseToken(const std::string& given) {
+  constexpr char kVariable[] = "SNAPVM_TOKEN";
+  if (given.empty() && std::getenv(kVariable) == nullptr) return "";
+  const char* what = given.empty() ? kVariable : "the token";
+  std::string token(given.empty() ? Variable(kVariable) : given);
+  absl::StripAsciiWhitespace(&token);
+  // On the socket, a caller whose token went missing would be an admin.
+  if (token.empty()) return Error(v1::TOKEN_INVALID, Cat(what, " is empty; fill it, or unset it"));
+  if (token.size() > kMaxTokenBytes || !std::ranges::all_of(token, absl::ascii_isgraph)) {
+    return Error(v1::TOKEN_INVALID,
+                 Cat(what, " is not one word of plain ASCII; give the secret and nothing else"));
+  }
+  return token;
+}
 
 StatusOr<Fd> ConnectTo(const std::string& path) {
   // Through a descriptor, a path may be longer than sockaddr_un allows.
@@ -37,35 +65,61 @@ StatusOr<Fd> ConnectTo(const std::string& path) {
 
 }  // namespace
 
-Endpoint::Endpoint(const std::string& path, std::string home)
-    : address_(Cat(kScheme, path)), home_(std::move(home)) {}
-
-StatusOr<Endpoint> Endpoint::Resolve(const std::string& address, const std::string& home) {
-  std::string given = address;
-  if (const char* variable = std::getenv("SNAPVM_ADDR");
-      variable && given.empty() && home.empty()) {
-    given = std::string(absl::StripAsciiWhitespace(variable));
-  }
-  if (given.empty()) {
-    ASSIGN_OR_RETURN(std::string resolved, ResolveHome(home));
-    // Asks for the socket's name alone, since the home may not exist yet.
-    ASSIGN_OR_RETURN(const HomeSocket in_root, SocketInHome(""));
-    const std::string path = resolved + in_root.address.substr(kScheme.size());
-    return Endpoint(path, std::move(resolved));
-  }
-  if (!given.starts_with(kScheme) || given.size() == kScheme.size()) {
-    return absl::InvalidArgumentError(
-        Cat(address.empty() ? "SNAPVM_ADDR " : "the address ", Quoted(given),
-            " is not of the form unix:PATH; snapvmd listens only on the socket in its home"));
-  }
-  std::string path = given.substr(kScheme.size());
-  if (path.starts_with("///")) path.erase(0, 2);
-  return Endpoint(path, "");
+StatusOr<Endpoint> Endpoint::Resolve(const ClientOptions& options) {
+  Endpoint endpoint;
+  RETURN_IF_ERROR(endpoint.Locate(options));
+  ASSIGN_OR_RETURN(endpoint.token_, ChooseToken(options.token));
+  endpoint.ca_file_ = options.ca_file.empty() ? Variable("SNAPVM_CA_FILE") : options.ca_file;
+  return endpoint;
 }
 
-StatusOr<Fd> Endpoint::Connect() const {
+Status Endpoint::Locate(const ClientOptions& options) {
+  const bool chosen = !options.address.empty() || !options.home.empty();
+  address_ = chosen ? options.address : Variable("SNAPVM_ADDR");
+  if (address_.empty()) {
+    ASSIGN_OR_RETURN(home_, ResolveHome(options.home));
+    address_ = Cat(kScheme, SocketPath(home_));
+    return OkStatus();
+  }
+  if (address_.starts_with(kScheme) && address_.size() > kScheme.size()) {
+    if (address_.starts_with("unix:///")) address_.erase(kScheme.size(), 2);
+    return OkStatus();
+  }
+  remote_ = HostPort::Parse(address_);
+  if (remote_ && remote_->port != 0) return OkStatus();
+  return absl::InvalidArgumentError(Cat(chosen ? "the address " : "SNAPVM_ADDR ", Quoted(address_),
+                                        " is not of the form HOST:PORT or unix:PATH"));
+}
+
+StatusOr<std::shared_ptr<Connection>> Endpoint::Connect() const {
+  return remote_ ? ConnectOverTls(*remote_) : ConnectLocally();
+}
+
+StatusOr<std::shared_ptr<Connection>> Endpoint::ConnectOverTls(const HostPort& name) const {
+  const StatusOr<std::vector<HostPort>> addresses = LookUp(name);
+  if (!addresses.ok()) {
+    return Error(v1::DAEMON_UNAVAILABLE,
+                 Cat(addresses.status().message(), "; check the daemon's address"));
+  }
+  int error = 0;
+  for (const HostPort& numeric : *addresses) {
+    const StatusOr<Fd> socket = ConnectTcp(numeric, After(kConnectTimeout));
+    if (!socket.ok()) {
+      if (error != ECONNREFUSED) error = ErrnoOf(socket.status());
+      continue;
+    }
+    ASSIGN_OR_RETURN(const std::string authority,
+                     FindAuthority(*socket, name, ca_file_, After(kConnectTimeout)));
+    return Connection::Dial(numeric, name, authority, token_, After(kConnectTimeout));
+  }
+  return Error(v1::DAEMON_UNAVAILABLE,
+               Cat("no daemon answers at ", address_, " (", std::strerror(error),
+                   "); check the address, and that snapvmd runs there with --listen"));
+}
+
+StatusOr<std::shared_ptr<Connection>> Endpoint::ConnectLocally() const {
   StatusOr<Fd> connection = ConnectTo(address_.substr(kScheme.size()));
-  if (connection.ok()) return connection;
+  if (connection.ok()) return Connection::Adopt(*std::move(connection), address_, token_);
   const std::string where = Printable(address_);
   switch (ErrnoOf(connection.status())) {
     case ENOENT:
@@ -79,7 +133,8 @@ StatusOr<Fd> Endpoint::Connect() const {
                    Cat("the daemon at ", where, " takes no more connections; see its log"));
     case EACCES:
       return absl::PermissionDeniedError(
-          Cat("this user may not open ", where, "; run as the user who runs snapvmd"));
+          Cat("this user may not open ", where,
+              "; run as the user who runs snapvmd, or join its --socket-group"));
     default:
       return Annotate(connection.status(), Cat("reach the daemon at ", where));
   }

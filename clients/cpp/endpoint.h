@@ -1,29 +1,43 @@
-// Where a daemon listens.
+// Where a daemon listens, and who the client is there.
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <string>
 
-#include "base/fd.h"
+#include "base/host_port.h"
+#include "clients/cpp/connection.h"
+
+namespace snapvm {
+struct ClientOptions;
+}
 
 namespace snapvm::sdk {
 
 class Endpoint {
  public:
-  // See ClientOptions for the order in which these and the environment count.
-  static StatusOr<Endpoint> Resolve(const std::string& address, const std::string& home);
+  // See ClientOptions for the order in which they and the environment count.
+  static StatusOr<Endpoint> Resolve(const ClientOptions& options);
 
-  // "unix:PATH".
+  // "unix:PATH" or "HOST:PORT".
   const std::string& address() const { return address_; }
 
-  // A non-blocking socket. The client connects by itself, and not through gRPC, to learn at once
-  // and exactly why it cannot. DAEMON_UNAVAILABLE if no daemon is there.
-  StatusOr<Fd> Connect() const;
+  // The client connects by itself, and not through gRPC, to learn at once and exactly why it
+  // cannot. DAEMON_UNAVAILABLE if no daemon is there.
+  StatusOr<std::shared_ptr<Connection>> Connect() const;
 
  private:
-  Endpoint(const std::string& path, std::string home);
+  Endpoint() = default;
+
+  Status Locate(const ClientOptions& options);
+  StatusOr<std::shared_ptr<Connection>> ConnectLocally() const;
+  StatusOr<std::shared_ptr<Connection>> ConnectOverTls(const HostPort& name) const;
 
   std::string address_;
   std::string home_;  // Empty if an address was given.
+  std::optional<HostPort> remote_;
+  std::string token_;
+  std::string ca_file_;
 };
 
 }  // namespace snapvm::sdk

@@ -100,8 +100,7 @@ Status Canceller::Sleep(Duration duration) {
 StatusOr<std::shared_ptr<Connection>> Transport::Connect() {
   const std::lock_guard lock(mutex_);
   if (!connection_ || !connection_->IsUsable()) {
-    ASSIGN_OR_RETURN(Fd socket, endpoint_.Connect());
-    ASSIGN_OR_RETURN(connection_, Connection::Adopt(std::move(socket), address()));
+    ASSIGN_OR_RETURN(connection_, endpoint_.Connect());
   }
   return connection_;
 }

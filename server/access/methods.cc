@@ -127,6 +127,10 @@ const google::protobuf::MethodDescriptor& MethodOf(const google::protobuf::Descr
   return *found;
 }
 
+bool IsMethod(std::string_view name) {
+  return std::ranges::find(kMethods, name, &Method::name) != std::end(kMethods);
+}
+
 StatusOr<Caller> Admit(v1::Token token, std::string_view method) {
   const Method* row = std::ranges::find(kMethods, method, &Method::name);
   if (row != std::end(kMethods) && v1::Role_IsValid(token.role()) &&

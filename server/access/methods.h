@@ -10,6 +10,8 @@ namespace snapvm::server {
 // The method that takes this request. Each request type serves one method, in its own file.
 const google::protobuf::MethodDescriptor& MethodOf(const google::protobuf::Descriptor& request);
 
+bool IsMethod(std::string_view name);
+
 // The caller that `token` is in a call of `method`, or NOT_PERMITTED. Nobody may call a method that
 // the table leaves out.
 StatusOr<Caller> Admit(v1::Token token, std::string_view method);

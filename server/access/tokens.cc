@@ -1,11 +1,13 @@
 #include "server/access/tokens.h"
 
+#include <thread>
+
 #include "absl/strings/ascii.h"
 #include "base/log.h"
 #include "proto/times.h"
 #include "server/access/quotas.h"
-#include "server/checks.h"
 #include "server/audit/notary.h"
+#include "server/checks.h"
 #include "server/context.h"
 #include "server/policy/ceiling.h"
 
@@ -18,6 +20,8 @@ constexpr char kOperatorName[] = "operator";
 constexpr char kSecretPrefix[] = "snapvm_";
 constexpr size_t kSecretBytes = 32;
 constexpr std::chrono::hours kMaxLifetime(10 * 366 * 24);
+// A share of the listener's threads, so that one caller cannot shut the others out.
+constexpr size_t kMaxCallsEach = 512;
 
 // A secret is random and long, so a fast hash with no salt gives nothing away.
 std::string HashOf(std::string_view secret) {
@@ -83,27 +87,40 @@ v1::Token Tokens::Local() { return Admin(kLocalName); }
 
 void Tokens::SetOperatorSecret(std::string_view secret) { operator_hash_ = HashOf(secret); }
 
-StatusOr<Tokens::Bearer> Tokens::Authenticate(std::string_view secret,
-                                              std::function<void()> cancel) {
+StatusOr<v1::Token> Tokens::Find(std::string_view secret) const {
   // Only hashes are compared, so the time that it takes says nothing of any secret.
   const std::string hash = HashOf(secret);
-  if (hash == operator_hash_) return Bearer{Admin(kOperatorName)};
+  if (hash == operator_hash_) return Admin(kOperatorName);
+  ASSIGN_OR_RETURN(const auto link, context_.catalog.Find(kTokenSecrets, Hex(hash)));
+  if (link) {
+    ASSIGN_OR_RETURN(records::Token record, context_.catalog.Get(kTokens, link->id()));
+    RETURN_IF_ERROR(CheckInForce(record.info()));
+    if (record.secret_hash() == hash) return std::move(*record.mutable_info());
+  }
+  return Error(v1::TOKEN_INVALID, "this daemon knows no such token; check SNAPVM_TOKEN");
+}
 
+StatusOr<Tokens::Bearer> Tokens::Authenticate(std::string_view secret,
+                                              std::function<void()> cancel) {
+  // The call that ends its own token must still get its answer, which may hold the new secret.
+  auto unless_own = [cancel = std::move(cancel), thread = std::this_thread::get_id()] {
+    if (std::this_thread::get_id() != thread) cancel();
+  };
   // Listed before the record is read, so that a revocation at this instant misses neither.
   std::unique_lock lock(mutex_);
-  const auto listed = calls_.emplace(hash, std::move(cancel));
+  const auto listed = calls_.emplace(HashOf(secret), std::move(unless_own));
+  const size_t calls = calls_.count(listed->first);
   lock.unlock();
   Lease call([this, listed] {
     const std::lock_guard done(mutex_);
     calls_.erase(listed);
   });
-  ASSIGN_OR_RETURN(const auto link, context_.catalog.Find(kTokenSecrets, Hex(hash)));
-  if (!link) {
-    return Error(v1::TOKEN_INVALID, "this daemon knows no such token; check SNAPVM_TOKEN");
+  ASSIGN_OR_RETURN(v1::Token token, Find(secret));
+  if (calls > kMaxCallsEach && token.role() != v1::ROLE_ADMIN) {
+    return Error(v1::QUOTA_EXCEEDED, Cat("token ", Quoted(token.name()), " has ", kMaxCallsEach,
+                                         " calls in progress already; let some end first"));
   }
-  ASSIGN_OR_RETURN(records::Token record, context_.catalog.Get(kTokens, link->id()));
-  RETURN_IF_ERROR(CheckInForce(record.info()));
-  return Bearer{std::move(*record.mutable_info()), std::move(call)};
+  return Bearer{std::move(token), std::move(call)};
 }
 
 StatusOr<bool> Tokens::AnyInForce() const {

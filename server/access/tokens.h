@@ -36,7 +36,11 @@ class Tokens {
   // Lets `secret` in as the admin "operator", until the daemon stops. Before the first call only.
   void SetOperatorSecret(std::string_view secret);
 
-  // TOKEN_INVALID unless `secret` is in force. `cancel` is run if that ends while `call` is held.
+  // TOKEN_INVALID unless `secret` is in force.
+  StatusOr<v1::Token> Find(std::string_view secret) const;
+
+  // The same, for a call on this thread. `cancel` is run if another thread revokes or rotates the
+  // token while `call` is held. QUOTA_EXCEEDED if the token has too many calls.
   StatusOr<Bearer> Authenticate(std::string_view secret, std::function<void()> cancel);
 
   // Whether anybody could get in with a token.

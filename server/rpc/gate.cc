@@ -1,4 +1,10 @@
 // The way in for every call: who is calling, whether they may, and what they are told on failure.
+#include "server/rpc/gate.h"
+
+#include <grpcpp/security/auth_metadata_processor.h>
+
+#include <atomic>
+#include <map>
 
 #include "absl/strings/match.h"
 #include "base/log.h"
@@ -8,39 +14,106 @@
 namespace snapvm::server::rpc {
 namespace {
 
-StatusOr<Tokens::Bearer> Authenticate(Tokens& tokens, Call* call) {
-  const auto [first, end] = call->client_metadata().equal_range("authorization");
+using Metadata = std::multimap<grpc::string_ref, grpc::string_ref>;
+
+constexpr char kTokenKey[] = "authorization";
+constexpr char kHealthCheck[] = "/grpc.health.v1.Health/Check";
+
+std::string_view View(grpc::string_ref text) { return {text.data(), text.size()}; }
+
+StatusOr<std::string_view> SecretIn(const Metadata& metadata) {
+  const auto [first, end] = metadata.equal_range(kTokenKey);
   if (first == end) {
-    if (absl::StartsWith(call->peer(), "unix:")) return Tokens::Bearer{Tokens::Local()};
     return Error(v1::TOKEN_INVALID, "a call over the network needs a token; set SNAPVM_TOKEN");
   }
   constexpr absl::string_view kScheme = "Bearer ";
-  const absl::string_view value(first->second.data(), first->second.size());
-  if (std::next(first) != end || !absl::StartsWithIgnoreCase(value, kScheme)) {
+  const std::string_view value = View(first->second);
+  if (std::next(first) != end || !absl::StartsWithIgnoreCase(ToAbsl(value), kScheme)) {
     return Error(v1::TOKEN_INVALID, "a call must carry its token once, as 'Bearer SECRET'");
   }
-  return tokens.Authenticate(ToStd(value.substr(kScheme.size())), [call] { call->TryCancel(); });
+  return value.substr(kScheme.size());
 }
 
-Status Run(Context& context, Call* call, const std::string& method, const Handlers::Body& body) {
-  ASSIGN_OR_RETURN(Tokens::Bearer bearer, Authenticate(context.tokens, call));
-  ASSIGN_OR_RETURN(const Caller caller, Admit(std::move(bearer.token), method));
-  return body(caller);
+StatusOr<Tokens::Bearer> Authenticate(Tokens& tokens, Call* call) {
+  if (!call->client_metadata().contains(kTokenKey) && absl::StartsWith(call->peer(), "unix:")) {
+    return Tokens::Bearer{Tokens::Local()};
+  }
+  ASSIGN_OR_RETURN(const std::string_view secret, SecretIn(call->client_metadata()));
+  return tokens.Authenticate(secret, [call] { call->TryCancel(); });
 }
+
+// Anybody can be refused as often as they like, so only one refusal a second is a warning.
+LogLevel LevelOf(const Status& status) {
+  const v1::ErrorReason reason = ReasonOf(status);
+  if (absl::IsInternal(status) || reason == v1::STORE_DAMAGED) return LogLevel::kError;
+  if (reason != v1::TOKEN_INVALID && reason != v1::NOT_PERMITTED) return LogLevel::kDebug;
+  static std::atomic<Deadline> next_warning;
+  Deadline due = next_warning;
+  const bool warn = Clock::now() >= due &&
+                    next_warning.compare_exchange_strong(due, After(std::chrono::seconds(1)));
+  return warn ? LogLevel::kWarning : LogLevel::kDebug;
+}
+
+// One call, from its arrival to its count, its line in the log and its answer.
+struct Visit {
+  std::string method;
+  std::string caller;
+  Deadline arrival = Clock::now();
+
+  grpc::Status End(Context& context, const Status& status) const {
+    context.metrics.CountCall(method, status.code(), Clock::now() - arrival);
+    if (status.ok()) return grpc::Status::OK;
+    LogMessage(LevelOf(status), Cat("a call failed: ", status.message()),
+               {{"method", method},
+                {"caller", caller},
+                {"reason", v1::ErrorReason_Name(ReasonOf(status))}});
+    // Short enough for the 8 KiB that clients allow for metadata, even if each byte is escaped.
+    return {static_cast<grpc::StatusCode>(status.code()), Printable(ToStd(status.message()), 1500)};
+  }
+};
+
+class TokenCheck final : public grpc::AuthMetadataProcessor {
+ public:
+  explicit TokenCheck(Context& context) : context_(context) {}
+
+  // Or gRPC would start a thread for each call, however many come.
+  bool IsBlocking() const override { return false; }
+
+  grpc::Status Process(const InputMetadata& metadata, grpc::AuthContext* /*connection*/,
+                       OutputMetadata* /*consumed*/, OutputMetadata* /*response*/) override {
+    const auto entry = metadata.find(":path");
+    const std::string_view path = entry != metadata.end() ? View(entry->second) : "";
+    if (path == kHealthCheck && !metadata.contains(kTokenKey)) return grpc::Status::OK;
+    const StatusOr<std::string_view> secret = SecretIn(metadata);
+    const Status status = secret.ok() ? context_.tokens.Find(*secret).status() : secret.status();
+    if (status.ok()) return grpc::Status::OK;
+    const std::string_view method = path.substr(path.rfind('/') + 1);
+    return Visit{std::string(IsMethod(method) ? method : "other")}.End(context_, status);
+  }
+
+ private:
+  Context& context_;
+};
 
 }  // namespace
 
+std::shared_ptr<grpc::AuthMetadataProcessor> MakeTokenCheck(Context& context) {
+  return std::make_shared<TokenCheck>(context);
+}
+
 grpc::Status Handlers::Handle(Call* call, const google::protobuf::Descriptor& request,
                               const Body& body) const {
-  const std::string& method = MethodOf(request).name();
-  const Status status = Run(context(), call, method, body);
-  if (status.ok()) return grpc::Status::OK;
-  const v1::ErrorReason reason = ReasonOf(status);
-  call->AddTrailingMetadata(kReasonMetadataKey, v1::ErrorReason_Name(reason));
-  const bool ours = absl::IsInternal(status) || reason == v1::STORE_DAMAGED;
-  Log(ours ? LogLevel::kError : LogLevel::kDebug, method, " failed: ", status.message());
-  // Short enough for the 8 KiB that clients allow for metadata, even if each byte is escaped.
-  return {static_cast<grpc::StatusCode>(status.code()), Printable(ToStd(status.message()), 1500)};
+  Visit visit{MethodOf(request).name()};
+  const Status status = [&]() -> Status {
+    ASSIGN_OR_RETURN(Tokens::Bearer bearer, Authenticate(context().tokens, call));
+    visit.caller = bearer.token.name();
+    ASSIGN_OR_RETURN(const Caller caller, Admit(std::move(bearer.token), visit.method));
+    return body(caller);
+  }();
+  if (!status.ok()) {
+    call->AddTrailingMetadata(kReasonMetadataKey, v1::ErrorReason_Name(ReasonOf(status)));
+  }
+  return visit.End(context(), status);
 }
 
 }  // namespace snapvm::server::rpc

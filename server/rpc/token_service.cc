@@ -20,10 +20,6 @@ class TokenService final : public v1::TokenService::Service, Handlers {
   grpc::Status RotateToken(Call* call, const v1::RotateTokenRequest* in,
                            v1::IssuedToken* out) override {
     return Handle(call, in, [&](const Caller& caller) -> Status {
-      // The call would cancel itself, and the new secret would be lost.
-      if (in->name() == caller.name()) {
-        return Error(v1::INVALID_REQUEST, "a token cannot rotate itself; call as another admin");
-      }
       ASSIGN_OR_RETURN(*out, context().tokens.Rotate(caller, *in));
       return OkStatus();
     });

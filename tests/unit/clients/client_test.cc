@@ -50,11 +50,21 @@ TEST(CheckRequest, RefusesMoreThanAMessageHolds) {
   EXPECT_EQ(ReasonOf(CheckRequest(request)), v1::LIMIT_EXCEEDED);
 }
 
-TEST(Client, TakesOnlyUnixAddresses) {
-  EXPECT_EQ(Client::Create({.address = "unix:///run/s"}).value().address(), "unix:/run/s");
-  for (const char* wrong : {"localhost:7000", "unix:", "/run/s"}) {
-    EXPECT_TRUE(FailsWith(Client::Create({.address = wrong}), "unix:PATH"));
+TEST(Client, TakesASocketOrAHostAndPort) {
+  for (const char* right : {"localhost:7000", "127.0.0.1:1", "[::1]:65535"}) {
+    EXPECT_EQ(Client::Create({.address = right}).value().address(), right);
   }
+  EXPECT_EQ(Client::Create({.address = "unix:///run/s"}).value().address(), "unix:/run/s");
+  for (const char* wrong : {"localhost", "localhost:0", "a:65536", "a:+1", ":1", "::1:7000",
+                            "[a]:1", "http://a:1", "a b:1", "unix:", "/run/s"}) {
+    EXPECT_TRUE(FailsWith(Client::Create({.address = wrong}), "HOST:PORT or unix:PATH")) << wrong;
+  }
+}
+
+TEST(Client, RefusesATokenThatNoHeaderCouldCarry) {
+  EXPECT_OK(Client::Create({.address = "unix:s", .token = " secret\r\n"}).status());
+  EXPECT_TRUE(FailsWith(Client::Create({.address = "unix:s", .token = "a\nb: c"}), "one word"));
+  EXPECT_TRUE(FailsWith(Client::Create({.address = "unix:s", .token = " "}), "is empty"));
 }
 
 // A socket that takes connections and never answers.

@@ -1,0 +1,34 @@
+// TCP addresses as people write them: "example.org:7443", "10.0.0.1:7443", "[::1]:7443".
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/fd.h"
+
+namespace snapvm {
+
+struct HostPort {
+  std::string host;  // Without brackets.
+  uint16_t port = 0;
+
+  // Nothing unless `text` has that form. The port may be 0.
+  static std::optional<HostPort> Parse(std::string_view text);
+
+  std::string ToString() const;
+  bool is_ipv6() const { return host.find(':') != std::string::npos; }
+};
+
+// The numeric addresses of `name`, at least one, in the order in which to try them.
+StatusOr<std::vector<HostPort>> LookUp(const HostPort& name);
+
+// A non-blocking socket, connected to a numeric address.
+StatusOr<Fd> ConnectTcp(const HostPort& address, Deadline deadline);
+
+// Why a numeric address cannot be listened on, for libraries that do not say.
+Status CheckCanListen(const HostPort& address);
+
+}  // namespace snapvm

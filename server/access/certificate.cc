@@ -1,0 +1,61 @@
+#include "server/access/certificate.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509.h>
+
+#include <ctime>
+#include <memory>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_format.h"
+#include "base/text.h"
+
+namespace snapvm::server {
+namespace {
+
+template <typename T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+Owned<BIO> Reader(const std::string& text) {
+  return {BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), BIO_free_all};
+}
+
+// In place of OpenSSL's own, which would ask on the terminal.
+int NoPassphrase(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/) { return -1; }
+
+std::string Day(const ASN1_TIME* time) {
+  std::tm parts{};
+  ASN1_TIME_to_tm(time, &parts);
+  return absl::StrFormat("%04d-%02d-%02d", parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday);
+}
+
+}  // namespace
+
+StatusOr<std::string> CheckCertificate(const std::string& chain, const std::string& key) {
+  const absl::Cleanup forget_errors = ERR_clear_error;
+  const Owned<X509> certificate(
+      PEM_read_bio_X509(Reader(chain).get(), nullptr, NoPassphrase, nullptr), X509_free);
+  if (!certificate) return absl::InvalidArgumentError("--tls-cert holds no certificate");
+  const Owned<EVP_PKEY> private_key(
+      PEM_read_bio_PrivateKey(Reader(key).get(), nullptr, NoPassphrase, nullptr), EVP_PKEY_free);
+  if (!private_key) {
+    return absl::InvalidArgumentError(key.find("ENCRYPTED") != std::string::npos
+                                          ? "the key in --tls-key needs a passphrase"
+                                          : "--tls-key holds no private key");
+  }
+  if (X509_check_private_key(certificate.get(), private_key.get()) != 1) {
+    return absl::InvalidArgumentError("--tls-key is not the key of --tls-cert's first certificate");
+  }
+  const ASN1_TIME* start = X509_get0_notBefore(certificate.get());
+  const ASN1_TIME* end = X509_get0_notAfter(certificate.get());
+  if (X509_cmp_current_time(start) > 0) {
+    return absl::InvalidArgumentError(Cat("the TLS certificate is not valid before ", Day(start)));
+  }
+  if (X509_cmp_current_time(end) <= 0) {
+    return absl::InvalidArgumentError(Cat("the TLS certificate expired on ", Day(end)));
+  }
+  return Day(end);
+}
+
+}  // namespace snapvm::server
