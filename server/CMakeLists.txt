@@ -2,6 +2,7 @@ snapvm_sources(sources . access audit disk egress inspection ops policy replay)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(snapvm_server STATIC ${sources})
 target_link_libraries(snapvm_server PUBLIC snapvm_audit snapvm_policy snapvm_snapshot snapvm_vmm)
+target_link_libraries(snapvm_server PRIVATE PkgConfig::re2)
 
 # Only the handlers see gRPC.
 snapvm_sources(handlers rpc)

@@ -59,6 +59,20 @@ class LiveDisk final : public vmm::Disk {
   const std::shared_ptr<snapshot::LiveVolume> volume_;
 };
 
+agent::Request ActivateRequest(const Identity& identity, const v1::ImageConfig& defaults) {
+  agent::Request request;
+  agent::Activate& activate = *request.mutable_activate();
+  activate.set_entropy(RandomBytes(kEntropyBytes));
+  activate.set_host_name(identity.host_name);
+  activate.set_session_id(identity.session_id);
+  *activate.mutable_defaults() = defaults;
+  const google::protobuf::Duration now =
+      ToProto(identity.clock.value_or(std::chrono::system_clock::now().time_since_epoch()));
+  activate.mutable_now()->set_seconds(now.seconds());
+  activate.mutable_now()->set_nanos(now.nanos());
+  return request;
+}
+
 Status BootFailed(const Status& status) {
   const v1::ErrorReason reason = ReasonOf(status);
   if (reason != v1::ERROR_REASON_UNSPECIFIED && reason != v1::SESSION_FAILED &&
@@ -71,15 +85,16 @@ Status BootFailed(const Status& status) {
 }  // namespace
 
 Guest::Guest(Context& context, Lease room, const records::Snapshot& start, const Volume& memory,
-             const Volume& disk)
+             const Volume& disk, snapshot::Volumes* disk_volumes)
     : context_(context),
       machine_(start.info().machine()),
       platform_(context.vmm.PlatformFor(start.info().platform())),
       system_(start.system()),
       parent_(start.info().id()),
       memory_(context.volumes, memory, context.scratch_directory, kMemoryOverlayBytes),
-      disk_(std::make_shared<snapshot::LiveVolume>(context.volumes, disk, context.scratch_directory,
-                                                   kDiskOverlayBytes)),
+      disk_(std::make_shared<snapshot::LiveVolume>(
+          disk_volumes != nullptr ? *disk_volumes : context.volumes, disk,
+          context.scratch_directory, kDiskOverlayBytes)),
       room_(std::move(room)) {}
 
 StatusOr<std::shared_ptr<Guest>> Guest::Boot(Context& context, Lease room, const Identity& identity,
@@ -122,12 +137,14 @@ StatusOr<std::shared_ptr<Guest>> Guest::Boot(Context& context, Lease room, const
 
 StatusOr<std::shared_ptr<Guest>> Guest::Restore(Context& context, Lease room,
                                                 const Identity& identity,
-                                                const records::Snapshot& snapshot) {
+                                                const records::Snapshot& snapshot,
+                                                snapshot::Volumes* disk_volumes) {
   records::System parts;
   RETURN_IF_ERROR(snapshot::ReadBlob(context.volumes, snapshot.system(), parts));
   ASSIGN_OR_RETURN(const Volume memory, snapshot::FromRecord(snapshot.memory()));
   ASSIGN_OR_RETURN(const Volume disk, snapshot::FromRecord(snapshot.disk()));
-  auto guest = std::make_shared<Guest>(context, std::move(room), snapshot, memory, disk);
+  auto guest =
+      std::make_shared<Guest>(context, std::move(room), snapshot, memory, disk, disk_volumes);
   RETURN_IF_ERROR(guest->commands_.Load(context, snapshot.commands()));
   guest->restored_commands_ = guest->commands_.Running();
 
@@ -148,15 +165,19 @@ StatusOr<std::shared_ptr<Guest>> Guest::Restore(Context& context, Lease room,
 
 Status Guest::Activate(const Identity& identity, const v1::ImageConfig& defaults,
                        Deadline deadline) {
-  agent::Request request;
-  agent::Activate& activate = *request.mutable_activate();
-  activate.set_entropy(RandomBytes(kEntropyBytes));
-  activate.set_host_name(identity.host_name);
-  activate.set_session_id(identity.session_id);
-  *activate.mutable_defaults() = defaults;
-  for (const auto& command : restored_commands_) activate.add_command_ids(command->id());
-  *activate.mutable_now() = TimestampNow();
+  agent::Request request = ActivateRequest(identity, defaults);
+  for (const auto& command : restored_commands_) {
+    request.mutable_activate()->add_command_ids(command->id());
+  }
   return Call(request, deadline).status();
+}
+
+Status Guest::Reactivate(const Identity& identity, const std::vector<std::string>& command_ids) {
+  records::System parts;
+  RETURN_IF_ERROR(snapshot::ReadBlob(context_.volumes, system_, parts));
+  agent::Request request = ActivateRequest(identity, parts.config());
+  for (const std::string& id : command_ids) request.mutable_activate()->add_command_ids(id);
+  return Call(request, After(context_.hang_timeout)).status();
 }
 
 StatusOr<vmm::AgentCall> Guest::StartCall(const agent::Request& request) {

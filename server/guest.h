@@ -23,6 +23,8 @@ namespace agent = ::snapvm::guest::v1;
 struct Identity {
   std::string session_id;
   std::string host_name;
+  // Since the epoch. Unset: the host's time.
+  std::optional<Duration> clock;
 };
 
 // A guest at one instant, with its pages in the store but no record yet.
@@ -46,18 +48,20 @@ class Guest {
   };
 
   // Each returns once the agent has set the clock, reseeded the kernel and renewed the host name.
-  // `room` is held until the guest ends.
+  // `room` is held until the guest ends. `disk_volumes` is for SaveDisk, and must outlive it.
   static StatusOr<std::shared_ptr<Guest>> Boot(Context& context, Lease room,
                                                const Identity& identity, const v1::Machine& machine,
                                                const records::Volume& disk,
                                                const records::Blob& system);
   static StatusOr<std::shared_ptr<Guest>> Restore(Context& context, Lease room,
                                                   const Identity& identity,
-                                                  const records::Snapshot& snapshot);
+                                                  const records::Snapshot& snapshot,
+                                                  snapshot::Volumes* disk_volumes = nullptr);
 
   // For Boot and Restore alone.
   Guest(Context& context, Lease room, const records::Snapshot& start,
-        const snapshot::Volume& memory, const snapshot::Volume& disk);
+        const snapshot::Volume& memory, const snapshot::Volume& disk,
+        snapshot::Volumes* disk_volumes = nullptr);
 
   const v1::Machine& machine() const { return machine_; }
   CommandTable& commands() { return commands_; }
@@ -81,6 +85,12 @@ class Guest {
 
   // OK at once unless it is being held so. Fails if it is ended instead of released.
   Status AwaitRelease();
+
+  // For a guest that is never captured: its disk alone, written out into its `disk_volumes`.
+  StatusOr<snapshot::Volume> SaveDisk();
+
+  // Tells it again who it is and what the time is. It forgets all commands but these.
+  Status Reactivate(const Identity& identity, const std::vector<std::string>& command_ids);
 
   // Follows the commit of the latest capture.
   void Advance(const Capture& capture);

@@ -112,6 +112,16 @@ StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices) {
   return capture;
 }
 
+StatusOr<snapshot::Volume> Guest::SaveDisk() {
+  agent::Request request;
+  request.mutable_sync();  // With no time, so that its clock is left alone.
+  RETURN_IF_ERROR(Call(request, After(kSyncTimeoutFactor * context_.hang_timeout)).status());
+  disk_->Seal();
+  ASSIGN_OR_RETURN(const snapshot::WrittenVolume disk, disk_->Store());
+  disk_->Advance(disk.volume);
+  return disk.volume;
+}
+
 Lease Guest::HoldAfterCapture() {
   const std::lock_guard lock(mutex_);
   hold_ = Hold::kWanted;
