@@ -1,25 +1,9 @@
 #include "server/request.h"
 
-#include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-
+#include "audit/entry.h"
 #include "server/checks.h"
 
 namespace snapvm::server {
-namespace {
-
-std::string Serialize(const google::protobuf::Message& message) {
-  std::string bytes;
-  {
-    google::protobuf::io::StringOutputStream sink(&bytes);
-    google::protobuf::io::CodedOutputStream stream(&sink);
-    stream.SetSerializationDeterministic(true);  // Or labels would come in any order.
-    message.SerializeToCodedStream(&stream);
-  }
-  return bytes;
-}
-
-}  // namespace
 
 StatusOr<Request> Request::Open(Context& context, const Caller& caller, const std::string& id,
                                 const google::protobuf::Message& message) {
@@ -27,7 +11,7 @@ StatusOr<Request> Request::Open(Context& context, const Caller& caller, const st
   request.caller_ = caller;
   request.id_ = id;
   request.type_ = message.GetTypeName();
-  request.bytes_ = Serialize(message);
+  request.bytes_ = audit::Canonical(message);
   if (id.empty()) return request;
   RETURN_IF_ERROR(CheckRequestId(id));
   std::optional<Lease> lease =

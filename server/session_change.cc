@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/times.h"
+#include "server/audit/chain.h"
 #include "snapshot/lineage.h"
 
 namespace snapvm::server {
@@ -12,6 +13,13 @@ using snapshot::Key;
 
 constexpr int kMaxOverlappingSteps = 1000;
 constexpr size_t kMaxSummaryBytes = 300;
+
+// Not so the events that share a caller's commit by chance, such as the guest's connections.
+bool CallersCause(v1::Event::Kind kind) {
+  return kind == v1::Event::SNAPSHOT_TAKEN || kind == v1::Event::SNAPSHOT_REMOVED ||
+         kind == v1::Event::PAUSED || kind == v1::Event::RESUMED || kind == v1::Event::REMOVED ||
+         kind == v1::Event::POLICY_SET || kind == v1::Event::CALL_REFUSED;
+}
 
 }  // namespace
 
@@ -38,10 +46,11 @@ void SessionChange::AddEvent(v1::Event::Kind kind, std::string_view detail, v1::
   event.set_kind(kind);
   event.set_detail(Printable(detail));
   *event.mutable_time() = TimestampNow();
-  transaction_.Put(snapshot::kEvents, Key(info().id(), event.sequence()), event);
+  events_.push_back(std::move(event));
 }
 
 void SessionChange::RecordRequest(const Request& request) {
+  SetCaller(request.caller());
   records::Request outcome;
   outcome.add_session_ids(info().id());
   request.Record(transaction_, outcome);
@@ -99,17 +108,63 @@ Status SessionChange::InterruptSteps(std::string_view cause,
   return OkStatus();
 }
 
-void SessionChange::PutCommand(const records::Command& command) {
-  transaction_.Put(snapshot::kCommands, Key(info().id(), command.info().id()), command);
+void SessionChange::PutCommand(const records::Command& command) { commands_.push_back(command); }
+
+void SessionChange::PutStepCommand(uint64_t step, const records::Command& command) {
+  step_commands_[step] = command;
+}
+
+Status SessionChange::PutPayload(uint64_t step, const records::StepInput& input) {
+  ASSIGN_OR_RETURN(const std::optional<records::StepInput> begun,
+                   context_.catalog.Find(snapshot::kStepInputs, Key(info().id(), step)));
+  records::StepInput& whole = step_inputs_[step] = input;
+  if (begun) {
+    whole.set_request_type(begun->request_type());
+    *whole.mutable_request() = begun->request();
+  }
+  return OkStatus();
 }
 
 void SessionChange::PutSnapshot(const records::Snapshot& snapshot) {
   snapshot::PutSnapshot(transaction_, snapshot);
+  snapshots_.push_back(snapshot);
 }
 
 StatusOr<records::Session> SessionChange::Finish() {
+  RETURN_IF_ERROR(Complete());
+  records::Entry first;
+  for (const records::Snapshot& snapshot : snapshots_) *first.add_snapshots() = snapshot;
+  for (records::Command& command : commands_) *first.add_commands() = std::move(command);
+  first.mutable_step_commands()->insert(step_commands_.begin(), step_commands_.end());
+  first.mutable_step_inputs()->insert(step_inputs_.begin(), step_inputs_.end());
+  RETURN_IF_ERROR(ExtendChain(context_, transaction_, record_, std::move(first), events_));
   transaction_.Put(snapshot::kSessions, info().id(), record_);
   return record_;
+}
+
+Status SessionChange::Complete() {
+  // Only an event has an entry, so nothing may be written without one.
+  if (events_.empty() && !(snapshots_.empty() && commands_.empty())) {
+    v1::Event event;
+    if (!snapshots_.empty()) event.set_snapshot(snapshots_[0].info().id());
+    if (snapshots_.empty()) event.set_command_id(commands_[0].info().id());
+    AddEvent(snapshots_.empty() ? v1::Event::COMMAND_ENDED : v1::Event::SNAPSHOT_TAKEN, "", event);
+  }
+  for (v1::Event& event : events_) {
+    if (event.caller().empty() && CallersCause(event.kind())) event.set_caller(caller_);
+  }
+  for (auto& [step, input] : step_inputs_) {
+    if (!input.request().has_content()) continue;
+    ASSIGN_OR_RETURN(*input.mutable_request(),
+                     snapshot::WriteBlob(context_.volumes, input.request().content()));
+  }
+  // A snapshot that the session is put on is covered like its own, since it may outlive its maker.
+  const std::string& head = info().head_snapshot();
+  const auto is_head = [&](const records::Snapshot& each) { return each.info().id() == head; };
+  if (head != former_head_ && !info().throw_away() && std::ranges::none_of(snapshots_, is_head)) {
+    ASSIGN_OR_RETURN(snapshots_.emplace_back(), context_.catalog.Get(snapshot::kSnapshots, head));
+  }
+  return OkStatus();
 }
 
 v1::Step SessionChange::NewStep(const StepIntent& intent) {
@@ -128,6 +183,12 @@ v1::Step SessionChange::NewStep(const StepIntent& intent) {
   *step.mutable_start_time() = TimestampNow();
   step.set_snapshot_before(info().head_snapshot());
   *step.mutable_overlapping_steps() = record_.open_steps();
+  SetCaller(intent.request.caller());
+  if (intent.kind != v1::Step::EXEC) {
+    records::StepInput& input = step_inputs_[step.number()];
+    input.set_request_type(intent.request.type());
+    input.mutable_request()->set_content(intent.request.bytes());  // Finish stores a long one.
+  }
 
   records::Request outcome;
   outcome.add_session_ids(info().id());
@@ -137,9 +198,10 @@ v1::Step SessionChange::NewStep(const StepIntent& intent) {
 }
 
 void SessionChange::PutStep(const v1::Step& step, v1::Event::Kind kind) {
-  transaction_.Put(snapshot::kSteps, Key(info().id(), step.number()), step);
   v1::Event event;
   *event.mutable_step() = step;
+  event.mutable_step()->clear_record_head();
+  if (step.state() != v1::Step::INTERRUPTED) event.set_caller(step.caller());
   event.set_snapshot(step.snapshot());
   AddEvent(kind, "", std::move(event));
 }

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "server/checks.h"
 #include "server/context.h"
@@ -23,11 +25,15 @@ struct StepIntent {
   const records::StepInput* input = nullptr;
 };
 
-// Edits a copy of a session's record, and adds what goes with that to a transaction.
+// Edits a copy of a session's record, and adds what goes with that to a transaction. Events, steps,
+// commands and inputs reach the transaction in Finish, which signs them into the session's chain.
 class SessionChange {
  public:
   SessionChange(Context& context, records::Session record, snapshot::Transaction& transaction)
-      : context_(context), record_(std::move(record)), transaction_(transaction) {}
+      : context_(context),
+        record_(std::move(record)),
+        former_head_(record_.info().head_snapshot()),
+        transaction_(transaction) {}
 
   v1::Session& info() { return *record_.mutable_info(); }
   snapshot::Transaction& transaction() { return transaction_; }
@@ -43,6 +49,10 @@ class SessionChange {
 
   // `event` gets its sequence number and time here.
   void AddEvent(v1::Event::Kind kind, std::string_view detail, v1::Event event = {});
+
+  // Names who asked for this change, in those of its events that a caller can cause. Beginning a
+  // step and RecordRequest do so too.
+  void SetCaller(const Caller& caller) { caller_ = caller.name(); }
 
   // For a call that is not a step.
   void RecordRequest(const Request& request);
@@ -68,6 +78,13 @@ class SessionChange {
 
   void PutCommand(const records::Command& command);
 
+  // The command that `step` waited for, as it ended. It is kept apart, since a rewind can bring the
+  // command back to life and to another end.
+  void PutStepCommand(uint64_t step, const records::Command& command);
+
+  // Adds the payload in `input` to the request that is on record for an open step.
+  Status PutPayload(uint64_t step, const records::StepInput& input);
+
   void PutSnapshot(const records::Snapshot& snapshot);
 
   // Adds the record itself to the transaction, and returns it.
@@ -76,11 +93,21 @@ class SessionChange {
  private:
   v1::Step NewStep(const StepIntent& intent);
   void PutStep(const v1::Step& step, v1::Event::Kind kind);
+  Status Complete();
 
   Context& context_;
   records::Session record_;
+  const std::string former_head_;
   snapshot::Transaction& transaction_;
   std::function<void(v1::Step&)> before_step_ends_;
+  std::string caller_;
+
+  // What Finish has yet to add.
+  std::vector<v1::Event> events_;
+  std::vector<records::Snapshot> snapshots_;
+  std::vector<records::Command> commands_;
+  std::map<uint64_t, records::Command> step_commands_;
+  std::map<uint64_t, records::StepInput> step_inputs_;
 };
 
 // What the call that made `step` returned, or OK while it runs.

@@ -53,16 +53,9 @@ StatusOr<std::optional<uint64_t>> RecordEndings(SessionChange& change, const End
       ASSIGN_OR_RETURN(v1::Step step, change.LoadStep(*ending.step));
       step.set_snapshot(snapshot_id);
       if (command.has_exit() && ending.outcome.ok()) step.set_exit_status(command.exit().status());
-      if (ending.input) {
-        change.transaction().Put(snapshot::kStepInputs,
-                                 snapshot::Key(change.info().id(), step.number()), *ending.input);
-      }
+      if (ending.input) RETURN_IF_ERROR(change.PutPayload(step.number(), *ending.input));
       change.EndStep(step, ending.outcome);
-      // Kept apart, since a rewind can bring the command back to life and to another end.
-      if (ending.command != nullptr) {
-        change.transaction().Put(snapshot::kStepCommands,
-                                 snapshot::Key(change.info().id(), step.number()), ended[i]);
-      }
+      if (ending.command != nullptr) change.PutStepCommand(step.number(), ended[i]);
       latest = std::max(latest, ending.step);
     } else if (ending.command != nullptr) {
       v1::Event event;
@@ -100,6 +93,7 @@ StatusOr<v1::Snapshot> Session::KeepPresent(const std::string& name, const Reque
                         const records::CommandTable&) {
     snapshot.set_kept(true);
     if (!name.empty()) snapshot.add_names(name);
+    change.SetCaller(request.caller());
     request.Record(change.transaction(), Made(snapshot.id()));
     last_use_ = Clock::now();
     return OkStatus();

@@ -59,6 +59,12 @@ class Transaction {
     batch_[Cat(table.prefix, key)] = record.SerializeAsString();
   }
 
+  // For a record whose very bytes matter, because they are signed.
+  template <typename Record>
+  void PutBytes(Table<Record> table, std::string_view key, std::string bytes) {
+    batch_[Cat(table.prefix, key)] = std::move(bytes);
+  }
+
   template <typename Record>
   void Erase(Table<Record> table, std::string_view key) {
     batch_[Cat(table.prefix, key)] = std::nullopt;

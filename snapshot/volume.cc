@@ -26,12 +26,6 @@ Status CollectExtents(Volumes& volumes, const ObjectId& id, int level, int lowes
 
 }  // namespace
 
-int Volume::height() const {
-  int level = 1;
-  while (PagesUnder(level) < pages()) ++level;
-  return level;
-}
-
 Status Volumes::Read(const Volume& volume, uint64_t offset, std::span<char> buffer) {
   SNAPVM_CHECK(offset <= volume.size_bytes && buffer.size() <= volume.size_bytes - offset);
   while (!buffer.empty()) {

@@ -22,13 +22,10 @@ struct Volume {
   uint64_t pages() const { return (size_bytes + kPageBytes - 1) / kPageBytes; }
 
   // The level of its root. Pages are at level 0.
-  int height() const;
+  int height() const { return HeightFor(pages()); }
 
   bool operator==(const Volume&) const = default;
 };
-
-// How many pages lie under a node at `level`.
-constexpr uint64_t PagesUnder(int level) { return uint64_t{1} << (kFanOutBits * level); }
 
 // Reads the volumes in a store; VolumeWriter makes them. Thread-safe.
 class Volumes {

@@ -1,5 +1,12 @@
+# Objects are a target of their own, for those who check them with no store.
+add_library(snapvm_object STATIC object.cc)
+target_link_libraries(snapvm_object
+  PUBLIC snapvm_base snapvm_proto
+  PRIVATE PkgConfig::sodium PkgConfig::zstd)
+
 snapvm_sources(sources .)
+list(FILTER sources EXCLUDE REGEX "/object\\.cc$")
 add_library(snapvm_storage STATIC ${sources})
 target_link_libraries(snapvm_storage
-  PUBLIC snapvm_base snapvm_proto
-  PRIVATE ${ROCKSDB_LIBRARY} PkgConfig::sodium PkgConfig::xxhash PkgConfig::zstd)
+  PUBLIC snapvm_object
+  PRIVATE ${ROCKSDB_LIBRARY} PkgConfig::xxhash)

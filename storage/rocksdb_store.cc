@@ -123,6 +123,46 @@ rocksdb::ColumnFamilyOptions ObjectOptions(const std::shared_ptr<rocksdb::Cache>
   return family;
 }
 
+class RocksRecords final : public RecordReader {
+ public:
+  // Owns `instant`. Without one, each call sees the latest records.
+  RocksRecords(rocksdb::DB& db, const rocksdb::Snapshot* instant) : db_(db) {
+    options_.snapshot = instant;
+  }
+  RocksRecords(const RocksRecords&) = delete;
+  RocksRecords& operator=(const RocksRecords&) = delete;
+  ~RocksRecords() override {
+    if (options_.snapshot != nullptr) db_.ReleaseSnapshot(options_.snapshot);
+  }
+
+  StatusOr<std::optional<std::string>> Read(std::string_view key) const override {
+    std::string sealed;
+    const rocksdb::Status status = db_.Get(options_, key, &sealed);
+    if (status.IsNotFound()) return std::nullopt;
+    RETURN_IF_ERROR(FromRocks(status));
+    ASSIGN_OR_RETURN(const std::string_view value, Unseal(key, sealed));
+    return std::string(value);
+  }
+
+  Status Scan(std::string_view prefix, std::string_view after,
+              const Visitor& visit) const override {
+    const std::unique_ptr<rocksdb::Iterator> cursor(db_.NewIterator(options_));
+    const std::string first = Cat(prefix, after) + '\0';
+    for (cursor->Seek(first); cursor->Valid(); cursor->Next()) {
+      const std::string_view key = cursor->key().ToStringView();
+      if (!key.starts_with(prefix)) break;
+      ASSIGN_OR_RETURN(const std::string_view value, Unseal(key, cursor->value().ToStringView()));
+      ASSIGN_OR_RETURN(const bool go_on, visit(key.substr(prefix.size()), value));
+      if (!go_on) break;
+    }
+    return FromRocks(cursor->status());
+  }
+
+ private:
+  rocksdb::DB& db_;
+  rocksdb::ReadOptions options_;
+};
+
 class RocksStore final : public Store {
  public:
   explicit RocksStore(const StoreOptions& options)
@@ -233,26 +273,16 @@ class RocksStore final : public Store {
   }
 
   StatusOr<std::optional<std::string>> Read(std::string_view key) const override {
-    std::string sealed;
-    const rocksdb::Status status = db_->Get({}, key, &sealed);
-    if (status.IsNotFound()) return std::nullopt;
-    RETURN_IF_ERROR(FromRocks(status));
-    ASSIGN_OR_RETURN(const std::string_view value, Unseal(key, sealed));
-    return std::string(value);
+    return RocksRecords(*db_, nullptr).Read(key);
   }
 
   Status Scan(std::string_view prefix, std::string_view after,
               const Visitor& visit) const override {
-    const std::unique_ptr<rocksdb::Iterator> cursor(db_->NewIterator({}));
-    const std::string first = Cat(prefix, after) + '\0';
-    for (cursor->Seek(first); cursor->Valid(); cursor->Next()) {
-      const std::string_view key = cursor->key().ToStringView();
-      if (!key.starts_with(prefix)) break;
-      ASSIGN_OR_RETURN(const std::string_view value, Unseal(key, cursor->value().ToStringView()));
-      ASSIGN_OR_RETURN(const bool go_on, visit(key.substr(prefix.size()), value));
-      if (!go_on) break;
-    }
-    return FromRocks(cursor->status());
+    return RocksRecords(*db_, nullptr).Scan(prefix, after, visit);
+  }
+
+  std::unique_ptr<RecordReader> View() const override {
+    return std::make_unique<RocksRecords>(*db_, db_->GetSnapshot());
   }
 
   StoreStats Stats() const override {

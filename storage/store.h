@@ -39,14 +39,27 @@ struct StoreStats {
   uint64_t pages_read = 0;  // Since it was opened.
 };
 
+// Reads records. Thread-safe.
+class RecordReader {
+ public:
+  virtual ~RecordReader() = default;
+
+  // A record's value, or nothing if there is no such key.
+  virtual StatusOr<std::optional<std::string>> Read(std::string_view key) const = 0;
+
+  // Visits, in order and as of one instant, the records whose keys begin with `prefix` and go on
+  // with something after `after`. The visitor gets that remainder, and returns whether to go on.
+  using Visitor = std::function<StatusOr<bool>(std::string_view rest, std::string_view value)>;
+  virtual Status Scan(std::string_view prefix, std::string_view after,
+                      const Visitor& visit) const = 0;
+};
+
 // Thread-safe. Reads fail with STORE_DAMAGED rather than return what was not written. Writes fail
 // with STORE_FULL when the volume nearly is, and change nothing.
-class Store {
+class Store : public RecordReader {
  public:
   // Makes the store if the folder is missing or empty. STORE_TOO_NEW if its format is.
   static StatusOr<std::unique_ptr<Store>> Open(const StoreOptions& options);
-
-  virtual ~Store() = default;
 
   // Adds the objects that the store lacks, and returns how many bytes that took. They can be read
   // at once, and are durable no later than the next Commit: a record never outlives what it names.
@@ -58,14 +71,8 @@ class Store {
   // Atomic, and durable when it returns.
   virtual Status Commit(const Batch& batch) = 0;
 
-  // A record's value, or nothing if there is no such key.
-  virtual StatusOr<std::optional<std::string>> Read(std::string_view key) const = 0;
-
-  // Visits, in order and as of one instant, the records whose keys begin with `prefix` and go on
-  // with something after `after`. The visitor gets that remainder, and returns whether to go on.
-  using Visitor = std::function<StatusOr<bool>(std::string_view rest, std::string_view value)>;
-  virtual Status Scan(std::string_view prefix, std::string_view after,
-                      const Visitor& visit) const = 0;
+  // The records as they are now, whatever is committed later. It must not outlive the store.
+  virtual std::unique_ptr<RecordReader> View() const = 0;
 
   virtual StoreStats Stats() const = 0;
 };
