@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <cerrno>
+
 #include "absl/strings/str_join.h"
 #include "base/process.h"
 #include "storage/store.h"
@@ -112,8 +114,11 @@ v1::Daemon CheckHost(Options& options) {
   Require(report, "qemu", qemu.status(), Cat("QEMU ", qemu.value_or("")),
           "install QEMU 7.2 or later (sudo apt-get install qemu-system-x86), or give --qemu");
   CheckAccelerator(options, report);
+  const bool fuse_is_closed = access("/dev/fuse", R_OK | W_OK) != 0 && errno == EACCES;
   Require(report, "fuse", vmm::MountFuseDetached().status(), "guest memory can be served on demand",
-          "load the fuse module, and run as root or allow unprivileged user namespaces");
+          fuse_is_closed
+              ? "run as root, or have root give /dev/fuse its usual mode, 666"
+              : "load the fuse module, and run as root or allow unprivileged user namespaces");
   CheckWriteTracking(options, report);
 
   options.vmm.helper_directory = ProgramDirectory().value_or(".") + "/../libexec/snapvm";
