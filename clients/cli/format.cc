@@ -73,6 +73,21 @@ Table::Cell StepOutcome(const v1::Step& step) {
   return {Words(v1::Step::State_Name(step.state())), color};
 }
 
+std::string FormatConnection(const v1::Connection& connection) {
+  const std::string& host = connection.host();
+  const bool bracketed = connection.port() != 0 && host.find(':') != std::string::npos;
+  std::string text = Cat(Words(v1::Connection::Protocol_Name(connection.protocol())), " ",
+                         bracketed ? Cat("[", host, "]") : host);
+  if (connection.port() != 0) absl::StrAppend(&text, ":", connection.port());
+  if (!connection.detail().empty()) {
+    absl::StrAppend(&text, ": ", connection.detail());
+  } else if (connection.refusal() != v1::Connection::REFUSAL_UNSPECIFIED) {
+    absl::StrAppend(&text, ": ", Words(v1::Connection::Refusal_Name(connection.refusal())));
+  }
+  if (connection.repeats() > 0) absl::StrAppend(&text, " (", connection.repeats() + 1, " times)");
+  return text;
+}
+
 std::string FormatLabels(const google::protobuf::Map<std::string, std::string>& labels,
                          size_t max_value_bytes) {
   // Quoted where one label could otherwise pass for two.

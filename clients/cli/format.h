@@ -35,6 +35,9 @@ std::string SnapshotSource(const v1::Snapshot& snapshot);
 // "exit 0", "done", "failed".
 Table::Cell StepOutcome(const v1::Step& step);
 
+// "tls pypi.org:443", and what went wrong with it: "dns evil.test: no rule allows it (3 times)".
+std::string FormatConnection(const v1::Connection& connection);
+
 // "turn=3 prompt='fix it'", by key, with each value cut to `max_value_bytes`.
 std::string FormatLabels(const google::protobuf::Map<std::string, std::string>& labels,
                          size_t max_value_bytes);

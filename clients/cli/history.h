@@ -9,7 +9,8 @@
 
 namespace snapvm::cli {
 
-// One line an event, in columns of fixed width. A step's start is left out if its end is there.
+// One line an event, in columns of fixed width. The start of a step or a connection is left out if
+// its end is there.
 std::string RenderLog(const std::vector<v1::Event>& events, bool headings, bool color);
 
 // Each session under the one that it was forked from, with its snapshots, by step. A session whose

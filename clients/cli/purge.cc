@@ -1,7 +1,60 @@
+// purge.
+#include "base/text.h"
 #include "clients/cli/commands.h"
+#include "clients/cli/context.h"
+#include "clients/cli/output.h"
+#include "snapvm/history.h"
 
 namespace snapvm::cli {
+namespace {
 
-void AddPurgeCommands(Commands& /*commands*/) {}  // UNWRITTEN
+void RemarkOnWhatStays(const Client& client, const v1::Session& session) {
+  v1::ListSnapshotsRequest request;
+  request.set_session(session.id());
+  const StatusOr<std::vector<v1::Snapshot>> left = client.ListSnapshots(request);
+  if (!left.ok() || left->empty()) return;
+  Remark(Cat(left->size(), " of the snapshots of ", Quoted(session.name()),
+             left->size() == 1 ? " stays" : " stay",
+             ", since other sessions, images or calls use them; see 'snapctl snapshot ls ",
+             session.id(), "'"));
+}
+
+Status Purge(Context& context) {
+  bool purged = false;
+  Status status = context.ForEachOperand(0, [&](const std::string& name, const std::string& id) {
+    // Only for the remark: a retry finds no session, and must succeed all the same.
+    const StatusOr<v1::Session> session = context.client().GetSession(name);
+    v1::PurgeSessionRequest request;
+    request.set_session(name);
+    request.set_reason(context.Value("reason"));
+    request.set_request_id(id);
+    RETURN_IF_ERROR(HistoryClient(context.client()).PurgeSession(request));
+    purged = true;
+    if (session.ok()) RemarkOnWhatStays(context.client(), *session);
+    return context.PrintResult(v1::PurgeSessionResponse(), "");
+  });
+  if (purged && IsTerminal(STDERR_FILENO)) {
+    Remark("purged; the pages of memory, disk and output are still in the store's files");
+  }
+  return status;
+}
+
+}  // namespace
+
+void AddPurgeCommands(Commands& commands) {
+  commands.push_back(
+      {.name = "purge",
+       .operands = "SESSION...",
+       .summary = "erases the records of removed or imported sessions",
+       .details = "For admins, and cannot be undone. The session's snapshots go too, named ones "
+                  "included, but for those that other sessions or images use. The daemon's own "
+                  "record says who purged what. A name means the latest session that had it; "
+                  "'snapctl ls --removed' has the ids.\n\n"
+                  "Pages of memory, disk and output can no longer be reached through the API, but "
+                  "stay in the store's files: nothing collects them yet.",
+       .options = {{"reason", "TEXT", "why, for the daemon's record"}, RequestIdOption()},
+       .examples = {"snapctl purge work --reason 'ticket 4711'"},
+       .run = Purge});
+}
 
 }  // namespace snapvm::cli

@@ -1,4 +1,8 @@
 // What there is: ls, show and stats.
+#include <algorithm>
+#include <map>
+#include <optional>
+
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
@@ -64,11 +68,14 @@ Status ShowSession(const Context& context, const v1::Session& session) {
   AddField(table, "id", session.id());
   AddField(table, "state", SessionState(session));
   AddField(table, "failure", session.failure());
+  AddField(table, "throw-away", session.throw_away() ? "yes" : "");
+  AddField(table, "owner", session.owner());
   AddField(table, "image", session.image());
   if (const v1::Origin& origin = session.origin(); !origin.session_id().empty()) {
     AddField(table, "forked from", Cat(origin.session_name(), "@", origin.step()));
   }
   AddField(table, "created", FormatTime(session.create_time()));
+  if (session.has_remove_time()) AddField(table, "removed", FormatTime(session.remove_time()));
   AddMachine(table, session.machine(), session.platform());
   AddField(table, "jail", absl::StrJoin(session.jail().in_force(), ", "));
   AddField(table, "waived", {absl::StrJoin(session.jail().waived(), ", "), Color::kYellow});
@@ -80,6 +87,7 @@ Status ShowSession(const Context& context, const v1::Session& session) {
                : "every-step; interval " + TimeOrNever(settings.snapshot_interval()));
   AddLabels(table, session.labels());
   AddField(table, "last step", Cat(session.last_step()));
+  AddField(table, "record head", session.record_head());
   AddField(table, "snapshot", session.head_snapshot());
   ASSIGN_OR_RETURN(const auto head, FindSnapshot(context, session.head_snapshot()));
   if (head) AddCost(table, head->cost());
@@ -95,13 +103,23 @@ Status ShowStep(const Context& context, const std::string& session, const v1::St
   AddField(table, "result", StepOutcome(step));
   AddField(table, "error", step.error().message());
   AddField(table, "command", step.command_id());
+  AddField(table, "tool", step.tool());
+  AddField(table, "caller", step.caller());
   AddField(table, "began", FormatTime(step.start_time()));
   if (step.has_end_time()) {
     AddField(table, "took", FormatDuration(Between(step.start_time(), step.end_time())));
   }
   AddField(table, "overlaps", absl::StrJoin(step.overlapping_steps(), ", "));
+  if (step.has_network()) {
+    AddField(table, "connections",
+             Cat(step.network().connections(), " open, ", step.network().refused(), " refused"));
+  }
+  for (const v1::Connection& refusal : step.network().refusals()) {
+    AddField(table, "refused", {FormatConnection(refusal), Color::kRed});
+  }
   AddLabels(table, step.labels());
   AddField(table, "request id", step.request_id());
+  AddField(table, "record head", step.record_head());
   AddField(table, "before", step.snapshot_before());
   ASSIGN_OR_RETURN(const auto snapshot, FindSnapshot(context, step.snapshot()));
   AddField(table, "snapshot",
@@ -138,22 +156,47 @@ Status Show(Context& context) {
     return ShowStep(context, ref.substr(0, at), step);
   }
   const StatusOr<v1::Session> session = context.client().GetSession(ref);
-  if (session.ok()) return ShowSession(context, *session);
+  if (session.ok()) {
+    // A snapshot may have taken the name of a session that no longer holds it.
+    const bool holds_name =
+        session->state() != v1::Session::REMOVED && session->state() != v1::Session::IMPORTED;
+    ASSIGN_OR_RETURN(const auto named, FindSnapshot(context, holds_name ? "" : ref));
+    const bool taken = named && std::count(named->names().begin(), named->names().end(), ref) > 0;
+    return taken ? ShowSnapshot(context, *named) : ShowSession(context, *session);
+  }
   if (ReasonOf(session.status()) != v1::SESSION_NOT_FOUND) return session.status();
   ASSIGN_OR_RETURN(const v1::Snapshot snapshot, context.client().GetSnapshot(ref));
   return ShowSnapshot(context, snapshot);
 }
 
+// With their ids, since several may have had one name.
+Status ListRemoved(const Context& context, const std::vector<v1::Session>& sessions) {
+  std::string ids;
+  Table table({"NAME", "ID", "STEP", "IMAGE", "OWNER", "CREATED", "REMOVED"});
+  for (const v1::Session& session : sessions) {
+    ids += Printable(session.id()) + "\n";
+    table.AddRow({session.name(), session.id(), Cat(session.last_step()), session.image(),
+                  session.owner(), FormatAge(session.create_time()),
+                  FormatAge(session.remove_time())});
+  }
+  return Print(context.Has("quiet") ? ids : table.Render());
+}
+
 Status List(Context& context) {
-  ASSIGN_OR_RETURN(const std::vector<v1::Session> sessions, context.client().ListSessions());
+  v1::ListSessionsRequest request;
+  request.set_removed(context.Has("removed"));
+  ASSIGN_OR_RETURN(const std::vector<v1::Session> sessions, context.client().ListSessions(request));
   if (context.json()) return PrintJsonList(sessions, &v1::ListSessionsResponse::mutable_sessions);
+  if (request.removed()) return ListRemoved(context, sessions);
   std::string names;
-  Table table({"NAME", "STATE", "STEP", "IMAGE", "MEMORY", "CPUS", "RUNS UNDER", "CREATED"});
+  Table table(
+      {"NAME", "STATE", "STEP", "IMAGE", "MEMORY", "CPUS", "RUNS UNDER", "OWNER", "CREATED"});
   for (const v1::Session& session : sessions) {
     names += Printable(session.name()) + "\n";
     table.AddRow({session.name(), SessionState(session), Cat(session.last_step()), session.image(),
                   FormatSize(session.machine().memory_bytes()), Cat(session.machine().cpus()),
-                  FormatAccelerator(session.platform()), FormatAge(session.create_time())});
+                  FormatAccelerator(session.platform()), session.owner(),
+                  FormatAge(session.create_time())});
   }
   return Print(context.Has("quiet") ? names : table.Render());
 }
@@ -195,11 +238,14 @@ Status Stats(Context& context) {
 }  // namespace
 
 void AddReportCommands(Commands& commands) {
-  commands.push_back({.name = "ls",
-                      .summary = "lists sessions",
-                      .options = {{"quiet", "", "prints only their names", 'q'}},
-                      .examples = {"snapctl ls", "snapctl ls --json | jq -r '.sessions[].id'"},
-                      .run = List});
+  commands.push_back(
+      {.name = "ls",
+       .summary = "lists sessions",
+       .details = "Imported sessions come last.",
+       .options = {{"quiet", "", "prints only their names; with --removed, their ids", 'q'},
+                   {"removed", "", "lists the removed sessions that are still on record"}},
+       .examples = {"snapctl ls", "snapctl ls --json | jq -r '.sessions[].id'"},
+       .run = List});
   commands.push_back(
       {.name = "show",
        .operands = "REF",

@@ -1,0 +1,212 @@
+// Events as lines of text.
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "absl/strings/str_join.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "clients/cli/format.h"
+#include "clients/cli/history.h"
+#include "proto/times.h"
+
+namespace snapvm::cli {
+namespace {
+
+using v1::Event;
+
+constexpr size_t kMaxLabelBytes = 60;
+constexpr size_t kMaxListed = 8;
+
+// In capitals, so that it stands out without colour too.
+constexpr char kRefused[] = "REFUSED";
+
+struct Line {
+  std::string step;
+  Table::Cell what = "";
+  Table::Cell result = "";
+  std::string took;
+  std::string snapshot;
+  std::string caller;
+  std::vector<std::string> details;
+  bool alarming = false;
+
+  void Add(std::string detail) {
+    if (!detail.empty()) details.push_back(std::move(detail));
+  }
+  void AddNamed(std::string_view name, const std::string& value) {
+    if (!value.empty()) Add(Cat("(", name, " ", value, ")"));
+  }
+};
+
+template <typename Items>
+std::string FirstFew(const Items& items) {
+  const auto size = static_cast<size_t>(items.size());
+  const auto end = items.begin() + static_cast<ptrdiff_t>(std::min(size, kMaxListed));
+  return absl::StrJoin(items.begin(), end, ", ") + (size > kMaxListed ? ", ..." : "");
+}
+
+void AddStep(const v1::Step& step, Line& line) {
+  line.step = Cat(step.number());
+  line.what = Words(v1::Step::Kind_Name(step.kind()));
+  line.result = StepOutcome(step);
+  if (step.has_end_time()) line.took = FormatDuration(Between(step.start_time(), step.end_time()));
+  line.snapshot = step.snapshot();
+  line.caller = step.caller();
+  line.Add(step.summary());
+  if (!step.labels().empty()) line.Add(Cat("[", FormatLabels(step.labels(), kMaxLabelBytes), "]"));
+  line.AddNamed("tool", step.tool());
+  line.AddNamed("overlaps", FirstFew(step.overlapping_steps()));
+  if (step.network().refused() > 0) line.Add(Cat("(", step.network().refused(), " refused)"));
+  if (step.has_error()) line.Add("error: " + step.error().message());
+}
+
+void AddConnection(const Event& event, Line& line) {
+  const v1::Connection& connection = event.connection();
+  const bool opened = connection.id() != 0;
+  // The column is narrow, and more than one step is rare.
+  if (connection.steps_size() == 1) line.step = Cat(connection.steps(0));
+  line.what = connection.protocol() == v1::Connection::DNS ? "look-up" : "connection";
+  line.Add(FormatConnection(connection));
+  line.alarming = event.kind() == Event::NETWORK_REFUSED;
+  if (line.alarming) {
+    line.result = {opened ? "CUT" : kRefused, Color::kRed};
+  } else if (event.kind() == Event::CONNECTION_OPENED) {
+    line.result = {"open", Color::kYellow};
+  } else {
+    line.result =
+        opened ? Table::Cell("closed", Color::kGreen) : Table::Cell("failed", Color::kRed);
+  }
+  if (opened && event.kind() != Event::CONNECTION_OPENED) {
+    if (connection.has_start_time()) {
+      line.took = FormatDuration(Between(connection.start_time(), event.time()));
+    }
+    line.Add(Cat("sent ", FormatSize(connection.sent_bytes()), ", received ",
+                 FormatSize(connection.received_bytes())));
+  }
+  if (connection.address() != connection.host()) line.AddNamed("at", connection.address());
+  line.AddNamed("rule:", connection.rule());
+  line.AddNamed("approval", connection.approval_id());
+  line.AddNamed("tool", FirstFew(connection.tools()));
+  if (connection.steps_size() > 1) line.AddNamed("steps", FirstFew(connection.steps()));
+}
+
+void AddApproval(const v1::Approval& approval, Line& line) {
+  line.what = "approval";
+  const std::string state = Words(v1::Approval::State_Name(approval.state()));
+  if (approval.state() == v1::Approval::PENDING) {
+    line.result = {"asked", Color::kYellow};
+    line.caller = approval.requester();
+  } else {
+    line.alarming =
+        approval.state() == v1::Approval::REJECTED || approval.state() == v1::Approval::EXPIRED;
+    const bool approved = approval.state() == v1::Approval::APPROVED;
+    line.result = line.alarming
+                      ? Table::Cell(v1::Approval::State_Name(approval.state()), Color::kRed)
+                      : Table::Cell(state, approved ? Color::kGreen : Color::kDim);
+    line.caller = approval.decider();
+  }
+  line.Add(Cat(approval.id(), ": ", Words(v1::Approval::Kind_Name(approval.kind())), " ",
+               approval.subject()));
+  if (approval.scope() == v1::Approval::SESSION) line.Add("(for the session)");
+  line.AddNamed("rule:", approval.rule());
+  line.AddNamed("comment:", approval.comment());
+}
+
+// "allow pypi.org, github.com:22; ask *; 2 command rules".
+std::string Outline(const v1::Policy& policy) {
+  std::vector<std::string> parts;
+  const auto add_ports = [](std::string* text, const v1::PortRange& ports) {
+    absl::StrAppend(text, ports.first(),
+                    ports.last() > ports.first() ? Cat("-", ports.last()) : "");
+  };
+  for (const auto& [action, word] :
+       {std::pair(v1::ACTION_ALLOW, "allow "), std::pair(v1::ACTION_ASK, "ask "),
+        std::pair(v1::ACTION_DENY, "deny ")}) {
+    std::vector<std::string> hosts;
+    for (const v1::NetworkRule& rule : policy.network()) {
+      if (rule.action() != action) continue;
+      hosts.push_back(Cat(rule.host(), rule.ports().empty() ? "" : ":",
+                          absl::StrJoin(rule.ports(), ",", add_ports)));
+    }
+    if (!hosts.empty()) parts.push_back(word + FirstFew(hosts));
+  }
+  if (parts.empty()) parts.emplace_back("no network");
+  for (const auto& [count, noun] :
+       {std::pair(policy.commands_size(), " command rule"),
+        std::pair(policy.writes_size(), " write rule"), std::pair(policy.tools_size(), " tool")}) {
+    if (count > 0) parts.push_back(Cat(count, noun, count == 1 ? "" : "s"));
+  }
+  return absl::StrJoin(parts, "; ");
+}
+
+Line LineOf(const Event& event) {
+  Line line{.snapshot = event.snapshot()};
+  if (event.has_step()) {
+    AddStep(event.step(), line);
+  } else if (event.has_connection()) {
+    AddConnection(event, line);
+  } else if (event.has_approval()) {
+    AddApproval(event.approval(), line);
+  } else if (event.kind() == Event::POLICY_SET) {
+    line.what = "policy";
+    line.result = "set";
+    line.Add(Outline(event.policy()));
+  } else if (event.kind() == Event::CALL_REFUSED) {
+    line.what = "call";
+    line.result = {kRefused, Color::kRed};
+    line.alarming = true;
+  } else if (event.kind() == Event::SNAPSHOT_REMOVED) {
+    line.what = "snapshot";
+    line.result = {"removed", Color::kYellow};
+  } else {
+    line.what = {Words(Event::Kind_Name(event.kind())),
+                 event.kind() == Event::FAILED ? Color::kRed : Color::kDim};
+  }
+  if (!event.caller().empty()) line.caller = event.caller();
+  if (event.detail() != event.connection().detail()) {
+    line.Add(Cat(event.command_id(), event.command_id().empty() ? "" : ": ", event.detail()));
+  }
+  return line;
+}
+
+// What the events for the start and the end of a step or a connection have in common.
+auto SubjectOf(const Event& event) {
+  const v1::Connection& connection = event.connection();
+  return std::tuple(event.has_step(), event.step().number(), connection.id(),
+                    connection.start_time().seconds());
+}
+
+bool IsStart(const Event& event) {
+  return event.kind() == Event::STEP_STARTED || event.kind() == Event::CONNECTION_OPENED;
+}
+
+}  // namespace
+
+std::string RenderLog(const std::vector<Event>& events, bool headings, bool color) {
+  std::set<decltype(SubjectOf(Event()))> ended;
+  for (const Event& event : events) {
+    if (!IsStart(event) && (event.has_step() || event.has_connection())) {
+      ended.insert(SubjectOf(event));
+    }
+  }
+  Table table;
+  if (headings) {
+    table = Table({"TIME", "STEP", "WHAT", "RESULT", "TOOK", "SNAPSHOT", "BY", "DETAIL"});
+  }
+  for (const Event& event : events) {
+    if (IsStart(event) && ended.contains(SubjectOf(event))) continue;
+    const Line line = LineOf(event);
+    table.AddRow({{FormatTime(event.time()), Color::kDim},
+                  {line.step, Color::kBold},
+                  line.what,
+                  line.result,
+                  line.took,
+                  ShortId(line.snapshot),
+                  line.caller,
+                  {absl::StrJoin(line.details, "  "), line.alarming ? Color::kRed : Color::kNone}});
+  }
+  return table.Render(color, {19, 4, 14, 8, 7, 12, 5});
+}
+
+}  // namespace snapvm::cli
