@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/times.h"
+#include "snapvm/v1/replay.pb.h"
 
 namespace snapvm::server {
 namespace {
@@ -17,12 +18,19 @@ void CountOutput(const OutputLog& output, v1::Command& info) {
   info.set_dropped_output_bytes(output.dropped_bytes());
 }
 
+bool IsRetry(const v1::Input& piece, const v1::Input& last) {
+  return piece.has_claimed_offset() && last.has_claimed_offset() &&
+         piece.claimed_offset() == last.claimed_offset() && piece.close() == last.close() &&
+         piece.caller() == last.caller() && piece.data() == last.data();
+}
+
 }  // namespace
 
 StatusOr<records::Command> Command::Mark::Record(snapshot::Volumes& volumes) const {
   records::Command whole = record;
   CountOutput(output, *whole.mutable_info());
   ASSIGN_OR_RETURN(*whole.mutable_output(), output.Record(volumes));
+  ASSIGN_OR_RETURN(*whole.mutable_input(), input.Record(volumes));
   return whole;
 }
 
@@ -90,8 +98,10 @@ Command::Command(Context& context, records::Command record, bool started)
       id_(record.info().id()),
       record_(std::move(record)),
       output_(context.output_cap_bytes, record_.output()),
+      input_(context.output_cap_bytes, record_.input()),
       started_(started) {
   record_.clear_output();
+  record_.clear_input();
 }
 
 v1::Command Command::Describe() const {
@@ -103,7 +113,7 @@ v1::Command Command::Describe() const {
 
 Command::Mark Command::TakeMark() const {
   const std::lock_guard lock(mutex_);
-  return {record_, output_};
+  return {record_, output_, input_};
 }
 
 bool Command::running() const {
@@ -137,6 +147,26 @@ void Command::SetStarted(int pid) {
   changed_.notify_all();
 }
 
+uint64_t Command::ElapsedMicrosLocked() const {
+  const Duration elapsed = Between(record_.info().start_time(), TimestampNow());
+  return std::max<int64_t>(0, elapsed / std::chrono::microseconds(1));
+}
+
+// If the store cannot take the segment, it counts as dropped: the command should not stall for the
+// sake of its record.
+template <typename Log>
+void Command::RetireOldest(Log& log, std::unique_lock<std::mutex>& lock) {
+  std::optional<records::Command::Segment> stored;
+  if (log.UnderCap()) {
+    const typename Log::Segment oldest = *log.NextToRetire();
+    lock.unlock();
+    if (auto result = oldest.Store(context_.volumes); result.ok()) stored = *std::move(result);
+    lock.lock();
+  }
+  // One thread at a time adds to a log, but SetEnded may have replaced it meanwhile.
+  if (RunningLocked()) log.Retire(std::move(stored));
+}
+
 Status Command::Append(v1::Output piece) {
   std::unique_lock lock(mutex_);
   if (piece.offset() != output_.end() || piece.data().empty() ||
@@ -150,27 +180,36 @@ Status Command::Append(v1::Output piece) {
                                            [&](uint64_t place) { return place >= oldest->end(); });
     });
     RETURN_IF_ERROR(failure_);
-    std::optional<records::Command::Segment> stored;
-    if (output_.UnderCap()) {
-      // Only this thread changes the log, so the segment stays put. If the store cannot take it, it
-      // counts as dropped: the command should not stall for the sake of its record.
-      lock.unlock();
-      if (auto result = oldest->Store(context_.volumes); result.ok()) stored = *std::move(result);
-      lock.lock();
-    }
-    output_.Retire(std::move(stored));
+    RetireOldest(output_, lock);
   }
-  const Duration elapsed = Between(record_.info().start_time(), TimestampNow());
-  piece.set_elapsed_micros(std::max<int64_t>(0, elapsed / std::chrono::microseconds(1)));
+  piece.set_elapsed_micros(ElapsedMicrosLocked());
   output_.Append(std::move(piece));
   changed_.notify_all();
   return OkStatus();
 }
 
+void Command::AddInput(v1::Input piece) {
+  const std::lock_guard turn(adding_input_);
+  std::unique_lock lock(mutex_);
+  if (const InputLog::Piece last = input_.last(); last != nullptr && IsRetry(piece, *last)) return;
+  if (input_.NextToRetire() != nullptr) RetireOldest(input_, lock);
+  if (!RunningLocked()) return;
+  piece.set_offset(input_.end());
+  piece.set_elapsed_micros(ElapsedMicrosLocked());
+  piece.set_output_offset(output_.end());
+  if (piece.close()) record_.set_input_closed(true);
+  input_.Append(std::move(piece));
+  record_.set_input_bytes(input_.end());
+}
+
 void Command::SetEnded(const records::Command& record) {
   const std::lock_guard lock(mutex_);
   *record_.mutable_info() = record.info();
-  output_ = OutputLog(context_.output_cap_bytes, record.output());  // Frees what was in memory.
+  record_.set_input_bytes(record.input_bytes());
+  record_.set_input_closed(record.input_closed());
+  // This frees what was in memory.
+  output_ = OutputLog(context_.output_cap_bytes, record.output());
+  input_ = InputLog(context_.output_cap_bytes, record.input());
   changed_.notify_all();
 }
 

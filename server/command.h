@@ -20,8 +20,9 @@ class Command {
  public:
   // The command at one instant. Taking it is quick enough to do while the VM is stopped.
   struct Mark {
-    records::Command record;  // Without its output.
+    records::Command record;  // Without its output and input.
     OutputLog output;
+    InputLog input;
 
     StatusOr<records::Command> Record(snapshot::Volumes& volumes) const;
   };
@@ -67,6 +68,10 @@ class Command {
   void SetStarted(int pid);
   Status Append(v1::Output piece);
 
+  // Puts on record what a caller is about to send it, and fills in the offsets and the time. That
+  // comes first because the command may end on it. A repeat of the latest write is left out.
+  void AddInput(v1::Input piece);
+
   // Lets readers see the end, which is now durable.
   void SetEnded(const records::Command& record);
 
@@ -78,14 +83,20 @@ class Command {
 
  private:
   bool RunningLocked() const { return record_.info().state() == v1::Command::RUNNING; }
+  uint64_t ElapsedMicrosLocked() const;
+  template <typename Log>
+  void RetireOldest(Log& log, std::unique_lock<std::mutex>& lock);
 
   Context& context_;
   const std::string id_;
 
+  std::mutex adding_input_;  // Taken before mutex_.
+
   mutable std::mutex mutex_;
   mutable std::condition_variable changed_;
-  records::Command record_;  // Without its output.
+  records::Command record_;  // Without its output and input.
   OutputLog output_;
+  InputLog input_;
   bool started_;
   Status failure_;
   Status unstored_;

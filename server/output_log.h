@@ -1,4 +1,4 @@
-// A command's output as the host keeps it: its start, up to a cap, and its last megabyte.
+// A command's output or input as the host keeps it: its start, up to a cap, and its last megabyte.
 #pragma once
 
 #include <cstdint>
@@ -9,16 +9,21 @@
 
 #include "snapshot/blob.h"
 
+namespace snapvm::v1 {
+class Input;
+}
+
 namespace snapvm::server {
 
 namespace records = ::snapvm::store::v1;
 
-// The latest output is in memory. As more comes, the oldest of that retires: into the store while
+// The latest pieces are in memory. As more come, the oldest of those retire: into the store while
 // the log is under its cap, and after that into nothing. A copy is cheap, and is the log at that
 // instant. Not thread-safe.
-class OutputLog {
+template <typename Message>
+class PieceLog {
  public:
-  using Piece = std::shared_ptr<const v1::Output>;
+  using Piece = std::shared_ptr<const Message>;
   using StoredSegments = google::protobuf::RepeatedPtrField<records::Command::Segment>;
 
   // Consecutive pieces.
@@ -39,14 +44,33 @@ class OutputLog {
     std::optional<records::Command::Segment> stored;
   };
 
+  // Reads a log from its start, with one segment in memory at a time.
+  class Cursor {
+   public:
+    Cursor(snapshot::Volumes& volumes, PieceLog log) : volumes_(&volumes), log_(std::move(log)) {}
+
+    // Null at the end. A piece begins after the end of the last where some were dropped. Segments
+    // that end before `wanted` are passed over unread.
+    StatusOr<Piece> Next(uint64_t wanted = 0);
+
+   private:
+    snapshot::Volumes* volumes_;
+    PieceLog log_;
+    size_t next_segment_ = 0;
+    std::deque<Piece> pieces_;
+  };
+
   // Goes on from what Record gave.
-  OutputLog(uint64_t cap_bytes, const StoredSegments& stored);
+  PieceLog(uint64_t cap_bytes, const StoredSegments& stored);
 
   uint64_t end() const { return end_; }
   uint64_t dropped_bytes() const;
 
   // `piece` begins at end().
-  void Append(v1::Output piece);
+  void Append(Message piece);
+
+  // The latest piece, if it is in memory.
+  Piece last() const { return recent_.empty() ? nullptr : recent_.back().pieces.back(); }
 
   // The segment that must retire before the next Append, if one must.
   const Segment* NextToRetire() const;
@@ -68,5 +92,9 @@ class OutputLog {
   std::vector<std::shared_ptr<const records::Command::Segment>> stored_;
   std::deque<Segment> recent_;
 };
+
+using OutputLog = PieceLog<v1::Output>;
+// Its pieces may have no data, as for a signal. Find passes those over.
+using InputLog = PieceLog<v1::Input>;
 
 }  // namespace snapvm::server

@@ -5,6 +5,7 @@
 #include "proto/times.h"
 #include "server/exec.h"
 #include "server/paging.h"
+#include "server/replay/input.h"
 #include "server/rpc/handlers.h"
 #include "snapvm/v1/command.grpc.pb.h"
 
@@ -21,6 +22,19 @@ Watcher WatcherOn(Call* call, Updates* updates) {
 std::string SignalName(int signal) {
   const char* name = sigabbrev_np(signal);
   return name != nullptr ? Cat("SIG", name) : Cat("signal ", signal);
+}
+
+// Nothing reaches a command but through its record.
+Status Deliver(Guest& guest, const Caller& caller, const std::string& command_id, v1::Input input,
+               Deadline deadline, const vmm::Cancelled& cancelled = {}) {
+  const std::shared_ptr<Command> command = guest.commands().Find(command_id);
+  if (command == nullptr || !command->running()) {
+    return Error(v1::COMMAND_CLOSED, Cat("command ", command_id, " has ended"));
+  }
+  const agent::Request request = RequestFor(command_id, input);
+  input.set_caller(caller.name());
+  command->AddInput(std::move(input));
+  return guest.Call(request, deadline, cancelled).status();
 }
 
 class CommandService final : public v1::CommandService::Service, Handlers {
@@ -51,14 +65,12 @@ class CommandService final : public v1::CommandService::Service, Handlers {
                           v1::WriteInputResponse* /*out*/) override {
     return Handle(call, in, [&](const Caller& caller) -> Status {
       RETURN_IF_ERROR(CheckSize("the input", in->data().size(), kMaxDataBytes));
-      agent::Request request;
-      agent::WriteInput& input = *request.mutable_write_input();
-      input.set_command_id(in->command_id());
+      v1::Input input;
       input.set_data(in->data());
       input.set_close(in->close());
-      if (in->has_offset()) input.set_offset(in->offset());
+      if (in->has_offset()) input.set_claimed_offset(in->offset());
       // The command decides when it reads, so this waits as long as the client does.
-      return Tell(call, caller, in->session(), in->command_id(), request, kNoDeadline);
+      return Tell(call, caller, in->session(), in->command_id(), std::move(input), kNoDeadline);
     });
   }
 
@@ -66,10 +78,9 @@ class CommandService final : public v1::CommandService::Service, Handlers {
                               v1::ResizeTerminalResponse* /*out*/) override {
     return Handle(call, in, [&](const Caller& caller) -> Status {
       RETURN_IF_ERROR(CheckTerminal(in->size()));
-      agent::Request request;
-      request.mutable_resize()->set_command_id(in->command_id());
-      *request.mutable_resize()->mutable_size() = in->size();
-      return Tell(call, caller, in->session(), in->command_id(), request, After(kMaxWait));
+      v1::Input input;
+      *input.mutable_resize() = in->size();
+      return Tell(call, caller, in->session(), in->command_id(), std::move(input), After(kMaxWait));
     });
   }
 
@@ -81,13 +92,14 @@ class CommandService final : public v1::CommandService::Service, Handlers {
       }
       ASSIGN_OR_RETURN(const SessionCall on, SessionCall::Open(sessions_, caller, *in));
       if (!on.retry()) RETURN_IF_ERROR(CheckRunning(*on.session, in->command_id()));
-      agent::Request request;
-      request.mutable_signal()->set_command_id(in->command_id());
-      request.mutable_signal()->set_signal(in->signal());
+      v1::Input input;
+      input.set_signal(in->signal());
       const StepIntent intent{v1::Step::SIGNAL,
                               Cat(SignalName(in->signal()), " to ", in->command_id()), in->labels(),
                               on.request, in->command_id()};
-      const auto send = [&](Guest& guest) { return guest.Call(request, After(kMaxWait)).status(); };
+      const auto send = [&](Guest& guest) {
+        return Deliver(guest, caller, in->command_id(), input, After(kMaxWait));
+      };
       ASSIGN_OR_RETURN(*out->mutable_step(), on.session->RunStep(intent, send));
       return OkStatus();
     });
@@ -118,11 +130,12 @@ class CommandService final : public v1::CommandService::Service, Handlers {
  private:
   // Passes on a request about a running command that is not a step of its own.
   Status Tell(Call* call, const Caller& caller, const std::string& name,
-              const std::string& command_id, const agent::Request& request, Deadline deadline) {
+              const std::string& command_id, v1::Input input, Deadline deadline) {
     ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, name));
     RETURN_IF_ERROR(CheckRunning(*session, command_id));
     ASSIGN_OR_RETURN(const Session::Use use, session->Wake());
-    const Status status = use.guest->Call(request, deadline, CancelledFn(call)).status();
+    const Status status =
+        Deliver(*use.guest, caller, command_id, std::move(input), deadline, CancelledFn(call));
     // What a guest takes after its last snapshot is lost with it.
     RETURN_IF_ERROR(use.guest->AwaitRelease());
     // If the agent has forgotten the command by now, it is because it ended.

@@ -1,7 +1,10 @@
 #include <algorithm>
 #include <thread>
 
+#include "server/file_steps.h"
 #include "server/paging.h"
+#include "server/policy/session_policy.h"
+#include "server/replay/payload.h"
 #include "server/rpc/handlers.h"
 #include "snapvm/v1/file.grpc.pb.h"
 
@@ -30,11 +33,11 @@ Status ForEachReply(Guest& guest, const agent::Request& request, const vmm::Canc
   }
 }
 
-// Carries a client's stream to the agent. `convert` makes each message an input.
+// Carries a client's stream to the agent, and into `record`. `convert` makes each message an input.
 template <typename Message>
 Status Upload(Call* client, Guest& guest, const agent::Request& request,
-              grpc::ServerReader<Message>* reader, StatusOr<agent::Input> (*convert)(Message&)) {
-  ASSIGN_OR_RETURN(vmm::AgentCall call, guest.StartCall(request));
+              grpc::ServerReader<Message>* reader, StatusOr<agent::Input> (*convert)(Message&),
+              PayloadWriter& record) {
   // A client that is sending learns of the guest's end, and why, with its next message. One that
   // has stalled would hold on to the guest for good.
   const std::jthread canceller([&](const std::stop_token& stop) {
@@ -45,19 +48,13 @@ Status Upload(Call* client, Guest& guest, const agent::Request& request,
     }
     if (!stop.stop_requested()) client->TryCancel();
   });
-  bool agent_ended_it = false;
-  const auto send = [&](const agent::Input& input) {
-    const Status status = call.Send(input, After(kMaxWait));
-    agent_ended_it = absl::IsCancelled(status);
-    return status;
-  };
-  Status status = ReadUntilFinish<Message>(reader, [&](Message& message) -> Status {
-    ASSIGN_OR_RETURN(const agent::Input input, convert(message));
-    return send(input);
+  return SendToGuest(guest, request, [&](const PayloadSink& send) {
+    return ReadUntilFinish<Message>(reader, [&](Message& message) -> Status {
+      ASSIGN_OR_RETURN(const agent::Input input, convert(message));
+      record.Add(input);
+      return send(input);
+    });
   });
-  if (status.ok()) status = send(vmm::FinishInput());
-  if (!status.ok() && !agent_ended_it) return status;
-  return call.Receive(After(kMaxWait)).status();
 }
 
 Status OutOfOrder() {
@@ -79,11 +76,6 @@ StatusOr<agent::Input> TreeInput(v1::CopyInRequest& message) {
   agent::Input input;
   *input.mutable_tree() = std::move(*message.mutable_chunk());
   return input;
-}
-
-// The work of a step that is one call with one reply.
-std::function<Status(Guest&)> Ask(const agent::Request& request) {
-  return [&request](Guest& guest) { return guest.Call(request, After(kMaxWait)).status(); };
 }
 
 class FileService final : public v1::FileService::Service, Handlers {
@@ -159,12 +151,10 @@ class FileService final : public v1::FileService::Service, Handlers {
                          v1::FileChange* out) override {
     return Handle(call, reader, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const auto in, ReadStart<v1::WriteFileRequest>(reader));
-      RETURN_IF_ERROR(CheckMode(in.mode()));
-      agent::Request request;
-      *request.mutable_write()->mutable_file() = in.file();
-      if (in.has_mode()) request.mutable_write()->set_mode(in.mode());
-      return Step(caller, in, v1::Step::WRITE_FILE, in.file(), "", out,
-                  [&](Guest& guest) { return Upload(call, guest, request, reader, DataInput); });
+      return Step(call, caller, in, out,
+                  [&](Guest& guest, const agent::Request& request, PayloadWriter& record) {
+                    return Upload(call, guest, request, reader, DataInput, record);
+                  });
     });
   }
 
@@ -172,48 +162,30 @@ class FileService final : public v1::FileService::Service, Handlers {
                       v1::FileChange* out) override {
     return Handle(call, reader, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const auto in, ReadStart<v1::CopyInRequest>(reader));
-      if (!in.name_in_directory().empty()) RETURN_IF_ERROR(CheckPath(in.name_in_directory()));
-      agent::Request request;
-      *request.mutable_copy_in()->mutable_destination() = in.destination();
-      request.mutable_copy_in()->set_name_in_directory(in.name_in_directory());
-      return Step(caller, in, v1::Step::COPY_IN, in.destination(), "", out,
-                  [&](Guest& guest) { return Upload(call, guest, request, reader, TreeInput); });
+      return Step(call, caller, in, out,
+                  [&](Guest& guest, const agent::Request& request, PayloadWriter& record) {
+                    return Upload(call, guest, request, reader, TreeInput, record);
+                  });
     });
   }
 
   grpc::Status MakeDirectory(Call* call, const v1::MakeDirectoryRequest* in,
                              v1::FileChange* out) override {
-    return Handle(call, in, [&](const Caller& caller) -> Status {
-      RETURN_IF_ERROR(CheckMode(in->mode()));
-      agent::Request request;
-      *request.mutable_make_directory()->mutable_directory() = in->directory();
-      if (in->has_mode()) request.mutable_make_directory()->set_mode(in->mode());
-      return Step(caller, *in, v1::Step::MAKE_DIRECTORY, in->directory(), "", out, Ask(request));
-    });
+    return Handle(call, in, [&](const Caller& caller) { return Step(call, caller, *in, out); });
   }
 
   grpc::Status MoveFile(Call* call, const v1::MoveFileRequest* in, v1::FileChange* out) override {
-    return Handle(call, in, [&](const Caller& caller) -> Status {
-      RETURN_IF_ERROR(CheckPath(in->destination()));
-      agent::Request request;
-      *request.mutable_move()->mutable_source() = in->source();
-      request.mutable_move()->set_destination(in->destination());
-      return Step(caller, *in, v1::Step::MOVE_FILE, in->source(), Cat(" to ", in->destination()),
-                  out, Ask(request));
-    });
+    return Handle(call, in, [&](const Caller& caller) { return Step(call, caller, *in, out); });
   }
 
   grpc::Status RemoveFile(Call* call, const v1::RemoveFileRequest* in,
                           v1::FileChange* out) override {
-    return Handle(call, in, [&](const Caller& caller) -> Status {
-      agent::Request request;
-      *request.mutable_remove()->mutable_file() = in->file();
-      request.mutable_remove()->set_recursive(in->recursive());
-      return Step(caller, *in, v1::Step::REMOVE_FILE, in->file(), "", out, Ask(request));
-    });
+    return Handle(call, in, [&](const Caller& caller) { return Step(call, caller, *in, out); });
   }
 
  private:
+  using Uploader = std::function<Status(Guest&, const agent::Request&, PayloadWriter&)>;
+
   Status Query(Call* call, const Caller& caller, const std::string& name, const v1::GuestPath& path,
                const agent::Request& request, const std::function<Status(agent::Reply&)>& take) {
     RETURN_IF_ERROR(CheckPath(path));
@@ -222,16 +194,28 @@ class FileService final : public v1::FileService::Service, Handlers {
     return ForEachReply(*use.guest, request, CancelledFn(call), take);
   }
 
-  // The step's summary is the path, and then `more`.
+  // Without `upload`, the step is one call with one reply.
   template <typename Message>
-  Status Step(const Caller& caller, const Message& in, v1::Step::Kind kind,
-              const v1::GuestPath& path, const std::string& more, v1::FileChange* out,
-              const std::function<Status(Guest&)>& work) {
-    RETURN_IF_ERROR(CheckPath(path));
+  Status Step(Call* call, const Caller& caller, const Message& in, v1::FileChange* out,
+              const Uploader& upload = {}) {
+    ASSIGN_OR_RETURN(const FileStep step, PlanFileStep(in));
     ASSIGN_OR_RETURN(const SessionCall on, SessionCall::Open(sessions_, caller, in));
-    ASSIGN_OR_RETURN(
-        *out->mutable_step(),
-        on.session->RunStep({kind, path.path() + more, in.labels(), on.request}, work));
+    if (!on.retry()) {
+      RETURN_IF_ERROR(CheckLabels(in.labels()));
+      RETURN_IF_ERROR(
+          on.session->policy().AdmitWrite(on.request, step.kind, step.paths, CancelledFn(call)));
+    }
+    records::StepInput input;
+    const auto work = [&](Guest& guest) {
+      if (!upload) return guest.Call(step.request, After(kMaxWait)).status();
+      PayloadWriter record(context().volumes, context().output_cap_bytes);
+      Status status = upload(guest, step.request, record);
+      input = record.Finish();
+      return status;
+    };
+    StepIntent intent{step.kind, step.summary, in.labels(), on.request};
+    if (upload) intent.input = &input;
+    ASSIGN_OR_RETURN(*out->mutable_step(), on.session->RunStep(intent, work));
     return OkStatus();
   }
 };

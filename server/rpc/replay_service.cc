@@ -1,9 +1,28 @@
+#include "server/replay/recording.h"
 #include "server/rpc/handlers.h"
+#include "snapvm/v1/replay.grpc.pb.h"
 
 namespace snapvm::server::rpc {
+namespace {
 
-std::unique_ptr<grpc::Service> MakeReplayService(Sessions& /*sessions*/) {
-  return std::make_unique<grpc::Service>();  // UNWRITTEN
+class ReplayService final : public v1::ReplayService::Service, Handlers {
+ public:
+  using Handlers::Handlers;
+
+  grpc::Status ReadRecording(Call* call, const v1::ReadRecordingRequest* in,
+                             grpc::ServerWriter<v1::RecordingPart>* writer) override {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
+      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
+      return server::ReadRecording(
+          *session, *in, [&](const v1::RecordingPart& part) { return Send(writer, part); });
+    });
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeReplayService(Sessions& sessions) {
+  return std::make_unique<ReplayService>(sessions);
 }
 
 }  // namespace snapvm::server::rpc

@@ -1,0 +1,30 @@
+// What callers send to a running command, on its way to the guest.
+#pragma once
+
+#include <string>
+
+#include "snapvm/guest/v1/agent.pb.h"
+#include "snapvm/v1/replay.pb.h"
+
+namespace snapvm::server {
+
+// The call to the agent that delivers `input`, the first time and in a replay.
+inline guest::v1::Request RequestFor(const std::string& command_id, const v1::Input& input) {
+  guest::v1::Request request;
+  if (input.signal() != 0) {
+    request.mutable_signal()->set_command_id(command_id);
+    request.mutable_signal()->set_signal(input.signal());
+  } else if (input.has_resize()) {
+    request.mutable_resize()->set_command_id(command_id);
+    *request.mutable_resize()->mutable_size() = input.resize();
+  } else {
+    guest::v1::WriteInput& write = *request.mutable_write_input();
+    write.set_command_id(command_id);
+    write.set_data(input.data());
+    write.set_close(input.close());
+    if (input.has_claimed_offset()) write.set_offset(input.claimed_offset());
+  }
+  return request;
+}
+
+}  // namespace snapvm::server

@@ -1,0 +1,121 @@
+#include "server/replay/payload.h"
+
+#include <google/protobuf/io/coded_stream.h>
+
+#include <algorithm>
+#include <array>
+
+#include "proto/errors.h"
+#include "server/checks.h"
+#include "snapshot/volume_writer.h"
+
+namespace snapvm::server {
+namespace {
+
+using google::protobuf::io::CodedInputStream;
+using google::protobuf::io::CodedOutputStream;
+
+constexpr size_t kFlushBytes = 4 * kMiB;
+constexpr size_t kPieceBytes = 256 * kKiB;
+constexpr size_t kMaxLengthBytes = 5;
+
+std::string Delimited(const v1::TreeChunk& chunk) {
+  std::array<uint8_t, kMaxLengthBytes> length{};
+  uint8_t* end = CodedOutputStream::WriteVarint32ToArray(chunk.ByteSizeLong(), length.data());
+  std::string bytes(length.data(), end);
+  chunk.AppendToString(&bytes);
+  return bytes;
+}
+
+// Up to `size` bytes from `offset`, which is inside the blob or at its end.
+StatusOr<std::string> ReadPart(snapshot::Volumes& volumes, const store::v1::Blob& blob,
+                               uint64_t offset, uint64_t size) {
+  if (!blob.has_volume()) return blob.content().substr(offset, size);
+  ASSIGN_OR_RETURN(const snapshot::Volume volume, snapshot::FromRecord(blob.volume()));
+  std::string part(std::min(size, volume.size_bytes - offset), '\0');
+  RETURN_IF_ERROR(volumes.Read(volume, offset, part));
+  return part;
+}
+
+// Moves `offset` past the chunk.
+Status ReadChunk(snapshot::Volumes& volumes, const store::v1::Blob& blob, uint64_t& offset,
+                 v1::TreeChunk& chunk) {
+  ASSIGN_OR_RETURN(const std::string start, ReadPart(volumes, blob, offset, kMaxLengthBytes));
+  CodedInputStream stream(reinterpret_cast<const uint8_t*>(start.data()),
+                          static_cast<int>(start.size()));
+  if (uint32_t size = 0; stream.ReadVarint32(&size) && size <= 2 * kMaxDataBytes) {
+    offset += stream.CurrentPosition();
+    ASSIGN_OR_RETURN(const std::string bytes, ReadPart(volumes, blob, offset, size));
+    offset += size;
+    if (bytes.size() == size && chunk.ParseFromString(bytes)) return OkStatus();
+  }
+  return Error(v1::STORE_DAMAGED, "the store is damaged: a step has a malformed tree of files");
+}
+
+}  // namespace
+
+void PayloadWriter::Add(const guest::v1::Input& piece) {
+  const std::string chunk = piece.has_tree() ? Delimited(piece.tree()) : "";
+  const std::string_view bytes = piece.has_tree() ? chunk : piece.data();
+  const uint64_t room = dropped_bytes_ > 0 ? 0 : cap_bytes_ - stored_.size_bytes - pending_.size();
+  const std::string_view kept = bytes.substr(0, room);
+  pending_ += kept;
+  dropped_bytes_ += bytes.size() - kept.size();
+  if (pending_.size() >= kFlushBytes) Flush(kFlushBytes);
+}
+
+store::v1::StepInput PayloadWriter::Finish() {
+  store::v1::StepInput input;
+  if (stored_.size_bytes > 0) {
+    Flush(pending_.size());
+    *input.mutable_payload()->mutable_volume() = snapshot::ToRecord(stored_);
+  } else if (StatusOr<store::v1::Blob> blob = snapshot::WriteBlob(volumes_, pending_); blob.ok()) {
+    *input.mutable_payload() = *std::move(blob);
+  } else {
+    dropped_bytes_ += pending_.size();
+  }
+  input.set_dropped_bytes(dropped_bytes_);
+  return input;
+}
+
+void PayloadWriter::Flush(size_t bytes) {
+  if (bytes == 0 || Store(std::string_view(pending_).substr(0, bytes)).ok()) {
+    pending_.erase(0, bytes);
+  } else {
+    dropped_bytes_ += pending_.size();
+    pending_.clear();
+  }
+}
+
+// Only the last call may end inside a page. A file's pages then have the same ids as they will on
+// the guest's disk, so its payload costs little more than a tree.
+Status PayloadWriter::Store(std::string_view data) {
+  ASSIGN_OR_RETURN(const snapshot::Volume grown,
+                   volumes_.Grow(stored_, stored_.size_bytes + data.size()));
+  snapshot::VolumeWriter writer(volumes_, grown);
+  RETURN_IF_ERROR(writer.Write(stored_.size_bytes, data));
+  ASSIGN_OR_RETURN(const snapshot::WrittenVolume written, writer.Finish());
+  stored_ = written.volume;
+  return OkStatus();
+}
+
+uint64_t SizeOf(const store::v1::Blob& blob) {
+  return blob.has_volume() ? blob.volume().size_bytes() : blob.content().size();
+}
+
+Status ReadPayload(snapshot::Volumes& volumes, const store::v1::Blob& payload, bool tree,
+                   const std::function<Status(const guest::v1::Input&)>& take) {
+  for (uint64_t offset = 0; offset < SizeOf(payload);) {
+    guest::v1::Input piece;
+    if (tree) {
+      RETURN_IF_ERROR(ReadChunk(volumes, payload, offset, *piece.mutable_tree()));
+    } else {
+      ASSIGN_OR_RETURN(*piece.mutable_data(), ReadPart(volumes, payload, offset, kPieceBytes));
+      offset += piece.data().size();
+    }
+    RETURN_IF_ERROR(take(piece));
+  }
+  return OkStatus();
+}
+
+}  // namespace snapvm::server
