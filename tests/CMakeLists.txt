@@ -28,7 +28,7 @@ snapvm_unit_tests(egress snapvm_server)
 snapvm_unit_tests(disk snapvm_server snapvm_import PkgConfig::ext2fs)
 snapvm_unit_tests(replay snapvm_server snapvm_cli)
 snapvm_unit_tests(policy snapvm_policy)
-snapvm_unit_tests(audit snapvm_audit)
+snapvm_unit_tests(audit snapvm_server)
 snapvm_unit_tests(clients snapvm_cli)
 
 # What jail_test puts in its jails.
