@@ -4,6 +4,8 @@
 
 #include "server/images.h"
 #include "server/names.h"
+#include "server/policy/ceiling.h"
+#include "server/policy/session_policy.h"
 #include "server/refs.h"
 
 namespace snapvm::server {
@@ -45,6 +47,25 @@ StatusOr<std::vector<v1::Session>> DescribeEarlier(Sessions& sessions, const Req
   return made;
 }
 
+// What the parent may do now, whichever of its snapshots the fork starts from.
+StatusOr<v1::Policy> PolicyOfFork(Context& context, const Caller& caller, const ResolvedRef& source,
+                                  const v1::ForkSessionRequest& fork) {
+  v1::Policy inherited;
+  if (source.session != nullptr) {
+    ASSIGN_OR_RETURN(inherited, source.session->policy().Get());
+  }
+  // An agent forks only its own sessions, whose policies are under its ceiling.
+  if (!fork.has_policy()) return inherited;
+  return PermittedPolicy(context, caller, caller.name(), fork.policy(), &inherited);
+}
+
+Session::Edit GivePolicy(const Caller& caller, const v1::Policy& policy) {
+  return [&](SessionChange& change) {
+    RecordPolicy(change, caller, policy);
+    return OkStatus();
+  };
+}
+
 }  // namespace
 
 StatusOr<v1::Session> CreateSession(Sessions& sessions, const v1::CreateSessionRequest& create,
@@ -52,9 +73,12 @@ StatusOr<v1::Session> CreateSession(Sessions& sessions, const v1::CreateSessionR
   if (request.earlier()) return sessions.Describe(request.earlier()->session_ids(0));
   Context& context = sessions.context();
   RETURN_IF_ERROR(CheckLabels(create.labels()));
+  const Caller& caller = request.caller();
+  ASSIGN_OR_RETURN(const v1::Policy policy,
+                   PermittedPolicy(context, caller, caller.name(), create.policy(), nullptr));
   ASSIGN_OR_RETURN(const records::Image image, FindImage(context, create.image()));
   ASSIGN_OR_RETURN(const v1::Machine machine, ResolveMachine(create.machine(), image.info()));
-  ASSIGN_OR_RETURN(const Lease quota, context.quotas.Reserve(request.caller(), ShareOf(machine)));
+  ASSIGN_OR_RETURN(const Lease quota, context.quotas.Reserve(caller, ShareOf(machine)));
   v1::Session model;
   model.set_image(create.image());
   *model.mutable_labels() = create.labels();
@@ -66,8 +90,9 @@ StatusOr<v1::Session> CreateSession(Sessions& sessions, const v1::CreateSessionR
   ASSIGN_OR_RETURN(const PinnedSnapshot booted, BootedSnapshot(context, image, machine));
   const StepIntent intent{v1::Step::CREATE, Cat("from image ", create.image()), create.labels(),
                           request};
-  ASSIGN_OR_RETURN(const std::vector<v1::Session> made,
-                   sessions.Start({booted, claimed.names, model, intent}));
+  ASSIGN_OR_RETURN(
+      const std::vector<v1::Session> made,
+      sessions.Start({booted, claimed.names, model, intent, GivePolicy(caller, policy)}));
   return made[0];
 }
 
@@ -89,6 +114,7 @@ StatusOr<std::vector<v1::Session>> ForkSession(Sessions& sessions,
   // All that can be refused is, before a running session is made to take a snapshot.
   ASSIGN_OR_RETURN(ResolvedRef source,
                    ResolveRef(sessions, request.caller(), fork.ref(), Moment::kLatest));
+  RETURN_IF_ERROR(PolicyOfFork(context, request.caller(), source, fork).status());
   const v1::Session parent = source.session ? source.session->Describe() : v1::Session();
   v1::Session model;
   model.set_image(source.snapshot.info().image());
@@ -116,7 +142,9 @@ StatusOr<std::vector<v1::Session>> ForkSession(Sessions& sessions,
     model.mutable_origin()->set_step(source.step);
   }
   const StepIntent intent{v1::Step::FORK, Cat("from ", fork.ref()), fork.labels(), request};
-  return sessions.Start({source.snapshot, claimed.names, model, intent});
+  ASSIGN_OR_RETURN(const v1::Policy policy, PolicyOfFork(context, request.caller(), source, fork));
+  return sessions.Start(
+      {source.snapshot, claimed.names, model, intent, GivePolicy(request.caller(), policy)});
 }
 
 }  // namespace snapvm::server

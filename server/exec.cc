@@ -6,6 +6,7 @@
 #include "absl/strings/str_replace.h"
 #include "proto/times.h"
 #include "server/follow.h"
+#include "server/policy/session_policy.h"
 
 namespace snapvm::server {
 namespace {
@@ -15,6 +16,9 @@ constexpr size_t kCommandIdBytes = 6;
 // Each running command and session has one.
 constexpr size_t kMaxThreads = 8192;
 
+// More than Printable keeps, so that it marks a line that was cut.
+constexpr size_t kMaxLineBytes = 5 * kKiB;
+
 // As a shell would read it, or for a named shell as it will.
 std::string CommandLine(const v1::CommandSpec& spec) {
   const auto plain = [](char c) {
@@ -22,9 +26,9 @@ std::string CommandLine(const v1::CommandSpec& spec) {
   };
   std::string line;
   for (const std::string& word : spec.argv()) {
-    if (line.size() > kKiB) break;
+    if (line.size() > kMaxLineBytes) break;
     if (!line.empty()) line += ' ';
-    const std::string start = word.substr(0, kKiB);
+    const std::string start = word.substr(0, kMaxLineBytes);
     const bool bare = !start.empty() && std::all_of(start.begin(), start.end(), plain);
     line += bare || !spec.shell().empty()
                 ? start
@@ -147,6 +151,7 @@ StatusOr<records::Command> NewCommand(Context& context, const v1::ExecRequest& e
   info.set_terminal(spec.has_terminal());
   info.set_open_input(spec.open_input() || spec.has_terminal());
   info.set_shell(spec.shell());
+  info.set_tool(exec.tool());
   *info.mutable_start_time() = TimestampNow();
   return record;
 }
@@ -160,14 +165,18 @@ Status Exec(const std::shared_ptr<Session>& session, const v1::ExecRequest& exec
     return Retry(*session, exec, request.earlier()->step(), watcher);
   }
   RETURN_IF_ERROR(CheckCommand(exec.spec()));
+  RETURN_IF_ERROR(CheckLabels(exec.labels()));
+  RETURN_IF_ERROR(CheckSize("the tool's name", exec.tool().size(), 128));
+  const std::string line = CommandLine(exec.spec());
+  RETURN_IF_ERROR(session->policy().AdmitCommand(request, exec, line, watcher.cancelled));
   if (session->context().threads.count() >= kMaxThreads) {
     return Error(v1::NO_CAPACITY, "the daemon has too many commands at once; wait for some to end");
   }
   ASSIGN_OR_RETURN(Session::Use use, session->Wake());
   ASSIGN_OR_RETURN(Lease room, use.guest->commands().Reserve());
   ASSIGN_OR_RETURN(records::Command record, NewCommand(session->context(), exec));
-  const StepIntent intent{v1::Step::EXEC, CommandLine(exec.spec()), exec.labels(), request,
-                          record.info().id()};
+  const StepIntent intent{v1::Step::EXEC,     line,       exec.labels(), request,
+                          record.info().id(), exec.tool()};
   ASSIGN_OR_RETURN(const v1::Step step, session->BeginStep(use, intent, &record));
 
   const auto command = std::make_shared<Command>(session->context(), record, /*started=*/false);
@@ -175,6 +184,7 @@ Status Exec(const std::shared_ptr<Session>& session, const v1::ExecRequest& exec
   if (!exec.detach()) reader.emplace(command, 0);
   RETURN_IF_ERROR(use.guest->commands().Add(command));
   room.Release();
+  session->policy().CommandStarts(*use.guest, *command);
   RunAndFollow(session, use.guest, command, exec.spec());
   // From here the command itself keeps the session awake.
   use = {};

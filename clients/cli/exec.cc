@@ -8,6 +8,7 @@
 #include "clients/cli/follower.h"
 #include "clients/cli/format.h"
 #include "clients/cli/operands.h"
+#include "clients/cli/policy/approvals.h"
 #include "proto/times.h"
 
 namespace snapvm::cli {
@@ -21,6 +22,7 @@ std::vector<Option> WithSurroundings(std::vector<Option> options) {
                  {{"cwd", "DIR", "the working folder; default: the image's", 'w'},
                   {"env", "NAME=VALUE", "sets a variable", 'e', /*repeatable=*/true},
                   {"user", "USER[:GROUP]", "runs as this user; default: the image's", 'u'},
+                  {"tool", "NAME", "runs it with this tool's grants in the policy, and no more"},
                   LabelOption(),
                   RequestIdOption()});
   return options;
@@ -30,6 +32,10 @@ StatusOr<v1::ExecRequest> ReadRequest(const Context& context, bool terminal) {
   v1::ExecRequest request;
   request.set_session(context.operand(0));
   RETURN_IF_ERROR(context.DescribeStep(request));
+  if (context.Has("tool") && context.Value("tool").empty()) {
+    return UsageError("--tool is empty; 'snapctl policy show' lists a session's tools");
+  }
+  request.set_tool(context.Value("tool"));
   v1::CommandSpec& spec = *request.mutable_spec();
   if (terminal) {
     *spec.mutable_terminal() = CurrentTerminalSize();
@@ -56,9 +62,14 @@ Status Follow(Context& context, FollowOptions options,
   return OkStatus();
 }
 
+StatusOr<CommandHandle> Start(const Context& context, v1::ExecRequest request) {
+  RemarkOnApprovals(context.client(), request.session());
+  return context.client().Exec(std::move(request));
+}
+
 Status ExecDetached(Context& context, v1::ExecRequest request) {
   request.set_detach(true);
-  ASSIGN_OR_RETURN(const CommandHandle handle, context.client().Exec(std::move(request)));
+  ASSIGN_OR_RETURN(const CommandHandle handle, Start(context, std::move(request)));
   v1::CommandUpdate update;
   *update.mutable_started() = handle.started();
   const v1::Command& command = handle.started().command();
@@ -89,7 +100,7 @@ Status Exec(Context& context) {
   if (timeout) *spec.mutable_timeout() = ToProto(*timeout);
   if (context.Has("detach")) return ExecDetached(context, std::move(request));
   return Follow(context, {.input = spec.open_input(), .signals = true, .join_terminals = true},
-                [&] { return context.client().Exec(std::move(request)); });
+                [&] { return Start(context, std::move(request)); });
 }
 
 Status Shell(Context& context) {
@@ -97,7 +108,7 @@ Status Shell(Context& context) {
   for (const char* word : {"sh", "-c", kStartShell}) request.mutable_spec()->add_argv(word);
   return Follow(context,
                 {.input = true, .signals = true, .join_terminals = true, .hang_up_on_term = true},
-                [&] { return context.client().Exec(std::move(request)); });
+                [&] { return Start(context, std::move(request)); });
 }
 
 Status Attach(Context& context) {
@@ -140,9 +151,10 @@ Status List(Context& context) {
     const std::string where = command.terminal()        ? "[terminal] "
                               : command.shell().empty() ? ""
                                                         : Cat("[shell ", command.shell(), "] ");
+    const std::string tool = command.tool().empty() ? "" : Cat("[tool ", command.tool(), "] ");
     table.AddRow({command.id(), Cat(command.pid()), CommandState(command),
                   FormatAge(command.start_time()), FormatSize(command.output_bytes()),
-                  where + command.summary()});
+                  Cat(tool, where, command.summary())});
   }
   return Print(table.Render());
 }

@@ -8,6 +8,7 @@
 #include "clients/cli/commands.h"
 #include "clients/cli/context.h"
 #include "clients/cli/format.h"
+#include "clients/cli/policy/flags.h"
 #include "proto/times.h"
 
 namespace snapvm::cli {
@@ -72,6 +73,8 @@ Status Create(Context& context) {
   request.mutable_machine()->set_memory_bytes(memory);
   request.mutable_machine()->set_disk_bytes(disk);
   request.mutable_machine()->set_cpus(cpus.value_or(0));
+  ASSIGN_OR_RETURN(const std::optional<v1::Policy> policy, ReadPolicyOptions(context));
+  if (policy) *request.mutable_policy() = *policy;
   ASSIGN_OR_RETURN(*request.mutable_settings(), ReadSettings(context));
   RETURN_IF_ERROR(context.DescribeStep(request));
   ASSIGN_OR_RETURN(const v1::Session session, WhileShowing("starting", [&] {
@@ -86,6 +89,8 @@ Status Fork(Context& context) {
   request.set_name(context.Value("name"));
   ASSIGN_OR_RETURN(const std::optional<uint64_t> count, context.Number("count", 1, UINT32_MAX));
   request.set_count(count.value_or(1));
+  ASSIGN_OR_RETURN(const std::optional<v1::Policy> policy, ReadPolicyOptions(context));
+  if (policy) *request.mutable_policy() = *policy;
   ASSIGN_OR_RETURN(*request.mutable_settings(), ReadSettings(context));
   RETURN_IF_ERROR(context.DescribeStep(request));
   ASSIGN_OR_RETURN(const v1::ForkSessionResponse response,
@@ -197,14 +202,17 @@ void AddSessionCommands(Commands& commands) {
   commands.push_back(
       {.name = "create",
        .summary = "starts a new session from an image",
-       .details = "Prints its name. The first session of each image and size waits for a boot; "
-                  "later ones start from that boot's snapshot.",
-       .options = WithSettings({{"image", "IMAGE", "what to start from; required"},
-                                {"name", "NAME", "the session's name; default: one is made up"},
-                                {"memory", "SIZE", "128M to 32G; default: 512M"},
-                                {"disk", "SIZE", "up to 1T, taking space as used; default: 4G"},
-                                {"cpus", "COUNT", "1 to 8; default: 1"}}),
-       .examples = {"snapctl create --image base --name work --memory 2G --idle never"},
+       .details =
+           "Prints its name. The first session of each image and size waits for a boot; "
+           "later ones start from that boot's snapshot. It has no network but what it is granted.",
+       .options = WithSettings(
+           WithPolicyOptions({{"image", "IMAGE", "what to start from; required"},
+                              {"name", "NAME", "the session's name; default: one is made up"},
+                              {"memory", "SIZE", "128M to 32G; default: 512M"},
+                              {"disk", "SIZE", "up to 1T, taking space as used; default: 4G"},
+                              {"cpus", "COUNT", "1 to 8; default: 1"}})),
+       .examples = {"snapctl create --image base --name work --memory 2G --idle never",
+                    "snapctl create --image base --allow @pypi --allow example.com:8443"},
        .run = Create});
   commands.push_back(
       {.name = "fork",
@@ -212,10 +220,11 @@ void AddSessionCommands(Commands& commands) {
        .summary = "starts running copies of a session or a snapshot",
        .details =
            "Prints their names, one a line. Each has the processes, memory and files of REF, "
-           "and its settings unless others are given. All start, or none.",
-       .options =
-           WithSettings({{"count", "COUNT", "how many, up to 256; default: 1", 'n'},
-                         {"name", "NAME", "the copy's name; several are NAME-1, NAME-2..."}}),
+           "and its session's present settings and policy, unless others are given in their place. "
+           "All start, or none.",
+       .options = WithSettings(
+           WithPolicyOptions({{"count", "COUNT", "how many, up to 256; default: 1", 'n'},
+                              {"name", "NAME", "the copy's name; several are NAME-1, NAME-2..."}})),
        .examples = {"snapctl fork work -n 3 --name try", "snapctl fork work@12"},
        .run = Fork});
   commands.push_back({.name = "rewind",

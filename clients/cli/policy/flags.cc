@@ -1,0 +1,61 @@
+#include "clients/cli/policy/flags.h"
+
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "policy/file.h"
+#include "policy/policy.h"
+#include "policy/rule.h"
+
+namespace snapvm::cli {
+
+std::vector<Option> WithPolicyOptions(std::vector<Option> options) {
+  options.insert(
+      options.end(),
+      {{"allow", "HOST[:PORT]",
+        "a name, *.suffix, address, range or @preset that the guest may reach; default ports: 80 "
+        "and 443",
+        0, /*repeatable=*/true},
+       {"ask", "HOST[:PORT]", "the same, once an approver agrees", 0, /*repeatable=*/true},
+       {"deny", "HOST[:PORT]", "refused, whatever else allows it", 0, /*repeatable=*/true},
+       {"policy", "FILE", "a policy in TOML, to which those add"}});
+  return options;
+}
+
+StatusOr<std::optional<v1::Policy>> ReadPolicyOptions(const Arguments& arguments) {
+  v1::Policy rules;
+  for (const v1::Action action : {v1::ACTION_ALLOW, v1::ACTION_ASK, v1::ACTION_DENY}) {
+    const std::string option = policy::ActionWord(action);
+    RETURN_IF_ERROR(AddHostRules("--" + option, action, arguments.Values(option), rules));
+  }
+  if (!arguments.Has("policy") && rules.network().empty()) return std::nullopt;
+  v1::Policy whole;
+  if (arguments.Has("policy")) {
+    ASSIGN_OR_RETURN(whole, ReadPolicyFile(arguments.Value("policy")));
+  }
+  whole.MergeFrom(rules);
+  return policy::Normalised(std::move(whole));
+}
+
+Status AddHostRules(const std::string& what, v1::Action action,
+                    const std::vector<std::string>& hosts, v1::Policy& policy) {
+  for (const std::string& host : hosts) {
+    const StatusOr<std::vector<v1::NetworkRule>> rules = policy::ParseNetworkRules(action, host);
+    if (!rules.ok()) return UsageError(Cat(what, ": ", rules.status().message()));
+    policy.mutable_network()->Add(rules->begin(), rules->end());
+  }
+  return OkStatus();
+}
+
+StatusOr<std::string> ReadDocument(const std::string& path) {
+  return path == "-" ? ReadToEnd(STDIN_FILENO, policy::kMaxFileBytes)
+                     : ReadFile(path, policy::kMaxFileBytes);
+}
+
+StatusOr<v1::Policy> ReadPolicyFile(const std::string& path) {
+  ASSIGN_OR_RETURN(const std::string text, ReadDocument(path));
+  return policy::ParsePolicyFile(text, path == "-" ? "standard input" : path);
+}
+
+}  // namespace snapvm::cli

@@ -1,0 +1,30 @@
+// The options by which a command is given a policy.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "clients/cli/arguments.h"
+#include "clients/cli/command.h"
+#include "snapvm/v1/policy.pb.h"
+
+namespace snapvm::cli {
+
+// `options`, and --allow, --ask, --deny and --policy.
+std::vector<Option> WithPolicyOptions(std::vector<Option> options);
+
+// The file's policy with the other options' rules added. Unset if none of them was given.
+StatusOr<std::optional<v1::Policy>> ReadPolicyOptions(const Arguments& arguments);
+
+// Adds a rule for each HOST[:PORT] or @PRESET. A bad one is a UsageError that begins with `what`.
+Status AddHostRules(const std::string& what, v1::Action action,
+                    const std::vector<std::string>& hosts, v1::Policy& policy);
+
+// What is in a policy file or a manifest. "-" is standard input.
+StatusOr<std::string> ReadDocument(const std::string& path);
+
+// A policy file, in TOML.
+StatusOr<v1::Policy> ReadPolicyFile(const std::string& path);
+
+}  // namespace snapvm::cli

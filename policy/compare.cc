@@ -1,0 +1,164 @@
+#include "policy/compare.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "policy/policy.h"
+#include "policy/rulebook.h"
+#include "proto/errors.h"
+
+namespace snapvm::policy {
+namespace {
+
+// Hosts and ranges of ports weighed in one comparison: about a second's work.
+constexpr size_t kMaxEffort = 2'000'000;
+
+Status Wider(std::string_view how) { return Error(v1::POLICY_TOO_WIDE, Cat("it would ", how)); }
+
+// For an `action` that is laxer than the `limit`.
+Status Wider(v1::Action action, std::string_view subject, v1::Action limit) {
+  if (action == v1::ACTION_ASK) return Wider(Cat("ask about ", subject));
+  return Wider(Cat("allow ", subject, limit == v1::ACTION_ASK ? " without asking" : ""));
+}
+
+class Comparison {
+ public:
+  Comparison(const v1::Policy& inner, const v1::Policy& outer) : inner_(inner), outer_(outer) {}
+
+  Status Check(bool may_add_tools) {
+    RETURN_IF_ERROR(CheckNetwork(*inner_.NetworkOf(""), *outer_.NetworkOf(""), ""));
+    for (const v1::ToolGrant& tool : inner_.policy().tools()) {
+      RETURN_IF_ERROR(CheckTool(tool, may_add_tools));
+    }
+    RETURN_IF_ERROR(CheckCommands());
+    return CheckWrites();
+  }
+
+ private:
+  // Hosts nest or lie apart, so those that the rules of either side spell stand for all others.
+  Status CheckNetwork(const NetworkRules& inner, const NetworkRules& outer,
+                      std::string_view whose) {
+    for (const NetworkRules* side : {&inner, &outer}) {
+      for (const Host& host : side->Hosts()) {
+        if (++effort_ > kMaxEffort) return Wider("take too long to compare; use fewer rules");
+        const NetworkRules::ByPort ours = inner.Decide(host, &effort_);
+        const NetworkRules::ByPort theirs = outer.Decide(host, &effort_);
+        for (const NetworkRules::ByPort* edges : {&ours, &theirs}) {
+          for (const auto& [port, unused] : *edges) {
+            const v1::NetworkRule* rule = RuleAt(ours, port);
+            const v1::NetworkRule* limit = RuleAt(theirs, port);
+            if (Strictness(ActionOf(rule)) < Strictness(ActionOf(limit))) {
+              return Wider(rule->action(), Cat(HostAndPort(host.text, port), whose),
+                           ActionOf(limit));
+            }
+            // Any name may lead to a denied address.
+            if (host.range && inner.grants_names() && rule == nullptr && limit != nullptr &&
+                limit->action() == v1::ACTION_DENY) {
+              return Wider(Cat("drop the rule '", Describe(*limit), "'", whose));
+            }
+          }
+        }
+      }
+    }
+    return OkStatus();
+  }
+
+  Status CheckTool(const v1::ToolGrant& tool, bool may_add) {
+    if (tool.action() == v1::ACTION_DENY) return OkStatus();
+    const v1::ToolGrant* declared = FindTool(outer_.policy(), tool.name());
+    const v1::Action undeclared = may_add ? v1::ACTION_ALLOW : v1::ACTION_DENY;
+    const v1::Action limit = declared != nullptr ? declared->action() : undeclared;
+    if (Strictness(tool.action()) < Strictness(limit)) {
+      return Wider(tool.action(), Cat("the tool ", tool.name()), limit);
+    }
+    if (tool.network().empty()) return OkStatus();
+    return CheckNetwork(*inner_.NetworkOf(tool.name()),
+                        *outer_.NetworkOf(declared != nullptr ? tool.name() : ""),
+                        Cat(" for the tool ", tool.name()));
+  }
+
+  // Patterns overlap in too many ways to compare by example. It is enough that every restriction
+  // stays, and that no new exception could override one.
+  Status CheckCommands() const {
+    const Rules<v1::CommandRule>& ours = inner_.policy().commands();
+    const Rules<v1::CommandRule>& theirs = outer_.policy().commands();
+    for (const v1::CommandRule& limit : theirs) {
+      const auto keeps = [&](const v1::CommandRule& rule) {
+        return rule.action() == v1::ACTION_DENY ? MatchesPattern(rule.pattern(), limit.pattern())
+                                                : Describe(rule) == Describe(limit);
+      };
+      if (limit.action() == v1::ACTION_ALLOW || std::ranges::any_of(ours, keeps)) continue;
+      return Wider(Cat("drop the command rule '", Describe(limit), "'"));
+    }
+    for (const v1::CommandRule& rule : ours) {
+      const auto same = [&](const auto& limit) { return Describe(limit) == Describe(rule); };
+      const auto overridden = [&](const v1::CommandRule& limit) {
+        return limit.action() == v1::ACTION_ASK && Specificity(limit) < Specificity(rule);
+      };
+      if (rule.action() == v1::ACTION_ALLOW && std::ranges::none_of(theirs, same) &&
+          std::ranges::any_of(theirs, overridden)) {
+        return Wider(Cat("allow the command '", rule.pattern(), "' without asking"));
+      }
+    }
+    return OkStatus();
+  }
+
+  Status CheckWrites() const {
+    for (const Rulebook* side : {&inner_, &outer_}) {
+      for (const v1::WriteRule& rule : side->policy().writes()) {
+        const v1::Action action = inner_.JudgeWrite(rule.path(), false).action;
+        const v1::Action limit = outer_.JudgeWrite(rule.path(), false).action;
+        if (Strictness(action) < Strictness(limit)) {
+          return Wider(action, Cat("writes to ", rule.path()), limit);
+        }
+      }
+    }
+    return OkStatus();
+  }
+
+  const Rulebook inner_;
+  const Rulebook outer_;
+  size_t effort_ = 0;
+};
+
+// Adding a denial of all that a rule grants would leave a policy that does not do what it says.
+Status CheckNotDenied(const Rules<v1::NetworkRule>& rules, const NetworkRules& own,
+                      const NetworkRules& ceiling) {
+  for (const v1::NetworkRule& rule : rules) {
+    if (rule.action() == v1::ACTION_DENY || ceiling.DenialOf(rule) == nullptr) continue;
+    if (own.DenialOf(rule) == nullptr) return Wider(rule.action(), Subject(rule), v1::ACTION_DENY);
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+Status CheckNoWider(const v1::Policy& next, const v1::Policy& present) {
+  return Comparison(next, present).Check(/*may_add_tools=*/false);
+}
+
+StatusOr<v1::Policy> UnderCeiling(v1::Policy policy, const v1::Policy& ceiling) {
+  RETURN_IF_ERROR(CheckNotDenied(policy.network(), NetworkRules(policy.network()),
+                                 NetworkRules(ceiling.network())));
+  for (const v1::NetworkRule& rule : ceiling.network()) {
+    if (rule.action() == v1::ACTION_DENY) *policy.add_network() = rule;
+  }
+  // The ceiling's exceptions must not override what the policy itself wants asked about.
+  const auto inherit = [](auto& ours, const auto& theirs) {
+    const bool asks =
+        std::ranges::any_of(ours, [](const auto& rule) { return rule.action() == v1::ACTION_ASK; });
+    for (const auto& rule : theirs) {
+      if (rule.action() != v1::ACTION_ALLOW || !asks) *ours.Add() = rule;
+    }
+  };
+  inherit(*policy.mutable_commands(), ceiling.commands());
+  inherit(*policy.mutable_writes(), ceiling.writes());
+  if (!policy.has_ask_timeout() && ceiling.has_ask_timeout()) {
+    *policy.mutable_ask_timeout() = ceiling.ask_timeout();
+  }
+  ASSIGN_OR_RETURN(v1::Policy whole, Normalised(std::move(policy)));
+  RETURN_IF_ERROR(Comparison(whole, ceiling).Check(/*may_add_tools=*/true));
+  return whole;
+}
+
+}  // namespace snapvm::policy

@@ -1,0 +1,160 @@
+#include "policy/policy.h"
+
+#include <google/protobuf/unknown_field_set.h>
+
+#include <algorithm>
+#include <set>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "policy/rule.h"
+#include "policy/rulebook.h"
+#include "proto/errors.h"
+#include "proto/times.h"
+
+namespace snapvm::policy {
+namespace {
+
+constexpr int kMaxPortRanges = 8192;
+constexpr int kMaxCallRules = 256;
+constexpr int kMaxTools = 512;
+// Each fork's record has a copy.
+constexpr size_t kMaxPolicyBytes = 512 * kKiB;
+
+Status Invalid(std::string_view message) { return Error(v1::POLICY_INVALID, message); }
+
+Status CheckCount(std::string_view what, size_t count, size_t limit) {
+  if (count <= limit) return OkStatus();
+  return Invalid(Cat("the policy has ", count, " ", what, ", more than the limit of ", limit));
+}
+
+template <typename Rule>
+Status NormaliseAll(Rules<Rule>& rules) {
+  Rules<Rule> kept;
+  std::set<std::string> seen;
+  for (Rule& rule : rules) {
+    RETURN_IF_ERROR(Normalise(rule));
+    if (seen.insert(Describe(rule)).second) kept.Add(std::move(rule));
+  }
+  std::stable_sort(kept.pointer_begin(), kept.pointer_end(), [](const Rule* a, const Rule* b) {
+    return Strictness(a->action()) < Strictness(b->action());
+  });
+  rules.Swap(&kept);
+  return OkStatus();
+}
+
+Status NormaliseTools(Rules<v1::ToolGrant>& tools) {
+  std::set<std::string> names;
+  for (v1::ToolGrant& tool : tools) {
+    RETURN_IF_ERROR(Normalise(tool));
+    if (!names.insert(tool.name()).second) {
+      return Invalid(Cat("the tool ", Quoted(tool.name()), " is declared twice"));
+    }
+    RETURN_IF_ERROR(Annotate(NormaliseAll(*tool.mutable_network()), Cat("tool ", tool.name())));
+  }
+  std::sort(tools.pointer_begin(), tools.pointer_end(),
+            [](const v1::ToolGrant* a, const v1::ToolGrant* b) { return a->name() < b->name(); });
+  return OkStatus();
+}
+
+Status CheckLimits(const v1::Policy& policy) {
+  size_t rules = 0;
+  size_t ports = 0;
+  const auto count = [&](const Rules<v1::NetworkRule>& network) {
+    rules += network.size();
+    for (const v1::NetworkRule& rule : network) ports += rule.ports_size();
+  };
+  count(policy.network());
+  for (const v1::ToolGrant& tool : policy.tools()) count(tool.network());
+  RETURN_IF_ERROR(CheckCount("network rules", rules, kMaxNetworkRules));
+  RETURN_IF_ERROR(CheckCount("ports and ranges of ports", ports, kMaxPortRanges));
+  RETURN_IF_ERROR(CheckCount("command rules", policy.commands_size(), kMaxCallRules));
+  RETURN_IF_ERROR(CheckCount("write rules", policy.writes_size(), kMaxCallRules));
+  RETURN_IF_ERROR(CheckCount("tools", policy.tools_size(), kMaxTools));
+  return CheckCount("bytes", policy.ByteSizeLong(), kMaxPolicyBytes);
+}
+
+template <typename Item, typename KeyOf>
+void Replace(Rules<Item>& items, const Rules<Item>& more, const KeyOf& key_of) {
+  std::set<std::string> keys;
+  for (const Item& item : more) keys.insert(key_of(item));
+  const auto replaced = [&](const Item& item) { return keys.contains(key_of(item)); };
+  items.erase(std::remove_if(items.begin(), items.end(), replaced), items.end());
+  items.MergeFrom(more);
+}
+
+}  // namespace
+
+StatusOr<v1::Policy> Normalised(v1::Policy policy) {
+  if (!v1::Policy::GetReflection()->GetUnknownFields(policy).empty()) {
+    return Invalid("the policy has a field that this release does not know; upgrade the daemon");
+  }
+  RETURN_IF_ERROR(NormaliseAll(*policy.mutable_network()));
+  RETURN_IF_ERROR(NormaliseAll(*policy.mutable_commands()));
+  RETURN_IF_ERROR(NormaliseAll(*policy.mutable_writes()));
+  RETURN_IF_ERROR(NormaliseTools(*policy.mutable_tools()));
+  if (policy.has_ask_timeout()) {
+    const Duration timeout = AskTimeout(policy);
+    RETURN_IF_ERROR(CheckAskTimeout(timeout));
+    *policy.mutable_ask_timeout() = ToProto(std::chrono::round<std::chrono::seconds>(timeout));
+  }
+  RETURN_IF_ERROR(CheckLimits(policy));
+  return policy;
+}
+
+StatusOr<v1::Policy> WithAdded(v1::Policy policy, const v1::Policy& more) {
+  ASSIGN_OR_RETURN(const v1::Policy added, Normalised(more));
+  const auto subject = [](const auto& rule) { return Subject(rule); };
+  Replace(*policy.mutable_network(), added.network(), subject);
+  Replace(*policy.mutable_commands(), added.commands(), subject);
+  Replace(*policy.mutable_writes(), added.writes(), subject);
+  Replace(*policy.mutable_tools(), added.tools(),
+          [](const v1::ToolGrant& tool) { return tool.name(); });
+  if (added.has_ask_timeout()) *policy.mutable_ask_timeout() = added.ask_timeout();
+  ASSIGN_OR_RETURN(v1::Policy whole, Normalised(std::move(policy)));
+
+  const NetworkRules network(whole.network());
+  for (const v1::NetworkRule& rule : added.network()) {
+    if (rule.action() == v1::ACTION_DENY) continue;
+    if (const v1::NetworkRule* denial = network.DenialOf(rule)) {
+      return Invalid(Cat("'", Describe(rule), "' would do nothing, since '", Describe(*denial),
+                         "' wins; take that out with 'snapctl policy set'"));
+    }
+  }
+  return whole;
+}
+
+const v1::ToolGrant* FindTool(const v1::Policy& policy, std::string_view name) {
+  const auto found = std::partition_point(policy.tools().begin(), policy.tools().end(),
+                                          [&](const auto& tool) { return tool.name() < name; });
+  return found != policy.tools().end() && found->name() == name ? &*found : nullptr;
+}
+
+Duration AskTimeout(const v1::Policy& policy) {
+  return policy.has_ask_timeout() ? FromProto(policy.ask_timeout()) : std::chrono::minutes(2);
+}
+
+Status CheckAskTimeout(Duration timeout) {
+  if (timeout >= std::chrono::seconds(1) && timeout <= std::chrono::hours(1)) return OkStatus();
+  return Invalid("ask_timeout must be from 1s to 1h");
+}
+
+std::string Summary(const v1::Policy& policy) {
+  constexpr int kShown = 3;
+  std::vector<std::string> parts;
+  const auto count = [&](int number, std::string_view what) {
+    if (number > 0) parts.push_back(Cat(number, " ", what, number == 1 ? "" : "s"));
+  };
+  for (int i = 0; i < std::min(kShown, policy.network_size()); ++i) {
+    parts.push_back(Describe(policy.network(i)));
+  }
+  count(policy.network_size() - kShown, "more network rule");
+  count(policy.commands_size(), "command rule");
+  count(policy.writes_size(), "write rule");
+  count(policy.tools_size(), "tool");
+  return parts.empty() ? "no network" : absl::StrJoin(parts, ", ");
+}
+
+}  // namespace snapvm::policy
