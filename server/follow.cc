@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/policy/session_policy.h"
+
 namespace snapvm::server {
 namespace {
 
@@ -29,6 +31,7 @@ class Follower {
     if (request.has_follow()) OnStarted();
     StatusOr<vmm::AgentCall> call = guest_->StartCall(request);
     const StatusOr<v1::Exit> exit = call.ok() ? Relay(*call) : call.status();
+    session_->policy().CommandEnded(*command_);
     // If the guest has gone, the session has dealt with its commands.
     if (!guest_->AwaitEnd(Clock::now()).ok() || ReasonOf(exit.status()) == v1::SESSION_FAILED)
       return;
