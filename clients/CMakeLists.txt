@@ -26,6 +26,7 @@ if(SNAPVM_STATIC_GRPC)
   target_link_libraries(snapctl PRIVATE -Wl,--start-group
     $<TARGET_FILE:snapvm_cli> $<TARGET_FILE:snapvm_client> $<TARGET_FILE:snapvm_filetree>
     $<TARGET_FILE:snapvm_audit> $<TARGET_FILE:snapvm_node> $<TARGET_FILE:snapvm_object>
+    $<TARGET_FILE:snapvm_policy>
     $<TARGET_FILE:snapvm_base> $<TARGET_FILE:snapvm_proto> ${archives} -Wl,--end-group)
 endif()
 target_link_libraries(snapctl PRIVATE snapvm_cli)
