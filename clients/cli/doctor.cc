@@ -4,6 +4,7 @@
 #include <google/protobuf/util/json_util.h>
 #include <unistd.h>
 
+#include "absl/strings/str_join.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -38,6 +39,7 @@ StatusOr<v1::Daemon> RunDaemonCheck(const Context& context) {
   SpawnOptions options{.argv = {program, "--check"}, .fds = {-1, output.write.get(), -1}};
   if (context.Has("allow-emulation")) options.argv.emplace_back("--allow-emulation");
   if (context.Has("waive")) options.argv.push_back("--waive=" + context.Value("waive"));
+  if (context.Has("config")) options.argv.push_back("--config=" + context.Value("config"));
   ASSIGN_OR_RETURN(const Child child, Child::Spawn(options));
   output.write.Reset();
   const StatusOr<std::string> json = ReadToEnd(output.read.get(), kMiB, After(kCheckTimeout));
@@ -46,7 +48,7 @@ StatusOr<v1::Daemon> RunDaemonCheck(const Context& context) {
   v1::Daemon report;
   if (!json.ok() || !google::protobuf::util::JsonStringToMessage(*json, &report, lenient).ok() ||
       report.checks().empty()) {
-    return absl::UnknownError(Cat(Quoted(program + " --check"), " gave no report"));
+    return absl::UnknownError(Cat(Quoted(absl::StrJoin(options.argv, " ")), " gave no report"));
   }
   return report;
 }
@@ -66,7 +68,7 @@ v1::Daemon CheckDaemon(const Context& context) {
   v1::Daemon report = checked.value_or(v1::Daemon());
   if (!checked.ok()) {
     AddCheck(report, "snapvmd", v1::HostCheck::FAILED, ToStd(checked.status().message()),
-             "put a working snapvmd beside snapctl, or on the PATH");
+             "run that to see why, or put a working snapvmd beside snapctl or on the PATH");
   }
   // The client's errors end in their way out.
   const std::string message(running.status().message());
@@ -139,7 +141,8 @@ void AddDoctorCommand(Commands& commands) {
                   "daemon at SNAPVM_ADDR, the checks are of its host, and of the way to it. Exits "
                   "with 1 if a check failed; warnings do not count.",
        .options = {{"allow-emulation", "", "with no daemon: checks for one that has this option"},
-                   {"waive", "STEP,...", "the same"}},
+                   {"waive", "STEP,...", "the same"},
+                   {"config", "FILE", "the same"}},
        .examples = {"snapctl doctor"},
        .run = Doctor});
 }

@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "base/log.h"
 #include "base/process.h"
+#include "server/archive.h"
 #include "server/ops/metrics.h"
 #include "server/sessions.h"
 
@@ -65,7 +66,9 @@ class Present final : public prometheus::Collectable {
       ++states[absl::AsciiStrToLower(v1::Session::State_Name(session.state()))];
       return true;
     };
-    RETURN_IF_ERROR(sessions_.context().catalog.Scan(snapshot::kSessionNames, "", "", count));
+    for (const LinkTable table : {snapshot::kSessionNames, kImportedSessions}) {
+      RETURN_IF_ERROR(sessions_.context().catalog.Scan(table, "", "", count));
+    }
     return states;
   }
 
