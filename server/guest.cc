@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "proto/times.h"
+#include "server/egress/gateway.h"
 
 namespace snapvm::server {
 namespace {
@@ -97,6 +98,8 @@ Guest::Guest(Context& context, Lease room, const records::Snapshot& start, const
           context.scratch_directory, kDiskOverlayBytes)),
       room_(std::move(room)) {}
 
+Guest::~Guest() = default;
+
 StatusOr<std::shared_ptr<Guest>> Guest::Boot(Context& context, Lease room, const Identity& identity,
                                              const v1::Machine& machine,
                                              const records::Volume& disk,
@@ -121,8 +124,7 @@ StatusOr<std::shared_ptr<Guest>> Guest::Boot(Context& context, Lease room, const
   spec.disk = std::make_shared<LiveDisk>(guest->disk_);
   StatusOr<std::unique_ptr<vmm::Vm>> vm = context.vmm.Boot(spec);
   if (!vm.ok()) return BootFailed(vm.status());
-  guest->vm_ = *std::move(vm);
-  guest->channel_ = vmm::HostChannel::Start(guest->vm_->TakeAgentSocket());
+  RETURN_IF_ERROR(guest->Attach(*std::move(vm), ""));
 
   // Activate carries the time, so it must not sit in the channel while the kernel boots.
   agent::Request ping;
@@ -154,14 +156,26 @@ StatusOr<std::shared_ptr<Guest>> Guest::Restore(Context& context, Lease room,
                         .memory = std::make_shared<StoredMemory>(
                             context.volumes, memory, snapshot.system().SerializeAsString())};
   ASSIGN_OR_RETURN(spec.devices, snapshot::ReadBlob(context.volumes, snapshot.devices()));
+  ASSIGN_OR_RETURN(const std::string network,
+                   snapshot::ReadBlob(context.volumes, snapshot.names()));
   StatusOr<std::unique_ptr<vmm::Vm>> vm = context.vmm.Restore(spec);
   if (!vm.ok()) return BootFailed(vm.status());
-  guest->vm_ = *std::move(vm);
-  guest->channel_ = vmm::HostChannel::Start(guest->vm_->TakeAgentSocket());
+  RETURN_IF_ERROR(guest->Attach(*std::move(vm), network));
   const Status status = guest->Activate(identity, parts.config(), After(context.hang_timeout));
   if (!status.ok()) return BootFailed(status);
   return guest;
 }
+
+Status Guest::Attach(std::unique_ptr<vmm::Vm> vm, std::string_view saved_network) {
+  vm_ = std::move(vm);
+  channel_ = vmm::HostChannel::Start(vm_->TakeAgentSocket());
+  ASSIGN_OR_RETURN(network_, egress::Gateway::Make(vm_->TakeNetworkSocket(), saved_network));
+  return OkStatus();
+}
+
+void Guest::CloseNetwork() { network_->RefuseAll(); }
+
+v1::NetworkUse Guest::RefusedByClosedNetwork() { return network_->Refused(); }
 
 Status Guest::Activate(const Identity& identity, const v1::ImageConfig& defaults,
                        Deadline deadline) {
@@ -214,6 +228,7 @@ void Guest::End(const Status& reason) {
   changed_.notify_all();
   lock.unlock();
 
+  network_->Stop();
   vm_->Kill();
   channel_->Close();
   commands_.Close(first);

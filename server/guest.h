@@ -13,11 +13,16 @@
 #include "server/command_table.h"
 #include "server/context.h"
 #include "snapshot/live_volume.h"
+#include "snapvm/v1/network.pb.h"
 #include "vmm/agent_call.h"
 
 namespace snapvm::server {
 
 namespace agent = ::snapvm::guest::v1;
+
+namespace egress {
+class Gateway;
+}
 
 // Who a guest is told that it is.
 struct Identity {
@@ -62,9 +67,17 @@ class Guest {
   Guest(Context& context, Lease room, const records::Snapshot& start,
         const snapshot::Volume& memory, const snapshot::Volume& disk,
         snapshot::Volumes* disk_volumes = nullptr);
+  ~Guest();
 
   const v1::Machine& machine() const { return machine_; }
   CommandTable& commands() { return commands_; }
+
+  // The guest's packets wait until this is opened, which its session does.
+  egress::Gateway& network() { return *network_; }
+
+  // For a guest that is no session's: each look-up and connection fails at once, and is counted.
+  void CloseNetwork();
+  v1::NetworkUse RefusedByClosedNetwork();
 
   // The guest must outlive the call.
   StatusOr<vmm::AgentCall> StartCall(const agent::Request& request);
@@ -113,10 +126,11 @@ class Guest {
   StatusOr<std::string> WaitForVm(Deadline deadline) { return vm_->WaitForEnd(deadline); }
 
  private:
+  Status Attach(std::unique_ptr<vmm::Vm> vm, std::string_view saved_network);
   Status Activate(const Identity& identity, const v1::ImageConfig& defaults, Deadline deadline);
   StatusOr<bool> Sync(Duration timeout);
   StatusOr<vmm::AgentCall> Freeze(Duration timeout);
-  StatusOr<Capture> Store(Capture capture, const std::string& devices);
+  StatusOr<Capture> Store(Capture capture, const std::string& devices, const std::string& network);
   Status ExplainLoss();
 
   Context& context_;
@@ -139,6 +153,7 @@ class Guest {
 
   std::unique_ptr<vmm::Vm> vm_;
   std::unique_ptr<vmm::HostChannel> channel_;
+  std::unique_ptr<egress::Gateway> network_;
 };
 
 }  // namespace snapvm::server

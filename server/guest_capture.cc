@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "proto/times.h"
+#include "server/egress/gateway.h"
 #include "server/guest.h"
 
 namespace snapvm::server {
@@ -48,6 +49,7 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
   *info.mutable_create_time() = TimestampNow();
   capture.stop_time = Clock::now();
   running_since_ = kNoDeadline;
+  std::string network;
   const StatusOr<std::string> devices = vm_->Capture(copy, [&] {
     {
       const std::lock_guard lock(mutex_);
@@ -58,6 +60,7 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
     }
     memory_.Seal();
     disk_->Seal();
+    network = network_->Save();
     // The guest has all the output that is not in these marks, and has printed all that is.
     for (const auto& command : commands_.All()) capture.commands.push_back(command->TakeMark());
   });
@@ -66,7 +69,7 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
   if (freeze.ok()) freeze->Close();
   *cost.mutable_freeze_time() = ToProto(Clock::now() - freeze_time);
   if (!devices.ok()) return explain(devices.status());
-  return Store(std::move(capture), *devices);
+  return Store(std::move(capture), *devices, network);
 }
 
 // A guest that cannot write out its cache still has it in memory, so the snapshot goes ahead.
@@ -87,7 +90,8 @@ StatusOr<vmm::AgentCall> Guest::Freeze(Duration timeout) {
   return call;
 }
 
-StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices) {
+StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices,
+                               const std::string& network) {
   ASSIGN_OR_RETURN(const snapshot::WrittenVolume memory, memory_.Store());
   ASSIGN_OR_RETURN(const snapshot::WrittenVolume disk, disk_->Store());
   capture.memory = memory.volume;
@@ -97,6 +101,10 @@ StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices) {
   records::Snapshot& record = capture.snapshot;
   ASSIGN_OR_RETURN(*record.mutable_devices(),
                    snapshot::WriteBlob(context_.volumes, devices, &added_bytes));
+  if (!network.empty()) {
+    ASSIGN_OR_RETURN(*record.mutable_names(),
+                     snapshot::WriteBlob(context_.volumes, network, &added_bytes));
+  }
   *record.mutable_memory() = snapshot::ToRecord(memory.volume);
   *record.mutable_disk() = snapshot::ToRecord(disk.volume);
   *record.mutable_system() = system_;

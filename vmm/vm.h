@@ -79,6 +79,10 @@ class Vm {
   // The byte pipe to the guest's agent. Once only.
   virtual Fd TakeAgentSocket() = 0;
 
+  // The far end of the guest's network device, and all that the device leads to: a SOCK_SEQPACKET
+  // socket that carries one Ethernet frame in each message. Once only.
+  virtual Fd TakeNetworkSocket() = 0;
+
   // Copies what the running guest has written so far, if the host can tell what it writes after
   // that. The next Capture then has less to do, and a shorter pause.
   virtual Status Precopy(const PageSink& sink) = 0;

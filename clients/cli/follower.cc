@@ -15,6 +15,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "clients/cli/blocked.h"
 #include "clients/cli/context.h"
 #include "clients/cli/output.h"
 #include "clients/cli/terminal.h"
@@ -112,6 +113,8 @@ class Follower {
         return exit.signal() == SIGKILL ? 128 + SIGPIPE : exit.status();
       }
       raw_mode_.Restore();
+      const v1::NetworkUse& network = update->ended().step().network();
+      for (const std::string& line : DescribeBlocked(network, options_.session)) Remark(line);
       if (!exit.detail().empty()) Remark(exit.detail());
       return exit.status();
     }

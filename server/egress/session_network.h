@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "snapvm/v1/step.pb.h"
 
@@ -10,6 +11,10 @@ namespace snapvm::server {
 class Guest;
 class Session;
 class SessionChange;
+
+namespace egress {
+class Ledger;
+}
 
 // One for each Session, which owns it. Thread-safe.
 class SessionNetwork {
@@ -30,6 +35,15 @@ class SessionNetwork {
   void AddPendingEvents(SessionChange& change);
   void Describe(v1::Step& step);
   void Committed(const SessionChange& change);
+
+ private:
+  std::shared_ptr<Guest> guest();
+
+  Session& session_;
+  const std::shared_ptr<egress::Ledger> ledger_;
+
+  std::mutex mutex_;
+  std::weak_ptr<Guest> guest_;
 };
 
 }  // namespace snapvm::server

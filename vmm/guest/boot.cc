@@ -1,10 +1,7 @@
 #include "vmm/guest/boot.h"
 
 #include <fcntl.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -18,6 +15,7 @@
 
 #include "base/text.h"
 #include "vmm/guest/identity.h"
+#include "vmm/guest/network.h"
 #include "vmm/guest/root_disk.h"
 #include "vmm/guest/system.h"
 
@@ -125,15 +123,6 @@ Status MountFileSystems() {
   return OkStatus();
 }
 
-Status RaiseLoopback() {
-  const Fd control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  ifreq request{};
-  std::string_view("lo").copy(request.ifr_name, IFNAMSIZ - 1);
-  request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
-  if (ioctl(control.get(), SIOCSIFFLAGS, &request) != 0) return ErrnoError("bring loopback up");
-  return OkStatus();
-}
-
 }  // namespace
 
 StatusOr<Fd> Boot() {
@@ -143,8 +132,11 @@ StatusOr<Fd> Boot() {
   RETURN_IF_ERROR(MountFileSystems());
   RETURN_IF_ERROR(GrowRootDisk());
   RETURN_IF_ERROR(RaiseLoopback());
-  // A disk that is full, or has no use for /etc, must still boot.
-  if (const Status covered = CoverHostsFile(); !covered.ok()) Warn(covered);
+  // A disk that is full or has no use for /etc must still boot, and so must a kernel with no
+  // driver for the link.
+  for (const Status& optional : {CoverHostsFile(), CoverResolverFile(), RaiseLink()}) {
+    if (!optional.ok()) Warn(optional);
+  }
   ASSIGN_OR_RETURN(const std::string port,
                    AwaitDevice("the port to the daemon", "virtio_console", FindPort));
   return OpenFile(port, O_RDWR | O_NONBLOCK);

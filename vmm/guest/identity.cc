@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <linux/random.h>
 #include <sys/ioctl.h>
-#include <sys/mount.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -37,18 +35,8 @@ std::string HostsFor(std::string_view name, const std::string& before) {
 }  // namespace
 
 Status CoverHostsFile() {
-  ASSIGN_OR_RETURN(const Fd copy, OpenFile(kHostsCopy, O_WRONLY | O_CREAT, 0644));
-  RETURN_IF_ERROR(
-      WriteAllAt(copy.get(), HostsFor("", ReadRegularFile("/etc/hosts", kMaxHostsBytes)), 0));
-  if (access("/etc/hosts", F_OK) != 0) {
-    mkdir("/etc", 0755);
-    unlink("/etc/hosts");
-    mknod("/etc/hosts", S_IFREG | 0644, 0);
-  }
-  if (mount(kHostsCopy, "/etc/hosts", nullptr, MS_BIND, nullptr) != 0) {
-    return ErrnoError("mount over /etc/hosts");
-  }
-  return OkStatus();
+  return CoverFile("/etc/hosts", kHostsCopy,
+                   HostsFor("", ReadRegularFile("/etc/hosts", kMaxHostsBytes)));
 }
 
 Identity::Identity()

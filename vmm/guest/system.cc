@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/mount.h>
 #include <sys/reboot.h>
 #include <sys/stat.h>
 #include <termios.h>
@@ -50,6 +51,19 @@ std::string ReadRegularFile(const std::string& path, size_t max_bytes) {
   std::string contents(info.st_size, '\0');
   contents.resize(std::max<ssize_t>(0, read(file.get(), contents.data(), contents.size())));
   return contents;
+}
+
+Status CoverFile(const char* path, const char* copy, std::string_view content) {
+  ASSIGN_OR_RETURN(const Fd file, OpenFile(copy, O_WRONLY | O_CREAT, 0644));
+  RETURN_IF_ERROR(WriteAllAt(file.get(), content, 0));
+  if (access(path, F_OK) != 0) {
+    mkdir("/etc", 0755);
+    unlink(path);
+    mknod(path, S_IFREG | 0644, 0);
+  }
+  if (mount(copy, path, nullptr, MS_BIND, nullptr) == 0) return OkStatus();
+  const int error = errno;
+  return ErrnoError(error, Cat("mount over ", path));
 }
 
 std::string ReadSetting(int directory, const char* name) {

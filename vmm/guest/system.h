@@ -26,6 +26,9 @@ Status StartThread(std::function<void()> work);
 // longer than `max_bytes`; a FIFO or a device is never opened.
 std::string ReadRegularFile(const std::string& path, size_t max_bytes);
 
+// Writes `content` to `copy`, and mounts that over `path` in /etc, which the image may lack.
+Status CoverFile(const char* path, const char* copy, std::string_view content);
+
 // For the short files of /proc, /sys and cgroups, relative to `directory` unless absolute. One that
 // cannot be read is empty.
 std::string ReadSetting(int directory, const char* name);

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "vmm/addresses.h"
 
 namespace snapvm::vmm {
 namespace {
@@ -52,6 +53,15 @@ std::vector<std::string> MachineArguments(const Shape& shape) {
            "virtio-blk-device,drive=disk,write-cache=off,config-wce=off,discard=off,"
            "write-zeroes=off,werror=report,rerror=report"},
       });
+  if (shape.device_layout == kLayoutWithoutNetwork) return arguments;
+  std::string mac;
+  for (int i = 0; i < kMacBytes; ++i) mac += Cat(i > 0 ? ":" : "", Hex({kGuestMac + i, 1}));
+  Add(arguments,
+      {{"-netdev", Cat("dgram,id=net,local.type=fd,local.str=", int{kNetworkFd})},
+       // Without a control queue the guest reaches less of QEMU's code.
+       {"-device", Cat("virtio-net-device,netdev=net,mac=", mac,
+                       ",ctrl_vq=off,ctrl_rx=off,ctrl_rx_extra=off,ctrl_vlan=off,"
+                       "ctrl_mac_addr=off,ctrl_guest_offloads=off,guest_announce=off")}});
   return arguments;
 }
 

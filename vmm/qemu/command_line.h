@@ -12,7 +12,8 @@ namespace snapvm::vmm {
 
 // A snapshot's device state loads only into the devices that saved it. To change them, add a layout
 // and keep building the old one for the snapshots that name it.
-inline constexpr uint32_t kDeviceLayout = 1;
+inline constexpr uint32_t kLayoutWithoutNetwork = 1;
+inline constexpr uint32_t kDeviceLayout = 2;
 
 // For the guest's code, once translated, under emulation.
 inline constexpr uint64_t kTranslationCacheBytes = 256 * kMiB;
@@ -27,6 +28,7 @@ struct Shape {
   uint32_t cpus = 0;
   bool kvm = false;
   std::string cpu_model;
+  uint32_t device_layout = kDeviceLayout;
 
   bool operator==(const Shape&) const = default;
 };

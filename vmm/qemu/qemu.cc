@@ -51,8 +51,9 @@ StatusOr<Fd> CopyForAnyUser(const std::string& path) {
 }
 
 Shape ShapeOf(const v1::Machine& machine, const v1::Platform& platform) {
-  return {machine.memory_bytes(), machine.disk_bytes(), machine.cpus(),
-          platform.accelerator() == v1::ACCELERATOR_KVM, platform.cpu_model()};
+  return {machine.memory_bytes(), machine.disk_bytes(),
+          machine.cpus(),         platform.accelerator() == v1::ACCELERATOR_KVM,
+          platform.cpu_model(),   platform.device_layout()};
 }
 
 class Qemu final : public Vmm {
@@ -142,7 +143,9 @@ class Qemu final : public Vmm {
   // Why a snapshot cannot run here, or null if it may.
   const char* ObstacleTo(const v1::Platform& theirs) const {
     if (theirs.vmm() != kVmmName) return "the VMMs differ";
-    if (theirs.device_layout() != kDeviceLayout) return "the devices differ";
+    if (theirs.device_layout() < kLayoutWithoutNetwork || theirs.device_layout() > kDeviceLayout) {
+      return "the devices differ";
+    }
     if (!IsCpuModel(theirs.cpu_model())) return "its CPU model is malformed";
     if (theirs.accelerator() == v1::ACCELERATOR_EMULATION) {
       return allow_emulation_ ? nullptr : "it needs --allow-emulation";

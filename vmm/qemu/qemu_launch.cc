@@ -51,6 +51,9 @@ Status QemuVm::Spawn(const BootFiles* boot) {
   ASSIGN_OR_RETURN(SocketPair agent, MakeSocketPair(SOCK_STREAM));
   ASSIGN_OR_RETURN(SocketPair disk, MakeSocketPair(SOCK_STREAM));
   ASSIGN_OR_RETURN(SocketPair load, MakeSocketPair(SOCK_STREAM));
+  // Not a stream, in which QEMU would leave half a frame when it stops the guest. Nor datagrams,
+  // which it could address to any socket of the host's.
+  ASSIGN_OR_RETURN(SocketPair network, MakeSocketPair(SOCK_SEQPACKET));
   ASSIGN_OR_RETURN(Pipe save, MakePipe());
   ASSIGN_OR_RETURN(Pipe errors, MakePipe());
   // Capture relies on the device state not fitting into this pipe.
@@ -79,6 +82,7 @@ Status QemuVm::Spawn(const BootFiles* boot) {
   options.fds[kDiskFd] = disk.theirs.get();
   options.fds[kSaveDevicesFd] = save.write.get();
   options.fds[kLoadDevicesFd] = load.theirs.get();
+  options.fds[kNetworkFd] = network.theirs.get();
   options.fds[kKvmFd] = kvm.get();
   if (boot != nullptr) {
     options.fds[kKernelFd] = boot->kernel.get();
@@ -88,6 +92,7 @@ Status QemuVm::Spawn(const BootFiles* boot) {
 
   shim_ = std::move(shim.ours);
   agent_ = std::move(agent.ours);
+  network_ = std::move(network.ours);
   saved_devices_ = std::move(save.read);
   loaded_devices_ = std::move(load.ours);
   qmp_.emplace(std::move(monitor.ours));

@@ -53,6 +53,7 @@ class QemuVm final : public Vm {
   Status Rehearse() { return Seal({}); }
 
   Fd TakeAgentSocket() override { return std::move(agent_); }
+  Fd TakeNetworkSocket() override { return std::move(network_); }
   Status Precopy(const PageSink& sink) override;
   StatusOr<std::string> Capture(const PageSink& sink,
                                 const std::function<void()>& while_stopped) override;
@@ -82,6 +83,7 @@ class QemuVm final : public Vm {
   uint64_t memory_address_ = 0;
   Fd shim_;
   Fd agent_;
+  Fd network_;
   Fd saved_devices_;
   Fd loaded_devices_;
   std::optional<Qmp> qmp_;

@@ -21,6 +21,7 @@ enum QemuFd : int {
   kKernelFd,
   kInitramfsFd,
   kKvmFd,
+  kNetworkFd,
   kQemuFdCount,
 };
 

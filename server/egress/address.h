@@ -1,0 +1,26 @@
+// Host names and addresses as text, and connecting to the latter.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/fd.h"
+
+namespace snapvm::server::egress {
+
+// In lower case with no final dot. Nothing if it is not a host name, or could pass for an address.
+std::optional<std::string> CanonicalName(std::string_view text);
+
+// As inet_ntop writes it, and as IPv4 if it is that in IPv6's form. Nothing if it is no address.
+std::optional<std::string> CanonicalAddress(const std::string& text);
+
+// A non-blocking socket, which becomes writable when DialOutcome has its answer.
+StatusOr<Fd> StartDialling(const std::string& canonical_address, uint16_t port);
+Status DialOutcome(int socket);
+
+// Resets a connection now, and drops what it has yet to send.
+void BreakOff(int socket);
+
+}  // namespace snapvm::server::egress

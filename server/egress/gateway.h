@@ -1,0 +1,43 @@
+// All that a guest's network device leads to. The guest's packets end here, in the daemon: none is
+// forwarded, and the host's kernel never sees one. What the policy allows, the daemon then does
+// itself, over sockets of its own. So whatever fails, the guest is left with no network.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/fd.h"
+#include "snapvm/v1/network.pb.h"
+
+namespace snapvm::server::egress {
+
+struct Outside;
+
+// Destruction stops it. Thread-safe.
+class Gateway {
+ public:
+  // `link` is from Vm::TakeNetworkSocket, and `saved` is empty or from Save. The guest's packets
+  // wait until Open or RefuseAll, of which only the first call counts.
+  static StatusOr<std::unique_ptr<Gateway>> Make(Fd link, std::string_view saved);
+
+  virtual ~Gateway() = default;
+
+  virtual void Open(const Outside& outside) = 0;
+
+  virtual void RefuseAll() = 0;
+  // All that it has refused since RefuseAll.
+  virtual v1::NetworkUse Refused() = 0;
+
+  // For a guest that is probably about to end: ends its connections, with `detail` on record, and
+  // has new ones wait a moment.
+  virtual void Cut(std::string_view detail) = 0;
+
+  // For a snapshot of the guest, which must be stopped.
+  virtual std::string Save() = 0;
+
+  // Ends all connections for good. Nothing of the Outside is used after it returns.
+  virtual void Stop() = 0;
+};
+
+}  // namespace snapvm::server::egress

@@ -1,0 +1,86 @@
+// What a session's guest has done on the network, on its way into the record. It bounds how fast a
+// guest can make that record grow.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "base/time.h"
+#include "snapvm/v1/network.pb.h"
+
+namespace snapvm::server::egress {
+
+// Allows so many things at once, and then so many each second.
+class Allowance {
+ public:
+  Allowance(int burst, int per_second)
+      : cost_(Duration(std::chrono::seconds(1)) / per_second), credit_(burst * cost_) {}
+
+  bool Take(Deadline now);
+
+ private:
+  const Duration cost_;
+  const Duration credit_;
+  std::optional<Deadline> paid_until_;
+};
+
+// Thread-safe.
+class Ledger {
+ public:
+  struct Entry {
+    enum Kind { kOpened, kClosed, kRefused } kind;
+    v1::Connection connection;
+  };
+
+  // `on_news` is called when entries begin to wait, and not again until CaughtUp has said true.
+  explicit Ledger(std::function<void()> on_news = [] {}) : on_news_(std::move(on_news)) {}
+
+  // For the guest's network.
+
+  // Whether another connection can be put on record. If not, it must be refused.
+  bool Admit();
+  // Gives it its id. Closed or Refused must follow.
+  void Opened(v1::Connection& connection);
+  // These two are also for a connection that never opened.
+  void Closed(const v1::Connection& connection);
+  void Refused(const v1::Connection& connection);
+  std::vector<uint64_t> open_steps() const;
+
+  // For the session.
+
+  // Later ids are higher than this.
+  void SkipIds(uint64_t last);
+  // Starts counting for the new ones, and forgets any others.
+  void SetOpenSteps(const std::vector<uint64_t>& steps);
+  // Nothing if the step is not open, or the guest has done nothing during it.
+  std::optional<v1::NetworkUse> UseOf(uint64_t step) const;
+
+  // The entries that wait. They go on waiting until Settle, which is for the latest Offer.
+  std::vector<Entry> Offer();
+  void Settle();
+  // Whether those are worth a commit of their own.
+  bool Due() const;
+  bool CaughtUp();
+
+ private:
+  void Add(Entry entry, std::unique_lock<std::mutex> lock);
+
+  const std::function<void()> on_news_;
+
+  mutable std::mutex mutex_;
+  std::vector<Entry> waiting_;
+  size_t offered_ = 0;  // So many at the front must not change.
+  bool announced_ = false;
+  Deadline oldest_;
+  Allowance connections_{4096, 200};
+  Allowance refusals_{512, 2};
+  uint64_t last_id_ = 0;
+  uint64_t open_connections_ = 0;
+  std::map<uint64_t, v1::NetworkUse> uses_;  // By open step.
+};
+
+}  // namespace snapvm::server::egress

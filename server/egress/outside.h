@@ -1,0 +1,40 @@
+// What a guest's network is opened onto.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "server/egress/egress.h"
+#include "server/egress/ledger.h"
+#include "server/policy/warden.h"
+
+namespace snapvm::server::egress {
+
+struct Outside {
+  std::shared_ptr<Egress> egress;
+  std::shared_ptr<Warden> warden;
+  std::shared_ptr<Ledger> ledger;
+  // The steps that started the guest's running commands. May be empty.
+  std::function<std::vector<uint64_t>()> command_steps;
+
+  // The record of an attempt that begins now.
+  v1::Connection Attempt(v1::Connection::Protocol protocol, const std::string& host,
+                         uint16_t port) const;
+
+  // Puts on record an attempt that is refused as it begins.
+  void Refuse(v1::Connection::Protocol protocol, const std::string& host, uint16_t port,
+              const Ruling& ruling) const;
+};
+
+// One that refuses everything.
+Outside NoOutside(std::shared_ptr<Ledger> ledger);
+
+Ruling Refusal(v1::Connection::Refusal refusal, std::string detail);
+
+// Copies into `connection` what `ruling` says of it.
+void NoteRuling(const Ruling& ruling, v1::Connection& connection);
+
+}  // namespace snapvm::server::egress

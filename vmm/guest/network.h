@@ -1,0 +1,16 @@
+// The guest's interfaces and its name server, set up with no help from the image.
+#pragma once
+
+#include "base/status.h"
+
+namespace snapvm::guest {
+
+Status RaiseLoopback();
+
+// Gives eth0 its address and the default route.
+Status RaiseLink();
+
+// Mounts a file in memory over /etc/resolv.conf.
+Status CoverResolverFile();
+
+}  // namespace snapvm::guest
