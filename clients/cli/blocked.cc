@@ -12,22 +12,15 @@ std::string Target(const v1::Connection& refused) {
 }
 
 std::string Describe(const v1::Connection& refused, const std::string& session) {
-  const bool lookup = refused.protocol() == v1::Connection::DNS;
-  std::string line = Cat(refused.id() != 0 ? "cut off " : "blocked ",
-                         lookup ? "the look-up of " : "", Target(refused));
+  std::string line = refused.id() != 0 ? "cut off" : "blocked";
+  // What the policy says of a refusal names its subject.
+  if (!refused.detail().ends_with(" " + Target(refused))) line += " " + Target(refused);
   if (refused.repeats() > 0) line += Cat(" (", refused.repeats() + 1, " times)");
-  const bool no_rule = refused.refusal() == v1::Connection::NO_RULE;
-  if (no_rule || !refused.detail().empty()) {
-    line += Cat(": ", refused.detail().empty() ? "no rule allows it" : refused.detail());
-  }
+  line += ": " + refused.detail();
   // The session's own rules do not count while a tool runs.
-  if (!refused.tools().empty()) return line;
-  // With these two refusals the host is a well-formed name or address, and safe to paste.
-  const std::string allow = Cat("; to allow it: snapctl policy allow ", session, " ");
-  if (no_rule) return Cat(line, allow, Target(refused));
-  if (refused.refusal() != v1::Connection::GUARDED_ADDRESS) return line;
-  const bool v6 = refused.address().find(':') != std::string::npos;
-  return Cat(line, allow, v6 ? "'[" : "", refused.address(), v6 ? "]'" : "", ":", refused.port());
+  if (refused.refusal() != v1::Connection::NO_RULE || !refused.tools().empty()) return line;
+  // Only a well-formed name or address is held against the rules, so this is safe to paste.
+  return Cat(line, "; to allow it: snapctl policy allow ", session, " ", Target(refused));
 }
 
 }  // namespace
