@@ -41,7 +41,8 @@ void Connection::Relay(Deadline now) {
   guest_.Flush(now);
   if (now >= timer_) Announce();
 
-  if (guest_.broken()) return Cut("the guest broke it off");
+  // One that has closed its socket resets at any last word of the server's, which is no news.
+  if (guest_.broken()) return Cut(guest_.guest_finished() ? "" : "the guest broke it off");
   // What the server sent before it failed may say why.
   if (server_failed_ && server_finished_ && guest_.delivered()) {
     return Cut("the server broke it off");

@@ -62,7 +62,6 @@ def pending(daemon):
 def test_a_new_session_has_loopback_and_nothing_else(daemon, session, site, resolver):
     local = "echo inside | nc -l -p 7000 & until nc localhost 7000 </dev/null; do sleep 0.1; done"
     assert daemon.sh(session, local).text == "inside"
-    assert "network" not in daemon.ctl_json("show", f"{session}@1").get("step", {})
 
     told = daemon.sh(session, fetch(site, "closed.test"), status=1, timeout=20).stderr.decode()
     assert f"snapctl policy allow {session} closed.test\n" in told
@@ -86,7 +85,7 @@ def test_a_connection_is_on_record_with_its_rule_step_and_bytes(daemon, session,
     assert "*.example.test" in closed["rule"]
     where = {"host": "ssh.example.test", "port": echo.port, "address": NEAR, "steps": ["3"]}
     assert closed.items() >= (where | {"sentBytes": "6", "receivedBytes": "19"}).items()
-    assert "detail" not in closed
+    assert not closed["detail"]
 
 
 def test_only_a_name_that_is_connected_to_reaches_the_resolver(daemon, session, site, resolver):

@@ -205,6 +205,6 @@ for i in range(1_000_000):
     assert use["refusals"][0]["refusal"] == "OVER_LIMIT"
     refusals = recorded(daemon, noisy, REFUSED)
     assert len(refusals) < 1000
-    assert sum(1 + int(each.get("repeats", 0)) for each in refusals) >= int(use["refused"]) > 1000
+    assert sum(1 + int(each["repeats"]) for each in refusals) >= int(use["refused"]) > 1000
     assert not any("flood" in name for name in resolver.names)
     wait_until(lambda: sink.ended == sink.connections, "the connections to end")
