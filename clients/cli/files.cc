@@ -9,6 +9,7 @@
 #include "clients/cli/context.h"
 #include "clients/cli/format.h"
 #include "clients/cli/operands.h"
+#include "clients/cli/policy/approvals.h"
 
 namespace snapvm::cli {
 namespace {
@@ -112,6 +113,7 @@ Status Copy(Context& context) {
     return UsageError("cp: both sides are local; write one as SESSION:/path");
   }
   if (destination.is_standard_stream()) return ReadToOutput(context, source.session, source.path);
+  if (!destination.session.empty()) RemarkOnApprovals(context.client(), destination.session);
   return PrintChange(context, source.is_standard_stream()
                                   ? WriteFromInput(context, destination.session, destination.path)
                                   : CopyTree(context, source, destination));
@@ -124,6 +126,7 @@ Status Read(Context& context) {
 }
 
 Status Write(Context& context) {
+  RemarkOnApprovals(context.client(), context.operand(0));
   return PrintChange(context, WriteFromInput(context, context.operand(0), context.operand(1)));
 }
 
@@ -159,6 +162,7 @@ Status List(Context& context) {
 }
 
 Status MakeDirectories(Context& context) {
+  RemarkOnApprovals(context.client(), context.operand(0));
   v1::MakeDirectoryRequest request;
   request.set_session(context.operand(0));
   RETURN_IF_ERROR(ApplyMode(context, request));
@@ -171,6 +175,7 @@ Status MakeDirectories(Context& context) {
 }
 
 Status Move(Context& context) {
+  RemarkOnApprovals(context.client(), context.operand(0));
   v1::MoveFileRequest request;
   request.set_session(context.operand(0));
   *request.mutable_source() = InGuest(context, context.operand(1));
@@ -180,6 +185,7 @@ Status Move(Context& context) {
 }
 
 Status Remove(Context& context) {
+  RemarkOnApprovals(context.client(), context.operand(0));
   v1::RemoveFileRequest request;
   request.set_session(context.operand(0));
   request.set_recursive(context.Has("recursive"));
