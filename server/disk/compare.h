@@ -9,6 +9,10 @@
 #include "snapvm/store/v1/records.pb.h"
 #include "snapvm/v1/disk.pb.h"
 
+namespace snapvm::snapshot {
+class Volumes;
+}
+
 namespace snapvm::server {
 
 struct Context;
@@ -24,14 +28,18 @@ struct DiskAccess {
   std::function<bool()> cancelled;
 };
 
-// The last four fields are as in v1::DiffDisksRequest.
 struct DiskComparison {
+  // A session's next comparison is cheapest if this disk is near its own `before`, and still
+  // exists.
   store::v1::Volume before;
   store::v1::Volume after;
+  // These four are as in v1::DiffDisksRequest.
   std::string path;
   bool omit_hunks = false;
   uint64_t max_hunk_bytes = 0;
   uint64_t max_changes = 0;
+  // Where both disks are read, during this call alone. Null: the daemon's volumes.
+  snapshot::Volumes* volumes = nullptr;
 };
 
 // Passes `take` what DiskService.DiffDisks would send, which is nothing if the files are the same.

@@ -1,17 +1,51 @@
 // The jailed programs that read snapshots' disks.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <string>
 
 #include "base/status.h"
+#include "server/disk/compare.h"
 #include "vmm/jail/options.h"
 
 namespace snapvm::server {
 
-class DiskReaders;
-struct Context;
+class ReaderPool;
+struct ReaderLimits;
+
+// Each call passes `take` what DiskService would send, and does not look at the request's ref. An
+// error from `take` ends the call. Thread-safe.
+class DiskReaders {
+ public:
+  template <typename Response>
+  using Take = std::function<Status(Response&)>;
+
+  // No reader starts until one is needed. `helper_directory` holds it and the jailer.
+  static StatusOr<std::shared_ptr<DiskReaders>> Open(snapshot::Volumes& volumes,
+                                                     const vmm::jail::Options& jail,
+                                                     const std::string& helper_directory,
+                                                     const ReaderLimits& limits);
+
+  DiskReaders(snapshot::Volumes& volumes, std::unique_ptr<ReaderPool> pool);
+  ~DiskReaders();
+
+  Status Read(const DiskAccess& access, const store::v1::Volume& disk,
+              const v1::ReadDiskFileRequest& request, const Take<v1::ReadDiskFileResponse>& take);
+  Status List(const DiskAccess& access, const store::v1::Volume& disk,
+              const v1::ListDiskFilesRequest& request, const Take<v1::ListDiskFilesResponse>& take);
+  Status Compare(const DiskAccess& access, const DiskComparison& comparison,
+                 const Take<v1::DiffDisksResponse>& take);
+
+ private:
+  snapshot::Volumes& volumes_;
+  const std::unique_ptr<ReaderPool> pool_;
+};
 
 StatusOr<std::shared_ptr<DiskReaders>> OpenDiskReaders(Context& context,
                                                        const vmm::jail::Options& jail);
+
+// Whether a caller may give this as a path on a disk.
+Status CheckDiskPath(const std::string& path);
 
 }  // namespace snapvm::server

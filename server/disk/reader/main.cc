@@ -1,0 +1,180 @@
+// snapvm-disk-reader: does the daemon's jobs on file systems that a guest wrote. It has one socket
+// and nothing else, and sees no disk until its jail has closed.
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <new>
+#include <vector>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "proto/errors.h"
+#include "server/disk/frames.h"
+#include "server/disk/reader/diff.h"
+#include "server/disk/reader/paths.h"
+#include "snapvm/reader/reader.pb.h"
+#include "vmm/jail/install_filter.h"
+
+namespace snapvm::reader {
+namespace {
+
+constexpr size_t kMaxJobBytes = 64 * kMiB;
+constexpr uint64_t kPieceBytes = kMaxFetchPages * kBlockBytes;
+
+// There is nobody to tell when the daemon cannot be reached.
+void Require(bool condition) {
+  if (!condition) _exit(1);
+}
+
+Frame Receive() {
+  StatusOr<Frame> frame = ReceiveFrame(kSocket, kMaxJobBytes);
+  Require(frame.ok());
+  return *std::move(frame);
+}
+
+void Send(const Report& report, std::string_view payload = "") {
+  Require(SendFrame(kSocket, report.SerializeAsString(), payload).ok());
+}
+
+Blocks OpenDisk(const Job& job, int disk) {
+  return {job.disk_pages(disk), [disk](uint64_t first, uint32_t count) {
+            Report report;
+            report.mutable_fetch()->set_disk(disk);
+            report.mutable_fetch()->set_page(first);
+            report.mutable_fetch()->set_count(count);
+            Send(report);
+            return Receive().payload;
+          }};
+}
+
+StatusOr<std::unique_ptr<FileSystem>> Mount(Blocks& blocks, std::string_view which) {
+  auto files = FileSystem::Open(blocks);
+  RETURN_IF_ERROR(Annotate(files.status(), Cat(which, " file system cannot be read")));
+  return files;
+}
+
+std::vector<Extent> Runs(const Pages& pages) {
+  std::vector<Extent> runs;
+  for (int i = 0; i + 1 < pages.bounds_size(); i += 2) {
+    runs.push_back({pages.bounds(i), pages.bounds(i + 1) - pages.bounds(i)});
+  }
+  return runs;
+}
+
+Status ReadBytes(FileSystem& files, const v1::ReadDiskFileRequest& request, uint64_t max_bytes) {
+  ASSIGN_OR_RETURN(const Found found, Resolve(files, request.path(), /*follow=*/true));
+  const std::string name = Quoted(found.path);
+  const v1::FileInfo::Type type = files.Describe(found.inode).info().type();
+  if (type == v1::FileInfo::DIRECTORY) {
+    return Error(v1::FILE_IS_DIRECTORY, Cat(name, " is a folder; 'snapctl files' lists it"));
+  }
+  if (type != v1::FileInfo::REGULAR && type != v1::FileInfo::TYPE_UNSPECIFIED) {
+    return Error(v1::INVALID_REQUEST,
+                 Cat(name, " is a device, a pipe or a socket, and has no bytes on the disk"));
+  }
+  const StatusOr<Content> content = files.Map(found.inode);
+  RETURN_IF_ERROR(Annotate(content.status(), Cat(name, " cannot be read")));
+  uint64_t size = content->size_bytes - std::min(content->size_bytes, request.offset());
+  if (request.limit_bytes() != 0) size = std::min(size, request.limit_bytes());
+  if (size > max_bytes) {
+    return Error(
+        v1::LIMIT_EXCEEDED,
+        Cat(name, " is a sparse file of ", FormatSize(content->size_bytes), "; read up to ",
+            FormatSize(max_bytes), " at a time, with --offset and --limit"));
+  }
+  Report report;
+  report.set_data(true);
+  for (uint64_t done = 0; done < size; done += kPieceBytes) {
+    ASSIGN_OR_RETURN(const std::string piece,
+                     content->Read(request.offset() + done, std::min(size - done, kPieceBytes)));
+    Send(report, piece);
+  }
+  return OkStatus();
+}
+
+Status ListFiles(FileSystem& files, const v1::ListDiskFilesRequest& request) {
+  const auto send = [](const v1::DiskFile& file) {
+    Report report;
+    *report.mutable_file() = file;
+    Send(report);
+  };
+  ASSIGN_OR_RETURN(const Found found, Resolve(files, request.path(), /*follow=*/false));
+  Walk walk(files);
+  std::vector<Walk::Stop> folders;
+  const v1::DiskFile& top = folders.emplace_back(walk.Visit(found.path, found.inode)).file;
+  if (top.info().type() != v1::FileInfo::DIRECTORY || !top.problem().empty()) send(top);
+  while (!folders.empty()) {
+    auto& [folder, entries] = folders.back();
+    if (entries.empty()) {
+      folders.pop_back();
+      continue;
+    }
+    const auto entry = entries.extract(entries.begin());
+    const std::string path = JoinPath(folder.info().name(), entry.key());
+    if (request.recursive()) {
+      send(folders.emplace_back(walk.Visit(path, entry.mapped())).file);
+    } else {
+      v1::DiskFile file = files.Describe(entry.mapped());
+      file.mutable_info()->set_name(path);
+      send(file);
+    }
+  }
+  return OkStatus();
+}
+
+// Returns whether changes were left out.
+StatusOr<bool> Do(const Job& job, Index& index) {
+  Blocks first = OpenDisk(job, 0);
+  if (!job.has_diff()) {
+    ASSIGN_OR_RETURN(const auto files, Mount(first, "the snapshot's"));
+    RETURN_IF_ERROR(job.has_read() ? ReadBytes(*files, job.read(), job.max_read_bytes())
+                                   : ListFiles(*files, job.list()));
+    return false;
+  }
+  // Whatever becomes of this job, the next one counts from its first disk.
+  index.Invalidate(Runs(job.changed_since()));
+  Blocks second = OpenDisk(job, 1);
+  ASSIGN_OR_RETURN(const auto before, Mount(first, "the first snapshot's"));
+  ASSIGN_OR_RETURN(const auto after, Mount(second, "the second snapshot's"));
+  BlockSet changed;
+  changed.Add(Runs(job.changed()));
+  return Diff(job.diff(), *before, *after, std::move(changed), index, [](v1::DiskChange& change) {
+    const std::string hunks = std::exchange(*change.mutable_hunks(), "");
+    Report report;
+    *report.mutable_change() = std::move(change);
+    Send(report, hunks);
+  });
+}
+
+void CloseJail() {
+  // This holds even where an operator has waived the jail's own limit.
+  constexpr rlimit kMemory{kMemoryBytes, kMemoryBytes};
+  constexpr rlimit kNone{0, 0};
+  Require(setrlimit(RLIMIT_DATA, &kMemory) == 0 && setrlimit(RLIMIT_CORE, &kNone) == 0);
+  std::set_new_handler([] { _exit(kOutOfMemoryStatus); });
+  Require(StartLineDiffs().ok() && SendFrame(kSocket, "", Version()).ok());
+  const std::string filter = Receive().payload;
+  Require(filter.empty() || vmm::jail::InstallFilter(filter.data(), filter.size()));
+  Require(SendFrame(kSocket, "", "").ok());
+}
+
+[[noreturn]] void Serve() {
+  CloseJail();
+  for (Index index;;) {
+    Job job;
+    Require(job.ParseFromString(Receive().message));
+    const StatusOr<bool> truncated = Do(job, index);
+    Report report;
+    report.mutable_done()->set_reason(ReasonOf(truncated.status()));
+    report.mutable_done()->set_message(std::string(truncated.status().message()));
+    report.mutable_done()->set_truncated(truncated.value_or(false));
+    Send(report);
+  }
+}
+
+}  // namespace
+}  // namespace snapvm::reader
+
+int main() { snapvm::reader::Serve(); }
