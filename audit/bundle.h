@@ -1,0 +1,89 @@
+// Writing bundles, and reading those of strangers. See docs/bundles.md.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "audit/frames.h"
+#include "audit/object_table.h"
+#include "audit/verifier.h"
+#include "audit/walker.h"
+
+namespace snapvm::audit {
+
+inline constexpr int kMaxBundleSessions = 10'000;
+inline constexpr uint64_t kMaxBundleSnapshots = 1'000'000;
+
+// Is told how far long work has come, and ends it with an error.
+using Progress = std::function<Status(std::string_view stage, uint64_t done, uint64_t total)>;
+
+// What a bundle is made from.
+struct BundleSource {
+  std::string session_id;             // The one that is exported.
+  std::vector<RecordSource> records;  // Each fork before its parent. Each is read twice.
+  std::function<StatusOr<bool>(const std::string&)> has_snapshot;
+  std::function<StatusOr<std::string>(const Hash&)> get_object;
+};
+
+// Fails with a finding rather than sign a bundle that would not verify.
+StatusOr<v1::Bundle> WriteBundle(const BundleSource& source, const Signer& signer,
+                                 const std::string& scratch_directory,
+                                 const std::function<Status(std::string_view)>& sink);
+
+// All but its head and size.
+v1::Bundle Describe(const records::BundleHeader& header);
+
+// A bundle in a regular file, which must stay open and unchanged.
+class BundleReader {
+ public:
+  struct Record {
+    std::string id;
+    History history;
+    uint64_t offset = 0;  // Of its first entry.
+  };
+
+  BundleReader(int fd, uint64_t size_bytes, const std::string& scratch_directory)
+      : fd_(fd),
+        size_bytes_(size_bytes),
+        scratch_directory_(scratch_directory),
+        index_(scratch_directory) {}
+
+  // Checks every byte. The rest is for use once this has found the bundle intact.
+  StatusOr<v1::Verification> Verify(const v1::Trust& trust, const Progress& progress);
+
+  // Each fork before its parent.
+  const std::vector<Record>& records() const { return records_; }
+  // The hash of the Canonical form of each snapshot that an entry covers, by id.
+  const std::map<std::string, Hash>& covered() const { return covered_; }
+  bool HasSnapshot(const std::string& id) const { return present_.contains(id); }
+  // The size of all the entries together.
+  uint64_t entry_bytes() const { return objects_offset_ - records_.front().offset; }
+
+  Status ForEachEntry(const Record& record, const EntryVisitor& visit) const;
+  Status ForEachObject(const std::function<Status(const Hash&, std::string content)>& visit,
+                       const Progress& progress) const;
+
+ private:
+  Status Check(FrameReader& frames, Verifier& verifier, const Progress& progress);
+  Status CheckRecords(FrameReader& frames, const records::BundleHeader& header, Verifier& verifier,
+                      const Progress& progress);
+  // Returns the end frame.
+  StatusOr<Frame> IndexObjects(FrameReader& frames, const Progress& progress);
+  Status CheckTrees(Verifier& verifier, const Progress& progress);
+  StatusOr<ObjectTable::Value> Locate(const Hash& id) const;
+
+  const int fd_;
+  const uint64_t size_bytes_;
+  const std::string scratch_directory_;
+  std::vector<Record> records_;
+  std::map<std::string, Hash> covered_;
+  std::set<std::string> present_;
+  uint64_t objects_offset_ = 0;
+  ObjectTable index_;  // Each object's offset, and whether it is a page.
+};
+
+}  // namespace snapvm::audit

@@ -1,0 +1,136 @@
+#include "audit/history.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "audit/finding.h"
+#include "base/text.h"
+
+namespace snapvm::audit {
+namespace {
+
+constexpr size_t kIdDigits = 32;
+constexpr size_t kCommandIdDigits = 12;
+
+bool IsHex(std::string_view text, size_t digits) {
+  return text.size() == digits &&
+         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+Status Require(bool condition, std::string_view otherwise) {
+  if (condition) return OkStatus();
+  return Found(v1::Finding::DAMAGED, Cat("it is signed, but ", otherwise));
+}
+
+bool HasCommit(const records::Entry& entry) {
+  return entry.has_session() || !entry.snapshots().empty() || !entry.commands().empty() ||
+         !entry.step_commands().empty() || !entry.step_inputs().empty();
+}
+
+}  // namespace
+
+bool IsId(std::string_view text) { return IsHex(text, kIdDigits); }
+
+bool HasSaneTimes(const google::protobuf::Message& message) {
+  using google::protobuf::FieldDescriptor;
+  constexpr int64_t kYearSeconds = int64_t{365} * 86400;
+  constexpr int32_t kSecondNanos = 1'000'000'000;
+  if (const auto* time = dynamic_cast<const google::protobuf::Timestamp*>(&message)) {
+    return time->seconds() >= 0 && time->seconds() < 230 * kYearSeconds && time->nanos() >= 0 &&
+           time->nanos() < kSecondNanos;
+  }
+  if (const auto* span = dynamic_cast<const google::protobuf::Duration*>(&message)) {
+    return span->seconds() > -100 * kYearSeconds && span->seconds() < 100 * kYearSeconds &&
+           span->nanos() > -kSecondNanos && span->nanos() < kSecondNanos &&
+           (span->seconds() == 0 || span->nanos() == 0 ||
+            (span->seconds() < 0) == (span->nanos() < 0));
+  }
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  std::vector<const FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  return std::ranges::all_of(fields, [&](const FieldDescriptor* field) {
+    if (field->message_type() == nullptr) return true;
+    if (!field->is_repeated()) return HasSaneTimes(reflection.GetMessage(message, field));
+    for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
+      if (!HasSaneTimes(reflection.GetRepeatedMessage(message, field, i))) return false;
+    }
+    return true;
+  });
+}
+
+Status History::Add(const SealedEntry& sealed) {
+  const records::Entry& entry = sealed.entry;
+  if (entry.record_id() != kDaemonRecord) {
+    RETURN_IF_ERROR(whole() ? AddCommit(entry)
+                            : Require(!HasCommit(entry), "begins a commit inside another"));
+    RETURN_IF_ERROR(AddEvent(sealed.event));
+  }
+  head_ = sealed.head;
+  const bool ends_commit = head_.sequence == session_.last_event();
+  return Require(!ends_commit || (steps_ > 0 && session_.info().last_step() == steps_ - 1),
+                 "miscounts the session's steps");
+}
+
+records::Session History::Session() const {
+  records::Session session = session_;
+  *session.mutable_info()->mutable_labels() = birth_.labels();
+  session.mutable_info()->set_record_head(head_.ToString());
+  return session;
+}
+
+Status History::AddCommit(const records::Entry& entry) {
+  session_ = entry.session();
+  const v1::Session& info = session_.info();
+  RETURN_IF_ERROR(Require(info.id() == entry.record_id() && !info.throw_away() &&
+                              session_.last_event() >= entry.sequence(),
+                          "does not describe its session"));
+  if (entry.sequence() == 1) {
+    birth_ = info;
+    const bool linked = entry.parent_sequence() != 0;
+    RETURN_IF_ERROR(Require(entry.previous().size() == (linked ? Hash::kBytes : 0) &&
+                                (IsId(parent_id()) || (!linked && parent_id().empty())),
+                            "has a malformed origin"));
+    if (linked) parent_head_ = {entry.parent_sequence(), Hash::FromBytes(entry.previous())};
+  }
+  RETURN_IF_ERROR(Require(info.name() == name() && info.origin().session_id() == parent_id(),
+                          "changes the session's name or origin"));
+
+  for (const records::Snapshot& snapshot : entry.snapshots()) {
+    const v1::Snapshot& about = snapshot.info();
+    const Snapshot covered{.content = Hash::Of(Canonical(snapshot)),
+                           .sequence = entry.sequence(),
+                           .own = about.session_id() == info.id()};
+    const Snapshot& first = snapshots_.try_emplace(about.id(), covered).first->second;
+    RETURN_IF_ERROR(Require(IsId(about.id()) && about.names().empty() && !about.kept() &&
+                                (about.session_id().empty() || IsId(about.session_id())) &&
+                                first.content == covered.content,
+                            Cat("has a malformed snapshot ", Quoted(about.id()))));
+  }
+  for (const records::Command& command : entry.commands()) {
+    RETURN_IF_ERROR(
+        Require(IsHex(command.info().id(), kCommandIdDigits), "has a malformed command"));
+  }
+  const auto has_begun = [&](const auto& item) { return item.first <= info.last_step(); };
+  RETURN_IF_ERROR(
+      Require(std::all_of(entry.step_commands().begin(), entry.step_commands().end(), has_begun) &&
+                  std::all_of(entry.step_inputs().begin(), entry.step_inputs().end(), has_begun),
+              "has records of a step that has not begun"));
+  return Require(snapshots_.contains(info.head_snapshot()),
+                 "puts the session on a snapshot that the record does not cover");
+}
+
+Status History::AddEvent(const v1::Event& event) {
+  if (event.kind() == v1::Event::SNAPSHOT_REMOVED) {
+    const auto found = snapshots_.find(event.snapshot());
+    if (found != snapshots_.end()) found->second.removed = true;
+  }
+  if (!event.has_step()) return OkStatus();
+  const v1::Step& step = event.step();
+  RETURN_IF_ERROR(Require(step.number() <= steps_, "skips a step"));
+  steps_ = std::max(steps_, step.number() + 1);
+  const auto covered = [&](const std::string& id) { return id.empty() || snapshots_.contains(id); };
+  return Require(covered(step.snapshot()) && covered(step.snapshot_before()),
+                 "its step names a snapshot that the record does not cover");
+}
+
+}  // namespace snapvm::audit

@@ -1,0 +1,58 @@
+// What a session's entries add up to.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "audit/entry.h"
+
+namespace snapvm::audit {
+
+// Whether `text` has the form of a session's or a snapshot's id.
+bool IsId(std::string_view text);
+
+// Whether every time in `message` is from 1970 to 2200, and every duration within a century, so
+// that each can be subtracted and printed.
+bool HasSaneTimes(const google::protobuf::Message& message);
+
+// Takes a record's entries in order, and checks that they tell a story that a daemon could have
+// written. A signature does not show that: anyone can make a key.
+class History {
+ public:
+  struct Snapshot {
+    Hash content;           // Of its Canonical form.
+    uint64_t sequence = 0;  // Of the first entry that covers it.
+    bool own = false;       // It was taken of this session.
+    bool removed = false;   // An event says so.
+  };
+
+  // A finding with no place, if the entry does not fit.
+  Status Add(const SealedEntry& sealed);
+
+  const Head& head() const { return head_; }
+  // Where a fork began in its parent's record. The default for any other session.
+  const Head& parent_head() const { return parent_head_; }
+  // The session's record after the latest commit. Empty for the daemon's.
+  records::Session Session() const;
+  const std::string& name() const { return birth_.name(); }
+  const std::string& parent_id() const { return birth_.origin().session_id(); }
+  uint64_t steps() const { return steps_; }
+  const std::map<std::string, Snapshot>& snapshots() const { return snapshots_; }
+
+  // Whether the latest commit has all its entries.
+  bool whole() const { return head_.sequence >= session_.last_event(); }
+
+ private:
+  Status AddCommit(const records::Entry& entry);
+  Status AddEvent(const v1::Event& event);
+
+  Head head_;
+  Head parent_head_;
+  v1::Session birth_;
+  records::Session session_;
+  uint64_t steps_ = 0;
+  std::map<std::string, Snapshot> snapshots_;
+};
+
+}  // namespace snapvm::audit

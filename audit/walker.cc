@@ -1,0 +1,208 @@
+#include "audit/walker.h"
+
+#include <algorithm>
+
+#include "audit/finding.h"
+#include "audit/history.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "snapshot/node.h"
+
+namespace snapvm::audit {
+namespace {
+
+using snapshot::kFanOut;
+using snapshot::PagesUnder;
+
+// A tree can name one page over and over, so a few bytes could stand for any size.
+constexpr uint64_t kMaxMachineBytes = kTiB;
+constexpr uint64_t kMaxPayloadBytes = kGiB;
+constexpr uint64_t kMaxKernelBytes = 512 * kMiB;  // With its modules.
+constexpr uint64_t kMaxTableBytes = 128 * kMiB;
+constexpr uint64_t kMaxBlobBytes = 16 * kMiB;
+// For the same reason, what is read in order to be parsed is bounded by the pages that there are.
+constexpr uint64_t kFreeLoadBytes = kGiB;
+constexpr uint64_t kLoadBytesPerPage = 16 * kPageBytes;
+
+constexpr int kLevelBits = 8;
+
+Status Malformed(std::string_view what) { return Found(v1::Finding::DAMAGED, what); }
+
+uint64_t PagesOf(const records::Volume& volume) {
+  return (volume.size_bytes() + kPageBytes - 1) / kPageBytes;
+}
+
+Hash RootOf(const records::Volume& volume) {
+  return volume.root().empty() ? Hash() : Hash::FromBytes(volume.root());
+}
+
+}  // namespace
+
+Status CheckIsPage(const Hash& id, const StatusOr<std::string>& content) {
+  RETURN_IF_ERROR(content.status());
+  if (content->size() == kPageBytes) return OkStatus();
+  return Malformed(Cat("a tree has the node ", Hex(id.bytes()), " in place of a page"));
+}
+
+Status Walker::Walk(const records::Entry& entry,
+                    const std::function<StatusOr<bool>(const std::string&)>& present) {
+  for (const records::Snapshot& snapshot : entry.snapshots()) {
+    ASSIGN_OR_RETURN(const bool there, present(snapshot.info().id()));
+    if (there) RETURN_IF_ERROR(WalkSnapshot(snapshot));
+  }
+  for (const records::Command& command : entry.commands()) RETURN_IF_ERROR(WalkCommand(command));
+  for (const auto& [step, command] : entry.step_commands()) RETURN_IF_ERROR(WalkCommand(command));
+  for (const auto& [step, input] : entry.step_inputs()) {
+    RETURN_IF_ERROR(WalkBlob(input.request(), kMaxBlobBytes));
+    RETURN_IF_ERROR(WalkBlob(input.payload(), kMaxPayloadBytes));
+  }
+  return OkStatus();
+}
+
+Status Walker::WalkSnapshot(const records::Snapshot& snapshot) {
+  RETURN_IF_ERROR(WalkVolume(snapshot.memory(), kMaxMachineBytes));
+  RETURN_IF_ERROR(WalkVolume(snapshot.disk(), kMaxMachineBytes));
+  RETURN_IF_ERROR(WalkBlob(snapshot.devices(), kMaxBlobBytes));
+  RETURN_IF_ERROR(WalkBlob(snapshot.names(), kMaxTableBytes));
+
+  ASSIGN_OR_RETURN(const bool new_system, IsNew("system", snapshot.system()));
+  if (new_system) {
+    records::System system;
+    RETURN_IF_ERROR(Load(snapshot.system(), kMaxBlobBytes, system));
+    const records::Kernel& kernel = system.kernel();
+    RETURN_IF_ERROR(WalkBlob(kernel.image(), kMaxKernelBytes));
+    uint64_t left = kMaxKernelBytes - kernel.image().volume().size_bytes();
+    for (const records::Kernel::Module& module : kernel.modules()) {
+      RETURN_IF_ERROR(WalkBlob(module.content(), left));
+      left -= module.content().volume().size_bytes();
+    }
+  }
+  ASSIGN_OR_RETURN(const bool new_table, IsNew("commands", snapshot.commands()));
+  if (new_table) {
+    records::CommandTable table;
+    RETURN_IF_ERROR(Load(snapshot.commands(), kMaxTableBytes, table));
+    if (!HasSaneTimes(table)) return Malformed("a snapshot's commands have impossible times");
+    for (const records::Command& command : table.commands()) RETURN_IF_ERROR(WalkCommand(command));
+  }
+  return OkStatus();
+}
+
+Status Walker::WalkCommand(const records::Command& command) {
+  RETURN_IF_ERROR(WalkBlob(command.spec(), kMaxBlobBytes));
+  for (const records::Command::Segment& segment : command.input()) {
+    RETURN_IF_ERROR(WalkBlob(segment.content(), kMaxBlobBytes));
+  }
+  uint64_t end = 0;
+  for (const records::Command::Segment& segment : command.output()) {
+    if (segment.offset() < end || segment.offset() + segment.size_bytes() < segment.offset()) {
+      return Malformed("a command's output is out of order");
+    }
+    end = segment.offset() + segment.size_bytes();
+    RETURN_IF_ERROR(WalkOutput(segment));
+  }
+  return OkStatus();
+}
+
+// A reader would wait for ever for the rest of a segment that holds less than it says.
+Status Walker::WalkOutput(const records::Command::Segment& segment) {
+  ASSIGN_OR_RETURN(const bool is_new, IsNew("output", segment));
+  if (!is_new) return OkStatus();
+  records::OutputSegment content;
+  RETURN_IF_ERROR(Load(segment.content(), kMaxBlobBytes, content));
+  uint64_t size = 0;
+  for (const v1::Output& piece : content.pieces()) {
+    if (piece.offset() != segment.offset() + size) return Malformed("a command's output has a gap");
+    size += piece.data().size();
+  }
+  return size == segment.size_bytes() ? OkStatus() : Malformed("a command's output is miscounted");
+}
+
+Status Walker::WalkBlob(const records::Blob& blob, uint64_t max_bytes) {
+  return blob.has_volume() ? WalkVolume(blob.volume(), max_bytes) : OkStatus();
+}
+
+Status Walker::WalkVolume(const records::Volume& volume, uint64_t max_bytes) {
+  if (volume.size_bytes() > max_bytes) {
+    return Malformed(Cat("it has a volume of ", FormatSize(volume.size_bytes()),
+                         ", where the limit is ", FormatSize(max_bytes)));
+  }
+  if (!volume.root().empty() && volume.root().size() != Hash::kBytes) {
+    return Malformed("a volume's root is malformed");
+  }
+  ASSIGN_OR_RETURN(const Shape shape,
+                   WalkTree(RootOf(volume), snapshot::HeightFor(PagesOf(volume))));
+  if (shape.end_page > PagesOf(volume)) return Malformed("a volume has pages past its end");
+  if (shape.data_pages != volume.data_pages()) return Malformed("a volume miscounts its pages");
+  return OkStatus();
+}
+
+StatusOr<Walker::Shape> Walker::WalkTree(const Hash& id, int level) {
+  if (id.zero()) return Shape();
+  if (const std::optional<ObjectTable::Value> seen = seen_.Find(id)) {
+    if (static_cast<int>(seen->first % (1 << kLevelBits)) != level) {
+      return Malformed(Cat("a tree has the object ", Hex(id.bytes()), " at the wrong level"));
+    }
+    return Shape{seen->first >> kLevelBits, seen->second};
+  }
+  Shape shape{1, 1};
+  if (level > 0) {
+    ASSIGN_OR_RETURN(const std::string content, objects_.get(id));
+    const StatusOr<snapshot::Node> node = snapshot::DecodeNode(content);
+    shape = {};
+    if (node.ok() && snapshot::EncodeNode(*node) == content) {
+      for (size_t i = 0; i < kFanOut; ++i) {
+        ASSIGN_OR_RETURN(const Shape child, WalkTree((*node)[i], level - 1));
+        shape.data_pages += child.data_pages;
+        if (child.end_page > 0) shape.end_page = i * PagesUnder(level - 1) + child.end_page;
+      }
+    }
+    if (shape.data_pages == 0) return Malformed(Cat("the node ", Hex(id.bytes()), " is malformed"));
+  }
+  RETURN_IF_ERROR(objects_.reach(id, level == 0));
+  ++(level == 0 ? pages_ : nodes_);
+  RETURN_IF_ERROR(seen_.Insert(id, {shape.data_pages << kLevelBits | level, shape.end_page}));
+  return shape;
+}
+
+StatusOr<bool> Walker::IsNew(std::string_view role, const google::protobuf::Message& message) {
+  // The hash of 32 bytes, which no page or node is, so that it is no object's id.
+  const Hash id = Hash::Of(Hash::Of(Cat(role, "/", Canonical(message))).bytes());
+  if (seen_.Find(id)) return false;
+  RETURN_IF_ERROR(seen_.Insert(id, {.first = (1 << kLevelBits) - 1}));
+  return true;
+}
+
+Status Walker::Load(const records::Blob& blob, uint64_t max_bytes,
+                    google::protobuf::Message& message) {
+  RETURN_IF_ERROR(WalkBlob(blob, max_bytes));
+  std::string content = blob.content();
+  if (blob.has_volume()) {
+    const records::Volume& volume = blob.volume();
+    loaded_bytes_ += volume.size_bytes();
+    if (loaded_bytes_ > kFreeLoadBytes + pages_ * kLoadBytesPerPage) {
+      return Malformed("its output unpacks to far more than its pages hold");
+    }
+    content.resize(volume.size_bytes());
+    RETURN_IF_ERROR(ReadTree(RootOf(volume), snapshot::HeightFor(PagesOf(volume)), 0, content));
+  }
+  if (message.ParseFromString(content)) return OkStatus();
+  return Malformed(Cat("it has a malformed ", message.GetDescriptor()->name()));
+}
+
+// For a tree that has been walked.
+Status Walker::ReadTree(const Hash& id, int level, uint64_t first_page, std::string& content) {
+  if (id.zero()) return OkStatus();
+  ASSIGN_OR_RETURN(const std::string object, objects_.get(id));
+  if (level == 0) {
+    const size_t offset = first_page * kPageBytes;
+    object.copy(&content[offset], std::min(kPageBytes, content.size() - offset));
+    return OkStatus();
+  }
+  ASSIGN_OR_RETURN(const snapshot::Node node, snapshot::DecodeNode(object));
+  for (size_t i = 0; i < kFanOut; ++i) {
+    RETURN_IF_ERROR(ReadTree(node[i], level - 1, first_page + i * PagesUnder(level - 1), content));
+  }
+  return OkStatus();
+}
+
+}  // namespace snapvm::audit
