@@ -114,7 +114,10 @@ StatusOr<History> Verifier::CheckRecord(const RecordSource& source, const EntryV
   const auto take = [&](records::StoredEntry stored) -> Status {
     const StatusOr<SealedEntry> sealed = OpenEntry(std::move(stored));
     if (usurper) {
-      if (!sealed.ok() || sealed->head.sequence != wanted) return OkStatus();
+      if (!sealed.ok() || sealed->head.sequence != wanted ||
+          sealed->entry.record_id() != source.id) {
+        return OkStatus();
+      }
       return Found(Finding::REORDERED, Cat("entry ", *usurper, " stands in its place"));
     }
     RETURN_IF_ERROR(sealed.status());

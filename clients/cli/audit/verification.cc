@@ -24,7 +24,7 @@ std::string Count(uint64_t count, const char* one, const char* many) {
   return Cat(count, " ", count == 1 ? one : many);
 }
 
-std::string Extent(const v1::VerifiedRecord& record) {
+std::string Contents(const v1::VerifiedRecord& record) {
   const std::string entries = Count(record.entries(), "entry", "entries");
   if (record.session_id() == audit::kDaemonRecord) return Cat("the daemon's own: ", entries);
   const uint64_t gone = record.removed_snapshots() + record.absent_snapshots();
@@ -65,7 +65,7 @@ std::string RenderVerification(const v1::Verification& verification, bool color)
   }
   const auto& records = verification.records();
   for (int i = 0; i < records.size(); ++i) {
-    table.AddRow({i == 0 ? Table::Cell("Intact", Color::kGreen) : "", Extent(records[i])});
+    table.AddRow({i == 0 ? Table::Cell("Intact", Color::kGreen) : "", Contents(records[i])});
   }
   if (verification.has_bundle()) {
     const v1::Bundle& bundle = verification.bundle();

@@ -55,6 +55,16 @@ class StoreTest : public ::testing::Test {
   std::unique_ptr<Store> store_;
 };
 
+TEST_F(StoreTest, AViewSeesNoLaterCommit) {
+  ASSERT_OK(store_->Commit({{"key/a", "old"}}));
+  const std::unique_ptr<RecordReader> view = store_->View();
+  ASSERT_OK(store_->Commit({{"key/a", "new"}, {"key/b", "new"}}));
+  EXPECT_EQ(view->Read("key/a").value(), "old");
+  int records = 0;
+  ASSERT_OK(view->Scan("key/", "", [&](auto, auto) { return ++records > 0; }));
+  EXPECT_EQ(records, 1);
+}
+
 TEST_F(StoreTest, PagesAndRecordsOutliveAReopening) {
   const std::string page = NoisePages(1);
   Put(page);

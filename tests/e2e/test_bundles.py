@@ -1,0 +1,88 @@
+"""Bundles of real sessions, from one daemon to another. tests/unit/audit has the hostile ones."""
+
+import os
+import types
+
+import grpc
+import pytest
+
+from api import Api, reason_of
+
+
+@pytest.fixture(scope="module")
+def case(daemon, tmp_path_factory):
+    """A removed session with a fork, and their bundle."""
+    daemon.create("--name", "work")
+    daemon.sh("work", "echo planted > /evidence; seq 2000; sleep 1000 >/dev/null 2>&1 &")
+    daemon.ctl("fork", "work", "--name", "branch")
+    daemon.ctl("rm", "work")
+    path = tmp_path_factory.mktemp("bundles") / "work.bundle"
+    bundle = daemon.ctl_json("audit", "export", "work", "-o", path)
+    trust = ["--key", bundle["key"], "--head", bundle["head"]]
+    return types.SimpleNamespace(path=path, content=path.read_bytes(), bundle=bundle, trust=trust)
+
+
+def damaged(content, offset):
+    return content[:offset] + bytes([content[offset] ^ 1]) + content[offset + 1 :]
+
+
+def test_a_bundle_verifies_with_no_daemon_and_no_changed_byte_does(daemon, case, tmp_path):
+    nowhere = {"SNAPVM_HOME": str(tmp_path / "no-daemon")}
+    result = daemon.ctl_json("audit", "verify", case.path, *case.trust, env=nowhere)
+    assert result["bundle"] == case.bundle
+    assert [record["sessionName"] for record in result["records"]] == ["work", "branch"]
+    assert result["caveats"] == []
+    assert case.path.stat().st_mode & 0o777 == 0o600
+
+    size = len(case.content)
+    for offset in (3, 30, 400, 3000, size // 2, size - 1):
+        changed = damaged(case.content, offset)
+        daemon.ctl("audit", "verify", "-", input=changed, env=nowhere, status=1)
+    cut = daemon.ctl("audit", "verify", "-", input=case.content[:100_000], status=1)
+    assert "cut short" in cut.text
+
+
+def test_a_failed_export_leaves_the_old_file(daemon, case, tmp_path):
+    path = tmp_path / "old"
+    path.write_text("precious")
+    assert b"no-such" in daemon.ctl("audit", "export", "no-such", "-o", path, status=1).stderr
+    assert b"regular" in daemon.ctl("audit", "export", "work", "-o", tmp_path, status=1).stderr
+    assert path.read_text() == "precious"
+    assert os.listdir(tmp_path) == ["old"]
+
+
+def test_a_refused_bundle_leaves_nothing_behind(new_daemon, case):
+    fresh = new_daemon(image=None)
+    for content, flags, why in [
+        (damaged(case.content, len(case.content) - 1), [], b"signature"),
+        (case.content[:-5000], [], b"cut short"),
+        (b"#!/bin/sh\n" * 100_000, [], b"not an audit bundle"),
+        (case.content, ["--key", fresh.ctl("audit", "key").text], b"not among those given"),
+    ]:
+        assert why in fresh.ctl("audit", "import", "-", *flags, input=content, status=1).stderr
+    with Api(fresh) as api:
+        with pytest.raises(grpc.RpcError) as error:
+            list(api.ImportBundle([{"start": {"size_bytes": 1 << 40}}]))
+        assert reason_of(error.value) == "LIMIT_EXCEEDED"
+        assert api.GetStats().unique_bytes == 0
+    assert fresh.sessions() == []
+    assert fresh.ctl("--json", "audit", "log").stdout == b""
+
+
+def test_an_imported_session_is_read_and_inspected_on_a_fresh_daemon(daemon, new_daemon, case):
+    fresh = new_daemon(image=None)
+    assert fresh.ctl("audit", "import", case.path, *case.trust).text.split() == ["work", "branch"]
+    assert fresh.ctl("--json", "log", "work").stdout == daemon.ctl("--json", "log", "work").stdout
+    assert fresh.ctl_json("audit", "verify", "work", "--pages", *case.trust)["intact"]
+    assert b"sleep 1000" in fresh.ctl("inspect", "work@1", "--", "ps").stdout
+    assert fresh.ctl("cat", "work@1", "/evidence").text == "planted"
+    assert b"imported" in fresh.sh("work", "true", status=125).stderr
+    assert case.bundle["head"] in fresh.ctl("audit", "log").text
+
+    daemon.sh("branch", "echo later > /later")
+    longer = daemon.ctl("audit", "export", "branch", "-o", "-").stdout
+    done = fresh.ctl_json("audit", "import", "-", input=longer)["sessions"]
+    assert [each["outcome"] for each in done] == ["EXTENDED", "UNCHANGED"]
+    assert fresh.ctl("cat", "branch", "/later").text == "later"
+    fresh.restart()
+    assert fresh.ctl_json("audit", "verify", "branch")["intact"]

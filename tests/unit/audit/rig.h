@@ -1,0 +1,83 @@
+// A daemon's records, written as its sessions write them but with no guests.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "server/audit/audit.h"
+#include "tests/support/testing.h"
+
+namespace snapvm::server {
+
+// Helpers that return no status end the test program if they fail.
+class Rig {
+ public:
+  using SnapshotEdit = std::function<void(records::Snapshot&)>;
+
+  Rig();
+
+  Context& context() { return context_; }
+  Sessions& sessions() { return sessions_; }
+  storage::Store& store() { return *store_; }
+  std::string key() const;
+
+  // Each returns the session's id. A birth is one entry.
+  std::string Create(const std::string& name, std::string id = snapshot::NewId(),
+                     const SnapshotEdit& edit = nullptr);
+  std::string Fork(const std::string& parent, const std::string& name);
+
+  // Runs a command, in two entries, and returns the id of the snapshot that it ends in.
+  std::string Exec(const std::string& id, const std::string& output = "done\n",
+                   const SnapshotEdit& edit = nullptr);
+
+  void Change(const std::string& id, const std::function<void(SessionChange&)>& edit);
+  records::Session Record(const std::string& id);
+  std::string Head(const std::string& id) { return Record(id).info().record_head(); }
+
+  // Behind the daemon's back.
+  std::string Read(const std::string& key) { return store_->Read(key).value().value(); }
+  void Write(const storage::Batch& batch) { SNAPVM_CHECK(store_->Commit(batch).ok()); }
+  // All its records, and how many pages it has.
+  std::string Fingerprint();
+
+  v1::Verification Verify(const std::string& id, const v1::Trust& trust = {}, bool pages = false);
+  StatusOr<std::string> Export(const std::string& id, bool without_forks = false);
+  StatusOr<v1::BundleImport> Import(const std::string& bundle, const v1::Trust& trust = {});
+
+ private:
+  class NoVmm final : public vmm::Vmm {
+    const v1::Platform& platform() const override { return v1::Platform::default_instance(); }
+    v1::Platform PlatformFor(const v1::Platform& theirs) const override { return theirs; }
+    StatusOr<std::unique_ptr<vmm::Vm>> Boot(const vmm::BootSpec&) override { return None(); }
+    StatusOr<std::unique_ptr<vmm::Vm>> Restore(const vmm::RestoreSpec&) override { return None(); }
+    std::string BootRecipe() const override { return ""; }
+    static Status None() { return absl::UnimplementedError("no guests here"); }
+  };
+
+  records::Blob Blob(std::string_view content);
+  records::Snapshot NewSnapshot(const v1::Session& of, const SnapshotEdit& edit);
+  std::string Begin(v1::Session info, v1::Step::Kind kind, const records::Snapshot& start);
+
+  TempDirectory home_;
+  std::unique_ptr<storage::Store> store_ = storage::Store::Open({home_.path() + "/store"}).value();
+  snapshot::Volumes volumes_{*store_, kMiB};
+  snapshot::Catalog catalog_{*store_};
+  NoVmm vmm_;
+  Context context_{volumes_, catalog_, vmm_, home_.path(), {}, kMiB, kGiB, Capacity(1, 0)};
+  Sessions sessions_{context_};
+};
+
+StatusOr<v1::Verification> VerifyFile(const std::string& bundle, const v1::Trust& trust = {});
+
+v1::Trust Trusting(const std::string& key, const std::string& head = "");
+
+::testing::AssertionResult Finds(const v1::Verification& verification, v1::Finding::Kind kind,
+                                 uint64_t sequence, std::string_view text = "");
+::testing::AssertionResult IsIntact(const v1::Verification& verification);
+
+inline std::string KeyOf(std::string_view table, const std::string& id, uint64_t number) {
+  return Cat(table, "/", snapshot::Key(id, number));
+}
+
+}  // namespace snapvm::server
