@@ -7,6 +7,8 @@
 #include "clients/cli/commands.h"
 #include "clients/cli/context.h"
 #include "clients/cli/format.h"
+#include "clients/cli/policy/flags.h"
+#include "policy/policy.h"
 #include "proto/times.h"
 #include "snapvm/token.h"
 
@@ -83,7 +85,8 @@ Status Create(Context& context) {
   ASSIGN_OR_RETURN(*request.mutable_quota(), ReadQuota(context));
   ASSIGN_OR_RETURN(const std::optional<Duration> lifetime, context.Time("expires"));
   if (lifetime && lifetime->count() > 0) *request.mutable_lifetime() = ToProto(*lifetime);
-  // CEILING
+  ASSIGN_OR_RETURN(std::optional<v1::Policy> ceiling, ReadPolicyOptions(context));
+  if (ceiling) *request.mutable_ceiling() = *std::move(ceiling);
   ASSIGN_OR_RETURN(const v1::IssuedToken issued, TokenClient(context.client()).Create(request));
   return PrintSecret(context, issued);
 }
@@ -130,7 +133,7 @@ Status WhoAmI(Context& context) {
     table.AddRow({"disk", usage[2]});
     table.AddRow({"cpus", usage[3]});
   }
-  // SHOWCEILING
+  if (token.role() == v1::ROLE_AGENT) table.AddRow({"ceiling", policy::Summary(token.ceiling())});
   return context.PrintResult(token, table.Render());
 }
 
@@ -144,19 +147,16 @@ void AddTokenCommands(Commands& commands) {
        .summary = "makes a token, and prints its secret",
        .details = "The secret is shown once; callers put it in SNAPVM_TOKEN. An admin may do "
                   "everything. An agent has its own sessions alone, within its quota, and with no "
-                  "policy wider than its ceiling, which by default allows no network. An auditor "
+                  "policy wider than its ceiling. That is given by --allow, --ask, --deny and "
+                  "--policy, and by default allows no network. An auditor "
                   "reads, inspects and replays every session. An approver decides requests.",
-       .options = {{"role", "ROLE", "admin, agent, auditor or approver; default: agent"},
-                   {"expires", "TIME", "how long it works; default: until it is revoked"},
-                   {"max-sessions", "N", "its sessions, paused ones too; default: 64"},
-                   {"max-memory", "SIZE", "their memory together; default: 64G"},
-                   {"max-disk", "SIZE", "their disks together; default: 1T"},
-                   {"max-cpus", "N", "their CPUs together; default: 128"},
-                   {.name = "allow",
-                    .value = "HOST[:PORT]",
-                    .help = "adds a host to an agent's ceiling",
-                    .repeatable = true},
-                   {"policy", "FILE", "an agent's ceiling, as a policy file"}},
+       .options = WithPolicyOptions(
+           {{"role", "ROLE", "admin, agent, auditor or approver; default: agent"},
+            {"expires", "TIME", "how long it works; default: until it is revoked"},
+            {"max-sessions", "N", "its sessions, paused ones too; default: 64"},
+            {"max-memory", "SIZE", "their memory together; default: 64G"},
+            {"max-disk", "SIZE", "their disks together; default: 1T"},
+            {"max-cpus", "N", "their CPUs together; default: 128"}}),
        .examples = {"snapctl token create ci --max-sessions 8 --allow pypi.org --expires 30d",
                     "snapctl token create review --role auditor"},
        .run = Create});

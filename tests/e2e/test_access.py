@@ -206,7 +206,9 @@ def test_an_agents_policy_stays_under_its_ceiling(port):
     assert "*.allowed.test" in agent.ctl("whoami").text
     create = ("create", "--image", "busybox", "--memory", MEMORY)
     assert "other.test" in agent.error(*create, "--allow", "other.test")
-    agent.ctl("rm", agent.create("--allow", "www.allowed.test"))
+    session = agent.create("--allow", "www.allowed.test")
+    assert "only an admin may widen" in agent.error("policy", "allow", session, "api.allowed.test")
+    agent.ctl("rm", session)
     assert "only an agent" in port.operator.error(
         "token", "create", "odd", "--role", "auditor", "--allow", "a.test"
     )

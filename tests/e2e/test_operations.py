@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from callers import Caller, Port, certify, logged, method_names, path_of, tls_flags
-from harness import SNAPCTL, SNAPVMD, waiver_flags
+from harness import SNAPCTL, SNAPVMD, wait_until, waiver_flags
 
 HEALTH = "/grpc.health.v1.Health/"
 SERVING = b"\x08\x01"
@@ -208,6 +208,25 @@ def test_metrics_follow_what_happens_and_name_nobody(port):
     assert grown["snapvm_store_page_bytes"] > 2**20
     assert not re.search("tenant|private-name|Invented|snapvm_[0-9a-f]{64}", "".join(after))
     agent.ctl("rm", "private-name")
+
+
+def test_metrics_count_refusals_and_approvals(port):
+    admin = port.operator
+    session = admin.create()
+    admin.ctl("exec", session, "--", "nslookup", "unlisted.test", status=None)
+    asks = {"commands": [{"action": "ACTION_ASK", "pattern": "*"}]}
+    assert admin.call("SetPolicy", session=session, policy=asks).code == "OK"
+    client = admin.popen("exec", session, "--", "true")
+    wait_until(lambda: scrape(port.daemon)["snapvm_approvals_pending"] == 1, "a request")
+    (approval,) = admin.ctl_json("approvals")["approvals"]
+    port.caller("judge", "--role", "approver").ctl("approve", approval["id"])
+    assert client.wait(120) == 0
+    admin.ctl("rm", session)
+    metrics = scrape(port.daemon)
+    assert metrics["snapvm_approvals_pending"] == 0
+    assert metrics['snapvm_approvals_total{kind="command",state="approved"}'] == 1
+    assert metrics['snapvm_egress_refusals_total{reason="no_rule"}'] >= 1
+    assert "unlisted" not in "".join(metrics)
 
 
 def test_every_line_of_a_json_log_is_json(port, tmp_path):

@@ -72,11 +72,28 @@ TEST_F(OutputLogTest, TheStartAndTheEndAreKeptAndTheRestIsCountedAcrossRestores)
   }
 }
 
-using RecordsTest = WithStore;
+class NoVmm final : public vmm::Vmm {
+ public:
+  const v1::Platform& platform() const override { return v1::Platform::default_instance(); }
+  v1::Platform PlatformFor(const v1::Platform& theirs) const override { return theirs; }
+  StatusOr<std::unique_ptr<vmm::Vm>> Boot(const vmm::BootSpec& /*spec*/) override {
+    return absl::UnimplementedError("no VM runs in this test");
+  }
+  StatusOr<std::unique_ptr<vmm::Vm>> Restore(const vmm::RestoreSpec& /*spec*/) override {
+    return absl::UnimplementedError("no VM runs in this test");
+  }
+  std::string BootRecipe() const override { return ""; }
+};
+
+class RecordsTest : public WithStore {
+ protected:
+  NoVmm vmm_;
+  Context context_{volumes_, catalog_, vmm_, directory_.path(), {}, kMiB, kGiB, Capacity(1, 0)};
+};
 
 TEST_F(RecordsTest, OverlappingStepsNameEachOther) {
   snapshot::Transaction transaction;
-  SessionChange change(catalog_, {}, transaction);
+  SessionChange change(context_, {}, transaction);
   const Labels labels;
   const Request request;
   const StepIntent intent{v1::Step::EXEC, "", labels, request};
