@@ -8,6 +8,9 @@
 namespace snapvm::server {
 namespace {
 
+// A shorter name, such as "cafe", would begin some id by chance.
+constexpr size_t kMinGuardedDigits = 8;
+
 StatusOr<Lease> Hold(Context& context, std::string_view set, const std::string& name) {
   std::optional<Lease> lease = context.claims.Exclusive(Cat(set, name), Clock::now());
   if (lease) return *std::move(lease);
@@ -24,14 +27,32 @@ Status CheckFree(Context& context, snapshot::Table<Record> table, const char* ho
                                     " already exists; choose another name, or remove it"));
 }
 
+// In a ref a name comes before the start of an id. So an agent could otherwise put a clean snapshot
+// in the way of one whose id an auditor takes from the log. Ids are random, so none can be
+// foreseen.
+Status CheckHidesNoId(Context& context, const std::string& name) {
+  if (name.size() < kMinGuardedDigits || !std::ranges::all_of(name, absl::ascii_isxdigit)) {
+    return OkStatus();
+  }
+  const std::string digits = absl::AsciiStrToLower(name);
+  ASSIGN_OR_RETURN(const auto session, context.catalog.Find(snapshot::kSessions, digits));
+  ASSIGN_OR_RETURN(const auto whole, context.catalog.Find(snapshot::kSnapshots, digits));
+  bool hides = session || whole;
+  RETURN_IF_ERROR(context.catalog.Scan(snapshot::kSnapshots, digits, "",
+                                       [&](std::string_view, const records::Snapshot&) {
+                                         hides = true;
+                                         return false;
+                                       }));
+  if (!hides) return OkStatus();
+  return Error(v1::NAME_IN_USE, Cat("the name ", Quoted(name), " could be taken for the id of a ",
+                                    "snapshot or a session; choose another"));
+}
+
 }  // namespace
 
 StatusOr<Lease> ClaimName(Context& context, std::string_view kind, const std::string& name) {
   RETURN_IF_ERROR(CheckName(kind, name));
-  if (name.size() == snapshot::kIdDigits && std::ranges::all_of(name, absl::ascii_isxdigit)) {
-    return Error(v1::INVALID_REQUEST,
-                 Cat("the name ", Quoted(name), " could be taken for an id; choose another"));
-  }
+  RETURN_IF_ERROR(CheckHidesNoId(context, name));
   ASSIGN_OR_RETURN(Lease lease, Hold(context, "name/", name));
   RETURN_IF_ERROR(CheckFree(context, snapshot::kSessionNames, "a session", name));
   RETURN_IF_ERROR(CheckFree(context, snapshot::kSnapshotNames, "a snapshot", name));

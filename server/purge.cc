@@ -152,6 +152,12 @@ Status BeginErasure(Context& context, snapshot::Transaction& transaction, const 
 }
 
 Status Finish(Context& context, const std::string& id, Deadline pins_until) {
+  // Once one caller has finished, the same session may be imported again, and is not ours to erase.
+  const std::optional<Lease> sole = context.claims.Exclusive(Cat("erasure/", id), After(kMaxWait));
+  if (!sole) return Error(v1::SESSION_BUSY, Cat("session ", id, " is still being erased"));
+  ASSIGN_OR_RETURN(const auto unfinished, context.catalog.Find(kErasures, id));
+  if (!unfinished) return OkStatus();
+
   snapshot::Transaction transaction;
   RETURN_IF_ERROR(EraseAll(context, transaction, snapshot::kEvents, id));
   RETURN_IF_ERROR(EraseAll(context, transaction, snapshot::kSteps, id));
