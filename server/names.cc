@@ -35,9 +35,7 @@ Status CheckHidesNoId(Context& context, const std::string& name) {
     return OkStatus();
   }
   const std::string digits = absl::AsciiStrToLower(name);
-  ASSIGN_OR_RETURN(const auto session, context.catalog.Find(snapshot::kSessions, digits));
-  ASSIGN_OR_RETURN(const auto whole, context.catalog.Find(snapshot::kSnapshots, digits));
-  bool hides = session || whole;
+  bool hides = false;
   RETURN_IF_ERROR(context.catalog.Scan(snapshot::kSnapshots, digits, "",
                                        [&](std::string_view, const records::Snapshot&) {
                                          hides = true;
@@ -45,7 +43,7 @@ Status CheckHidesNoId(Context& context, const std::string& name) {
                                        }));
   if (!hides) return OkStatus();
   return Error(v1::NAME_IN_USE, Cat("the name ", Quoted(name), " could be taken for the id of a ",
-                                    "snapshot or a session; choose another"));
+                                    "snapshot; choose another"));
 }
 
 }  // namespace

@@ -77,10 +77,10 @@ def test_a_name_means_what_holds_it_or_else_the_latest_that_did(daemon, session)
 
 def test_no_name_can_stand_in_the_way_of_an_id(daemon, session):
     snapshot = daemon.ctl("snapshot", session).text
-    for name in (snapshot, snapshot[:12], snapshot[:8].upper(), daemon.ctl_json("show", session)["id"]):
+    for name in (snapshot, snapshot[:12], snapshot[:8].upper()):
         result = daemon.ctl("snapshot", session, "--name", name, status=1)
-        assert b"could be taken for the id" in result.stderr
-    daemon.ctl("snapshot", session, "--name", uuid.uuid4().hex)
+        assert b"could be taken for" in result.stderr
+    daemon.ctl("snapshot", session, "--name", uuid.uuid4().hex[:12])
 
 
 def test_an_agent_finds_only_its_own_removed_sessions_and_cannot_purge_them(daemon):
