@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "absl/strings/ascii.h"
 #include "snapshot/lineage.h"
 
 namespace snapvm::server {
@@ -50,6 +51,29 @@ StatusOr<bool> YieldsToSnapshot(Sessions& sessions, const Caller& caller,
   return of != nullptr || caller.Sees(v1::Session());
 }
 
+// As FindSnapshotId, but snapshots that the caller does not see neither make a prefix ambiguous nor
+// are named in the error.
+StatusOr<std::optional<std::string>> FindIdAs(const Caller& caller,
+                                              const snapshot::Catalog& catalog,
+                                              const std::string& ref) {
+  StatusOr<std::optional<std::string>> found = snapshot::FindSnapshotId(catalog, ref);
+  if (ReasonOf(found.status()) != v1::REF_AMBIGUOUS || caller.Sees(v1::Session())) return found;
+  std::optional<std::string> id;
+  const auto take = [&](std::string_view, const records::Snapshot& snapshot) -> StatusOr<bool> {
+    ASSIGN_OR_RETURN(const auto of,
+                     catalog.Find(snapshot::kSessions, snapshot.info().session_id()));
+    if (!of || !caller.Sees(of->info())) return true;
+    if (id) {
+      return Error(v1::REF_AMBIGUOUS, Cat(Quoted(ref), " begins the ids of snapshots ", *id,
+                                          " and ", snapshot.info().id(), "; give more digits"));
+    }
+    id = snapshot.info().id();
+    return true;
+  };
+  RETURN_IF_ERROR(catalog.Scan(snapshot::kSnapshots, absl::AsciiStrToLower(ref), "", take));
+  return id;
+}
+
 }  // namespace
 
 StatusOr<ResolvedRef> ResolveRef(Sessions& sessions, const Caller& caller, const std::string& ref,
@@ -73,8 +97,7 @@ StatusOr<ResolvedRef> ResolveRef(Sessions& sessions, const Caller& caller, const
     return resolved;
   }
 
-  ASSIGN_OR_RETURN(const std::optional<std::string> id,
-                   snapshot::FindSnapshotId(context.catalog, ref));
+  ASSIGN_OR_RETURN(const std::optional<std::string> id, FindIdAs(caller, context.catalog, ref));
   if (!id) return NoSuchRef(ref);
   ASSIGN_OR_RETURN(resolved.snapshot, PinSnapshot(context, *id));
   ASSIGN_OR_RETURN(resolved.session,

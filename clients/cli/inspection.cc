@@ -164,7 +164,7 @@ std::string Explain(const v1::Bisection& result, bool scan) {
                  "; it must exit with 0 while all is well, or give a later --from");
     case v1::Bisection::NEVER_FAILS:
       if (static_cast<uint64_t>(checks.size()) == result.snapshots()) {
-        return Cat("the check fails after no step that has a snapshot", skips);
+        return Cat("the check does not fail after any step that has a snapshot", skips);
       }
       return Cat("the check failed at none of the ", checks.size(), " steps tried, of ",
                  result.snapshots(), skips,

@@ -15,8 +15,8 @@ void RemarkOnWhatStays(const Client& client, const v1::Session& session) {
   if (!left.ok() || left->empty()) return;
   Remark(Cat(left->size(), " of the snapshots of ", Quoted(session.name()),
              left->size() == 1 ? " stays" : " stay",
-             ", since other sessions, images or calls use them; see 'snapctl snapshot ls ",
-             session.id(), "'"));
+             ", in use by other sessions, images or calls; see 'snapctl snapshot ls ", session.id(),
+             "'"));
 }
 
 Status Purge(Context& context) {

@@ -263,6 +263,16 @@ def test_tree_keeps_a_removed_parent_and_rm_goes_on_past_a_failure(daemon, sessi
     ]
 
 
+def test_inspect_joins_the_terminal_to_a_shell_in_a_copy(daemon, session):
+    with Terminal(daemon, "inspect", f"{session}@0") as terminal:
+        terminal.expect(b"reach it as ")
+        terminal.type(b"hostname; stty size\n")
+        terminal.expect(f"copy-of-{session}\r\n30 100".encode())
+        terminal.type(b"exit 3\n")
+        assert terminal.exit_status() == 3
+    assert daemon.ctl_json("show", session)["lastStep"] == "0"
+
+
 def test_stats_tells_the_savings_apart(daemon, session):
     stats = daemon.ctl_json("stats")
     shown = fields(daemon.ctl("stats"))

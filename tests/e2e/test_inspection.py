@@ -135,7 +135,8 @@ def test_bisect_skips_steps_at_which_the_check_cannot_run(daemon):
 def test_a_check_that_hangs_fails_and_one_that_always_fails_names_no_step(daemon):
     result = daemon.ctl("--json", "bisect", "work", "--timeout", "1s", "--", "sleep", 99, status=1)
     assert b"fails from the start" in result.stderr
-    assert [check["exit"]["cause"] for check in json.loads(result.stdout)["checks"]] == ["TIMED_OUT"]
+    (check,) = json.loads(result.stdout)["checks"]
+    assert check["exit"]["cause"] == "TIMED_OUT"
 
 
 def test_bisect_refuses_a_range_that_is_not_there(daemon):
