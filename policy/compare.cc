@@ -40,7 +40,8 @@ class Comparison {
                       std::string_view whose) {
     for (const NetworkRules* side : {&inner, &outer}) {
       for (const Host& host : side->Hosts()) {
-        if (++effort_ > kMaxEffort) return Wider("take too long to compare; use fewer rules");
+        effort_ += 1 + host.text.size() / 8;
+        if (effort_ > kMaxEffort) return Wider("take too long to compare; use fewer rules");
         const NetworkRules::ByPort ours = inner.Decide(host, &effort_);
         const NetworkRules::ByPort theirs = outer.Decide(host, &effort_);
         for (const NetworkRules::ByPort* edges : {&ours, &theirs}) {
