@@ -1,5 +1,7 @@
 // Commands in a session: exec, shell, ps, attach and kill.
+#include <atomic>
 #include <cstdlib>
+#include <memory>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -63,8 +65,13 @@ Status Follow(Context& context, FollowOptions options,
 }
 
 StatusOr<CommandHandle> Start(const Context& context, v1::ExecRequest request) {
-  RemarkOnApprovals(context.client(), request.session());
-  return context.client().Exec(std::move(request));
+  const auto started = std::make_shared<std::atomic<bool>>(false);
+  RemarkOnApprovals(context.client(), request.session(), [started](v1::Approval::Kind kind) {
+    return kind == v1::Approval::CONNECTION || (kind == v1::Approval::COMMAND && !*started);
+  });
+  StatusOr<CommandHandle> command = context.client().Exec(std::move(request));
+  *started = true;
+  return command;
 }
 
 Status ExecDetached(Context& context, v1::ExecRequest request) {

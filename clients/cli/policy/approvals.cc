@@ -83,12 +83,13 @@ std::vector<Option> DecisionOptions() {
 
 }  // namespace
 
-void RemarkOnApprovals(const Client& client, const std::string& session) {
-  std::thread([policies = PolicyClient(client), session] {
+void RemarkOnApprovals(const Client& client, const std::string& session,
+                       std::function<bool(Approval::Kind)> holds_us) {
+  std::thread([policies = PolicyClient(client), session, holds_us = std::move(holds_us)] {
     std::this_thread::sleep_for(kRemarkDelay);
-    const auto take = [](const v1::WatchApprovalsResponse& update) {
+    const auto take = [&](const v1::WatchApprovalsResponse& update) {
       const Approval& approval = update.approval();
-      if (approval.state() != Approval::PENDING) return true;
+      if (approval.state() != Approval::PENDING || !holds_us(approval.kind())) return true;
       Remark(Cat("the ", Words(Approval::Kind_Name(approval.kind())), " ",
                  Quoted(approval.subject()), " waits for an approver to run: snapctl approve ",
                  approval.id()));
