@@ -132,7 +132,7 @@ def test_an_agent_stays_under_its_ceiling_and_only_narrows(daemon, session, tmp_
     own = daemon.ctl(*create, "--allow", "a.test", "--allow", "y.b.test:22", env=agent).text
     assert shown(daemon, own, env=agent)["commands"] == {"deny": ["reboot*"]}
     refused("policy", "allow", own, "z.b.test:22", cause="only an admin")
-    refused("policy", "allow", own, "--command", "reboot*", "z.test", cause="ceiling")
+    refused("policy", "allow", own, "--command", "reboot*", cause="ceiling")
     refused("policy", "allow", own, "z.test", cause="ceiling", env={})
     refused("policy", "deny", session, "a.test", cause="no session")
     daemon.ctl("policy", "allow", own, "z.b.test:22")

@@ -267,8 +267,8 @@ TEST(Narrowing, AgreesWithTryingEveryConnection) {
                                           "x.a.test", "0.0.0.0/0",     "10.0.0.0/8", "10.0.0.0/24",
                                           "10.0.0.1", "203.0.113.0/24"};
   const std::vector<std::string> names = {"z", "z.test", "a.test", "x.a.test", "z.a.test"};
-  const std::vector<std::string> addresses = {"10.0.0.1", "10.0.0.2", "10.9.0.0", "203.0.113.1",
-                                              "198.51.100.1"};
+  const std::vector<std::string> addresses = {"10.0.0.1",    "10.0.0.2",     "10.9.0.0",
+                                              "203.0.113.1", "198.51.100.1", "2001:db8::1"};
   std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
   const auto add_rule = [&](v1::Policy policy) {
     v1::NetworkRule& rule = *policy.add_network();
