@@ -49,7 +49,7 @@ def test_a_copy_has_the_moments_files_and_processes_and_leaves_nothing(daemon):
     script = "cat /file; echo 2 > /run/ask; cut -d' ' -f2 /run/answer; echo mine > /file; exit 7"
     result = daemon.ctl("inspect", "work@2", "--", "sh", "-c", script, status=7)
     assert result.text.split() == ["one", "42"]
-    assert not vm_pids(daemon)
+    wait_until(lambda: not vm_pids(daemon), "the VMs to be gone")
     # With no ARGV, it is a shell.
     assert daemon.ctl("inspect", "work@2", input=b"cat /file\n").text == "one"
     assert records(daemon) == before
@@ -76,7 +76,7 @@ def test_a_copy_refuses_all_that_would_keep_it_and_goes_with_its_client(daemon):
 
     client.kill()
     wait_until(lambda: daemon.ctl("show", copy, status=None).status == 1, "the copy to go")
-    assert not vm_pids(daemon)
+    wait_until(lambda: not vm_pids(daemon), "the VMs to be gone")
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"])
@@ -113,7 +113,7 @@ def test_bisect_names_the_step_and_shows_the_checks_output_as_text(daemon):
     assert result.text.split()[0] == "work@5"
     assert "touch /broken" in result.text and r"\x1b[2Jlooking" in result.text
     assert b"assumes one change" in result.stderr
-    assert not vm_pids(daemon)
+    wait_until(lambda: not vm_pids(daemon), "the VMs to be gone")
 
 
 def test_bisect_offers_a_scan_which_finds_what_a_later_step_hid(daemon):

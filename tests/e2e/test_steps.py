@@ -233,9 +233,10 @@ def test_the_log_has_every_event_once_and_in_order(daemon, session):
     daemon.ctl("pause", session)
     daemon.ctl("resume", session)
     events = [json.loads(line) for line in daemon.ctl("--json", "log", session).stdout.splitlines()]
-    assert [event["sequence"] for event in events] == [str(n) for n in range(1, 7)]
+    assert [event["sequence"] for event in events] == [str(n) for n in range(1, 8)]
     assert [event["kind"] for event in events] == [
         "STEP_ENDED",
+        "POLICY_SET",
         "STEP_STARTED",
         "STEP_ENDED",
         "SNAPSHOT_TAKEN",
