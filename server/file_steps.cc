@@ -23,11 +23,8 @@ StatusOr<FileStep> PlanFileStep(const v1::WriteFileRequest::Start& start) {
 StatusOr<FileStep> PlanFileStep(const v1::CopyInRequest::Start& start) {
   const std::string& name = start.name_in_directory();
   if (!name.empty()) RETURN_IF_ERROR(CheckPath(name));
+  // Only the guest knows whether the tree goes inside the destination, so all of that may change.
   ASSIGN_OR_RETURN(FileStep step, StepOn(v1::Step::COPY_IN, start.destination()));
-  // Only the guest knows whether the destination is a folder.
-  if (!name.empty()) {
-    step.paths.emplace_back(start.destination()).set_path(Cat(step.summary, "/", name));
-  }
   *step.request.mutable_copy_in()->mutable_destination() = start.destination();
   step.request.mutable_copy_in()->set_name_in_directory(name);
   return step;

@@ -55,30 +55,14 @@ class Follower {
 
  private:
   StatusOr<v1::Exit> Relay(vmm::AgentCall& call) {
-    uint64_t unacknowledged_bytes = 0;
-    int unacknowledged_pieces = 0;
-    while (true) {
-      ASSIGN_OR_RETURN(agent::Reply reply, call.Receive(kNoDeadline));
+    return RelayUntilExit(call, [this](agent::Reply& reply) -> Status {
       RETURN_IF_ERROR(guest_->AwaitRelease());
       if (reply.pid() != 0 && !started_) {
         command_->SetStarted(reply.pid());
         OnStarted();
       }
-      if (reply.has_output()) {
-        const uint64_t size = reply.output().data().size();
-        agent::Input input;
-        input.set_acknowledged(reply.output().offset() + size);
-        RETURN_IF_ERROR(command_->Append(std::move(*reply.mutable_output())));
-        unacknowledged_bytes += size;
-        if (unacknowledged_bytes >= kAcknowledgeBytes ||
-            ++unacknowledged_pieces >= kAcknowledgePieces) {
-          call.Send(input, kNoDeadline).IgnoreError();  // The next Receive tells of any trouble.
-          unacknowledged_bytes = unacknowledged_pieces = 0;
-        }
-      }
-      if (reply.has_exit()) return Sanitised(reply.exit());
-      if (reply.done()) return Error(v1::GUEST_ERROR, "the guest's agent gave no exit status");
-    }
+      return reply.has_output() ? command_->Append(std::move(*reply.mutable_output())) : OkStatus();
+    });
   }
 
   // A detached command's step is only to start it.
@@ -119,6 +103,27 @@ void StartFollower(std::shared_ptr<Session> session, std::shared_ptr<Guest> gues
 }
 
 }  // namespace
+
+StatusOr<v1::Exit> RelayUntilExit(vmm::AgentCall& call,
+                                  const std::function<Status(agent::Reply&)>& take) {
+  uint64_t unacknowledged_bytes = 0;
+  int unacknowledged_pieces = 0;
+  while (true) {
+    ASSIGN_OR_RETURN(agent::Reply reply, call.Receive(kNoDeadline));
+    const uint64_t size = reply.output().data().size();
+    agent::Input input;
+    input.set_acknowledged(reply.output().offset() + size);
+    RETURN_IF_ERROR(take(reply));
+    unacknowledged_bytes += size;
+    if (size > 0 && (unacknowledged_bytes >= kAcknowledgeBytes ||
+                     ++unacknowledged_pieces >= kAcknowledgePieces)) {
+      call.Send(input, kNoDeadline).IgnoreError();  // The next Receive tells of any trouble.
+      unacknowledged_bytes = unacknowledged_pieces = 0;
+    }
+    if (reply.has_exit()) return Sanitised(reply.exit());
+    if (reply.done()) return Error(v1::GUEST_ERROR, "the guest's agent gave no exit status");
+  }
+}
 
 void RunAndFollow(std::shared_ptr<Session> session, std::shared_ptr<Guest> guest,
                   std::shared_ptr<Command> command, v1::CommandSpec spec) {

@@ -1,12 +1,17 @@
 // Following a command in the guest: a thread that brings its output to the host, and then its end.
 #pragma once
 
+#include <functional>
 #include <memory>
-#include <optional>
 
 #include "server/session.h"
 
 namespace snapvm::server {
+
+// Passes `take` each reply to Run or Follow, up to the command's exit, and acknowledges the output.
+// `take` may move that out of the reply.
+StatusOr<v1::Exit> RelayUntilExit(vmm::AgentCall& call,
+                                  const std::function<Status(agent::Reply&)>& take);
 
 // Starts the command, and follows it.
 void RunAndFollow(std::shared_ptr<Session> session, std::shared_ptr<Guest> guest,

@@ -15,6 +15,7 @@ namespace {
 using google::protobuf::io::CodedInputStream;
 using google::protobuf::io::CodedOutputStream;
 
+constexpr uint64_t kMaxPayloadBytes = kGiB;  // As for any blob.
 constexpr size_t kFlushBytes = 4 * kMiB;
 constexpr size_t kPieceBytes = 256 * kKiB;
 constexpr size_t kMaxLengthBytes = 5;
@@ -53,6 +54,9 @@ Status ReadChunk(snapshot::Volumes& volumes, const store::v1::Blob& blob, uint64
 }
 
 }  // namespace
+
+PayloadWriter::PayloadWriter(snapshot::Volumes& volumes, uint64_t cap_bytes)
+    : volumes_(volumes), cap_bytes_(std::min(cap_bytes, kMaxPayloadBytes)) {}
 
 void PayloadWriter::Add(const guest::v1::Input& piece) {
   const std::string chunk = piece.has_tree() ? Delimited(piece.tree()) : "";

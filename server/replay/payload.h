@@ -14,8 +14,7 @@ namespace snapvm::server {
 // or what the store cannot take, is counted as dropped: the step should not fail for its record.
 class PayloadWriter {
  public:
-  PayloadWriter(snapshot::Volumes& volumes, uint64_t cap_bytes)
-      : volumes_(volumes), cap_bytes_(cap_bytes) {}
+  PayloadWriter(snapshot::Volumes& volumes, uint64_t cap_bytes);
 
   // `piece` has `data` or `tree`.
   void Add(const guest::v1::Input& piece);

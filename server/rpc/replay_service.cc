@@ -1,4 +1,5 @@
 #include "server/replay/recording.h"
+#include "server/replay/replay.h"
 #include "server/rpc/handlers.h"
 #include "snapvm/v1/replay.grpc.pb.h"
 
@@ -15,6 +16,15 @@ class ReplayService final : public v1::ReplayService::Service, Handlers {
       ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
       return server::ReadRecording(
           *session, *in, [&](const v1::RecordingPart& part) { return Send(writer, part); });
+    });
+  }
+
+  grpc::Status Replay(Call* call, const v1::ReplayRequest* in,
+                      grpc::ServerWriter<v1::ReplayResponse>* writer) override {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
+      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
+      const auto send = [&](const v1::ReplayResponse& update) { return Send(writer, update); };
+      return server::Replay(*session, caller, *in, send, CancelledFn(call));
     });
   }
 };

@@ -1,0 +1,43 @@
+// Compares a copy's files with those on record.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "server/context.h"
+#include "server/disk/compare.h"
+#include "server/replay/noise.h"
+
+namespace snapvm::server {
+
+// One for each copy. Not thread-safe.
+class FileCheck {
+ public:
+  // `volumes` has the disks of both sides. All but `access` must outlive this.
+  FileCheck(Context& context, snapshot::Volumes& volumes, DiskAccess access, const Noise& noise)
+      : context_(context), volumes_(volumes), access_(std::move(access)), noise_(noise) {}
+
+  // Adds to `replay` the files that differ, but for those that neither side has changed since the
+  // last call: in a chain, a difference counts against the step that made it. DISK_UNREADABLE or
+  // LIMIT_EXCEEDED if some could not be compared.
+  Status Compare(const records::Volume& recorded, const records::Volume& replayed,
+                 v1::StepReplay& replay);
+
+ private:
+  struct Disks {
+    records::Volume recorded;
+    records::Volume replayed;
+  };
+
+  Status AddChanged(const records::Volume& before, const records::Volume& after,
+                    std::set<std::string>& paths);
+
+  Context& context_;
+  snapshot::Volumes& volumes_;
+  const DiskAccess access_;
+  const Noise& noise_;
+  std::optional<Disks> diverged_;  // At the last call, if they differed.
+};
+
+}  // namespace snapvm::server
