@@ -65,9 +65,15 @@ audit::RecordSource StoredRecords::Source(const std::string& id, uint64_t entrie
   return {.id = id, .entries = entries, .read = read};
 }
 
-StatusOr<uint64_t> StoredRecords::ForkPoint(const records::Session& fork) const {
+StatusOr<uint64_t> StoredRecords::ForkPoint(const records::Session& fork,
+                                            const records::Session& parent) const {
   ASSIGN_OR_RETURN(const auto first, Entry(fork.info().id(), 1));
-  return first ? first->entry.parent_sequence() : 0;
+  if (!first) return 0;
+  const uint64_t sequence = first->entry.parent_sequence();
+  if (!IsImported(parent)) return sequence;
+  // An import may have brought less of the parent, or a stranger under a purged parent's id.
+  ASSIGN_OR_RETURN(const auto theirs, Entry(parent.info().id(), sequence));
+  return theirs && theirs->head.hash.bytes() == first->entry.previous() ? sequence : 0;
 }
 
 StatusOr<std::vector<StoredRecords::Ancestor>> StoredRecords::Ancestors(
@@ -77,12 +83,10 @@ StatusOr<std::vector<StoredRecords::Ancestor>> StoredRecords::Ancestors(
   while (true) {
     const records::Session& fork = line.empty() ? session : line.back().session;
     const std::string& id = fork.info().origin().session_id();
-    ASSIGN_OR_RETURN(const uint64_t entries, ForkPoint(fork));
-    if (entries == 0 || !seen.insert(id).second) return line;
     ASSIGN_OR_RETURN(std::optional<records::Session> parent, Find(snapshot::kSessions, id));
-    if (!parent || !caller.Sees(parent->info())) return line;
-    // It came in another bundle, which had less of it.
-    if (IsImported(*parent) && parent->last_event() < entries) return line;
+    if (!parent || !caller.Sees(parent->info()) || !seen.insert(id).second) return line;
+    ASSIGN_OR_RETURN(const uint64_t entries, ForkPoint(fork, *parent));
+    if (entries == 0) return line;
     line.push_back({*std::move(parent), entries});
   }
 }
@@ -105,9 +109,9 @@ StatusOr<std::vector<records::Session>> StoredRecords::Descendants(
     const auto [first, end] = forks.equal_range(family[i].info().id());
     for (auto each = first; each != end; ++each) {
       ASSIGN_OR_RETURN(records::Session fork, Session(each->second));
-      ASSIGN_OR_RETURN(const uint64_t point, ForkPoint(fork));
+      ASSIGN_OR_RETURN(const uint64_t point, ForkPoint(fork, family[i]));
       // A bundle may claim any parent, and so must not add itself to the export of ours.
-      if (IsImported(fork) && (!IsImported(family[i]) || point > family[i].last_event())) continue;
+      if (IsImported(family[i]) ? point == 0 : IsImported(fork)) continue;
       fork.mutable_info()->clear_labels();
       family.push_back(std::move(fork));
     }

@@ -60,8 +60,9 @@ class StoredRecords {
  private:
   static Status Malformed(std::string_view key);
   audit::RecordSource Source(const std::string& id, uint64_t entries, uint64_t last) const;
-  // The entry of its parent that a fork follows, or 0.
-  StatusOr<uint64_t> ForkPoint(const records::Session& fork) const;
+  // The entry of `parent` that `fork` says it follows. 0 if none, or if an imported parent lacks
+  // it.
+  StatusOr<uint64_t> ForkPoint(const records::Session& fork, const records::Session& parent) const;
 
   const std::unique_ptr<storage::RecordReader> view_;
 };

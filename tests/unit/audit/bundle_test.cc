@@ -214,6 +214,18 @@ TEST_F(BundleTest, ABundleCannotAddASnapshotOrAForkToALocalSession) {
   EXPECT_EQ(VerifyFile(here_.Export(mine).value()).value().records_size(), 1);
 }
 
+TEST_F(BundleTest, AStrangerUnderAPurgedParentsIdDoesNotSpoilItsFork) {
+  const std::string fork = here_.Fork(here_.Create("parent", id_), "fork");
+  here_.Change(id_, [](SessionChange& change) {
+    change.SetState(v1::Session::REMOVED);
+    change.AddEvent(v1::Event::REMOVED, "");
+  });
+  ASSERT_OK(PurgeSession(here_.sessions(), id_, "", Request()));
+  ASSERT_OK(here_.Import(Export()));
+  EXPECT_TRUE(IsIntact(here_.Verify(fork)));
+  EXPECT_EQ(VerifyFile(here_.Export(fork).value()).value().records_size(), 1);
+}
+
 TEST_F(BundleTest, ABundleHasForksAndAncestorsUpToTheForkButNoSiblings) {
   const std::string child = there_.Fork(id_, "child");
   there_.Fork(id_, "sibling");
