@@ -196,6 +196,13 @@ Status Verifier::CheckExpected(const std::string& id, const Head& head) {
 }
 
 Status Verifier::CheckEnd(const RecordSource& source, const History& history) {
+  if (const auto& heads = expected_[source.id]; !heads.empty()) {
+    const auto& [sequence, expected] = *heads.begin();
+    return Found(Finding::CUT_OFF,
+                 expected.fork.empty()
+                     ? Cat("the expected head is at entry ", sequence)
+                     : Cat(Quoted(expected.fork), " was forked at entry ", sequence));
+  }
   const uint64_t count = history.head().sequence;
   if (count < source.entries || !history.whole()) {
     return Found(Finding::CUT_OFF, Cat("the record should go on to entry ",
@@ -204,13 +211,6 @@ Status Verifier::CheckEnd(const RecordSource& source, const History& history) {
   if (count > source.entries) {
     return InEntry(Found(Finding::CUT_OFF, "it is signed, but the session does not count it"),
                    source.id, history.name(), source.entries + 1);
-  }
-  if (const auto& heads = expected_[source.id]; !heads.empty()) {
-    const auto& [sequence, expected] = *heads.begin();
-    return Found(Finding::CUT_OFF,
-                 expected.fork.empty()
-                     ? Cat("the expected head is at entry ", sequence)
-                     : Cat(Quoted(expected.fork), " was forked at entry ", sequence));
   }
   expected_.erase(source.id);
   return OkStatus();
