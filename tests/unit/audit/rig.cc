@@ -11,6 +11,8 @@ namespace {
 
 Status Quiet(std::string_view, uint64_t, uint64_t) { return OkStatus(); }
 
+Caller Reader() { return Caller().Needing(Need::kRead); }
+
 // With one page that compresses well, so that a bundle is small enough to try every byte of.
 records::Volume VolumeOf(snapshot::Volumes& volumes, uint64_t size, std::string_view content) {
   snapshot::VolumeWriter writer(volumes, {.size_bytes = size});
@@ -132,7 +134,7 @@ v1::Verification Rig::Verify(const std::string& id, const v1::Trust& trust, bool
   if (id == audit::kDaemonRecord) request.set_daemon(true);
   *request.mutable_trust() = trust;
   request.set_pages(pages);
-  return VerifyRecord(sessions_, Caller(), request, Quiet).value();
+  return VerifyRecord(sessions_, Reader(), request, Quiet).value();
 }
 
 StatusOr<std::string> Rig::Export(const std::string& id, bool without_forks) {
@@ -144,13 +146,13 @@ StatusOr<std::string> Rig::Export(const std::string& id, bool without_forks) {
     bundle += piece;
     return OkStatus();
   };
-  RETURN_IF_ERROR(ExportBundle(sessions_, Caller(), request, append).status());
+  RETURN_IF_ERROR(ExportBundle(sessions_, Reader(), request, append).status());
   return bundle;
 }
 
 StatusOr<v1::BundleImport> Rig::Import(const std::string& bundle, const v1::Trust& trust) {
   ASSIGN_OR_RETURN(const Fd file, MakeMemoryFile("bundle", bundle));
-  return ImportBundle(sessions_, Caller(), file, bundle.size(), trust, Quiet);
+  return ImportBundle(sessions_, Reader(), file, bundle.size(), trust, Quiet);
 }
 
 StatusOr<v1::Verification> VerifyFile(const std::string& bundle, const v1::Trust& trust) {
