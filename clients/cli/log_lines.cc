@@ -113,33 +113,6 @@ void AddApproval(const v1::Approval& approval, Line& line) {
   line.AddNamed("comment:", approval.comment());
 }
 
-// "allow pypi.org, github.com:22; ask *; 2 command rules".
-std::string Outline(const v1::Policy& policy) {
-  std::vector<std::string> parts;
-  const auto add_ports = [](std::string* text, const v1::PortRange& ports) {
-    absl::StrAppend(text, ports.first(),
-                    ports.last() > ports.first() ? Cat("-", ports.last()) : "");
-  };
-  for (const auto& [action, word] :
-       {std::pair(v1::ACTION_ALLOW, "allow "), std::pair(v1::ACTION_ASK, "ask "),
-        std::pair(v1::ACTION_DENY, "deny ")}) {
-    std::vector<std::string> hosts;
-    for (const v1::NetworkRule& rule : policy.network()) {
-      if (rule.action() != action) continue;
-      hosts.push_back(Cat(rule.host(), rule.ports().empty() ? "" : ":",
-                          absl::StrJoin(rule.ports(), ",", add_ports)));
-    }
-    if (!hosts.empty()) parts.push_back(word + FirstFew(hosts));
-  }
-  if (parts.empty()) parts.emplace_back("no network");
-  for (const auto& [count, noun] :
-       {std::pair(policy.commands_size(), " command rule"),
-        std::pair(policy.writes_size(), " write rule"), std::pair(policy.tools_size(), " tool")}) {
-    if (count > 0) parts.push_back(Cat(count, noun, count == 1 ? "" : "s"));
-  }
-  return absl::StrJoin(parts, "; ");
-}
-
 Line LineOf(const Event& event) {
   Line line{.snapshot = event.snapshot()};
   if (event.has_step()) {
@@ -151,7 +124,6 @@ Line LineOf(const Event& event) {
   } else if (event.kind() == Event::POLICY_SET) {
     line.what = "policy";
     line.result = "set";
-    line.Add(Outline(event.policy()));
   } else if (event.kind() == Event::CALL_REFUSED) {
     line.what = "call";
     line.result = {kRefused, Color::kRed};
@@ -164,7 +136,8 @@ Line LineOf(const Event& event) {
                  event.kind() == Event::FAILED ? Color::kRed : Color::kDim};
   }
   if (!event.caller().empty()) line.caller = event.caller();
-  if (event.detail() != event.connection().detail()) {
+  // An approval's event only repeats its subject there.
+  if (!event.has_approval() && !event.detail().empty()) {
     line.Add(Cat(event.command_id(), event.command_id().empty() ? "" : ": ", event.detail()));
   }
   return line;

@@ -154,14 +154,10 @@ TEST(Log, SaysWhoDecidedAndWhatAPolicyAllows) {
   approval.set_decider("oncall");
   v1::Event policy;
   policy.set_kind(v1::Event::POLICY_SET);
-  v1::NetworkRule& rule = *policy.mutable_policy()->add_network();
-  rule.set_action(v1::ACTION_ALLOW);
-  rule.set_host("git.test");
-  rule.add_ports()->set_first(22);
-  policy.mutable_policy()->add_commands();
+  policy.set_detail("allow git.test:22");
   const std::string log = RenderLog({decision, policy}, false, false);
   EXPECT_THAT(log, ContainsRegex("approval +REJECTED +oncall +a1: command git push\n"));
-  EXPECT_THAT(log, ContainsRegex("policy +set +allow git.test:22; 1 command rule\n"));
+  EXPECT_THAT(log, ContainsRegex("policy +set +allow git.test:22\n"));
 }
 
 }  // namespace
