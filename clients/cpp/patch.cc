@@ -20,6 +20,7 @@ using v1::DiskChange;
 using v1::DiskFile;
 using v1::FileInfo;
 
+constexpr char kHardLinks[] = "hard links";
 constexpr char kNoNewline[] = "\n\\ No newline at end of file\n";
 // Git's name for no bytes. Only by this can `patch` tell a deletion of an empty file.
 constexpr char kEmptyBlob[] = "e69de29";
@@ -76,7 +77,7 @@ std::map<std::string, std::string> Properties(const DiskFile& file) {
                                             {"owner", Cat(info.uid(), ":", info.gid())}};
   if (file.immutable()) all["immutable"] = "yes";
   if (file.append_only()) all["append-only"] = "yes";
-  if (file.link_count() > 1) all["hard links"] = Cat(file.link_count());
+  if (file.link_count() > 1) all[kHardLinks] = Cat(file.link_count());
   for (const DiskFile::Attribute& attribute : file.attributes()) {
     const std::string& value = attribute.value();
     all["attribute " + QuotePath(attribute.name())] =
@@ -106,8 +107,9 @@ std::vector<std::string> Differences(const DiskChange& change) {
   for (const auto& [name, value] : Properties(change.after())) both[name].second = value;
   for (const auto& [name, values] : both) {
     if (values.first == values.second) continue;
+    const char* usual = name == kHardLinks ? "1" : "none";
     parts.push_back(
-        Cat(name, " ", values.first.value_or("none"), " -> ", values.second.value_or("none")));
+        Cat(name, " ", values.first.value_or(usual), " -> ", values.second.value_or(usual)));
   }
   return parts;
 }

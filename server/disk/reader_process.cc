@@ -163,8 +163,9 @@ StatusOr<bool> ReaderProcess::Run(Work work) {
   uint64_t results = 0;
   for (Deadline deadline = After(work.time_limit);;) {
     RETURN_IF_ERROR(Await(work, deadline));
+    const Deadline frame_deadline = std::min(deadline, After(kFrameTimeout));
     StatusOr<Frame> frame =
-        reader::ReceiveFrame(socket_.get(), reader::kMaxReportBytes, After(kFrameTimeout));
+        reader::ReceiveFrame(socket_.get(), reader::kMaxReportBytes, frame_deadline);
     RETURN_IF_ERROR(Lost(frame.status()));
     Report report;
     if (!report.ParseFromString(frame->message)) return BrokeProtocol();
@@ -173,7 +174,7 @@ StatusOr<bool> ReaderProcess::Run(Work work) {
       return Outcome(report.done());
     }
     if (report.has_fetch()) {
-      RETURN_IF_ERROR(Answer(work, report.fetch()));
+      RETURN_IF_ERROR(Answer(work, report.fetch(), frame_deadline));
       continue;
     }
     if (!CheckResult(work.job, report, frame->payload) || frame->payload.size() > payload_left ||
@@ -201,7 +202,8 @@ Status ReaderProcess::Await(const Work& work, Deadline deadline) const {
                                        FormatDuration(work.time_limit), "; give a narrower path"));
 }
 
-Status ReaderProcess::Answer(const Work& work, const Report::Fetch& fetch) const {
+Status ReaderProcess::Answer(const Work& work, const Report::Fetch& fetch,
+                             Deadline deadline) const {
   if (fetch.disk() >= work.disks.size() || fetch.count() > reader::kMaxFetchPages) {
     return BrokeProtocol();
   }
@@ -210,12 +212,15 @@ Status ReaderProcess::Answer(const Work& work, const Report::Fetch& fetch) const
   if (fetch.page() > end || fetch.count() > end - fetch.page()) return BrokeProtocol();
   std::string pages(fetch.count() * kPageBytes, '\0');
   RETURN_IF_ERROR(work.volumes.Read(disk, fetch.page() * kPageBytes, pages));
-  return Lost(reader::SendFrame(socket_.get(), "", pages, After(kFrameTimeout)));
+  return Lost(reader::SendFrame(socket_.get(), "", pages, deadline));
 }
 
 // Why the socket failed, if it did.
 Status ReaderProcess::Lost(const Status& cause) const {
   if (cause.ok()) return cause;
+  if (absl::IsDeadlineExceeded(cause)) {
+    return Error(v1::LIMIT_EXCEEDED, "the disk's reader took too long; give a narrower path");
+  }
   const StatusOr<int> status = jail_->process().Wait(After(std::chrono::seconds(2)));
   if (!status.ok()) return BrokeProtocol();
   if (*status == reader::kOutOfMemoryStatus || *status == 128 + SIGKILL) {

@@ -44,7 +44,7 @@ class ReaderProcess {
   Status Greet(const vmm::jail::Warden& warden);
   Status DescribeDisks(Work& work);
   Status Await(const Work& work, Deadline deadline) const;
-  Status Answer(const Work& work, const reader::Report::Fetch& fetch) const;
+  Status Answer(const Work& work, const reader::Report::Fetch& fetch, Deadline deadline) const;
   Status Lost(const Status& cause) const;
 
   std::unique_ptr<vmm::jail::Jail> jail_;
