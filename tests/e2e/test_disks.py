@@ -135,8 +135,9 @@ def test_a_diff_tells_what_a_patch_cannot_hold(daemon, work):
     refs = step(
         daemon,
         work,
-        """cd /meta; chmod 4755 suid; chown 70000:5 owned; ln linked second; touch -d 2001-01-01 touched
-        rm kind; mkdir kind; mknod disk b 254 300; printf 'a\\0b' > binary; truncate -s 1024G sparse""",
+        """cd /meta; chmod 4755 suid; chown 70000:5 owned; ln linked second
+        touch -d 2001-01-01 touched; truncate -s 1024G sparse
+        rm kind; mkdir kind; mknod disk b 254 300; printf 'a\\0b' > binary""",
     )
     lines = daemon.ctl("diff", *refs, "/meta").text.splitlines()
     assert [line for line in lines if line.startswith("#")] == [
@@ -153,7 +154,8 @@ def test_a_diff_tells_what_a_patch_cannot_hold(daemon, work):
     ]
     assert b"--offset" in daemon.ctl("cat", refs[1], "/meta/sparse", status=1).stderr
     assert name_status(daemon, refs[1], refs[0], "/meta/binary") == ["D\t/meta/binary"]
-    assert daemon.ctl_json("diff", *refs, "/meta/owned")["changes"][0]["after"]["info"]["uid"] == 70000
+    (owned,) = daemon.ctl_json("diff", *refs, "/meta/owned")["changes"]
+    assert owned["after"]["info"]["uid"] == 70000
 
 
 def test_a_write_beneath_the_file_system_is_found(daemon):
@@ -220,7 +222,7 @@ def test_log_path_finds_steps_background_changes_and_rewinds(daemon, session):
     ]
     assert found == [([1], "ADDED"), ([3], "DELETED"), ([], "ADDED"), ([5], "DELETED")]
     text = daemon.ctl("log", session, "--path", "/p").text
-    assert "mv /p/plant /p/.hidden\n    A /p/.hidden\n    D /p/plant\n" in text
+    assert "mv /p/plant /p/.hidden'\n    A /p/.hidden\n    D /p/plant\n" in text
     assert "after 4" in text and "in the background" in text
     assert b"does not change" in daemon.ctl("log", session, "--path", "/never").stderr
 
