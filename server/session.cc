@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "server/egress/session_network.h"
+#include "server/ops/committed.h"
 #include "server/policy/session_policy.h"
 
 namespace snapvm::server {
@@ -61,6 +62,7 @@ Status Session::RecordSnapshotRemoval(const std::string& snapshot_id, const Requ
   RETURN_IF_ERROR(edit(change));
   ASSIGN_OR_RETURN(records::Session changed, change.Finish());
   RETURN_IF_ERROR(context_.catalog.Commit(transaction));
+  CountCommitted(transaction, context_.metrics);
   record_ = std::move(changed);
   committed_.notify_all();
   return OkStatus();
@@ -144,6 +146,7 @@ Status Session::Commit(const Edit& edit, const std::shared_ptr<Guest>& guest,
   }
   ASSIGN_OR_RETURN(records::Session changed, change.Finish());
   RETURN_IF_ERROR(context_.catalog.Commit(transaction));
+  CountCommitted(transaction, context_.metrics);
   network_->Committed(change);
   if (changed.info().head_snapshot() != record_.info().head_snapshot() || handover) {
     last_snapshot_ = Clock::now();

@@ -135,6 +135,7 @@ StatusOr<v1::Snapshot> Session::Checkpoint(const std::shared_ptr<Guest>& guest,
   RETURN_IF_ERROR(Commit(edit, guest, options.handover, publish));
   v1::SnapshotCost& cost = *snapshot.mutable_cost();
   *cost.mutable_durable_time() = ToProto(Clock::now() - capture.stop_time);
+  context_.metrics.CountSnapshot(cost);
   guest->Advance(capture);
   Log(LogLevel::kDebug, "session ", name_, ": snapshot ", snapshot.id(), ": ",
       cost.ShortDebugString());

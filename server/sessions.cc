@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "proto/times.h"
 #include "server/archive.h"
+#include "server/ops/committed.h"
 
 namespace snapvm::server {
 namespace {
@@ -138,6 +139,7 @@ StatusOr<std::vector<v1::Session>> Sessions::Start(const Birth& birth) {
   }
   birth.intent.request.Record(transaction, outcome);
   RETURN_IF_ERROR(context_.catalog.Commit(transaction));
+  CountCommitted(transaction, context_.metrics);
   for (size_t i = 0; i < sessions.size(); ++i) {
     sessions[i]->StartThreads(guests[i]);
     Log(LogLevel::kInfo, "session ", sessions[i]->name(), ": started: ", birth.intent.summary);
