@@ -1,9 +1,11 @@
 """Running a session's steps again, and comparing them with the record."""
 
 import base64
+import contextlib
 import json
 import os
 import time
+from pathlib import Path
 
 import pytest
 
@@ -45,17 +47,13 @@ def paths(result):
     return [base64.b64decode(change["path"]).decode() for change in result["files"]]
 
 
-def vms(daemon):
-    """How many VMs have a guest, going by the threads that serve their disks."""
-    tasks = f"/proc/{daemon.pid}/task"
-    names = []
-    for task in os.listdir(tasks):
-        try:
-            with open(f"{tasks}/{task}/comm") as comm:
-                names.append(comm.read().strip())
-        except (FileNotFoundError, ProcessLookupError):
-            pass
-    return names.count("disk")
+def copies(daemon):
+    """How many there are, going by the scratch file that each holds until its VM has ended."""
+    count = 0
+    for descriptor in Path(f"/proc/{daemon.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            count += descriptor.readlink().parent == daemon.home / "scratch"
+    return count
 
 
 def test_steps_of_every_kind_are_the_same_and_nothing_is_left(daemon, session, tmp_path):
@@ -82,7 +80,7 @@ def test_steps_of_every_kind_are_the_same_and_nothing_is_left(daemon, session, t
     assert verdicts(replay(daemon, session)) == ["SAME"] * 9
     assert verdicts(replay(daemon, session, "--chain")) == ["SAME"] * 9
     assert state() == before
-    assert vms(daemon) == 0
+    assert copies(daemon) == 0
 
 
 def test_a_difference_is_shown_and_can_be_ignored(daemon, session):
@@ -243,9 +241,9 @@ def test_a_copy_ends_when_its_client_goes_away(daemon, session):
     daemon.sh(session, "sleep 600", "--timeout", "6s", status=124)
     daemon.ctl("pause", session)
     client = daemon.popen("replay", session)
-    wait_until(lambda: vms(daemon) == 1, "a copy")
+    wait_until(lambda: copies(daemon) == 1, "a copy")
     client.kill()
-    wait_until(lambda: vms(daemon) == 0, "its end", timeout=5)
+    wait_until(lambda: copies(daemon) == 0, "its end", timeout=5)
 
 
 def test_wrong_requests_are_refused_by_name(daemon, session):
