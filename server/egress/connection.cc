@@ -138,6 +138,7 @@ void Connection::Recheck() {
   objection->refusal = v1::Connection::POLICY_CHANGED;
   objection->detail = "the policy no longer allows it";
   if (phase_ == Phase::kRelaying) Announce();
+  record_.clear_rule();
   Refuse(*objection);
 }
 

@@ -13,6 +13,18 @@ constexpr size_t kClientBufferBytes = 8 << 10;
 constexpr size_t kMaxAnswerBytes = 512;
 constexpr std::chrono::milliseconds kSameAttemptWithin(200);
 
+// Whether it is one of the questions that programs ask in passing about a host that they may reach,
+// and do as well without: apt's for "_http._tcp.NAME", or for the name of a made-up address.
+bool IsIncidental(std::string_view name, const Warden& warden) {
+  if (name.ends_with(".18.198.in-addr.arpa") || name.ends_with(".19.198.in-addr.arpa")) return true;
+  constexpr std::string_view kService = "._tcp.";
+  const size_t dot = name.find('.');
+  if (!name.starts_with('_') || dot == std::string_view::npos) return false;
+  return name.substr(dot).starts_with(kService) &&
+         warden.JudgeLookup(std::string(name.substr(dot + kService.size()))).action !=
+             v1::ACTION_DENY;
+}
+
 }  // namespace
 
 void NameServer::Receive(const Datagram& datagram) {
@@ -73,6 +85,9 @@ std::string NameServer::AnswerTo(std::string_view message) {
   if (name && ruling.action != v1::ACTION_DENY) {
     if (!query->wants_address) return Answer(*query, std::nullopt);
     return Answer(*query, names_.AddressOf(*name));
+  }
+  if (name && !query->wants_address && IsIncidental(*name, *outside_.warden)) {
+    return NoSuchName(*query);
   }
   if (query->name == last_refusal_.name && query->type != last_refusal_.type &&
       Clock::now() < last_refusal_.until) {

@@ -87,6 +87,7 @@ class Site(Server):
         if certificate is not None:
             self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             self._tls.load_cert_chain(certificate, certificate.with_suffix(".key"))
+            self._tls.set_ecdh_curve("prime256v1")
             self._tls.set_servername_callback(lambda _, name, __: self.server_names.append(name))
 
     def _serve(self, client: socket.socket) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 from pathlib import Path
 
@@ -60,6 +61,14 @@ def test_a_vm_has_an_empty_room_and_no_privileges(vm):
         assert str(link.readlink()).startswith(
             ("socket:", "pipe:", "anon_inode:", "/dev/null", "/dev/kvm")
         )
+
+
+def test_a_vm_has_no_socket_that_can_send_to_another_address(vm):
+    links = (str(link.readlink()) for link in Path(f"/proc/{vm}/fd").iterdir())
+    held = {link[len("socket:[") : -1] for link in links if link.startswith("socket:")}
+    rows = (line.split() for line in Path("/proc/net/unix").read_text().splitlines()[1:])
+    kinds = {row[6]: int(row[4], 16) for row in rows}
+    assert {kinds.get(inode) for inode in held} == {socket.SOCK_STREAM, socket.SOCK_SEQPACKET}
 
 
 def test_a_fork_shares_no_user_namespace_or_cgroup_with_its_parent(daemon, session, vm):

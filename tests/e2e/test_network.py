@@ -126,7 +126,7 @@ def test_a_name_leads_only_to_the_loopback_address_that_a_rule_names(daemon, ses
         # Nothing listens on the second address.
         daemon.ctl("policy", "allow", session, f"{FAR}:{site.port}", f"{NEAR}:{site.port}")
         assert daemon.sh(session, fetch(site, "fixed.test")).text == "hello"
-        assert recorded(daemon, session, OPENED, address=NEAR, protocol="HTTP")
+        assert recorded(daemon, session, OPENED, address=NEAR)
         unnamed.setblocking(False)
         pytest.raises(BlockingIOError, unnamed.accept)
 

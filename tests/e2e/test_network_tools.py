@@ -20,7 +20,7 @@ from outside import (
     swallow,
 )
 
-OPENED, REFUSED = "CONNECTION_OPENED", "NETWORK_REFUSED"
+CLOSED, REFUSED = "CONNECTION_CLOSED", "NETWORK_REFUSED"
 
 
 @pytest.fixture(scope="module")
@@ -86,8 +86,8 @@ server.sendall(b"GET /page HTTP/1.0\\r\\nHost: a.test\\r\\n\\r\\n")
 print(server.makefile().read())"""
     assert python(daemon, session, raw).text.endswith("hello")
 
-    opened = recorded(daemon, session, OPENED, host="a.test")
-    by_step = {each["steps"][0]: each["protocol"] for each in opened}
+    closed = recorded(daemon, session, CLOSED, host="a.test")
+    by_step = {each["steps"][0]: each["protocol"] for each in closed}
     assert list(by_step.values()) == ["TLS", "TLS", "HTTP"]
     assert not recorded(daemon, session, REFUSED)
 
@@ -129,9 +129,18 @@ def test_another_name_on_the_same_server_is_refused(daemon, session, site, secur
     refusals = recorded(daemon, session, REFUSED, refusal="WRONG_NAME", host="a.test")
     assert [each["protocol"] for each in refusals] == ["TLS", "HTTP"]
 
-    # This server has no use for the first key that it is offered, and asks for a second hello.
-    retried = f"--curves brainpoolP256r1:X448:P-256 https://a.test:{secure_site.port}/page"
-    assert daemon.sh(session, f"curl -sS --cacert /ca.pem {retried}").text == "hello"
+
+def test_tls_works_with_one_hello_or_two(daemon, session, secure_site):
+    # The server asks for a second hello unless the first has a key for P-256.
+    for flags, hellos in (
+        ("--curves P-256", 1),
+        ("--curves X25519:P-256", 2),
+        ("--tls-max 1.2", 1),
+    ):
+        secure_site.server_names.clear()
+        curl = f"curl -sS --cacert /ca.pem {flags} https://a.test:{secure_site.port}/page"
+        assert daemon.sh(session, curl).text == "hello"
+        assert secure_site.server_names == ["a.test"] * hellos
 
 
 def test_udp_and_ipv6_go_nowhere(daemon, session, start):
