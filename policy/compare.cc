@@ -85,7 +85,7 @@ class Comparison {
     const Rules<v1::CommandRule>& theirs = outer_.policy().commands();
     for (const v1::CommandRule& limit : theirs) {
       const auto keeps = [&](const v1::CommandRule& rule) {
-        return rule.action() == v1::ACTION_DENY ? MatchesPattern(rule.pattern(), limit.pattern())
+        return rule.action() == v1::ACTION_DENY ? Covers(rule, limit)
                                                 : Describe(rule) == Describe(limit);
       };
       if (limit.action() == v1::ACTION_ALLOW || std::ranges::any_of(ours, keeps)) continue;
@@ -132,6 +132,27 @@ Status CheckNotDenied(const Rules<v1::NetworkRule>& rules, const NetworkRules& o
   return OkStatus();
 }
 
+// Adds a ceiling's rules on commands or on writes, with the same care.
+template <typename Rule>
+Status Inherit(Rules<Rule>& ours, const Rules<Rule>& ceiling) {
+  const Rules<Rule> own = ours;
+  const bool asks = std::ranges::count(own, v1::ACTION_ASK, &Rule::action) > 0;
+  for (const Rule& limit : ceiling) {
+    const auto same = [&](const Rule& rule) { return Describe(rule) == Describe(limit); };
+    // The ceiling's exceptions must not override what the policy itself wants asked about.
+    if ((limit.action() == v1::ACTION_ALLOW && asks) || std::ranges::any_of(own, same)) continue;
+    for (const Rule& rule : own) {
+      const bool loses =
+          limit.action() == v1::ACTION_DENY ? Covers(limit, rule) : Subject(limit) == Subject(rule);
+      if (loses && Strictness(rule.action()) < Strictness(limit.action())) {
+        return Wider(rule.action(), Quoted(Subject(rule)), limit.action());
+      }
+    }
+    *ours.Add() = limit;
+  }
+  return OkStatus();
+}
+
 }  // namespace
 
 Status CheckNoWider(const v1::Policy& next, const v1::Policy& present) {
@@ -144,16 +165,8 @@ StatusOr<v1::Policy> UnderCeiling(v1::Policy policy, const v1::Policy& ceiling) 
   for (const v1::NetworkRule& rule : ceiling.network()) {
     if (rule.action() == v1::ACTION_DENY) *policy.add_network() = rule;
   }
-  // The ceiling's exceptions must not override what the policy itself wants asked about.
-  const auto inherit = [](auto& ours, const auto& theirs) {
-    const bool asks =
-        std::ranges::any_of(ours, [](const auto& rule) { return rule.action() == v1::ACTION_ASK; });
-    for (const auto& rule : theirs) {
-      if (rule.action() != v1::ACTION_ALLOW || !asks) *ours.Add() = rule;
-    }
-  };
-  inherit(*policy.mutable_commands(), ceiling.commands());
-  inherit(*policy.mutable_writes(), ceiling.writes());
+  RETURN_IF_ERROR(Inherit(*policy.mutable_commands(), ceiling.commands()));
+  RETURN_IF_ERROR(Inherit(*policy.mutable_writes(), ceiling.writes()));
   if (!policy.has_ask_timeout() && ceiling.has_ask_timeout()) {
     *policy.mutable_ask_timeout() = ceiling.ask_timeout();
   }

@@ -81,7 +81,7 @@ class Reader {
 
   static Status ReadVersion(Node node) {
     if (node.value_exact<int64_t>() == kVersion) return OkStatus();
-    return Invalid(Cat("this release reads only version = ", kVersion));
+    return Invalid(Cat("this release reads only version = ", kVersion, ", without quotes"));
   }
 
   static Status ReadTimeout(Node node, v1::Policy& policy) {
@@ -229,6 +229,8 @@ StatusOr<v1::Policy> Parse(std::string_view text) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     return Invalid("it is saved as UTF-16; save it as UTF-8");
   }
+  // That is what a failed export leaves, and it would drop every rule on commands and writes.
+  if (text.empty()) return Invalid("it is empty; for a policy with no rules, write version = 1");
   RETURN_IF_ERROR(CheckDepth(text));
   toml::table document;
   try {

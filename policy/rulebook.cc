@@ -322,6 +322,15 @@ bool MatchesPattern(std::string_view pattern, std::string_view text) {
   return true;
 }
 
+bool Covers(const v1::CommandRule& outer, const v1::CommandRule& inner) {
+  // Only a "*" of `outer` can match one of `inner`.
+  return MatchesPattern(outer.pattern(), inner.pattern());
+}
+
+bool Covers(const v1::WriteRule& outer, const v1::WriteRule& inner) {
+  return LiesIn(inner.path(), outer.path());
+}
+
 size_t Specificity(const v1::CommandRule& rule) {
   return rule.pattern().size() - std::ranges::count(rule.pattern(), '*');
 }

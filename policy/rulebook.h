@@ -106,6 +106,10 @@ class Rulebook {
 // Whether `text` is `pattern` with some text, or none, in place of each "*".
 bool MatchesPattern(std::string_view pattern, std::string_view text);
 
+// Whether `outer` matches all that `inner` does.
+bool Covers(const v1::CommandRule& outer, const v1::CommandRule& inner);
+bool Covers(const v1::WriteRule& outer, const v1::WriteRule& inner);
+
 // How much of a command line the rule spells out.
 size_t Specificity(const v1::CommandRule& rule);
 

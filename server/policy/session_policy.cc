@@ -165,8 +165,8 @@ Status SessionPolicy::RecordApproval(const std::string& key, const v1::Approval&
     *event.mutable_approval() = approval;
     const bool by_caller = pending && approval.kind() != v1::Approval::CONNECTION;
     event.set_caller(by_caller ? approval.requester() : approval.decider());
-    change.AddEvent(pending ? v1::Event::APPROVAL_REQUESTED : v1::Event::APPROVAL_ENDED,
-                    Summarise(approval.subject()), std::move(event));
+    change.AddEvent(pending ? v1::Event::APPROVAL_REQUESTED : v1::Event::APPROVAL_ENDED, "",
+                    std::move(event));
     return OkStatus();
   };
   if (approval.scope() != v1::Approval::SESSION) return session_.Record(tell);
@@ -214,7 +214,7 @@ void RecordPolicy(SessionChange& change, const Caller& caller, const v1::Policy&
   v1::Event event;
   *event.mutable_policy() = policy;
   event.set_caller(caller.name());
-  change.AddEvent(v1::Event::POLICY_SET, Summarise(policy::Summary(policy)), std::move(event));
+  change.AddEvent(v1::Event::POLICY_SET, "", std::move(event));
 }
 
 void ErasePolicy(snapshot::Transaction& transaction, const std::string& session_id) {

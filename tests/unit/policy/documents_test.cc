@@ -91,6 +91,9 @@ TEST(Policies, AnAddedRuleReplacesItsLikeAndIsNeverIdle) {
   EXPECT_EQ(Summary(added), "allow a.test, deny *.b.test");
   EXPECT_TRUE(FailsWith(WithAdded(policy, PolicyOf("network.ask = ['x.b.test']")),
                         "since 'deny *.b.test' wins"));
+  EXPECT_TRUE(
+      FailsWith(WithAdded(PolicyOf("writes.deny = ['/a']"), PolicyOf("writes.ask = ['/a/b']")),
+                "since 'deny /a' wins"));
 }
 
 constexpr char kWhole[] = R"(version = 1
@@ -125,7 +128,7 @@ network.allow = [
 
 TEST(Files, WhatIsPrintedReadsBackTheSame) {
   EXPECT_EQ(Standard(kWhole), kWhole);
-  EXPECT_EQ(PolicyOf(Standard("")).ByteSizeLong(), 0);
+  EXPECT_EQ(PolicyOf(Standard("# No rules.")).ByteSizeLong(), 0);
 }
 
 TEST(Files, OtherWaysToWriteAndSaveOneGiveTheSamePolicy) {
@@ -162,6 +165,7 @@ TEST(Files, WhatIsNoPolicyIsRefusedByName) {
   for (int i = 0; i < 200'000; ++i) deep += "a.";
   for (const auto& [text, message] : std::vector<std::pair<std::string, const char*>>{
            {"\n\n[network", "line 3: this is not TOML"},
+           {"", "it is empty"},
            {"version = 2", "only version = 1"},
            {"ask_timeout = '2h'", "line 1: ask_timeout must be from"},
            {"network = 1", "must be a table"},

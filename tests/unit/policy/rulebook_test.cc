@@ -236,8 +236,8 @@ TEST(Narrowing, EachWayToWidenIsNamed) {
   const struct {
     const char *from, *to, *message;
   } cases[] = {
-      {"", "network.allow = ['a.test']", "it would allow a.test:80"},
-      {"", "network.ask = ['a.test:22']", "ask about a.test:22"},
+      {"version = 1", "network.allow = ['a.test']", "it would allow a.test:80"},
+      {"version = 1", "network.ask = ['a.test:22']", "ask about a.test:22"},
       {"network.ask = ['*']", "network = {ask = ['*'], allow = ['a.test']}", "without asking"},
       {"network.allow = ['x.a.test']", "network.allow = ['*.a.test']", "*.a.test:80"},
       {"network = {allow = ['*'], deny = ['a.test']}", "network.allow = ['*']", "a.test:80"},
@@ -335,6 +335,8 @@ TEST(Ceiling, ItsRestrictionsAreAddedAndItsGrantsAreNot) {
   EXPECT_TRUE(FailsWith(fit("tools.own.network.allow = ['prod.test']"), "for the tool own"));
   EXPECT_TRUE(FailsWith(fit("tools.deploy = {}"), "the tool deploy without asking"));
   EXPECT_TRUE(FailsWith(fit("commands.allow = ['git push']"), "git push"));
+  EXPECT_TRUE(FailsWith(fit("commands.allow = ['git *']"), "'git *' without asking"));
+  EXPECT_TRUE(FailsWith(fit("writes.ask = ['/etc/hosts']"), "ask about '/etc/hosts'"));
 }
 
 }  // namespace
