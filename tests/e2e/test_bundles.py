@@ -14,6 +14,8 @@ def case(daemon, tmp_path_factory):
     """A removed session with a fork, and their bundle."""
     daemon.create("--name", "work")
     daemon.sh("work", "echo planted > /evidence; seq 2000; sleep 1000 >/dev/null 2>&1 &")
+    daemon.ctl("cp", "-", "work:/copied", input=bytes(range(256)) * 64)
+    daemon.sh("work", "md5sum", "-i", input=b"typed\n" * 1000)
     daemon.ctl("fork", "work", "--name", "branch")
     daemon.ctl("rm", "work")
     path = tmp_path_factory.mktemp("bundles") / "work.bundle"
@@ -76,6 +78,10 @@ def test_an_imported_session_is_read_and_inspected_on_a_fresh_daemon(daemon, new
     assert fresh.ctl_json("audit", "verify", "work", "--pages", *case.trust)["intact"]
     assert b"sleep 1000" in fresh.ctl("inspect", "work@1", "--", "ps").stdout
     assert fresh.ctl("cat", "work@1", "/evidence").text == "planted"
+    assert "A\t/evidence" in fresh.ctl("diff", "work@0", "work@1", "--name-status").text
+    assert "2000" in fresh.ctl("play", "work", "--speed", "100").text
+    assert "2 same" in fresh.ctl("replay", "work", "--from", "2").text
+    assert "planted" in fresh.ctl("bisect", "work", "--", "test", "!", "-e", "/evidence").text
     assert b"imported" in fresh.sh("work", "true", status=125).stderr
     assert case.bundle["head"] in fresh.ctl("audit", "log").text
 
