@@ -1,0 +1,325 @@
+#include "clients/cli/report/timeline.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "clients/cli/format.h"
+#include "clients/cli/report/page.h"
+#include "policy/file.h"
+#include "policy/rule.h"
+#include "proto/times.h"
+
+namespace snapvm::cli::report {
+namespace {
+
+using v1::Event;
+
+constexpr size_t kMaxGroupBytes = 8 * kMiB;
+constexpr size_t kMaxHosts = 200;
+constexpr size_t kMaxLineBytes = 400;
+constexpr size_t kMaxPolicyBytes = 64 * kKiB;
+constexpr int kMaxListed = 16;
+constexpr int64_t kMaxSeconds = 253'402'300'799;  // The end of the year 9999.
+
+std::string Line(std::string_view bytes) { return Printable(bytes, kMaxLineBytes); }
+
+template <typename Items>
+std::string FirstFew(const Items& items) {
+  const int shown = std::min(items.size(), kMaxListed);
+  return absl::StrJoin(items.begin(), items.begin() + shown, ", ") +
+         (shown < items.size() ? ", ..." : "");
+}
+
+void AddFact(Row& row, const char* name, const std::string& value) {
+  if (!value.empty()) row.facts.emplace_back(name, Line(value));
+}
+
+Row RowOf(const Event& event, std::string kind, std::string what) {
+  Row row{.entry = event.sequence(),
+          .time_ms = std::clamp<int64_t>(event.time().seconds(), 0, kMaxSeconds) * 1000 +
+                     event.time().nanos() / 1'000'000,
+          .kind = std::move(kind),
+          .what = std::move(what),
+          .title = Line(event.detail())};
+  AddFact(row, "By", event.has_step() ? event.step().caller() : event.caller());
+  return row;
+}
+
+Row StepRow(const Event& event) {
+  const v1::Step& step = event.step();
+  Row row = RowOf(event, "step", Words(v1::Step::Kind_Name(step.kind())));
+  row.steps = {step.number()};
+  row.title = Line(step.summary());
+  const Table::Cell outcome = StepOutcome(step);
+  row.result = outcome.text;
+  row.tone = outcome.color == Color::kGreen ? "good"
+             : outcome.color == Color::kRed ? "bad"
+                                            : "warn";
+  if (step.has_end_time()) row.took = FormatDuration(Between(step.start_time(), step.end_time()));
+  row.refusals = step.network().refused();
+  AddFact(row, "Error", step.error().message());
+  AddFact(row, "Tool", step.tool());
+  AddFact(row, "Overlaps steps", FirstFew(step.overlapping_steps()));
+  AddFact(row, "Snapshot", step.snapshot());
+  // These end in whatever snapshot was there already.
+  if (step.number() == 0 || step.kind() == v1::Step::UPDATE ||
+      step.kind() == v1::Step::SET_POLICY) {
+    return row;
+  }
+  row.snapshot_before = step.snapshot_before();
+  row.snapshot = step.snapshot();
+  if (step.snapshot().empty()) {
+    row.details.notes.emplace_back("It has no snapshot. What it changed is in the next one.");
+  } else if (!step.overlapping_steps().empty()) {
+    row.details.notes.emplace_back("Its files also show the work of the steps that it overlaps.");
+  }
+  return row;
+}
+
+std::string HostName(const v1::Connection& connection) {
+  const std::string& host = connection.host();
+  if (host.empty()) return "hosts not on record";
+  if (connection.port() == 0) return Line(host);
+  const bool bracketed = host.find(':') != std::string::npos;
+  return Line(Cat(bracketed ? Cat("[", host, "]") : host, ":", connection.port()));
+}
+
+std::string Reason(const v1::Connection& connection) {
+  return connection.detail().empty() ? Words(v1::Connection::Refusal_Name(connection.refusal()))
+                                     : Line(connection.detail());
+}
+
+Row ConnectionRow(const Event& event) {
+  const v1::Connection& connection = event.connection();
+  const bool opened = connection.id() != 0;
+  const bool look_up = connection.protocol() == v1::Connection::DNS;
+  Row row = RowOf(event, "network", look_up ? "look-up" : "connection");
+  row.steps.assign(connection.steps().begin(),
+                   connection.steps().begin() + std::min(connection.steps_size(), kMaxListed));
+  row.title = Line(FormatConnection(connection));
+  if (event.kind() == Event::NETWORK_REFUSED) {
+    row.result = opened ? "cut" : "refused";
+    row.tone = "refused";
+    AddFact(row, "Why", Reason(connection));
+  } else if (event.kind() == Event::CONNECTION_OPENED) {
+    row.result = "open";
+  } else {
+    row.result = opened ? "closed" : "failed";
+    row.tone = opened ? "" : "bad";
+  }
+  AddFact(row, "Host", HostName(connection));
+  AddFact(row, "Address", connection.address());
+  AddFact(row, "Rule", connection.rule());
+  AddFact(row, "Approval", connection.approval_id());
+  AddFact(row, "Tools", FirstFew(connection.tools()));
+  AddFact(row, "During", row.steps.empty() ? "no step: only background processes ran" : "");
+  if (opened && event.kind() != Event::CONNECTION_OPENED) {
+    if (connection.has_start_time()) {
+      row.took = FormatDuration(Between(connection.start_time(), event.time()));
+    }
+    AddFact(row, "Sent", FormatSize(connection.sent_bytes()));
+    AddFact(row, "Received", FormatSize(connection.received_bytes()));
+  }
+  return row;
+}
+
+Row ApprovalRow(const Event& event) {
+  using v1::Approval;
+  const Approval& approval = event.approval();
+  const Approval::State state = approval.state();
+  Row row = RowOf(event, "approval", "approval");
+  row.title = Line(Cat(Words(Approval::Kind_Name(approval.kind())), " ", approval.subject()));
+  row.result = state == Approval::PENDING ? "asked" : Words(Approval::State_Name(state));
+  if (state == Approval::PENDING) row.tone = "warn";
+  if (state == Approval::APPROVED) row.tone = "good";
+  if (state == Approval::REJECTED || state == Approval::EXPIRED) row.tone = "refused";
+  row.facts.clear();
+  AddFact(row, "By", state == Approval::PENDING ? approval.requester() : approval.decider());
+  if (state != Approval::PENDING) AddFact(row, "Asked by", approval.requester());
+  AddFact(row, "Comment", approval.comment());
+  if (approval.scope() == Approval::SESSION) AddFact(row, "Reach", "the rest of the session");
+  AddFact(row, "Rule", approval.rule());
+  AddFact(row, "Details", FirstFew(approval.details()));
+  AddFact(row, "Approval", approval.id());
+  return row;
+}
+
+std::set<std::string> RulesOf(const v1::Policy& policy) {
+  std::set<std::string> rules;
+  const auto add = [&](const auto& list, const std::string& suffix) {
+    for (const auto& rule : list) rules.insert(policy::Describe(rule) + suffix);
+  };
+  add(policy.network(), "");
+  add(policy.commands(), " (command)");
+  add(policy.writes(), " (write)");
+  for (const v1::ToolGrant& tool : policy.tools()) {
+    rules.insert(Cat(policy::ActionWord(tool.action()), " tool ", tool.name()));
+    add(tool.network(), " for tool " + tool.name());
+  }
+  return rules;
+}
+
+// Whether the session stood on the event's snapshot from then on.
+bool NamesHead(const Event& event) {
+  return !event.snapshot().empty() &&
+         (event.kind() == Event::STEP_ENDED || event.kind() == Event::SNAPSHOT_TAKEN ||
+          event.kind() == Event::PAUSED || event.kind() == Event::COMMAND_ENDED);
+}
+
+// Puts the row of something's end in place of that of its start.
+void Conclude(Row& start, Row end) {
+  end.entry = start.entry;
+  end.time_ms = start.time_ms;
+  start = std::move(end);
+}
+
+}  // namespace
+
+void Timeline::Add(const Event& event) {
+  const bool sets_policy = event.step().kind() == v1::Step::SET_POLICY;
+  if (!sets_policy) AddWaitingPolicy();
+  if (event.has_step()) {
+    AddStep(event);
+    AddWaitingPolicy();
+  } else if (event.has_connection()) {
+    AddConnection(event);
+  } else if (event.has_approval()) {
+    Append(ApprovalRow(event), RowGroup::kDecisions);
+  } else if (event.kind() == Event::POLICY_SET) {
+    waiting_policy_ = event;
+  } else if (event.kind() == Event::CALL_REFUSED) {
+    Row row = RowOf(event, "policy", "call");
+    row.result = row.tone = "refused";
+    Append(std::move(row), RowGroup::kRefusals);
+  } else {
+    AddState(event);
+  }
+  if (NamesHead(event)) snapshot_ = event.snapshot();
+}
+
+void Timeline::AddStep(const Event& event) {
+  const uint64_t number = event.step().number();
+  if (const auto open = open_steps_.extract(number)) {
+    Conclude(session_.rows[open.mapped()], StepRow(event));
+    return;
+  }
+  // An earlier step that ends now does not move the start of the range.
+  if (number >= range_.first) in_range_ = number <= range_.last;
+  if (number < range_.first || number > range_.last) return;
+  if (event.kind() == Event::STEP_STARTED) open_steps_[number] = session_.rows.size();
+  session_.rows.push_back(StepRow(event));
+}
+
+void Timeline::AddConnection(const Event& event) {
+  const uint64_t id = event.connection().id();
+  const bool opens = event.kind() == Event::CONNECTION_OPENED;
+  const bool refused = event.kind() == Event::NETWORK_REFUSED;
+  const auto open = open_connections_.extract(id);
+  const bool ends_row = open && !opens;
+  if (in_range_ || ends_row) CountInHost(event);
+  if (ends_row && !refused) {
+    Conclude(session_.rows[open.mapped()], ConnectionRow(event));
+    return;
+  }
+  if (ends_row) session_.rows[open.mapped()].result = "cut later";
+  if (Append(ConnectionRow(event), refused ? RowGroup::kRefusals : RowGroup::kConnections) &&
+      opens) {
+    open_connections_[id] = session_.rows.size() - 1;
+  }
+}
+
+void Timeline::CountInHost(const Event& event) {
+  const v1::Connection& connection = event.connection();
+  std::string name = HostName(connection);
+  if (hosts_.size() >= kMaxHosts && !hosts_.contains(name)) name = "all other hosts";
+  const auto [place, added] = hosts_.try_emplace(name, session_.hosts.size());
+  if (added) {
+    session_.hosts.push_back(
+        {.name = name, .why = Line(connection.rule()), .entry = event.sequence()});
+  }
+  Host& host = session_.hosts[place->second];
+  const uint64_t attempts = 1 + connection.repeats();
+  if (event.kind() == Event::CONNECTION_OPENED) {
+    host.connections += attempts;
+    return;
+  }
+  host.sent_bytes += connection.sent_bytes();
+  host.received_bytes += connection.received_bytes();
+  if (event.kind() != Event::NETWORK_REFUSED) {
+    if (connection.id() == 0) host.failed += attempts;
+  } else if (std::exchange(host.refused, host.refused + attempts) == 0) {
+    host.why = Reason(connection);
+    host.entry = event.sequence();
+  }
+}
+
+void Timeline::AddWaitingPolicy() {
+  if (!waiting_policy_) return;
+  const Event event = *std::move(waiting_policy_);
+  waiting_policy_.reset();
+  std::set<std::string> rules = RulesOf(event.policy());
+  std::vector<std::string> changes;
+  for (const std::string& rule : rules) {
+    if (!rules_.contains(rule)) changes.push_back(Cat(had_policy_ ? "added: " : "", rule));
+  }
+  for (const std::string& rule : rules_) {
+    if (!rules.contains(rule)) changes.push_back("dropped: " + rule);
+  }
+  if (changes.empty()) changes.emplace_back(had_policy_ ? "the same rules" : "no network");
+  Row row = RowOf(event, "policy", "policy");
+  row.title = Line(absl::StrJoin(changes, "; "));
+  row.result = had_policy_ ? "changed" : "set";
+  row.tone = had_policy_ ? "warn" : "";
+  const std::string file = policy::FormatPolicyFile(event.policy());
+  Block block{"The policy from then on", {{"text", file.substr(0, kMaxPolicyBytes)}}};
+  if (file.size() > kMaxPolicyBytes) {
+    block.pieces.push_back({"cut", "The rest is not in this page: see snapctl log --json"});
+  }
+  row.details.blocks.push_back(std::move(block));
+  Append(std::move(row), RowGroup::kDecisions);
+  rules_ = std::move(rules);
+  had_policy_ = true;
+}
+
+void Timeline::AddState(const Event& event) {
+  Row row = RowOf(event, "state", Words(Event::Kind_Name(event.kind())));
+  if (event.kind() == Event::FAILED) row.tone = "bad";
+  if (event.kind() == Event::SNAPSHOT_REMOVED) row.tone = "warn";
+  if (!row.tone.empty()) row.result = event.kind() == Event::FAILED ? "failed" : "removed";
+  AddFact(row, "Command", event.command_id());
+  AddFact(row, "Snapshot", event.snapshot());
+  // What a background process writes between two steps is in the diff of neither.
+  if (NamesHead(event) && event.snapshot() != snapshot_) {
+    row.snapshot_before = snapshot_;
+    row.snapshot = event.snapshot();
+  }
+  Append(std::move(row), RowGroup::kStates);
+}
+
+bool Timeline::Append(Row row, RowGroup group) {
+  if (!in_range_) return false;
+  const auto index = static_cast<size_t>(group);
+  if (used_[index] >= kMaxGroupBytes) {
+    ++left_out_[index];
+    return false;
+  }
+  used_[index] += PageBytes(row);
+  session_.rows.push_back(std::move(row));
+  return true;
+}
+
+void Timeline::Finish(const std::string& ref) {
+  AddWaitingPolicy();
+  constexpr const char* kKinds[] = {"network", "refused", "approval,policy", "state,snapshot"};
+  for (size_t group = 0; group < left_out_.size(); ++group) {
+    if (left_out_[group] == 0) continue;
+    session_.notes.push_back(Cat("The timeline has no room for its last ", left_out_[group],
+                                 " events of one kind: snapctl log ", ref, " --kind ",
+                                 kKinds[group]));
+  }
+}
+
+}  // namespace snapvm::cli::report
