@@ -257,13 +257,15 @@ void AddSessionCommands(Commands& commands) {
                       .options = WithSettings({}),
                       .examples = {"snapctl set work --idle never --snapshots on-request"},
                       .run = Set});
-  commands.push_back({.name = "rm",
-                      .operands = "SESSION...",
-                      .summary = "removes sessions",
-                      .details = "Their forks and their snapshots stay. Goes on past a failure.",
-                      .options = {RequestIdOption()},
-                      .examples = {"snapctl rm try-1 try-3"},
-                      .run = Remove});
+  commands.push_back(
+      {.name = "rm",
+       .operands = "SESSION...",
+       .summary = "removes sessions",
+       .details = "Their forks stay. Their records and snapshots are kept for the daemon's "
+                  "--keep-removed time: see 'ls --removed' and 'purge'. Goes on past a failure.",
+       .options = {RequestIdOption()},
+       .examples = {"snapctl rm try-1 try-3"},
+       .run = Remove});
 }
 
 void AddSnapshotCommands(Commands& commands) {

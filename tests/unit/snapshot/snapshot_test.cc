@@ -99,10 +99,10 @@ TEST_F(VolumeTest, ALiveVolumeAndItsSnapshotsAgreeWithAModel) {
       ASSERT_OK(live.Compact());
     }
     live.Seal();
-    const std::string sealed = model;
+    std::string sealed = model;
     write_some();
     ASSERT_OK_AND_ASSIGN(const WrittenVolume stored, live.Store());
-    snapshots.emplace_back(stored.volume, sealed);
+    snapshots.emplace_back(stored.volume, std::move(sealed));
     if (random() % 3 == 0) live.Advance(stored.volume);
     std::string now(kSize - 100, 'x');
     ASSERT_OK(live.Read(50, now));
