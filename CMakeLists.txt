@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(snapvm VERSION 0.1.0 LANGUAGES CXX)
 
 include(cmake/toolchain.cmake)
+include(cmake/sources.cmake)
 include(cmake/dependencies.cmake)
 
 # One target a folder. What a folder may use is what its target links.
@@ -22,3 +23,5 @@ if(BUILD_TESTING)
   add_subdirectory(tests)
   add_subdirectory(bench)
 endif()
+
+snapvm_group_sources(${PROJECT_SOURCE_DIR})

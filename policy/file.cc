@@ -11,9 +11,9 @@
 #include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "policy/invalid.h"
 #include "policy/policy.h"
 #include "policy/rule.h"
-#include "proto/errors.h"
 #include "proto/times.h"
 
 namespace snapvm::policy {
@@ -22,8 +22,6 @@ namespace {
 constexpr int64_t kVersion = 1;
 constexpr size_t kMaxErrorsShown = 8;
 constexpr v1::Action kActions[] = {v1::ACTION_ALLOW, v1::ACTION_ASK, v1::ACTION_DENY};
-
-Status Invalid(std::string_view message) { return Error(v1::POLICY_INVALID, message); }
 
 // Turns a document into a policy. It goes on past an error, to report the others too.
 class Reader {

@@ -5,10 +5,10 @@
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
+#include "policy/invalid.h"
 #include "policy/policy.h"
 #include "policy/presets.h"
 #include "policy/rule.h"
-#include "proto/errors.h"
 
 namespace snapvm::policy {
 namespace {
@@ -18,8 +18,6 @@ using Json = nlohmann::json;
 constexpr std::string_view kPrefix = "snapvm/";
 constexpr char kHostsKey[] = "snapvm/hosts";
 constexpr char kCapabilitiesKey[] = "snapvm/capabilities";
-
-Status Invalid(std::string_view message) { return Error(v1::POLICY_INVALID, message); }
 
 // Null if `object` has no such member, or is no object.
 const Json& Member(const Json& object, const char* key) {

@@ -9,9 +9,9 @@
 #include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "policy/invalid.h"
 #include "policy/rule.h"
 #include "policy/rulebook.h"
-#include "proto/errors.h"
 #include "proto/times.h"
 
 namespace snapvm::policy {
@@ -22,8 +22,6 @@ constexpr int kMaxCallRules = 256;
 constexpr int kMaxTools = 512;
 // Each fork's record has a copy.
 constexpr size_t kMaxPolicyBytes = 512 * kKiB;
-
-Status Invalid(std::string_view message) { return Error(v1::POLICY_INVALID, message); }
 
 Status CheckCount(std::string_view what, size_t count, size_t limit) {
   if (count <= limit) return OkStatus();

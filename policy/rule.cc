@@ -9,8 +9,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
+#include "policy/invalid.h"
 #include "policy/presets.h"
-#include "proto/errors.h"
 
 namespace snapvm::policy {
 namespace {
@@ -20,8 +20,6 @@ constexpr size_t kMaxLabelBytes = 63;
 constexpr size_t kMaxNoteBytes = 200;
 constexpr size_t kMaxPatternBytes = 1024;
 constexpr size_t kMaxToolNameBytes = 128;
-
-Status Invalid(std::string_view message) { return Error(v1::POLICY_INVALID, message); }
 
 std::string_view Trimmed(std::string_view text) {
   return ToStd(absl::StripAsciiWhitespace(ToAbsl(text)));

@@ -27,6 +27,7 @@ add_library(snapvm_proto STATIC errors.cc ${message_sources})
 target_include_directories(snapvm_proto SYSTEM PUBLIC ${generated})
 target_link_libraries(snapvm_proto PUBLIC protobuf::libprotobuf absl::status absl::cord)
 
+set_source_files_properties(${rpc_sources} PROPERTIES UNITY_GROUP stubs)
 add_library(snapvm_rpc STATIC ${rpc_sources})
 target_link_libraries(snapvm_rpc PUBLIC snapvm_proto PkgConfig::grpc)
 # The stubs only forward calls, and take twice as long to compile when optimised.

@@ -47,8 +47,11 @@ def load_sources() -> list[Source]:
         command = shlex.split(entry["command"])
         for flag in ("-o", "-c"):
             del command[command.index(flag) : command.index(flag) + 2]
-        if not path.is_relative_to((ROOT / "build").resolve()):
-            sources[path] = Source(path, entry["directory"], tuple(command))
+        grouped = path.parent.name == "Unity"
+        names = re.findall(r'#include "(.+)"', path.read_text()) if grouped else [path]
+        for member in (Path(name).resolve() for name in names):
+            if not member.is_relative_to((ROOT / "build").resolve()):
+                sources[member] = Source(member, entry["directory"], tuple(command))
     return list(sources.values())
 
 

@@ -16,7 +16,7 @@ namespace snapvm::server {
 namespace {
 
 // Between tries at what a purge had to leave behind.
-constexpr Duration kTick = std::chrono::seconds(10);
+constexpr Duration kSweepInterval = std::chrono::seconds(10);
 
 // Between looks for sessions whose time is up, each of which reads all removed sessions.
 Duration ExpiryInterval(Duration keep_removed) {
@@ -86,7 +86,8 @@ void Sweep(Sessions& sessions, Duration keep_removed, const std::stop_token& sto
     }
     if (!status.ok()) Log(LogLevel::kError, "cannot purge sessions: ", status.message());
     std::unique_lock lock(mutex);
-    never.wait_until(lock, stop, std::min(next_expiry, After(kTick)), [] { return false; });
+    never.wait_until(lock, stop, std::min(next_expiry, After(kSweepInterval)),
+                     [] { return false; });
   }
 }
 

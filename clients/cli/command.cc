@@ -19,6 +19,14 @@ Option LabelOption() {
       .name = "label", .value = "KEY=VALUE", .help = "a label for the step", .repeatable = true};
 }
 
+std::vector<Option> WithSurroundings(std::vector<Option> options) {
+  options.insert(options.end(),
+                 {{"cwd", "DIR", "the working folder; default: the image's", 'w'},
+                  {"env", "NAME=VALUE", "sets a variable", 'e', /*repeatable=*/true},
+                  {"user", "USER[:GROUP]", "runs as this user; default: the image's", 'u'}});
+  return options;
+}
+
 Status UsageError(std::string_view message) {
   Status status = absl::InvalidArgumentError(ToAbsl(message));
   status.SetPayload(kUsagePayload, absl::Cord());

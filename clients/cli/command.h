@@ -50,6 +50,9 @@ using Commands = std::vector<Command>;
 Option RequestIdOption();
 Option LabelOption();
 
+// `options`, with --cwd, --env and --user, for commands that run something in a guest.
+std::vector<Option> WithSurroundings(std::vector<Option> options);
+
 // An error in the command line itself.
 Status UsageError(std::string_view message);
 bool IsUsageError(const Status& status);

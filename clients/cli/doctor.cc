@@ -15,7 +15,7 @@
 namespace snapvm::cli {
 namespace {
 
-constexpr Duration kCheckTimeout = std::chrono::minutes(1);
+constexpr Duration kHostCheckTimeout = std::chrono::minutes(1);
 
 void AddCheck(v1::Daemon& report, const std::string& name, v1::HostCheck::Result result,
               std::string_view detail, const std::string& remedy = "") {
@@ -42,7 +42,7 @@ StatusOr<v1::Daemon> RunDaemonCheck(const Context& context) {
   if (context.Has("config")) options.argv.push_back("--config=" + context.Value("config"));
   ASSIGN_OR_RETURN(const Child child, Child::Spawn(options));
   output.write.Reset();
-  const StatusOr<std::string> json = ReadToEnd(output.read.get(), kMiB, After(kCheckTimeout));
+  const StatusOr<std::string> json = ReadToEnd(output.read.get(), kMiB, After(kHostCheckTimeout));
   google::protobuf::util::JsonParseOptions lenient;
   lenient.ignore_unknown_fields = true;
   v1::Daemon report;

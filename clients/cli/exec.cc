@@ -16,15 +16,11 @@
 namespace snapvm::cli {
 namespace {
 
-constexpr char kStartShell[] = "command -v bash >/dev/null && exec bash; exec sh";
-
 // `options`, and those that ReadRequest reads for both exec and shell.
-std::vector<Option> WithSurroundings(std::vector<Option> options) {
+std::vector<Option> WithExecOptions(std::vector<Option> options) {
+  options = WithSurroundings(std::move(options));
   options.insert(options.end(),
-                 {{"cwd", "DIR", "the working folder; default: the image's", 'w'},
-                  {"env", "NAME=VALUE", "sets a variable", 'e', /*repeatable=*/true},
-                  {"user", "USER[:GROUP]", "runs as this user; default: the image's", 'u'},
-                  {"tool", "NAME", "runs it with this tool's grants in the policy, and no more"},
+                 {{"tool", "NAME", "runs it with this tool's grants in the policy, and no more"},
                   LabelOption(),
                   RequestIdOption()});
   return options;
@@ -148,7 +144,7 @@ Table::Cell CommandState(const v1::Command& command) {
   return {Cat("exit ", exit.status(), cause), exit.status() == 0 ? Color::kGreen : Color::kRed};
 }
 
-Status List(Context& context) {
+Status ListCommands(Context& context) {
   v1::ListCommandsRequest request;
   request.set_session(context.operand(0));
   ASSIGN_OR_RETURN(const std::vector<v1::Command> commands, context.client().ListCommands(request));
@@ -195,7 +191,7 @@ void AddExecCommands(Commands& commands) {
                   "running and returns.\n\n"
                   "Exits with the command's status, or: 128+N killed by signal N; 124 timed out; "
                   "125 snapvm failed, or wrong usage; 126 not executable; 127 not found.",
-       .options = WithSurroundings(
+       .options = WithExecOptions(
            {{"interactive", "", "passes standard input", 'i'},
             {"tty", "", "runs it on a terminal, joined to yours if you have one", 't'},
             {"detach", "", "prints the command's id, and does not wait", 'd'},
@@ -214,7 +210,7 @@ void AddExecCommands(Commands& commands) {
                       .summary = "opens a terminal in a session",
                       .details = "Runs bash if the guest has it, else sh. To leave it running, "
                                  "type Enter, ~ and a full stop; 'snapctl attach' goes back.",
-                      .options = WithSurroundings({}),
+                      .options = WithExecOptions({}),
                       .examples = {"snapctl shell work --cwd /src"},
                       .run = Shell,
                       .passes_exit_status = true});
@@ -224,7 +220,7 @@ void AddExecCommands(Commands& commands) {
                       .details = "Those that are running, and the latest 16 that ended with no one "
                                  "waiting. Does not wake the session.",
                       .examples = {"snapctl ps work"},
-                      .run = List});
+                      .run = ListCommands});
   commands.push_back(
       {.name = "attach",
        .operands = "SESSION ID",

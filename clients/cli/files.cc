@@ -149,7 +149,7 @@ Status Stat(Context& context) {
   });
 }
 
-Status List(Context& context) {
+Status ListFiles(Context& context) {
   v1::ListFilesRequest request;
   request.set_session(context.operand(0));
   *request.mutable_directory() =
@@ -184,7 +184,7 @@ Status Move(Context& context) {
   return PrintChange(context, context.client().MoveFile(request));
 }
 
-Status Remove(Context& context) {
+Status RemoveFile(Context& context) {
   RemarkOnApprovals(context.client(), context.operand(0));
   v1::RemoveFileRequest request;
   request.set_session(context.operand(0));
@@ -250,7 +250,7 @@ void AddFileCommands(Commands& commands) {
                       .summary = "lists a folder",
                       .options = {UserOption()},
                       .examples = {"snapctl file ls work /src"},
-                      .run = List});
+                      .run = ListFiles});
   commands.push_back({.name = "file mkdir",
                       .operands = "SESSION PATH...",
                       .summary = "makes folders, with their parents",
@@ -275,7 +275,7 @@ void AddFileCommands(Commands& commands) {
                                   LabelOption(),
                                   RequestIdOption()},
                       .examples = {"snapctl file rm work -r /src/build"},
-                      .run = Remove});
+                      .run = RemoveFile});
 }
 
 }  // namespace snapvm::cli

@@ -29,6 +29,9 @@ struct FollowOptions {
   bool ends_with_us = false;
 };
 
+// A script for `sh -c` that starts the best shell that a guest has.
+inline constexpr char kStartShell[] = "command -v bash >/dev/null && exec bash; exec sh";
+
 // The size of the user's terminal, or 24 by 80.
 v1::TerminalSize CurrentTerminalSize();
 

@@ -22,7 +22,7 @@ namespace {
 
 constexpr uint64_t kDefaultConnections = 128;
 constexpr uint64_t kMaxConnections = 512;
-constexpr size_t kReadBytes = 64 * kKiB;
+constexpr size_t kRelayBytes = 64 * kKiB;
 
 template <typename T>
 void SetOption(int socket, int level, int name, const T& value) {
@@ -67,7 +67,7 @@ StatusOr<std::string> AddressOf(int listener) {
 }
 
 void CarryToGuest(int local, PortConnection& guest) {
-  std::string buffer(kReadBytes, '\0');
+  std::string buffer(kRelayBytes, '\0');
   while (true) {
     const StatusOr<size_t> got = ReadSome(local, buffer);
     if (!got.ok()) return guest.Cancel();

@@ -21,19 +21,9 @@ namespace {
 
 using Check = v1::Bisection::Check;
 
-constexpr char kStartShell[] = "command -v bash >/dev/null && exec bash; exec sh";
 constexpr Duration kCheckTimeout = std::chrono::minutes(5);
 constexpr size_t kOutputLines = 10;
 constexpr int kSuspectsShown = 20;
-
-// `options`, and those that ReadSpec reads.
-std::vector<Option> WithSurroundings(std::vector<Option> options) {
-  options.insert(options.end(),
-                 {{"cwd", "DIR", "the working folder; default: the image's", 'w'},
-                  {"env", "NAME=VALUE", "sets a variable", 'e', /*repeatable=*/true},
-                  {"user", "USER[:GROUP]", "runs as this user; default: the image's", 'u'}});
-  return options;
-}
 
 // Adds to `spec`.
 Status ReadSpec(const Context& context, v1::CommandSpec& spec) {

@@ -149,7 +149,7 @@ bool IsOver(const v1::Session& session) {
   return session.state() == v1::Session::REMOVED || session.state() == v1::Session::IMPORTED;
 }
 
-Status Follow(const Context& context, Printer& printer, v1::ListEventsRequest& request) {
+Status FollowLog(const Context& context, Printer& printer, v1::ListEventsRequest& request) {
   for (bool over = false; !over && !printer.saw_removal();) {
     Duration wait = kFollowWait;
     if (request.has_end_time()) {
@@ -181,7 +181,7 @@ Status Log(Context& context) {
   Printer printer(context, std::move(kinds));
   RETURN_IF_ERROR(printer.PrintRest(request));
   if (!context.Has("follow") || IsOver(session)) return OkStatus();
-  return Follow(context, printer, request);
+  return FollowLog(context, printer, request);
 }
 
 }  // namespace

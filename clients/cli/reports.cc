@@ -182,7 +182,7 @@ Status ListRemoved(const Context& context, const std::vector<v1::Session>& sessi
   return Print(context.Has("quiet") ? ids : table.Render());
 }
 
-Status List(Context& context) {
+Status ListSessions(Context& context) {
   v1::ListSessionsRequest request;
   request.set_removed(context.Has("removed"));
   ASSIGN_OR_RETURN(const std::vector<v1::Session> sessions, context.client().ListSessions(request));
@@ -245,7 +245,7 @@ void AddReportCommands(Commands& commands) {
        .options = {{"quiet", "", "prints only their names; with --removed, their ids", 'q'},
                    {"removed", "", "lists the removed sessions that are still on record"}},
        .examples = {"snapctl ls", "snapctl ls --json | jq -r '.sessions[].id'"},
-       .run = List});
+       .run = ListSessions});
   commands.push_back(
       {.name = "show",
        .operands = "REF",

@@ -77,7 +77,7 @@ Status PrintSecret(const Context& context, const v1::IssuedToken& issued) {
   return OkStatus();
 }
 
-Status Create(Context& context) {
+Status CreateToken(Context& context) {
   v1::CreateTokenRequest request;
   request.set_name(context.operand(0));
   ASSIGN_OR_RETURN(const v1::Role role, ReadRole(context));
@@ -107,7 +107,7 @@ Status Revoke(Context& context) {
   });
 }
 
-Status List(Context& context) {
+Status ListTokens(Context& context) {
   ASSIGN_OR_RETURN(const std::vector<v1::Token> tokens, TokenClient(context.client()).List());
   if (context.json()) return PrintJsonList(tokens, &v1::ListTokensResponse::mutable_tokens);
   Table table({"NAME", "ROLE", "STATE", "SESSIONS", "MEMORY", "DISK", "CPUS", "EXPIRES"});
@@ -159,11 +159,11 @@ void AddTokenCommands(Commands& commands) {
             {"max-cpus", "N", "their CPUs together; default: 128"}}),
        .examples = {"snapctl token create ci --max-sessions 8 --allow pypi.org --expires 30d",
                     "snapctl token create review --role auditor"},
-       .run = Create});
+       .run = CreateToken});
   commands.push_back({.name = "token ls",
                       .summary = "lists tokens, with what they use of their quotas",
                       .examples = {"snapctl token ls"},
-                      .run = List});
+                      .run = ListTokens});
   commands.push_back(
       {.name = "token rotate",
        .operands = "NAME",

@@ -4,13 +4,10 @@
 
 #include "base/text.h"
 #include "proto/errors.h"
+#include "vmm/agent_call.h"
 
 namespace snapvm::server {
-namespace {
-
-constexpr std::chrono::milliseconds kCancelCheckInterval(250);
-
-}  // namespace
+namespace {}  // namespace
 
 ReaderPool::ReaderPool(std::unique_ptr<vmm::jail::Warden> warden, std::string program,
                        const ReaderLimits& limits)
@@ -47,7 +44,7 @@ StatusOr<std::unique_ptr<ReaderProcess>> ReaderPool::Take(const DiskAccess& acce
                                         limits_.busy_for_caller, " for a caller and ", limits_.busy,
                                         " in all); let some of those calls end"));
     }
-    changed_.wait_for(lock, kCancelCheckInterval);
+    changed_.wait_for(lock, vmm::kCancelCheckInterval);
   }
   busy_.insert(access.caller);
   // The one that was used last knows the nearest disk.

@@ -11,6 +11,7 @@
 #include "proto/errors.h"
 #include "server/disk/frames.h"
 #include "snapshot/volume_diff.h"
+#include "vmm/agent_call.h"
 
 namespace snapvm::server {
 namespace {
@@ -19,7 +20,6 @@ using reader::Frame;
 using reader::Report;
 
 constexpr std::chrono::seconds kFrameTimeout(60);
-constexpr std::chrono::milliseconds kCancelCheckInterval(250);
 constexpr uint32_t kMaxThreads = 4;  // A reader has one, but the jailer counts too.
 constexpr size_t kMaxProblemBytes = 1000;
 constexpr uint64_t kMaxResults = 20'000'000;
@@ -195,7 +195,7 @@ StatusOr<bool> ReaderProcess::Run(Work work) {
 Status ReaderProcess::Await(const Work& work, Deadline deadline) const {
   while (Clock::now() < deadline) {
     if (work.cancelled()) return absl::CancelledError("the call was cancelled");
-    const Status heard = WaitFor(socket_.get(), POLLIN, After(kCancelCheckInterval));
+    const Status heard = WaitFor(socket_.get(), POLLIN, After(vmm::kCancelCheckInterval));
     if (!absl::IsDeadlineExceeded(heard)) return heard;
   }
   return Error(v1::LIMIT_EXCEEDED, Cat("reading the disk took more than ",

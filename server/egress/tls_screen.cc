@@ -19,7 +19,7 @@ constexpr std::string_view kRetryRandom =
     "\xcf\x21\xad\x74\xe5\x9a\x61\x11\xbe\x1d\x8c\x02\x1e\x65\xb8\x91"
     "\xc2\xa2\x11\x16\x7a\xbb\x8c\x5e\x07\x9e\x09\xe2\xc8\xa8\x33\x9c";
 
-Status Malformed() { return absl::InvalidArgumentError("its TLS ClientHello is malformed"); }
+Status MalformedHello() { return absl::InvalidArgumentError("its TLS ClientHello is malformed"); }
 
 // Empty if there is none. Of two, a server might take either, so that is an error.
 StatusOr<std::string_view> ServerNameOf(std::string_view hello) {
@@ -35,11 +35,11 @@ StatusOr<std::string_view> ServerNameOf(std::string_view hello) {
     Reader extension(extensions.Counted(2));
     if (type != kServerNameExtension) continue;
     Reader names(extension.Counted(2));
-    if (name || names.Number(1) != 0) return Malformed();
+    if (name || names.Number(1) != 0) return MalformedHello();
     name = names.Counted(2);
-    if (!names.ok() || !names.rest().empty() || !extension.rest().empty()) return Malformed();
+    if (!names.ok() || !names.rest().empty() || !extension.rest().empty()) return MalformedHello();
   }
-  if (!in.ok() || !in.rest().empty() || !extensions.ok()) return Malformed();
+  if (!in.ok() || !in.rest().empty() || !extensions.ok()) return MalformedHello();
   return name.value_or("");
 }
 
@@ -81,14 +81,15 @@ class TlsScreen final : public Screen {
   }
 
   Status TakeRecord(uint32_t type, std::string_view content) {
-    if (type != kHandshakeRecord) return hellos_ > 0 && hello_.empty() ? OkStatus() : Malformed();
-    if (content.empty() || held_.size() > kMaxHelloBytes) return Malformed();
+    if (type != kHandshakeRecord)
+      return hellos_ > 0 && hello_.empty() ? OkStatus() : MalformedHello();
+    if (content.empty() || held_.size() > kMaxHelloBytes) return MalformedHello();
     hello_ += content;
     Reader in(hello_);
-    if (in.Number(1) != kClientHello) return Malformed();
+    if (in.Number(1) != kClientHello) return MalformedHello();
     const std::string_view body = in.Counted(3);
     if (!in.ok()) return OkStatus();
-    if (!in.rest().empty()) return Malformed();
+    if (!in.rest().empty()) return MalformedHello();
     ASSIGN_OR_RETURN(const std::string_view name, ServerNameOf(body));
     RETURN_IF_ERROR(check_(name));
     hello_ = std::string();

@@ -7,7 +7,7 @@
 namespace snapvm::server::rpc {
 namespace {
 
-using ImportStream = grpc::ServerReaderWriter<v1::ImportBundleResponse, v1::ImportBundleRequest>;
+using BundleStream = grpc::ServerReaderWriter<v1::ImportBundleResponse, v1::ImportBundleRequest>;
 
 constexpr std::chrono::milliseconds kProgressInterval(100);
 
@@ -24,7 +24,7 @@ audit::Progress Watched(Context& context, Call* call, audit::Progress report = n
 }
 
 // Returns its size. What is too large or no bundle at all is refused as soon as that shows.
-StatusOr<uint64_t> Receive(Context& context, ImportStream* stream, const Fd& file) {
+StatusOr<uint64_t> Receive(Context& context, BundleStream* stream, const Fd& file) {
   uint64_t size = 0;
   const auto take = [&](v1::ImportBundleRequest& part) -> Status {
     const std::string& data = part.data();
@@ -42,8 +42,8 @@ StatusOr<uint64_t> Receive(Context& context, ImportStream* stream, const Fd& fil
   return size;
 }
 
-StatusOr<v1::BundleImport> Import(Sessions& sessions, const Caller& caller, Call* call,
-                                  ImportStream* stream) {
+StatusOr<v1::BundleImport> ReceiveBundle(Sessions& sessions, const Caller& caller, Call* call,
+                                         BundleStream* stream) {
   Context& context = sessions.context();
   ASSIGN_OR_RETURN(const auto start, ReadStart<v1::ImportBundleRequest>(stream));
   RETURN_IF_ERROR(audit::Verifier::Create(start.trust()).status());
@@ -106,9 +106,9 @@ class AuditService final : public v1::AuditService::Service, Handlers {
     });
   }
 
-  grpc::Status ImportBundle(Call* call, ImportStream* stream) override {
+  grpc::Status ImportBundle(Call* call, BundleStream* stream) override {
     return Handle(call, stream, [&](const Caller& caller) -> Status {
-      StatusOr<v1::BundleImport> result = Import(sessions_, caller, call, stream);
+      StatusOr<v1::BundleImport> result = ReceiveBundle(sessions_, caller, call, stream);
       if (!result.ok()) return storage::ExplainScratchError(result.status());
       v1::ImportBundleResponse response;
       *response.mutable_result() = *std::move(result);

@@ -59,20 +59,21 @@ Status Commands::Start(const std::string& id, api::CommandSpec spec,
   if (!spec.shell().empty()) {
     ASSIGN_OR_RETURN(named, ReserveShell(spec.shell()));
   }
-  const Status started = StartThread([this, held = command, named, number = ++last_number_,
-                                      spec = std::move(spec), defaults]() mutable {
-    Job job(context_, std::move(held));
-    api::Exit exit = named == nullptr
-                         ? RunProgram(job, std::move(spec), *defaults)
-                         : named->shell.Run(job, number, std::exchange(spec, {}), *defaults);
-    {
-      // Before the daemon hears of the end, so that it can start the next command at once.
-      const std::lock_guard ending(mutex_);
-      --running_;
-      if (named != nullptr) named->busy = false;
-    }
-    job.Finish(std::move(exit));
-  });
+  const Status started =
+      StartThread([this, held = command, named, number = ++last_number_, spec = std::move(spec),
+                   defaults = std::move(defaults)]() mutable {
+        Job job(context_, std::move(held));
+        api::Exit exit = named == nullptr
+                             ? RunProgram(job, std::move(spec), *defaults)
+                             : named->shell.Run(job, number, std::exchange(spec, {}), *defaults);
+        {
+          // Before the daemon hears of the end, so that it can start the next command at once.
+          const std::lock_guard ending(mutex_);
+          --running_;
+          if (named != nullptr) named->busy = false;
+        }
+        job.Finish(std::move(exit));
+      });
   if (!started.ok()) {
     if (named != nullptr) named->busy = false;
     return Error(api::NO_CAPACITY, ToStd(started.message()));

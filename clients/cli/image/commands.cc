@@ -20,7 +20,6 @@ namespace {
 
 using Start = v1::ImportImageRequest::Start;
 
-constexpr size_t kMaxNameBytes = 63;
 constexpr size_t kMaxSourceBytes = 200;
 
 // The daemon checks the name again. This is so that nobody learns of it after minutes of work.

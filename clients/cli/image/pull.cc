@@ -19,7 +19,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxReferenceBytes = 512;
-constexpr size_t kMaxNameBytes = 63;
 constexpr char kArchiveName[] = "image.tar";
 
 // skopeo shows its progress only to a terminal of its own.

@@ -8,6 +8,9 @@
 
 namespace snapvm::cli {
 
+// Of an image on a daemon.
+inline constexpr size_t kMaxNameBytes = 63;
+
 // [HOST[:PORT]/]PATH[:TAG][@DIGEST]
 struct RegistryReference {
   // Takes a leading "docker://" too. A UsageError for anything else.

@@ -19,7 +19,7 @@
 namespace snapvm::guest {
 namespace {
 
-constexpr size_t kPieceBytes = 64 * kKiB;
+constexpr size_t kRelayBytes = 64 * kKiB;
 // On loopback only a server with a full backlog makes a connection wait.
 constexpr Duration kConnectTimeout = std::chrono::seconds(10);
 constexpr Duration kProbeInterval = std::chrono::seconds(2);
@@ -121,7 +121,7 @@ class Relay {
 
   Status CarryFromServer() {
     v1::Reply reply;
-    std::string buffer(kPieceBytes, '\0');
+    std::string buffer(kRelayBytes, '\0');
     while (!reply.end_of_data()) {
       const StatusOr<size_t> got = ReadSome(connection_.get(), buffer);
       if (!got.ok()) return Annotate(got.status(), "the guest's server");
