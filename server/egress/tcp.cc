@@ -14,7 +14,7 @@ constexpr uint32_t kMinSegmentBytes = 536;
 constexpr uint32_t kMaxSegmentBytes = vmm::kMtuBytes - 40;
 // A guest's kernel needs contiguous memory for each segment that it sends, and cannot wait for it.
 constexpr uint32_t kMaxGuestSegmentBytes = 15 << 10;
-constexpr uint8_t kWindowShift = 4;
+constexpr uint8_t kOwnWindowShift = 4;
 constexpr uint8_t kMaxWindowShift = 14;
 
 constexpr Duration kFirstTimeout = 250ms;
@@ -140,7 +140,7 @@ void TcpStream::SendAcceptance() {
   Segment segment = NextSegment(acknowledged_ - 1, Segment::kSyn);
   segment.window = std::min<uint32_t>(buffer_bytes_, UINT16_MAX);  // Never scaled here.
   segment.max_segment_bytes = SegmentBytes(kMaxGuestSegmentBytes, buffer_bytes_);
-  if (guest_shift_) segment.window_shift = kWindowShift;
+  if (guest_shift_) segment.window_shift = kOwnWindowShift;
   link_.Send(SegmentHeaders(segment));
 }
 
@@ -174,7 +174,7 @@ bool TcpStream::SendData() {
 Segment TcpStream::NextSegment(uint32_t sequence, uint8_t flags) {
   acknowledgement_due_ = false;
   window_end_ = expected_ + ReceiveRoom();
-  const uint32_t window = ReceiveRoom() >> (guest_shift_ ? kWindowShift : 0);
+  const uint32_t window = ReceiveRoom() >> (guest_shift_ ? kOwnWindowShift : 0);
   return {.flow = flow_,
           .sequence = sequence,
           .acknowledged = expected_,

@@ -8,14 +8,14 @@
 namespace snapvm::server {
 namespace {
 
-using Replay = v1::StepReplay;
+using v1::StepReplay;
 
 constexpr std::chrono::seconds kMaxLeadInOfChain(2);
 constexpr std::chrono::milliseconds kMinLeadIn(100);
 constexpr int kSlowdown = 5;
 
-Replay NotComparable(const Obstacle& obstacle) {
-  Replay replay;
+StepReplay NotComparable(const Obstacle& obstacle) {
+  StepReplay replay;
   SetObstacle(obstacle, replay);
   return replay;
 }
@@ -41,7 +41,7 @@ StatusOr<std::string> HostName(const Session& session, const v1::Step& step) {
 
 StatusOr<v1::StepReplay> Runner::Run(uint64_t number) {
   ASSIGN_OR_RETURN(const Script script, ReadScript(job_.session, number));
-  ASSIGN_OR_RETURN(Replay replay, job_.request.chain() ? RunInChain(script) : RunAlone(script));
+  ASSIGN_OR_RETURN(StepReplay replay, job_.request.chain() ? RunInChain(script) : RunAlone(script));
   *replay.mutable_step() = script.step;
   return replay;
 }
@@ -53,13 +53,13 @@ StatusOr<v1::StepReplay> Runner::RunAlone(const Script& script) {
   const Lease cleanup([this] { DropCopy(); });
   ASSIGN_OR_RETURN(TrialResult first, Try(script, Duration()));
   const Duration lead_in = LeadIn(script, kMaxIdle);
-  if (first.replay.verdict() != Replay::DIFFERENT || !first.background || lead_in < kMinLeadIn ||
-      copy_->timed_out()) {
+  if (first.replay.verdict() != StepReplay::DIFFERENT || !first.background ||
+      lead_in < kMinLeadIn || copy_->timed_out()) {
     return std::move(first.replay);
   }
   DropCopy();
   ASSIGN_OR_RETURN(TrialResult second, Try(script, kMaxIdle));
-  if (second.replay.verdict() != Replay::SAME) return std::move(first.replay);
+  if (second.replay.verdict() != StepReplay::SAME) return std::move(first.replay);
   second.replay.add_notes(
       Cat("it differed at once, but not after the processes of earlier steps "
           "had run for ",
@@ -79,10 +79,10 @@ StatusOr<v1::StepReplay> Runner::RunInChain(const Script& script) {
   if (restarts) result.replay.add_notes("the chain starts again here, from the recorded snapshot");
   chain_begun_ = true;
   reached_ = script.end;
-  const Replay::Obstacle obstacle = result.replay.obstacle();
+  const StepReplay::Obstacle obstacle = result.replay.obstacle();
   const bool dead =
       !copy_->guest().AwaitEnd(Clock::now()).ok() || copy_->guest().WaitForVm(Clock::now()).ok();
-  const bool strayed = obstacle == Replay::NEEDED_NETWORK || obstacle == Replay::OVERLAPPED;
+  const bool strayed = obstacle == StepReplay::NEEDED_NETWORK || obstacle == StepReplay::OVERLAPPED;
   if (dead || (strayed && !script.step.snapshot().empty())) DropCopy();
   return std::move(result.replay);
 }
@@ -92,10 +92,11 @@ StatusOr<TrialResult> Runner::Try(const Script& script, Duration max_lead_in) {
     if (script.no_start) return TrialResult{NotComparable(*script.no_start)};
     const Status status = StartCopy(script, max_lead_in);
     if (ReasonOf(status) == v1::SNAPSHOT_NOT_FOUND) {
-      return TrialResult{NotComparable({Replay::NO_SNAPSHOT, "the snapshot before it is gone"})};
+      return TrialResult{
+          NotComparable({StepReplay::NO_SNAPSHOT, "the snapshot before it is gone"})};
     }
     if (ReasonOf(status) == v1::SNAPSHOT_INCOMPATIBLE) {
-      return TrialResult{NotComparable({Replay::NO_SNAPSHOT, std::string(status.message())})};
+      return TrialResult{NotComparable({StepReplay::NO_SNAPSHOT, std::string(status.message())})};
     }
     RETURN_IF_ERROR(status);
   }

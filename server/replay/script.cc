@@ -11,7 +11,7 @@
 namespace snapvm::server {
 namespace {
 
-using Replay = v1::StepReplay;
+using v1::StepReplay;
 
 // Of a detached command that never had the machine to itself until its end.
 constexpr std::chrono::seconds kMaxWindow(10);
@@ -39,12 +39,14 @@ bool IsGuestsAnswer(const v1::StepError& error) {
 
 std::optional<Obstacle> CheckState(const v1::Step& step) {
   if (step.kind() == v1::Step::REWIND || step.kind() == v1::Step::COLD_BOOT) {
-    return Obstacle{Replay::NOTHING_TO_RUN, "it replaced the machine, and ran nothing in it"};
+    return Obstacle{StepReplay::NOTHING_TO_RUN, "it replaced the machine, and ran nothing in it"};
   }
-  if (!TouchesMachine(step)) return Obstacle{Replay::NOTHING_TO_RUN, "it ran nothing in the guest"};
-  if (step.state() == v1::Step::RUNNING) return Obstacle{Replay::UNFINISHED, "it has not ended"};
+  if (!TouchesMachine(step))
+    return Obstacle{StepReplay::NOTHING_TO_RUN, "it ran nothing in the guest"};
+  if (step.state() == v1::Step::RUNNING)
+    return Obstacle{StepReplay::UNFINISHED, "it has not ended"};
   if (step.state() != v1::Step::DONE && !IsGuestsAnswer(step.error())) {
-    return Obstacle{Replay::UNFINISHED, Cat("it did not finish: ", step.error().message())};
+    return Obstacle{StepReplay::UNFINISHED, Cat("it did not finish: ", step.error().message())};
   }
   return std::nullopt;
 }
@@ -52,15 +54,16 @@ std::optional<Obstacle> CheckState(const v1::Step& step) {
 // A signal to the step's own command is a part of that command's input.
 StatusOr<std::optional<Obstacle>> CheckOverlaps(const Session& session, const v1::Step& step) {
   if (step.overlapping_steps_size() >= kMaxListedOverlaps) {
-    return Obstacle{Replay::OVERLAPPED,
+    return Obstacle{StepReplay::OVERLAPPED,
                     Cat("it overlapped ", kMaxListedOverlaps, " steps or more")};
   }
   for (const uint64_t number : step.overlapping_steps()) {
     ASSIGN_OR_RETURN(const v1::Step other, session.GetStep(number));
     const bool same_command = !step.command_id().empty() && other.command_id() == step.command_id();
     if (!TouchesMachine(other) || (same_command && step.kind() == v1::Step::EXEC)) continue;
-    return Obstacle{Replay::OVERLAPPED, Cat("it overlapped step ", number,
-                                            same_command ? ", whose command it signalled" : "")};
+    return Obstacle{
+        StepReplay::OVERLAPPED,
+        Cat("it overlapped step ", number, same_command ? ", whose command it signalled" : "")};
   }
   return std::nullopt;
 }
@@ -71,18 +74,18 @@ StatusOr<std::optional<Obstacle>> CheckStart(const Session& session, const v1::S
     ASSIGN_OR_RETURN(const v1::Step earlier, session.GetStep(number));
     if (earlier.snapshot_before() != step.snapshot_before() || !earlier.snapshot().empty()) break;
     if (!TouchesMachine(earlier) || earlier.state() == v1::Step::INTERRUPTED) continue;
-    return Obstacle{Replay::NO_SNAPSHOT, Cat("no snapshot was taken between step ", number,
-                                             " and this one; try --chain")};
+    return Obstacle{StepReplay::NO_SNAPSHOT, Cat("no snapshot was taken between step ", number,
+                                                 " and this one; try --chain")};
   }
   return std::nullopt;
 }
 
 Obstacle Dropped(uint64_t bytes) {
-  return {Replay::INPUT_NOT_ON_RECORD,
+  return {StepReplay::INPUT_NOT_ON_RECORD,
           Cat(FormatSize(bytes), " of its input is not on record; see snapvmd's --output-cap")};
 }
 
-Obstacle Unrecorded() { return {Replay::INPUT_NOT_ON_RECORD, "its request is not on record"}; }
+Obstacle Unrecorded() { return {StepReplay::INPUT_NOT_ON_RECORD, "its request is not on record"}; }
 
 StatusOr<uint64_t> OutputBefore(Context& context, const Command::Mark& command, Duration time) {
   OutputLog::Cursor cursor(context.volumes, command.output);
@@ -173,7 +176,7 @@ StatusOr<std::optional<Obstacle>> ReadWork(const Session& session, Script& scrip
     case v1::Step::REMOVE_FILE:
       return ReadRequest<v1::RemoveFileRequest>(session, script);
     default:
-      return Obstacle{Replay::NOTHING_TO_RUN, "this daemon cannot run a step of its kind"};
+      return Obstacle{StepReplay::NOTHING_TO_RUN, "this daemon cannot run a step of its kind"};
   }
 }
 

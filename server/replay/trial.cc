@@ -13,7 +13,7 @@
 namespace snapvm::server {
 namespace {
 
-using Replay = v1::StepReplay;
+using v1::StepReplay;
 
 // How much longer than its original a detached command gets to print the same.
 constexpr std::chrono::seconds kOutputGrace(20);
@@ -92,7 +92,8 @@ class Trial {
       ASSIGN_OR_RETURN(const std::optional<Duration> next,
                        command.Feed(context_.volumes, *original, start, /*with_signals=*/false));
       if (next && *next < script_.end) {
-        excuse_ = {Replay::OVERLAPPED, Cat("command ", command.id(), " was sent input meanwhile")};
+        excuse_ = {StepReplay::OVERLAPPED,
+                   Cat("command ", command.id(), " was sent input meanwhile")};
       }
     }
     if (guest_.AwaitEnd(rested).ok()) copy_.AdvanceClock(start).IgnoreError();
@@ -150,7 +151,7 @@ class Trial {
 
     if (const uint64_t dropped = original.output.dropped_bytes(); dropped > 0 && !runs_on) {
       unproven_ = {
-          Replay::OUTPUT_NOT_ON_RECORD,
+          StepReplay::OUTPUT_NOT_ON_RECORD,
           Cat(FormatSize(dropped), " of its output is not on record; the rest is the same")};
       if (!setting_.noise.covers_output()) {
         recorded_ += Cat(", ", original.output.end(), " bytes of output");
@@ -165,7 +166,7 @@ class Trial {
   Status CompareFiles() {
     constexpr char kRest[] = "; the rest is the same";
     if (!after_) {
-      unproven_ = {Replay::NO_SNAPSHOT, Cat("it has no snapshot to compare files with", kRest)};
+      unproven_ = {StepReplay::NO_SNAPSHOT, Cat("it has no snapshot to compare files with", kRest)};
       return OkStatus();
     }
     const StatusOr<snapshot::Volume> disk = guest_.SaveDisk();
@@ -180,13 +181,13 @@ class Trial {
       const v1::ErrorReason reason = ReasonOf(status);
       if (reason != v1::DISK_UNREADABLE && reason != v1::LIMIT_EXCEEDED) return status;
     }
-    unproven_ = {Replay::FILES_UNREADABLE,
+    unproven_ = {StepReplay::FILES_UNREADABLE,
                  Cat("its files could not be compared (", status.message(), ")", kRest)};
     return OkStatus();
   }
 
   void Judge(bool tried_network) {
-    Replay& replay = result_.replay;
+    StepReplay& replay = result_.replay;
     if (recorded_ != replayed_) {
       replay.mutable_result()->set_recorded(recorded_);
       replay.mutable_result()->set_replayed(replayed_);
@@ -200,12 +201,12 @@ class Trial {
         tried_network && (network.refused() > 0 || !result_.background ||
                           (script_.command && script_.command->record.info().detached()));
     if (network.connections() > 0 ? tried_network || differs : own_attempt && differs) {
-      SetObstacle({Replay::NEEDED_NETWORK, "it needed the network, which a copy does not have"},
+      SetObstacle({StepReplay::NEEDED_NETWORK, "it needed the network, which a copy does not have"},
                   replay);
     } else if (const std::optional<Obstacle>& obstacle = differs ? excuse_ : unproven_) {
       SetObstacle(*obstacle, replay);
     } else {
-      replay.set_verdict(differs ? Replay::DIFFERENT : Replay::SAME);
+      replay.set_verdict(differs ? StepReplay::DIFFERENT : StepReplay::SAME);
       if (tried_network) replay.add_notes("the copy tried the network, and was refused");
       if (differs && result_.background)
         replay.add_notes("processes of earlier steps were running");
@@ -233,7 +234,7 @@ StatusOr<TrialResult> RunTrial(const TrialSetting& setting, const Script& script
 }
 
 void SetObstacle(const Obstacle& obstacle, v1::StepReplay& replay) {
-  replay.set_verdict(Replay::NOT_COMPARABLE);
+  replay.set_verdict(StepReplay::NOT_COMPARABLE);
   replay.set_obstacle(obstacle.kind);
   replay.add_notes(Printable(obstacle.cause));
   auto& notes = *replay.mutable_notes();

@@ -51,8 +51,8 @@ StatusOr<User> FindUser(const std::string& passwd, std::string_view name) {
     return true;
   });
   if (listed || number || name == "root") return user;
-  return Error(v1::USER_NOT_FOUND, Cat("the guest's /etc/passwd has no user ", Quoted(name),
-                                       "; add the user, or give a number"));
+  return Error(::snapvm::v1::USER_NOT_FOUND, Cat("the guest's /etc/passwd has no user ",
+                                                 Quoted(name), "; add the user, or give a number"));
 }
 
 StatusOr<gid_t> FindGroup(const std::string& groups, std::string_view name) {
@@ -63,8 +63,9 @@ StatusOr<gid_t> FindGroup(const std::string& groups, std::string_view name) {
     return entry[0] == ToAbsl(name);
   });
   if (listed || name == "root") return found;
-  return Error(v1::USER_NOT_FOUND, Cat("the guest's /etc/group has no group ", Quoted(name),
-                                       "; add the group, or give a number"));
+  return Error(::snapvm::v1::USER_NOT_FOUND,
+               Cat("the guest's /etc/group has no group ", Quoted(name),
+                   "; add the group, or give a number"));
 }
 
 void AddMemberships(const std::string& groups, User& user) {
