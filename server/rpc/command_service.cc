@@ -80,6 +80,8 @@ class CommandService final : public v1::CommandService::Service, Handlers {
       RETURN_IF_ERROR(CheckTerminal(in->size()));
       v1::Input input;
       *input.mutable_resize() = in->size();
+      // Nothing limits their size, and a record with an oversized segment cannot be exported.
+      input.DiscardUnknownFields();
       return Tell(call, caller, in->session(), in->command_id(), std::move(input), After(kMaxWait));
     });
   }
