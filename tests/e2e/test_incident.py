@@ -1,11 +1,14 @@
 """An incident, investigated from its bundle alone on a daemon that never saw it."""
 
 import json
+import re
 import struct
+import subprocess
 import types
 
 import pytest
 
+from harness import ROOT, SNAPCTL
 from incident import HIDDEN, HIDES, LAST, PLANTED, PLANTS, READS_RANDOM_BYTES, REFUSED_HOST, stage
 
 
@@ -49,7 +52,8 @@ def test_bisect_finds_the_step(auditor):
 
 
 def test_bisect_finds_the_step_by_the_file_although_it_was_hidden(auditor):
-    found = auditor.ctl("bisect", "work", "--scan", "--", "test", "!", "-e", PLANTED)
+    steps = ["--scan", "--from", 10, "--to", 22]
+    found = auditor.ctl("bisect", "work", *steps, "--", "test", "!", "-e", PLANTED)
     assert found.text.split()[0] == f"work@{PLANTS}"
     assert f"work@{HIDES}" in found.text
 
@@ -128,3 +132,29 @@ def test_a_changed_byte_in_any_part_of_the_bundle_fails_verification(auditor, ev
     (entry,) = json_lines(auditor, "log", "work", "--kind=step-started", "--grep=sh vendor/install")
     forged = bundle.replace(b"sh vendor/install.sh", b"sh vendor/inspect.sh")
     assert f"entry {entry['sequence']} " in verify(forged, 1).text
+
+
+def plain(text):
+    """Without what differs from run to run: times, ids, sizes, process numbers and spacing."""
+    varying = r"[\d-]{10} [\d:]{8}|(\d+:)?[0-9a-f]{12,}|[\d.]+ MiB|\d+(?= root|, all| entries)"
+    return " ".join(re.sub(varying, "#", text).split())
+
+
+def test_the_walk_through_prints_what_its_page_says(new_daemon, evidence):
+    daemon = new_daemon(image=None)
+    env = daemon.env | {"PATH": f"{SNAPCTL.parent}:{daemon.env['PATH']}", "head": evidence.head}
+    blocks = re.findall(r"```console\n(.*?)```", (ROOT / "docs/audit.md").read_text(), re.S)
+    commands = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks), re.M)
+    assert len(commands) > 10
+    for command, expected in commands:
+        printed = subprocess.run(
+            ["bash", "-c", f"exec </dev/null 2>&1; {command}"],
+            stdout=subprocess.PIPE,
+            cwd=evidence.bundle.parent,
+            env=env,
+            text=True,
+            timeout=600,
+            check=False,
+        ).stdout
+        pattern = ".*".join(re.escape(plain(part)) for part in expected.split("..."))
+        assert re.fullmatch(pattern, plain(printed)), f"$ {command}\n{printed}"

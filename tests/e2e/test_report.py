@@ -63,7 +63,8 @@ def case(new_module_daemon, tmp_path_factory):
         step("controls", rf"printf '{controls} \033[8;31mred\033[0m'")
         step("secret", "cat >/dev/null", "-i", "--env=KEY=swordfish", input=b"hunter2\n")
         step("long", "seq 200000")
-        step("flood", "mkdir /m; cd /m; yes '<<<<<<<' | head -n 30000 > 0; touch $(seq 600)")
+        # This file is within a step's limit, and over it once it is escaped.
+        step("flood", "mkdir /m; cd /m; yes '<<<<<<<' | head -n 13000 > 0; touch $(seq 600)")
         listen = "nc -ll -p 7000 -e sh -c 'echo behind > /late' >/dev/null 2>&1 &"
         step("listen", f"{listen} until netstat -ltn | grep -q :7000; do sleep 0.1; done")
         poke(daemon, "work", 7000)

@@ -72,7 +72,7 @@ Row StepRow(const Event& event) {
   row.snapshot_before = step.snapshot_before();
   row.snapshot = step.snapshot();
   if (step.snapshot().empty()) {
-    row.details.notes.emplace_back("It has no snapshot. What it changed is in the next one.");
+    row.details.notes.emplace_back("It has no snapshot, and so no diff of its own.");
   } else if (!step.overlapping_steps().empty()) {
     row.details.notes.emplace_back("Its files also show the work of the steps that it overlaps.");
   }

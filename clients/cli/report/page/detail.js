@@ -39,7 +39,7 @@ function blockNodes(block) {
   const has = (kind) => block.pieces.some((piece) => piece.kind === kind);
   const legend = has("stderr") && make("span", "legend stderr", "standard error");
   return [
-    make("h4", "", block.title, has("cut") && badge("not whole", "warn"), legend),
+    make("h4", "", block.title, has("cut") && badge("part is left out", "warn"), legend),
     pieces.length ? make("div", "code", pieces) : make("p", "dim", "None."),
   ];
 }
@@ -79,7 +79,7 @@ function fileNode(file, index) {
 function fileNodes({ compared, files, more_files }) {
   if (!compared) return [];
   return [
-    make("h4", "", "Changed files", more_files && badge("not all", "warn")),
+    make("h4", "", "Changed files", more_files && badge("some are left out", "warn")),
     ...(files.length ? files.map(fileNode) : [make("p", "dim", "None.")]),
     more_files && make("div", "cut", `More changed than these ${number(files.length)}`),
   ];

@@ -26,8 +26,8 @@ function drawHeader() {
 function verdict() {
   const failed = report.sessions.filter((session) => session.verdict === "failed");
   if (failed.length) {
-    const findings = failed.map((session) => `${session.name}: ${session.finding}`);
-    const warning = "Checking stopped there. Do not rely on what this page shows of it.";
+    const findings = failed.map((session) => `Checking ${session.name}: ${session.finding}.`);
+    const warning = "The check stopped there. Do not rely on what this page shows of that record.";
     return ["bad", "Verification failed", ...findings, warning];
   }
   const whole = "Every entry is in its place and is as it was signed.";

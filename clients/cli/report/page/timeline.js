@@ -39,11 +39,16 @@ function searchText(row) {
   return spelled(parts.flat().join("\n"));
 }
 
+function titleOf(row) {
+  const command = commandOf(row);
+  if (!command) return row.title;
+  return command.slice(0, MAX_TITLE).replaceAll("\n", "\\n") + (command.length > MAX_TITLE ? "..." : "");
+}
+
 function rowNode(row, index) {
   const { files, more_files, notes } = row.details;
   const isStep = row.kind === "step";
   const step = row.steps.length === 1 && String(row.steps[0]);
-  const title = commandOf(row)?.slice(0, MAX_TITLE).replaceAll("\n", "\\n") ?? row.title;
   const element = make(
     "div",
     `row ${row.kind} ${row.tone}`,
@@ -55,7 +60,7 @@ function rowNode(row, index) {
       make(isStep ? "b" : "span", "", step),
     ),
     make("span", "what", row.what),
-    guestText("span", "text", title),
+    guestText("span", "text", titleOf(row)),
     notes.length > 0 && badge("note", "warn"),
     files.length > 0 && badge(more_files ? `${files.length}+ files` : count(files.length, "file"), "files"),
     row.refusals > 0 && badge(`${number(row.refusals)} refused`, "refused"),
