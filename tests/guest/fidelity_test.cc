@@ -73,6 +73,7 @@ class WatchedVm final : public vmm::Vm {
   }
 
   Fd TakeAgentSocket() override { return vm_->TakeAgentSocket(); }
+  Fd TakeNetworkSocket() override { return vm_->TakeNetworkSocket(); }
   Status Precopy(const vmm::PageSink& sink) override { return vm_->Precopy(sink); }
   void Kill() override { vm_->Kill(); }
   StatusOr<std::string> WaitForEnd(Deadline deadline) override { return vm_->WaitForEnd(deadline); }
