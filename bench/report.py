@@ -1,76 +1,83 @@
-"""Samples, and their summary as a table and as JSON."""
+"""The results as Markdown, aligned so that it also reads in a terminal."""
 
-import math
-import statistics
-import time
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from results import Json
 
-Unit = Literal["ms", "KiB"]
+REDUCED = "\\* At less than the scale that the target is set for."
 
 
-class Stopwatch:
-    def __init__(self) -> None:
-        self._start = time.perf_counter()
-
-    @property
-    def ms(self) -> float:
-        return (time.perf_counter() - self._start) * 1000
+def figure(value: float) -> str:
+    """Three significant digits, and all those before the point."""
+    whole = isinstance(value, int) or abs(value) >= 100
+    return f"{value:,.{0 if whole else 1 if abs(value) >= 10 else 2}f}"
 
 
-@dataclass
-class Row:
-    measure: str
-    unit: Unit
-    snapvm: list[float]
-    baseline_name: str = ""
-    baseline: list[float] = field(default_factory=list)
-
-    @property
-    def ratio(self) -> float | None:
-        """The baseline's median over snapvm's: above 1, snapvm is ahead."""
-        ours = statistics.median(self.snapvm)
-        return statistics.median(self.baseline) / ours if self.baseline and ours > 0 else None
+def ratio(row: Json) -> str:
+    """Put the way that the row's target is."""
+    if row["gain"] is None:
+        return ""
+    within = row["target"] and row["target"]["kind"] == "within"
+    return f"{figure(1 / row['gain'] if within else row['gain'])}×"
 
 
-def p95(samples: list[float]) -> float:
-    """By nearest rank, so it is the largest of fewer than 20 samples."""
-    return sorted(samples)[math.ceil(0.95 * len(samples)) - 1]
+def goal(row: Json) -> str:
+    forms = {"gain": "≥ {:g}×", "within": "≤ {:g}×", "limit": "≤ {:,g} " + row["unit"]}
+    return str(forms[row["target"]["kind"]].format(row["target"]["bound"]))
 
 
-def as_json(setting: dict[str, str], rows: list[Row]) -> dict[str, Any]:
-    def summary(samples: list[float]) -> dict[str, Any]:
-        return {"median": statistics.median(samples), "p95": p95(samples), "samples": samples}
-
-    def entry(row: Row) -> dict[str, Any]:
-        baseline = {"name": row.baseline_name, **summary(row.baseline)} if row.baseline else None
-        return {
-            "measure": row.measure,
-            "unit": row.unit,
-            "snapvm": summary(row.snapvm),
-            "baseline": baseline,
-            "ratio": row.ratio,
-        }
-
-    return {"setting": setting, "rows": [entry(row) for row in rows]}
+def verdict(part: Json, row: Json) -> str:
+    return ("met" if row["target"]["met"] else "missed") + ("*" if part["reduced"] else "")
 
 
-def as_table(setting: dict[str, str], rows: list[Row]) -> str:
-    """In Markdown, aligned so that it also reads in a terminal."""
+def rows_of(results: Json) -> list[tuple[Json, Json]]:
+    """Each row, with its part."""
+    return [(part, row) for part in results["parts"].values() for row in part["rows"]]
 
-    def figures(samples: list[float], unit: Unit) -> list[str]:
-        median = f"{statistics.median(samples):,.1f} {unit}" if samples else ""
-        return [median, f"{p95(samples):,.1f}" if len(samples) > 1 else ""]
 
-    cells = [["Measure", "snapvm", "p95", "Baseline", "Median", "p95", "Ratio"]]
-    for row in rows:
-        ratio = f"{row.ratio:,.1f}x" if row.ratio else ""
-        ours, theirs = figures(row.snapvm, row.unit), figures(row.baseline, row.unit)
-        cells.append([row.measure, *ours, row.baseline_name, *theirs, ratio])
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    lines = [f"- {name}: {value}" for name, value in setting.items()] + [""]
-    for line in cells:
-        padded = map(format, line, map("{}{}".format, "<>><>>>", widths))
-        lines.append(f"| {' | '.join(padded)} |")
-    return "\n".join(lines)
+def as_markdown(results: Json) -> str:
+    heads = ["Measure", "snapvm", "p95", "Baseline", "Median", "p95", "Ratio"]
+    judged = [(part, row) for part, row in rows_of(results) if row["target"]]
+    others = [row for _, row in rows_of(results) if not row["target"]]
+    blocks = ["\n".join(f"- {name}: {value}" for name, value in results["setting"].items())]
+    if judged:
+        lines = [[*_cells(row), goal(row), verdict(part, row)] for part, row in judged]
+        blocks += ["### Targets", _table([*heads, "Target", "Result"], "<>><>>>><", lines)]
+    if any(part["reduced"] for part, _ in judged):
+        blocks.append(REDUCED)
+    if others:
+        blocks += ["### Without a target", _table(heads, "<>><>>>", list(map(_cells, others)))]
+    lines = [_part_cells(name, part) for name, part in results["parts"].items()]
+    blocks += ["### Scales", _table(["Part", "Scale", "Took", "Outcome"], "<<><", lines)]
+    return "\n\n".join(blocks)
+
+
+def _cells(row: Json) -> list[str]:
+    def side(summary: Json | None) -> list[str]:
+        if summary is None:
+            return ["", ""]
+        p95 = figure(summary["p95"]) if len(summary["samples"]) > 1 else ""
+        return [f"{figure(summary['median'])} {row['unit']}", p95]
+
+    name = row["baseline"]["name"] if row["baseline"] else ""
+    return [row["measure"], *side(row["snapvm"]), name, *side(row["baseline"]), ratio(row)]
+
+
+def _part_cells(name: str, part: Json) -> list[str]:
+    scale = " ".join(f"--{flag} {value}" for flag, value in part["scale"].items())
+    outcome = "ran"
+    if part["error"]:
+        # An error may quote a guest.
+        text = "".join(c if c.isprintable() and c not in "`|" else " " for c in part["error"])
+        outcome = f"FAILED: `{text[:100]}`"
+    return [f"`{name}`", f"`{scale}`" if scale else "", f"{part['seconds']:,.0f} s", outcome]
+
+
+def _table(heads: list[str], sides: str, lines: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(heads, *lines, strict=True)]
+    rule = [
+        "-" * (width - 1) + (":" if side == ">" else "-")
+        for width, side in zip(widths, sides, strict=True)
+    ]
+    forms = list(map("{}{}".format, sides, widths))
+    return "\n".join(
+        f"| {' | '.join(map(format, line, forms))} |" for line in [heads, rule, *lines]
+    )

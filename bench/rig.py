@@ -1,82 +1,124 @@
-"""Sets up the two guests that are compared, alike in all but what snapshots them."""
+"""Prepares the two guests that are compared, alike in all but what snapshots them.
+
+Each part of the benchmark then works on copies of its own, so that none disturbs another.
+"""
 
 import contextlib
 import os
 import shutil
-import sys
 import tarfile
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import host
 import stock_qemu
-from api import Api
-from harness import CACHE, Daemon
-from sessions import Session
-from workload import GUEST_FILES, PROGRAM_IN_GUEST, Workload
+from harness import BUILD, CACHE
+from sessions import TIMEOUT_SECONDS, Service, Session
+from stock_qemu import Machine
+from workload import State, expect
 
 IMAGE = "debian"
-TIMEOUT_SECONDS = 900
 # Mount points: what they hold is not on the disk.
 NOT_ON_DISK = {"dev", "proc", "run", "sys"}
 KERNEL_FACTS = "cat /proc/version /proc/cmdline"
-
-
-def say(what: str) -> None:
-    print(f"bench: {what}", file=sys.stderr, flush=True)
+NEEDS_MIB = 8192
 
 
 @dataclass
 class Rig:
+    accel: str
     scratch: Path
-    daemon: Daemon
-    api: Api
-    session: Session
-    ours: Workload
+    daemon_info: Any
+    session_info: Any
+    kernel_release: str
+    # snapvm's guest: a snapshot in a home that has no session.
+    home: Path
+    origin: str
+    ours: State
+    # Stock QEMU's: a migration file, and the disk that goes with it.
     recipe: stock_qemu.Recipe
+    state_file: Path
     disk: Path
-    machine: stock_qemu.Machine
-    theirs: Workload
+    theirs: State
+
+    def service(self, *flags: str) -> Service:
+        return Service(self.accel, *flags, home=self.home)
+
+    def folder(self) -> "tempfile.TemporaryDirectory[str]":
+        return tempfile.TemporaryDirectory(dir=self.scratch)
+
+    @contextlib.contextmanager
+    def new_disk(self, raw: bool = False) -> Iterator[Path]:
+        """A qcow2 overlay on the stock guest's disk, or a raw copy of it."""
+        with self.folder() as folder:
+            disk = Path(folder, "disk.raw" if raw else "disk.qcow2")
+            (host.copy if raw else stock_qemu.make_overlay)(self.disk, disk)
+            yield disk
+
+    @contextlib.contextmanager
+    def machine(self, raw: bool = False) -> Iterator[Machine]:
+        """A running copy of the stock guest, checked."""
+        with self.new_disk(raw) as disk, Machine(self.recipe, disk, incoming=True) as machine:
+            self.theirs.check(machine.restore(self.state_file))
+            yield machine
+
+    def session(self, service: Service, **request: Any) -> Session:
+        """A running copy of snapvm's guest, checked."""
+        session = Session.fork(service.api, self.origin, **request)
+        self.ours.check(session)
+        return session
 
 
 @contextlib.contextmanager
 def make_rig(accel: str) -> Iterator[Rig]:
-    with contextlib.ExitStack() as stack:
-        # Beside the daemon's home, so that both sides write to one file system.
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="snapvm-bench-")))
-        say("preparing the Debian image (minutes, the first time)")
-        daemon = stack.enter_context(Daemon(image=IMAGE, accel=accel))
-        api = stack.enter_context(Api(daemon, TIMEOUT_SECONDS))
+    host.need_disk(NEEDS_MIB, "set TMPDIR to a larger disk")
+    # Beside the daemons' homes, so that both sides write to one file system.
+    with tempfile.TemporaryDirectory(prefix="snapvm-bench-") as scratch:
+        yield _prepare(accel, Path(scratch))
 
-        say("copying the guest for stock QEMU")
-        disk = scratch / "disk.qcow2"
-        # From a session of its own: reading every file would fill the measured guest's memory.
-        with Session.create(api, IMAGE) as donor:
-            recipe = _copy_recipe(daemon, api, donor, scratch)
-            _copy_disk(daemon, donor, disk)
 
-        say("starting the workload in both guests")
-        session = Session.create(api, IMAGE)
-        daemon.ctl("cp", GUEST_FILES / "records.py", f"{session.name}:/{PROGRAM_IN_GUEST}")
-        machine = stack.enter_context(stock_qemu.Machine(recipe, disk))
-        if session.sh(KERNEL_FACTS) != machine.sh(KERNEL_FACTS):
+def _prepare(accel: str, scratch: Path) -> Rig:
+    home, disk, state_file = scratch / "home", scratch / "disk.raw", scratch / "state"
+    host.say("preparing the Debian image and its copy for stock QEMU (minutes, the first time)")
+    host.copy(_stock_disk(accel), disk)
+
+    host.say("starting the live process in both guests")
+    with Service(accel, image=IMAGE) as service:
+        api = service.api
+        with Session.create(api, IMAGE) as session:
+            facts = api.GetDaemon(), api.GetSession(session=session.name)
+            recipe = _copy_recipe(session, accel, facts[1].platform.cpu_model, scratch)
+            kernel = session.sh(KERNEL_FACTS)
+            ours = State.start(session)
+            origin = session.snapshot().id
+        release = api.GetImage(name=IMAGE).kernel_release
+        service.stop()
+        service.socket_path.unlink(missing_ok=True)
+        service.home.rename(home)
+    with Machine(recipe, disk) as machine:
+        if machine.sh(KERNEL_FACTS) != kernel:
             raise RuntimeError("the kernel has been updated; delete build/tests/templates")
-        ours, theirs = Workload(session), Workload(machine)
-        if ours.checksum != theirs.checksum:
-            raise RuntimeError("the two guests hold different records")
-        yield Rig(scratch, daemon, api, session, ours, recipe, disk, machine, theirs)
+        theirs = State.start(machine)
+        machine.sh("sync")
+        machine.migrate_to(state_file)
+    expect("the stock guest's records", theirs.checksum, ours.checksum)
+    os.sync()
+    return Rig(
+        accel, scratch, *facts, release, home, origin, ours, recipe, state_file, disk, theirs
+    )
 
 
-def _copy_recipe(daemon: Daemon, api: Api, donor: Session, scratch: Path) -> stock_qemu.Recipe:
-    platform = api.GetSession(session=donor.name).platform
+def _copy_recipe(session: Session, accel: str, cpu_model: str, scratch: Path) -> stock_qemu.Recipe:
     kernel, modules = _unpack_kernel(scratch / "kernel")
     stock_qemu.make_initramfs(modules, scratch / "initramfs")
     return stock_qemu.Recipe(
-        kvm=daemon.accel == "kvm",
-        cpu_model=platform.cpu_model,
+        kvm=accel == "kvm",
+        cpu_model=cpu_model,
         kernel=kernel,
-        command_line=donor.sh("cat /proc/cmdline"),
+        command_line=session.sh("cat /proc/cmdline"),
         initramfs=scratch / "initramfs",
     )
 
@@ -93,16 +135,22 @@ def _unpack_kernel(folder: Path) -> tuple[Path, list[Path]]:
     return files[-1], files[:-1]
 
 
-def _copy_disk(daemon: Daemon, donor: Session, disk: Path) -> None:
-    root = disk.with_name("root")
-    root.mkdir()
-    for name in donor.sh("ls -A /").split():
-        if name in NOT_ON_DISK:
-            (root / name).mkdir()
-        else:
-            daemon.ctl("cp", f"{donor.name}:/{name}", root, timeout=TIMEOUT_SECONDS)
-    shutil.copy(GUEST_FILES / "records.py", root / PROGRAM_IN_GUEST)
-    stock_qemu.make_disk(root, disk)
+def _stock_disk(accel: str) -> Path:
+    """The image's files on a raw disk, kept in the build folder until the image is built anew."""
+    cache = BUILD / "bench-disks" / accel
+    with Service(accel, image=IMAGE) as service:
+        disk = cache / f"{service.api.GetImage(name=IMAGE).create_time.ToNanoseconds()}.raw"
+        if disk.exists():
+            return disk
+        shutil.rmtree(cache, ignore_errors=True)
+        (root := cache / "root").mkdir(parents=True)
+        # Of the size that the template has booted already.
+        donor = Session(service.api, service.create())
+        for name in donor.sh("ls -A /").split():
+            if name in NOT_ON_DISK:
+                (root / name).mkdir()
+            else:
+                service.ctl("cp", f"{donor.name}:/{name}", root, timeout=TIMEOUT_SECONDS)
+    stock_qemu.make_disk(root, cache / "unfinished")
     shutil.rmtree(root)
-    # Or the host would write all this out during the measurements.
-    os.sync()
+    return (cache / "unfinished").rename(disk)

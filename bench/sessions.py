@@ -1,9 +1,77 @@
-"""snapvm's side: sessions, through the public API on a connection that is already open."""
+"""snapvm's side: a daemon and its sessions, through the public API on an open connection."""
 
+import socket
+import subprocess
+import time
+from pathlib import Path
 from typing import Any
 
+import host
 from api import Api
+from harness import SNAPVMD, Daemon, die_with_parent, waiver_flags
+from results import Stopwatch
 from workload import DISK_MIB, MEMORY_MIB
+
+TIMEOUT_SECONDS = 900
+# With no idle timeout and no interval, nothing happens to a session that the benchmark did not ask.
+ON_REQUEST = {
+    "snapshot_mode": "SNAPSHOT_MODE_ON_REQUEST",
+    "idle_timeout": {},
+    "snapshot_interval": {},
+}
+EVERY_STEP = ON_REQUEST | {"snapshot_mode": "SNAPSHOT_MODE_EVERY_STEP"}
+
+
+class Service(Daemon):
+    """A daemon with its default settings, and a connection that follows it through restarts.
+
+    Its home begins with a preset `image`, as a copy of `home`, or empty.
+    """
+
+    def __init__(
+        self, accel: str, *flags: str, image: str | None = None, home: Path | None = None
+    ) -> None:
+        super().__init__(*flags, image=image, accel=accel)
+        if home is not None:
+            host.copy(home, self.home)
+        self.api = Api(self, TIMEOUT_SECONDS)
+        self.ready_ms = 0.0
+
+    def __enter__(self) -> "Service":
+        self.start()
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        if isinstance(error := failure[1], Exception):
+            error.add_note(f"snapvmd's log ends:\n{self.log()[-2000:]}")
+        self.close()
+
+    def start(self, *flags: object) -> None:
+        """Unlike the tests' daemon it is watched closely, and is asked for one session only."""
+        accel = ["--accel", self.accel] + ([] if self.accel == "kvm" else ["--allow-emulation"])
+        argv = [SNAPVMD, "--home", self.home, *accel, *waiver_flags(), *self.flags, *flags]
+        watch = Stopwatch()
+        with self.log_path.open("ab") as log:
+            self.process = subprocess.Popen(
+                list(map(str, argv)),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=self.env,
+                preexec_fn=die_with_parent,
+            )
+        with socket.socket(socket.AF_UNIX) as probe:
+            while probe.connect_ex(str(self.socket_path)) != 0:
+                if self.process.poll() is not None or watch.ms > 1000 * TIMEOUT_SECONDS:
+                    raise RuntimeError(f"snapvmd did not start: {self.log()[-2000:]}")
+                time.sleep(0.001)
+        self.api.reconnect()
+        self.api.ListSessions(page_size=1)
+        self.ready_ms = watch.ms
+
+    def close(self) -> None:
+        self.api.__exit__()
+        super().close()
 
 
 class Session:
@@ -14,19 +82,15 @@ class Session:
         self.name = name
 
     @classmethod
-    def create(cls, api: Api, image: str) -> "Session":
-        """Takes snapshots only on request, so that the timed one carries a step's changes."""
-        created = api.CreateSession(
-            image=image,
-            machine={"memory_bytes": MEMORY_MIB << 20, "disk_bytes": DISK_MIB << 20},
-            settings={"snapshot_mode": "SNAPSHOT_MODE_ON_REQUEST", "idle_timeout": {}},
-        )
-        return cls(api, created.name)
+    def create(cls, api: Api, image: str, memory_mib: int = MEMORY_MIB) -> "Session":
+        """Takes snapshots only on request, so that a timed one carries a step's changes."""
+        machine = {"memory_bytes": memory_mib << 20, "disk_bytes": DISK_MIB << 20}
+        return cls(api, api.CreateSession(image=image, machine=machine, settings=ON_REQUEST).name)
 
     @classmethod
-    def fork(cls, api: Api, snapshot_id: str) -> "Session":
+    def fork(cls, api: Api, ref: str, **request: Any) -> "Session":
         """Returns once the guest's agent has answered."""
-        return cls(api, api.ForkSession(ref=snapshot_id).sessions[0].name)
+        return cls(api, api.ForkSession(ref=ref, **request).sessions[0].name)
 
     def __enter__(self) -> "Session":
         return self
@@ -44,3 +108,25 @@ class Session:
 
     def snapshot(self) -> Any:
         return self._api.CreateSnapshot(session=self.name)
+
+    def latest_snapshot(self) -> Any:
+        return self._api.GetSnapshot(ref=self.name)
+
+    def pause(self) -> None:
+        self._api.PauseSession(session=self.name)
+
+    def resume(self) -> "Session":
+        self._api.ResumeSession(session=self.name)
+        return self
+
+    def rewind(self, ref: str) -> "Session":
+        self._api.RewindSession(session=self.name, ref=ref)
+        return self
+
+    def update(self, settings: Any) -> None:
+        self._api.UpdateSession(session=self.name, settings=settings)
+
+
+def cost_ms(snapshot: Any, part: str) -> float:
+    """One of the times in the daemon's own `SnapshotCost`."""
+    return float(getattr(snapshot.cost, f"{part}_time").ToNanoseconds() / 1e6)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import die_with_parent
+from host import run
 from workload import DISK_MIB, GUEST_FILES, MEMORY_MIB
 
 TIMEOUT_SECONDS = 300
@@ -34,31 +35,34 @@ def make_initramfs(modules: list[Path], output: Path) -> None:
     for number, module in enumerate(modules):
         shutil.copy(module, root / f"modules/{number:02}.ko")
     names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
-    _run("/bin/busybox", "cpio", "-o", "-H", "newc", "-F", output, input=names.encode(), cwd=root)
+    run("/bin/busybox", "cpio", "-o", "-H", "newc", "-F", output, input=names.encode(), cwd=root)
 
 
 def make_disk(root: Path, output: Path) -> None:
-    """A qcow2 file with the files under `root` on ext4."""
-    raw = output.with_suffix(".raw")
+    """A raw file with the files under `root` on ext4."""
     # Left lazy, the inode tables would be written by the guest while it is measured.
     eager = "lazy_itable_init=0,lazy_journal_init=0"
-    _run("/sbin/mke2fs", "-q", "-t", "ext4", "-E", eager, "-d", root, raw, f"{DISK_MIB}M")
-    _run("qemu-img", "convert", "-f", "raw", "-O", "qcow2", raw, output)
-    raw.unlink()
+    run("/sbin/mke2fs", "-q", "-t", "ext4", "-E", eager, "-d", root, output, f"{DISK_MIB}M")
 
 
 def make_overlay(base: Path, output: Path) -> None:
-    _run("qemu-img", "create", "-q", "-f", "qcow2", "-F", "qcow2", "-b", base, output)
+    run("qemu-img", "create", "-q", "-f", "qcow2", "-F", base.suffix[1:], "-b", base, output)
 
 
 class Machine:
-    """One QEMU process. It boots, or with `incoming` waits for `restore`."""
+    """One QEMU process. It boots, or with `incoming` waits for `restore`.
+
+    The disk is NAME.qcow2 or NAME.raw. Make it on a thread that lasts: it ends with that thread.
+    """
 
     def __init__(self, recipe: Recipe, disk: Path, incoming: bool = False) -> None:
         self._monitor, monitor = socket.socketpair()
         port, guest_port = socket.socketpair()
         self._console = disk.with_suffix(".console")
         self._events: list[dict[str, Any]] = []
+        self.disk = disk
+        # snapvm's disk flushes nothing until the next snapshot, so the raw file need not either.
+        cache = "unsafe" if disk.suffix == ".raw" else "writeback"
         options = [
             ("-machine", "microvm,acpi=on,rtc=on"),
             ("-accel", "kvm" if recipe.kvm else "tcg,tb-size=256"),
@@ -72,8 +76,10 @@ class Machine:
             ("-chardev", f"socket,id=port,fd={guest_port.fileno()}"),
             ("-device", "virtio-serial-device,max_ports=2"),
             ("-device", "virtserialport,chardev=port,name=bench"),
-            ("-drive", f"if=none,id=disk,format=qcow2,file={disk}"),
+            ("-drive", f"if=none,id=disk,format={disk.suffix[1:]},cache={cache},file={disk}"),
             ("-device", "virtio-blk-device,drive=disk"),
+            ("-netdev", "user,id=net,ipv6=off"),
+            ("-device", "virtio-net-device,netdev=net"),
         ]
         boot = [
             ("-kernel", str(recipe.kernel)),
@@ -110,6 +116,16 @@ class Machine:
         self._monitor.close()
         self._port.close()
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def stop(self) -> None:
+        self._command("stop")
+
+    def go_on(self) -> None:
+        self._command("cont")
+
     def sh(self, script: str) -> str:
         self._port.write(script.encode() + b"\n")
         self._port.flush()
@@ -117,19 +133,33 @@ class Machine:
 
     def savevm(self, name: str) -> None:
         """Returns once the snapshot is in the qcow2 file and flushed."""
-        if complaint := self._command("human-monitor-command", {"command-line": f"savevm {name}"}):
-            raise RuntimeError(f"savevm failed: {complaint}")
+        self._human_command(f"savevm {name}")
+
+    def loadvm(self, name: str) -> "Machine":
+        """Returns once the guest has answered."""
+        self._human_command(f"loadvm {name}")
+        self.sh("")
+        return self
+
+    def delvm(self, name: str) -> None:
+        self._human_command(f"delvm {name}")
 
     def migrate_to(self, file: Path) -> None:
+        """Leaves the guest stopped."""
         self._command("migrate-set-parameters", {"max-bandwidth": 1 << 40})
-        self._command("stop")
+        self.stop()
         self._migrate("migrate", file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
 
-    def restore(self, file: Path) -> None:
+    def restore(self, file: Path) -> "Machine":
         """Returns once the guest has answered."""
         self._migrate("migrate-incoming", file, os.O_RDONLY)
-        self._command("cont")
+        self.go_on()
         self.sh("")
+        return self
+
+    def _human_command(self, line: str) -> None:
+        if complaint := self._command("human-monitor-command", {"command-line": line}):
+            raise RuntimeError(f"{line} failed: {complaint}")
 
     def _migrate(self, command: str, file: Path, flags: int) -> None:
         # QEMU gets the file itself: through `exec:cat` it would be slower.
@@ -169,13 +199,9 @@ class Machine:
                 raise self._failure("the guest ended")
             output += line
         if line != b"end 0\n":
-            raise self._failure(f"a command gave {line!r}")
+            raise self._failure(f"a command gave {output[-500:]!r} and {line!r}")
         return output.decode().strip()
 
     def _failure(self, what: str) -> RuntimeError:
         console = self._console.read_text(errors="replace") if self._console.exists() else ""
         return RuntimeError(f"{what}; the console says {console[-2000:]!r}")
-
-
-def _run(*argv: str | Path, **options: Any) -> None:
-    subprocess.run(argv, check=True, stdout=subprocess.DEVNULL, **options)

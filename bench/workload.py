@@ -1,14 +1,13 @@
 """What is done to a guest, the same for snapvm and for stock QEMU."""
 
+import base64
+import dataclasses
 from pathlib import Path
 from typing import Protocol
 
 MEMORY_MIB = 1024
 DISK_MIB = 4096
 GUEST_FILES = Path(__file__).parent / "guest"
-PROGRAM_IN_GUEST = "var/tmp/records.py"
-
-_CHECKSUM = "echo >/var/tmp/ask; cat /var/tmp/answer"
 
 
 class Guest(Protocol):
@@ -16,33 +15,58 @@ class Guest(Protocol):
         """Runs one line with `sh -c`, checks that it succeeds, and returns its output."""
 
 
-class Workload:
-    """Starts the live process in a guest, changes the guest, and checks copies of it."""
+@dataclasses.dataclass(frozen=True)
+class State:
+    """What a guest holds, and so what each copy of it must."""
 
-    def __init__(self, guest: Guest) -> None:
-        self._guest = guest
-        self._number = 0
-        guest.sh(f"python3 /{PROGRAM_IN_GUEST} </dev/null >/dev/null")
-        self._answer = guest.sh(_CHECKSUM)
-        self.small_step()
+    step: int
+    process: str  # The live process's pid, and its checksum of all its records.
+
+    @classmethod
+    def start(cls, guest: Guest) -> "State":
+        """Starts the live process."""
+        put(guest, GUEST_FILES / "records.py", "/var/tmp")
+        guest.sh("python3 /var/tmp/records.py </dev/null >/dev/null 2>&1")
+        return cls(0, _ask(guest, "sum")).after_small_step(guest)
 
     @property
     def checksum(self) -> str:
-        return self._answer.split()[1]
+        return self.process.split()[1]
 
-    def small_step(self) -> None:
-        self._number += 1
-        self._guest.sh(f"echo {self._number} >/var/tmp/step")
+    def after_small_step(self, guest: Guest) -> "State":
+        guest.sh(f"echo {self.step + 1} >/var/tmp/step")
+        return State(self.step + 1, self.process)
+
+    def after_rewriting(self, guest: Guest, mib: int) -> "State":
+        """Has the live process fill this much memory with records that it never had."""
+        return State(self.step, _ask(guest, f"fill {mib}"))
 
     def first_command(self, copy: Guest) -> None:
         """Reads what the latest step wrote."""
-        _expect("the file", copy.sh("cat /var/tmp/step"), str(self._number))
+        expect("the step's file", copy.sh("cat /var/tmp/step"), str(self.step))
 
     def check_memory(self, copy: Guest) -> None:
-        """Has the live process read all its records."""
-        _expect("the process", copy.sh(_CHECKSUM), self._answer)
+        expect("the live process", _ask(copy, "sum"), self.process)
+
+    def check(self, copy: Guest) -> None:
+        self.first_command(copy)
+        self.check_memory(copy)
 
 
-def _expect(what: str, got: str, wanted: str) -> None:
+def put(guest: Guest, file: Path, folder: str) -> None:
+    content = base64.b64encode(file.read_bytes()).decode()
+    guest.sh(f"mkdir -p {folder} && echo {content} | base64 -d >{folder}/{file.name}")
+
+
+def forget_files(guest: Guest) -> None:
+    """So that the next read comes from the disk."""
+    guest.sh("sync && echo 1 >/proc/sys/vm/drop_caches")
+
+
+def expect(what: str, got: object, wanted: object) -> None:
     if got != wanted:
-        raise RuntimeError(f"a restored guest is wrong: {what} gave {got!r}, not {wanted!r}")
+        raise RuntimeError(f"a check failed: {what} gave {got!r}, not {wanted!r}")
+
+
+def _ask(guest: Guest, request: str) -> str:
+    return guest.sh(f"echo {request} >/var/tmp/ask; cat /var/tmp/answer")

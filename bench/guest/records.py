@@ -1,8 +1,11 @@
 """The live process in both guests: it holds a table of JSON records in memory.
 
 Each page is unlike every other and unlike anything on the disk, and compresses as logs and tables
-do. The process goes into the background once it is full, and wakes every second. A line written to
-the FIFO `ask` makes it write its pid and a checksum of all its records to the FIFO `answer`.
+do. The process goes into the background once it is full, and wakes every second. It reads a request
+from the FIFO `ask`, and then writes its pid and a checksum of all its records to the FIFO `answer`:
+
+    sum       does nothing more
+    fill N    first writes new records over N MiB, and grows if it has less
 """
 
 import os
@@ -17,37 +20,44 @@ BLOCK_BYTES = 1 << 20
 RECORD_BYTES = 128
 STATES = ["queued", "running", "passed", "failed", "skipped", "retried"]
 PARTS = ["api", "auth", "cache", "cli", "db", "index", "jobs", "mail", "net", "parser", "ui", "web"]
+FIELDS = f'{{"id":"{"#" * 16}","time":17{"%" * 8},"ms":1{"%" * 3},'
+ALPHABETS = {"#": b"0123456789abcdef" * 16, "%": (b"0123456789" * 26)[:256]}
 
 
-def make_blocks() -> list[bytearray]:
-    """Fills the random fields a column at a time, since a loop over records is slow to emulate."""
-    generator = random.Random(1)
-    fields = f'{{"id":"{"#" * 16}","time":17{"%" * 8},"ms":1{"%" * 3},'
+def make_template(generator: random.Random) -> bytes:
     records = []
     for _ in range(BLOCK_BYTES // RECORD_BYTES):
         state, path = generator.choice(STATES), "/".join(generator.choices(PARTS, k=3))
-        record = f'{fields}"state":"{state}","path":"src/{path}_test.py"}}'
+        record = f'{FIELDS}"state":"{state}","path":"src/{path}_test.py"}}'
         records.append(record.ljust(RECORD_BYTES - 1) + "\n")
-    template = "".join(records).encode()
-    alphabets = {"#": b"0123456789abcdef" * 16, "%": (b"0123456789" * 26)[:256]}
-    blocks = [bytearray(template) for _ in range(BLOCKS)]
-    for block in blocks:
-        for column, mark in enumerate(fields):
-            if mark in alphabets:
-                noise = generator.randbytes(len(records))
-                block[column::RECORD_BYTES] = noise.translate(alphabets[mark])
-    return blocks
+    return "".join(records).encode()
+
+
+def fill(blocks: list[bytearray], count: int, template: bytes, generator: random.Random) -> None:
+    """Fills the random fields a column at a time, since a loop over records is slow to emulate."""
+    blocks += [bytearray(template) for _ in range(count - len(blocks))]
+    for block in blocks[:count]:
+        for column, mark in enumerate(FIELDS):
+            if mark in ALPHABETS:
+                noise = generator.randbytes(BLOCK_BYTES // RECORD_BYTES)
+                block[column::RECORD_BYTES] = noise.translate(ALPHABETS[mark])
 
 
 def main() -> None:
-    blocks = make_blocks()
+    generator = random.Random(1)
+    template = make_template(generator)
+    blocks: list[bytearray] = []
+    fill(blocks, BLOCKS, template, generator)
     for name in ("ask", "answer"):
         os.mkfifo(f"{FOLDER}/{name}")
     ask = os.open(f"{FOLDER}/ask", os.O_RDWR)
     if os.fork() != 0:
         os._exit(0)
     while True:
-        if select.select([ask], [], [], 1)[0] and os.read(ask, 64):
+        if select.select([ask], [], [], 1)[0]:
+            request = os.read(ask, 64).split()
+            if request[0] == b"fill":
+                fill(blocks, int(request[1]), template, generator)
             checksum = 0
             for block in blocks:
                 checksum = zlib.crc32(block, checksum)

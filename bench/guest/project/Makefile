@@ -1,0 +1,7 @@
+CFLAGS = -O2 -g -Wall -Wextra
+
+words: words.c
+
+.PHONY: test
+test: words
+	python3 check.py

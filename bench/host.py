@@ -1,0 +1,70 @@
+"""What the benchmark asks of the host: room, sizes, and small programs."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+CORES = len(os.sched_getaffinity(0))
+
+
+def say(what: str) -> None:
+    print(f"bench: {what}", file=sys.stderr, flush=True)
+
+
+def settle() -> None:
+    """Lets background work end before the next timing, such as the start of a spare VMM."""
+    time.sleep(0.5)
+
+
+def run(*argv: str | Path, **options: Any) -> None:
+    subprocess.run(argv, check=True, stdout=subprocess.DEVNULL, **options)
+
+
+def copy(source: Path, destination: Path) -> None:
+    """And writes the copy out, which the host would otherwise do during a measurement."""
+    run("cp", "--archive", "--sparse=always", "--reflink=auto", source, destination)
+    os.sync()
+
+
+def kib_on_disk(path: Path) -> float:
+    """The blocks of a file, or of all that is under a folder."""
+    return sum(each.lstat().st_blocks for each in [path, *path.rglob("*")]) / 2
+
+
+def proc_mib(file: str, field: str) -> float:
+    """A size from a file under /proc."""
+    found = re.search(rf"^{field}:\s*(\d+) kB", Path("/proc", file).read_text(), re.MULTILINE)
+    if found is None:
+        raise RuntimeError(f"/proc/{file} has no {field}")
+    return int(found[1]) / 1024
+
+
+def family_of(pid: int) -> list[int]:
+    """A process and all its descendants."""
+    table = subprocess.check_output(["ps", "-e", "-o", "pid=,ppid="], text=True)
+    pairs = [tuple(map(int, line.split())) for line in table.splitlines()]
+    family = [pid]
+    for member in family:
+        family += [child for child, parent in pairs if parent == member]
+    return family
+
+
+def pss_mib(pids: list[int]) -> float:
+    return sum(proc_mib(f"{pid}/smaps_rollup", "Pss") for pid in pids)
+
+
+def need_memory(mib: float, flag: str) -> None:
+    if (free := proc_mib("meminfo", "MemAvailable")) < mib:
+        raise RuntimeError(f"{mib:,.0f} MiB of memory are needed, {free:,.0f} free; lower {flag}")
+
+
+def need_disk(mib: float, remedy: str) -> None:
+    folder = tempfile.gettempdir()
+    if (free := shutil.disk_usage(folder).free / 2**20) < mib:
+        raise RuntimeError(f"{mib:,.0f} MiB are needed in {folder}, {free:,.0f} free; {remedy}")

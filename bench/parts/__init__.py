@@ -1,0 +1,37 @@
+"""The parts of the benchmark. Each takes the rig and the scale, and yields rows once it has checked
+the guests behind them.
+
+Round 0 warms both sides up and is not counted. The sides take turns within a round, so that a noisy
+host disturbs them alike.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from parts import crowds, floors, growth, project, restores, snapshots, storage, transfers
+from results import Row
+from rig import Rig
+from scale import Scale
+
+
+class Part(NamedTuple):
+    measure: Callable[[Rig, Scale], Iterator[Row]]
+    reads: list[str]  # The fields of Scale.
+
+
+PARTS = {
+    "snapshot": Part(snapshots.small, ["rounds"]),
+    "storage": Part(storage.per_step, ["steps", "baseline_steps"]),
+    "fresh": Part(snapshots.fresh, ["fresh_mib", "bulk_rounds"]),
+    "restore": Part(restores.cached, ["restore_rounds"]),
+    "resume": Part(restores.after_restart, ["restore_rounds"]),
+    "fanout": Part(crowds.fan_out, ["forks", "baseline_forks"]),
+    "size": Part(growth.by_size, ["large_mib", "restore_rounds"]),
+    "depth": Part(growth.by_depth, ["depth", "restore_rounds"]),
+    "disk": Part(transfers.disk, ["transfer_mib", "bulk_rounds"]),
+    "download": Part(transfers.download, ["transfer_mib", "bulk_rounds"]),
+    "paused": Part(crowds.paused, ["paused", "restore_rounds"]),
+    "exec": Part(snapshots.in_exec, ["rounds"]),
+    "project": Part(project.edit_build_test, []),
+    "floors": Part(floors.primitives, ["rounds"]),
+}

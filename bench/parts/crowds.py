@@ -1,0 +1,133 @@
+"""Many sessions at once: idle forks, and paused ones."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import host
+from parts.restores import FILE
+from results import Row, Samples, Stopwatch, Target
+from rig import Rig
+from scale import Scale
+from sessions import TIMEOUT_SECONDS, Service, Session
+from stock_qemu import Machine
+from workload import expect
+
+# As many as the daemon itself restores at once.
+AT_ONCE = 2 * host.CORES
+IDLE_SECONDS = 5
+# Upper bounds, for refusing what would not fit.
+FORK_MIB, STOCK_COPY_MIB, PAUSED_DISK_MIB = 80, 400, 1
+PAUSED_AT_ONCE = 20
+
+
+def fan_out(rig: Rig, scale: Scale) -> Iterator[Row]:
+    count, copies = scale.forks, scale.baseline_forks
+    host.need_memory(count * FORK_MIB, "--forks")
+    host.need_memory(copies * STOCK_COPY_MIB, "--baseline-forks")
+    our_ms, our_mib = _our_crowd(rig, count)
+    their_ms, their_mib = _their_crowd(rig, copies)
+    name, ours, theirs = f"{count} idle forks", [our_mib / count], [their_mib / copies]
+    yield Row(f"{name}: memory of each", "MiB", ours, FILE, theirs, Target("gain", 8))
+    name = f"Fan-out of {count}"
+    yield Row(f"{name}: all answer", "ms", [our_ms], FILE, [their_ms] if count == copies else [])
+    yield Row(f"{name}: for each", "ms", [our_ms / count], FILE, [their_ms / copies])
+
+
+def _our_crowd(rig: Rig, count: int) -> tuple[float, float]:
+    """The time until all answer, and then the Pss of the daemon and of all that it has started."""
+    with rig.service("--guest-memory", f"{count + 1}G") as service:
+        watch = Stopwatch()
+        forks = service.api.ForkSession(ref=rig.origin, count=count).sessions
+        took = watch.ms
+        time.sleep(IDLE_SECONDS)
+        memory = host.pss_mib(host.family_of(service.pid))
+        with ThreadPoolExecutor(host.CORES) as pool:
+            list(pool.map(rig.ours.check, [Session(service.api, fork.name) for fork in forks]))
+    return took, memory
+
+
+def _their_crowd(rig: Rig, count: int) -> tuple[float, float]:
+    with contextlib.ExitStack() as stack:
+        pool = stack.enter_context(ThreadPoolExecutor(AT_ONCE))
+        disks = [stack.enter_context(rig.new_disk()) for _ in range(count)]
+        watch = Stopwatch()
+        started = (stack.enter_context(Machine(rig.recipe, disk, incoming=True)) for disk in disks)
+        machines = list(pool.map(Machine.restore, started, [rig.state_file] * count))
+        took = watch.ms
+        time.sleep(IDLE_SECONDS)
+        memory = host.pss_mib([machine.pid for machine in machines])
+        list(pool.map(rig.theirs.check, machines))
+    return took, memory
+
+
+def paused(rig: Rig, scale: Scale) -> Iterator[Row]:
+    host.need_disk(scale.paused * PAUSED_DISK_MIB, "lower --paused")
+    got = Samples()
+    with rig.service() as full, Service(rig.accel) as empty:
+        names = _make_paused(rig, full, scale.paused)
+        maker_mib = host.proc_mib(f"{full.pid}/status", "VmRSS")
+        full.stop()
+        empty.stop()
+        for number in range(scale.restore_rounds + 1):
+            empty.start()
+            got["empty"].append(empty.ready_ms)
+            empty.stop()
+            full.start()
+            got["ready"].append(full.ready_ms)
+            _list_by_pages(full, names, got)
+            watch = Stopwatch()
+            printed = full.ctl("ls", timeout=TIMEOUT_SECONDS).text
+            got["ls"].append(watch.ms)
+            expect("the names that `snapctl ls` left out", set(names) - set(printed.split()), set())
+            got["memory"].append(host.proc_mib(f"{full.pid}/status", "VmHWM"))
+            full.stop()
+            if number == 0:
+                got.clear()
+        full.start()
+        for name in {names[0], names[len(names) // 2], names[-1]}:
+            rig.ours.check(Session(full.api, name).resume())
+
+    name, under = f"{scale.paused:,} paused", Target("limit", 512)
+    yield Row(
+        f"{name}: daemon ready", "ms", got["ready"], "empty", got["empty"], Target("within", 2)
+    )
+    yield Row(
+        f"{name}: longest page of the list", "sessions", got["page"], target=Target("limit", 1000)
+    )
+    yield Row(f"{name}: memory of the daemon that made them", "MiB", [maker_mib], target=under)
+    yield Row(f"{name}: peak memory of a new daemon", "MiB", got["memory"], target=under)
+    yield Row(f"{name}: first page of the list", "ms", got["first page"])
+    yield Row(f"{name}: `snapctl ls`", "ms", got["ls"])
+
+
+def _make_paused(rig: Rig, service: Service, count: int) -> list[str]:
+    """Each has run, and has a snapshot of its own."""
+    names: list[str] = []
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        while batch := min(count - len(names), PAUSED_AT_ONCE):
+            made = [
+                one.name for one in service.api.ForkSession(ref=rig.origin, count=batch).sessions
+            ]
+            list(pool.map(lambda name: Session(service.api, name).pause(), made))
+            names += made
+            if len(names) % 1000 == 0:
+                host.say(f"{len(names):,} sessions are paused")
+    return names
+
+
+def _list_by_pages(service: Service, names: list[str], got: Samples) -> None:
+    """Asks for all at once, and checks that the pages hold each session exactly once."""
+    watch = Stopwatch()
+    service.api.ListSessions()
+    got["first page"].append(watch.ms)
+    pages = [service.api.ListSessions(page_size=len(names))]
+    while token := pages[-1].next_page_token:
+        pages.append(service.api.ListSessions(page_size=len(names), page_token=token))
+    got["page"].append(max(len(page.sessions) for page in pages))
+    listed = [one.name for page in pages for one in page.sessions if one.state == one.PAUSED]
+    if sorted(listed) != sorted(names):
+        raise RuntimeError(
+            f"a check failed: the {len(listed):,} sessions listed are not those made"
+        )

@@ -1,0 +1,94 @@
+"""Each way to bring a guest back, beside restoring a migration file."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
+
+from host import settle
+from results import Row, Samples, Stopwatch, Target
+from rig import Rig
+from scale import Scale
+from sessions import Session
+from stock_qemu import Machine
+from workload import Guest, State
+
+FILE = "migration file"
+DONE = ": first command done"
+
+G = TypeVar("G", bound=Guest)
+
+
+def timed(got: Samples, name: str, state: State, restore: Callable[[], G]) -> G:
+    """Samples the time until the guest answers as `name`, and until it has run a command."""
+    settle()
+    watch = Stopwatch()
+    copy = restore()
+    got[name].append(watch.ms)
+    state.first_command(copy)
+    got[name + DONE].append(watch.ms)
+    return copy
+
+
+def cached(rig: Rig, scale: Scale) -> Iterator[Row]:
+    """snapvm has its spare VMMs, so the baseline's QEMU is waiting too."""
+    got = Samples()
+    with rig.service() as service, rig.machine() as machine:
+        api, session, state = service.api, rig.session(service), rig.ours
+        machine.savevm("s")
+        for number in range(scale.restore_rounds + 1):
+            state = state.after_small_step(session)
+            ref = session.snapshot().id
+            image = api.CommitImage(ref=ref, name=f"round-{number}").name
+            fork = partial(Session.fork, api, ref)
+            with (
+                timed(got, "Fork of a new snapshot", state, fork) as first,
+                timed(got, "Fork", state, fork) as second,
+                timed(got, "Create", state, partial(Session.create, api, image)) as created,
+            ):
+                # Only now, since a check draws all their memory into the cache.
+                for copy in (first, second, created):
+                    state.check_memory(copy)
+                state.after_small_step(second)
+                state.check_memory(timed(got, "Rewind", state, partial(second.rewind, ref)))
+
+            with rig.new_disk() as disk, Machine(rig.recipe, disk, incoming=True) as waiting:
+                timed(got, FILE, rig.theirs, partial(waiting.restore, rig.state_file))
+                rig.theirs.check_memory(waiting)
+            rig.theirs.after_small_step(machine)
+            rig.theirs.check_memory(timed(got, "loadvm", rig.theirs, partial(machine.loadvm, "s")))
+            if number == 0:
+                got.clear()
+
+    for name in ("Create", "Fork", "Rewind"):
+        yield from _rows(got, name, Target("gain", 6))
+    yield from _rows(got, "Fork of a new snapshot", None)
+    yield Row("Rewind: answers", "ms", got["Rewind"], "`loadvm`", got["loadvm"])
+
+
+def after_restart(rig: Rig, scale: Scale) -> Iterator[Row]:
+    """A new daemon has no spare VMM, so the baseline's time includes the start of QEMU."""
+    got, name = Samples(), "Resume after a restart"
+    with rig.service() as service:
+        session, state = rig.session(service), rig.ours
+        for number in range(scale.restore_rounds + 1):
+            state = state.after_small_step(session)
+            service.restart()
+            state.check_memory(timed(got, name, state, session.resume))
+
+            with rig.new_disk() as disk:
+                settle()
+                watch = Stopwatch()
+                with Machine(rig.recipe, disk, incoming=True) as copy:
+                    copy.restore(rig.state_file)
+                    got[FILE].append(watch.ms)
+                    rig.theirs.first_command(copy)
+                    got[FILE + DONE].append(watch.ms)
+                    rig.theirs.check_memory(copy)
+            if number == 0:
+                got.clear()
+    yield from _rows(got, name, Target("gain", 3))
+
+
+def _rows(got: Samples, name: str, target: Target | None) -> Iterator[Row]:
+    yield Row(f"{name}: answers", "ms", got[name], FILE, got[FILE], target)
+    yield Row(name + DONE, "ms", got[name + DONE], FILE, got[FILE + DONE])

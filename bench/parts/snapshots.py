@@ -1,0 +1,101 @@
+"""The time that a snapshot takes, beside `savevm`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from host import settle
+from results import Row, Samples, Stopwatch, Target
+from rig import IMAGE, Rig
+from scale import Scale
+from sessions import EVERY_STEP, Session, cost_ms
+from stock_qemu import Machine
+from workload import State
+
+SAVEVM = "`savevm`"
+
+
+def small(rig: Rig, scale: Scale) -> Iterator[Row]:
+    got = Samples()
+    with rig.service() as service, rig.machine() as machine:
+        # Not a fork: a guest that has written all its memory itself has more pages to watch.
+        session = Session.create(service.api, IMAGE)
+        ours, theirs = State.start(session), rig.theirs
+        for number in range(scale.rounds + 1):
+            settle()
+            ours = ours.after_small_step(session)
+            snapshot = _time_snapshot(session, got)
+            settle()
+            theirs = theirs.after_small_step(machine)
+            _time_savevm(machine, number, got)
+            if number == 0:
+                got.clear()
+        ours.check(Session.fork(service.api, snapshot.id))
+        theirs.after_small_step(machine)
+        theirs.check(machine.loadvm(f"s{number}"))
+
+    def row(what: str, name: str, target: Target | None = None) -> Row:
+        return Row(f"Small snapshot: {what}", "ms", got[name], SAVEVM, got["savevm"], target)
+
+    yield row("VM stopped", "pause", Target("gain", 100))
+    yield row("from the stop until durable", "durable", Target("gain", 30))
+    yield row("guest's processes held", "freeze")
+    yield row("the whole call", "call")
+    yield Row("Small snapshot: guest's sync", "ms", got["sync"])
+
+
+def fresh(rig: Rig, scale: Scale) -> Iterator[Row]:
+    """Every round is fresh, so none is needed to warm up."""
+    got = Samples()
+    with rig.service() as service, rig.machine() as machine:
+        session = rig.session(service)
+        for number in range(scale.bulk_rounds):
+            ours = rig.ours.after_rewriting(session, scale.fresh_mib)
+            snapshot = _time_snapshot(session, got)
+            settle()
+            theirs = rig.theirs.after_rewriting(machine, scale.fresh_mib)
+            _time_savevm(machine, number, got)
+        ours.check(Session.fork(service.api, snapshot.id))
+        theirs.after_small_step(machine)
+        theirs.check(machine.loadvm(f"s{number}"))
+
+    # The whole call, since most pages are copied before the VM's stop.
+    name, savevm = f"Snapshot of {scale.fresh_mib} fresh MiB", got["savevm"]
+    yield Row(f"{name}: until durable", "ms", got["call"], SAVEVM, savevm, Target("gain", 1))
+    yield Row(f"{name}: VM stopped", "ms", got["pause"], SAVEVM, savevm, Target("gain", 10))
+
+
+def in_exec(rig: Rig, scale: Scale) -> Iterator[Row]:
+    """The same step in a session that takes a snapshot after each, and in one that takes none."""
+    got = Samples()
+    with rig.service() as service:
+        sessions = {"with": rig.session(service, settings=EVERY_STEP), "none": rig.session(service)}
+        states = dict.fromkeys(sessions, rig.ours)
+        for number in range(scale.rounds + 1):
+            for name, session in sessions.items():
+                settle()
+                watch = Stopwatch()
+                states[name] = states[name].after_small_step(session)
+                got[name].append(watch.ms)
+            if number == 0:
+                got.clear()
+        states["with"].check(Session.fork(service.api, sessions["with"].latest_snapshot().id))
+    added = [whole - bare for whole, bare in zip(got["with"], got["none"], strict=True)]
+    yield Row("Small `exec` with its snapshot", "ms", got["with"], "with none", got["none"])
+    yield Row("What the snapshot adds, with the guest's sync", "ms", added)
+
+
+def _time_snapshot(session: Session, got: Samples) -> Any:
+    watch = Stopwatch()
+    snapshot = session.snapshot()
+    got["call"].append(watch.ms)
+    for part in ("durable", "pause", "freeze", "sync"):
+        got[part].append(cost_ms(snapshot, part))
+    return snapshot
+
+
+def _time_savevm(machine: Machine, number: int, got: Samples) -> None:
+    watch = Stopwatch()
+    machine.savevm(f"s{number}")
+    got["savevm"].append(watch.ms)
+    if number > 0:
+        machine.delvm(f"s{number - 1}")

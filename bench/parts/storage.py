@@ -1,0 +1,89 @@
+"""The bytes that a small step leaves on disk. Each figure is the mean over all steps."""
+
+import os
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+import host
+from host import kib_on_disk
+from results import Row, Target
+from rig import Rig
+from scale import Scale
+from sessions import EVERY_STEP, Service, Session
+from stock_qemu import Machine
+
+
+def per_step(rig: Rig, scale: Scale) -> Iterator[Row]:
+    name = f"Bytes for each of {scale.steps:,} small steps"
+    ours = [_snapvm(rig, scale.steps)]
+    savevm = [_savevm(rig, scale.baseline_steps)]
+    yield Row(name, "KiB", ours, "`savevm`", savevm, Target("gain", 500))
+    yield Row(name, "KiB", ours, "restic", [_restic(rig, scale.baseline_steps)], Target("gain", 10))
+
+
+def _snapvm(rig: Rig, steps: int) -> float:
+    with rig.service() as service:
+        session, state = rig.session(service, settings=EVERY_STEP), rig.ours
+        before = _settled_kib(service)
+        for _ in range(steps):
+            state = state.after_small_step(session)
+        growth = _settled_kib(service) - before
+        state.check(Session.fork(service.api, session.name))
+    return growth / steps
+
+
+def _settled_kib(service: Service) -> float:
+    # The restart turns the store's log into tables, so that both sizes are of one form.
+    service.restart()
+    service.stop()
+    size = kib_on_disk(service.home)
+    service.start()
+    return size
+
+
+def _savevm(rig: Rig, steps: int) -> float:
+    """Older snapshots are deleted between readings, since 200 would take 60 GiB."""
+    growth, state = [], rig.theirs
+    with rig.machine() as machine:
+        machine.savevm("s0")
+        for number in range(1, steps + 1):
+            before = kib_on_disk(machine.disk)
+            state = state.after_small_step(machine)
+            machine.savevm(f"s{number}")
+            growth.append(kib_on_disk(machine.disk) - before)
+            machine.delvm(f"s{number - 1}")
+        state.after_small_step(machine)
+        state.check(machine.loadvm(f"s{steps}"))
+    return statistics.mean(growth)
+
+
+def _restic(rig: Rig, steps: int) -> float:
+    """Backs up a migration file and the disk's overlay, while the guest is stopped."""
+    with rig.folder() as scratch, rig.machine() as machine:
+        repository, files, state = Path(scratch, "repository"), machine.disk.parent, rig.theirs
+
+        def restic(*words: str | Path) -> None:
+            options = ("--quiet", "--repo", repository, "--cache-dir", Path(scratch, "cache"))
+            host.run(
+                "restic", *options, *words, cwd=files, env=os.environ | {"RESTIC_PASSWORD": "x"}
+            )
+
+        def back_up(compression: str) -> None:
+            machine.migrate_to(files / "state")
+            restic("backup", "--compression", compression, "state", machine.disk.name)
+            machine.go_on()
+
+        restic("init", "--repository-version", "2")
+        # The first is not counted, and later ones find its chunks however they were compressed.
+        back_up("off")
+        before = kib_on_disk(repository)
+        for _ in range(steps):
+            state = state.after_small_step(machine)
+            back_up("max")
+        growth = kib_on_disk(repository) - before
+
+        restic("restore", "latest", "--target", scratch)
+        with Machine(rig.recipe, Path(scratch, machine.disk.name), incoming=True) as copy:
+            state.check(copy.restore(Path(scratch, "state")))
+    return growth / steps
