@@ -119,11 +119,17 @@ std::string RenderTree(const std::vector<v1::Session>& sessions,
     std::string indent;  // and before the branches below it.
   };
   std::vector<Line> pending;
+  // A bundle can claim origins that make a ring, which hangs from no root. Those come last.
+  for (auto session = sessions.rbegin(); session != sessions.rend(); ++session) {
+    pending.push_back({{.session = &*session}});
+  }
+  std::set<const v1::Session*> drawn;
   for (auto root = roots.rbegin(); root != roots.rend(); ++root) pending.push_back({*root});
   Table table;
   while (!pending.empty()) {
     const Line line = std::move(pending.back());
     pending.pop_back();
+    if (line.branch.session != nullptr && !drawn.insert(line.branch.session).second) continue;
     table.AddRow(TreeRow(line.lead, line.branch));
     if (line.branch.session == nullptr) continue;
     std::vector<Branch>& branches = below[line.branch.session->id()];

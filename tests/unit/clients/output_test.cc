@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <algorithm>
+
 #include "base/units.h"
 #include "clients/cli/format.h"
 #include "clients/cli/history.h"
@@ -97,6 +99,14 @@ TEST(Tree, BranchesStandInTheOrderOfTheirSteps) {
             "│  └─ @0 c  running   at step 0\n"
             "├─ @2 good  snapshot  0123\n"
             "└─ @3 a     running   at step 0\n");
+}
+
+TEST(Tree, OriginsThatMakeARingHideNoSession) {
+  const std::string tree = RenderTree(
+      {MakeSession("mine", "stranger", 1), MakeSession("stranger", "mine", 2)}, {}, false);
+  EXPECT_TRUE(tree.starts_with("mine "));
+  EXPECT_THAT(tree, HasSubstr("@2 stranger"));
+  EXPECT_EQ(std::ranges::count(tree, '\n'), 2);
 }
 
 TEST(Tree, ALongChainOfForksStaysNarrow) {
