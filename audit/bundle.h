@@ -53,15 +53,15 @@ class BundleReader {
         index_(scratch_directory) {}
 
   // Checks every byte. The rest is for use once this has found the bundle intact.
-  StatusOr<v1::Verification> Verify(const v1::Trust& trust, const Progress& progress);
+  // LIMIT_EXCEEDED as soon as its entries have taken more than `max_entry_bytes`.
+  StatusOr<v1::Verification> Verify(const v1::Trust& trust, const Progress& progress,
+                                    uint64_t max_entry_bytes = kMaxBundleBytes);
 
   // Each fork before its parent.
   const std::vector<Record>& records() const { return records_; }
   // The hash of the Canonical form of each snapshot that an entry covers, by id.
   const std::map<std::string, Hash>& covered() const { return covered_; }
   bool HasSnapshot(const std::string& id) const { return present_.contains(id); }
-  // The size of all the entries together.
-  uint64_t entry_bytes() const { return objects_offset_ - records_.front().offset; }
 
   Status ForEachEntry(const Record& record, const EntryVisitor& visit) const;
   Status ForEachObject(const std::function<Status(const Hash&, std::string content)>& visit,
@@ -74,11 +74,13 @@ class BundleReader {
   // Returns the end frame.
   StatusOr<Frame> IndexObjects(FrameReader& frames, const Progress& progress);
   Status CheckTrees(Verifier& verifier, const Progress& progress);
+  Status CheckNoneLeftOut(const records::BundleHeader& header) const;
   StatusOr<ObjectTable::Value> Locate(const Hash& id) const;
 
   const int fd_;
   const uint64_t size_bytes_;
   const std::string scratch_directory_;
+  uint64_t max_entry_bytes_ = 0;
   std::vector<Record> records_;
   std::map<std::string, Hash> covered_;
   std::set<std::string> present_;

@@ -2,6 +2,7 @@
 
 #include "audit/bundle.h"
 #include "audit/finding.h"
+#include "audit/parse.h"
 #include "base/text.h"
 #include "proto/errors.h"
 
@@ -9,6 +10,15 @@ namespace snapvm::audit {
 namespace {
 
 using v1::Finding;
+
+// What the sessions' descriptions may take in memory, together.
+constexpr uint64_t kMaxSessionBytes = 512 * kMiB;
+
+Status Oversized(std::string_view what, uint64_t limit) {
+  return Error(v1::LIMIT_EXCEEDED,
+               Cat("its ", what, " take more than the limit of ", FormatSize(limit),
+                   "; export the session without its forks"));
+}
 
 Status DamagedAt(uint64_t offset, std::string_view how) {
   return Found(Finding::DAMAGED, Cat("the bundle is damaged at byte ", offset, ": ", how));
@@ -40,7 +50,7 @@ Status ReadEntries(FrameReader& frames, uint64_t count,
     ASSIGN_OR_RETURN(const Frame frame, frames.Next());
     if (frame.type != FrameType::kEntry) break;
     records::StoredEntry stored;
-    if (!stored.ParseFromArray(frame.payload.data(), static_cast<int>(frame.payload.size()))) {
+    if (!ParseBounded(frame.payload, stored)) {
       return Found(Finding::CHANGED, "it cannot be read");
     }
     RETURN_IF_ERROR(take(std::move(stored)));
@@ -60,7 +70,9 @@ StatusOr<std::string> ContentOf(const Frame& object) {
 
 }  // namespace
 
-StatusOr<v1::Verification> BundleReader::Verify(const v1::Trust& trust, const Progress& progress) {
+StatusOr<v1::Verification> BundleReader::Verify(const v1::Trust& trust, const Progress& progress,
+                                                uint64_t max_entry_bytes) {
+  max_entry_bytes_ = max_entry_bytes;
   ASSIGN_OR_RETURN(Verifier verifier, Verifier::Create(trust));
   ASSIGN_OR_RETURN(FrameReader frames, FrameReader::Open(fd_, size_bytes_));
   return verifier.Conclude(Check(frames, verifier, progress));
@@ -85,6 +97,7 @@ Status BundleReader::Check(FrameReader& frames, Verifier& verifier, const Progre
     return Found(Finding::UNTRUSTED_KEY, Cat("the bundle is signed with the key ", bundle.key(),
                                              ", which is not among those given"));
   }
+  RETURN_IF_ERROR(CheckNoneLeftOut(header));
   RETURN_IF_ERROR(CheckTrees(verifier, progress));
   for (const Record& record : records_) {
     if (record.id == header.session_id()) bundle.set_head(record.history.head().ToString());
@@ -97,7 +110,10 @@ Status BundleReader::Check(FrameReader& frames, Verifier& verifier, const Progre
 Status BundleReader::CheckRecords(FrameReader& frames, const records::BundleHeader& header,
                                   Verifier& verifier, const Progress& progress) {
   uint64_t snapshots = 0;
+  uint64_t session_bytes = 0;
+  const uint64_t start = frames.offset();
   const auto note = [&](const SealedEntry& sealed) -> Status {
+    if (frames.offset() - start > max_entry_bytes_) return Oversized("entries", max_entry_bytes_);
     snapshots += sealed.entry.snapshots_size();
     if (snapshots > kMaxBundleSnapshots) {
       return Error(v1::LIMIT_EXCEEDED, Cat("the bundle has more than the limit of ",
@@ -119,6 +135,8 @@ Status BundleReader::CheckRecords(FrameReader& frames, const records::BundleHead
           return ReadEntries(frames, listed.entries(), take);
         }};
     ASSIGN_OR_RETURN(record.history, verifier.CheckRecord(source, note));
+    session_bytes += record.history.SessionBytes();
+    if (session_bytes > kMaxSessionBytes) return Oversized("sessions", kMaxSessionBytes);
     records_.push_back(std::move(record));
   }
   return OkStatus();
@@ -170,6 +188,19 @@ Status BundleReader::CheckTrees(Verifier& verifier, const Progress& progress) {
     return Found(Finding::DAMAGED, "the bundle holds pages that no entry stands on");
   }
   verifier.result().set_checked_pages(walker.pages());
+  return OkStatus();
+}
+
+// An exporter answers for the snapshots of the records that it wrote itself. Those of ancestors,
+// which come after the subject, may have been removed after the fork.
+Status BundleReader::CheckNoneLeftOut(const records::BundleHeader& header) const {
+  for (const Record& record : records_) {
+    if (record.history.signer() == header.signer()) {
+      RETURN_IF_ERROR(
+          record.history.CheckOwnSnapshots([&](const std::string& id) { return HasSnapshot(id); }));
+    }
+    if (record.id == header.session_id()) break;
+  }
   return OkStatus();
 }
 

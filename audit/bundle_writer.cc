@@ -11,7 +11,8 @@ Status TooMany(uint64_t limit, const char* things) {
                                        things, "; export the session without its forks"));
 }
 
-Status WriteEntries(const BundleSource& source, FrameWriter& frames, v1::Bundle& bundle) {
+Status WriteEntries(const BundleSource& source, const Signer& signer, FrameWriter& frames,
+                    v1::Bundle& bundle) {
   ASSIGN_OR_RETURN(Verifier verifier, Verifier::Create({}));
   uint64_t snapshots = 0;
   const auto write = [&](const SealedEntry& sealed) {
@@ -22,6 +23,10 @@ Status WriteEntries(const BundleSource& source, FrameWriter& frames, v1::Bundle&
   for (RecordSource record : source.records) {
     record.any_keys = true;
     ASSIGN_OR_RETURN(const History history, verifier.CheckRecord(record, write));
+    const bool ancestor = !bundle.head().empty();
+    if (!ancestor && history.signer() == signer.key()) {
+      RETURN_IF_ERROR(history.CheckOwnSnapshots(source.has_snapshot));
+    }
     if (record.id == source.session_id) bundle.set_head(history.head().ToString());
   }
   return OkStatus();
@@ -69,7 +74,7 @@ StatusOr<v1::Bundle> WriteBundle(const BundleSource& source, const Signer& signe
   v1::Bundle bundle = Describe(header);
   FrameWriter frames(sink);
   RETURN_IF_ERROR(frames.Write(FrameType::kHeader, header.SerializeAsString()));
-  RETURN_IF_ERROR(WriteEntries(source, frames, bundle));
+  RETURN_IF_ERROR(WriteEntries(source, signer, frames, bundle));
   RETURN_IF_ERROR(WriteObjects(source, scratch_directory, frames));
   ASSIGN_OR_RETURN(const uint64_t size_bytes, frames.Finish(signer));
   bundle.set_size_bytes(size_bytes);

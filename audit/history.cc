@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "audit/finding.h"
+#include "audit/verifier.h"
 #include "base/text.h"
 
 namespace snapvm::audit {
@@ -66,6 +67,7 @@ Status History::Add(const SealedEntry& sealed) {
     RETURN_IF_ERROR(AddEvent(sealed.event));
   }
   head_ = sealed.head;
+  signer_ = entry.signer();
   const bool ends_commit = head_.sequence == session_.last_event();
   return Require(!ends_commit || (steps_ > 0 && session_.info().last_step() == steps_ - 1),
                  "miscounts the session's steps");
@@ -76,6 +78,21 @@ records::Session History::Session() const {
   *session.mutable_info()->mutable_labels() = birth_.labels();
   session.mutable_info()->set_record_head(head_.ToString());
   return session;
+}
+
+Status History::CheckOwnSnapshots(
+    const std::function<StatusOr<bool>(const std::string&)>& present) const {
+  Status first;
+  uint64_t sequence = UINT64_MAX;
+  for (const auto& [id, snapshot] : snapshots_) {
+    if (!snapshot.own || snapshot.removed || snapshot.sequence >= sequence) continue;
+    ASSIGN_OR_RETURN(const bool there, present(id));
+    if (there) continue;
+    sequence = snapshot.sequence;
+    first = Found(v1::Finding::DROPPED,
+                  Cat("its snapshot ", id, " is missing, and no removal is on record"));
+  }
+  return InEntry(first, birth_.id(), name(), sequence);
 }
 
 Status History::AddCommit(const records::Entry& entry) {
@@ -110,11 +127,13 @@ Status History::AddCommit(const records::Entry& entry) {
     RETURN_IF_ERROR(
         Require(IsHex(command.info().id(), kCommandIdDigits), "has a malformed command"));
   }
-  const auto has_begun = [&](const auto& item) { return item.first <= info.last_step(); };
+  const auto is_open = [&](const auto& item) {
+    return item.first <= info.last_step() && !HasEnded(item.first);
+  };
   RETURN_IF_ERROR(
-      Require(std::all_of(entry.step_commands().begin(), entry.step_commands().end(), has_begun) &&
-                  std::all_of(entry.step_inputs().begin(), entry.step_inputs().end(), has_begun),
-              "has records of a step that has not begun"));
+      Require(std::all_of(entry.step_commands().begin(), entry.step_commands().end(), is_open) &&
+                  std::all_of(entry.step_inputs().begin(), entry.step_inputs().end(), is_open),
+              "has records of a step that has ended, or has not begun"));
   return Require(snapshots_.contains(info.head_snapshot()),
                  "puts the session on a snapshot that the record does not cover");
 }
@@ -127,6 +146,15 @@ Status History::AddEvent(const v1::Event& event) {
   if (!event.has_step()) return OkStatus();
   const v1::Step& step = event.step();
   RETURN_IF_ERROR(Require(step.number() <= steps_, "skips a step"));
+  // Calls read what the latest entry says of a step. So one that is added after a trusted head
+  // could otherwise put a clean snapshot, or other output, in the place of what that head covers.
+  RETURN_IF_ERROR(Require(!HasEnded(step.number()),
+                          Cat("tells step ", step.number(), " anew, after it has ended")));
+  if (step.state() == v1::Step::RUNNING) {
+    open_steps_.insert(step.number());
+  } else {
+    open_steps_.erase(step.number());
+  }
   steps_ = std::max(steps_, step.number() + 1);
   const auto covered = [&](const std::string& id) { return id.empty() || snapshots_.contains(id); };
   return Require(covered(step.snapshot()) && covered(step.snapshot_before()),

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <set>
 #include <string>
 
 #include "audit/entry.h"
@@ -37,21 +39,33 @@ class History {
   records::Session Session() const;
   const std::string& name() const { return birth_.name(); }
   const std::string& parent_id() const { return birth_.origin().session_id(); }
+  // The key that signed the latest entry.
+  const std::string& signer() const { return signer_; }
   uint64_t steps() const { return steps_; }
   const std::map<std::string, Snapshot>& snapshots() const { return snapshots_; }
 
   // Whether the latest commit has all its entries.
   bool whole() const { return head_.sequence >= session_.last_event(); }
 
+  // What its copies of the session take in memory.
+  uint64_t SessionBytes() const { return birth_.SpaceUsedLong() + session_.SpaceUsedLong(); }
+
+  // A finding at the first entry with a snapshot of this session's own that is not `present`,
+  // though no removal is on record.
+  Status CheckOwnSnapshots(const std::function<StatusOr<bool>(const std::string&)>& present) const;
+
  private:
   Status AddCommit(const records::Entry& entry);
   Status AddEvent(const v1::Event& event);
+  bool HasEnded(uint64_t step) const { return step < steps_ && !open_steps_.contains(step); }
 
   Head head_;
   Head parent_head_;
   v1::Session birth_;
   records::Session session_;
+  std::string signer_;
   uint64_t steps_ = 0;
+  std::set<uint64_t> open_steps_;
   std::map<std::string, Snapshot> snapshots_;
 };
 

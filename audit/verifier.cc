@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "audit/finding.h"
+#include "audit/parse.h"
 #include "base/text.h"
 #include "proto/errors.h"
 
@@ -23,6 +24,7 @@ Status CheckEvent(const SealedEntry& sealed) {
   const bool has_step = event.step().state() != v1::Step::STATE_UNSPECIFIED;
   const std::string suffix = HeadSuffix(sealed.head, has_step);
   if (stored.ends_with(suffix) && event.sequence() == sealed.head.sequence &&
+      event.record_head() == sealed.head.ToString() &&
       Hash::Of(stored.substr(0, stored.size() - suffix.size())).bytes() ==
           sealed.entry.event_hash()) {
     return OkStatus();
@@ -56,8 +58,8 @@ const char* Verb(Finding::Kind kind) {
 StatusOr<SealedEntry> OpenEntry(records::StoredEntry stored) {
   SealedEntry sealed{.stored = std::move(stored)};
   records::Seal seal;
-  if (!seal.ParseFromString(sealed.stored.seal()) || !sealed.entry.ParseFromString(seal.entry()) ||
-      !sealed.event.ParseFromString(sealed.stored.event())) {
+  if (!ParseBounded(sealed.stored.seal(), seal) || !ParseBounded(seal.entry(), sealed.entry) ||
+      !ParseBounded(sealed.stored.event(), sealed.event)) {
     return Changed("it cannot be read");
   }
   sealed.head = {sealed.entry.sequence(), Hash::Of(seal.entry())};

@@ -4,9 +4,11 @@
 
 #include "audit/finding.h"
 #include "audit/history.h"
+#include "audit/parse.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "snapshot/node.h"
+#include "snapvm/store/v1/network.pb.h"
 
 namespace snapvm::audit {
 namespace {
@@ -23,6 +25,9 @@ constexpr uint64_t kMaxBlobBytes = 16 * kMiB;
 // For the same reason, what is read in order to be parsed is bounded by the pages that there are.
 constexpr uint64_t kFreeLoadBytes = kGiB;
 constexpr uint64_t kLoadBytesPerPage = 16 * kPageBytes;
+
+// Over twice what a guest can have. A restore starts a thread for each that is running.
+constexpr int kMaxTableCommands = 1024;
 
 constexpr int kLevelBits = 8;
 
@@ -63,8 +68,12 @@ Status Walker::WalkSnapshot(const records::Snapshot& snapshot) {
   RETURN_IF_ERROR(WalkVolume(snapshot.memory(), kMaxMachineBytes));
   RETURN_IF_ERROR(WalkVolume(snapshot.disk(), kMaxMachineBytes));
   RETURN_IF_ERROR(WalkBlob(snapshot.devices(), kMaxBlobBytes));
-  RETURN_IF_ERROR(WalkBlob(snapshot.names(), kMaxTableBytes));
 
+  ASSIGN_OR_RETURN(const bool new_names, IsNew("names", snapshot.names()));
+  if (new_names) {
+    records::GuestNetwork names;
+    RETURN_IF_ERROR(Load(snapshot.names(), kMaxTableBytes, names));
+  }
   ASSIGN_OR_RETURN(const bool new_system, IsNew("system", snapshot.system()));
   if (new_system) {
     records::System system;
@@ -81,6 +90,10 @@ Status Walker::WalkSnapshot(const records::Snapshot& snapshot) {
   if (new_table) {
     records::CommandTable table;
     RETURN_IF_ERROR(Load(snapshot.commands(), kMaxTableBytes, table));
+    if (table.commands_size() > kMaxTableCommands) {
+      return Malformed(
+          Cat("a snapshot has more than the limit of ", kMaxTableCommands, " commands"));
+    }
     if (!HasSaneTimes(table)) return Malformed("a snapshot's commands have impossible times");
     for (const records::Command& command : table.commands()) RETURN_IF_ERROR(WalkCommand(command));
   }
@@ -118,7 +131,10 @@ Status Walker::WalkOutput(const records::Command::Segment& segment) {
 }
 
 Status Walker::WalkBlob(const records::Blob& blob, uint64_t max_bytes) {
-  return blob.has_volume() ? WalkVolume(blob.volume(), max_bytes) : OkStatus();
+  if (blob.has_volume()) return WalkVolume(blob.volume(), max_bytes);
+  if (blob.content().size() <= max_bytes) return OkStatus();
+  return Malformed(Cat("it has a blob of ", FormatSize(blob.content().size()),
+                       ", where the limit is ", FormatSize(max_bytes)));
 }
 
 Status Walker::WalkVolume(const records::Volume& volume, uint64_t max_bytes) {
@@ -185,7 +201,7 @@ Status Walker::Load(const records::Blob& blob, uint64_t max_bytes,
     content.resize(volume.size_bytes());
     RETURN_IF_ERROR(ReadTree(RootOf(volume), snapshot::HeightFor(PagesOf(volume)), 0, content));
   }
-  if (message.ParseFromString(content)) return OkStatus();
+  if (ParseBounded(content, message)) return OkStatus();
   return Malformed(Cat("it has a malformed ", message.GetDescriptor()->name()));
 }
 

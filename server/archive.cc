@@ -56,12 +56,8 @@ StatusOr<std::optional<std::string>> FindArchived(const snapshot::Catalog& catal
                                                   const std::optional<std::string>& owner) {
   std::optional<std::string> id;
   if (name.find('/') != std::string::npos) return id;
-  std::string least;
-  const auto take_first = [&](std::string_view rest, const store::v1::Link& link) {
-    if (!id || rest < least) {
-      least = rest;
-      id = link.id();
-    }
+  const auto take_first = [&](std::string_view, const store::v1::Link& link) {
+    id = link.id();
     return false;
   };
   const std::string prefix = Key(name, "");
@@ -69,7 +65,7 @@ StatusOr<std::optional<std::string>> FindArchived(const snapshot::Catalog& catal
     RETURN_IF_ERROR(catalog.Scan(kOwnedRemovedSessions, Key(*owner, prefix), "", take_first));
   } else {
     RETURN_IF_ERROR(catalog.Scan(kRemovedSessions, prefix, "", take_first));
-    RETURN_IF_ERROR(catalog.Scan(kImportedSessions, prefix, "", take_first));
+    if (!id) RETURN_IF_ERROR(catalog.Scan(kImportedSessions, prefix, "", take_first));
   }
   return id;
 }

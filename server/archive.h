@@ -34,8 +34,8 @@ Status FileImported(const snapshot::Catalog& catalog, snapshot::Transaction& tra
 Status Unfile(const snapshot::Catalog& catalog, snapshot::Transaction& transaction,
               const v1::Session& session);
 
-// The id of the removed or imported session of this name that came last. With an `owner`, only
-// that caller's removed ones count.
+// The id of the latest removed session of this name, or else of the latest imported one: a bundle
+// must not stand in the way of our own evidence. With an `owner`, only its removed ones count.
 StatusOr<std::optional<std::string>> FindArchived(const snapshot::Catalog& catalog,
                                                   const std::string& name,
                                                   const std::optional<std::string>& owner);

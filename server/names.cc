@@ -27,12 +27,11 @@ Status CheckFree(Context& context, snapshot::Table<Record> table, const char* ho
                                     " already exists; choose another name, or remove it"));
 }
 
-// In a ref a name comes before the start of an id. So an agent could otherwise put a clean snapshot
-// in the way of one whose id an auditor takes from the log. Ids are random, so none can be
-// foreseen.
-Status CheckHidesNoId(Context& context, const std::string& name) {
+}  // namespace
+
+StatusOr<bool> HidesAnId(Context& context, const std::string& name) {
   if (name.size() < kMinGuardedDigits || !std::ranges::all_of(name, absl::ascii_isxdigit)) {
-    return OkStatus();
+    return false;
   }
   const std::string digits = absl::AsciiStrToLower(name);
   bool hides = false;
@@ -41,16 +40,16 @@ Status CheckHidesNoId(Context& context, const std::string& name) {
                                          hides = true;
                                          return false;
                                        }));
-  if (!hides) return OkStatus();
-  return Error(v1::NAME_IN_USE, Cat("the name ", Quoted(name), " could be taken for the id of a ",
-                                    "snapshot; choose another"));
+  return hides;
 }
-
-}  // namespace
 
 StatusOr<Lease> ClaimName(Context& context, std::string_view kind, const std::string& name) {
   RETURN_IF_ERROR(CheckName(kind, name));
-  RETURN_IF_ERROR(CheckHidesNoId(context, name));
+  ASSIGN_OR_RETURN(const bool hides, HidesAnId(context, name));
+  if (hides) {
+    return Error(v1::NAME_IN_USE, Cat("the name ", Quoted(name), " could be taken for the id of a ",
+                                      "snapshot; choose another"));
+  }
   ASSIGN_OR_RETURN(Lease lease, Hold(context, "name/", name));
   RETURN_IF_ERROR(CheckFree(context, snapshot::kSessionNames, "a session", name));
   RETURN_IF_ERROR(CheckFree(context, snapshot::kSnapshotNames, "a snapshot", name));

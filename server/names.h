@@ -13,4 +13,9 @@ StatusOr<Lease> ClaimName(Context& context, std::string_view kind, const std::st
 
 StatusOr<Lease> ClaimImageName(Context& context, const std::string& name);
 
+// Whether `name` is 8 or more digits that begin a snapshot's id. In a ref a name comes first, so it
+// would put a clean snapshot in the way of one whose id an auditor takes from the log. Ids are
+// random, so none can be foreseen.
+StatusOr<bool> HidesAnId(Context& context, const std::string& name);
+
 }  // namespace snapvm::server

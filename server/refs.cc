@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "absl/strings/ascii.h"
+#include "server/names.h"
 #include "snapshot/lineage.h"
 
 namespace snapvm::server {
@@ -36,12 +37,17 @@ StatusOr<ResolvedRef> ResolveStep(Sessions& sessions, const Caller& caller, cons
   return resolved;
 }
 
-// A removed or imported session does not hold its name, so a snapshot may have taken it.
+// A removed or imported session does not hold its name, so a snapshot may have taken it. And a
+// bundle may have named its session after the start of the id of a snapshot here.
 StatusOr<bool> YieldsToSnapshot(Sessions& sessions, const Caller& caller,
                                 const std::shared_ptr<Session>& session, const std::string& name) {
   if (session == nullptr || session->id() == name) return false;
   const v1::Session::State state = session->Describe().state();
   if (state != v1::Session::REMOVED && state != v1::Session::IMPORTED) return false;
+  if (state == v1::Session::IMPORTED) {
+    ASSIGN_OR_RETURN(const bool hides, HidesAnId(sessions.context(), name));
+    if (hides) return true;
+  }
   const snapshot::Catalog& catalog = sessions.context().catalog;
   ASSIGN_OR_RETURN(const auto link, catalog.Find(snapshot::kSnapshotNames, name));
   if (!link) return false;

@@ -53,6 +53,8 @@ StatusOr<bool> HasKeptSnapshot(Context& context, const std::string& id) {
 
 Status PurgeIfExpired(Sessions& sessions, const std::string& id, Duration keep_removed) {
   ASSIGN_OR_RETURN(const v1::Session session, sessions.Describe(id));
+  // Since the scan began, it may have been purged and imported again.
+  if (session.state() != v1::Session::REMOVED) return OkStatus();
   if (Between(session.remove_time(), TimestampNow()) < keep_removed) return OkStatus();
   // Someone asked for that snapshot, and its session says who may use it and under what policy.
   ASSIGN_OR_RETURN(const bool kept, HasKeptSnapshot(sessions.context(), id));

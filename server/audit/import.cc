@@ -20,6 +20,8 @@ using Record = audit::BundleReader::Record;
 
 // They are committed at once, and so are in memory at once.
 constexpr uint64_t kMaxEntryBytes = 256 * kMiB;
+// Only entries that no daemon wrote make so many keys of so few bytes.
+constexpr size_t kMaxImportedKeys = 4'000'000;
 constexpr size_t kObjectsPerPut = 1024;
 
 Status Conflict(std::string_view what) {
@@ -126,6 +128,10 @@ class Import {
       }
       if (sequence > ours) PutEntry(transaction_, sealed);
       if (writable) RETURN_IF_ERROR(PlanSnapshots(sealed.entry));
+      if (transaction_.batch().size() > kMaxImportedKeys) {
+        return Error(v1::LIMIT_EXCEEDED, Cat("it would add more than the limit of ",
+                                             kMaxImportedKeys, " keys to the store"));
+      }
       return progress_("Comparing", 0, 0);
     };
     RETURN_IF_ERROR(bundle_.ForEachEntry(record, visit));
@@ -209,13 +215,8 @@ StatusOr<v1::BundleImport> ImportBundle(Sessions& sessions, const Caller& caller
   audit::BundleReader bundle(file.get(), size_bytes, context.scratch_directory);
   v1::BundleImport result;
   v1::Verification& verification = *result.mutable_verification();
-  ASSIGN_OR_RETURN(verification, bundle.Verify(trust, progress));
+  ASSIGN_OR_RETURN(verification, bundle.Verify(trust, progress, kMaxEntryBytes));
   if (!verification.intact()) return Error(v1::BUNDLE_INVALID, verification.finding().message());
-  if (bundle.entry_bytes() > kMaxEntryBytes) {
-    return Error(v1::LIMIT_EXCEEDED,
-                 Cat("its entries take ", FormatSize(bundle.entry_bytes()), ", and the limit is ",
-                     FormatSize(kMaxEntryBytes), "; export the session without its forks"));
-  }
 
   Import plan(context, bundle, progress);
   RETURN_IF_ERROR(plan.Plan());

@@ -1,10 +1,12 @@
 // Checks a chain in the store, and then that the tables which calls read say the same.
 
 #include <map>
+#include <optional>
 
 #include "audit/finding.h"
 #include "server/audit/audit.h"
 #include "server/audit/stored_records.h"
+#include "server/policy/grants.h"
 
 namespace snapvm::server {
 namespace {
@@ -38,6 +40,9 @@ class TableCheck {
                      expected_[Cat(table.prefix, key)] = {Hash::Of(audit::Canonical(record)),
                                                           sealed.head.sequence};
                    });
+    if (sealed.event.kind() == v1::Event::POLICY_SET) {
+      policy_ = {Hash::Of(audit::Canonical(sealed.event.policy())), sealed.head.sequence};
+    }
   }
 
   // `session` is null for the daemon's record.
@@ -50,16 +55,14 @@ class TableCheck {
       Note(expected.sequence, Finding::DROPPED, Cat("its record ", Quoted(key), " is missing"));
     }
     const uint64_t last = history.head().sequence;
-    uint64_t events = 0;
-    RETURN_IF_ERROR(stored_.view().Scan(Cat(snapshot::kEvents.prefix, Key(id_, "")), "",
-                                        [&](auto, auto) { return ++events <= last; }));
-    if (events > last) Note(last + 1, Finding::DROPPED, "the log has an event that no entry signs");
+    RETURN_IF_ERROR(CompareEventKeys(last));
     if (session == nullptr) return Outcome(history);
 
     const bool imported = IsImported(*session);
     if (Facts(*session, imported) != Facts(history.Session(), imported)) {
       Note(last, Finding::CHANGED, "the session is not as the entry describes it");
     }
+    RETURN_IF_ERROR(ComparePolicy(imported));
     if (!imported) RETURN_IF_ERROR(FindStraySnapshots(history));
     return CompareSnapshots(history, /*need_own=*/!imported);
   }
@@ -122,6 +125,33 @@ class TableCheck {
     });
   }
 
+  // The log is read from a sequence number on, so an event under another key can be passed over.
+  Status CompareEventKeys(uint64_t last) {
+    uint64_t sequence = 0;
+    const auto visit = [&](std::string_view key, std::string_view) {
+      if (++sequence > last) {
+        Note(sequence, Finding::DROPPED, "the log has an event that no entry signs");
+      } else if (key != snapshot::KeyPart(sequence)) {
+        Note(sequence, Finding::REORDERED, Cat("the log has ", Quoted(key), " in its place"));
+      } else {
+        return true;
+      }
+      return false;
+    };
+    return stored_.view().Scan(Cat(snapshot::kEvents.prefix, Key(id_, "")), "", visit);
+  }
+
+  // An imported session's policy is not put in force.
+  Status ComparePolicy(bool imported) {
+    ASSIGN_OR_RETURN(const auto policy, stored_.Find(kPolicies, id_));
+    if (imported || !policy_) {
+      if (policy) Note(kNoEntry, Finding::CHANGED, "a policy in force");
+    } else if (!policy || Hash::Of(audit::Canonical(*policy)) != policy_->content) {
+      Note(policy_->sequence, Finding::CHANGED, "the policy in force is not the one that it set");
+    }
+    return OkStatus();
+  }
+
   Status FindStraySnapshots(const audit::History& history) {
     const auto visit = [&](std::string_view, std::string_view value) {
       records::Link link;
@@ -136,6 +166,7 @@ class TableCheck {
   const StoredRecords& stored_;
   const std::string id_;
   std::map<std::string, Expected> expected_;  // By key, as the latest entry to write it had it.
+  std::optional<Expected> policy_;
   Status first_;
   uint64_t first_sequence_ = 0;
 };

@@ -3,7 +3,7 @@
 import json
 import threading
 
-from api import Api
+from api import Api, _schema
 
 
 def events(daemon, session):
@@ -49,6 +49,18 @@ def test_a_record_verifies_while_it_grows(daemon, session):
         entries.add(daemon.ctl_json("audit", "verify", session)["records"][0]["entries"])
     steps.join()
     assert len(entries) > 1
+
+
+def test_a_caller_cannot_spoil_its_record_with_fields_that_nobody_reads(daemon, session):
+    command = daemon.sh(session, "sleep 600", "-d", "-t").text
+    # One row, one column, and 3 MiB in field 15.
+    padded = b"\x08\x01\x10\x01\x7a\x80\x80\xc0\x01" + b"x" * (3 << 20)
+    size = _schema()[0]["snapvm.v1.TerminalSize"].FromString(padded)
+    with Api(daemon) as api:
+        for _ in range(6):
+            api.ResizeTerminal(session=session, command_id=command, size=size)
+    daemon.ctl("pause", session)
+    daemon.ctl("audit", "verify", session, "--pages")
 
 
 def test_a_whole_life_verifies_with_its_pages(new_daemon):

@@ -1,7 +1,13 @@
 // Bundles, damaged by accident and made with ill will.
 
+#include <algorithm>
+#include <thread>
+
+#include "audit/parse.h"
 #include "server/audit/chain.h"
 #include "server/purge.h"
+#include "server/refs.h"
+#include "server/retention.h"
 #include "tests/unit/audit/rig.h"
 
 namespace snapvm::server {
@@ -32,6 +38,13 @@ std::string Join(const Frames& frames, Rig& signer) {
   for (const auto& [type, payload] : frames) SNAPVM_CHECK(writer.Write(type, payload).ok());
   SNAPVM_CHECK(writer.Finish(signer.context().notary->signer()).ok());
   return bundle;
+}
+
+// So many empty values of field 1.
+std::string EmptyParts(uint64_t count) {
+  std::string bytes(2 * count, '\0');
+  for (size_t i = 0; i < bytes.size(); i += 2) bytes[i] = '\n';
+  return bytes;
 }
 
 class BundleTest : public ::testing::Test {
@@ -154,6 +167,96 @@ TEST_F(BundleTest, WhatThisDaemonWouldNotMakeIsRefused) {
   EXPECT_TRUE(Refused(there_.Export(there_.Create("../\x1b[2J")).value(), "valid session name"));
 }
 
+TEST_F(BundleTest, AFewPagesCannotStandForMoreThanMemoryHolds) {
+  const auto blob = [&](uint64_t parts) {
+    return snapshot::WriteBlob(there_.context().volumes, EmptyParts(parts)).value();
+  };
+  const records::Blob endless = blob(audit::kMaxMessageParts + 1);
+  const std::vector<std::pair<std::string, Rig::SnapshotEdit>> cases = {
+      {"malformed CommandTable", [&](auto& it) { *it.mutable_commands() = endless; }},
+      {"malformed GuestNetwork", [&](auto& it) { *it.mutable_names() = endless; }},
+      {"1024 commands", [&](auto& it) { *it.mutable_commands() = blob(1025); }},
+      {"a blob of", [](auto& it) { it.mutable_devices()->mutable_content()->resize(17 * kMiB); }}};
+  for (const auto& [why, edit] : cases) {
+    const std::string id = there_.Create("bad", snapshot::NewId(), edit);
+    EXPECT_TRUE(Finds(there_.Verify(id, {}, true), Finding::DAMAGED, 1, why));
+  }
+}
+
+TEST(ParseBoundedTest, CountsPartsAtAnyDepthAndNotBytes) {
+  records::StoredEntry large;
+  large.mutable_seal()->resize(2 * audit::kMaxMessageParts);
+  records::StoredEntry parsed;
+  EXPECT_TRUE(audit::ParseBounded(large.SerializeAsString(), parsed));
+  EXPECT_EQ(parsed.seal().size(), large.seal().size());
+  EXPECT_FALSE(audit::ParseBounded(large.SerializeAsString().substr(1), parsed));
+
+  records::Entry entry;
+  entry.mutable_session()->mutable_open_steps()->Resize(audit::kMaxMessageParts, 1);
+  EXPECT_FALSE(audit::ParseBounded(entry.SerializeAsString(), entry));
+}
+
+TEST_F(BundleTest, EntriesPastTheirLimitAreRefusedBeforeTheRestIsRead) {
+  const std::string bundle = Export();
+  const Fd file = MakeMemoryFile("bundle", bundle).value();
+  const auto quiet = [](std::string_view, uint64_t, uint64_t) { return OkStatus(); };
+  audit::BundleReader cut(file.get(), bundle.size() - 1, "");
+  EXPECT_TRUE(FailsWith(cut.Verify({}, quiet, kKiB), "entries take more than the limit"));
+}
+
+TEST_F(BundleTest, AnExporterCannotQuietlyLeaveOutASnapshot) {
+  Frames frames = Split(Export());
+  frames.erase(std::ranges::find(frames, std::pair(FrameType::kSnapshot, snapshot_)));
+  EXPECT_TRUE(Finds(VerifyFile(Join(frames, there_)).value(), Finding::DROPPED, 3, snapshot_));
+  there_.Write({{"snapshot/" + snapshot_, std::nullopt}});
+  EXPECT_TRUE(FailsWith(there_.Export(id_), "no removal is on record"));
+}
+
+TEST_F(BundleTest, AnAncestorsSnapshotMayHaveBeenRemovedAfterTheFork) {
+  there_.Exec(id_);
+  const std::string fork = there_.Fork(id_, "fork");
+  ASSERT_OK(DeleteSnapshot(there_.sessions(), snapshot_, Request()));
+  ASSERT_OK(here_.Import(there_.Export(fork).value()));
+  EXPECT_EQ(VerifyFile(here_.Export(id_).value()).value().records(0).absent_snapshots(), 1);
+}
+
+TEST_F(BundleTest, ABundlesNamesHideNoEvidenceThatIsHere) {
+  const std::string mine = here_.Create("work");
+  const std::string snapshot = here_.Exec(mine);
+  here_.Remove(mine);
+  const std::string digits = snapshot.substr(0, 12);
+  there_.Fork(id_, digits);
+  ASSERT_OK(here_.Import(Export()));
+  for (const std::string& ref : {std::string("work"), digits}) {
+    ASSERT_OK_AND_ASSIGN(const ResolvedRef found,
+                         ResolveRef(here_.sessions(), Caller(), ref, Moment::kLatest));
+    EXPECT_EQ(found.snapshot.info().id(), snapshot) << ref;
+  }
+}
+
+TEST_F(BundleTest, APurgeThatIsCutShortIsFinishedAfterTheNextStart) {
+  const std::string bundle = Export();
+  ASSERT_OK(here_.Import(bundle));
+  here_.context().stopping = true;
+  ASSERT_OK(PurgeSession(here_.sessions(), id_, "", Request()));
+  here_.context().stopping = false;
+  ASSERT_OK(PinSnapshot(here_.context(), snapshot_));
+  EXPECT_TRUE(Refused(bundle, "still being purged"));
+
+  ASSERT_OK_AND_ASSIGN(Lease sweeper, StartRetention(here_.sessions(), {}));
+  const Deadline deadline = After(std::chrono::minutes(1));
+  while (here_.store().Read("erasure/" + id_).value() && Clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  sweeper.Release();
+  ASSERT_OK(here_.store().Scan("", "", [&](std::string_view key, std::string_view) {
+    EXPECT_TRUE(key.find(id_) == key.npos && !key.starts_with("snapshot")) << key;
+    return true;
+  }));
+  ASSERT_OK(here_.Import(bundle));
+  EXPECT_TRUE(IsIntact(here_.Verify(id_, {}, true)));
+}
+
 TEST_F(BundleTest, ImportingAgainAddsOnlyWhatIsNew) {
   const std::string shorter = Export();
   there_.Exec(id_);
@@ -216,10 +319,7 @@ TEST_F(BundleTest, ABundleCannotAddASnapshotOrAForkToALocalSession) {
 
 TEST_F(BundleTest, AStrangerUnderAPurgedParentsIdDoesNotSpoilItsFork) {
   const std::string fork = here_.Fork(here_.Create("parent", id_), "fork");
-  here_.Change(id_, [](SessionChange& change) {
-    change.SetState(v1::Session::REMOVED);
-    change.AddEvent(v1::Event::REMOVED, "");
-  });
+  here_.Remove(id_);
   ASSERT_OK(PurgeSession(here_.sessions(), id_, "", Request()));
   ASSERT_OK(here_.Import(Export()));
   EXPECT_TRUE(IsIntact(here_.Verify(fork)));

@@ -7,7 +7,9 @@
 
 #include "server/audit/chain.h"
 #include "server/audit/notary.h"
+#include "server/policy/session_policy.h"
 #include "server/purge.h"
+#include "server/refs.h"
 #include "tests/unit/audit/rig.h"
 
 namespace snapvm::server {
@@ -162,6 +164,45 @@ TEST_F(RecordTest, AChangeToAnyTableThatCallsReadIsFound) {
   EXPECT_TRUE(IsIntact(rig_.Verify(id_)));
 }
 
+TEST_F(RecordTest, AnEntryUnderAKeyThatTheLogPassesOverIsFound) {
+  rig_.Write({{Chain(0), rig_.Read(Chain(1))},
+              {Event(0), rig_.Read(Event(1))},
+              {Chain(1), std::nullopt},
+              {Event(1), std::nullopt}});
+  EXPECT_TRUE(Finds(rig_.Verify(id_), Finding::REORDERED, 1));
+}
+
+TEST_F(RecordTest, NoEntryAfterAKeptHeadCanTellAnEndedStepAnew) {
+  const v1::Trust trust = Trusting(rig_.key(), rig_.Head(id_));
+  const storage::Batch good = Everything();
+  rig_.Change(id_, [&](SessionChange& change) {
+    v1::Step step = change.LoadStep(2).value();
+    step.set_snapshot(snapshots_[0]);
+    change.EndStep(step, OkStatus());
+  });
+  EXPECT_TRUE(Finds(rig_.Verify(id_, trust), Finding::DAMAGED, 8, "step 2 anew"));
+  RollBack(good);
+  rig_.Change(id_, [](SessionChange& change) {
+    change.PutStepCommand(2, {});
+    change.AddEvent(v1::Event::PAUSED, "");
+  });
+  EXPECT_TRUE(Finds(rig_.Verify(id_, trust), Finding::DAMAGED, 8, "a step that has ended"));
+}
+
+TEST_F(RecordTest, ThePolicyInForceMustBeTheLatestOnRecord) {
+  const std::string key = "policy/" + id_;
+  v1::Policy wide;
+  wide.add_network()->set_host("*.test");
+  rig_.Write({{key, wide.SerializeAsString()}});
+  EXPECT_TRUE(Finds(rig_.Verify(id_), Finding::CHANGED, 0, "a policy in force"));
+  for (const v1::Policy& policy : {wide, v1::Policy()}) {
+    rig_.Change(id_, [&](SessionChange& change) { RecordPolicy(change, Caller(), policy); });
+    EXPECT_TRUE(IsIntact(rig_.Verify(id_)));
+  }
+  rig_.Write({{key, wide.SerializeAsString()}});
+  EXPECT_TRUE(Finds(rig_.Verify(id_), Finding::CHANGED, 9, "the policy in force"));
+}
+
 TEST_F(RecordTest, ASnapshotMayBeNamedOrRemovedOnRecord) {
   const PinnedSnapshot second = PinSnapshot(rig_.context(), snapshots_[1]).value();
   ASSERT_OK(KeepSnapshot(rig_.context(), second, "good", Request()));
@@ -197,14 +238,35 @@ TEST_F(RecordTest, AForkVouchesForItsParentUpToTheForkAndOutlivesIt) {
   EXPECT_TRUE(IsIntact(rig_.Verify(id_)));
   EXPECT_TRUE(Finds(rig_.Verify(fork), Finding::REWRITTEN, 9));
 
-  rig_.Change(id_, [](SessionChange& change) {
-    change.SetState(v1::Session::REMOVED);
-    change.AddEvent(v1::Event::REMOVED, "");
-  });
+  rig_.Remove(id_);
   ASSERT_OK(PurgeSession(rig_.sessions(), id_, "", Request()));
   const v1::Verification orphan = rig_.Verify(fork);
   EXPECT_TRUE(IsIntact(orphan));
   EXPECT_THAT(orphan.caveats(), Contains(HasSubstr("is not there to be checked")));
+}
+
+TEST_F(RecordTest, AnAgentLearnsNoIdOfAnothersSnapshotFromAPrefix) {
+  const std::string own = rig_.Create("own");
+  rig_.Change(own, [](SessionChange& change) { change.info().set_owner("bot"); });
+  const auto take = [&](const std::string& session) {
+    return rig_.Exec(session, "",
+                     [](auto& it) { it.mutable_info()->mutable_id()->replace(0, 8, "abcdabcd"); });
+  };
+  v1::Token token;
+  token.set_name("bot");
+  token.set_role(v1::ROLE_AGENT);
+  const Caller agent(token, Need::kRead);
+  const auto resolve = [&](const Caller& caller) {
+    return ResolveRef(rig_.sessions(), caller, "abcdabcd", Moment::kLatest);
+  };
+  take(id_);
+  take(id_);
+  EXPECT_EQ(ReasonOf(resolve(Caller()).status()), v1::REF_AMBIGUOUS);
+  EXPECT_EQ(ReasonOf(resolve(agent).status()), v1::SNAPSHOT_NOT_FOUND);
+  const std::string mine = take(own);
+  EXPECT_EQ(resolve(agent).value().snapshot.info().id(), mine);
+  take(own);
+  EXPECT_TRUE(FailsWith(resolve(agent), mine));
 }
 
 TEST_F(RecordTest, TheDaemonsOwnRecordIsAChainToo) {

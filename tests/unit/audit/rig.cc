@@ -107,6 +107,15 @@ std::string Rig::Exec(const std::string& id, const std::string& output, const Sn
   return snapshot.info().id();
 }
 
+void Rig::Remove(const std::string& id) {
+  Change(id, [](SessionChange& change) {
+    change.SetState(v1::Session::REMOVED);
+    *change.info().mutable_remove_time() = TimestampNow();
+    change.AddEvent(v1::Event::REMOVED, "");
+    FileRemoved(change.transaction(), change.info());
+  });
+}
+
 void Rig::Change(const std::string& id, const std::function<void(SessionChange&)>& edit) {
   snapshot::Transaction transaction;
   SessionChange change(context_, Record(id), transaction);

@@ -31,6 +31,7 @@ class Rig {
   std::string Exec(const std::string& id, const std::string& output = "done\n",
                    const SnapshotEdit& edit = nullptr);
 
+  void Remove(const std::string& id);
   void Change(const std::string& id, const std::function<void(SessionChange&)>& edit);
   records::Session Record(const std::string& id);
   std::string Head(const std::string& id) { return Record(id).info().record_head(); }
