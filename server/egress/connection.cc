@@ -76,7 +76,7 @@ void Connection::AwaitDecision(Deadline now) {
   }
   if (decision->action != v1::ACTION_ALLOW) return Refuse(*decision);
   NoteRuling(*decision, record_);
-  approved_ = true;
+  approved_ = !decision->approval_id.empty();  // Or else the policy has come to allow it.
   Resolve();
 }
 
@@ -134,9 +134,15 @@ void Connection::Recheck() {
       guest_.delivered()) {
     return Cut("the policy changed as it was closing");
   }
+  // A rejection for the rest of the session gets here before the request that it answers has ended.
+  if (phase_ == Phase::kAsking && objection->refusal == v1::Connection::NOT_APPROVED) {
+    return Refuse(*objection);
+  }
+  const bool tools = !objection->tools.empty() || !record_.tools().empty();
   objection->action = v1::ACTION_DENY;
   objection->refusal = v1::Connection::POLICY_CHANGED;
-  objection->detail = "the policy no longer allows it";
+  objection->detail =
+      Cat("the policy no longer allows it", tools ? ", for the commands that now run" : "");
   if (phase_ == Phase::kRelaying) Announce();
   record_.clear_rule();
   Refuse(*objection);
@@ -162,6 +168,11 @@ std::optional<Ruling> Connection::Objection() const {
 
 void Connection::Cut(std::string_view detail) {
   if (done()) return;
+  // Whoever reads the record takes a connection that closed for one that was let through.
+  if (phase_ == Phase::kAsking) {
+    return Refuse(
+        Refusal(v1::Connection::NOT_APPROVED, Cat(detail, " while it waited for an approver")));
+  }
   if (phase_ == Phase::kRelaying) Announce();
   record_.set_detail(Printable(detail));
   shared_.outside.ledger->Closed(record_);

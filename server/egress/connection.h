@@ -47,7 +47,7 @@ class Connection {
   // Ends it, unless the policy still allows it.
   void Recheck();
 
-  // Ends it, for a reason that is no refusal.
+  // Ends it, for a reason that is no refusal. One that is still asked about counts as refused.
   void Cut(std::string_view detail);
 
   // Ends it, since the guest has begun another between the same ports.
