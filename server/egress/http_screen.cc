@@ -81,11 +81,16 @@ class HttpScreen final : public Screen {
 
     // An upgrade is only an offer, so a client goes on without it.
     const std::vector<std::string_view> offers = head.Values("upgrade");
-    const bool upgrade = !offers.empty() && std::none_of(offers.begin(), offers.end(), HidesHosts);
+    const bool head_only = absl::EqualsIgnoreCase(words[0], "HEAD");
+    const bool upgrade =
+        !head_only && !offers.empty() && std::none_of(offers.begin(), offers.end(), HidesHosts);
     if (!upgrade) head.Remove("upgrade");
+    // Servers differ on whether "head" is answered with a body. After a wrong guess, content that
+    // the guest chose would be read as the server's answers.
+    if (head_only && words[0] != "HEAD") following_answers_ = false;
     if (unanswered_.size() == kMaxPipelined) following_answers_ = false;
     if (!following_answers_) return OkStatus();
-    const Asked plain = words[0] == "HEAD" ? Asked::kHeadOnly : Asked::kPlain;
+    const Asked plain = head_only ? Asked::kHeadOnly : Asked::kPlain;
     unanswered_.push_back(upgrade ? Asked::kUpgrade : plain);
     return OkStatus();
   }

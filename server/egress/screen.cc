@@ -54,6 +54,13 @@ Protocol Recognise(std::string_view start) {
   return record ? RecogniseRecord(start) : RecogniseText(start);
 }
 
+// A lenient server of HTTP takes any word for a method, "SSH-(" too.
+bool IsSshGreeting(std::string_view start) {
+  const size_t end = start.find('\n');
+  return start.starts_with("SSH-") && end < kMaxSshGreetingBytes &&
+         absl::AsciiStrToLower(ToAbsl(start.substr(0, end))).find("http/") == npos;
+}
+
 class AnyScreen final : public Screen {
  public:
   AnyScreen(uint16_t port, HostCheck check)
@@ -76,8 +83,9 @@ class AnyScreen final : public Screen {
   }
 
   void FromServer(std::string_view bytes) override {
-    // No server of TLS or HTTP speaks first.
-    if (protocol_ == Protocol::kUnknown && start_.empty()) protocol_ = Protocol::kOther;
+    // No server of TLS or HTTP/1 speaks first. One of HTTP/2 may.
+    if (!web_port_ && protocol_ == Protocol::kUnknown && start_.empty())
+      protocol_ = Protocol::kOther;
     if (chosen_ != nullptr) chosen_->FromServer(bytes);
   }
 
@@ -91,8 +99,7 @@ class AnyScreen final : public Screen {
     if (protocol_ == Protocol::kTls) chosen_ = MakeTlsScreen(check_);
     if (protocol_ == Protocol::kHttp) chosen_ = MakeHttpScreen(check_);
     // Here one server is likely to hold many names, and nothing may slip by as an unknown protocol.
-    const bool ssh = start_.starts_with("SSH-") && start_.find('\n') < kMaxSshGreetingBytes;
-    if (chosen_ != nullptr || !web_port_ || ssh) return OkStatus();
+    if (chosen_ != nullptr || !web_port_ || IsSshGreeting(start_)) return OkStatus();
     return Unscreened("on ports 80 and 443, a name is reached only by TLS, HTTP or SSH");
   }
 

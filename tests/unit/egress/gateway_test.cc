@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <random>
 #include <vector>
 
 #include "base/text.h"
@@ -123,6 +124,42 @@ TEST_F(TcpTest, WaitsForEverOnAFullWindowButNotOnSilence) {
   const Deadline silent_since = now_;
   while (!stream_.broken() && now_ < silent_since + 5min) TimeOut();
   EXPECT_TRUE(stream_.broken());
+}
+
+TEST_F(TcpTest, KeepsBothStreamsWholeAndBoundedUnderRandomSegments) {
+  std::mt19937 random(1);
+  std::string text(1 << 20, '\0');
+  for (char& c : text) c = static_cast<char>(random());
+  const auto near = [&](uint32_t offset) -> uint32_t {
+    return offset - std::min<uint32_t>(offset, random() % 600) + random() % 300;
+  };
+  uint32_t taken = 0;
+  uint32_t queued = 0;
+  uint32_t seen = 0;
+  for (int i = 0; i < 2000; ++i) {
+    const uint32_t offset = near(taken + stream_.received().size());
+    Give(offset, text.substr(offset, random() % 500), i % 9 == 0 ? random() : near(seen),
+         random() % 3000);
+    const std::string_view received = stream_.received().view();
+    ASSERT_LE(received.size(), kBufferBytes);
+    ASSERT_EQ(received, text.substr(taken, received.size()));
+    const size_t dropped = std::min<size_t>(received.size(), random() % 100);
+    stream_.received().Drop(dropped);
+    taken += dropped;
+
+    ASSERT_LE(stream_.room(), kBufferBytes);
+    const size_t more = std::min<size_t>(stream_.room(), random() % 500);
+    stream_.Send(text.substr(queued, more));
+    queued += more;
+    for (const Seen& segment :
+         i % 7 == 0 && stream_.deadline() != kNoDeadline ? TimeOut() : Drain()) {
+      if (segment.data.empty()) continue;
+      ASSERT_EQ(segment.data, text.substr(segment.offset, segment.data.size()));
+      seen = std::max<uint32_t>(seen, segment.offset + segment.data.size());
+    }
+  }
+  EXPECT_GT(taken, 10 * kBufferBytes);
+  EXPECT_GT(seen, 10 * kBufferBytes);
 }
 
 TEST(NameTableTest, KeepsTheNamesInUseAndDoesNotHandOnAnAddress) {

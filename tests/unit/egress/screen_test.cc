@@ -150,6 +150,21 @@ TEST_P(ScreenTest, StopsReadingOnlyWhenTheServerAcceptsAnUpgrade) {
   }
 }
 
+TEST_P(ScreenTest, DoesNotTakeAPageForTheAcceptanceOfAnUpgrade) {
+  const std::string offer = " / HTTP/1.1\r\nHost: a.test\r\nUpgrade: websocket\r\n\r\n";
+  const std::string page = "HTTP/1.1 204 No Content\r\n\r\nHTTP/1.1 101 Switching\r\n\r\n";
+  const auto head = [](size_t length) {
+    return Cat("HTTP/1.1 200 OK\r\nContent-Length: ", length, "\r\n\r\n");
+  };
+  for (const char* method : {"HEAD", "head"}) {
+    Talk talk(GetParam());
+    ASSERT_OK(talk.Guest(Cat(method, offer, kGet, "GET", offer)));
+    // The first answer has no body, and states a length that would skip to the page.
+    talk.Server(Cat(head(head(page.size()).size()), head(page.size()), page));
+    EXPECT_FALSE(talk.Guest(kWrongGet).ok()) << method;
+  }
+}
+
 TEST_P(ScreenTest, TakesOutAnOfferOfHttp2) {
   Talk talk(GetParam());
   ASSERT_OK(talk.Guest("GET / HTTP/1.1\r\nUpgrade: h2c\r\nHost: a.test\r\n\r\n"));
@@ -221,6 +236,18 @@ TEST_P(ScreenTest, LetsOnlySshJoinTlsAndHttpOnTheirPorts) {
   EXPECT_OK(ssh.Guest("SSH-2.0-OpenSSH_9.2 Debian\r\n\0\1"s));
   EXPECT_EQ(ssh.passed().size(), 30);
   EXPECT_TRUE(FailsWith(Talk(GetParam(), 443).Guest("\x80\x2e\1\3\1"), "only by TLS, HTTP or SSH"));
+  EXPECT_FALSE(Talk(GetParam(), 80).Guest("SSH-( / HTTP/1.1\r\nHost: b.test\r\n\r\n").ok());
+}
+
+TEST_P(ScreenTest, ReadsOnAtThosePortsThoughTheServerSpeaksFirst) {
+  Talk ssh(GetParam(), 443);
+  ssh.Server("SSH-2.0-server\r\n");
+  EXPECT_OK(ssh.Guest("SSH-2.0-client\r\n"));
+  EXPECT_EQ(ssh.passed(), "SSH-2.0-client\r\n");
+
+  Talk web(GetParam(), 80);
+  web.Server("\0\0\0\4\0\0\0\0\0"s);
+  EXPECT_TRUE(FailsWith(web.Guest("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"), "HTTP/2"));
 }
 
 TEST(ParsersTest, SurviveDamagedInput) {
