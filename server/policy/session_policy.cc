@@ -16,6 +16,13 @@ namespace {
 
 constexpr int kMaxDecisions = 512;
 
+// Whether this session started the command, and has not seen it end or be lost since.
+bool RunsOnRecord(const Session& session, const std::string& command_id) {
+  const auto record =
+      session.context().catalog.Find(snapshot::kCommands, snapshot::Key(session.id(), command_id));
+  return record.ok() && record->has_value() && (*record)->info().state() == v1::Command::RUNNING;
+}
+
 }  // namespace
 
 const v1::Approval* SessionPolicy::Grants::DecisionOn(const std::string& key) const {
@@ -83,9 +90,9 @@ void SessionPolicy::Adopt(const std::shared_ptr<Guest>& guest) {
   }
   std::map<const Command*, RunningCommand> restored;
   for (const auto& command : guest->restored_commands()) {
-    const records::Command record = command->TakeMark().record;
-    restored[command.get()] = {guest.get(), record.info().tool(),
-                               record.session_id() != session_.id()};
+    const std::string tool = command->Describe().tool();
+    restored[command.get()] = {guest.get(), tool,
+                               !tool.empty() && !RunsOnRecord(session_, command->id())};
   }
   const std::lock_guard lock(mutex_);
   guest_ = guest.get();
@@ -151,8 +158,8 @@ SessionPolicy::Moment SessionPolicy::Now() const {
     now.running.insert(command.tool);
     const v1::ToolGrant* tool = policy::FindTool(grants_->rules->policy(), command.tool);
     if (command.foreign && tool != nullptr && tool->action() == v1::ACTION_ASK) {
-      now.closed =
-          Cat("a command of tool ", command.tool, " runs that was not approved in this session");
+      now.closed = Cat("a command of tool ", command.tool,
+                       " came back with a snapshot, and has no approval; kill it");
     }
   }
   return now;

@@ -86,7 +86,7 @@ class SessionPolicy final : public Warden {
   struct RunningCommand {
     const Guest* guest;
     std::string tool;
-    bool foreign;  // It came in a snapshot of another session.
+    bool foreign;  // It came from another session, or from a past that this one has left.
   };
 
   // session_policy.cc

@@ -83,6 +83,41 @@ def test_a_fork_does_not_inherit_the_approval_of_a_running_tool(daemon, session,
     assert len(site.requests) == 1
 
 
+def test_an_approved_tool_keeps_its_grants_over_a_pause_and_not_over_a_rewind(
+    daemon, session, site
+):
+    set_policy(daemon, session, TOOLS)
+    script = f"until test -e /go; do sleep 0.1; done; {fetch(site, 'one')}"
+    client = daemon.popen("exec", session, "--tool", "careful", "-d", "--", "sh", "-c", script)
+    daemon.ctl("approve", await_requests(daemon)[0]["id"])
+    command = client.stdout.readline().decode().strip()
+    running = daemon.ctl("snapshot", session).text
+    for status in (0, 1):
+        daemon.ctl("pause", session)
+        daemon.ctl("resume", session)
+        daemon.ctl("file", "write", session, "/go")
+        daemon.ctl("attach", session, command, status=status)
+        daemon.ctl("rewind", session, running)
+    assert len(site.requests) == 1
+
+
+def test_a_held_connection_is_refused_with_the_approvers_words(daemon, session, site):
+    daemon.ctl("policy", "set", session, "--ask", "held.test:*")
+    client = daemon.popen("exec", session, "--", "sh", "-c", fetch(site, "held"))
+    daemon.ctl("reject", await_requests(daemon)[0]["id"], "--session", "-m", "use the mirror")
+    assert b"for the rest of the session: use the mirror" in client.stderr.read()
+    assert recorded(daemon, session, "NETWORK_REFUSED", refusal="NOT_APPROVED")
+
+
+def test_a_connection_that_nobody_approved_is_not_suggested(daemon, session, site):
+    daemon.ctl("policy", "set", session, "--ask", "held.test:*")
+    daemon.ctl("exec", session, "-d", "--", "sh", "-c", fetch(site, "held"))
+    await_requests(daemon)
+    daemon.ctl("pause", session)
+    assert recorded(daemon, session, "NETWORK_REFUSED", refusal="NOT_APPROVED")
+    assert "held.test" not in daemon.ctl("policy", "suggest", session, "--refused").text
+
+
 def test_connections_to_one_place_share_a_request(daemon, session, site):
     daemon.ctl("policy", "set", session, "--ask", "held.test:*", "--allow", f"{NEAR}:{site.port}")
     thrice = f"for i in 1 2 3; do ({fetch(site, 'held')} && echo got) & done; wait"
