@@ -123,6 +123,10 @@ StatusOr<v1::Policy> WithAdded(v1::Policy policy, const v1::Policy& more) {
   ASSIGN_OR_RETURN(const v1::Policy added, Normalised(more));
   const auto subject = [](const auto& rule) { return Subject(rule); };
   Replace(*policy.mutable_network(), added.network(), subject);
+  // A preset's denials have other ports than its grants, and each must still undo the other.
+  Replace(*policy.mutable_network(), added.network(), [](const v1::NetworkRule& rule) {
+    return rule.note().starts_with('@') ? Cat(rule.host(), " ", rule.note()) : Subject(rule);
+  });
   Replace(*policy.mutable_commands(), added.commands(), subject);
   Replace(*policy.mutable_writes(), added.writes(), subject);
   Replace(*policy.mutable_tools(), added.tools(),

@@ -50,6 +50,8 @@ StatusOr<std::vector<v1::NetworkRule>> PresetRules(v1::Action action, std::strin
     ASSIGN_OR_RETURN(std::vector<v1::NetworkRule> one, ParseNetworkRules(action, ToStd(host)));
     rules.push_back(std::move(one[0]));
     rules.back().set_note("@" + wanted);
+    // The ports are those that the tools need. A denial of the host is for all.
+    if (action == v1::ACTION_DENY) rules.back().clear_ports();
   }
   return rules;
 }

@@ -96,6 +96,15 @@ TEST(Policies, AnAddedRuleReplacesItsLikeAndIsNeverIdle) {
                 "since 'deny /a' wins"));
 }
 
+TEST(Policies, APresetIsDeniedOnAllPortsAndCanBeAllowedAgain) {
+  const v1::Policy allowed = PolicyOf("network.allow = ['@gitlab']");
+  ASSERT_OK_AND_ASSIGN(const v1::Policy denied,
+                       WithAdded(allowed, PolicyOf("network.deny = ['@gitlab']")));
+  EXPECT_EQ(Summary(denied), "deny gitlab.com");
+  ASSERT_OK_AND_ASSIGN(const v1::Policy again, WithAdded(denied, allowed));
+  EXPECT_EQ(Summary(again), "allow gitlab.com:22,443");
+}
+
 constexpr char kWhole[] = R"(version = 1
 ask_timeout = "1m30s"
 
