@@ -10,6 +10,7 @@
 #include "base/process.h"
 #include "server/archive.h"
 #include "server/ops/metrics.h"
+#include "server/policy/approvals.h"
 #include "server/sessions.h"
 
 namespace snapvm::server {
@@ -42,6 +43,8 @@ class Present final : public prometheus::Collectable {
     const uint64_t memory_bytes = store.memory_bytes + context.volumes.cache().used_bytes();
     std::vector<MetricFamily> families = {
         Measure("build_info", "Always 1.", "version", {{std::string(Version()), 1}}),
+        Measure("approvals_pending", "Requests that wait for an approver.", "",
+                {{"", context.approvals->List(Caller(), "").size()}}),
         Measure("store_pages", "Distinct pages in the store.", "", {{"", store.pages}}),
         Measure("store_page_bytes", "Those pages, compressed.", "", {{"", store.page_bytes}}),
         Measure("store_index_bytes", "Tree nodes and keys.", "", {{"", store.index_bytes}}),

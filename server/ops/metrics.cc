@@ -1,12 +1,8 @@
 #include "server/ops/metrics.h"
 
 #include <prometheus/counter.h>
-#include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
-
-#include <mutex>
-#include <set>
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
@@ -43,20 +39,6 @@ struct Metrics::Series {
     return prometheus::BuildHistogram().Name(Cat("snapvm_", name)).Help(help).Register(*registry);
   }
 
-  void CountApproval(const v1::Approval& approval, bool ended) {
-    if (ended) {
-      Add(approvals, {{"kind", Label(v1::Approval::Kind_Name(approval.kind()))},
-                      {"state", Label(v1::Approval::State_Name(approval.state()))}});
-    }
-    const std::lock_guard lock(mutex);
-    if (ended) {
-      pending_ids.erase(approval.id());
-    } else {
-      pending_ids.insert(approval.id());
-    }
-    pending.Set(static_cast<double>(pending_ids.size()));
-  }
-
   const std::shared_ptr<prometheus::Registry> registry = std::make_shared<prometheus::Registry>();
   Family<Counter>& calls = Counters("calls_total", "Calls of the API that have ended.");
   Family<Histogram>& call_times = Histograms("call_seconds", "How long calls took.");
@@ -75,15 +57,6 @@ struct Metrics::Series {
   Family<Counter>& refusals =
       Counters("egress_refusals_total", "Look-ups and connections that were refused or cut.");
   Family<Counter>& approvals = Counters("approvals_total", "Requests for approval that ended.");
-  prometheus::Gauge& pending = prometheus::BuildGauge()
-                                   .Name("snapvm_approvals_pending")
-                                   .Help("Requests that wait for an approver.")
-                                   .Register(*registry)
-                                   .Add({});
-
-  std::mutex mutex;
-  // Not a count, since a request that ends may have been made before this daemon started.
-  std::set<std::string> pending_ids;
 };
 
 Metrics::Metrics() : series_(std::make_unique<Series>()) {}
@@ -111,9 +84,10 @@ void Metrics::CountEvent(const v1::Event& event) {
     case v1::Event::CONNECTION_CLOSED:
       Add(series_->egress_bytes, {{"direction", "sent"}}, connection.sent_bytes());
       return Add(series_->egress_bytes, {{"direction", "received"}}, connection.received_bytes());
-    case v1::Event::APPROVAL_REQUESTED:
     case v1::Event::APPROVAL_ENDED:
-      return series_->CountApproval(event.approval(), event.kind() == v1::Event::APPROVAL_ENDED);
+      return Add(series_->approvals,
+                 {{"kind", Label(v1::Approval::Kind_Name(event.approval().kind()))},
+                  {"state", Label(v1::Approval::State_Name(event.approval().state()))}});
     default:
       return;
   }

@@ -221,7 +221,10 @@ def test_metrics_count_refusals_and_approvals(port):
     (approval,) = admin.ctl_json("approvals")["approvals"]
     port.caller("judge", "--role", "approver").ctl("approve", approval["id"])
     assert client.wait(120) == 0
+    orphan = admin.popen("exec", session, "--", "true")
+    wait_until(lambda: scrape(port.daemon)["snapvm_approvals_pending"] == 1, "another")
     admin.ctl("rm", session)
+    assert orphan.wait(120) == 125
     metrics = scrape(port.daemon)
     assert metrics["snapvm_approvals_pending"] == 0
     assert metrics['snapvm_approvals_total{kind="command",state="approved"}'] == 1
