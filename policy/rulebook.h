@@ -62,7 +62,7 @@ struct Verdict {
   std::string rule;
   // Why a connection is refused.
   v1::Connection::Refusal refusal = v1::Connection::REFUSAL_UNSPECIFIED;
-  // The same for people. For a call, it is set only if no rule is the cause.
+  // The same for people. For a call, it has only what `rule` does not say.
   std::string detail;
 };
 

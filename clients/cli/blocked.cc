@@ -1,6 +1,7 @@
 #include "clients/cli/blocked.h"
 
 #include "base/text.h"
+#include "policy/address.h"
 
 namespace snapvm::cli {
 namespace {
@@ -19,6 +20,12 @@ std::string Describe(const v1::Connection& refused, const std::string& session) 
   line += ": " + refused.detail();
   // The session's own rules do not count while a tool runs.
   if (refused.refusal() != v1::Connection::NO_RULE || !refused.tools().empty()) return line;
+  // Clouds' libraries try these unasked, and an agent does what a message tells it to.
+  const std::optional<policy::Range> address = policy::Range::Parse(refused.host());
+  const policy::GuardedBlock* guard = address ? policy::GuardOf(*address) : nullptr;
+  if (guard != nullptr && guard->kind == "metadata") {
+    return Cat(line, ", where a cloud hands out this host's credentials");
+  }
   // Only a well-formed name or address is held against the rules, so this is safe to paste.
   return Cat(line, "; to allow it: snapctl policy allow ", session, " ", Target(refused));
 }

@@ -84,13 +84,17 @@ Status SessionPolicy::AdmitWrite(const Request& request, v1::Step::Kind kind,
   if (!paths.empty()) AddDetail(question.approval, "user", paths[0].user());
 
   const bool whole_tree = kind != v1::Step::WRITE_FILE && kind != v1::Step::MAKE_DIRECTORY;
-  const auto judge = [names, whole_tree](const Grants& grants) {
+  const auto judge = [names, whole_tree, kind](const Grants& grants) {
     policy::Verdict strictest{v1::ACTION_ALLOW};
     for (const std::string& name : names) {
       policy::Verdict verdict = grants.rules->JudgeWrite(name, whole_tree);
       if (policy::Strictness(verdict.action) > policy::Strictness(strictest.action)) {
         strictest = std::move(verdict);
       }
+    }
+    if (kind == v1::Step::COPY_IN && strictest.action == v1::ACTION_DENY &&
+        grants.rules->JudgeWrite(names[0], /*whole_tree=*/false).action != v1::ACTION_DENY) {
+      strictest.detail = "a copy may change all in its destination, so give the copy's own path";
     }
     return strictest;
   };
@@ -132,10 +136,11 @@ Status SessionPolicy::Admit(const Request& request, Question question,
   }
   Status refusal;
   if (verdict.action == v1::ACTION_DENY) {
-    refusal = Error(
-        v1::POLICY_DENIED,
-        Cat("the policy of session ", Quoted(session_.name()), " refuses ", subject, ": ",
-            verdict.rule.empty() ? verdict.detail : Cat("its rule is ", Quoted(verdict.rule))));
+    const std::string rule = verdict.rule.empty() ? ""
+                                                  : Cat("its rule is ", Quoted(verdict.rule),
+                                                        verdict.detail.empty() ? "" : "; ");
+    refusal = Error(v1::POLICY_DENIED, Cat("the policy of session ", Quoted(session_.name()),
+                                           " refuses ", subject, ": ", rule, verdict.detail));
   } else if ((verdict.action == v1::ACTION_ASK || decided) &&
              answer->state() != v1::Approval::APPROVED) {
     refusal =

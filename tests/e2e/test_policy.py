@@ -117,6 +117,8 @@ def test_rules_refuse_commands_and_writes_on_record(daemon, session, tmp_path):
     daemon.ctl("cp", tmp_path / "file", f"{session}:/etc/other")
     assert daemon.sh(session, "cat /etc/keep/* /etc/other").text == "old\nnew"
     assert len(events(daemon, session, "CALL_REFUSED")) == 1 + len(refused)
+    told = daemon.ctl("cp", tmp_path / "file", f"{session}:/etc/", status=1).stderr
+    assert b"give the copy's own path" in told
 
 
 def test_an_agent_stays_under_its_ceiling_and_only_narrows(daemon, session, tmp_path):
