@@ -18,7 +18,11 @@ constexpr size_t kUnfinished = std::string_view::npos;
 
 // The length of the control sequence that starts `bytes`; 0 if none does, or kUnfinished.
 size_t SequenceLength(std::string_view bytes) {
-  if (bytes.size() > 1 && bytes[1] != '[') return 0;
+  // This chooses ASCII. `tput sgr0` prints it, so it ends many a coloured word.
+  constexpr std::string_view kAscii = "\x1b(B";
+  if (bytes.starts_with(kAscii)) return kAscii.size();
+  if (kAscii.starts_with(bytes)) return kUnfinished;
+  if (bytes[1] != '[') return 0;
   for (size_t i = 2; i < kMaxSequenceBytes; ++i) {
     if (i >= bytes.size()) return kUnfinished;
     if (bytes[i] < ' ' || bytes[i] > '~') return 0;

@@ -12,7 +12,7 @@ namespace snapvm::cli {
 //
 //  * Colours, bold, dim, italics, underlining and reverse video pass, if `color` is set. They are
 //    switched off at the end of each line and of each result, so they never reach other text.
-//  * Other control sequences (ESC [ ...), which hold no text, are left out.
+//  * Other control sequences (ESC [ ..., ESC ( B), which hold no text, are left out.
 //  * A carriage return that would overwrite a line starts a new one.
 //  * All else that acts, or is not UTF-8, is written out as Printable does: \x1b, \x08.
 class ScreenFilter {

@@ -39,6 +39,7 @@ TEST(ScreenFilterTest, NothingActsAndNoTextIsHidden) {
 
 TEST(ScreenFilterTest, ColoursPassAndEndWithTheLine) {
   EXPECT_EQ(Filtered("\x1b[31ma\nb\x1b[mc", true), "\x1b[31ma\x1b[0m\n\x1b[31mb\x1b[0mc");
+  EXPECT_EQ(Filtered("\x1b[1ma\x1b(B\x1b[mb\x1b(0", true), "\x1b[1ma\x1b[0mb\\x1b(0");
   EXPECT_EQ(Filtered("\x1b[8;38;5;8;5ma", true), "\x1b[38;5;8ma\x1b[0m");
   EXPECT_EQ(Filtered("\x1b[>4;2m\x1b[38;2;1m\x1b[38;9;8ma", true), "a");
 }
