@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/process.h"
+#include "server/disk/frames.h"
 #include "storage/store.h"
 #include "vmm/host.h"
 #include "vmm/jail/jail.h"
@@ -77,6 +78,22 @@ void CheckWriteTracking(Options& options, v1::Daemon& report) {
   Add(report, kName, HostCheck::WARNING, Cat(kCost, " (", protection.message(), ")"), kRemedy);
 }
 
+// Sessions run without it, so its lack does not stop the daemon.
+void CheckDiskReader(const std::string& helper_directory, v1::Daemon& report) {
+  constexpr char kName[] = "disk-reader";
+  const StatusOr<std::string> version =
+      RunProgram({.argv = {Cat(helper_directory, "/", reader::kProgramFile), "--version"}},
+                 After(std::chrono::seconds(30)));
+  if (version.ok() && *version == Version()) {
+    return Add(report, kName, HostCheck::PASSED, "snapshots' disks can be read");
+  }
+  const std::string cause =
+      version.ok() ? "its reader is of another release" : Cat(version.status().message());
+  Add(report, kName, HostCheck::WARNING,
+      Cat("no disk can be read, so cat, files, diff and replay will fail (", cause, ")"),
+      Cat("install libext2fs and libgit2, and ", kKeepHelpers));
+}
+
 // One check for the steps that are in force, and one for each that is not.
 void CheckJail(const vmm::QemuOptions& options, v1::Daemon& report) {
   const auto obstacles = vmm::jail::FindObstacles(options.jail, options.helper_directory);
@@ -124,6 +141,7 @@ v1::Daemon CheckHost(Options& options) {
   options.vmm.helper_directory = ProgramDirectory().value_or(".") + "/../libexec/snapvm";
   Require(report, "agent", vmm::ProbeHelpers(options.vmm.helper_directory),
           "the guest's agent is in place", kKeepHelpers);
+  CheckDiskReader(options.vmm.helper_directory, report);
   CheckJail(options.vmm, report);
   return report;
 }

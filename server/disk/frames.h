@@ -16,6 +16,7 @@
 
 namespace snapvm::reader {
 
+inline constexpr char kProgramFile[] = "snapvm-disk-reader";
 inline constexpr int kSocket = 3;
 inline constexpr uint64_t kMemoryBytes = kGiB;
 inline constexpr int kOutOfMemoryStatus = 3;

@@ -13,7 +13,6 @@ namespace {
 
 using reader::Report;
 
-constexpr char kReaderFile[] = "snapvm-disk-reader";
 constexpr uint64_t kMaxHunkBytes = kGiB;
 constexpr uint64_t kMaxSparseReadBytes = 64 * kGiB;
 
@@ -65,7 +64,8 @@ StatusOr<std::shared_ptr<DiskReaders>> DiskReaders::Open(snapshot::Volumes& volu
   if (error) return ErrnoError(error.value(), Cat("find ", Quoted(helper_directory)));
   ASSIGN_OR_RETURN(auto warden, vmm::jail::Warden::Open(jail, helper_directory));
   return std::make_shared<DiskReaders>(
-      volumes, std::make_unique<ReaderPool>(std::move(warden), folder / kReaderFile, limits));
+      volumes,
+      std::make_unique<ReaderPool>(std::move(warden), folder / reader::kProgramFile, limits));
 }
 
 DiskReaders::DiskReaders(snapshot::Volumes& volumes, std::unique_ptr<ReaderPool> pool)

@@ -177,4 +177,8 @@ void CloseJail() {
 }  // namespace
 }  // namespace snapvm::reader
 
-int main() { snapvm::reader::Serve(); }
+// With any argument it prints its version, which shows that its libraries can be loaded.
+int main(int argc, char** /*argv*/) {
+  if (argc > 1) return snapvm::WriteAll(STDOUT_FILENO, snapvm::Version()).ok() ? 0 : 1;
+  snapvm::reader::Serve();
+}
