@@ -141,7 +141,8 @@ class Trial {
         if (command.AwaitEnd(After(kOutputPoll))) break;
       }
       result_.replay.add_notes("it ran on after its step, so only its start and its first " +
-                               FormatSize(*script_.output_limit) + " of output were compared");
+                               FormatSize(*script_.output_limit) +
+                               " of output were compared, and no files");
       replayed_ = "started";
     } else if (const auto end = command.AwaitEnd(kNoDeadline)) {
       replayed_ = end->ok() ? Describe(**end) : Describe(end->status());

@@ -163,7 +163,7 @@ def test_a_step_that_cannot_be_compared_says_why(daemon, session):
     assert verdicts(replay(daemon, session)) == ["UNFINISHED", "OVERLAPPED"]
     waiting.communicate()
     daemon.ctl("file", "write", session, "/large", input=bytes(2 * MIB))
-    daemon.sh(session, "yes 0123456789abcdef0123456789abcdef | head -c 4000000")
+    daemon.sh(session, "touch /four")
     daemon.ctl("rewind", session, f"{session}@0")
     daemon.sh(session, "touch /six")
     daemon.sh(session, "ls /six")
@@ -184,9 +184,12 @@ def test_a_step_that_cannot_be_compared_says_why(daemon, session):
     assert "the rest is the same" in chain[10]["notes"][0]
 
 
-def test_output_past_the_cap_is_not_called_the_same(daemon, session):
-    daemon.sh(session, "yes 0123456789abcdef0123456789abcdef | head -c 4000000")
-    assert verdicts(replay(daemon, session)) == ["OUTPUT_NOT_ON_RECORD"]
+def test_what_could_be_compared_only_in_part_is_not_called_the_same(daemon, session):
+    daemon.sh(session, "yes 0123456789abcdef0123456789abcdef | head -c 3000000")
+    ext4_magic = 1080
+    spoil = f"printf xx | dd of=/dev/vda bs=1 seek={ext4_magic} conv=fsync 2>/dev/null"
+    daemon.sh(session, f"{RANDOM} > /random; sync; {spoil}")
+    assert verdicts(replay(daemon, session)) == ["OUTPUT_NOT_ON_RECORD", "FILES_UNREADABLE"]
 
 
 def test_no_effect_on_the_outside_is_repeated(daemon, session, tmp_path):
