@@ -1,7 +1,9 @@
 // Snapshots' disks: cat, files and diff.
-#include "snapvm/disk.h"
+#include "clients/cli/disk.h"
 
 #include <unistd.h>
+
+#include <filesystem>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -9,6 +11,7 @@
 #include "clients/cli/context.h"
 #include "clients/cli/file_text.h"
 #include "clients/cli/format.h"
+#include "snapvm/disk.h"
 
 namespace snapvm::cli {
 namespace {
@@ -51,6 +54,7 @@ Status CatFiles(Context& context) {
   request.set_limit_bytes(limit.value_or(0));
   return context.ForEachOperand(1, [&](const std::string& path, const std::string&) {
     request.set_path(path);
+    RemarkIfInMemory(path);
     return PrintFile(context, request);
   });
 }
@@ -80,6 +84,7 @@ Status Files(Context& context) {
   request.set_ref(context.operand(0));
   request.set_path(context.operand(1));
   request.set_recursive(context.Has("recursive"));
+  RemarkIfInMemory(request.path());
   v1::ListDiskFilesResponse whole;
   size_t bytes = 0;
   const auto take = [&](const v1::ListDiskFilesResponse& part) -> Status {
@@ -121,19 +126,39 @@ Status Diff(Context& context) {
   request.set_after_ref(context.operand(1));
   request.set_path(context.operand(2));
   request.set_omit_hunks(context.Has("name-status"));
+  RemarkIfInMemory(request.path());
   const DiskClient disks(context.client());
   if (context.json()) {
     ASSIGN_OR_RETURN(const v1::DiffDisksResponse whole, disks.Diff(request));
     return PrintJson(whole);
   }
-  return disks.Diff(request, [&](const v1::DiffDisksResponse& part) {
+  uint64_t only_named = 0;
+  RETURN_IF_ERROR(disks.Diff(request, [&](const v1::DiffDisksResponse& part) {
     std::string text;
-    for (const v1::DiskChange& change : part.changes()) text += ChangeText(context, change);
+    for (const v1::DiskChange& change : part.changes()) {
+      text += ChangeText(context, change);
+      if (change.content() != v1::DiskChange::SAME && change.hunks().empty()) ++only_named;
+    }
     return Print(text);
-  });
+  }));
+  // Such a patch applies with no complaint, and whoever saves it may never read it.
+  if (only_named > 0 && !request.omit_hunks() && isatty(STDOUT_FILENO) == 0) {
+    Remark(Cat("the patch lacks the content of ", only_named, only_named > 1 ? " files" : " file",
+               " (binary, too large or unreadable); its '#' lines say which"));
+  }
+  return OkStatus();
 }
 
 }  // namespace
+
+void RemarkIfInMemory(const std::string& path) {
+  const std::string folder = std::filesystem::path("/" + path + "/").lexically_normal();
+  for (const char* covered : {"/dev", "/etc/hosts", "/proc", "/run", "/sys"}) {
+    if (folder != Cat(covered, "/")) continue;
+    Remark(Cat("a guest keeps its ", covered,
+               " in memory, and this is what lies beneath; 'snapctl inspect' can look there"));
+  }
+}
 
 void AddDiskCommands(Commands& commands) {
   commands.push_back(

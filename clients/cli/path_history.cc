@@ -1,18 +1,30 @@
 #include "clients/cli/path_history.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "clients/cli/disk.h"
 #include "clients/cli/format.h"
+#include "proto/errors.h"
 #include "snapvm/disk.h"
 
 namespace snapvm::cli {
 namespace {
 
 constexpr int kMaxFilesShown = 10;
-constexpr int kMaxStepsShown = 8;
+constexpr size_t kMaxStepsShown = 8;
+
+// "step 3", "steps 3, 4".
+std::string StepList(const std::set<uint64_t>& steps) {
+  const size_t shown = std::min(steps.size(), kMaxStepsShown);
+  const auto end = std::next(steps.begin(), static_cast<int>(shown));
+  return Cat(steps.size() > 1 ? "steps " : "step ", absl::StrJoin(steps.begin(), end, ", "),
+             shown < steps.size() ? ", ..." : "");
+}
 
 std::string StepColumn(const v1::PathChange& change) {
   if (change.steps().empty()) return Cat("after ", change.last_step());
@@ -29,10 +41,8 @@ std::string Cause(const v1::PathChange& change) {
   const auto& others = change.other_steps();
   if (parts.empty() && others.empty()) parts.emplace_back("in the background");
   if (!others.empty()) {
-    const int shown = std::min(others.size(), kMaxStepsShown);
-    parts.push_back(Cat(parts.empty() ? "" : "or ", "during step", others.size() > 1 ? "s " : " ",
-                        absl::StrJoin(others.begin(), others.begin() + shown, ", "),
-                        shown < others.size() ? ", ..." : ""));
+    parts.push_back(Cat(parts.empty() ? "" : "or ", "during ",
+                        StepList(std::set<uint64_t>(others.begin(), others.end()))));
   }
   if (change.missing_snapshots() > 0) {
     parts.push_back(Cat("snapshots removed before it: ", change.missing_snapshots()));
@@ -62,18 +72,45 @@ std::string Render(const v1::PathChange& change, bool headings) {
   return text;
 }
 
+// A path that is mistyped, or in memory, never changes either.
+std::string WhyUnchanged(const DiskClient& disks, const std::string& session,
+                         const std::string& path) {
+  v1::ListDiskFilesRequest request;
+  request.set_ref(session + "@0");
+  request.set_path(path);
+  const Status found = disks.ListFiles(request, [](const auto&) { return OkStatus(); });
+  return ReasonOf(found) == v1::FILE_NOT_FOUND ? Cat(": ", found.message()) : "";
+}
+
 }  // namespace
 
 Status PrintPathHistory(Context& context, const std::string& session, const std::string& path) {
   v1::ListPathChangesRequest request;
   request.set_session(session);
   request.set_path(path);
+  const DiskClient disks(context.client());
   bool first = true;
-  RETURN_IF_ERROR(
-      DiskClient(context.client()).ListPathChanges(request, [&](const v1::PathChange& change) {
-        return context.PrintResult(change, Render(change, std::exchange(first, false)));
-      }));
-  if (first) Remark(Cat(Quoted(path), " does not change in any snapshot of ", Quoted(session)));
+  uint64_t removed = 0;
+  std::set<uint64_t> unseen;
+  RETURN_IF_ERROR(disks.ListPathChanges(request, [&](const v1::PathChange& change) {
+    if (change.missing_snapshots() > 0) {
+      removed += change.missing_snapshots();
+      unseen.insert(change.other_steps().begin(), change.other_steps().end());
+      for (const v1::Step& step : change.steps()) unseen.insert(step.number());
+    }
+    const bool has_news = !change.changes().empty() || !change.problem().empty();
+    return context.PrintResult(change, has_news ? Render(change, std::exchange(first, false)) : "");
+  }));
+  if (first) {
+    Remark(Cat(Quoted(path), " does not change in any snapshot of ", Quoted(session),
+               WhyUnchanged(disks, session, path)));
+  }
+  if (removed > 0) {
+    Remark(Cat(removed, removed > 1 ? " snapshots have" : " snapshot has",
+               " been removed, so a change", unseen.empty() ? "" : " by " + StepList(unseen),
+               " may not show"));
+  }
+  RemarkIfInMemory(path);
   return OkStatus();
 }
 

@@ -45,7 +45,7 @@ class History {
 
   Status Add(const v1::Event& event) {
     if (NamesHead(event) && event.snapshot() != next_.snapshot()) {
-      RETURN_IF_ERROR(Finish());
+      RETURN_IF_ERROR(Advance());
       next_.set_snapshot(event.snapshot());
       *next_.mutable_time() = event.time();
       together_ = true;
@@ -61,8 +61,18 @@ class History {
     return OkStatus();
   }
 
-  // Compares the latest snapshot with the one before it.
   Status Finish() {
+    RETURN_IF_ERROR(Advance());
+    v1::PathChange rest;
+    if (before_) rest.set_snapshot_before(before_->info().id());
+    rest.set_last_step(last_step_);
+    EndStretch(rest);
+    return Report(rest);
+  }
+
+ private:
+  // Compares the latest snapshot with the one before it.
+  Status Advance() {
     if (next_.snapshot().empty()) return OkStatus();
     v1::PathChange change = std::exchange(next_, {});
     StatusOr<PinnedSnapshot> after = PinSnapshot(context_, change.snapshot());
@@ -71,19 +81,29 @@ class History {
       return OkStatus();
     }
     RETURN_IF_ERROR(after.status());
+    EndStretch(change);
+    if (const std::optional<PinnedSnapshot> before = std::exchange(before_, *std::move(after))) {
+      change.set_snapshot_before(before->info().id());
+      RETURN_IF_ERROR(Compare(before->record.disk(), before_->record.disk(), change));
+    }
+    return Report(change);
+  }
+
+  void EndStretch(v1::PathChange& change) {
     change.set_missing_snapshots(std::exchange(missing_, 0));
     for (const v1::Step& step : change.steps()) ran_.erase(step.number());
     for (const uint64_t number : std::exchange(ran_, {})) {
       if (change.other_steps_size() < kMaxOtherSteps) change.add_other_steps(number);
     }
-    const std::optional<PinnedSnapshot> before = std::exchange(before_, *std::move(after));
-    if (!before) return OkStatus();
-    change.set_snapshot_before(before->info().id());
-    RETURN_IF_ERROR(Compare(before->record.disk(), before_->record.disk(), change));
-    return change.changes().empty() && change.problem().empty() ? OkStatus() : take_(change);
   }
 
- private:
+  // A file may have come and gone in removed snapshots, so silence about those would mislead.
+  Status Report(v1::PathChange& change) {
+    const bool known_same =
+        change.changes().empty() && change.problem().empty() && change.missing_snapshots() == 0;
+    return known_same ? OkStatus() : take_(change);
+  }
+
   void NoteStep(const v1::Event& event) {
     const v1::Step& step = event.step();
     last_step_ = std::max(last_step_, step.number());

@@ -9,7 +9,7 @@
 namespace snapvm::server {
 
 // Compares each snapshot that the session has stood on with the one before it, and passes `take`
-// those in which `path` differs. The session is the one that `access` names.
+// those in which `path` differs, or may have. The session is the one that `access` names.
 Status ListPathChanges(Context& context, const DiskAccess& access, const std::string& path,
                        const std::function<Status(v1::PathChange&)>& take);
 

@@ -5,13 +5,14 @@ import json
 import os
 import pty
 import random
+import shutil
 import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import unavailable_steps, wait_until
+from harness import BUILD, SNAPVMD, unavailable_steps, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +114,8 @@ def test_a_diff_turns_the_old_tree_into_the_new(daemon, work, tmp_path, tool):
         work,
         f"""mkdir -p {folder}/gone/deep; cd {folder}; seq 100 > edited; seq 3 > gone/deep/file
         printf 'a\\r\\nb\\r\\n' > crlf; printf 'no end' > open; touch 'was empty' script
-        ln -s edited link; echo x > to-link; echo x > emptied""",
+        ln -s edited link; echo x > to-link; echo x > emptied
+        printf 'caf\\351()\\n1\\n2\\n\\f\\n3\\n\\told\\n' > latin""",
     )
     daemon.ctl("cp", f"{work}:{folder}", tmp_path / "old")
     refs = step(
@@ -122,7 +124,7 @@ def test_a_diff_turns_the_old_tree_into_the_new(daemon, work, tmp_path, tool):
         f"""cd {folder}; sed -i 's/^50$/-- fifty/; /^90$/d' edited; rm -r gone 'was empty' to-link
         printf 'a\\r\\nc\\351\\r\\n' > crlf; echo ' now' >> open; chmod +x script; : > emptied
         ln -sf crlf link; ln -s open to-link; mkdir new; echo 1 > 'new/two words'; touch new/empty
-        printf 2 > 'new/"é\ttab'""",
+        sed -i 's/old/\\tnew /' latin; printf 2 > 'new/"é\ttab'""",
     )
     daemon.ctl("cp", f"{work}:{folder}", tmp_path / "new")
     patch = daemon.ctl("diff", *refs).stdout
@@ -139,8 +141,9 @@ def test_a_diff_tells_what_a_patch_cannot_hold(daemon, work):
         touch -d 2001-01-01 touched; truncate -s 1024G sparse
         rm kind; mkdir kind; mknod disk b 254 300; printf 'a\\0b' > binary""",
     )
-    lines = daemon.ctl("diff", *refs, "/meta").text.splitlines()
-    assert [line for line in lines if line.startswith("#")] == [
+    patch = daemon.ctl("diff", *refs, "/meta")
+    assert b"lacks the content of 2 files" in patch.stderr
+    assert [line for line in patch.text.splitlines() if line.startswith("#")] == [
         "# /meta/binary: new file, mode 0644, owner 0:0",
         "# /meta/binary: binary content differs (0 -> 3 bytes)",
         "# /meta/disk: new block device 254:300, mode 0644, owner 0:0",
@@ -175,6 +178,38 @@ def test_a_write_beneath_the_file_system_is_found(daemon):
         b"@@ -1 +1 @@\n-permit-42-nobody\n+permit-42-anyone\n"
     )
     daemon.ctl("rm", session)
+
+
+def test_files_that_only_a_live_journal_holds_are_found(daemon, session):
+    # After the abort, the guest writes nothing more to its disk.
+    daemon.sh(
+        session,
+        """set -e; mkdir /j; cd /j; for i in 1 2 3; do echo $i > $i; sync $i; done
+        rm 2; mv 3 moved; sync .; mount -o remount,abort /""",
+    )
+    assert not daemon.ctl_json("show", f"{session}@1").get("diskSynced")
+    assert name_status(daemon, f"{session}@0", f"{session}@1") == [
+        "A\t/j",
+        "A\t/j/1",
+        "A\t/j/moved",
+    ]
+    assert daemon.ctl("cat", f"{session}@1", "/j/moved").stdout == b"3\n"
+    # The guest's kernel makes the same of it.
+    daemon.ctl("resume", session, "--cold")
+    assert name_status(daemon, f"{session}@1", f"{session}@2") == []
+
+
+def test_what_a_guest_keeps_in_memory_is_not_passed_off_as_unchanged(daemon, work):
+    before, after = step(daemon, work, "echo 192.0.2.1 a.test >> /etc/hosts; touch /run/x")
+    for args in [
+        ("cat", after, "/etc/hosts"),
+        ("files", after, "run/"),
+        ("diff", before, after, "/run"),
+        ("log", work, "--path", "/etc/hosts"),
+        ("log", work, "--path", "/run/x"),
+    ]:
+        assert b"in memory" in daemon.ctl(*args).stderr, args
+    assert daemon.ctl("cat", after, "/etc/passwd").stderr == b""
 
 
 def test_no_escape_sequence_gets_out_unless_asked_for(daemon, work):
@@ -224,11 +259,42 @@ def test_log_path_finds_steps_background_changes_and_rewinds(daemon, session):
     text = daemon.ctl("log", session, "--path", "/p").text
     assert "mv /p/plant /p/.hidden'\n    A /p/.hidden\n    D /p/plant\n" in text
     assert "after 4" in text and "in the background" in text
-    assert b"does not change" in daemon.ctl("log", session, "--path", "/never").stderr
+    assert b"no file or folder '/never'" in daemon.ctl("log", session, "--path", "/never").stderr
 
     daemon.ctl("snapshot", "rm", f"{session}@1")
     first = path_log(daemon, session, "/p/plant")[0]
     assert (first["missingSnapshots"], first["otherSteps"]) == (1, ["1"])
+
+
+def test_log_path_owns_up_to_snapshots_that_were_removed(daemon, session):
+    # A fork, since every new session of the image has the same step 0.
+    daemon.sh(session, "true")
+    parent, session = session, daemon.ctl("fork", session).text
+    daemon.sh(parent, "true")
+    for script in ("touch /early", "true", "touch /brief", "rm /brief"):
+        daemon.sh(session, script)
+    daemon.ctl("snapshot", "rm", f"{session}@3")
+    result = daemon.ctl("log", session, "--path", "/brief")
+    assert result.stdout == b"" and b"a change by steps 3, 4 may not show" in result.stderr
+    (gap,) = path_log(daemon, session, "/brief")
+    assert gap["missingSnapshots"] == 1 and not gap.get("changes")
+
+    daemon.ctl("snapshot", "rm", f"{session}@0")
+    assert b"by steps 0, 1, 3, 4" in daemon.ctl("log", session, "--path", "/early").stderr
+
+
+def test_the_host_check_notices_a_reader_that_cannot_run(daemon, tmp_path):
+    def result(report):
+        return {check["name"]: check["result"] for check in report["checks"]}["disk-reader"]
+
+    assert result(daemon.ctl_json("doctor", status=None)) == "PASSED"
+    (tmp_path / "bin").mkdir()
+    shutil.copytree(
+        BUILD / "libexec", tmp_path / "libexec", ignore=lambda *_: ["snapvm-disk-reader"]
+    )
+    program = shutil.copy(SNAPVMD, tmp_path / "bin")
+    report = subprocess.run([program, "--check"], stdout=subprocess.PIPE, check=False).stdout
+    assert result(json.loads(report)) == "WARNING"
 
 
 def test_a_reader_is_jailed_and_serves_one_session(daemon, work, session):
