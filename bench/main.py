@@ -97,7 +97,7 @@ def run_part(name: str, rig: Rig, scale: Scale, results: Json, file: Path) -> No
     """Saves each row as it comes. A failure is put on record, and costs no other part."""
     measure, reads = PARTS[name]
     part: Json = {
-        "scale": scale.values(reads),
+        "scale": scale.values(reads + ["check_every"] * (scale.check_every > 1)),
         "reduced": scale.reduced(reads),
         "seconds": 0,
         "error": "interrupted",
@@ -128,7 +128,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if not arguments.show:
-            with make_rig(arguments.accel) as rig:
+            with make_rig(arguments.accel, scale.check_every) as rig:
                 setting = describe(rig)
                 if results["setting"] not in ({}, setting):
                     sys.exit(f"bench: {arguments.json} is from another setting; leave out --update")

@@ -38,11 +38,13 @@ class Rig:
     home: Path
     origin: str
     ours: State
+    ours_in_full: State
     # Stock QEMU's: a migration file, and the disk that goes with it.
     recipe: stock_qemu.Recipe
     state_file: Path
     disk: Path
     theirs: State
+    theirs_in_full: State
 
     def service(self, *flags: str) -> Service:
         return Service(self.accel, *flags, home=self.home)
@@ -60,27 +62,27 @@ class Rig:
 
     @contextlib.contextmanager
     def machine(self, raw: bool = False) -> Iterator[Machine]:
-        """A running copy of the stock guest, checked."""
+        """A running copy of the stock guest, checked in full."""
         with self.new_disk(raw) as disk, Machine(self.recipe, disk, incoming=True) as machine:
-            self.theirs.check(machine.restore(self.state_file))
+            self.theirs_in_full.check(machine.restore(self.state_file))
             yield machine
 
     def session(self, service: Service, **request: Any) -> Session:
-        """A running copy of snapvm's guest, checked."""
+        """A running copy of snapvm's guest, checked in full, which also draws in its memory."""
         session = Session.fork(service.api, self.origin, **request)
-        self.ours.check(session)
+        self.ours_in_full.check(session)
         return session
 
 
 @contextlib.contextmanager
-def make_rig(accel: str) -> Iterator[Rig]:
+def make_rig(accel: str, check_every: int) -> Iterator[Rig]:
     host.need_disk(NEEDS_MIB, "set TMPDIR to a larger disk")
     # Beside the daemons' homes, so that both sides write to one file system.
     with tempfile.TemporaryDirectory(prefix="snapvm-bench-") as scratch:
-        yield _prepare(accel, Path(scratch))
+        yield _prepare(accel, check_every, Path(scratch))
 
 
-def _prepare(accel: str, scratch: Path) -> Rig:
+def _prepare(accel: str, check_every: int, scratch: Path) -> Rig:
     home, disk, state_file = scratch / "home", scratch / "disk.raw", scratch / "state"
     host.say("preparing the Debian image and its copy for stock QEMU (minutes, the first time)")
     host.copy(_stock_disk(accel), disk)
@@ -92,7 +94,8 @@ def _prepare(accel: str, scratch: Path) -> Rig:
             facts = api.GetDaemon(), api.GetSession(session=session.name)
             recipe = _copy_recipe(session, accel, facts[1].platform.cpu_model, scratch)
             kernel = session.sh(KERNEL_FACTS)
-            ours = State.start(session)
+            ours = State.start(session, check_every)
+            ours_in_full = ours.in_full(session)
             origin = session.snapshot().id
         release = api.GetImage(name=IMAGE).kernel_release
         service.stop()
@@ -101,13 +104,26 @@ def _prepare(accel: str, scratch: Path) -> Rig:
     with Machine(recipe, disk) as machine:
         if machine.sh(KERNEL_FACTS) != kernel:
             raise RuntimeError("the kernel has been updated; delete build/tests/templates")
-        theirs = State.start(machine)
+        theirs = State.start(machine, check_every)
+        theirs_in_full = theirs.in_full(machine)
         machine.sh("sync")
         machine.migrate_to(state_file)
-    expect("the stock guest's records", theirs.checksum, ours.checksum)
+    expect("the stock guest's records", theirs_in_full.checksum, ours_in_full.checksum)
     os.sync()
     return Rig(
-        accel, scratch, *facts, release, home, origin, ours, recipe, state_file, disk, theirs
+        accel,
+        scratch,
+        *facts,
+        release,
+        home,
+        origin,
+        ours,
+        ours_in_full,
+        recipe,
+        state_file,
+        disk,
+        theirs,
+        theirs_in_full,
     )
 
 

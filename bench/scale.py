@@ -11,7 +11,7 @@ def _flag(default: int, least: int, most: int, meaning: str, sets_target: bool =
 
 @dataclasses.dataclass(frozen=True)
 class Scale:
-    """Each field is a flag. Those that only count samples do not change what a target means."""
+    """Each field is a flag. No target depends on those that are marked False."""
 
     rounds: int = _flag(20, 1, 1000, "samples of a snapshot or an exec", False)
     restore_rounds: int = _flag(20, 1, 1000, "samples of a restore or a daemon's start", False)
@@ -23,8 +23,9 @@ class Scale:
     baseline_forks: int = _flag(50, 1, 250, "idle copies under stock QEMU, of about 400 MiB each")
     large_mib: int = _flag(8192, 512, 32_768, "memory of the large guest")
     depth: int = _flag(2000, 1, 100_000, "steps before a resume")
-    transfer_mib: int = _flag(256, 1, 280, "size of a file that is written, read or downloaded")
+    transfer_mib: int = _flag(256, 1, 280, "size of a file that is written, read or fetched", False)
     paused: int = _flag(10_000, 1, 100_000, "paused sessions")
+    check_every: int = _flag(1, 1, 256, "check one page in N of a restored process", False)
 
     def values(self, names: list[str]) -> dict[str, int]:
         """By flag, without its dashes."""

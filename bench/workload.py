@@ -20,14 +20,15 @@ class State:
     """What a guest holds, and so what each copy of it must."""
 
     step: int
-    process: str  # The live process's pid, and its checksum of all its records.
+    every: int
+    process: str  # The live process's pid, and its checksum of one page of records in `every`.
 
     @classmethod
-    def start(cls, guest: Guest) -> "State":
+    def start(cls, guest: Guest, every: int) -> "State":
         """Starts the live process."""
         put(guest, GUEST_FILES / "records.py", "/var/tmp")
         guest.sh("python3 /var/tmp/records.py </dev/null >/dev/null 2>&1")
-        return cls(0, _ask(guest, "sum")).after_small_step(guest)
+        return cls(0, every, _ask(guest, every)).after_small_step(guest)
 
     @property
     def checksum(self) -> str:
@@ -35,18 +36,22 @@ class State:
 
     def after_small_step(self, guest: Guest) -> "State":
         guest.sh(f"echo {self.step + 1} >/var/tmp/step")
-        return State(self.step + 1, self.process)
+        return State(self.step + 1, self.every, self.process)
 
     def after_rewriting(self, guest: Guest, mib: int) -> "State":
         """Has the live process fill this much memory with records that it never had."""
-        return State(self.step, _ask(guest, f"fill {mib}"))
+        return State(self.step, self.every, _ask(guest, self.every, mib))
+
+    def in_full(self, guest: Guest) -> "State":
+        """The same state, for a check that reads every page."""
+        return State(self.step, 1, _ask(guest, 1))
 
     def first_command(self, copy: Guest) -> None:
         """Reads what the latest step wrote."""
         expect("the step's file", copy.sh("cat /var/tmp/step"), str(self.step))
 
     def check_memory(self, copy: Guest) -> None:
-        expect("the live process", _ask(copy, "sum"), self.process)
+        expect("the live process", _ask(copy, self.every), self.process)
 
     def check(self, copy: Guest) -> None:
         self.first_command(copy)
@@ -68,5 +73,5 @@ def expect(what: str, got: object, wanted: object) -> None:
         raise RuntimeError(f"a check failed: {what} gave {got!r}, not {wanted!r}")
 
 
-def _ask(guest: Guest, request: str) -> str:
-    return guest.sh(f"echo {request} >/var/tmp/ask; cat /var/tmp/answer")
+def _ask(guest: Guest, *request: int) -> str:
+    return guest.sh(f"echo {' '.join(map(str, request))} >/var/tmp/ask; cat /var/tmp/answer")

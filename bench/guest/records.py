@@ -2,10 +2,10 @@
 
 Each page is unlike every other and unlike anything on the disk, and compresses as logs and tables
 do. The process goes into the background once it is full, and wakes every second. It reads a request
-from the FIFO `ask`, and then writes its pid and a checksum of all its records to the FIFO `answer`:
+from the FIFO `ask`, and then writes its pid and a checksum of its records to the FIFO `answer`:
 
-    sum       does nothing more
-    fill N    first writes new records over N MiB, and grows if it has less
+    EVERY        the checksum is of one page in EVERY
+    EVERY MIB    first writes new records over MIB, and grows if it has less
 """
 
 import os
@@ -17,6 +17,7 @@ FOLDER = "/var/tmp"
 # With the interpreter, about 200 MiB.
 BLOCKS = 192
 BLOCK_BYTES = 1 << 20
+PAGE_BYTES = 4096
 RECORD_BYTES = 128
 STATES = ["queued", "running", "passed", "failed", "skipped", "retried"]
 PARTS = ["api", "auth", "cache", "cli", "db", "index", "jobs", "mail", "net", "parser", "ui", "web"]
@@ -55,12 +56,13 @@ def main() -> None:
         os._exit(0)
     while True:
         if select.select([ask], [], [], 1)[0]:
-            request = os.read(ask, 64).split()
-            if request[0] == b"fill":
-                fill(blocks, int(request[1]), template, generator)
+            every, *fresh = map(int, os.read(ask, 64).split())
+            if fresh:
+                fill(blocks, fresh[0], template, generator)
             checksum = 0
-            for block in blocks:
-                checksum = zlib.crc32(block, checksum)
+            for block in map(memoryview, blocks):
+                for start in range(0, BLOCK_BYTES, every * PAGE_BYTES):
+                    checksum = zlib.crc32(block[start : start + PAGE_BYTES], checksum)
             with open(f"{FOLDER}/answer", "w") as answer:
                 print(os.getpid(), checksum, file=answer)
 

@@ -22,7 +22,7 @@ def by_size(rig: Rig, scale: Scale) -> Iterator[Row]:
             (one, Session.create(one.api, IMAGE, SMALL_MIB), small),
             (other, Session.create(other.api, IMAGE, scale.large_mib), large),
         ]
-        states = [State.start(session) for _, session, _ in sides]
+        states = [State.start(session, scale.check_every) for _, session, _ in sides]
         for number in range(scale.restore_rounds + 1):
             for side, (service, session, got) in enumerate(sides):
                 settle()

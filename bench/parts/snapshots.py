@@ -19,7 +19,7 @@ def small(rig: Rig, scale: Scale) -> Iterator[Row]:
     with rig.service() as service, rig.machine() as machine:
         # Not a fork: a guest that has written all its memory itself has more pages to watch.
         session = Session.create(service.api, IMAGE)
-        ours, theirs = State.start(session), rig.theirs
+        ours, theirs = State.start(session, scale.check_every), rig.theirs
         for number in range(scale.rounds + 1):
             settle()
             ours = ours.after_small_step(session)
