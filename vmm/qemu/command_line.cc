@@ -53,7 +53,6 @@ std::vector<std::string> MachineArguments(const Shape& shape) {
            "virtio-blk-device,drive=disk,write-cache=off,config-wce=off,discard=off,"
            "write-zeroes=off,werror=report,rerror=report"},
       });
-  if (shape.device_layout == kLayoutWithoutNetwork) return arguments;
   std::string mac;
   for (int i = 0; i < kMacBytes; ++i) mac += Cat(i > 0 ? ":" : "", Hex({kGuestMac + i, 1}));
   Add(arguments,

@@ -12,8 +12,7 @@ namespace snapvm::vmm {
 
 // A snapshot's device state loads only into the devices that saved it. To change them, add a layout
 // and keep building the old one for the snapshots that name it.
-inline constexpr uint32_t kLayoutWithoutNetwork = 1;
-inline constexpr uint32_t kDeviceLayout = 2;
+inline constexpr uint32_t kDeviceLayout = 1;
 
 // For the guest's code, once translated, under emulation.
 inline constexpr uint64_t kTranslationCacheBytes = 256 * kMiB;

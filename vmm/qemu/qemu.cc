@@ -143,9 +143,7 @@ class Qemu final : public Vmm {
   // Why a snapshot cannot run here, or null if it may.
   const char* ObstacleTo(const v1::Platform& theirs) const {
     if (theirs.vmm() != kVmmName) return "the VMMs differ";
-    if (theirs.device_layout() < kLayoutWithoutNetwork || theirs.device_layout() > kDeviceLayout) {
-      return "the devices differ";
-    }
+    if (theirs.device_layout() != kDeviceLayout) return "the devices differ";
     if (!IsCpuModel(theirs.cpu_model())) return "its CPU model is malformed";
     if (theirs.accelerator() == v1::ACCELERATOR_EMULATION) {
       return allow_emulation_ ? nullptr : "it needs --allow-emulation";
