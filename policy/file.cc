@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -210,10 +211,12 @@ Status CheckDepth(std::string_view text) {
   size_t line = 1;
   int dots = 0;
   char quote = 0;
+  bool escaped = false;
   for (const char c : text) {
+    const bool plain = !std::exchange(escaped, !escaped && quote == '"' && c == '\\');
     if (c == '\n') ++line;
     if (c == '\n' || (c == ',' && quote == 0)) dots = 0;
-    if (c == '\n' || c == quote) {
+    if (c == '\n' || (c == quote && plain)) {
       quote = 0;
     } else if (quote == 0 && (c == '"' || c == '\'')) {
       quote = c;

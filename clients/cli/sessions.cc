@@ -9,7 +9,9 @@
 #include "clients/cli/context.h"
 #include "clients/cli/format.h"
 #include "clients/cli/policy/flags.h"
+#include "policy/policy.h"
 #include "proto/times.h"
+#include "snapvm/policy.h"
 
 namespace snapvm::cli {
 namespace {
@@ -83,14 +85,33 @@ Status Create(Context& context) {
   return context.PrintResult(session, Printable(session.name()) + "\n");
 }
 
+// The policy that a fork of `ref` gets when it is given none.
+StatusOr<v1::Policy> InheritedPolicy(const Client& client, const std::string& ref) {
+  const PolicyClient policies(client);
+  StatusOr<v1::GetPolicyResponse> found = policies.GetPolicy(ref.substr(0, ref.find('@')));
+  if (ReasonOf(found.status()) == v1::SESSION_NOT_FOUND) {
+    ASSIGN_OR_RETURN(const v1::Snapshot snapshot, client.GetSnapshot(ref));
+    if (snapshot.session_id().empty()) return v1::Policy();
+    found = policies.GetPolicy(snapshot.session_id());
+    if (ReasonOf(found.status()) == v1::SESSION_NOT_FOUND) return v1::Policy();
+  }
+  RETURN_IF_ERROR(found.status());
+  return found->policy();
+}
+
 Status Fork(Context& context) {
   v1::ForkSessionRequest request;
   request.set_ref(context.operand(0));
   request.set_name(context.Value("name"));
   ASSIGN_OR_RETURN(const std::optional<uint64_t> count, context.Number("count", 1, UINT32_MAX));
   request.set_count(count.value_or(1));
-  ASSIGN_OR_RETURN(const std::optional<v1::Policy> policy, ReadPolicyOptions(context));
-  if (policy) *request.mutable_policy() = *policy;
+  ASSIGN_OR_RETURN(std::optional<v1::Policy> given, ReadPolicyOptions(context));
+  if (given && !context.Has("policy")) {
+    // One more rule must not cost the fork its parent's denials.
+    ASSIGN_OR_RETURN(v1::Policy inherited, InheritedPolicy(context.client(), request.ref()));
+    ASSIGN_OR_RETURN(given, policy::WithAdded(std::move(inherited), *given));
+  }
+  if (given) *request.mutable_policy() = *given;
   ASSIGN_OR_RETURN(*request.mutable_settings(), ReadSettings(context));
   RETURN_IF_ERROR(context.DescribeStep(request));
   ASSIGN_OR_RETURN(const v1::ForkSessionResponse response,
@@ -220,7 +241,8 @@ void AddSessionCommands(Commands& commands) {
        .summary = "starts running copies of a session or a snapshot",
        .details =
            "Prints their names, one a line. Each has the processes, memory and files of REF, "
-           "and its session's present settings and policy, unless others are given in their place. "
+           "and its session's present settings and policy. --allow, --ask and --deny add to that "
+           "policy, and --policy takes its place. "
            "All start, or none.",
        .options = WithSettings(
            WithPolicyOptions({{"count", "COUNT", "how many, up to 256; default: 1", 'n'},

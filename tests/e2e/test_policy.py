@@ -88,13 +88,15 @@ def test_neither_a_rewind_nor_an_old_step_brings_back_a_wider_policy(daemon, ses
     assert allowed(daemon, daemon.ctl("fork", f"{session}@1").text) == ["a.test"]
 
     other = daemon.ctl("fork", session, "--allow", "c.test").text
-    assert allowed(daemon, other) == ["c.test"]
+    assert allowed(daemon, other) == ["a.test", "c.test"]
     daemon.ctl("rewind", other, f"{session}@1")
-    assert allowed(daemon, other) == ["c.test"]
+    assert allowed(daemon, other) == ["a.test", "c.test"]
 
     snapshot = daemon.ctl("snapshot", session).text
     daemon.ctl("rm", session)
     assert allowed(daemon, daemon.ctl("fork", snapshot).text) == ["a.test"]
+    wider = daemon.ctl("fork", snapshot, "--allow", "d.test").text
+    assert allowed(daemon, wider) == ["a.test", "d.test"]
 
 
 def test_rules_refuse_commands_and_writes_on_record(daemon, session, tmp_path):
