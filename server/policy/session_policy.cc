@@ -221,7 +221,7 @@ void RecordPolicy(SessionChange& change, const Caller& caller, const v1::Policy&
   v1::Event event;
   *event.mutable_policy() = policy;
   event.set_caller(caller.name());
-  change.AddEvent(v1::Event::POLICY_SET, "", std::move(event));
+  change.AddEvent(v1::Event::POLICY_SET, Summarise(policy::Summary(policy)), std::move(event));
 }
 
 void ErasePolicy(snapshot::Transaction& transaction, const std::string& session_id) {
