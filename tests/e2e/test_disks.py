@@ -1,5 +1,6 @@
 """cat, files, diff and log --path, on the disks of real guests."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from guests import vm_pids
 from harness import BUILD, SNAPVMD, unavailable_steps, wait_until
 
 
@@ -65,9 +67,12 @@ def tree(root):
 
 
 def readers(daemon):
-    children = Path(f"/proc/{daemon.pid}/task").glob("*/children")
-    folders = [Path("/proc", pid) for each in children for pid in each.read_text().split()]
-    return [each for each in folders if b"disk-reader" in (each / "cmdline").read_bytes()]
+    found = []
+    for folder in (Path(f"/proc/{pid}") for pid in vm_pids(daemon)):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if b"disk-reader" in (folder / "cmdline").read_bytes():
+                found.append(folder)
+    return found
 
 
 def test_cat_gives_any_steps_bytes_without_waking_the_session(daemon, session):
