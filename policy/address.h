@@ -28,6 +28,7 @@ class Range {
 
   std::string Text() const;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): Clang 14 takes the implied `!= 0` for a pointer's.
   auto operator<=>(const Range&) const = default;
 
  private:

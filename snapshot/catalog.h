@@ -61,8 +61,8 @@ class Transaction {
 
   // For a record whose very bytes matter, because they are signed.
   template <typename Record>
-  void PutBytes(Table<Record> table, std::string_view key, std::string bytes) {
-    batch_[Cat(table.prefix, key)] = std::move(bytes);
+  void PutBytes(Table<Record> table, std::string_view key, const std::string& bytes) {
+    batch_[Cat(table.prefix, key)] = bytes;
   }
 
   template <typename Record>

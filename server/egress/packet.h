@@ -16,6 +16,7 @@ struct Flow {
   uint16_t port = 0;
   uint16_t guest_port = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): Clang 14 takes the implied `!= 0` for a pointer's.
   auto operator<=>(const Flow&) const = default;
 };
 

@@ -40,6 +40,8 @@ Approval Closed(Approval approval, Approval::State state, std::string_view comme
 
 // One thread attends to each. All but `question` is guarded by mutex_.
 struct Approvals::Request {
+  explicit Request(Question asked) : question(std::move(asked)) {}
+
   struct Decision {
     Approval approval;
     std::optional<Status> recorded;
@@ -121,7 +123,7 @@ void Approvals::Attend(Session& session, Request& request) {
   for (const auto& waiter : waiters) waiter->Run(approval);
 }
 
-Approval Approvals::AwaitEnd(Session& session, Request& request, Approval pending) {
+Approval Approvals::AwaitEnd(Session& session, Request& request, const Approval& pending) {
   const Deadline expiry = After(request.question.timeout);
   while (true) {
     std::optional<Approval> end;

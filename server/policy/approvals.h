@@ -65,7 +65,7 @@ class Approvals {
   };
 
   void Attend(Session& session, Request& request);
-  v1::Approval AwaitEnd(Session& session, Request& request, v1::Approval pending);
+  v1::Approval AwaitEnd(Session& session, Request& request, const v1::Approval& pending);
 
   // These need mutex_.
   void Publish(const Change& change);

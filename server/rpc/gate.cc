@@ -19,7 +19,7 @@ using Metadata = std::multimap<grpc::string_ref, grpc::string_ref>;
 constexpr char kTokenKey[] = "authorization";
 constexpr char kHealthCheck[] = "/grpc.health.v1.Health/Check";
 
-std::string_view View(grpc::string_ref text) { return {text.data(), text.size()}; }
+std::string_view View(const grpc::string_ref& text) { return {text.data(), text.size()}; }
 
 StatusOr<std::string_view> SecretIn(const Metadata& metadata) {
   const auto [first, end] = metadata.equal_range(kTokenKey);
