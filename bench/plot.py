@@ -4,7 +4,7 @@ import math
 from html import escape
 
 import report
-from results import Json
+from results import Json, Target
 
 WIDTH, LEFT, RIGHT, TOP, LINE = 1040, 470, 850, 78, 24
 MET, MISSED, INK, GRID = "#2166ac", "#d6604d", "#222", "#ddd"
@@ -53,8 +53,7 @@ def as_svg(results: Json) -> str:
 
 
 def _least_gain(row: Json) -> float:
-    bound = float(row["target"]["bound"])
-    return 1 / bound if row["target"]["kind"] == "within" else bound
+    return Target(row["target"]["kind"], row["target"]["bound"]).least_gain
 
 
 def _text(x: float, y: float, text: str, attributes: str = "") -> str:

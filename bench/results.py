@@ -39,6 +39,11 @@ class Target:
     kind: Literal["gain", "within", "limit"]
     bound: float
 
+    @property
+    def least_gain(self) -> float:
+        """For the kinds that have a baseline."""
+        return 1 / self.bound if self.kind == "within" else self.bound
+
 
 @dataclass
 class Row:
@@ -70,8 +75,7 @@ class Row:
 def _met(target: Target, ours: float, gain: float | None) -> bool:
     if target.kind == "limit":
         return ours <= target.bound
-    least = target.bound if target.kind == "gain" else 1 / target.bound
-    return gain is not None and gain >= least
+    return gain is not None and gain >= target.least_gain
 
 
 def _summary(samples: list[float]) -> Json:

@@ -1,14 +1,13 @@
 """snapvm's side: a daemon and its sessions, through the public API on an open connection."""
 
 import socket
-import subprocess
 import time
 from pathlib import Path
 from typing import Any
 
 import host
 from api import Api
-from harness import SNAPVMD, Daemon, die_with_parent, waiver_flags
+from harness import Argument, Daemon
 from results import Stopwatch
 from workload import DISK_MIB, MEMORY_MIB
 
@@ -46,23 +45,13 @@ class Service(Daemon):
             error.add_note(f"snapvmd's log ends:\n{self.log()[-2000:]}")
         self.close()
 
-    def start(self, *flags: object) -> None:
+    def start(self, *flags: Argument) -> None:
         """Unlike the tests' daemon it is watched closely, and is asked for one session only."""
-        accel = ["--accel", self.accel] + ([] if self.accel == "kvm" else ["--allow-emulation"])
-        argv = [SNAPVMD, "--home", self.home, *accel, *waiver_flags(), *self.flags, *flags]
         watch = Stopwatch()
-        with self.log_path.open("ab") as log:
-            self.process = subprocess.Popen(
-                list(map(str, argv)),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=self.env,
-                preexec_fn=die_with_parent,
-            )
+        process = self.launch(*flags)
         with socket.socket(socket.AF_UNIX) as probe:
             while probe.connect_ex(str(self.socket_path)) != 0:
-                if self.process.poll() is not None or watch.ms > 1000 * TIMEOUT_SECONDS:
+                if process.poll() is not None or watch.ms > 1000 * TIMEOUT_SECONDS:
                     raise RuntimeError(f"snapvmd did not start: {self.log()[-2000:]}")
                 time.sleep(0.001)
         self.api.reconnect()

@@ -161,6 +161,12 @@ class Daemon:
 
     def start(self, *flags: Argument) -> None:
         """Returns once it answers. `flags` are added for this start only."""
+        self.launch(*flags)
+        wait_until(self._listens, "the daemon to listen")
+        self.ctl("ls")
+
+    def launch(self, *flags: Argument) -> "subprocess.Popen[bytes]":
+        """Starts the process, and waits for nothing."""
         assert self.process is None, "the daemon is running already"
         accel = ["--accel", self.accel] + ([] if self.accel == "kvm" else ["--allow-emulation"])
         with self.log_path.open("ab") as log:
@@ -172,8 +178,7 @@ class Daemon:
                 env=self.env,
                 preexec_fn=die_with_parent,
             )
-        wait_until(self._listens, "the daemon to listen")
-        self.ctl("ls")
+        return self.process
 
     def stop(self) -> None:
         """Sends SIGTERM, and checks that the daemon exits cleanly."""
