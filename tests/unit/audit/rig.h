@@ -6,6 +6,7 @@
 #include <string>
 
 #include "server/audit/audit.h"
+#include "tests/support/no_vmm.h"
 #include "tests/support/testing.h"
 
 namespace snapvm::server {
@@ -47,15 +48,6 @@ class Rig {
   StatusOr<v1::BundleImport> Import(const std::string& bundle, const v1::Trust& trust = {});
 
  private:
-  class NoVmm final : public vmm::Vmm {
-    const v1::Platform& platform() const override { return v1::Platform::default_instance(); }
-    v1::Platform PlatformFor(const v1::Platform& theirs) const override { return theirs; }
-    StatusOr<std::unique_ptr<vmm::Vm>> Boot(const vmm::BootSpec&) override { return None(); }
-    StatusOr<std::unique_ptr<vmm::Vm>> Restore(const vmm::RestoreSpec&) override { return None(); }
-    std::string BootRecipe() const override { return ""; }
-    static Status None() { return absl::UnimplementedError("no guests here"); }
-  };
-
   records::Blob Blob(std::string_view content);
   records::Snapshot NewSnapshot(const v1::Session& of, const SnapshotEdit& edit);
   std::string Begin(v1::Session info, v1::Step::Kind kind, const records::Snapshot& start);

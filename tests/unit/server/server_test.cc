@@ -4,6 +4,7 @@
 #include "server/output_log.h"
 #include "server/paging.h"
 #include "server/session_change.h"
+#include "tests/support/no_vmm.h"
 #include "tests/support/test_store.h"
 
 namespace snapvm::server {
@@ -71,19 +72,6 @@ TEST_F(OutputLogTest, TheStartAndTheEndAreKeptAndTheRestIsCountedAcrossRestores)
     EXPECT_LE(log.end() - tail, 2 * kMiB);
   }
 }
-
-class NoVmm final : public vmm::Vmm {
- public:
-  const v1::Platform& platform() const override { return v1::Platform::default_instance(); }
-  v1::Platform PlatformFor(const v1::Platform& theirs) const override { return theirs; }
-  StatusOr<std::unique_ptr<vmm::Vm>> Boot(const vmm::BootSpec& /*spec*/) override {
-    return absl::UnimplementedError("no VM runs in this test");
-  }
-  StatusOr<std::unique_ptr<vmm::Vm>> Restore(const vmm::RestoreSpec& /*spec*/) override {
-    return absl::UnimplementedError("no VM runs in this test");
-  }
-  std::string BootRecipe() const override { return ""; }
-};
 
 class RecordsTest : public WithStore {
  protected:
