@@ -128,6 +128,8 @@ class Daemon:
             self.flags += ["--hang-timeout", f"{SLOWDOWN}m"]
         self.image = image
         self.accel = accel
+        self.build = BUILD  # Whose programs run.
+        self.wrapper: list[Argument] = []  # A command that becomes snapvmd, such as prlimit.
         self.process: subprocess.Popen[bytes] | None = None
         self._clients: list[subprocess.Popen[bytes]] = []
         self._scratch = tempfile.TemporaryDirectory(prefix="snapvm-")
@@ -173,9 +175,10 @@ class Daemon:
         """Starts the process, and waits for nothing."""
         assert self.process is None, "the daemon is running already"
         accel = ["--accel", self.accel] + ([] if self.accel == "kvm" else ["--allow-emulation"])
+        command = [*self.wrapper, self.build / "bin/snapvmd", "--home", self.home, *accel]
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                _argv(SNAPVMD, "--home", self.home, *accel, *waiver_flags(), *self.flags, *flags),
+                _argv(*command, *waiver_flags(), *self.flags, *flags),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -215,7 +218,7 @@ class Daemon:
     ) -> Result:
         """Runs snapctl, and checks that it exits with `status` unless that is None."""
         done = subprocess.run(
-            _argv(SNAPCTL, *args),
+            _argv(self.build / "bin/snapctl", *args),
             input=input,
             capture_output=True,
             timeout=timeout * SLOWDOWN,
@@ -241,7 +244,7 @@ class Daemon:
         """Starts snapctl, by default with three pipes. It is killed at the end of the test."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         options = {"env": self.env, **pipes, **options}
-        client = subprocess.Popen(_argv(SNAPCTL, *args), **options)
+        client = subprocess.Popen(_argv(self.build / "bin/snapctl", *args), **options)
         self._clients.append(client)
         return client
 
