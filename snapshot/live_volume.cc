@@ -51,6 +51,7 @@ Status LiveVolume::Write(uint64_t offset, std::string_view data) {
     data.remove_prefix(size);
     offset += size;
   }
+  CountUnsaved();
   return OkStatus();
 }
 
@@ -79,6 +80,7 @@ StatusOr<WrittenVolume> LiveVolume::Store() {
     total.volume = written.volume;
     total.changed_pages += written.changed_pages;
     total.added_bytes += written.added_bytes;
+    total.changed_bytes += written.changed_bytes;
   }
   return total;
 }
@@ -90,6 +92,13 @@ void LiveVolume::Advance(const Volume& stored) {
   base_ = ReadAhead(volumes_, stored);
   sealed.swap(overlays_);
   overlays_.push_back(sealed.back());
+  CountUnsaved();
+}
+
+void LiveVolume::CountUnsaved() {
+  uint64_t pages = 0;
+  for (const auto& overlay : overlays_) pages += overlay->pages();
+  unsaved_bytes_ = pages * kPageBytes;
 }
 
 std::shared_ptr<Overlay> LiveVolume::NewOverlay() const {

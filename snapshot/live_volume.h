@@ -1,6 +1,7 @@
 // A volume that is being written: a stored base, with overlays on top.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -25,6 +26,9 @@ class LiveVolume {
 
   uint64_t size_bytes() const { return size_bytes_; }
 
+  // About how much the overlays hold. It does not wait for a read.
+  uint64_t unsaved_bytes() const { return unsaved_bytes_; }
+
   // At any offset inside the volume, whose size must be whole pages.
   Status Read(uint64_t offset, std::span<char> buffer);
   Status Write(uint64_t offset, std::string_view data);
@@ -43,12 +47,14 @@ class LiveVolume {
  private:
   std::shared_ptr<Overlay> NewOverlay() const;
   const Overlay* OverlayWith(uint64_t offset) const;
+  void CountUnsaved();
   Status ReadPages(uint64_t offset, std::span<char> pages);
 
   Volumes& volumes_;
   const uint64_t size_bytes_;
   const std::string scratch_directory_;
   const uint64_t memory_limit_bytes_;
+  std::atomic<uint64_t> unsaved_bytes_ = 0;
 
   std::mutex mutex_;
   ReadAhead base_;

@@ -37,6 +37,12 @@ void Overlay::Keep(uint64_t page, std::string_view content) {
   content.copy(place, kPageBytes);
 }
 
+void Overlay::Mark(uint64_t page) {
+  std::bitset<kGroupPages>& group = present_[page / kGroupPages];
+  if (!group[page % kGroupPages]) ++pages_;
+  group.set(page % kGroupPages);
+}
+
 Status Overlay::Spill(uint64_t page, std::string_view run) {
   RETURN_IF_ERROR(storage::CheckScratchRoom(scratch_directory_, run.size()));
   if (!spill_.valid()) {

@@ -32,6 +32,7 @@ class Overlay {
   Status Write(uint64_t offset, std::string_view data);
 
   bool empty() const { return present_.empty(); }
+  uint64_t pages() const { return pages_; }
   bool Has(uint64_t offset) const;
 
   // All the pages must be here.
@@ -49,11 +50,12 @@ class Overlay {
   Status Spill(uint64_t page, std::string_view run);
   void Keep(uint64_t page, std::string_view content);
   std::vector<Extent> RunsIn(uint64_t group) const;
-  void Mark(uint64_t page) { present_[page / kGroupPages].set(page % kGroupPages); }
+  void Mark(uint64_t page);
 
   std::string scratch_directory_;
   uint64_t memory_limit_pages_;
   std::map<uint64_t, std::bitset<kGroupPages>> present_;
+  uint64_t pages_ = 0;  // In present_.
   PageArena arena_;
   absl::flat_hash_map<uint64_t, char*> in_memory_;  // In the arena.
   Fd spill_;  // Sparse: a page that is not in memory is at its own offset.

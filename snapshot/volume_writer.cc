@@ -91,7 +91,8 @@ Status VolumeWriter::StoreSlices(std::vector<Slice>& slices, const PageSource& s
     RETURN_IF_ERROR(slice.status);
     changes_.insert(changes_.end(), slice.changes.begin(), slice.changes.end());
     result_.changed_pages += slice.changes.size();
-    result_.added_bytes += slice.added_bytes;
+    result_.added_bytes += slice.sizes.added_bytes;
+    result_.changed_bytes += slice.sizes.total_bytes;
     result_.volume.data_pages += slice.data_pages_gained;
   }
   slices.clear();
@@ -117,7 +118,7 @@ Status VolumeWriter::StoreSlice(Slice& slice, const PageSource& source) const {
       changed.push_back({id, content});
     }
   }
-  ASSIGN_OR_RETURN(slice.added_bytes, volumes_.store().Put(changed));
+  ASSIGN_OR_RETURN(slice.sizes, volumes_.store().Put(changed));
   return OkStatus();
 }
 
@@ -129,8 +130,9 @@ Status VolumeWriter::StoreTree() {
   std::vector<Object> objects;
   objects.reserve(made.size());
   for (const NewNode& node : made) objects.push_back({node.id, node.content});
-  ASSIGN_OR_RETURN(const uint64_t added_bytes, volumes_.store().Put(objects));
-  result_.added_bytes += added_bytes;
+  ASSIGN_OR_RETURN(const storage::PutSizes sizes, volumes_.store().Put(objects));
+  result_.added_bytes += sizes.added_bytes;
+  result_.changed_bytes += sizes.total_bytes;
   changes_.clear();
   return OkStatus();
 }

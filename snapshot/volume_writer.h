@@ -16,6 +16,8 @@ struct WrittenVolume {
   Volume volume;
   uint64_t changed_pages = 0;
   uint64_t added_bytes = 0;  // To the store.
+  // The same if the store had had none of the changed pages, nor of the nodes above them.
+  uint64_t changed_bytes = 0;
 };
 
 // Its memory is bounded however much is written. The old volume is never changed, so a writer can
@@ -53,7 +55,7 @@ class VolumeWriter {
     Status status;
     std::vector<Change> changes;
     int64_t data_pages_gained = 0;
-    uint64_t added_bytes = 0;
+    storage::PutSizes sizes;
   };
 
   Status StoreBuffered();

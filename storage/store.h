@@ -35,6 +35,7 @@ struct StoreOptions {
   uint64_t memory_bytes = 256 * kMiB;
   // Of its volume, kept for removal and collection.
   uint64_t reserve_bytes = 0;
+  int max_open_files = 2048;
   // For tests that make I/O fail. Null: the host's.
   std::shared_ptr<rocksdb::FileSystem> file_system;
 };
@@ -48,10 +49,17 @@ struct StoreStats {
   uint64_t nodes = 0;
   uint64_t index_bytes = 0;  // Nodes, and the keys of all objects.
   uint64_t disk_bytes = 0;
+  uint64_t free_bytes = 0;  // Of its volume, beside the reserve.
   uint64_t memory_bytes = 0;
   // Since it was opened.
   uint64_t pages_read = 0;
   uint64_t removals = 0;  // Commits that removed a record.
+};
+
+// What some objects take in a store, with their keys.
+struct PutSizes {
+  uint64_t added_bytes = 0;  // Those that it lacked.
+  uint64_t total_bytes = 0;
 };
 
 // Reads records. Thread-safe.
@@ -80,11 +88,11 @@ class Store : public RecordReader {
   // Makes the store if the folder is missing or empty. STORE_TOO_NEW if its format is.
   static StatusOr<std::unique_ptr<Store>> Open(const StoreOptions& options);
 
-  // Adds the objects that the store lacks, and returns how many bytes that took. They can be read
+  // Adds the objects that the store lacks. They can be read
   // at once, and are durable no later than the next Commit: a record never outlives what it names.
   // The calling thread compresses them, so whoever has many calls this from several. The caller
   // holds a guard until they are named by a record, or pinned.
-  virtual StatusOr<uint64_t> Put(std::span<const Object> objects) = 0;
+  virtual StatusOr<PutSizes> Put(std::span<const Object> objects) = 0;
 
   // An object's content, checked against its id.
   virtual StatusOr<std::string> Get(const ObjectId& id) const = 0;

@@ -17,7 +17,7 @@ class ScratchStore final : public storage::Store {
   ScratchStore(const storage::Store& base, std::string directory, Fd file)
       : base_(base), directory_(std::move(directory)), file_(std::move(file)) {}
 
-  StatusOr<uint64_t> Put(std::span<const storage::Object> objects) override {
+  StatusOr<storage::PutSizes> Put(std::span<const storage::Object> objects) override {
     RETURN_IF_ERROR(storage::CheckScratchRoom(directory_, objects.size() * kPageBytes));
     const std::lock_guard lock(mutex_);
     const uint64_t size_before = size_bytes_;
@@ -29,7 +29,7 @@ class ScratchStore final : public storage::Store {
       places_[id] = {size_bytes_, content.size()};
       size_bytes_ += content.size();
     }
-    return size_bytes_ - size_before;
+    return storage::PutSizes{size_bytes_ - size_before, size_bytes_ - size_before};
   }
 
   StatusOr<std::string> Get(const ObjectId& id) const override {

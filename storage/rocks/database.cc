@@ -15,6 +15,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "proto/errors.h"
+#include "storage/rocks/sync_marks.h"
 
 namespace snapvm::storage {
 namespace {
@@ -136,11 +137,11 @@ Status Database::Open() {
   options.write_buffer_manager =
       std::make_shared<rocksdb::WriteBufferManager>(cache_->GetCapacity() / 2, cache_);
   options.max_background_jobs = static_cast<int>(std::clamp<size_t>(CoreCount(), 2, 8));
-  options.max_open_files = 2048;
+  options.max_open_files = options_.max_open_files;
   options.max_total_wal_size = 128 * kMiB;
   options.avoid_unnecessary_blocking_io = true;
-  // A torn end of the log was never acknowledged. Damage before the end may have been, and must
-  // not be dropped in silence as it is by default.
+  // This is for a log without a mark. Its torn end was never acknowledged. Damage before the end
+  // may have been, and must not be dropped in silence as it is by default.
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
   options.info_log_level = rocksdb::WARN_LEVEL;
   options.keep_log_file_num = 2;
@@ -148,17 +149,22 @@ Status Database::Open() {
   options.stats_dump_period_sec = 0;
   options.listeners = {watcher_};
   options.max_bgerror_resume_count = 0;
-  if (options_.file_system != nullptr) {
-    env_ = rocksdb::NewCompositeEnv(options_.file_system);
-    options.env = env_.get();
-  }
+  const std::shared_ptr<rocksdb::FileSystem> files =
+      options_.file_system != nullptr ? options_.file_system : rocksdb::FileSystem::Default();
+  env_ = rocksdb::NewCompositeEnv(WithSyncMarks(files));
+  options.env = env_.get();
 
+  RETURN_IF_ERROR(FromRocks(DropUnsyncedWrites(*files, directory())));
   rocksdb::DB* db = nullptr;
-  RETURN_IF_ERROR(
-      FromRocks(rocksdb::DB::Open(options, directory(),
-                                  {{rocksdb::kDefaultColumnFamilyName, FamilyOptions(cache_)},
-                                   {kObjectsFamily, ObjectOptions(cache_)}},
-                                  &families_, &db)));
+  const auto open = [&] {
+    return rocksdb::DB::Open(options, directory(),
+                             {{rocksdb::kDefaultColumnFamilyName, FamilyOptions(cache_)},
+                              {kObjectsFamily, ObjectOptions(cache_)}},
+                             &families_, &db);
+  };
+  rocksdb::Status opened = open();
+  if (opened.IsCorruption() && DropZerosOfUnmarkedLog(*files, directory())) opened = open();
+  RETURN_IF_ERROR(FromRocks(opened));
   db_.reset(db);
   room_.Check(Room::Use::kRecords, 0).IgnoreError();  // Takes the reserve, if there is room.
   return OkStatus();

@@ -34,6 +34,7 @@ class Database {
   rocksdb::ColumnFamilyHandle* objects() const { return families_[1]; }
   const std::string& directory() const { return options_.directory; }
   Room& room() { return room_; }
+  const Room& room() const { return room_; }
   uint64_t memory_bytes() const;
   uint64_t disk_bytes() const;
 

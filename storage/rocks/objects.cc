@@ -35,35 +35,38 @@ Status RocksObjects::LoadTotals() {
   return Error(v1::STORE_DAMAGED, "the store is damaged: its totals cannot be read");
 }
 
-StatusOr<uint64_t> RocksObjects::Put(std::span<const Object> objects) {
+StatusOr<PutSizes> RocksObjects::Put(std::span<const Object> objects) {
   if (const std::lock_guard lock(marks_mutex_); marks_ != nullptr) {
     for (const Object& object : objects) marks_->Add(object.id);
   }
   const uint64_t puts_before = puts_;
   std::vector<std::pair<const Object*, std::string>> candidates;
   IdSet seen;
+  PutSizes sizes;
   for (const Object& object : objects) {
-    if (object.id.zero() || !seen.insert(object.id).second || Has(object.id)) continue;
-    candidates.emplace_back(&object, EncodeObject(object.content));
+    if (object.id.zero() || !seen.insert(object.id).second) continue;
+    const std::optional<uint64_t> known_bytes = SizeOf(object.id);
+    if (!known_bytes) candidates.emplace_back(&object, EncodeObject(object.content));
+    sizes.total_bytes +=
+        ObjectId::kBytes + (known_bytes ? *known_bytes : candidates.back().second.size());
   }
-  if (candidates.empty()) return 0;
+  if (candidates.empty()) return sizes;
 
   const std::lock_guard lock(put_mutex_);
   store::v1::Totals totals = totals_;
   rocksdb::WriteBatch batch;
-  uint64_t added_bytes = 0;
   for (const auto& [object, value] : candidates) {
     if (AddedSince(puts_before, object->id)) continue;
     RETURN_IF_ERROR(FromRocks(batch.Put(database_.objects(), object->id.bytes(), value)));
-    added_bytes += ObjectId::kBytes + value.size();
+    sizes.added_bytes += ObjectId::kBytes + value.size();
     Count(totals, object->content.size() == kPageBytes, 1, value.size());
   }
-  if (added_bytes == 0) return 0;
+  if (sizes.added_bytes == 0) return sizes;
   RETURN_IF_ERROR(WriteWithTotals(batch, totals, Room::Use::kObjects));
   recent_puts_.push_back(std::move(seen));
   if (recent_puts_.size() > kRecentPuts) recent_puts_.pop_front();
   ++puts_;
-  return added_bytes;
+  return sizes;
 }
 
 StatusOr<std::string> RocksObjects::Get(const ObjectId& id) const {
@@ -125,10 +128,13 @@ void RocksObjects::Describe(StoreStats& stats) const {
   stats.pages_read = pages_read_;
 }
 
+bool RocksObjects::Has(const ObjectId& id) const { return SizeOf(id).has_value(); }
+
 // An object that cannot be read counts as missing, so that a good copy replaces it.
-bool RocksObjects::Has(const ObjectId& id) const {
+std::optional<uint64_t> RocksObjects::SizeOf(const ObjectId& id) const {
   rocksdb::PinnableSlice value;
-  return database_.db().Get({}, database_.objects(), id.bytes(), &value).ok();
+  if (!database_.db().Get({}, database_.objects(), id.bytes(), &value).ok()) return std::nullopt;
+  return value.size();
 }
 
 // Reads it only if its size could be a node's: an encoding, a mask of two bytes, and ids.

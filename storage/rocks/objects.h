@@ -21,7 +21,7 @@ class RocksObjects {
   Status LoadTotals();
 
   // As in Store and Upkeep.
-  StatusOr<uint64_t> Put(std::span<const Object> objects);
+  StatusOr<PutSizes> Put(std::span<const Object> objects);
   StatusOr<std::string> Get(const ObjectId& id) const;
   Guard MarkWrites(Marks& marks);
 
@@ -43,6 +43,8 @@ class RocksObjects {
  private:
   using IdSet = std::unordered_set<ObjectId, ObjectId::Hash>;
 
+  // The size of its value, if Has.
+  std::optional<uint64_t> SizeOf(const ObjectId& id) const;
   bool IsPage(const Place& place) const;
   bool AddedSince(uint64_t puts, const ObjectId& id) const;
   Status WriteWithTotals(rocksdb::WriteBatch& batch, const store::v1::Totals& totals,

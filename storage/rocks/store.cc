@@ -22,7 +22,7 @@ class RocksStore final : public Store {
     return objects_.LoadTotals();
   }
 
-  StatusOr<uint64_t> Put(std::span<const Object> objects) override { return objects_.Put(objects); }
+  StatusOr<PutSizes> Put(std::span<const Object> objects) override { return objects_.Put(objects); }
 
   StatusOr<std::string> Get(const ObjectId& id) const override { return objects_.Get(id); }
 
@@ -62,6 +62,7 @@ class RocksStore final : public Store {
 
   StoreStats Stats() const override {
     StoreStats stats{.disk_bytes = database_.disk_bytes(),
+                     .free_bytes = database_.room().free_bytes(),
                      .memory_bytes = database_.memory_bytes(),
                      .removals = removals_};
     objects_.Describe(stats);

@@ -30,7 +30,7 @@ class StoreTest : public ::testing::Test {
     for (; !pages.empty(); pages.remove_prefix(kPageBytes)) {
       objects.push_back({PageId(pages.substr(0, kPageBytes)), pages.substr(0, kPageBytes)});
     }
-    return store_->Put(objects).value();
+    return store_->Put(objects).value().added_bytes;
   }
 
   // Changes a value behind the store's back, so that RocksDB's own checksums are right.

@@ -72,7 +72,7 @@ TEST_F(Upkeep, APageThatIsWrittenAgainAfterItWasFoundDeadStays) {
   const storage::Guard marking = home_->store().upkeep().MarkWrites(marks);
   const std::string page = PageFor(7);
   const storage::Object again{storage::PageId(page), page};
-  ASSERT_EQ(home_->store().Put({&again, 1}).value(), 0) << "the store has it already";
+  ASSERT_EQ(home_->store().Put({&again, 1})->added_bytes, 0) << "the store has it already";
   ASSERT_OK(home_->store().upkeep().Sweep(marks, /*dry_run=*/false, Silent));
   EXPECT_TRUE(HasPage(7));
   EXPECT_FALSE(HasPage(8));

@@ -62,6 +62,33 @@ class FaultyWriter final : public rocksdb::FSWritableFileOwnerWrapper {
   const std::shared_ptr<FaultyDisk::File> shadow_;
 };
 
+// For a file of less than a sector.
+class FaultyOverwriter final : public rocksdb::FSRandomRWFileOwnerWrapper {
+ public:
+  FaultyOverwriter(std::unique_ptr<FSRandomRWFile> file, Disk disk, const std::string& path)
+      : FSRandomRWFileOwnerWrapper(std::move(file)),
+        disk_(std::move(disk)),
+        shadow_(disk_->OpenToOverwrite(path)) {}
+
+  IOStatus Write(uint64_t offset, const rocksdb::Slice& data, const IOOptions& options,
+                 IODebugContext* debug) override {
+    return Attempt(disk_, Access::kWrite, [&] {
+      disk_->Append(*shadow_, data.ToStringView());
+      return target()->Write(offset, data, options, debug);
+    });
+  }
+  IOStatus Sync(const IOOptions&, IODebugContext*) override {
+    return Attempt(disk_, Access::kWrite, [&] {
+      disk_->Sync(*shadow_);
+      return IOStatus::OK();
+    });
+  }
+
+ private:
+  const Disk disk_;
+  const std::shared_ptr<FaultyDisk::File> shadow_;
+};
+
 class FaultyReader final : public rocksdb::FSRandomAccessFileOwnerWrapper {
  public:
   FaultyReader(std::unique_ptr<FSRandomAccessFile> file, Disk disk)
@@ -108,6 +135,15 @@ class FaultyFileSystem final : public rocksdb::FileSystemWrapper {
       return status;
     });
   }
+  IOStatus NewRandomRWFile(const std::string& path, const FileOptions& options,
+                           std::unique_ptr<rocksdb::FSRandomRWFile>* file,
+                           IODebugContext* debug) override {
+    return Attempt(disk_, Access::kWrite, [&] {
+      const IOStatus status = target()->NewRandomRWFile(path, options, file, debug);
+      if (status.ok()) *file = std::make_unique<FaultyOverwriter>(std::move(*file), disk_, path);
+      return status;
+    });
+  }
   IOStatus NewRandomAccessFile(const std::string& path, const FileOptions& options,
                                std::unique_ptr<rocksdb::FSRandomAccessFile>* file,
                                IODebugContext* debug) override {
@@ -147,6 +183,23 @@ class FaultyFileSystem final : public rocksdb::FileSystemWrapper {
   const Disk disk_;
 };
 
+// Zeroes sectors from `start` on: the last ones, or any of them, as when they arrive out of order.
+bool LoseSectors(std::string& content, size_t start, std::mt19937_64& random) {
+  const size_t unit = random() % 2 == 0 ? 512 : 4096;
+  const bool reordered = random() % 2 == 0;
+  const size_t first_lost = start + random() % (content.size() - start + 1);
+  bool lost = false;
+  for (size_t at = start; at < content.size();) {
+    const size_t size = std::min(unit - at % unit, content.size() - at);
+    if (reordered ? random() % 3 == 0 : at + size > first_lost) {
+      content.replace(at, size, size, '\0');
+      lost = true;
+    }
+    at += size;
+  }
+  return lost;
+}
+
 }  // namespace
 
 std::shared_ptr<rocksdb::FileSystem> FaultyDisk::FileSystem() {
@@ -180,15 +233,24 @@ std::vector<FaultyDisk::Moment> FaultyDisk::moments() const {
   return moments_;
 }
 
-void FaultyDisk::LosePower(const Moment& moment, std::mt19937_64& random,
+bool FaultyDisk::LosePower(const Moment& moment, std::mt19937_64& random,
                            const std::string& folder) const {
   const std::lock_guard lock(mutex_);
-  const bool only_synced = random() % 2 == 0;
+  const bool only_synced = random() % 4 == 0;
+  const bool in_order = random() % 4 == 0;
+  bool zeroed = false;
   for (const auto& [name, extent] : random() % 2 == 0 ? moment.named : moment.durably_named) {
-    const size_t unsynced = extent.written_bytes - extent.synced_bytes;
-    const size_t size = extent.synced_bytes + (only_synced ? 0 : random() % (unsynced + 1));
-    std::ofstream(std::filesystem::path(folder) / name) << extent.file->content.substr(0, size);
+    const size_t unsynced = only_synced ? 0 : extent.written_bytes - extent.synced_bytes;
+    const size_t kept = random() % 2 == 0 ? unsynced : random() % (unsynced + 1);
+    std::string content = extent.file->content.substr(0, extent.synced_bytes + kept);
+    if (const size_t size = extent.file->version_bytes; size > 0 && extent.synced_bytes >= size) {
+      content = content.substr((content.size() / size - 1) * size, size);
+    } else if (!in_order) {
+      zeroed |= LoseSectors(content, extent.synced_bytes, random);
+    }
+    std::ofstream(std::filesystem::path(folder) / name) << content;
   }
+  return zeroed;
 }
 
 FaultyDisk::Fault FaultyDisk::Begin(Access access) {
@@ -215,6 +277,13 @@ FaultyDisk::Fault FaultyDisk::Begin(Access access) {
 std::shared_ptr<FaultyDisk::File> FaultyDisk::Create(const std::string& path) {
   const std::lock_guard lock(mutex_);
   return names_[NameIn(path)] = std::make_shared<File>();
+}
+
+std::shared_ptr<FaultyDisk::File> FaultyDisk::OpenToOverwrite(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  const std::shared_ptr<File>& file = names_.at(NameIn(path));
+  file->version_bytes = file->content.size();
+  return file;
 }
 
 void FaultyDisk::Append(File& file, std::string_view data) {

@@ -29,6 +29,8 @@ class FaultyDisk : public std::enable_shared_from_this<FaultyDisk> {
   struct File {
     std::string content;
     size_t synced_bytes = 0;
+    // If not 0, the file has this size and is written over whole. `content` has each version.
+    size_t version_bytes = 0;
   };
 
   // The folder just before one operation.
@@ -56,12 +58,14 @@ class FaultyDisk : public std::enable_shared_from_this<FaultyDisk> {
   std::vector<Moment> moments() const;
 
   // Fills `folder` with what may be left if the power goes at `moment`: of each file what was
-  // synced, and any start of the rest.
-  void LosePower(const Moment& moment, std::mt19937_64& random, const std::string& folder) const;
+  // synced, and any start of the rest, in which any sectors may not have arrived and are zeros.
+  // Returns whether some are.
+  bool LosePower(const Moment& moment, std::mt19937_64& random, const std::string& folder) const;
 
   // The rest is for the file system. Begin counts an operation, and says how it must fail.
   Fault Begin(Access access);
   std::shared_ptr<File> Create(const std::string& path);
+  std::shared_ptr<File> OpenToOverwrite(const std::string& path);
   void Append(File& file, std::string_view data);
   void Sync(File& file);
   void Rename(const std::string& from, const std::string& to);

@@ -159,16 +159,18 @@ TEST(Soak, ALossOfPowerLosesNothingThatWasAcknowledged) {
   const std::vector<FaultyDisk::Moment> moments = disk->moments();
   const std::vector<uint64_t> chosen = Spread(moments.size(), SoakCount(60));
   std::mt19937_64 random(SoakSeed());
+  int zeroed = 0;
   for (const uint64_t n : chosen) {
     SCOPED_TRACE(Cat("seed ", SoakSeed(), ", before operation ", moments[n].operation));
     const TempDirectory left;
     const std::string store = Cat(left.path(), "/", kStoreFolder);
     ASSERT_OK(storage::CheckOrWriteFormat(store));
     std::filesystem::copy(folder.path() + "/signing.key", left.path());
-    disk->LosePower(moments[n], random, store);
+    if (disk->LosePower(moments[n], random, store)) ++zeroed;
     ASSERT_NO_FATAL_FAILURE(ExpectWhole(model, left.path(), moments[n].operation));
   }
-  std::cout << chosen.size() << " of " << moments.size() << " writes had the power cut\n";
+  std::cout << chosen.size() << " of " << moments.size() << " writes had the power cut, and " << zeroed << " of those cuts left zeros\n";
+  EXPECT_TRUE(zeroed > 0 || chosen.size() < 50) << "the model left no zeros";
 }
 
 }  // namespace
