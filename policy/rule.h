@@ -25,6 +25,7 @@ struct Host {
   // A name, "*.suffix" or "*", or else the text of `range`.
   std::string text;
   std::optional<Range> range;
+  bool own = false;  // It is an address of the daemon's host, and so guarded even if it is public.
 
   // Whether it is one name or one address.
   bool is_single() const { return range ? range->is_address() : !text.starts_with('*'); }

@@ -66,6 +66,11 @@ Verdict VerdictOn(std::string_view subject, const std::vector<Opinion>& opinions
                  Describe(*rule));
 }
 
+std::optional<GuardedBlock> GuardOn(const Host& address) {
+  if (const GuardedBlock* guard = GuardOf(*address.range)) return *guard;
+  return address.own ? std::optional(GuardedBlock{*address.range, "local"}) : std::nullopt;
+}
+
 Verdict Guarded(const Host& address, uint32_t port, const GuardedBlock& block) {
   return Refusal(Connection::GUARDED_ADDRESS, Cat(address.text, " is a ", block.kind,
                                                   " address, which needs a rule of its own: ",
@@ -154,11 +159,10 @@ void NetworkRules::Collect(const Host& host, bool only_denials, std::vector<Matc
     }
   };
   if (host.range) {
-    const GuardedBlock* guard = GuardOf(*host.range);
+    const std::optional<GuardedBlock> guard = GuardOn(host);
     for (const int bits : prefix_lengths_) {
       if (bits > host.range->bits()) break;
-      take(ranges_, host.range->Widened(bits), bits,
-           guard == nullptr || bits >= guard->range.bits());
+      take(ranges_, host.range->Widened(bits), bits, !guard || bits >= guard->range.bits());
     }
   } else {
     const std::string& name = host.text;
@@ -337,16 +341,17 @@ Verdict Rulebook::JudgeLookup(std::string_view name, const Running& running) con
 }
 
 Verdict Rulebook::JudgeAddress(std::string_view host, uint32_t port, std::string_view address,
-                               const Running& running) const {
-  const std::optional<Host> dialled = SingleHost(address);
+                               const Running& running, const std::set<Range>& own_addresses) const {
+  std::optional<Host> dialled = SingleHost(address);
   if (!dialled || !dialled->range) return NotAHost(address);
+  dialled->own = own_addresses.contains(*dialled->range);
   Verdict verdict =
       VerdictOn(HostAndPort(dialled->text, port), OpinionsOn(*dialled, *this, running), port);
   if (verdict.refusal == Connection::DENIED || verdict.action == v1::ACTION_ALLOW) return verdict;
-  const GuardedBlock* guard = GuardOf(*dialled->range);
+  const std::optional<GuardedBlock> guard = GuardOn(*dialled);
   // An approver who was shown a name has not approved the address behind it.
   const bool approved = verdict.action == v1::ACTION_ASK && Range::Parse(host) == dialled->range;
-  return guard == nullptr || approved ? Verdict{v1::ACTION_ALLOW} : Guarded(*dialled, port, *guard);
+  return !guard || approved ? Verdict{v1::ACTION_ALLOW} : Guarded(*dialled, port, *guard);
 }
 
 Verdict Rulebook::JudgeCommand(const std::vector<std::string>& argv,

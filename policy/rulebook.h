@@ -117,8 +117,9 @@ class Rulebook {
   Verdict JudgeLookup(std::string_view name, const Running& running) const;
 
   // Whether a connection to `host` that was let through may be made to `address`. Never asks.
+  // `own_addresses` are those of the daemon's host, which no firewall stands in front of.
   Verdict JudgeAddress(std::string_view host, uint32_t port, std::string_view address,
-                       const Running& running) const;
+                       const Running& running, const std::set<Range>& own_addresses = {}) const;
 
   // `tool` may be empty.
   Verdict JudgeCommand(const std::vector<std::string>& argv, const std::string& tool) const;

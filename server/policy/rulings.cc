@@ -3,6 +3,7 @@
 #include "policy/policy.h"
 #include "server/policy/approvals.h"
 #include "server/policy/grants.h"
+#include "server/policy/own_addresses.h"
 #include "server/secrets/vault.h"
 #include "server/session.h"
 
@@ -112,9 +113,15 @@ uint64_t SessionPolicy::AnswerLimit() const {
 
 Ruling SessionPolicy::JudgeAddress(const Destination& destination,
                                    const std::string& address) const {
+  const StatusOr<std::set<policy::Range>> own = OwnAddresses();
+  if (!own.ok()) {
+    return {.action = v1::ACTION_DENY,
+            .refusal = v1::Connection::OVER_LIMIT,
+            .detail = Cat(own.status().message())};
+  }
   const Moment now = Now();
   return now.Rule([&](const auto& rules) {
-    return rules.JudgeAddress(destination.host, destination.port, address, now.running);
+    return rules.JudgeAddress(destination.host, destination.port, address, now.running, *own);
   });
 }
 

@@ -154,6 +154,17 @@ TEST(Guard, AnApprovalOpensAGuardedAddressOnlyIfThatWasWhatWasAsked) {
   EXPECT_EQ(book.JudgeAddress("10.0.0.1", 443, "10.0.0.1", {}).action, v1::ACTION_ALLOW);
 }
 
+TEST(Guard, APublicAddressOfTheHostItselfNeedsARuleForItAlone) {
+  const std::set<Range> own = {*Range::Parse("203.0.113.5")};
+  const Rulebook book(PolicyOf(R"(network.allow = ["*:*", "0.0.0.0/0:*", "203.0.113.5:443"])"));
+  for (const char* address : {"203.0.113.5", "::ffff:203.0.113.5"}) {
+    EXPECT_EQ(book.JudgeAddress("a.test", 22, address, {}, own).refusal,
+              Connection::GUARDED_ADDRESS);
+  }
+  EXPECT_EQ(book.JudgeAddress("a.test", 443, "203.0.113.5", {}, own).action, v1::ACTION_ALLOW);
+  EXPECT_EQ(book.JudgeAddress("a.test", 22, "203.0.113.6", {}, own).action, v1::ACTION_ALLOW);
+}
+
 constexpr char kTools[] = R"(
     network = { allow = ["plain.test", "all.test"], deny = ["bad.test"] }
     tools.one.network.allow = ["one.test", "both.test", "all.test", "bad.test", "port.test:1"]

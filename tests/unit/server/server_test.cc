@@ -3,6 +3,7 @@
 #include "server/options.h"
 #include "server/output_log.h"
 #include "server/paging.h"
+#include "server/policy/own_addresses.h"
 #include "server/session_change.h"
 #include "tests/support/no_vmm.h"
 #include "tests/support/test_store.h"
@@ -32,6 +33,12 @@ TEST(ChecksTest, ANameCannotPassForAKeyARefOrAnId) {
            "", "a/b", "a@1", "-x", "a b", "é", std::string(64, 'x'), std::string(32, 'a')}) {
     EXPECT_EQ(ReasonOf(CheckName("session", name)), v1::INVALID_REQUEST) << name;
   }
+}
+
+TEST(OwnAddressesTest, HasThoseOfTheHostsInterfaces) {
+  ASSERT_OK_AND_ASSIGN(const auto own, OwnAddresses());
+  EXPECT_TRUE(own.contains(*policy::Range::Parse("127.0.0.1")));
+  EXPECT_FALSE(own.contains(*policy::Range::Parse("203.0.113.5")));
 }
 
 TEST(CapacityTest, RoomIsAllOrNothingAndComesBack) {
