@@ -1,6 +1,7 @@
 #include "base/host_port.h"
 
 #include <netdb.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -32,6 +33,25 @@ StatusOr<Fd> SocketFor(const addrinfo& address) {
   Fd made(socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!made.valid()) return ErrnoError("make a socket");
   return made;
+}
+
+// `ask` is getsockname or getpeername.
+StatusOr<HostPort> AddressOf(int socket, int (*ask)(int, sockaddr*, socklen_t*)) {
+  sockaddr_storage storage{};
+  auto* const address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  char host[NI_MAXHOST];
+  char port[NI_MAXSERV];
+  if (ask(socket, address, &size) != 0 ||
+      getnameinfo(address, size, host, sizeof host, port, sizeof port,
+                  NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
+    return ErrnoError("read a socket's address");
+  }
+  constexpr std::string_view kMapped = "::ffff:";
+  std::string_view text = host;
+  if (text.starts_with(kMapped) && text.find('.') != std::string_view::npos)
+    text.remove_prefix(kMapped.size());
+  return HostPort{std::string(text), static_cast<uint16_t>(std::strtoul(port, nullptr, 10))};
 }
 
 }  // namespace
@@ -88,15 +108,30 @@ StatusOr<Fd> ConnectTcp(const HostPort& address, Deadline deadline) {
   return connection;
 }
 
-Status CheckCanListen(const HostPort& address) {
+StatusOr<Fd> ListenTcp(HostPort& address) {
   ASSIGN_OR_RETURN(const AddressList list, Addresses(address, AI_NUMERICHOST));
-  ASSIGN_OR_RETURN(const Fd probe, SocketFor(*list));
+  ASSIGN_OR_RETURN(Fd listener, SocketFor(*list));
   const int on = 1;
-  setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  if (bind(probe.get(), list->ai_addr, list->ai_addrlen) == 0) return OkStatus();
-  const int error = errno;
-  return absl::FailedPreconditionError(Cat("cannot listen on ", address.ToString(), ": ",
-                                           std::strerror(error), "; give another address or port"));
+  const int off = 0;
+  setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  if (address.is_ipv6()) setsockopt(listener.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+  if (bind(listener.get(), list->ai_addr, list->ai_addrlen) != 0 ||
+      listen(listener.get(), SOMAXCONN) != 0) {
+    const int error = errno;
+    return absl::FailedPreconditionError(Cat("cannot listen on ", address.ToString(), ": ",
+                                             std::strerror(error),
+                                             "; give another address or port"));
+  }
+  ASSIGN_OR_RETURN(const HostPort bound, AddressOf(listener.get(), getsockname));
+  address.port = bound.port;
+  return listener;
+}
+
+StatusOr<HostPort> PeerOf(int socket) { return AddressOf(socket, getpeername); }
+
+Status CheckCanListen(const HostPort& address) {
+  HostPort probe = address;
+  return ListenTcp(probe).status();
 }
 
 }  // namespace snapvm

@@ -7,6 +7,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/thread.h"
+
 namespace snapvm {
 
 inline size_t CoreCount() {
@@ -22,7 +24,11 @@ void ParallelFor(size_t count, size_t threads, const Work& work) {
     for (size_t i = next++; i < count; i = next++) work(i);
   };
   std::vector<std::jthread> helpers;
-  for (size_t i = 1; i < std::min(threads, count); ++i) helpers.emplace_back(run);
+  for (size_t i = 1; i < std::min(threads, count); ++i) {
+    StatusOr<std::jthread> helper = StartThread("parallel", run);
+    if (!helper.ok()) break;
+    helpers.push_back(*std::move(helper));
+  }
   run();
 }
 

@@ -91,10 +91,11 @@ void Borrow(snapshot::Transaction& transaction, const std::string& session_id,
   transaction.Put(kBorrowed, Key(session_id, snapshot_id), LinkTo(snapshot_id));
 }
 
-StatusOr<Lease> ClaimRecord(Context& context, const std::string& id) {
-  std::optional<Lease> sole = context.claims.Exclusive(Cat("record/", id), After(kMaxWait));
+StatusOr<Lease> ClaimRecord(Context& context, const std::string& id, Deadline deadline) {
+  std::optional<Lease> sole = context.claims.Exclusive(Cat("record/", id), deadline);
   if (!sole)
-    return Error(v1::SESSION_BUSY, Cat("session ", id, " is still being purged or imported"));
+    return Error(v1::SESSION_BUSY,
+                 Cat("session ", id, " is being purged, pulled or imported; try again"));
   return *std::move(sole);
 }
 

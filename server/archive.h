@@ -16,6 +16,8 @@ using LinkTable = snapshot::Table<store::v1::Link>;
 inline constexpr LinkTable kRemovedSessions{"session-removed/"};          // name, ~time, id
 inline constexpr LinkTable kImportedSessions{"session-imported/"};        // name, ~time, id
 inline constexpr LinkTable kOwnedRemovedSessions{"session-removed-of/"};  // owner, and the same
+// What an admin has destroyed, and the store's files may still hold.
+inline constexpr LinkTable kScrubs{"scrub/"};  // id of a session, a snapshot or an image
 // Both ways between a session and the snapshots that it names but that were not taken of it.
 inline constexpr LinkTable kBorrowers{"borrower/"};  // snapshot id, session id
 inline constexpr LinkTable kBorrowed{"borrowed/"};   // session id, snapshot id
@@ -64,8 +66,9 @@ void Borrow(snapshot::Transaction& transaction, const std::string& session_id,
             const std::string& snapshot_id);
 
 // Keeps apart all that erases a session's evidence, holds it, or adds to a removed or imported
-// one's.
-StatusOr<Lease> ClaimRecord(Context& context, const std::string& id);
+// one's. Its holder may wait to pin a snapshot, so whoever has seized one must not wait for this.
+StatusOr<Lease> ClaimRecord(Context& context, const std::string& id,
+                            Deadline deadline = After(kMaxWait));
 
 // The ids in the first `limit` links whose keys begin with `owner`.
 StatusOr<std::vector<std::string>> LinkedIds(const snapshot::Records& records, LinkTable table,

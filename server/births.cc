@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "server/guest_room.h"
 #include "server/images.h"
 #include "server/names.h"
 #include "server/policy/ceiling.h"
 #include "server/policy/session_policy.h"
 #include "server/refs.h"
 #include "server/remote/chores.h"
+#include "server/thinning.h"
 
 namespace snapvm::server {
 namespace {
@@ -75,6 +77,7 @@ StatusOr<v1::Session> CreateSession(Sessions& sessions, const v1::CreateSessionR
   Context& context = sessions.context();
   RETURN_IF_ERROR(CheckLabels(create.labels()));
   const Caller& caller = request.caller();
+  RETURN_IF_ERROR(CheckMayThin(context, caller.tenant(), create.settings()));
   ASSIGN_OR_RETURN(const auto settings, ResolvePushSetting(context, caller, create.settings()));
   ASSIGN_OR_RETURN(const v1::Policy policy,
                    PermittedPolicy(context, caller, caller.name(), create.policy(), nullptr));
@@ -111,6 +114,7 @@ StatusOr<std::vector<v1::Session>> ForkSession(Sessions& sessions,
   }
   // The answer must fit into one message.
   RETURN_IF_ERROR(CheckLabels(fork.labels()));
+  RETURN_IF_ERROR(CheckMayThin(context, request.caller().tenant(), fork.settings()));
   ASSIGN_OR_RETURN(auto settings, ResolvePushSetting(context, request.caller(), fork.settings()));
   RETURN_IF_ERROR(
       CheckSize("the request, repeated for each fork,", count * fork.ByteSizeLong(), 2 * kMiB));
@@ -120,6 +124,7 @@ StatusOr<std::vector<v1::Session>> ForkSession(Sessions& sessions,
                    ResolveRef(sessions, request.caller(), fork.ref(), Moment::kLatest));
   RETURN_IF_ERROR(PolicyOfFork(context, request.caller(), source, fork).status());
   const v1::Session parent = source.session ? source.session->Describe() : v1::Session();
+  RETURN_IF_ERROR(CheckNotPausedAgainst(request.caller(), parent));
   // A stranger's bundle must not choose what this daemon sends away.
   if (parent.state() == v1::Session::IMPORTED && !settings.has_push_to()) settings.set_push_to("");
   v1::Session model;
@@ -137,13 +142,15 @@ StatusOr<std::vector<v1::Session>> ForkSession(Sessions& sessions,
   // The quota comes first, since others may be paused to make room.
   const v1::Machine machine = source.snapshot.info().machine();
   RETURN_IF_ERROR(context.quotas.Reserve(request.caller(), ShareOf(machine, count)).status());
-  RETURN_IF_ERROR(context.capacity.Reserve(count, machine.memory_bytes()).status());
+  RETURN_IF_ERROR(
+      ReserveGuests(context, request.caller().tenant(), source.snapshot.record, count).status());
 
   ASSIGN_OR_RETURN(source, ResolveRef(sessions, request.caller(), fork.ref(), Moment::kPresent));
   ASSIGN_OR_RETURN(
       const Lease quota,
       context.quotas.Reserve(request.caller(), ShareOf(source.snapshot.info().machine(), count)));
   if (source.session != nullptr) {
+    RETURN_IF_ERROR(CheckNotPausedAgainst(request.caller(), source.session->Describe()));
     model.mutable_origin()->set_session_id(source.session->id());
     model.mutable_origin()->set_session_name(source.session->name());
     model.mutable_origin()->set_step(source.step);

@@ -1,13 +1,11 @@
 #include "server/capacity.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <limits>
 
-#include "base/fd.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "proto/errors.h"
+#include "server/host_limits.h"
 
 namespace snapvm::server {
 namespace {
@@ -18,24 +16,17 @@ constexpr uint64_t kFreeShare = 16;
 // What a VM's process needs before its guest has done anything, with a margin.
 constexpr uint64_t kStartBytes = 64 * kMiB;
 
-// A line of /proc/meminfo. One that cannot be read sets no limit.
-uint64_t HostMemory(std::string_view field) {
-  const std::string text = ReadFile("/proc/meminfo", kMiB).value_or("");
-  const size_t at = text.find(field);
-  if (at == std::string::npos) return std::numeric_limits<uint64_t>::max() / kOvercommit;
-  return std::strtoull(text.c_str() + at + field.size(), nullptr, 10) * kKiB;
-}
-
 }  // namespace
 
 Capacity::Capacity(uint64_t max_guests, uint64_t memory_bytes, uint64_t min_free_bytes)
     : max_guests_(max_guests),
-      max_memory_bytes_(memory_bytes > 0 ? memory_bytes : kOvercommit * HostMemory("MemTotal:")),
+      max_memory_bytes_(memory_bytes > 0 ? memory_bytes
+                                         : kOvercommit * ReadHostMemory().total_bytes),
       min_free_bytes_(min_free_bytes > 0 ? min_free_bytes
-                                         : std::clamp(HostMemory("MemTotal:") / kFreeShare,
+                                         : std::clamp(ReadHostMemory().total_bytes / kFreeShare,
                                                       256 * kMiB, 16 * kGiB)) {}
 
-uint64_t Capacity::available_bytes() { return HostMemory("MemAvailable:"); }
+uint64_t Capacity::available_bytes() { return ReadHostMemory().available_bytes; }
 
 StatusOr<std::vector<Lease>> Capacity::Reserve(uint64_t count, uint64_t memory_bytes,
                                                uint64_t replaced_bytes) {

@@ -36,7 +36,7 @@ class Capacity {
                                        uint64_t replaced_bytes = 0);
   StatusOr<Lease> ReserveOne(uint64_t memory_bytes, uint64_t replaced_bytes = 0);
 
-  // What the host could give without swapping.
+  // What the host, and the daemon's cgroup, could give without swapping.
   static uint64_t available_bytes();
   uint64_t min_free_bytes() const { return min_free_bytes_; }
 

@@ -7,6 +7,8 @@
 
 #include "proto/errors.h"
 #include "server/access/quotas.h"
+#include "server/access/shares.h"
+#include "server/access/stored_bytes.h"
 #include "server/access/tokens.h"
 #include "server/capacity.h"
 #include "server/claims.h"
@@ -59,6 +61,8 @@ struct Context {
   Metrics metrics;
   Tokens tokens{*this};
   Quotas quotas{catalog};
+  StoredBytes stored_bytes{*this};
+  Shares shares;
   Claims claims;
   std::atomic<bool> stopping = false;
   Threads threads;

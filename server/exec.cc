@@ -13,9 +13,6 @@ namespace {
 
 constexpr size_t kCommandIdBytes = 6;
 
-// Each running command and session has one.
-constexpr size_t kMaxThreads = 8192;
-
 // More than Printable keeps, so that it marks a line that was cut.
 constexpr size_t kMaxLineBytes = 5 * kKiB;
 
@@ -177,9 +174,8 @@ Status Exec(const std::shared_ptr<Session>& session, const v1::ExecRequest& exec
   RETURN_IF_ERROR(CheckSize("the tool's name", exec.tool().size(), 128));
   const std::string line = CommandLine(exec.spec());
   RETURN_IF_ERROR(session->policy().AdmitCommand(request, exec, line, watcher.cancelled));
-  if (session->context().threads.count() >= kMaxThreads) {
-    return Error(v1::NO_CAPACITY, "the daemon has too many commands at once; wait for some to end");
-  }
+  // It needs that thread whenever it prints.
+  ASSIGN_OR_RETURN(Lease share, session->context().shares.threads.Take(session->tenant(), 1));
   ASSIGN_OR_RETURN(const auto provisions, session->policy().ProvisionsFor(exec.tool()));
   v1::CommandSpec spec = WithVariables(exec.spec(), provisions.environment);
   ASSIGN_OR_RETURN(Session::Use use, session->Wake());
@@ -198,7 +194,7 @@ Status Exec(const std::shared_ptr<Session>& session, const v1::ExecRequest& exec
   RETURN_IF_ERROR(use.guest->commands().Add(command));
   room.Release();
   session->policy().CommandStarts(*use.guest, *command);
-  RunAndFollow(session, use.guest, command, std::move(spec));
+  RunAndFollow(session, use.guest, command, std::move(spec), std::move(share));
   // From here the command itself keeps the session awake.
   use = {};
   request.Release();

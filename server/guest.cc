@@ -9,6 +9,7 @@
 
 #include "proto/times.h"
 #include "server/egress/gateway.h"
+#include "server/host_limits.h"
 #include "snapshot/roots.h"
 #include "storage/upkeep.h"
 
@@ -79,7 +80,8 @@ void OfferToOomKiller(int pid) {
   if (score.ok()) WriteAll(score->get(), "1000").IgnoreError();
 }
 
-Status BootFailed(const Status& status) {
+Status BootFailed(const Status& cause) {
+  Status status = ExplainShortage(cause);
   const v1::ErrorReason reason = ReasonOf(status);
   if (reason != v1::ERROR_REASON_UNSPECIFIED && reason != v1::SESSION_FAILED &&
       reason != v1::GUEST_ERROR) {
@@ -259,7 +261,7 @@ StatusOr<bool> Guest::Ping() {
   ASSIGN_OR_RETURN(vmm::AgentCall call, StartCall(request));
   StatusOr<agent::Reply> reply;
   do {
-    reply = call.Receive(After(context_.hang_timeout));
+    reply = call.Receive(After(context_.hang_timeout), [this] { return hurried(); });
     // Time for which we held it still does not count against it.
   } while (absl::IsDeadlineExceeded(reply.status()) &&
            running_since_.load() + context_.hang_timeout > Clock::now());

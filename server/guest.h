@@ -40,6 +40,7 @@ struct Capture {
   std::vector<Command::Mark> commands;
   snapshot::Volume memory;
   snapshot::Volume disk;
+  uint64_t changed_bytes = 0;  // What it would have added to a store that had only its parent.
   Deadline stop_time;
   storage::Guard guard;  // Over its pages, and whatever else is written for its commit.
 };
@@ -94,17 +95,32 @@ class Guest {
   StatusOr<agent::Reply> Call(const agent::Request& request, Deadline deadline,
                               const vmm::Cancelled& cancelled = {});
 
-  // STORE_FULL while its disk is waiting for room, and so holds up whatever touches it.
+  // Why its disk is waiting, and so holds up whatever touches it.
   Status disk_obstacle() const { return disk_->obstacle(); }
+
+  // What it has written to its disk since its latest snapshot.
+  uint64_t unsaved_disk_bytes() const { return disk_->volume().unsaved_bytes(); }
 
   // Runs `work` on `call`. If the disk has to wait, the call is closed and that is the error.
   Status UnlessDiskWaits(vmm::AgentCall& call, const std::function<Status()>& work);
 
-  // Whether any process but the agent runs. DEADLINE_EXCEEDED if the guest has hung.
+  // Whether any process but the agent runs. DEADLINE_EXCEEDED if the guest has hung, and
+  // CANCELLED while it is hurried.
   StatusOr<bool> Ping();
 
   // The guest runs on, whatever happens. Until Advance, nothing that it has written is forgotten.
   StatusOr<Capture> TakeCapture(Patience patience);
+
+  // Whether the agent answered the latest capture's request to sync, if only with an error.
+  bool answered_sync() const { return answered_sync_; }
+
+  // While this is held, every capture has kBrief patience, even one that is under way. So a guest
+  // cannot put off its end by not answering.
+  Lease Hurry();
+  bool hurried() const { return hurries_ > 0; }
+
+  // Whether a capture has been waiting for the VM itself for many seconds.
+  bool CaptureIsStuck() const;
 
   // For a guest that will be ended once it is saved. While this is held, a capture leaves its
   // processes frozen and AwaitRelease waiting, so that no client sees what the snapshot lacks.
@@ -150,8 +166,9 @@ class Guest {
   Status Attach(std::unique_ptr<vmm::Vm> vm, std::string_view saved_network);
   Status AwaitAgent(Deadline deadline);
   Status Activate(const Identity& identity, const v1::ImageConfig& defaults, Deadline deadline);
-  StatusOr<bool> Sync(Duration timeout);
-  StatusOr<vmm::AgentCall> Freeze(Duration timeout);
+  vmm::Cancelled OutOfPatience(Patience patience, Duration brief_timeout) const;
+  StatusOr<bool> Sync(Patience patience);
+  StatusOr<vmm::AgentCall> Freeze(Patience patience);
   StatusOr<Capture> Store(Capture capture, const std::string& devices, const std::string& network);
   Lease Kill(const Status& reason);
   Status ExplainLoss();
@@ -171,6 +188,9 @@ class Guest {
   const Lease telling_commands_;
   std::vector<std::shared_ptr<Command>> restored_commands_;
   std::atomic<Deadline> running_since_;  // kNoDeadline while it is stopped for a capture.
+  std::atomic<Deadline> capture_moved_;  // When the VM last gave that capture anything.
+  std::atomic<int> hurries_ = 0;
+  std::atomic<bool> answered_sync_ = true;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

@@ -11,7 +11,12 @@
 namespace snapvm::server {
 namespace {
 
-constexpr std::chrono::seconds kBriefTimeout(3);
+// With brief patience. The first two count from the guest's latest write to its disk.
+constexpr std::chrono::seconds kBriefSyncTimeout(5);
+constexpr std::chrono::seconds kBriefFreezeTimeout(3);
+constexpr std::chrono::seconds kMaxBriefWait(30);
+
+constexpr std::chrono::seconds kStuckCaptureTimeout(10);
 
 // Writing out a large cache takes long, and is no sign of a hang.
 constexpr int kSyncTimeoutFactor = 5;
@@ -21,11 +26,11 @@ constexpr uint64_t kTrimAfterPages = 16 * kMiB / kPageBytes;
 }  // namespace
 
 StatusOr<Capture> Guest::TakeCapture(Patience patience) {
-  const bool brief = patience == Patience::kBrief;
   Capture capture;
   v1::Snapshot& info = *capture.snapshot.mutable_info();
   v1::SnapshotCost& cost = *info.mutable_cost();
   const auto copy = [this](uint64_t offset, std::string_view pages) {
+    capture_moved_ = Clock::now();
     return memory_.Write(offset, pages);
   };
   // Whatever fails in a VM that has ended, its end is the cause.
@@ -38,8 +43,7 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
   RETURN_IF_ERROR(memory_.Compact());
   RETURN_IF_ERROR(disk_->volume().Compact());
   const Deadline sync_time = Clock::now();
-  ASSIGN_OR_RETURN(const bool synced,
-                   Sync(brief ? kBriefTimeout : kSyncTimeoutFactor * context_.hang_timeout));
+  ASSIGN_OR_RETURN(const bool synced, Sync(patience));
   info.set_disk_synced(synced);
   *cost.mutable_sync_time() = ToProto(Clock::now() - sync_time);
   if (const Status status = vm_->Precopy(copy); !status.ok()) return explain(status);
@@ -47,12 +51,12 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
   // A VM does not stop while one of its writes is under way.
   RETURN_IF_ERROR(disk_obstacle());
   const Deadline freeze_time = Clock::now();
-  StatusOr<vmm::AgentCall> freeze = Freeze(brief ? kBriefTimeout : context_.hang_timeout);
-  if (!freeze.ok() && !brief) return freeze.status();
+  StatusOr<vmm::AgentCall> freeze = Freeze(patience);
+  if (!freeze.ok() && patience == Patience::kFull && !hurried()) return freeze.status();
 
   RETURN_IF_ERROR(disk_obstacle());
   *info.mutable_create_time() = TimestampNow();
-  capture.stop_time = Clock::now();
+  capture_moved_ = capture.stop_time = Clock::now();
   running_since_ = kNoDeadline;
   std::string network;
   const StatusOr<std::string> devices = vm_->Capture(copy, [&] {
@@ -77,21 +81,47 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
   return Store(std::move(capture), *devices, network);
 }
 
-// A guest that cannot write out its cache still has it in memory, so the snapshot goes ahead.
-StatusOr<bool> Guest::Sync(Duration timeout) {
-  agent::Request request;
-  *request.mutable_sync()->mutable_now() = TimestampNow();
-  const Status status = Call(request, After(timeout)).status();
-  RETURN_IF_ERROR(AwaitEnd(Clock::now()));
-  if (!status.ok()) Log(LogLevel::kWarning, "a guest did not sync its disk: ", status.message());
-  return status.ok();
+Lease Guest::Hurry() {
+  ++hurries_;
+  return Lease([this] { --hurries_; });
 }
 
-StatusOr<vmm::AgentCall> Guest::Freeze(Duration timeout) {
+bool Guest::CaptureIsStuck() const {
+  return running_since_.load() == kNoDeadline &&
+         Clock::now() > capture_moved_.load() + kStuckCaptureTimeout;
+}
+
+// For a wait for the agent that begins now. A guest that is writing out its cache is not wedged.
+vmm::Cancelled Guest::OutOfPatience(Patience patience, Duration brief_timeout) const {
+  return [this, patience, brief_timeout, start = Clock::now()] {
+    if (patience == Patience::kFull && !hurried()) return false;
+    return Clock::now() >
+           std::min(std::max(start, disk_->last_write()) + brief_timeout, start + kMaxBriefWait);
+  };
+}
+
+// A guest that cannot write out its cache still has it in memory, so the snapshot goes ahead.
+StatusOr<bool> Guest::Sync(Patience patience) {
+  agent::Request request;
+  *request.mutable_sync()->mutable_now() = TimestampNow();
+  const Status status = Call(request, After(kSyncTimeoutFactor * context_.hang_timeout),
+                             OutOfPatience(patience, kBriefSyncTimeout))
+                            .status();
+  RETURN_IF_ERROR(AwaitEnd(Clock::now()));
+  answered_sync_ = !absl::IsCancelled(status) && !absl::IsDeadlineExceeded(status);
+  if (status.ok()) return true;
+  Log(LogLevel::kWarning, "a guest did not sync its disk: ",
+      answered_sync_ ? status.message() : "its agent did not answer in time");
+  return false;
+}
+
+StatusOr<vmm::AgentCall> Guest::Freeze(Patience patience) {
   agent::Request request;
   request.mutable_freeze();
   ASSIGN_OR_RETURN(vmm::AgentCall call, StartCall(request));
-  RETURN_IF_ERROR(call.Receive(After(timeout)).status());
+  RETURN_IF_ERROR(
+      call.Receive(After(context_.hang_timeout), OutOfPatience(patience, kBriefFreezeTimeout))
+          .status());
   return call;
 }
 
@@ -102,14 +132,14 @@ StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices,
   ASSIGN_OR_RETURN(const snapshot::WrittenVolume disk, disk_->volume().Store());
   capture.memory = memory.volume;
   capture.disk = disk.volume;
-  uint64_t added_bytes = memory.added_bytes + disk.added_bytes;
+  uint64_t blob_bytes = 0;
 
   records::Snapshot& record = capture.snapshot;
   ASSIGN_OR_RETURN(*record.mutable_devices(),
-                   snapshot::WriteBlob(context_.volumes, devices, &added_bytes));
+                   snapshot::WriteBlob(context_.volumes, devices, &blob_bytes));
   if (!network.empty()) {
     ASSIGN_OR_RETURN(*record.mutable_names(),
-                     snapshot::WriteBlob(context_.volumes, network, &added_bytes));
+                     snapshot::WriteBlob(context_.volumes, network, &blob_bytes));
   }
   *record.mutable_memory() = snapshot::ToRecord(memory.volume);
   *record.mutable_disk() = snapshot::ToRecord(disk.volume);
@@ -122,7 +152,8 @@ StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices,
   *info.mutable_platform() = platform_;
   info.mutable_cost()->set_changed_memory_pages(memory.changed_pages);
   info.mutable_cost()->set_changed_disk_pages(disk.changed_pages);
-  info.mutable_cost()->set_added_bytes(added_bytes);
+  info.mutable_cost()->set_added_bytes(memory.added_bytes + disk.added_bytes + blob_bytes);
+  capture.changed_bytes = memory.changed_bytes + disk.changed_bytes + blob_bytes;
   return capture;
 }
 
@@ -161,7 +192,7 @@ void Guest::Advance(const Capture& capture) {
   disk_->volume().Advance(capture.disk);
   // The allocator would otherwise keep the copied pages' memory for good.
   if (info.cost().changed_memory_pages() > kTrimAfterPages) {
-    context_.threads.Start("trim", [] { malloc_trim(0); });
+    context_.threads.Start("trim", [] { malloc_trim(0); }).IgnoreError();
   }
 }
 

@@ -1,5 +1,6 @@
 #include "server/guest_disk.h"
 
+#include "base/text.h"
 #include "proto/errors.h"
 
 namespace snapvm::server {
@@ -9,8 +10,16 @@ namespace {
 // room for the rest in a scratch file.
 constexpr uint64_t kDiskOverlayBytes = 8 * kMiB;
 
-constexpr std::chrono::minutes kMaxRoomWait(30);
+constexpr std::chrono::minutes kMaxObstacleWait(30);
 constexpr std::chrono::milliseconds kRoomTick(200);
+constexpr std::chrono::seconds kBucketTick(2);
+
+// Whether it may pass: an operator can make room, and mend a network or a credential.
+bool IsObstacle(const Status& status) {
+  const v1::ErrorReason reason = ReasonOf(status);
+  return reason == v1::STORE_FULL || reason == v1::REMOTE_UNREACHABLE ||
+         reason == v1::REMOTE_REFUSED;
+}
 
 }  // namespace
 
@@ -19,19 +28,25 @@ GuestDisk::GuestDisk(snapshot::Volumes& volumes, const snapshot::Volume& base,
     : volume_(volumes, base, std::move(scratch_directory), kDiskOverlayBytes) {}
 
 Status GuestDisk::Read(uint64_t offset, std::span<char> buffer) {
-  return volume_.Read(offset, buffer);
+  return Persist([&] { return volume_.Read(offset, buffer); });
 }
 
 Status GuestDisk::Write(uint64_t offset, std::string_view data) {
-  Status status = volume_.Write(offset, data);
-  if (status.ok() || ReasonOf(status) != v1::STORE_FULL) return status;
-  SetObstacle(Annotate(status, "the guest's disk is waiting for room"));
-  const Deadline deadline = After(kMaxRoomWait);
-  while (ReasonOf(status) == v1::STORE_FULL && Clock::now() < deadline) {
+  last_write_ = Clock::now();
+  return Persist([&] { return volume_.Write(offset, data); });
+}
+
+Status GuestDisk::Persist(const std::function<Status()>& attempt) {
+  Status status = attempt();
+  if (status.ok() || !IsObstacle(status)) return status;
+  const bool full = ReasonOf(status) == v1::STORE_FULL;
+  SetObstacle(
+      Annotate(status, Cat("the guest's disk is waiting for ", full ? "room" : "a bucket")));
+  const Duration tick = full ? kRoomTick : kBucketTick;
+  for (const Deadline deadline = After(kMaxObstacleWait);
+       IsObstacle(status) && Clock::now() < deadline; status = attempt()) {
     std::unique_lock lock(mutex_);
-    if (stopped_waiting_.wait_for(lock, kRoomTick, [this] { return !may_wait_; })) break;
-    lock.unlock();
-    status = volume_.Write(offset, data);
+    if (stopped_waiting_.wait_for(lock, tick, [this] { return !may_wait_; })) break;
   }
   SetObstacle(OkStatus());
   return status;

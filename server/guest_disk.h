@@ -1,6 +1,7 @@
 // A guest's disk as its VM sees it.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <list>
@@ -12,8 +13,9 @@
 
 namespace snapvm::server {
 
-// A write for which neither the volume nor memory has room waits for some, and holds up the guest's
-// disk meanwhile. Only if none comes does it fail, which ends the VM. Thread-safe.
+// A write for which neither the volume nor memory has room waits for some, and a read of a page
+// that has yet to arrive waits for its bucket. Either holds up the guest's disk meanwhile. Only if
+// the wait is in vain does it fail, which ends the VM. Thread-safe.
 class GuestDisk final : public vmm::Disk {
  public:
   // Must not wait, or call the disk.
@@ -27,20 +29,24 @@ class GuestDisk final : public vmm::Disk {
   Status Read(uint64_t offset, std::span<char> buffer) override;
   Status Write(uint64_t offset, std::string_view data) override;
 
-  // STORE_FULL while a write waits.
+  // Why a read or a write is waiting, if one is.
   Status obstacle() const;
+
+  Deadline last_write() const { return last_write_; }
 
   // `listener` is told of the obstacle, if there is one, and of each change while the lease is
   // held.
   Lease Listen(Listener listener);
 
-  // From now on no write waits.
+  // From now on nothing waits.
   void StopWaiting();
 
  private:
+  Status Persist(const std::function<Status()>& attempt);
   void SetObstacle(const Status& obstacle);
 
   snapshot::LiveVolume volume_;
+  std::atomic<Deadline> last_write_;
 
   mutable std::mutex mutex_;
   std::condition_variable stopped_waiting_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <utility>
 
 namespace snapvm::server {
@@ -25,5 +26,11 @@ class Lease {
  private:
   std::function<void()> give_back_;
 };
+
+// Gives them back in this order.
+inline Lease Both(Lease first, Lease second) {
+  return Lease([held = std::make_shared<std::pair<Lease, Lease>>(
+                    std::move(first), std::move(second))] { *held = {}; });
+}
 
 }  // namespace snapvm::server

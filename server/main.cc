@@ -33,6 +33,7 @@
 #include "server/secrets/vault.h"
 #include "server/sessions.h"
 #include "server/upkeep/removed.h"
+#include "server/upkeep/request_ids.h"
 #include "server/upkeep/schedule.h"
 
 namespace snapvm::server {
@@ -123,7 +124,8 @@ Status Serve(Options& options) {
       const std::unique_ptr<storage::Store> store,
       storage::Store::Open({.directory = Cat(home, "/", kStoreFolder),
                             .memory_bytes = options.store_memory_bytes - volume_cache_bytes,
-                            .reserve_bytes = storage::kReserveBytes}));
+                            .reserve_bytes = storage::kReserveBytes,
+                            .max_open_files = Shares().max_store_files}));
   ASSIGN_OR_RETURN(const std::string scratch, EmptyScratchDirectory(home));
   ASSIGN_OR_RETURN(const auto remotes,
                    Remotes::Open(*store, {options.remote_timeout, options.host_name}));
@@ -146,7 +148,7 @@ Status Serve(Options& options) {
                   .remotes = remotes.get()};
   RETURN_IF_ERROR(AdmitOperator(doors, context.tokens));
   ASSIGN_OR_RETURN(context.notary, OpenNotary(catalog, home));
-  ASSIGN_OR_RETURN(context.egress, StartEgress(options.egress));
+  context.egress = std::make_shared<Egress>(options.egress, &context.shares);
   ASSIGN_OR_RETURN(context.tls, proxy::Tls::Open(home, options.egress.trusted_files));
   ASSIGN_OR_RETURN(context.secrets, Vault::Open(context, home));
   context.approvals = MakeApprovals(context);
@@ -154,6 +156,8 @@ Status Serve(Options& options) {
   LoadHints(context);
   Sessions sessions(context);
   ASSIGN_OR_RETURN(const Lease purging, StartPurging(sessions, options.keep_removed));
+  const Lease forgetting = ExpireRequestIds(context, options.keep_request_ids);
+  const Lease counting = context.stored_bytes.StartCounting();
   const Lease collecting = ScheduleCollections(sessions, options.gc_interval);
   const Lease memory_watch = WatchMemory(sessions);
   ASSIGN_OR_RETURN(const Lease metrics,

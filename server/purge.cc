@@ -1,5 +1,6 @@
 #include "server/purge.h"
 
+#include <algorithm>
 #include <set>
 #include <vector>
 
@@ -54,8 +55,6 @@ Status CheckNotAnothers(Context& context, const std::string& session_id, const s
 // The commit ends the session's claim on the snapshot, and so may use the volume's reserve.
 Status RecordRemoval(Sessions& sessions, const std::string& session_id, const std::string& id,
                      const Request& request) {
-  ASSIGN_OR_RETURN(const Lease claim, ClaimRecord(sessions.context(), session_id));
-  RETURN_IF_ERROR(CheckNotHeld(sessions.context().catalog, session_id));
   ASSIGN_OR_RETURN(const auto session, sessions.Lookup(Caller(), session_id));
   if (session == nullptr) return OkStatus();
   return session->RecordLoss([&](SessionChange& change) {
@@ -67,6 +66,40 @@ Status RecordRemoval(Sessions& sessions, const std::string& session_id, const st
     change.AddEvent(v1::Event::SNAPSHOT_REMOVED, "", std::move(event));
     return OkStatus();
   });
+}
+
+// A snapshot that is seized, with the claimed records of the sessions that name it.
+struct Removal {
+  Lease sole;
+  v1::Snapshot info;
+  std::vector<std::string> naming;
+  std::vector<Lease> records;
+};
+
+// Whoever has one of the records may be waiting for the snapshot, so they are waited for
+// empty-handed.
+StatusOr<Removal> LockForRemoval(Context& context, const std::string& id) {
+  for (const Deadline deadline = After(kMaxWait);;) {
+    Removal removal;
+    ASSIGN_OR_RETURN(removal.sole, SeizeSnapshot(context, id, After(kPinWait)));
+    ASSIGN_OR_RETURN(const auto record, context.catalog.Find(snapshot::kSnapshots, id));
+    if (!record) return Error(v1::SNAPSHOT_NOT_FOUND, Cat("snapshot ", id, " has been removed"));
+    removal.info = record->info();
+    ASSIGN_OR_RETURN(removal.naming, LinkedIds(context.catalog, kBorrowers, id));
+    const std::string& source = removal.info.session_id();
+    if (!source.empty() && std::ranges::count(removal.naming, source) == 0) {
+      removal.naming.push_back(source);
+    }
+    for (const std::string& each : removal.naming) {
+      StatusOr<Lease> claim = ClaimRecord(context, each, Clock::now());
+      if (!claim.ok()) break;
+      removal.records.push_back(*std::move(claim));
+    }
+    if (removal.records.size() == removal.naming.size()) return removal;
+    const std::string busy = removal.naming[removal.records.size()];
+    removal = {};
+    RETURN_IF_ERROR(ClaimRecord(context, busy, deadline).status());
+  }
 }
 
 // Ends a purged session's hold on a snapshot, which has been seized, and erases it if that was the
@@ -168,12 +201,9 @@ Status Finish(Context& context, const std::string& id, Deadline pins_until) {
 
 Status DeleteSnapshot(Sessions& sessions, const std::string& id, const Request& request) {
   Context& context = sessions.context();
-  ASSIGN_OR_RETURN(const Lease sole, SeizeSnapshot(context, id, After(kPinWait)));
-  ASSIGN_OR_RETURN(const auto record, context.catalog.Find(snapshot::kSnapshots, id));
-  if (!record) return Error(v1::SNAPSHOT_NOT_FOUND, Cat("snapshot ", id, " has been removed"));
-  const v1::Snapshot& info = record->info();
-  ASSIGN_OR_RETURN(std::vector<std::string> naming, LinkedIds(context.catalog, kBorrowers, id));
-  if (!info.session_id().empty()) naming.push_back(info.session_id());
+  ASSIGN_OR_RETURN(const Removal removal, LockForRemoval(context, id));
+  const v1::Snapshot& info = removal.info;
+  const std::vector<std::string>& naming = removal.naming;
   for (const std::string& each : naming) {
     RETURN_IF_ERROR(CheckNotAnothers(context, each, id));
     RETURN_IF_ERROR(CheckNotHeld(context.catalog, each));
@@ -186,6 +216,7 @@ Status DeleteSnapshot(Sessions& sessions, const std::string& id, const Request& 
     RETURN_IF_ERROR(RecordRemoval(sessions, each, id, request));
   snapshot::Transaction transaction;
   snapshot::EraseSnapshot(transaction, info);
+  transaction.Put(kScrubs, id, snapshot::LinkTo(id));
   request.Record(transaction);
   v1::Event event;
   event.set_kind(v1::Event::SNAPSHOT_REMOVED);
@@ -195,7 +226,10 @@ Status DeleteSnapshot(Sessions& sessions, const std::string& id, const Request& 
                                  ? Cat("of image ", info.image())
                                  : Cat("of ", info.session_name(), "@", info.step(), " (session ",
                                        info.session_id(), ")")));
-  return CommitWithDaemonEvent(context, std::move(transaction), std::move(event));
+  RETURN_IF_ERROR(CommitWithDaemonEvent(context, std::move(transaction), std::move(event)));
+  ASSIGN_OR_RETURN(const auto source, context.catalog.Find(snapshot::kSessions, info.session_id()));
+  if (source) context.stored_bytes.Recount(source->info().owner());
+  return OkStatus();
 }
 
 Status PurgeSession(Sessions& sessions, const std::string& id, const std::string& reason,
@@ -213,6 +247,8 @@ Status PurgeSession(Sessions& sessions, const std::string& id, const std::string
   snapshot::Transaction transaction;
   RETURN_IF_ERROR(Unfile(context.catalog, transaction, info));
   RETURN_IF_ERROR(BeginErasure(context, transaction, id));
+  // Not for a purge by age, which on a busy host would have every collection rewrite the store.
+  if (!request.caller().name().empty()) transaction.Put(kScrubs, id, snapshot::LinkTo(id));
   request.Record(transaction);
   v1::Event event;
   event.set_kind(v1::Event::SESSION_PURGED);
@@ -222,6 +258,7 @@ Status PurgeSession(Sessions& sessions, const std::string& id, const std::string
   RETURN_IF_ERROR(CommitWithDaemonEvent(context, std::move(transaction), std::move(event)));
   sessions.Forget(id);
   held.Release();
+  context.stored_bytes.Recount(info.owner());
   Log(LogLevel::kInfo, "session ", info.name(), ": purged");
   if (const Status rest = Finish(context, id, After(kPinWait)); !rest.ok()) {
     Log(LogLevel::kInfo, "session ", info.name(), ": the rest is erased later: ", rest.message());
@@ -232,8 +269,8 @@ Status PurgeSession(Sessions& sessions, const std::string& id, const std::string
 Status EraseCopy(Sessions& sessions, const std::string& id) {
   Context& context = sessions.context();
   snapshot::Transaction transaction;
-  // A purged session's request ids stay, so that a late retry cannot act on its namesake. A copy
-  // has no namesake.
+  // A purged session's request ids stay until they expire, so that a late retry cannot act on its
+  // namesake. A copy has no namesake.
   RETURN_IF_ERROR(context.catalog.Scan(
       snapshot::kSteps, Key(id, ""), "", [&](std::string_view, const v1::Step& step) {
         if (!step.request_id().empty()) {

@@ -4,6 +4,17 @@
 #include "server/checks.h"
 
 namespace snapvm::server {
+namespace {
+
+// Past its quota, a token can still stop its sessions, and let go of what they have stored.
+bool NeedsRoom(const google::protobuf::Message& message) {
+  const google::protobuf::Descriptor* type = message.GetDescriptor();
+  return type != v1::PauseSessionRequest::descriptor() &&
+         type != v1::DeleteSessionRequest::descriptor() &&
+         type != v1::DeleteSnapshotRequest::descriptor();
+}
+
+}  // namespace
 
 StatusOr<Request> Request::Open(Context& context, const Caller& caller, const std::string& id,
                                 const google::protobuf::Message& message) {
@@ -12,7 +23,12 @@ StatusOr<Request> Request::Open(Context& context, const Caller& caller, const st
   request.id_ = id;
   request.type_ = message.GetTypeName();
   request.bytes_ = audit::Canonical(message);
-  if (id.empty()) return request;
+  const Status room =
+      NeedsRoom(message) ? context.stored_bytes.CheckRoom(caller.tenant()) : OkStatus();
+  if (id.empty()) {
+    RETURN_IF_ERROR(room);
+    return request;
+  }
   RETURN_IF_ERROR(CheckRequestId(id));
   std::optional<Lease> lease =
       context.claims.Exclusive(Cat("request/", request.key()), After(kMaxWait));
@@ -27,12 +43,14 @@ StatusOr<Request> Request::Open(Context& context, const Caller& caller, const st
     return Error(v1::REQUEST_ID_REUSED, Cat("the request id ", Quoted(id),
                                             " was used for a different call; use a new one"));
   }
+  if (!request.earlier_) RETURN_IF_ERROR(room);
   return request;
 }
 
 void Request::Record(snapshot::Transaction& transaction, records::Request outcome) const {
   if (id_.empty()) return;
   outcome.set_fingerprint(fingerprint_);
+  *outcome.mutable_time() = TimestampNow();
   transaction.Put(snapshot::kRequests, key(), outcome);
 }
 

@@ -2,6 +2,7 @@
 // running twice.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -20,7 +21,7 @@ class Request {
   Request() = default;
 
   // `message` is all that makes this call what it is. REQUEST_ID_REUSED if the caller has used
-  // `id` for another.
+  // `id` for another. QUOTA_EXCEEDED if it is no retry, and the caller may store no more.
   static StatusOr<Request> Open(Context& context, const Caller& caller, const std::string& id,
                                 const google::protobuf::Message& message);
 
@@ -30,6 +31,10 @@ class Request {
   const std::string& type() const { return type_; }
   const std::string& bytes() const { return bytes_; }
   const google::protobuf::Timestamp& arrival() const { return arrival_; }
+
+  // Whether the caller has gone away. `cancelled` is called by one thread at a time.
+  void SetCancelled(std::function<bool()> cancelled) { cancelled_ = std::move(cancelled); }
+  bool cancelled() const { return cancelled_ && cancelled_(); }
 
   // What the first call did, if this is a retry.
   const std::optional<records::Request>& earlier() const { return earlier_; }
@@ -49,6 +54,7 @@ class Request {
   google::protobuf::Timestamp arrival_ = TimestampNow();
   std::string fingerprint_;
   std::optional<records::Request> earlier_;
+  std::function<bool()> cancelled_;
   Lease lease_;
 };
 

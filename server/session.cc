@@ -25,6 +25,8 @@ Session::Session(Context& context, records::Session record, std::shared_ptr<Gues
     : context_(context),
       id_(record.info().id()),
       name_(record.info().name()),
+      tenant_(context.tokens.TenantOf(record.info().owner())),
+      throw_away_(record.info().throw_away()),
       record_(std::move(record)),
       guest_(std::move(guest)),
       last_use_(Clock::now()),
@@ -59,6 +61,11 @@ Status Session::RecordLoss(const Edit& edit) {
   record_ = std::move(changed);
   committed_.notify_all();
   return OkStatus();
+}
+
+void Session::Charge(uint64_t bytes) const {
+  StoredBytes& accounts = context_.stored_bytes;
+  throw_away_ ? accounts.ChargeUntilCollected(tenant_, bytes) : accounts.Charge(tenant_, bytes);
 }
 
 void Session::Discard() {
@@ -97,9 +104,13 @@ void Session::AwaitEvent(uint64_t sequence, Deadline deadline,
 
 StatusOr<std::vector<std::shared_ptr<Command>>> Session::Commands() const {
   if (const std::shared_ptr<Guest> running = guest()) return running->commands().All();
-  ASSIGN_OR_RETURN(records::CommandTable table, CommandsAt(Describe().head_snapshot()));
+  const v1::Session info = Describe();
+  ASSIGN_OR_RETURN(records::CommandTable table, CommandsAt(info.head_snapshot()));
   std::vector<std::shared_ptr<Command>> commands;
   for (records::Command& record : *table.mutable_commands()) {
+    // It goes on in a fork of that snapshot, but never here.
+    if (info.state() == v1::Session::REMOVED && record.info().state() == v1::Command::RUNNING)
+      continue;
     commands.push_back(std::make_shared<Command>(context_, std::move(record), /*started=*/true));
   }
   return commands;
@@ -148,7 +159,7 @@ Status Session::Commit(const Edit& edit, const std::shared_ptr<Guest>& guest,
   network_->Committed(change);
   if (changed.info().head_snapshot() != record_.info().head_snapshot() || handover) {
     last_snapshot_ = Clock::now();
-    quiet_ = false;
+    quiet_ = uncaptured_ = false;
   }
   record_ = std::move(changed);
   if (then) then();
@@ -219,6 +230,13 @@ Status Removed(const v1::Session& session) {
                    ? Cat("the throw-away copy ", Quoted(name), " has been closed")
                    : Cat("session ", Quoted(name), " has been removed; 'snapctl fork ", name,
                          "' goes on from its last snapshot"));
+}
+
+Status CheckNotPausedAgainst(const Caller& caller, const v1::Session& session) {
+  if (session.paused_by().empty() || caller.is_admin()) return OkStatus();
+  return Error(v1::NOT_PERMITTED,
+               Cat("session ", Quoted(session.name()), " was paused by the admin ",
+                   Quoted(session.paused_by()), ", and only an admin can resume it"));
 }
 
 Status CheckNotThrowAway(const v1::Session& session) {

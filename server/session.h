@@ -1,6 +1,7 @@
 // One session: its record, and its guest while it has one.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <memory>
@@ -57,6 +58,8 @@ class Session : public std::enable_shared_from_this<Session> {
   Context& context() const { return context_; }
   const std::string& id() const { return id_; }
   const std::string& name() const { return name_; }
+  // Whose shares and quota it takes: its owner, unless that is an admin.
+  const std::string& tenant() const { return tenant_; }
   SessionPolicy& policy() const { return *policy_; }
   v1::Session Describe() const;
 
@@ -67,6 +70,9 @@ class Session : public std::enable_shared_from_this<Session> {
   // The same, to say that snapshots which the record names are going. It is the one thing that a
   // removed session's record still takes.
   Status RecordLoss(const Edit& edit);
+
+  // Counts what is stored for it outside a commit against its tenant's quota.
+  void Charge(uint64_t bytes) const;
 
   // Ends a throw-away copy, whatever the store's state. Nothing is committed from then on.
   void Discard();
@@ -88,14 +94,20 @@ class Session : public std::enable_shared_from_this<Session> {
   // Resumes it first if it is paused and may wake by itself.
   StatusOr<Use> Wake();
 
+  // An admin's pause of a tenant's session holds until an admin starts it again.
   Status Pause(v1::Session::PauseReason reason, const Request& request);
   Status Resume(const Request& request);
-  Status ColdBoot(const StepIntent& intent);
+  Status ColdBoot(const StepIntent& intent, bool allow_unsynced);
   StatusOr<v1::Step> Rewind(const PinnedSnapshot& target, const StepIntent& intent);
-  Status Remove(const Request& request);
 
   // Ends `guest`, which has died or hung, and marks the session if that is still its guest.
   void Fail(const std::shared_ptr<Guest>& guest, std::string_view cause);
+
+  // session_removal.cc
+
+  // Takes a last snapshot if it runs. If none can be taken it is removed all the same, and its
+  // record says why.
+  Status Remove(const Request& request);
 
   // session_steps.cc
 
@@ -201,7 +213,15 @@ class Session : public std::enable_shared_from_this<Session> {
                     const Request& request);
   Status StartFromHead(std::string_view detail, const Request& request);
   StatusOr<Lease> SaveBeforeLeaving(const std::shared_ptr<Guest>& guest, Guest::Patience patience);
+  Status CheckMayStart(const Caller& caller);
   void RecordLostCommands(SessionChange& change, Guest* guest, std::string_view cause);
+  static void RecordAsLost(SessionChange& change, records::CommandTable table,
+                           std::string_view cause);
+
+  // session_removal.cc
+
+  // Returns false, and does nothing, if it has no guest with anything to save.
+  StatusOr<bool> RemoveWithSnapshot(const Request& request);
 
   // session_snapshots.cc. These need the turn.
 
@@ -220,7 +240,8 @@ class Session : public std::enable_shared_from_this<Session> {
   // session_upkeep.cc
 
   void Watch(const std::shared_ptr<Guest>& guest);
-  enum class Chore { kNone, kSettle, kPause, kSnapshot };
+  enum class Chore { kNone, kSettle, kPause, kPauseForQuota, kSnapshot, kSaveDisk };
+  Status WatchScratch(const Guest& guest, uint64_t& charged_bytes);
   bool IdleLocked() const;
   Chore DueChore(Guest& guest);
   Status DoChore(const std::shared_ptr<Guest>& guest);
@@ -228,6 +249,9 @@ class Session : public std::enable_shared_from_this<Session> {
   Context& context_;
   const std::string id_;
   const std::string name_;
+  const std::string tenant_;
+  const bool throw_away_;
+  std::atomic<int> removers_ = 0;  // Calls that wait for its last snapshot.
 
   // Held to capture, start or replace the guest, which takes long. Taken before mutex_.
   std::timed_mutex turn_;
@@ -236,10 +260,12 @@ class Session : public std::enable_shared_from_this<Session> {
   mutable std::condition_variable committed_;
   records::Session record_;
   std::shared_ptr<Guest> guest_;
-  Endings endings_;       // Of guest_.
-  bool leaving_ = false;  // The turn's holder is about to end guest_.
-  size_t users_ = 0;      // Holders of a Use.
-  Deadline last_use_;     // When it was last known not to be idle.
+  Endings endings_;          // Of guest_.
+  bool leaving_ = false;     // The turn's holder is about to end guest_.
+  bool saved_ = false;       // And has saved it, and keeps it frozen.
+  bool uncaptured_ = false;  // A step has ended since the latest snapshot.
+  size_t users_ = 0;         // Holders of a Use.
+  Deadline last_use_;        // When it was last known not to be idle.
   Deadline last_snapshot_;
   bool quiet_ = false;  // No process has run since before the latest snapshot.
 
@@ -257,6 +283,9 @@ Status Removed(const v1::Session& session);
 // Turns a released session into an imported one, which has no name and no policy in force.
 Status MakeReadOnly(const snapshot::Catalog& catalog, snapshot::Transaction& transaction,
                     records::Session& record);
+
+// NOT_PERMITTED if an admin has paused the session, and the caller is no admin.
+Status CheckNotPausedAgainst(const Caller& caller, const v1::Session& session);
 
 // Refuses a throw-away copy what would keep its state or outlast it.
 Status CheckNotThrowAway(const v1::Session& session);

@@ -6,6 +6,7 @@
 #include "server/archive.h"
 #include "server/audit/chain.h"
 #include "snapshot/lineage.h"
+#include "snapshot/roots.h"
 
 namespace snapvm::server {
 namespace {
@@ -23,6 +24,12 @@ bool CallersCause(v1::Event::Kind kind) {
          kind == v1::Event::RELEASED || kind == v1::Event::CLAIMED;
 }
 
+uint64_t BytesIn(const snapshot::Transaction& transaction) {
+  uint64_t bytes = 0;
+  for (const auto& [key, value] : transaction.batch()) bytes += value ? value->size() : 0;
+  return bytes;
+}
+
 }  // namespace
 
 bool SessionChange::IsOpen(uint64_t step) const {
@@ -34,6 +41,7 @@ void SessionChange::SetState(v1::Session::State state) {
   info().set_state(state);
   info().clear_pause_reason();
   info().clear_failure();
+  if (state == v1::Session::RUNNING) info().clear_paused_by();
 }
 
 void SessionChange::SetHead(const v1::Snapshot& snapshot) {
@@ -133,7 +141,9 @@ void SessionChange::PutSnapshot(const records::Snapshot& snapshot) {
 }
 
 StatusOr<records::Session> SessionChange::Finish() {
+  const uint64_t bytes_before = BytesIn(transaction_);
   RETURN_IF_ERROR(Complete());
+  const uint64_t object_bytes = NewObjectBytes();
   records::Entry first;
   for (const records::Snapshot& snapshot : snapshots_) *first.add_snapshots() = snapshot;
   for (records::Command& command : commands_) *first.add_commands() = std::move(command);
@@ -145,7 +155,30 @@ StatusOr<records::Session> SessionChange::Finish() {
   if (!events_.empty() && info().settings().has_push_to() && !info().throw_away()) {
     transaction_.Put(kUnpushed, info().id(), snapshot::LinkTo(info().id()));
   }
+  Charge(object_bytes + BytesIn(transaction_) - bytes_before);
   return record_;
+}
+
+// Without commands' output and input, which are counted as they come.
+uint64_t SessionChange::NewObjectBytes() const {
+  uint64_t bytes = 0;
+  const auto add = [&](const snapshot::Roots& roots) {
+    for (const records::Volume& volume : roots.volumes) bytes += volume.size_bytes();
+  };
+  for (const records::Snapshot& snapshot : snapshots_) {
+    if (snapshot.info().session_id() == record_.info().id())
+      bytes += snapshot.info().cost().added_bytes();
+  }
+  for (const records::Command& command : commands_) add(snapshot::RootsOf(command.spec()));
+  for (const auto& [step, input] : step_inputs_) add(snapshot::RootsOf(input));
+  for (const records::Exchange& exchange : exchanges_) add(snapshot::RootsOf(exchange));
+  return bytes;
+}
+
+void SessionChange::Charge(uint64_t bytes) {
+  const std::string tenant = context_.tokens.TenantOf(info().owner());
+  if (info().throw_away()) return context_.stored_bytes.ChargeUntilCollected(tenant, bytes);
+  context_.stored_bytes.Charge(tenant, bytes, &transaction_);
 }
 
 Status SessionChange::Complete() {

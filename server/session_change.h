@@ -94,13 +94,15 @@ class SessionChange {
 
   void PutSnapshot(const records::Snapshot& snapshot);
 
-  // Adds the record itself to the transaction, and returns it.
+  // Adds the record itself to the transaction, and returns it. Its owner's quota is charged.
   StatusOr<records::Session> Finish();
 
  private:
   v1::Step NewStep(const StepIntent& intent);
   void PutStep(const v1::Step& step, v1::Event::Kind kind);
   Status Complete();
+  uint64_t NewObjectBytes() const;
+  void Charge(uint64_t bytes);
 
   Context& context_;
   records::Session record_;

@@ -1,10 +1,9 @@
 // Session: gaining, losing and replacing its guest.
 
-#include <future>
-
 #include "base/log.h"
-#include "proto/times.h"
+#include "base/thread.h"
 #include "server/archive.h"
+#include "server/guest_room.h"
 #include "server/session.h"
 
 namespace snapvm::server {
@@ -21,6 +20,8 @@ const char* Explain(v1::Session::PauseReason reason) {
       return "the daemon was shut down";
     case v1::Session::LOW_MEMORY:
       return "the host was short of memory";
+    case v1::Session::OVER_QUOTA:
+      return "its token had stored more than its quota";
     default:
       return "it was asked to pause";
   }
@@ -29,6 +30,20 @@ const char* Explain(v1::Session::PauseReason reason) {
 Status Paused(const std::string& name) {
   return Error(v1::SESSION_PAUSED,
                Cat("session ", Quoted(name), " is paused; to go on, run: snapctl resume ", name));
+}
+
+// What a caller who would use it is told.
+Status Paused(const v1::Session& session) {
+  if (session.paused_by().empty()) return Paused(session.name());
+  return Error(v1::SESSION_PAUSED,
+               Cat("session ", Quoted(session.name()), " was paused by the admin ",
+                   Quoted(session.paused_by()), "; to go on, an admin runs: snapctl resume ",
+                   session.name()));
+}
+
+// Whether the caller's pause holds against a session's tenant.
+bool Overrules(const Caller& caller, const std::string& tenant) {
+  return caller.is_admin() && !caller.name().empty() && !tenant.empty();
 }
 
 Status Failed(const v1::Session& session, std::string_view cause) {
@@ -82,7 +97,7 @@ StatusOr<Session::Use> Session::Wake() {
     } else if (info.state() == v1::Session::FAILED) {
       return Failed(info, info.failure());
     } else if (info.pause_reason() == v1::Session::REQUESTED) {
-      return Paused(name_);
+      return Paused(info);
     } else {
       RETURN_IF_ERROR(StartFromHead("it was used", Request()));
     }
@@ -90,19 +105,29 @@ StatusOr<Session::Use> Session::Wake() {
 }
 
 Status Session::Pause(v1::Session::PauseReason reason, const Request& request) {
+  const bool overrules = Overrules(request.caller(), tenant_);
+  const std::shared_ptr<Guest> present = overrules ? guest() : nullptr;
+  const Lease hurry = present != nullptr ? present->Hurry() : Lease();
   ASSIGN_OR_RETURN(const Turn turn, TakeTurn());
   if (const std::shared_ptr<Guest> running = guest()) {
     const Lease held = HoldOffUsers();
-    return PauseGuest(running, reason, request);
+    const Lease hurry_too = overrules ? running->Hurry() : Lease();
+    Status paused = PauseGuest(running, reason, request);
+    // A tenant does not get away by crashing its guest.
+    if (paused.ok() || !overrules || guest() != nullptr) return paused;
   }
   if (reason != v1::Session::REQUESTED) return OkStatus();
   return Commit([&](SessionChange& change) {
     v1::Session& info = change.info();
-    if (info.state() == v1::Session::FAILED) return Failed(info, info.failure());
-    if (info.pause_reason() != reason) {
+    const bool failed = info.state() == v1::Session::FAILED;
+    if (failed && !overrules) return Failed(info, info.failure());
+    // A released session's record takes no event, and it is for its next owner's admins to hold.
+    const bool takes_hold = overrules && info.paused_by().empty() && !info.released();
+    if (takes_hold || (!failed && info.pause_reason() != reason)) {
       change.AddEvent(v1::Event::PAUSED, Explain(reason), CausedBy(request));
     }
-    info.set_pause_reason(reason);
+    if (takes_hold) info.set_paused_by(request.caller().name());
+    if (!failed) info.set_pause_reason(reason);
     change.RecordRequest(request);
     return OkStatus();
   });
@@ -118,17 +143,29 @@ Status Session::Resume(const Request& request) {
   });
 }
 
-Status Session::ColdBoot(const StepIntent& intent) {
+Status Session::ColdBoot(const StepIntent& intent, bool allow_unsynced) {
   ASSIGN_OR_RETURN(const Turn turn, TakeTurn());
-  if (context_.stopping) return ShuttingDown();
+  RETURN_IF_ERROR(CheckMayStart(intent.request.caller()));
   RETURN_IF_ERROR(OwnInTurn(intent.request.caller()));
   const Lease held = HoldOffUsers();
   const std::shared_ptr<Guest> former = guest();
+  ASSIGN_OR_RETURN(PinnedSnapshot head, PinSnapshot(context_, Describe().head_snapshot()));
+  std::unique_lock lock(mutex_);
+  const bool steps_on_disk = head.info().disk_synced() && !uncaptured_;
+  lock.unlock();
   ASSIGN_OR_RETURN(const Lease saved, SaveBeforeLeaving(former, Guest::Patience::kBrief));
-  ASSIGN_OR_RETURN(const PinnedSnapshot head, PinSnapshot(context_, Describe().head_snapshot()));
+  ASSIGN_OR_RETURN(head, PinSnapshot(context_, Describe().head_snapshot()));
+  // A guest that has hung loses no more than in a crash: nothing of any step that has ended.
+  const bool hung = former != nullptr && !former->answered_sync();
+  if (!head.info().disk_synced() && !allow_unsynced && !(hung && steps_on_disk)) {
+    return Error(
+        v1::DISK_NOT_SYNCED,
+        Cat("the guest of ", Quoted(name_), " could not sync its disk, so a cold boot may ",
+            "lose its latest writes; copy them out with 'snapctl cp', rewind it, or give ",
+            "them up with --allow-unsynced"));
+  }
   const v1::Machine& machine = head.info().machine();
-  ASSIGN_OR_RETURN(Lease room,
-                   context_.capacity.ReserveOne(machine.memory_bytes(), MemoryOf(guest())));
+  ASSIGN_OR_RETURN(Lease room, ReserveGuest(context_, tenant_, head.record, MemoryOf(guest())));
   ASSIGN_OR_RETURN(const std::shared_ptr<Guest> booted,
                    Guest::Boot(context_, std::move(room), identity(), machine, head.record.disk(),
                                head.record.system()));
@@ -152,16 +189,15 @@ Status Session::ColdBoot(const StepIntent& intent) {
 
 StatusOr<v1::Step> Session::Rewind(const PinnedSnapshot& target, const StepIntent& intent) {
   ASSIGN_OR_RETURN(const Turn turn, TakeTurn());
-  if (context_.stopping) return ShuttingDown();
+  RETURN_IF_ERROR(CheckMayStart(intent.request.caller()));
   const Lease held = HoldOffUsers();
   const std::shared_ptr<Guest> former = guest();
   ASSIGN_OR_RETURN(const Lease quota, context_.quotas.Reserve(
                                           intent.request.caller(),
                                           GrowthOf(Describe().machine(), target.info().machine())));
-  ASSIGN_OR_RETURN(Lease room, context_.capacity.ReserveOne(target.info().machine().memory_bytes(),
-                                                            MemoryOf(former)));
+  ASSIGN_OR_RETURN(Lease room, ReserveGuest(context_, tenant_, target.record, MemoryOf(former)));
   // The new VM starts while the old one is saved, but only one of them has processes running.
-  auto loading = std::async(std::launch::async, [&]() -> StatusOr<std::shared_ptr<Guest>> {
+  auto loading = Async([&]() -> StatusOr<std::shared_ptr<Guest>> {
     ASSIGN_OR_RETURN(auto loaded, Guest::Load(context_, std::move(room), target.record));
     if (former != nullptr) RETURN_IF_ERROR(loaded->WarmUp());
     return loaded;
@@ -184,31 +220,6 @@ StatusOr<v1::Step> Session::Rewind(const PinnedSnapshot& target, const StepInten
   };
   RETURN_IF_ERROR(Commit(edit, nullptr, Handover{restored, Replaced(name_, "rewound")}));
   return GetStep(number);
-}
-
-// Does not wait for the turn: its holder's next commit fails, or its guest dies under it.
-Status Session::Remove(const Request& request) {
-  const v1::Session info = Describe();
-  if (info.throw_away()) {
-    Discard();
-    return OkStatus();
-  }
-  if (info.released()) return RemoveReleased(request);
-  const auto edit = [&](SessionChange& change) -> Status {
-    constexpr char kCause[] = "the session was removed";
-    RETURN_IF_ERROR(change.InterruptSteps(kCause, {}));
-    RecordLostCommands(change, guest_.get(), kCause);
-    change.SetState(v1::Session::REMOVED);
-    *change.info().mutable_remove_time() = TimestampNow();
-    change.AddEvent(v1::Event::REMOVED, "", CausedBy(request));
-    FileRemoved(change.transaction(), change.info());
-    UnfileLive(change.transaction(), change.info());
-    change.RecordRequest(request);
-    return OkStatus();
-  };
-  RETURN_IF_ERROR(Commit(edit, nullptr, Handover{nullptr, Removed(info)}));
-  Log(LogLevel::kInfo, "session ", name_, ": removed");
-  return OkStatus();
 }
 
 void Session::Fail(const std::shared_ptr<Guest>& guest, std::string_view cause) {
@@ -237,12 +248,19 @@ Status Session::PauseGuest(const std::shared_ptr<Guest>& guest, v1::Session::Pau
                            const Request& request) {
   const Lease held = guest->HoldAfterCapture();
   CheckpointOptions options{.cause = v1::Snapshot::PAUSE};
-  options.handover = {nullptr, reason == v1::Session::SHUTDOWN ? ShuttingDown() : Paused(name_)};
+  v1::Session after = Describe();
+  if (Overrules(request.caller(), tenant_)) after.set_paused_by(request.caller().name());
+  options.handover = {nullptr, reason == v1::Session::SHUTDOWN ? ShuttingDown() : Paused(after)};
+  if (reason == v1::Session::OVER_QUOTA) {
+    options.handover->reason = context_.stored_bytes.CheckRoom(tenant_);
+    if (options.handover->reason.ok()) return OkStatus();
+  }
   options.edit = [&](SessionChange& change, v1::Snapshot& snapshot,
                      const records::CommandTable& commands) -> Status {
     RETURN_IF_ERROR(change.InterruptSteps("the session was paused", RunningIn(commands)));
     change.SetState(v1::Session::PAUSED);
     change.info().set_pause_reason(reason);
+    change.info().set_paused_by(after.paused_by());
     v1::Event event = CausedBy(request);
     event.set_snapshot(snapshot.id());
     change.AddEvent(v1::Event::PAUSED, Explain(reason), std::move(event));
@@ -254,13 +272,19 @@ Status Session::PauseGuest(const std::shared_ptr<Guest>& guest, v1::Session::Pau
   return OkStatus();
 }
 
-Status Session::StartFromHead(std::string_view detail, const Request& request) {
+Status Session::CheckMayStart(const Caller& caller) {
   if (context_.stopping) return ShuttingDown();
+  RETURN_IF_ERROR(CheckNotPausedAgainst(caller, Describe()));
+  return context_.stored_bytes.CheckRoom(tenant_);
+}
+
+Status Session::StartFromHead(std::string_view detail, const Request& request) {
+  RETURN_IF_ERROR(CheckMayStart(request.caller()));
   const v1::Session info = Describe();
   if (info.state() == v1::Session::REMOVED) return Removed(info);
   RETURN_IF_ERROR(CheckNotThrowAway(info));
   ASSIGN_OR_RETURN(const PinnedSnapshot head, PinSnapshot(context_, info.head_snapshot()));
-  ASSIGN_OR_RETURN(Lease room, context_.capacity.ReserveOne(info.machine().memory_bytes()));
+  ASSIGN_OR_RETURN(Lease room, ReserveGuest(context_, tenant_, head.record));
   ASSIGN_OR_RETURN(const std::shared_ptr<Guest> restored,
                    Guest::Load(context_, std::move(room), head.record));
   // After a host that cannot run it has found that out, and before any of its processes runs.
@@ -293,7 +317,13 @@ StatusOr<Lease> Session::SaveBeforeLeaving(const std::shared_ptr<Guest>& guest,
       Checkpoint(guest, {.cause = v1::Snapshot::PRESENT_STATE, .patience = patience}).status();
   const bool dead = !guest->AwaitEnd(Clock::now()).ok() || guest->WaitForVm(Clock::now()).ok();
   if (!dead) RETURN_IF_ERROR(status);
-  return held;
+  const std::lock_guard lock(mutex_);
+  saved_ = status.ok();
+  Lease noted([this] {
+    const std::lock_guard done(mutex_);
+    saved_ = false;
+  });
+  return Both(std::move(noted), std::move(held));
 }
 
 // Keeps, as far as the store allows, what the running commands have printed: those of `guest`, or
@@ -308,6 +338,11 @@ void Session::RecordLostCommands(SessionChange& change, Guest* guest, std::strin
       if (record.ok()) *table.add_commands() = *std::move(record);
     }
   }
+  RecordAsLost(change, std::move(table), cause);
+}
+
+void Session::RecordAsLost(SessionChange& change, records::CommandTable table,
+                           std::string_view cause) {
   for (records::Command& record : *table.mutable_commands()) {
     if (record.info().state() != v1::Command::RUNNING) continue;
     SetExit(*record.mutable_info(), LostExit(cause));

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "proto/times.h"
 #include "server/session.h"
+#include "server/thinning.h"
 
 namespace snapvm::server {
 namespace {
@@ -113,6 +114,9 @@ StatusOr<v1::Snapshot> Session::Checkpoint(const std::shared_ptr<Guest>& guest,
                    snapshot::WriteBlob(context_.volumes, table.SerializeAsString()));
 
   v1::Snapshot& snapshot = *capture.snapshot.mutable_info();
+  v1::SnapshotCost cost = snapshot.cost();
+  // Or a tenant could learn whether anybody else has stored a page.
+  if (!tenant_.empty()) snapshot.mutable_cost()->set_added_bytes(capture.changed_bytes);
   const auto edit = [&](SessionChange& change) -> Status {
     ASSIGN_OR_RETURN(const std::optional<uint64_t> step,
                      RecordEndings(change, endings, ended, snapshot.id()));
@@ -121,6 +125,7 @@ StatusOr<v1::Snapshot> Session::Checkpoint(const std::shared_ptr<Guest>& guest,
     if (step) snapshot.set_step(*step);
     if (options.edit) RETURN_IF_ERROR(options.edit(change, snapshot, table));
     const bool told = options.cause == v1::Snapshot::PAUSE ||
+                      options.cause == v1::Snapshot::REMOVAL ||
                       (options.cause == v1::Snapshot::BACKGROUND && !endings.empty());
     if (!told) {
       v1::Event event;
@@ -133,8 +138,8 @@ StatusOr<v1::Snapshot> Session::Checkpoint(const std::shared_ptr<Guest>& guest,
   };
   const auto publish = [&] { Publish(*guest, endings, ended); };
   RETURN_IF_ERROR(Commit(edit, guest, options.handover, publish));
-  v1::SnapshotCost& cost = *snapshot.mutable_cost();
-  *cost.mutable_durable_time() = ToProto(Clock::now() - capture.stop_time);
+  *snapshot.mutable_cost()->mutable_durable_time() = *cost.mutable_durable_time() =
+      ToProto(Clock::now() - capture.stop_time);
   context_.metrics.CountSnapshot(cost);
   guest->Advance(capture);
   Log(LogLevel::kDebug, "session ", name_, ": snapshot ", snapshot.id(), ": ",
@@ -143,7 +148,7 @@ StatusOr<v1::Snapshot> Session::Checkpoint(const std::shared_ptr<Guest>& guest,
 }
 
 Status Session::SettleAll(const std::shared_ptr<Guest>& guest) {
-  if (Describe().settings().snapshot_mode() == v1::SNAPSHOT_MODE_EVERY_STEP) {
+  if (SettingsInForce(context_, Describe()).snapshot_mode() == v1::SNAPSHOT_MODE_EVERY_STEP) {
     return Checkpoint(guest, {.cause = v1::Snapshot::BACKGROUND}).status();
   }
   const Endings endings = PendingEndings();
@@ -152,7 +157,10 @@ Status Session::SettleAll(const std::shared_ptr<Guest>& guest) {
   const auto edit = [&](SessionChange& change) {
     return RecordEndings(change, endings, ended, "").status();
   };
-  return Commit(edit, guest, std::nullopt, [&] { Publish(*guest, endings, ended); });
+  return Commit(edit, guest, std::nullopt, [&] {
+    uncaptured_ = true;
+    Publish(*guest, endings, ended);
+  });
 }
 
 // Makes `snapshot` this session's, and its latest.

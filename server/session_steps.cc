@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/session.h"
+#include "server/thinning.h"
 #include "snapshot/roots.h"
 
 namespace snapvm::server {
@@ -96,7 +97,9 @@ StatusOr<v1::Step> Session::RecordStep(const StepIntent& intent, const Edit& edi
   const auto whole_edit = [&](SessionChange& change) -> Status {
     RETURN_IF_ERROR(edit(change));
     // The machine is not touched, so the latest snapshot serves unless steps have gone without one.
-    const bool current = record_.info().settings().snapshot_mode() == v1::SNAPSHOT_MODE_EVERY_STEP;
+    const bool current =
+        !uncaptured_ &&
+        SettingsInForce(context_, record_.info()).snapshot_mode() == v1::SNAPSHOT_MODE_EVERY_STEP;
     const std::string snapshot = current || guest_ == nullptr ? change.info().head_snapshot() : "";
     number = change.AddWholeStep(intent, snapshot).number();
     last_use_ = Clock::now();
@@ -107,6 +110,7 @@ StatusOr<v1::Step> Session::RecordStep(const StepIntent& intent, const Edit& edi
 }
 
 Status Session::Update(const v1::SessionSettings& changes, const StepIntent& intent) {
+  RETURN_IF_ERROR(CheckMayThin(context_, tenant_, changes));
   const auto edit = [&](SessionChange& change) -> Status {
     v1::Session& info = change.info();
     ASSIGN_OR_RETURN(*info.mutable_settings(), ApplySettings(info.settings(), changes));

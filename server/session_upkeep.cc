@@ -9,6 +9,7 @@
 #include "server/follow.h"
 #include "server/policy/session_policy.h"
 #include "server/session.h"
+#include "server/thinning.h"
 
 namespace snapvm::server {
 namespace {
@@ -18,6 +19,13 @@ constexpr int kPingsPerHangTimeout = 4;
 
 // After a chore has failed, most likely on a full volume.
 constexpr std::chrono::seconds kRetryDelay(5);
+
+// Past this much more than its quota, a tenant's sessions do not get to finish what they are doing.
+constexpr uint64_t kGraceShare = 8;
+
+// A tenant's disk writes count once a snapshot has them. So that they cannot pile up in scratch
+// files instead, a session is saved when it has its share of the quota there, or at least this.
+constexpr uint64_t kMinUnsavedBytes = 16 * kMiB;
 
 bool HasPassed(const google::protobuf::Duration& setting, Deadline since) {
   const Duration duration = FromProto(setting);
@@ -32,18 +40,29 @@ void Session::StartThreads(const std::shared_ptr<Guest>& guest) {
   for (const auto& command : guest->restored_commands()) {
     FollowAgain(shared_from_this(), guest, command);
   }
-  context_.threads.Start("watch", [self = shared_from_this(), guest] { self->Watch(guest); });
+  context_.threads.StartWhenPossible("watch",
+                                     [self = shared_from_this(), guest] { self->Watch(guest); });
 }
 
 void Session::Watch(const std::shared_ptr<Guest>& guest) {
   // Chores wait for the guest, so they run beside this thread, which must notice if it hangs.
   const auto next_chore = std::make_shared<std::atomic<Deadline>>(Clock::now());
   Deadline next_ping = After(context_.hang_timeout / kPingsPerHangTimeout);
+  uint64_t scratch_bytes = 0;
+  const Lease refund([&] {
+    if (throw_away_)
+      context_.stored_bytes.ChargeScratch(tenant_, -static_cast<int64_t>(scratch_bytes));
+  });
   while (true) {
     if (const StatusOr<std::string> end = guest->WaitForVm(After(kTick)); end.ok()) {
       if (guest->AwaitEnd(Clock::now()).ok()) Fail(guest, *end);
       return;
     }
+    if (removers_ > 0 && guest->CaptureIsStuck()) return Fail(guest, "its VM did not answer");
+    if (const Status room = WatchScratch(*guest, scratch_bytes); !room.ok()) {
+      return Fail(guest, ToStd(room.message()));
+    }
+    if (guest->hurried()) continue;
     if (Clock::now() >= next_ping) {
       const Status alive = guest->Ping().status();
       next_ping = After(context_.hang_timeout / kPingsPerHangTimeout);
@@ -55,14 +74,24 @@ void Session::Watch(const std::shared_ptr<Guest>& guest) {
     }
     if (Clock::now() < next_chore->load() || DueChore(*guest) == Chore::kNone) continue;
     *next_chore = kNoDeadline;
-    context_.threads.Start("chore", [self = shared_from_this(), guest, next_chore] {
+    context_.threads.StartWhenPossible("chore", [self = shared_from_this(), guest, next_chore] {
       const Status status = self->DoChore(guest);
-      if (!status.ok() && guest->AwaitEnd(Clock::now()).ok()) {
+      if (!status.ok() && !guest->hurried() && guest->AwaitEnd(Clock::now()).ok()) {
         Log(LogLevel::kError, "session ", self->name_, ": cannot snapshot: ", status.message());
       }
       *next_chore = status.ok() ? Clock::now() : After(kRetryDelay);
     });
   }
+}
+
+// A throw-away copy takes no snapshots, so what it writes to its disk counts for as long as it
+// runs.
+Status Session::WatchScratch(const Guest& guest, uint64_t& charged_bytes) {
+  if (!throw_away_ || tenant_.empty()) return OkStatus();
+  const uint64_t bytes = guest.unsaved_disk_bytes();
+  context_.stored_bytes.ChargeScratch(tenant_, static_cast<int64_t>(bytes - charged_bytes));
+  charged_bytes = bytes;
+  return context_.stored_bytes.CheckRoom(tenant_);
 }
 
 std::optional<Deadline> Session::IdleSince() const {
@@ -92,17 +121,29 @@ StatusOr<bool> Session::PauseForMemory(bool only_if_idle) {
 }
 
 Session::Chore Session::DueChore(Guest& guest) {
+  const StoredBytes::Standing standing =
+      context_.stored_bytes.StandingOf(throw_away_ ? "" : tenant_)
+          .value_or(StoredBytes::Standing());
   const std::lock_guard lock(mutex_);
   if (&guest != guest_.get()) return Chore::kNone;
   if (users_ > 0 || !guest.commands().Running().empty()) last_use_ = Clock::now();
-  const v1::SessionSettings& settings = record_.info().settings();
   if (!endings_.empty()) return Chore::kSettle;
+  const v1::SessionSettings settings = SettingsInForce(context_, record_.info());
   if (HasPassed(settings.idle_timeout(), last_use_)) return Chore::kPause;
+
+  Chore chore = Chore::kNone;
   if (settings.snapshot_mode() == v1::SNAPSHOT_MODE_EVERY_STEP &&
-      HasPassed(settings.snapshot_interval(), last_snapshot_)) {
-    return Chore::kSnapshot;
+      (uncaptured_ || HasPassed(settings.snapshot_interval(), last_snapshot_))) {
+    chore = Chore::kSnapshot;
   }
-  return Chore::kNone;
+  if (guest.unsaved_disk_bytes() >
+      std::max(kMinUnsavedBytes, standing.quota_bytes / standing.max_sessions)) {
+    chore = Chore::kSaveDisk;
+  }
+  if (!standing.over() || standing.count_due) return chore;
+  const bool far_over =
+      standing.used_bytes - standing.quota_bytes > standing.quota_bytes / kGraceShare;
+  return far_over || chore != Chore::kNone ? Chore::kPauseForQuota : chore;
 }
 
 Status Session::DoChore(const std::shared_ptr<Guest>& guest) {
@@ -111,14 +152,21 @@ Status Session::DoChore(const std::shared_ptr<Guest>& guest) {
   Lease held = HoldOffUsers();
   const Chore chore = DueChore(*guest);
   if (chore == Chore::kPause) return PauseGuest(guest, v1::Session::IDLE, Request());
+  if (chore == Chore::kPauseForQuota) {
+    const Lease hurry = guest->Hurry();
+    return PauseGuest(guest, v1::Session::OVER_QUOTA, Request());
+  }
   held.Release();
   if (chore == Chore::kSettle) return SettleAll(guest);
+  if (chore == Chore::kSaveDisk) {
+    return Checkpoint(guest, {.cause = v1::Snapshot::BACKGROUND}).status();
+  }
   if (chore == Chore::kNone) return OkStatus();
 
   // A guest with no processes changes nothing worth keeping, but the work of its last one is.
   ASSIGN_OR_RETURN(const bool working, guest->Ping());
   std::unique_lock lock(mutex_);
-  if (working || !quiet_) {
+  if (working || !quiet_ || uncaptured_) {
     lock.unlock();
     RETURN_IF_ERROR(Checkpoint(guest, {.cause = v1::Snapshot::BACKGROUND}).status());
     lock.lock();

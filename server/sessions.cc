@@ -6,10 +6,14 @@
 #include "base/parallel.h"
 #include "proto/times.h"
 #include "server/archive.h"
+#include "server/guest_room.h"
 #include "server/ops/committed.h"
 
 namespace snapvm::server {
 namespace {
+
+// Whoever holds it exclusively is the only one who may make an object for the session.
+std::string LoadKey(const std::string& id) { return Cat("load/", id); }
 
 StatusOr<records::Session> RecordBirth(Context& context, const Birth& birth,
                                        const Identity& identity,
@@ -35,18 +39,19 @@ StatusOr<records::Session> RecordBirth(Context& context, const Birth& birth,
   return change.Finish();
 }
 
-StatusOr<std::vector<std::shared_ptr<Guest>>> RestoreAll(Context& context,
-                                                         const records::Snapshot& snapshot,
+StatusOr<std::vector<std::shared_ptr<Guest>>> RestoreAll(Context& context, const Birth& birth,
                                                          const std::vector<Identity>& identities) {
-  ASSIGN_OR_RETURN(
-      std::vector<Lease> rooms,
-      context.capacity.Reserve(identities.size(), snapshot.info().machine().memory_bytes()));
+  const records::Snapshot& snapshot = birth.snapshot.record;
+  const Request& request = birth.intent.request;
+  ASSIGN_OR_RETURN(std::vector<Lease> rooms,
+                   ReserveGuests(context, request.caller().tenant(), snapshot, identities.size()));
   std::vector<std::shared_ptr<Guest>> guests(identities.size());
   std::mutex mutex;
   Status failure;
   ParallelFor(guests.size(), 2 * CoreCount(), [&](size_t i) {
     std::unique_lock lock(mutex);
     if (context.stopping) failure.Update(ShuttingDown());
+    if (request.cancelled()) failure.Update(vmm::CallerGone());
     if (!failure.ok()) return;
     lock.unlock();
     auto guest = Guest::Restore(context, std::move(rooms[i]), identities[i], snapshot);
@@ -108,7 +113,8 @@ StatusOr<v1::Session> Sessions::Describe(const std::string& id) {
   ASSIGN_OR_RETURN(const std::optional<records::Session> record,
                    context_.catalog.Find(snapshot::kSessions, id));
   if (!record) return Error(v1::SESSION_NOT_FOUND, Cat("session ", id, " has been purged"));
-  // It may have been woken while we read.
+  // It may have been started or woken while we read.
+  const std::optional<Lease> loaded = context_.claims.Shared(LoadKey(id), After(kMaxWait));
   if (const std::shared_ptr<Session> session = InMemory(id)) return session->Describe();
   return DescribeStored(*record);
 }
@@ -118,7 +124,7 @@ StatusOr<std::vector<v1::Session>> Sessions::Start(const Birth& birth) {
   identities.reserve(birth.names.size());
   for (const std::string& name : birth.names) identities.push_back({snapshot::NewId(), name});
   ASSIGN_OR_RETURN(const std::vector<std::shared_ptr<Guest>> guests,
-                   RestoreAll(context_, birth.snapshot.record, identities));
+                   RestoreAll(context_, birth, identities));
 
   const std::shared_lock lock(births_);
   if (context_.stopping) return ShuttingDown();
@@ -126,20 +132,24 @@ StatusOr<std::vector<v1::Session>> Sessions::Start(const Birth& birth) {
   records::Request outcome;
   std::vector<std::shared_ptr<Session>> sessions;
   std::vector<v1::Session> infos;
+  // Nobody gets hold of a session until it is on record, and has its threads.
+  std::vector<std::optional<Lease>> unpublished;
   for (size_t i = 0; i < guests.size(); ++i) {
     ASSIGN_OR_RETURN(records::Session record,
                      RecordBirth(context_, birth, identities[i], transaction));
     outcome.add_session_ids(record.info().id());
-    // In memory, with its guest, before anyone can find its record.
+    unpublished.push_back(context_.claims.Exclusive(LoadKey(record.info().id()), Clock::now()));
     sessions.push_back(std::make_shared<Session>(context_, std::move(record), guests[i]));
     infos.push_back(sessions.back()->Describe());
-    Remember(sessions.back());
   }
   birth.intent.request.Record(transaction, outcome);
+  // A caller who has gone would never learn their names.
+  if (birth.intent.request.cancelled()) return vmm::CallerGone();
   RETURN_IF_ERROR(context_.catalog.Commit(transaction));
   CountCommitted(transaction, context_.metrics);
   for (size_t i = 0; i < sessions.size(); ++i) {
     sessions[i]->StartThreads(guests[i]);
+    Remember(sessions[i]);
     Log(LogLevel::kInfo, "session ", sessions[i]->name(), ": started: ", birth.intent.summary);
   }
   return infos;
@@ -147,7 +157,7 @@ StatusOr<std::vector<v1::Session>> Sessions::Start(const Birth& birth) {
 
 void Sessions::Forget(const std::string& id) {
   // A load that read the record before it was erased must not bring it back.
-  const std::optional<Lease> sole = context_.claims.Exclusive(Cat("load/", id), After(kMaxWait));
+  const std::optional<Lease> sole = context_.claims.Exclusive(LoadKey(id), After(kMaxWait));
   const std::lock_guard lock(mutex_);
   in_memory_.erase(id);
 }
@@ -169,11 +179,15 @@ Status Sessions::Shutdown() {
   std::vector<Status> results(sessions.size());
   ParallelFor(sessions.size(), 4 * CoreCount(), [&](size_t i) {
     if (sessions[i]->Describe().throw_away()) return sessions[i]->Discard();
+    const bool ran = sessions[i]->guest() != nullptr;
     const Status status = sessions[i]->Pause(v1::Session::SHUTDOWN, Request());
-    const std::shared_ptr<Guest> left = sessions[i]->guest();
-    if (left == nullptr) return;
-    results[i] = Annotate(status, Cat("cannot pause session ", Quoted(sessions[i]->name())));
-    sessions[i]->Fail(left, Cat("it could not be paused at shutdown: ", status.message()));
+    if (const std::shared_ptr<Guest> left = sessions[i]->guest()) {
+      sessions[i]->Fail(left, Cat("it could not be paused at shutdown: ", status.message()));
+    }
+    const v1::Session info = sessions[i]->Describe();
+    if (!ran || info.state() != v1::Session::FAILED) return;
+    results[i] = Annotate(status.ok() ? Error(v1::SESSION_FAILED, info.failure()) : status,
+                          Cat("cannot pause session ", Quoted(info.name())));
   });
   Status first;
   for (const Status& result : results) first.Update(result);
@@ -206,7 +220,7 @@ void Sessions::Remember(const std::shared_ptr<Session>& session) {
 StatusOr<std::shared_ptr<Session>> Sessions::Load(const std::string& id) {
   if (std::shared_ptr<Session> session = InMemory(id)) return session;
   // Two objects for one session would each think that they own its record.
-  const std::optional<Lease> sole = context_.claims.Exclusive(Cat("load/", id), After(kMaxWait));
+  const std::optional<Lease> sole = context_.claims.Exclusive(LoadKey(id), After(kMaxWait));
   if (!sole) return Error(v1::SESSION_BUSY, Cat("session ", Quoted(id), " is still being read"));
   if (std::shared_ptr<Session> session = InMemory(id)) return session;
   ASSIGN_OR_RETURN(std::optional<records::Session> record,

@@ -1,49 +1,46 @@
 // Threads that nobody joins one by one, since they often hold the last reference to their owner.
 #pragma once
 
-#include <pthread.h>
-
 #include <condition_variable>
+#include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <thread>
 
+#include "base/status.h"
+
 namespace snapvm::server {
 
-// Thread-safe.
+// Thread-safe. Names are as for StartThread.
 class Threads {
  public:
-  ~Threads() { Wait(); }
+  Threads();
 
-  // `name`, of at most 15 characters, shows in debuggers and profiles. If the host refuses a thread
-  // the daemon ends, which loses nothing; going on would leave a step or a guest unattended.
-  void Start(const char* name, std::function<void()> work) noexcept {
-    const std::lock_guard lock(mutex_);
-    ++running_;
-    std::thread([this, name, work = std::move(work)]() mutable {
-      pthread_setname_np(pthread_self(), name);
-      work();
-      work = nullptr;  // What it holds is freed before Wait returns.
-      const std::lock_guard done(mutex_);
-      if (--running_ == 0) idle_.notify_all();
-    }).detach();
-  }
+  // Waits for all work.
+  ~Threads();
 
-  size_t count() {
-    const std::lock_guard lock(mutex_);
-    return running_;
-  }
+  // If the host refuses a thread, `work` is dropped.
+  Status Start(const char* name, std::function<void()> work);
 
-  // Returns when no thread is left.
-  void Wait() {
-    std::unique_lock lock(mutex_);
-    idle_.wait(lock, [this] { return running_ == 0; });
-  }
+  // For work that must be done. If the host refuses a thread, it waits until there is one.
+  void StartWhenPossible(const char* name, std::function<void()> work);
 
  private:
+  struct Task {
+    const char* name;
+    std::function<void()> work;
+  };
+
+  Status Launch(const std::shared_ptr<Task>& task);
+  void Retry(const std::stop_token& stop);
+
   std::mutex mutex_;
-  std::condition_variable idle_;
+  std::condition_variable_any changed_;
   size_t running_ = 0;
+  std::deque<std::shared_ptr<Task>> waiting_;
+
+  std::jthread retrier_;
 };
 
 }  // namespace snapvm::server

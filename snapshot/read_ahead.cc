@@ -49,7 +49,7 @@ void ReadAhead::Follow(Extent read) {
       RETURN_IF_ERROR(volumes->Read(volume, offset, content, Volumes::Reuse::kUnlikely));
       return content;
     };
-    windows_[offset] = std::async(std::launch::async, fetch);
+    windows_[offset] = Async(fetch);
   }
 }
 

@@ -33,6 +33,9 @@ class AgentCall {
   // reason that a guest may give. DEADLINE_EXCEEDED loses nothing.
   StatusOr<agent::Reply> Receive(Deadline deadline, const Cancelled& cancelled = {});
 
+  // As in Stream.
+  void WhenReady(std::function<void()> ready) { stream_->WhenReady(std::move(ready)); }
+
   // Safe from any thread. Wakes Send and Receive.
   void Close() { stream_->Close(); }
 

@@ -184,11 +184,14 @@ class FuseMemoryFiles final : public MemoryFiles {
     const auto answer = [=] { Answer(request, file.get(), size, offset, missed); };
     if (file == nullptr || !file->image->MayStall()) return answer();
     // It must not keep a worker from other guests. Each thread of a VM waits for one read at most.
+    std::future<void> slow_read = Async(answer);
+    if (slow_read.wait_for(Duration::zero()) == std::future_status::deferred)
+      return slow_read.get();
     const std::lock_guard lock(self.mutex_);
     std::erase_if(self.slow_reads_, [](const std::future<void>& read) {
       return read.wait_for(Duration::zero()) == std::future_status::ready;
     });
-    self.slow_reads_.push_back(std::async(std::launch::async, answer));
+    self.slow_reads_.push_back(std::move(slow_read));
   }
 
   static void Answer(fuse_req_t request, const File* file, size_t size, off_t offset, bool missed) {

@@ -2,7 +2,6 @@
 
 #include "vmm/nbd_server.h"
 
-#include <pthread.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include <cerrno>
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "base/units.h"
 
 namespace snapvm::vmm {
@@ -72,15 +72,16 @@ Status Breach() { return absl::InvalidArgumentError("the VMM broke the NBD proto
 }  // namespace
 
 NbdServer::NbdServer(Fd socket, uint64_t size_bytes, std::function<void(const Status&)> end_vm)
-    : socket_(std::move(socket)),
-      size_bytes_(size_bytes),
-      end_vm_(std::move(end_vm)),
-      thread_([this] {
-        pthread_setname_np(pthread_self(), "disk");
-        Status status = Negotiate();
-        while (status.ok()) status = ServeRequest();
-        shutdown(socket_.get(), SHUT_RDWR);
-      }) {}
+    : socket_(std::move(socket)), size_bytes_(size_bytes), end_vm_(std::move(end_vm)) {}
+
+Status NbdServer::Start() {
+  ASSIGN_OR_RETURN(thread_, StartThread("disk", [this] {
+                     Status status = Negotiate();
+                     while (status.ok()) status = ServeRequest();
+                     shutdown(socket_.get(), SHUT_RDWR);
+                   }));
+  return OkStatus();
+}
 
 NbdServer::~NbdServer() { shutdown(socket_.get(), SHUT_RDWR); }
 
@@ -147,7 +148,8 @@ uint32_t NbdServer::Perform(uint16_t command, uint64_t offset, std::span<char> d
   if (!std::exchange(failure_logged_, true)) {
     Log(LogLevel::kError, "a guest's disk failed: ", status.message());
   }
-  if (command == kWrite) end_vm_(status);
+  end_vm_(Annotate(
+      status, command == kRead ? "its disk could not be read" : "its disk could not be written"));
   return EIO;
 }
 

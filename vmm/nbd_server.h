@@ -20,11 +20,12 @@ namespace snapvm::vmm {
 // takes the whole machine back to a snapshot.
 class NbdServer {
  public:
-  // The disk reads as zeros, and takes no writes, until Attach. If it fails a write, `end_vm` is
+  // The disk reads as zeros, and takes no writes, until Attach. If it fails a request, `end_vm` is
   // called before the client hears of it.
   NbdServer(Fd socket, uint64_t size_bytes, std::function<void(const Status&)> end_vm);
   ~NbdServer();
 
+  Status Start();
   void Attach(std::shared_ptr<Disk> disk);
 
  private:

@@ -1,8 +1,8 @@
 #include "vmm/output_tails.h"
 
 #include <poll.h>
-#include <pthread.h>
 
+#include "base/thread.h"
 #include "base/units.h"
 
 namespace snapvm::vmm {
@@ -13,7 +13,12 @@ constexpr size_t kTailBytes = 16 * kKiB;
 }  // namespace
 
 OutputTails::OutputTails(std::vector<Fd> sources)
-    : sources_(std::move(sources)), tails_(sources_.size()), thread_([this] { Drain(); }) {}
+    : sources_(std::move(sources)), tails_(sources_.size()) {}
+
+Status OutputTails::Start() {
+  ASSIGN_OR_RETURN(thread_, StartThread("console", [this] { Drain(); }));
+  return OkStatus();
+}
 
 const std::vector<std::string>& OutputTails::Finish() {
   if (thread_.joinable()) thread_.join();
@@ -21,7 +26,6 @@ const std::vector<std::string>& OutputTails::Finish() {
 }
 
 void OutputTails::Drain() {
-  pthread_setname_np(pthread_self(), "console");
   std::vector<pollfd> entries;
   entries.reserve(sources_.size());
   for (const Fd& source : sources_) entries.push_back({source.get(), POLLIN, 0});

@@ -15,6 +15,8 @@ class OutputTails {
  public:
   explicit OutputTails(std::vector<Fd> sources);
 
+  Status Start();
+
   // Waits for the end of every source, and returns their tails in order. For one thread at a time.
   const std::vector<std::string>& Finish();
 

@@ -43,12 +43,13 @@ class MemoryImage {
 };
 
 // A guest's disk. Calls stay inside its size, and come from one thread at a time.
+//
+// A guest that was told of an error would give up its data and run on, and the next snapshot would
+// keep the loss. So a failure ends the VM instead.
 class Disk {
  public:
   virtual ~Disk() = default;
   virtual Status Read(uint64_t offset, std::span<char> buffer) = 0;
-  // A guest told of a failed write would give up its data and run on, and the next snapshot would
-  // keep the loss. So a failure ends the VM instead.
   virtual Status Write(uint64_t offset, std::string_view data) = 0;
 };
 

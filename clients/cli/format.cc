@@ -54,6 +54,8 @@ Table::Cell SessionState(const v1::Session& session) {
       return {state, Color::kRed};
     case v1::Session::PAUSED:
       if (session.released()) return {Cat(state, " (released)"), Color::kYellow};
+      if (!session.paused_by().empty())
+        return {Cat(state, " (by ", session.paused_by(), ")"), Color::kYellow};
       if (session.pause_reason() == v1::Session::REQUESTED) return {state, Color::kYellow};
       return {Cat(state, " (", Words(v1::Session::PauseReason_Name(session.pause_reason())), ")"),
               Color::kYellow};

@@ -34,7 +34,7 @@ Status Purge(Context& context) {
     return context.PrintResult(v1::PurgeSessionResponse(), "");
   });
   if (purged && IsTerminal(STDERR_FILENO)) {
-    Remark("purged; its pages stay in the store's files until 'snapctl gc --thorough'");
+    Remark("purged; it leaves the store's files at the next collection, or now with 'snapctl gc'");
   }
   return status;
 }
@@ -51,7 +51,7 @@ void AddPurgeCommands(Commands& commands) {
                   "record says who purged what. A name means the latest session that had it; "
                   "'snapctl ls --removed' has the ids.\n\n"
                   "Pages of memory, disk and output can no longer be reached through the API. "
-                  "'snapctl gc --thorough' takes them out of the store's files.",
+                  "The next collection takes them out of the store's files.",
        .options = {{"reason", "TEXT", "why, for the daemon's record"}, RequestIdOption()},
        .examples = {"snapctl purge work --reason 'ticket 4711'"},
        .run = Purge});

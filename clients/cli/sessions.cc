@@ -129,12 +129,17 @@ Status Pause(Context& context) {
 }
 
 Status Resume(Context& context) {
+  if (context.Has("allow-unsynced") && !context.Has("cold")) {
+    return UsageError(
+        "resume: --allow-unsynced needs --cold, since only a cold resume loses writes");
+  }
   if (context.Has("label") && !context.Has("cold")) {
     return UsageError("resume: --label needs --cold, since only a cold resume is a step");
   }
   v1::ResumeSessionRequest request;
   request.set_session(context.operand(0));
   request.set_cold(context.Has("cold"));
+  request.set_allow_unsynced(context.Has("allow-unsynced"));
   RETURN_IF_ERROR(context.DescribeStep(request));
   ASSIGN_OR_RETURN(const v1::Session session, WhileShowing("starting", [&] {
                      return context.client().ResumeSession(request);
@@ -160,8 +165,12 @@ Status Remove(Context& context) {
     v1::DeleteSessionRequest request;
     request.set_session(session);
     request.set_request_id(id);
-    RETURN_IF_ERROR(context.client().DeleteSession(request));
-    return context.PrintResult(v1::DeleteSessionResponse(), "");
+    v1::DeleteSessionResponse response;
+    RETURN_IF_ERROR(context.client().DeleteSession(request, &response));
+    if (const std::string& failure = response.session().last_snapshot_failure(); !failure.empty()) {
+      Remark(Cat("removed ", Quoted(session), " with no last snapshot: ", Printable(failure)));
+    }
+    return context.PrintResult(response, "");
   });
 }
 
@@ -243,7 +252,8 @@ void AddSessionCommands(Commands& commands) {
   commands.push_back({.name = "pause",
                       .operands = "SESSION",
                       .summary = "snapshots a session and frees its VM",
-                      .details = "It stays paused until 'snapctl resume'.",
+                      .details = "It stays paused until 'snapctl resume'. If an admin pauses an "
+                                 "agent's session, only an admin can resume it.",
                       .options = {RequestIdOption()},
                       .examples = {"snapctl pause work"},
                       .run = Pause});
@@ -252,6 +262,8 @@ void AddSessionCommands(Commands& commands) {
        .operands = "SESSION",
        .summary = "goes on from a session's latest snapshot",
        .options = {{"cold", "", "boots its disk afresh, as a step: files stay, processes end"},
+                   {"allow-unsynced", "",
+                    "with --cold, gives up writes that the guest could not sync"},
                    LabelOption(),
                    RequestIdOption()},
        .examples = {"snapctl resume work", "snapctl resume work --cold"},
@@ -266,7 +278,8 @@ void AddSessionCommands(Commands& commands) {
       {.name = "rm",
        .operands = "SESSION...",
        .summary = "removes sessions",
-       .details = "Their forks stay. Their records and snapshots are kept for the daemon's "
+       .details = "A running one gets a last snapshot. Their forks stay. Their records and "
+                  "snapshots are kept for the daemon's "
                   "--keep-removed time: see 'ls --removed' and 'purge'. Goes on past a failure.",
        .options = {RequestIdOption()},
        .examples = {"snapctl rm try-1 try-3"},

@@ -1,4 +1,4 @@
-// token create, rotate, revoke and ls; whoami.
+// token create, set, rotate, revoke and ls; whoami.
 #include <unistd.h>
 
 #include "absl/strings/ascii.h"
@@ -33,15 +33,18 @@ std::string Expiry(const v1::Token& token) {
   return token.has_expire_time() ? FormatTime(token.expire_time()) : "never";
 }
 
-// What is used of each part of the quota: sessions, memory, disk and CPUs.
+// What is used of each part of the quota: sessions, memory, disk, CPUs and stored bytes.
 std::vector<std::string> Usage(const v1::Token& token) {
-  if (!token.has_quota()) return {"-", "-", "-", "-"};
+  if (!token.has_quota()) return {"-", "-", "-", "-", "-"};
   const v1::Quota& used = token.usage();
   const v1::Quota& most = token.quota();
   return {Cat(used.sessions(), " of ", most.sessions()),
           Cat(FormatSize(used.memory_bytes()), " of ", FormatSize(most.memory_bytes())),
           Cat(FormatSize(used.disk_bytes()), " of ", FormatSize(most.disk_bytes())),
-          Cat(used.cpus(), " of ", most.cpus())};
+          Cat(used.cpus(), " of ", most.cpus()),
+          most.stored_bytes() == 0
+              ? "-"
+              : Cat(FormatSize(used.stored_bytes()), " of ", FormatSize(most.stored_bytes()))};
 }
 
 StatusOr<v1::Role> ReadRole(const Context& context) {
@@ -58,14 +61,38 @@ StatusOr<v1::Quota> ReadQuota(const Context& context) {
   ASSIGN_OR_RETURN(const auto cpus, context.Number("max-cpus", 1, kMaxCount));
   ASSIGN_OR_RETURN(const auto memory, context.Size("max-memory"));
   ASSIGN_OR_RETURN(const auto disk, context.Size("max-disk"));
+  ASSIGN_OR_RETURN(const auto stored, context.Size("max-bytes"));
   // To the API, 0 is the default.
-  if (memory == 0 || disk == 0) return UsageError("--max-memory and --max-disk must not be 0");
+  if (memory == 0 || disk == 0 || stored == 0)
+    return UsageError("--max-memory, --max-disk and --max-bytes must not be 0");
   v1::Quota quota;
   quota.set_sessions(sessions.value_or(0));
   quota.set_cpus(cpus.value_or(0));
   quota.set_memory_bytes(memory.value_or(0));
   quota.set_disk_bytes(disk.value_or(0));
+  quota.set_stored_bytes(stored.value_or(0));
   return quota;
+}
+
+StatusOr<std::optional<bool>> ReadMayThin(const Context& context) {
+  if (!context.Has("thin-snapshots")) return std::nullopt;
+  const std::string word = Keyword(context.Value("thin-snapshots"));
+  if (word == "allow" || word == "deny") return word == "allow";
+  return UsageError(Cat("--thin-snapshots: ", Quoted(context.Value("thin-snapshots")),
+                        " is neither allow nor deny"));
+}
+
+// `options`, and those that ReadQuota and ReadMayThin read.
+std::vector<Option> WithQuotaOptions(std::vector<Option> options) {
+  options.insert(
+      options.end(),
+      {{"max-sessions", "N", "its sessions, paused ones too; at first 64"},
+       {"max-memory", "SIZE", "their memory together; at first 64G"},
+       {"max-disk", "SIZE", "their disks together; at first 1T"},
+       {"max-cpus", "N", "their CPUs together; at first 128"},
+       {"max-bytes", "SIZE", "what an agent may store; at first a quarter of the store's room"},
+       {"thin-snapshots", "WORD", "'allow' lets an agent take fewer snapshots; at first 'deny'"}});
+  return options;
 }
 
 Status PrintSecret(const Context& context, const v1::IssuedToken& issued) {
@@ -83,12 +110,28 @@ Status CreateToken(Context& context) {
   ASSIGN_OR_RETURN(const v1::Role role, ReadRole(context));
   request.set_role(role);
   ASSIGN_OR_RETURN(*request.mutable_quota(), ReadQuota(context));
+  ASSIGN_OR_RETURN(const std::optional<bool> may_thin, ReadMayThin(context));
+  request.set_may_thin_snapshots(may_thin.value_or(false));
   ASSIGN_OR_RETURN(const std::optional<Duration> lifetime, context.Time("expires"));
   if (lifetime && lifetime->count() > 0) *request.mutable_lifetime() = ToProto(*lifetime);
   ASSIGN_OR_RETURN(std::optional<v1::Policy> ceiling, ReadPolicyOptions(context));
   if (ceiling) *request.mutable_ceiling() = *std::move(ceiling);
   ASSIGN_OR_RETURN(const v1::IssuedToken issued, TokenClient(context.client()).Create(request));
   return PrintSecret(context, issued);
+}
+
+Status SetToken(Context& context) {
+  v1::UpdateTokenRequest request;
+  request.set_name(context.operand(0));
+  ASSIGN_OR_RETURN(*request.mutable_quota(), ReadQuota(context));
+  ASSIGN_OR_RETURN(const std::optional<bool> may_thin, ReadMayThin(context));
+  if (may_thin) request.set_may_thin_snapshots(*may_thin);
+  if (!may_thin && request.quota().ByteSizeLong() == 0) {
+    return UsageError(
+        "token set: nothing to change; give a limit such as --max-bytes, or --thin-snapshots");
+  }
+  ASSIGN_OR_RETURN(const v1::Token token, TokenClient(context.client()).Update(request));
+  return context.PrintResult(token, "");
 }
 
 Status Rotate(Context& context) {
@@ -110,11 +153,11 @@ Status Revoke(Context& context) {
 Status ListTokens(Context& context) {
   ASSIGN_OR_RETURN(const std::vector<v1::Token> tokens, TokenClient(context.client()).List());
   if (context.json()) return PrintJsonList(tokens, &v1::ListTokensResponse::mutable_tokens);
-  Table table({"NAME", "ROLE", "STATE", "SESSIONS", "MEMORY", "DISK", "CPUS", "EXPIRES"});
+  Table table({"NAME", "ROLE", "STATE", "SESSIONS", "MEMORY", "DISK", "CPUS", "STORED", "EXPIRES"});
   for (const v1::Token& token : tokens) {
     const std::vector<std::string> usage = Usage(token);
     table.AddRow({token.name(), RoleName(token.role()), State(token), usage[0], usage[1], usage[2],
-                  usage[3], Expiry(token)});
+                  usage[3], usage[4], Expiry(token)});
   }
   return Print(table.Render());
 }
@@ -133,7 +176,11 @@ Status WhoAmI(Context& context) {
     table.AddRow({"disk", usage[2]});
     table.AddRow({"cpus", usage[3]});
   }
-  if (token.role() == v1::ROLE_AGENT) table.AddRow({"ceiling", policy::Summary(token.ceiling())});
+  if (token.role() == v1::ROLE_AGENT) {
+    table.AddRow({"stored", Usage(token)[4]});
+    table.AddRow({"snapshots", token.may_thin_snapshots() ? "may be thinned" : "after every step"});
+    table.AddRow({"ceiling", policy::Summary(token.ceiling())});
+  }
   return context.PrintResult(token, table.Render());
 }
 
@@ -150,16 +197,21 @@ void AddTokenCommands(Commands& commands) {
                   "policy wider than its ceiling. That is given by --allow, --ask, --deny and "
                   "--policy, and by default allows no network. An auditor "
                   "reads, inspects and replays every session. An approver decides requests.",
-       .options = WithPolicyOptions(
+       .options = WithPolicyOptions(WithQuotaOptions(
            {{"role", "ROLE", "admin, agent, auditor or approver; default: agent"},
-            {"expires", "TIME", "how long it works; default: until it is revoked"},
-            {"max-sessions", "N", "its sessions, paused ones too; default: 64"},
-            {"max-memory", "SIZE", "their memory together; default: 64G"},
-            {"max-disk", "SIZE", "their disks together; default: 1T"},
-            {"max-cpus", "N", "their CPUs together; default: 128"}}),
+            {"expires", "TIME", "how long it works; default: until it is revoked"}})),
        .examples = {"snapctl token create ci --max-sessions 8 --allow pypi.org --expires 30d",
                     "snapctl token create review --role auditor"},
        .run = CreateToken});
+  commands.push_back(
+      {.name = "token set",
+       .operands = "NAME",
+       .summary = "changes a token's quota, or lets it take fewer snapshots",
+       .details = "What is not given stays. A limit below the token's present use removes nothing.",
+       .options = WithQuotaOptions({}),
+       .examples = {"snapctl token set ci --max-bytes 200G",
+                    "snapctl token set ci --thin-snapshots allow"},
+       .run = SetToken});
   commands.push_back({.name = "token ls",
                       .summary = "lists tokens, with what they use of their quotas",
                       .examples = {"snapctl token ls"},

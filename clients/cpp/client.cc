@@ -80,11 +80,13 @@ StatusOr<v1::RewindSessionResponse> Client::RewindSession(v1::RewindSessionReque
                                                       WithRequestId(request), transport_->Work());
 }
 
-Status Client::DeleteSession(v1::DeleteSessionRequest request) const {
-  return transport_
-      ->Unary<v1::DeleteSessionResponse>("SessionService/DeleteSession", WithRequestId(request),
-                                         transport_->Work())
-      .status();
+Status Client::DeleteSession(v1::DeleteSessionRequest request,
+                             v1::DeleteSessionResponse* response) const {
+  ASSIGN_OR_RETURN(auto answer,
+                   transport_->Unary<v1::DeleteSessionResponse>(
+                       "SessionService/DeleteSession", WithRequestId(request), transport_->Work()));
+  if (response != nullptr) *response = std::move(answer);
+  return OkStatus();
 }
 
 StatusOr<v1::Step> Client::GetStep(const std::string& session, uint64_t number) const {

@@ -20,6 +20,10 @@ StatusOr<v1::IssuedToken> TokenClient::Rotate(const v1::RotateTokenRequest& requ
   return Issue(*transport_, "TokenService/RotateToken", request);
 }
 
+StatusOr<v1::Token> TokenClient::Update(const v1::UpdateTokenRequest& request) const {
+  return transport_->Unary<v1::Token>("TokenService/UpdateToken", request, transport_->Query());
+}
+
 StatusOr<v1::Token> TokenClient::Revoke(const std::string& name) const {
   v1::RevokeTokenRequest request;
   request.set_name(name);

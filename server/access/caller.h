@@ -28,6 +28,9 @@ class Caller {
   v1::Role role() const { return token_->role(); }
   bool is_admin() const { return role() == v1::ROLE_ADMIN; }
 
+  // Its name in a Pool.
+  std::string tenant() const { return is_admin() ? "" : name(); }
+
   // The same caller, for a part of a call that needs something else than the whole.
   Caller Needing(Need need) const;
 

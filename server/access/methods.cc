@@ -45,6 +45,7 @@ constexpr Method kMethods[] = {
 
     // TokenService
     {"CreateToken", kAdminOnly, Need::kUse},
+    {"UpdateToken", kAdminOnly, Need::kUse},
     {"RotateToken", kAdminOnly, Need::kUse},
     {"RevokeToken", kAdminOnly, Need::kUse},
     {"ListTokens", kAuditor, Need::kRead},

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "base/log.h"
 #include "proto/times.h"
 #include "server/access/quotas.h"
@@ -20,8 +21,6 @@ constexpr char kOperatorName[] = "operator";
 constexpr char kSecretPrefix[] = "snapvm_";
 constexpr size_t kSecretBytes = 32;
 constexpr std::chrono::hours kMaxLifetime(10 * 366 * 24);
-// A share of the listener's threads, so that one caller cannot shut the others out.
-constexpr size_t kMaxCallsEach = 512;
 
 // A secret is random and long, so a fast hash with no salt gives nothing away.
 std::string HashOf(std::string_view secret) {
@@ -56,23 +55,48 @@ Status SetExpiry(v1::Token& token, const google::protobuf::Duration& lifetime) {
   return OkStatus();
 }
 
+bool HasQuota(v1::Role role) { return role == v1::ROLE_AGENT || role == v1::ROLE_AUDITOR; }
+
+Status CheckFitsRole(v1::Role role, const v1::Quota& quota, bool may_thin_snapshots) {
+  if (!HasQuota(role) && quota.ByteSizeLong() > 0) {
+    return Error(v1::INVALID_REQUEST, "only an agent's or an auditor's token has a quota");
+  }
+  if (role != v1::ROLE_AGENT && (quota.stored_bytes() > 0 || may_thin_snapshots)) {
+    return Error(v1::INVALID_REQUEST,
+                 "only an agent's token has a quota of stored bytes, or a say in its snapshots");
+  }
+  return OkStatus();
+}
+
+std::string DescribeChange(const v1::UpdateTokenRequest& request) {
+  std::vector<std::string> parts;
+  const v1::Quota& quota = request.quota();
+  if (quota.sessions() > 0) parts.push_back(Cat(quota.sessions(), " sessions"));
+  if (quota.memory_bytes() > 0) parts.push_back(FormatSize(quota.memory_bytes()) + " of memory");
+  if (quota.disk_bytes() > 0) parts.push_back(FormatSize(quota.disk_bytes()) + " of disk");
+  if (quota.cpus() > 0) parts.push_back(Cat(quota.cpus(), " CPUs"));
+  if (quota.stored_bytes() > 0) parts.push_back(FormatSize(quota.stored_bytes()) + " stored");
+  if (request.has_may_thin_snapshots()) {
+    parts.emplace_back(request.may_thin_snapshots() ? "thinning allowed" : "no thinning");
+  }
+  return absl::StrJoin(parts, ", ");
+}
+
 StatusOr<v1::Token> Draft(const v1::CreateTokenRequest& request) {
   RETURN_IF_ERROR(CheckName("token", request.name()));
   const v1::Role role = request.role();
   if (role == v1::ROLE_UNSPECIFIED || !v1::Role_IsValid(role)) {
     return Error(v1::INVALID_REQUEST, "a token needs a role: admin, agent, auditor or approver");
   }
-  const bool has_quota = role == v1::ROLE_AGENT || role == v1::ROLE_AUDITOR;
-  if (!has_quota && request.quota().ByteSizeLong() > 0) {
-    return Error(v1::INVALID_REQUEST, "only an agent's or an auditor's token has a quota");
-  }
+  RETURN_IF_ERROR(CheckFitsRole(role, request.quota(), request.may_thin_snapshots()));
   if (role != v1::ROLE_AGENT && request.has_ceiling()) {
     return Error(v1::INVALID_REQUEST, "only an agent's token has a policy ceiling");
   }
   v1::Token token;
   token.set_name(request.name());
   token.set_role(role);
-  if (has_quota) *token.mutable_quota() = WithDefaults(request.quota());
+  if (HasQuota(role)) *token.mutable_quota() = WithDefaults(request.quota());
+  token.set_may_thin_snapshots(request.may_thin_snapshots());
   if (request.has_ceiling()) {
     ASSIGN_OR_RETURN(*token.mutable_ceiling(), CheckCeiling(request.ceiling()));
   }
@@ -111,18 +135,26 @@ StatusOr<Tokens::Bearer> Tokens::Authenticate(std::string_view secret,
   // Listed before the record is read, so that a revocation at this instant misses neither.
   std::unique_lock lock(mutex_);
   const auto listed = calls_.emplace(HashOf(secret), std::move(unless_own));
-  const size_t calls = calls_.count(listed->first);
   lock.unlock();
   Lease call([this, listed] {
     const std::lock_guard done(mutex_);
     calls_.erase(listed);
   });
   ASSIGN_OR_RETURN(v1::Token token, Find(secret));
-  if (calls > kMaxCallsEach && token.role() != v1::ROLE_ADMIN) {
-    return Error(v1::QUOTA_EXCEEDED, Cat("token ", Quoted(token.name()), " has ", kMaxCallsEach,
-                                         " calls in progress already; let some end first"));
-  }
   return Bearer{std::move(token), std::move(call)};
+}
+
+StatusOr<std::optional<v1::Token>> Tokens::FindAgent(const std::string& name) const {
+  if (name.empty()) return std::nullopt;
+  ASSIGN_OR_RETURN(const auto record, context_.catalog.Find(kTokens, name));
+  if (!record || record->info().role() != v1::ROLE_AGENT) return std::nullopt;
+  return record->info();
+}
+
+// A token that cannot be read counts as no admin's.
+std::string Tokens::TenantOf(const std::string& owner) const {
+  const auto record = context_.catalog.Find(kTokens, owner);
+  return record.ok() && (!*record || (*record)->info().role() == v1::ROLE_ADMIN) ? "" : owner;
 }
 
 StatusOr<bool> Tokens::AnyInForce() const {
@@ -140,6 +172,9 @@ StatusOr<v1::IssuedToken> Tokens::Create(const Caller& caller,
   records::Token record;
   ASSIGN_OR_RETURN(*record.mutable_info(), Draft(request));
   record.mutable_info()->set_creator(caller.name());
+  if (request.role() == v1::ROLE_AGENT && request.quota().stored_bytes() == 0) {
+    record.mutable_info()->mutable_quota()->set_stored_bytes(context_.stored_bytes.DefaultQuota());
+  }
   const std::string lower = absl::AsciiStrToLower(request.name());
   if (lower == kLocalName || lower == kOperatorName) {
     return Error(v1::NAME_IN_USE, Cat("the caller ", Quoted(lower), " is built in; pick another"));
@@ -152,6 +187,31 @@ StatusOr<v1::IssuedToken> Tokens::Create(const Caller& caller,
                      ", and records name their callers; pick another name, or rotate it"));
   }
   return Issue(caller, std::move(record), "made");
+}
+
+StatusOr<v1::Token> Tokens::Update(const Caller& caller, const v1::UpdateTokenRequest& request) {
+  const std::string change = DescribeChange(request);
+  if (change.empty()) return Error(v1::INVALID_REQUEST, "nothing to change was given");
+  const std::lock_guard lock(changes_);
+  ASSIGN_OR_RETURN(records::Token record, Load(request.name()));
+  v1::Token& token = *record.mutable_info();
+  RETURN_IF_ERROR(CheckFitsRole(token.role(), request.quota(), request.has_may_thin_snapshots()));
+  if (token.has_quota()) token.mutable_quota()->MergeFrom(request.quota());
+  token.DiscardUnknownFields();
+  if (request.has_may_thin_snapshots()) token.set_may_thin_snapshots(request.may_thin_snapshots());
+  RETURN_IF_ERROR(Commit(caller, record, "set to " + change, {}));
+  return token;
+}
+
+Status Tokens::GiveStoredBytesQuota(const std::string& name, uint64_t bytes) {
+  const std::lock_guard lock(changes_);
+  ASSIGN_OR_RETURN(records::Token record, Load(name));
+  if (record.info().quota().stored_bytes() > 0) return OkStatus();
+  record.mutable_info()->mutable_quota()->set_stored_bytes(bytes);
+  snapshot::Transaction transaction;
+  transaction.Put(kTokens, name, record);
+  Log(LogLevel::kInfo, "agent token ", name, ": may store ", FormatSize(bytes));
+  return context_.catalog.Commit(transaction);
 }
 
 StatusOr<v1::IssuedToken> Tokens::Rotate(const Caller& caller,
@@ -202,7 +262,7 @@ StatusOr<v1::IssuedToken> Tokens::Issue(const Caller& caller, records::Token rec
   return issued;
 }
 
-Status Tokens::Commit(const Caller& caller, const records::Token& record, const char* verb,
+Status Tokens::Commit(const Caller& caller, const records::Token& record, std::string_view verb,
                       snapshot::Transaction transaction) {
   const v1::Token& token = record.info();
   transaction.Put(kTokens, token.name(), record);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -43,20 +44,30 @@ class Tokens {
   StatusOr<v1::Token> Find(std::string_view secret) const;
 
   // The same, for a call on this thread. `cancel` is run if another thread revokes or rotates the
-  // token while `call` is held. QUOTA_EXCEEDED if the token has too many calls.
+  // token while `call` is held.
   StatusOr<Bearer> Authenticate(std::string_view secret, std::function<void()> cancel);
+
+  // The agent's token of this name, in force or not.
+  StatusOr<std::optional<v1::Token>> FindAgent(const std::string& name) const;
+
+  // As Caller::tenant, for the owner of a session.
+  std::string TenantOf(const std::string& owner) const;
 
   // Whether anybody could get in with a token.
   StatusOr<bool> AnyInForce() const;
 
   StatusOr<v1::IssuedToken> Create(const Caller& caller, const v1::CreateTokenRequest& request);
+  StatusOr<v1::Token> Update(const Caller& caller, const v1::UpdateTokenRequest& request);
   StatusOr<v1::IssuedToken> Rotate(const Caller& caller, const v1::RotateTokenRequest& request);
   StatusOr<v1::Token> Revoke(const Caller& caller, const std::string& name);
+
+  // For an agent's token from a release that had no such quota. Any other keeps its own.
+  Status GiveStoredBytesQuota(const std::string& name, uint64_t bytes);
 
  private:
   StatusOr<store::v1::Token> Load(const std::string& name) const;
   StatusOr<v1::IssuedToken> Issue(const Caller& caller, store::v1::Token record, const char* verb);
-  Status Commit(const Caller& caller, const store::v1::Token& record, const char* verb,
+  Status Commit(const Caller& caller, const store::v1::Token& record, std::string_view verb,
                 snapshot::Transaction transaction);
   void CancelCalls(const std::string& secret_hash);
 

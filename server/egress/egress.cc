@@ -1,35 +1,20 @@
 #include "server/egress/egress.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 
 namespace snapvm::server {
 
 size_t Egress::MaxConnectionsOfOneGuest() const {
-  return std::min<size_t>(512, max_connections_ / 4);
+  return shares_ == nullptr ? 0 : std::min<size_t>(512, shares_->descriptors.size() / 4);
 }
 
-std::optional<Lease> Egress::Reserve(bool inspected) {
-  constexpr size_t kMaxInspected = 4096;
-  const size_t descriptors = inspected ? 5 : 1;
-  const size_t threads = inspected ? 1 : 0;
-  const size_t all_descriptors = connections_ += descriptors;
-  const size_t all_threads = inspected_ += threads;
-  const bool room =
-      all_descriptors <= max_connections_ && (!inspected || all_threads <= kMaxInspected);
-  Lease lease([this, descriptors, threads] {
-    connections_ -= descriptors;
-    inspected_ -= threads;
-  });
-  if (!room) return std::nullopt;
-  return lease;
-}
-
-StatusOr<std::shared_ptr<Egress>> StartEgress(const EgressOptions& options) {
-  rlimit files{};
-  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return ErrnoError("read the limit on descriptors");
-  return std::make_shared<Egress>(options, files.rlim_cur / 2);
+StatusOr<Lease> Egress::Reserve(const std::string& tenant, bool inspected) {
+  constexpr uint64_t kDescriptorsOfInspection = 5;
+  SNAPVM_CHECK(shares_ != nullptr);
+  if (!inspected) return shares_->descriptors.Take(tenant, 1);
+  ASSIGN_OR_RETURN(Lease thread, shares_->inspected_connections.Take(tenant, 1));
+  ASSIGN_OR_RETURN(Lease descriptors, shares_->descriptors.Take(tenant, kDescriptorsOfInspection));
+  return Both(std::move(thread), std::move(descriptors));
 }
 
 }  // namespace snapvm::server

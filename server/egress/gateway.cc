@@ -1,12 +1,12 @@
 #include "server/egress/gateway.h"
 
-#include <pthread.h>
 #include <sys/eventfd.h>
 
 #include <atomic>
 #include <mutex>
 #include <thread>
 
+#include "base/thread.h"
 #include "server/egress/address.h"
 #include "server/egress/router.h"
 
@@ -27,14 +27,20 @@ class ThreadedGateway final : public Gateway {
 
   ~ThreadedGateway() override { Stop(); }
 
+  Status Start() {
+    ASSIGN_OR_RETURN(thread_, StartThread("network", [this] { Run(); }));
+    return OkStatus();
+  }
+
   void Open(const Outside& outside) override {
     const std::lock_guard life(life_mutex_);
-    if (stopping_ || thread_.joinable()) return;
+    if (stopping_ || opened_) return;
     // Before the first ruling, so that no change is missed.
     watch_ = outside.warden->Watch([this] { WithRouter([](Router& r) { r.Recheck(); }); });
     const std::unique_lock lock = Interrupt();
     router_.emplace(link_, names_, outside, lost_, [this] { Wake(); });
-    thread_ = std::thread([this] { Run(); });
+    opened_ = true;
+    Wake();
   }
 
   void Cut(std::string_view detail) override {
@@ -67,7 +73,7 @@ class ThreadedGateway final : public Gateway {
 
  private:
   void Run() {
-    pthread_setname_np(pthread_self(), "network");
+    while (!opened_ && !stopping_) WaitFor(wake_.get(), POLLIN, kNoDeadline).IgnoreError();
     std::vector<pollfd> wanted;
     while (!stopping_) {
       std::unique_lock turn(turnstile_);
@@ -95,18 +101,20 @@ class ThreadedGateway final : public Gateway {
 
   void WithRouter(const std::function<void(Router&)>& work) {
     const std::unique_lock lock = Interrupt();
-    if (router_) work(*router_);
+    if (!router_) return;
+    work(*router_);
     Wake();
   }
 
   void Wake() const { eventfd_write(wake_.get(), 1); }
 
   const Fd wake_;
+  std::atomic<bool> opened_ = false;
   std::atomic<bool> stopping_ = false;
 
   std::mutex life_mutex_;  // Taken first.
   Lease watch_;
-  std::thread thread_;
+  std::jthread thread_;
 
   std::mutex turnstile_;  // Held while waiting for mutex_.
   std::mutex mutex_;
@@ -125,7 +133,9 @@ StatusOr<std::unique_ptr<Gateway>> Gateway::Make(Fd link, std::string_view saved
   }
   Fd wake(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!wake.valid()) return ErrnoError("make an event descriptor");
-  return std::make_unique<ThreadedGateway>(std::move(link), std::move(wake), network);
+  auto gateway = std::make_unique<ThreadedGateway>(std::move(link), std::move(wake), network);
+  RETURN_IF_ERROR(gateway->Start());
+  return gateway;
 }
 
 }  // namespace snapvm::server::egress

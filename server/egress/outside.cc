@@ -51,7 +51,7 @@ void Outside::Refuse(v1::Connection::Protocol protocol, const std::string& host,
 Ruling NoNetwork() { return Refusal(v1::Connection::DENIED, "a throw-away copy has no network"); }
 
 Outside NoOutside(std::shared_ptr<Ledger> ledger) {
-  return {std::make_shared<Egress>(EgressOptions(), 0), std::make_shared<ClosedWarden>(),
+  return {std::make_shared<Egress>(EgressOptions(), nullptr), std::make_shared<ClosedWarden>(),
           std::move(ledger)};
 }
 

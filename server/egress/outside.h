@@ -22,6 +22,8 @@ struct Outside {
   std::function<std::vector<uint64_t>()> command_steps;
   // May be null if the warden has nothing inspected.
   std::shared_ptr<Inspector> inspector;
+  // Whose share its connections take.
+  std::string tenant;
 
   // The record of an attempt that begins now.
   v1::Connection Attempt(v1::Connection::Protocol protocol, const std::string& host,

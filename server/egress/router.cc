@@ -161,8 +161,8 @@ void Router::Connect(const Segment& opening) {
   if (ruling.inspect && std::ranges::count_if(connections_, inspected) >= kMaxInspectedOfGuest) {
     return over_limit(Cat("the session has ", kMaxInspectedOfGuest, " inspected connections open"));
   }
-  std::optional<Lease> room = outside_.egress->Reserve(ruling.inspect);
-  if (!room) return over_limit("the daemon has no descriptors or threads left for connections");
+  StatusOr<Lease> room = outside_.egress->Reserve(outside_.tenant, ruling.inspect);
+  if (!room.ok()) return over_limit(std::string(room.status().message()));
   if (!outside_.ledger->Admit()) return over_limit("they come faster than they can be recorded");
   auto connection = std::make_unique<Connection>(shared_, opening, BufferBytes(connections_.size()),
                                                  std::move(destination), ruling, *std::move(room));

@@ -63,7 +63,7 @@ SessionNetwork::SessionNetwork(Session& session)
     : session_(session), ledger_(std::make_shared<Ledger>([this] {
         // Moved, so that the session's last reference is never dropped on its network's thread.
         if (std::shared_ptr<Session> held = session_.weak_from_this().lock()) {
-          session_.context().threads.Start(
+          session_.context().threads.StartWhenPossible(
               "network-log", [held = std::move(held), this] { CommitEntries(*held, *ledger_); });
         }
       })) {}
@@ -90,6 +90,7 @@ void SessionNetwork::Open(const std::shared_ptr<Guest>& guest) {
     return StepsOf(commands, id);
   };
   outside.inspector = proxy::MakeForwarder(session_.context(), session_.policy());
+  outside.tenant = session_.tenant();
   guest->network().Open(outside);
 }
 

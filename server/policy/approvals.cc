@@ -59,6 +59,7 @@ struct Approvals::Request {
 StatusOr<Lease> Approvals::Ask(const std::shared_ptr<Session>& session, Question question,
                                Ended ended) {
   const Approval::Kind kind = question.approval.kind();
+  const std::string& tenant = session->tenant();
   const std::lock_guard lock(mutex_);
   if (context_.stopping) return ShuttingDown();
   std::shared_ptr<Request> request;
@@ -78,8 +79,12 @@ StatusOr<Lease> Approvals::Ask(const std::shared_ptr<Session>& session, Question
                        " such requests waiting already; 'snapctl approvals' lists them"));
     }
     request = std::make_shared<Request>(std::move(question));
+    ASSIGN_OR_RETURN(Lease share, context_.shares.threads.Take(tenant, 1));
+    RETURN_IF_ERROR(context_.threads.Start(
+        "approval", [this, session, request, held = std::make_shared<Lease>(std::move(share))] {
+          Attend(*session, *request);
+        }));
     requests_.emplace(session->id(), request);
-    context_.threads.Start("approval", [this, session, request] { Attend(*session, *request); });
   }
   const auto waiter = std::make_shared<Callback<const Approval&>>(std::move(ended));
   request->waiters.push_back(waiter);

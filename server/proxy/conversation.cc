@@ -1,13 +1,12 @@
 #include "server/proxy/conversation.h"
 
-#include <pthread.h>
 #include <sys/eventfd.h>
 
-#include <system_error>
 #include <thread>
 
 #include "absl/strings/match.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 namespace snapvm::server::proxy {
 namespace {
@@ -21,8 +20,12 @@ class Conversation final : public egress::Inspection {
         destination_(destination),
         alarm_(std::move(event)),
         client_(std::move(guest), destination, alarm_),
-        answerer_(std::move(answerer)),
-        thread_([this] { Run(); }) {}
+        answerer_(std::move(answerer)) {}
+
+  Status Start() {
+    ASSIGN_OR_RETURN(thread_, StartThread("requests", [this] { Run(); }));
+    return OkStatus();
+  }
 
   ~Conversation() override { alarm_.Stop(); }
 
@@ -31,7 +34,6 @@ class Conversation final : public egress::Inspection {
 
  private:
   void Run() {
-    pthread_setname_np(pthread_self(), "requests");
     const Status greeted = client_.Greet(tls_);
     if (absl::IsPermissionDenied(greeted)) {
       const bool http2 = absl::StrContains(greeted.message(), "application protocol");
@@ -86,12 +88,10 @@ StatusOr<std::unique_ptr<egress::Inspection>> StartConversation(
     std::unique_ptr<Answerer> answerer) {
   Fd event(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!event.valid()) return ErrnoError("make an event descriptor");
-  try {
-    return std::make_unique<Conversation>(tls, outside, destination, std::move(guest),
-                                          std::move(event), std::move(answerer));
-  } catch (const std::system_error& error) {
-    return ErrnoError(error.code().value(), "start a thread");
-  }
+  auto conversation = std::make_unique<Conversation>(tls, outside, destination, std::move(guest),
+                                                     std::move(event), std::move(answerer));
+  RETURN_IF_ERROR(conversation->Start());
+  return conversation;
 }
 
 }  // namespace snapvm::server::proxy

@@ -93,7 +93,8 @@ Lease StartRemoteChores(Sessions& sessions, Duration interval) {
         for (const std::shared_ptr<Remote>& remote : context.remotes->All()) {
           if (remote->arriving == 0 || context.stopping) continue;
           // On a thread of its own, so that one bucket's outage does not hold up another.
-          context.threads.Start("fetch", [&context, remote] { FetchArrivals(context, remote); });
+          context.threads.Start("fetch", [&context, remote] { FetchArrivals(context, remote); })
+              .IgnoreError();
         }
       }));
   return Lease([pushing, fetching] {

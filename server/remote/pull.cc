@@ -183,8 +183,8 @@ StatusOr<v1::Transfer> Pull(Sessions& sessions, const Caller& caller,
   if (result.ok() && request.wait()) {
     RETURN_IF_ERROR(Annotate(AwaitArrivals(context, use), "the record is here, but not all pages"));
   } else if (use.remote->arriving > 0) {
-    context.threads.Start("fetch",
-                          [&context, remote = use.remote] { FetchArrivals(context, remote); });
+    context.threads.StartWhenPossible(
+        "fetch", [&context, remote = use.remote] { FetchArrivals(context, remote); });
   }
   if (result.ok()) Summarise(use, *result);
   return result;

@@ -1,5 +1,6 @@
 #include "server/remote/uploader.h"
 
+#include "base/thread.h"
 namespace snapvm::server {
 namespace {
 
@@ -33,7 +34,7 @@ Status Uploader::Take(const storage::ObjectId& id) {
   if (!builder_.full()) return OkStatus();
   RETURN_IF_ERROR(AwaitSent());
   sending_ = std::exchange(building_, {});
-  sent_ = std::async(std::launch::async, [this, full = std::exchange(builder_, {})]() mutable {
+  sent_ = Async([this, full = std::exchange(builder_, {})]() mutable {
     StatusOr<records::Pack> pack = Send(std::move(full));
     RETURN_IF_ERROR(pack.status());
     records::LedgerEntry entry;

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/thread.h"
 #include "server/egress/gateway.h"
 #include "server/follow.h"
 #include "server/replay/recording.h"
@@ -18,8 +19,9 @@ constexpr std::chrono::milliseconds kMinLag(50);
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Copy>> Copy::Start(Context& context, Lease room, Identity identity,
-                                            PinnedSnapshot snapshot, vmm::Cancelled cancelled) {
+StatusOr<std::unique_ptr<Copy>> Copy::Start(Context& context, const std::string& tenant, Lease room,
+                                            Identity identity, PinnedSnapshot snapshot,
+                                            vmm::Cancelled cancelled) {
   ASSIGN_OR_RETURN(std::unique_ptr<storage::Store> store,
                    MakeScratchStore(context.volumes.store(), context.scratch_directory));
   auto copy =
@@ -27,12 +29,17 @@ StatusOr<std::unique_ptr<Copy>> Copy::Start(Context& context, Lease room, Identi
   ASSIGN_OR_RETURN(copy->guest_, Guest::Restore(context, std::move(room), copy->identity_,
                                                 copy->snapshot_.record, &copy->volumes_));
   copy->clock_set_ = Clock::now();
-  copy->guest_->network().Open(copy->tape_->outside());
+  egress::Outside outside = copy->tape_->outside();
+  outside.tenant = tenant;
+  copy->guest_->network().Open(outside);
   for (const auto& command : copy->guest_->restored_commands()) {
     copy->commands_.emplace_back(*copy->guest_, command->TakeMark(),
                                  TimeOf(copy->snapshot_.info().create_time()));
   }
-  copy->watchdog_ = std::jthread(&Copy::Watch, copy.get(), std::move(cancelled));
+  ASSIGN_OR_RETURN(copy->watchdog_, StartThread("replay-watch", [self = copy.get(),
+                                                                 cancelled = std::move(cancelled)] {
+                     self->Watch(cancelled);
+                   }));
   return copy;
 }
 

@@ -19,7 +19,8 @@ namespace snapvm::server {
 class Copy {
  public:
   // `identity` has a clock. The guest is ended once `cancelled` says so.
-  static StatusOr<std::unique_ptr<Copy>> Start(Context& context, Lease room, Identity identity,
+  static StatusOr<std::unique_ptr<Copy>> Start(Context& context, const std::string& tenant,
+                                               Lease room, Identity identity,
                                                PinnedSnapshot snapshot, vmm::Cancelled cancelled);
 
   // For Start alone.

@@ -10,6 +10,7 @@
 
 #include "base/parallel.h"
 #include "proto/times.h"
+#include "server/guest_room.h"
 #include "server/replay/recording.h"
 #include "server/replay/runner.h"
 
@@ -27,17 +28,22 @@ constexpr uint64_t kMaxUnsentSteps = 64;
 class Crew {
  public:
   Crew(const Session& session, const Caller& caller, const v1::ReplayRequest& request,
-       const Noise& noise, StepRange range, size_t runners)
+       const Noise& noise, StepRange range)
       : job_{session,
              caller,
              request,
              noise,
-             [this](const v1::Machine& machine) { return Reserve(machine); },
+             [this](const records::Snapshot& snapshot) { return Reserve(snapshot); },
              [this] { return stopped_.load(); }},
         last_(range.last),
         next_to_run_(range.first),
-        next_to_send_(range.first) {
-    for (size_t i = 0; i < runners; ++i) threads_.emplace_back(&Crew::Work, this);
+        next_to_send_(range.first) {}
+
+  Status Start(size_t runners) {
+    for (size_t i = 0; i < runners; ++i) {
+      ASSIGN_OR_RETURN(threads_.emplace_back(), StartThread("replay", [this] { Work(); }));
+    }
+    return OkStatus();
   }
 
   ~Crew() {
@@ -77,13 +83,14 @@ class Crew {
   }
 
   // Waits for room only while one of our own copies is sure to give some back.
-  StatusOr<Lease> Reserve(const v1::Machine& machine) {
+  StatusOr<Lease> Reserve(const records::Snapshot& snapshot) {
+    const v1::Machine& machine = snapshot.info().machine();
     Context& context = job_.session.context();
     std::unique_lock lock(mutex_);
     while (!stopped_ && !context.stopping) {
       StatusOr<Lease> quota = context.quotas.Reserve(job_.caller, ShareOf(machine));
       StatusOr<Lease> room =
-          quota.ok() ? context.capacity.ReserveOne(machine.memory_bytes()) : quota.status();
+          quota.ok() ? ReserveGuest(context, job_.caller.tenant(), snapshot) : quota.status();
       if (room.ok()) {
         ++copies_;
         return Lease([this, held = std::make_shared<std::pair<Lease, Lease>>(*std::move(quota),
@@ -156,7 +163,8 @@ Status Replay(const Session& session, const Caller& caller, const v1::ReplayRequ
   v1::ReplaySummary summary;
   v1::ReplayResponse response;
   {
-    Crew crew(session, caller, request, noise, range, request.chain() ? 1 : wanted);
+    Crew crew(session, caller, request, noise, range);
+    RETURN_IF_ERROR(crew.Start(request.chain() ? 1 : wanted));
     for (uint64_t number = range.first; number <= range.last; ++number) {
       StatusOr<v1::StepReplay> replay = crew.Next(cancelled);
       RETURN_IF_ERROR(Annotate(replay.status(), Cat("step ", number)));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/thread.h"
 #include "server/follow.h"
 #include "server/replay/input.h"
 #include "server/replay/recording.h"
@@ -18,7 +19,7 @@ constexpr std::chrono::seconds kPatience(5);
 
 Rerun::Rerun(Guest& guest, const v1::Command& original, agent::Request run, Sink sink)
     : guest_(guest), id_(original.id()), fed_time_(TimeOf(original.start_time())) {
-  StartThread(std::move(run), std::move(sink));
+  Start(std::move(run), std::move(sink));
 }
 
 Rerun::Rerun(Guest& guest, const Command::Mark& restored, Duration time)
@@ -31,16 +32,22 @@ Rerun::Rerun(Guest& guest, const Command::Mark& restored, Duration time)
   agent::Request request;
   request.mutable_follow()->set_command_id(id_);
   request.mutable_follow()->set_offset(output_bytes_);
-  StartThread(std::move(request), [](const v1::Output&) {});
+  Start(std::move(request), [](const v1::Output&) {});
 }
 
-void Rerun::StartThread(agent::Request request, Sink sink) {
-  thread_ = std::jthread([this, request = std::move(request), sink = std::move(sink)] {
-    StatusOr<v1::Exit> end = Follow(request, sink);
-    const std::lock_guard lock(mutex_);
-    end_ = std::move(end);
-    changed_.notify_all();
-  });
+void Rerun::Start(agent::Request request, Sink sink) {
+  StatusOr<std::jthread> thread =
+      StartThread("rerun", [this, request = std::move(request), sink = std::move(sink)] {
+        StatusOr<v1::Exit> end = Follow(request, sink);
+        const std::lock_guard lock(mutex_);
+        end_ = std::move(end);
+        changed_.notify_all();
+      });
+  if (thread.ok()) {
+    thread_ = *std::move(thread);
+  } else {
+    end_.emplace(thread.status());
+  }
 }
 
 StatusOr<v1::Exit> Rerun::Follow(const agent::Request& request, const Sink& sink) {

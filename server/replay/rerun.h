@@ -46,7 +46,7 @@ class Rerun {
 
  private:
   StatusOr<v1::Exit> Follow(const agent::Request& request, const Sink& sink);
-  void StartThread(agent::Request request, Sink sink);
+  void Start(agent::Request request, Sink sink);
   void AwaitOutput(uint64_t offset);
   void Send(const v1::Input& input);
 

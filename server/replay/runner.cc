@@ -117,9 +117,9 @@ Status Runner::StartCopy(const Script& script, Duration max_lead_in) {
   Identity identity{.session_id = job_.session.id()};
   ASSIGN_OR_RETURN(identity.host_name, HostName(job_.session, script.step));
   identity.clock = TimeOf(script.step.start_time()) - LeadIn(script, max_lead_in);
-  ASSIGN_OR_RETURN(Lease room, job_.reserve(before.info().machine()));
-  ASSIGN_OR_RETURN(copy_, Copy::Start(context, std::move(room), std::move(identity),
-                                      std::move(before), job_.cancelled));
+  ASSIGN_OR_RETURN(Lease room, job_.reserve(before.record));
+  ASSIGN_OR_RETURN(copy_, Copy::Start(context, job_.caller.tenant(), std::move(room),
+                                      std::move(identity), std::move(before), job_.cancelled));
   files_ = std::make_unique<FileCheck>(
       context, copy_->volumes(), DiskAccess{job_.session.id(), job_.caller.name(), job_.cancelled},
       job_.noise);

@@ -16,7 +16,7 @@ struct ReplayJob {
   const v1::ReplayRequest& request;
   const Noise& noise;
   // Room for one more copy. It may wait.
-  std::function<StatusOr<Lease>(const v1::Machine&)> reserve;
+  std::function<StatusOr<Lease>(const records::Snapshot&)> reserve;
   vmm::Cancelled cancelled;
 };
 

@@ -136,6 +136,7 @@ class CommandService final : public v1::CommandService::Service, Handlers {
     ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, name));
     RETURN_IF_ERROR(CheckRunning(*session, command_id));
     ASSIGN_OR_RETURN(const Session::Use use, session->Wake());
+    session->Charge(input.ByteSizeLong());
     const Status status =
         Deliver(*use.guest, caller, command_id, std::move(input), deadline, CancelledFn(call));
     // What a guest takes after its last snapshot is lost with it.

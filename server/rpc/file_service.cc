@@ -39,7 +39,7 @@ template <typename Message>
 Status Upload(Call* client, Guest& guest, const agent::Request& request,
               grpc::ServerReader<Message>* reader, StatusOr<agent::Input> (*convert)(Message&),
               PayloadWriter& record) {
-  const std::jthread canceller = CancelIfItOutlasts(client, guest);
+  ASSIGN_OR_RETURN(const std::jthread canceller, CancelIfItOutlasts(client, guest));
   return SendToGuest(guest, request, [&](const PayloadSink& send) {
     return ReadUntilFinish<Message>(reader, [&](Message& message) -> Status {
       ASSIGN_OR_RETURN(const agent::Input input, convert(message));
@@ -184,7 +184,8 @@ class FileService final : public v1::FileService::Service, Handlers {
     ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, name));
     ASSIGN_OR_RETURN(const Session::Use use, session->Wake());
     const bool streams = request.has_read() || request.has_copy_out();
-    const std::jthread canceller = streams ? CancelIfItOutlasts(call, *use.guest) : std::jthread();
+    ASSIGN_OR_RETURN(const std::jthread canceller,
+                     streams ? CancelIfItOutlasts(call, *use.guest) : std::jthread());
     return ForEachReply(*use.guest, request, CancelledFn(call), take);
   }
 

@@ -2,13 +2,17 @@
 #include "server/rpc/gate.h"
 
 #include <grpcpp/security/auth_metadata_processor.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/support/server_interceptor.h>
 
 #include <atomic>
 #include <map>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "base/log.h"
 #include "server/access/methods.h"
+#include "server/host_limits.h"
 #include "server/rpc/handlers.h"
 
 namespace snapvm::server::rpc {
@@ -95,7 +99,70 @@ class TokenCheck final : public grpc::AuthMetadataProcessor {
   Context& context_;
 };
 
+// Whether the call on this thread fits into its token's share. gRPC runs a call's interceptor and
+// then its handler on one thread.
+thread_local Status call_fits;
+
+// It lasts as long as its call has a thread: also while an answer waits for a client that does not
+// read it, and for the calls that gRPC serves by itself.
+class CallCounter final : public grpc::experimental::Interceptor {
+ public:
+  CallCounter(Context& context, const CallNoter& note, grpc::experimental::ServerRpcInfo& call)
+      : context_(context), note_(note), call_(call) {}
+
+  void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
+    using Hook = grpc::experimental::InterceptionHookPoints;
+    if (batch->QueryInterceptionHookPoint(Hook::POST_RECV_INITIAL_METADATA)) {
+      call_fits = Count(*batch->GetRecvInitialMetadata());
+      const std::string_view path = call_.method() != nullptr ? call_.method() : "";
+      if (!call_fits.ok() && !path.starts_with("/snapvm.")) call_.server_context()->TryCancel();
+    }
+    batch->Proceed();
+  }
+
+ private:
+  Status Count(const Metadata& metadata) {
+    std::string tenant;
+    if (const StatusOr<std::string_view> secret = SecretIn(metadata); secret.ok()) {
+      const StatusOr<v1::Token> token = context_.tokens.Find(*secret);
+      if (!token.ok()) return token.status();
+      tenant = Caller(*token, Need::kRead).tenant();
+      // Such as "ipv6:%5B::1%5D:7443".
+      const std::string peer = call_.server_context()->peer();
+      note_(absl::StrReplaceAll(peer.substr(peer.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}}),
+            token->name());
+    }
+    ASSIGN_OR_RETURN(share_, context_.shares.calls.Take(tenant, 1));
+    return OkStatus();
+  }
+
+  Context& context_;
+  const CallNoter& note_;
+  grpc::experimental::ServerRpcInfo& call_;
+  Lease share_;
+};
+
+class CallCounters final : public grpc::experimental::ServerInterceptorFactoryInterface {
+ public:
+  CallCounters(Context& context, CallNoter note) : context_(context), note_(std::move(note)) {}
+
+  grpc::experimental::Interceptor* CreateServerInterceptor(
+      grpc::experimental::ServerRpcInfo* call) override {
+    return std::make_unique<CallCounter>(context_, note_, *call).release();
+  }
+
+ private:
+  Context& context_;
+  const CallNoter note_;
+};
+
 }  // namespace
+
+void CountCalls(grpc::ServerBuilder& builder, Context& context, CallNoter note) {
+  std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> factories;
+  factories.push_back(std::make_unique<CallCounters>(context, std::move(note)));
+  builder.experimental().SetInterceptorCreators(std::move(factories));
+}
 
 std::shared_ptr<grpc::AuthMetadataProcessor> MakeTokenCheck(Context& context) {
   return std::make_shared<TokenCheck>(context);
@@ -108,7 +175,8 @@ grpc::Status Handlers::Handle(Call* call, const google::protobuf::Descriptor& re
     ASSIGN_OR_RETURN(Tokens::Bearer bearer, Authenticate(context().tokens, call));
     visit.caller = bearer.token.name();
     ASSIGN_OR_RETURN(const Caller caller, Admit(std::move(bearer.token), visit.method));
-    return body(caller);
+    RETURN_IF_ERROR(call_fits);
+    return ExplainShortage(body(caller));
   }();
   if (!status.ok()) {
     call->AddTrailingMetadata(kReasonMetadataKey, v1::ErrorReason_Name(ReasonOf(status)));

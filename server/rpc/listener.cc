@@ -7,20 +7,25 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <unistd.h>
 
 #include <array>
+#include <list>
 #include <vector>
 
+#include "absl/strings/strip.h"
 #include "base/home.h"
 #include "base/log.h"
+#include "server/access/acceptor.h"
 #include "server/rpc/gate.h"
 #include "server/rpc/handlers.h"
 
 namespace snapvm::server::rpc {
 namespace {
 
-// Each call in progress has a thread. Past this, gRPC refuses with RESOURCE_EXHAUSTED.
-constexpr int kMaxCalls = 4096;
+// Beside one for each call in progress: to wait for calls, and to refuse those past a token's
+// share.
+constexpr int kSpareCallThreads = 16;
 
 constexpr std::array kServices = {MakeApprovalService, MakeAuditService,      MakeCommandService,
                                   MakeDiskService,     MakeFileService,       MakeHoldService,
@@ -37,36 +42,37 @@ std::shared_ptr<grpc::ServerCredentials> TlsWithTokens(const Doors::Tcp& tcp, Co
   return credentials;
 }
 
-// The addresses of `name` that this host has. "localhost" may well name one that it lacks.
-StatusOr<std::vector<HostPort>> AddressesToBind(const HostPort& name) {
-  ASSIGN_OR_RETURN(std::vector<HostPort> addresses, LookUp(name));
-  const Status first = CheckCanListen(addresses.front());
-  std::erase_if(addresses, [](const HostPort& each) { return !CheckCanListen(each).ok(); });
-  if (addresses.empty()) return first;
-  return addresses;
-}
-
-void SetLimits(grpc::ServerBuilder& builder) {
+void SetLimits(grpc::ServerBuilder& builder, int max_calls) {
   builder.SetMaxReceiveMessageSize(4 * kMiB);
-  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxCalls));
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(max_calls + kSpareCallThreads));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, max_calls);
   // Left to grow its windows, gRPC would buffer as much of an upload as the client cares to send.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, static_cast<int>(kMiB));
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 30'000);
   // Clients ping during a silent call, so that the routers between do not forget its connection.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
-  // Or a second daemon could share the port, and get half of the calls.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
 }
+
+// gRPC's own listener takes any number of connections, and stops for good when an accept fails.
+struct Entrance {
+  Entrance(Fd listener, bool tcp, size_t max_connections)
+      : acceptor(std::move(listener), tcp, max_connections) {}
+
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> handover;
+  Acceptor acceptor;
+};
 
 class GrpcListener final : public Listener {
  public:
   ~GrpcListener() override {
+    if (!socket_path_.empty()) unlink(socket_path_.c_str());
     if (server_) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
   }
 
   Status Listen(const std::string& home, const Doors& doors, Sessions& sessions,
                 const v1::Daemon& daemon) {
+    Context& context = sessions.context();
     // Any stranger can make gRPC complain of a handshake.
     gpr_set_log_function(
         [](gpr_log_func_args* entry) { Log(LogLevel::kDebug, "gRPC: ", entry->message); });
@@ -76,37 +82,71 @@ class GrpcListener final : public Listener {
     for (const auto make : kServices) services_.push_back(make(sessions));
     grpc::ServerBuilder builder;
     for (const auto& service : services_) builder.RegisterService(service.get());
-    SetLimits(builder);
+    SetLimits(builder, static_cast<int>(context.shares.calls.size()));
+    CountCalls(builder, context, [this](const std::string& peer, const std::string& token) {
+      for (Entrance& entrance : entrances_) entrance.acceptor.NoteCall(peer, token);
+    });
 
-    ASSIGN_OR_RETURN(socket_, SocketInHome(home));
-    builder.AddListeningPort(socket_.address, grpc::InsecureServerCredentials());
     std::vector<HostPort> addresses;
     if (doors.tcp) {
-      ASSIGN_OR_RETURN(addresses, AddressesToBind(doors.tcp->address));
+      ASSIGN_OR_RETURN(addresses, OpenPorts(builder, *doors.tcp, context));
     }
-    std::vector<int> ports(addresses.size());
-    for (size_t i = 0; i < addresses.size(); ++i) {
-      builder.AddListeningPort(addresses[i].ToString(),
-                               TlsWithTokens(*doors.tcp, sessions.context()), &ports[i]);
-    }
+    ASSIGN_OR_RETURN(socket_, SocketInHome(home));
+    socket_path_ = std::string(absl::StripPrefix(socket_.address, "unix:"));
+    ASSIGN_OR_RETURN(Fd socket, ListenUnix(socket_path_));
+    Add(builder, grpc::InsecureServerCredentials(), std::move(socket), /*tcp=*/false,
+        context.shares.max_client_connections);
+    RETURN_IF_ERROR(SetSocketAccess(home, doors.group));
+
     server_ = builder.BuildAndStart();
-    if (!server_) {
-      return absl::UnavailableError(Cat("cannot listen on ", Quoted(SocketPath(home)),
-                                        doors.tcp ? " and " + doors.tcp->address.ToString() : "",
-                                        "; --log-level debug shows why"));
+    if (!server_) return absl::InternalError("gRPC did not start; --log-level debug shows why");
+    for (Entrance& entrance : entrances_) {
+      RETURN_IF_ERROR(entrance.acceptor.Start([&entrance](int listener, Fd connection) {
+        grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
+        parameters.listener_fd = listener;
+        parameters.fd = connection.Release();
+        entrance.handover->HandleNewConnection(&parameters);
+      }));
     }
-    for (size_t i = 0; i < addresses.size(); ++i) {
-      addresses[i].port = ports[i];
-      Log(LogLevel::kInfo, "listening with TLS on ", addresses[i].ToString());
+    for (const HostPort& address : addresses) {
+      Log(LogLevel::kInfo, "listening with TLS on ", address.ToString());
     }
-    return SetSocketAccess(home, doors.group);
+    return OkStatus();
   }
 
   void ReportStopping() override { server_->GetHealthCheckService()->Shutdown(); }
 
  private:
+  // On those of its addresses that this host has. "localhost" may well name one that it lacks.
+  StatusOr<std::vector<HostPort>> OpenPorts(grpc::ServerBuilder& builder, const Doors::Tcp& tcp,
+                                            Context& context) {
+    ASSIGN_OR_RETURN(std::vector<HostPort> all, LookUp(tcp.address));
+    std::vector<HostPort> opened;
+    Status first;
+    for (HostPort& address : all) {
+      StatusOr<Fd> port = ListenTcp(address);
+      first.Update(port.status());
+      if (!port.ok()) continue;
+      Add(builder, TlsWithTokens(tcp, context), *std::move(port), /*tcp=*/true,
+          context.shares.max_client_connections / all.size());
+      opened.push_back(address);
+    }
+    if (opened.empty()) return first;
+    return opened;
+  }
+
+  void Add(grpc::ServerBuilder& builder, std::shared_ptr<grpc::ServerCredentials> credentials,
+           Fd listener, bool tcp, size_t max_connections) {
+    entrances_.emplace_back(std::move(listener), tcp, max_connections).handover =
+        builder.experimental().AddExternalConnectionAcceptor(
+            grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+            std::move(credentials));
+  }
+
   HomeSocket socket_;
+  std::string socket_path_;
   std::vector<std::unique_ptr<grpc::Service>> services_;
+  std::list<Entrance> entrances_;
   std::unique_ptr<grpc::Server> server_;
 };
 

@@ -55,8 +55,9 @@ class PortService final : public v1::PortService::Service, Handlers {
       connected.set_connected(true);
       RETURN_IF_ERROR(Send(connection, connected));
 
-      const std::jthread canceller = CancelIfItOutlasts(call, *use.guest);
-      const std::jthread inbound([&] { CarryToGuest(call, connection, guest); });
+      ASSIGN_OR_RETURN(const std::jthread canceller, CancelIfItOutlasts(call, *use.guest));
+      ASSIGN_OR_RETURN(const std::jthread inbound,
+                       StartThread("port", [&] { CarryToGuest(call, connection, guest); }));
       const Status status = CarryToClient(call, connection, guest);
       guest.Close();
       // Nothing else wakes a thread that is reading from the client.

@@ -42,8 +42,8 @@ class SessionService final : public v1::SessionService::Service, Handlers {
   grpc::Status CreateSession(Call* call, const v1::CreateSessionRequest* in,
                              v1::Session* out) override {
     return Handle(call, in, [&](const Caller& caller) -> Status {
-      ASSIGN_OR_RETURN(const Request request,
-                       Request::Open(context(), caller, in->request_id(), *in));
+      ASSIGN_OR_RETURN(Request request, Request::Open(context(), caller, in->request_id(), *in));
+      request.SetCancelled(CancelledFn(call));
       ASSIGN_OR_RETURN(*out, server::CreateSession(sessions_, *in, request));
       return OkStatus();
     });
@@ -98,15 +98,16 @@ class SessionService final : public v1::SessionService::Service, Handlers {
     return Change(call, *in, out, [&](Session& session, const Request& request) -> Status {
       if (!in->cold()) return session.Resume(request);
       RETURN_IF_ERROR(CheckLabels(in->labels()));
-      return session.ColdBoot({v1::Step::COLD_BOOT, "", in->labels(), request});
+      return session.ColdBoot({v1::Step::COLD_BOOT, "", in->labels(), request},
+                              in->allow_unsynced());
     });
   }
 
   grpc::Status ForkSession(Call* call, const v1::ForkSessionRequest* in,
                            v1::ForkSessionResponse* out) override {
     return Handle(call, in, [&](const Caller& caller) -> Status {
-      ASSIGN_OR_RETURN(const Request request,
-                       Request::Open(context(), caller, in->request_id(), *in));
+      ASSIGN_OR_RETURN(Request request, Request::Open(context(), caller, in->request_id(), *in));
+      request.SetCancelled(CancelledFn(call));
       ASSIGN_OR_RETURN(const auto forks, server::ForkSession(sessions_, *in, request));
       out->mutable_sessions()->Add(forks.begin(), forks.end());
       return OkStatus();
@@ -124,6 +125,8 @@ class SessionService final : public v1::SessionService::Service, Handlers {
         RETURN_IF_ERROR(CheckNotThrowAway(on.session->Describe()));
         ASSIGN_OR_RETURN(const ResolvedRef target,
                          ResolveRef(sessions_, caller, in->ref(), Moment::kPresent));
+        if (target.session != nullptr)
+          RETURN_IF_ERROR(CheckNotPausedAgainst(caller, target.session->Describe()));
         const StepIntent intent{v1::Step::REWIND, Cat("to ", in->ref()), in->labels(), on.request};
         ASSIGN_OR_RETURN(*out->mutable_step(), on.session->Rewind(target.snapshot, intent));
       }
@@ -133,13 +136,16 @@ class SessionService final : public v1::SessionService::Service, Handlers {
   }
 
   grpc::Status DeleteSession(Call* call, const v1::DeleteSessionRequest* in,
-                             v1::DeleteSessionResponse* /*out*/) override {
+                             v1::DeleteSessionResponse* out) override {
     return Handle(call, in, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const Request request,
                        Request::Open(context(), caller, in->request_id(), *in));
-      if (request.earlier()) return OkStatus();
-      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
-      return session->Remove(request);
+      const auto session = sessions_.Find(in->session(), request);
+      // Before a retry, it may have been purged too.
+      if (!session.ok()) return request.earlier() ? OkStatus() : session.status();
+      if (!request.earlier()) RETURN_IF_ERROR((*session)->Remove(request));
+      *out->mutable_session() = (*session)->Describe();
+      return OkStatus();
     });
   }
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <thread>
 
+#include "base/thread.h"
 #include "server/guest.h"
 #include "server/rpc/handlers.h"
 
@@ -11,8 +12,8 @@ namespace snapvm::server::rpc {
 
 // Until the result is destroyed, cancels `client` a while after the end of `guest`. One that has
 // not stalled has learnt of that end by then, and why.
-[[nodiscard]] inline std::jthread CancelIfItOutlasts(Call* client, Guest& guest) {
-  return std::jthread([client, &guest](const std::stop_token& stop) {
+inline StatusOr<std::jthread> CancelIfItOutlasts(Call* client, Guest& guest) {
+  return StartThread("stalled-client", [client, &guest](const std::stop_token& stop) {
     if (guest.AwaitEnd(kNoDeadline, stop).ok()) return;
     const Deadline deadline = After(std::chrono::seconds(5));
     while (!stop.stop_requested() && Clock::now() < deadline) {

@@ -1,6 +1,8 @@
 #include "server/upkeep/collection.h"
 
 #include "base/log.h"
+#include "server/archive.h"
+#include "server/purge.h"
 #include "server/upkeep/roots.h"
 #include "server/upkeep/turn.h"
 
@@ -46,6 +48,34 @@ StatusOr<storage::Garbage> ExpireAndDelete(Sessions& sessions, const Caller& cal
   return snapshot::Collect(sessions.context().volumes, collection);
 }
 
+// Erases what is left of each purged session first. One that a call still uses is not among them.
+StatusOr<std::vector<std::string>> DueScrubs(Context& context) {
+  std::vector<std::string> ids;
+  RETURN_IF_ERROR(context.catalog.Scan(kScrubs, "", "", [&](std::string_view id, const auto&) {
+    if (FinishErasure(context, std::string(id)).ok()) ids.emplace_back(id);
+    return true;
+  }));
+  return ids;
+}
+
+// Returns how much waste is left. If `scrubs` cannot be done now, they stay for the next run.
+StatusOr<uint64_t> ShrinkAndScrub(Context& context, bool thorough,
+                                  const std::vector<std::string>& scrubs,
+                                  const storage::Progress& progress) {
+  storage::Upkeep& upkeep = context.volumes.store().upkeep();
+  StatusOr<uint64_t> waste_bytes = upkeep.Shrink(thorough || !scrubs.empty(), progress);
+  if (!thorough && ReasonOf(waste_bytes.status()) == v1::SESSION_BUSY) {
+    Log(LogLevel::kWarning,
+        "what was purged waits for the next collection: ", waste_bytes.status().message());
+    return upkeep.Shrink(/*thorough=*/false, progress);
+  }
+  if (!waste_bytes.ok() || scrubs.empty()) return waste_bytes;
+  snapshot::Transaction transaction;
+  for (const std::string& id : scrubs) transaction.Erase(kScrubs, id);
+  RETURN_IF_ERROR(context.catalog.Commit(transaction));
+  return waste_bytes;
+}
+
 Status ExplainRefusal(const Status& status) {
   if (ReasonOf(status) != v1::STORE_DAMAGED) return status;
   return Error(v1::STORE_DAMAGED, Cat(status.message(), "; the collection has stopped, and ",
@@ -65,13 +95,16 @@ StatusOr<v1::Collection> CollectGarbage(Sessions& sessions, const Caller& caller
   *result.mutable_retention() = request.retention();
   result.set_disk_bytes_before(store.Stats().disk_bytes);
 
+  ASSIGN_OR_RETURN(const std::vector<std::string> scrubs,
+                   request.dry_run() ? std::vector<std::string>() : DueScrubs(context));
   StatusOr<ExpiryPlan> plan = PlanExpiry(context, request.retention(), progress);
   RETURN_IF_ERROR(ExplainRefusal(plan.status()));
   const StatusOr<storage::Garbage> garbage =
       ExpireAndDelete(sessions, caller, request.dry_run(), *plan, progress);
   RETURN_IF_ERROR(ExplainRefusal(garbage.status()));
   if (!request.dry_run()) {
-    const StatusOr<uint64_t> waste_bytes = store.upkeep().Shrink(request.thorough(), progress);
+    const StatusOr<uint64_t> waste_bytes =
+        ShrinkAndScrub(context, request.thorough(), scrubs, progress);
     RETURN_IF_ERROR(ExplainRefusal(waste_bytes.status()));
     result.set_waste_bytes(*waste_bytes);
   }
@@ -81,6 +114,7 @@ StatusOr<v1::Collection> CollectGarbage(Sessions& sessions, const Caller& caller
   result.set_deleted_bytes(garbage->bytes);
   result.set_disk_bytes_after(store.Stats().disk_bytes);
   if (request.dry_run()) return result;
+  context.stored_bytes.NoteCollection();
   Log(LogLevel::kInfo, "collected: ", plan->snapshots.size(), " snapshots and ",
       FormatSize(garbage->bytes), " of pages went, and the store's files take ",
       FormatSize(result.disk_bytes_after()));

@@ -14,6 +14,9 @@ namespace {
 // Their ids go into one event.
 constexpr size_t kExpiriesPerCommit = 1000;
 
+// A pull can hold a record for as long as a network takes. Its snapshots wait for the next run.
+constexpr std::chrono::seconds kRecordWait(5);
+
 struct Seized {
   v1::Snapshot info;
   Lease sole;
@@ -56,7 +59,7 @@ StatusOr<std::vector<Seized>> SeizeStillDue(Context& context, const std::string&
   return seized;
 }
 
-// Returns whether they have gone.
+// The session's record is claimed. Returns whether they have gone.
 StatusOr<bool> EraseOnRecord(Sessions& sessions, const Caller& caller,
                              const std::string& session_id, const std::vector<Seized>& seized,
                              const std::string& why) {
@@ -67,7 +70,6 @@ StatusOr<bool> EraseOnRecord(Sessions& sessions, const Caller& caller,
     RETURN_IF_ERROR(context.catalog.Commit(transaction));
     return true;
   }
-  ASSIGN_OR_RETURN(const Lease claim, ClaimRecord(context, session_id));
   ASSIGN_OR_RETURN(const auto hold, FindHold(context.catalog, session_id));
   ASSIGN_OR_RETURN(const auto session, sessions.Lookup(Caller(), session_id));
   if (hold || session == nullptr || session->id() != session_id) return false;
@@ -89,6 +91,7 @@ StatusOr<bool> EraseOnRecord(Sessions& sessions, const Caller& caller,
         std::move(event));
     return OkStatus();
   }));
+  context.stored_bytes.Recount(session->tenant());
   return true;
 }
 
@@ -107,6 +110,8 @@ Status Expire(Sessions& sessions, const Caller& caller, ExpiryPlan& plan,
       RETURN_IF_ERROR(progress("Expiring", plan.snapshots.size(), total));
       const auto some =
           std::span(ids).subspan(next, std::min(kExpiriesPerCommit, ids.size() - next));
+      const StatusOr<Lease> claim = ClaimRecord(sessions.context(), session_id, After(kRecordWait));
+      if (!claim.ok()) break;
       ASSIGN_OR_RETURN(const std::vector<Seized> seized,
                        SeizeStillDue(sessions.context(), session_id, some));
       if (seized.empty()) continue;

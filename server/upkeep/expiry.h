@@ -26,7 +26,7 @@ struct ExpiryPlan {
 // expiry_plan.cc
 
 // What `max_store_bytes` is compared with.
-uint64_t StoredBytes(const storage::Store& store);
+uint64_t ObjectBytes(const storage::Store& store);
 
 // Changes nothing. It reads only records, unless the store is over its size.
 StatusOr<ExpiryPlan> PlanExpiry(Context& context, const v1::Retention& retention,

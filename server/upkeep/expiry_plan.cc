@@ -22,7 +22,7 @@ class Planner {
         records_(*view_),
         progress_(progress),
         too_large_(retention.max_store_bytes() > 0 &&
-                   StoredBytes(store) > retention.max_store_bytes()),
+                   ObjectBytes(store) > retention.max_store_bytes()),
         plan_{.retention = retention} {}
 
   StatusOr<ExpiryPlan> Run() && {
@@ -169,7 +169,7 @@ class Planner {
 
 }  // namespace
 
-uint64_t StoredBytes(const storage::Store& store) {
+uint64_t ObjectBytes(const storage::Store& store) {
   const storage::StoreStats stats = store.Stats();
   return stats.page_bytes + stats.index_bytes;
 }

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/log.h"
+#include "server/archive.h"
 #include "server/repeat.h"
 #include "server/upkeep/collection.h"
 
@@ -39,7 +40,7 @@ class Schedule {
     Context& context = sessions_.context();
     const storage::Store& store = context.volumes.store();
     const uint64_t max_bytes = context.retention.max_store_bytes();
-    const uint64_t bytes = StoredBytes(store);
+    const uint64_t bytes = ObjectBytes(store);
     left_bytes_ = std::min(left_bytes_, bytes);
     const bool too_large = max_bytes > 0 && bytes > max_bytes;
     const bool outgrown = too_large && bytes > left_bytes_ + left_bytes_ / kGrowthShare;
@@ -47,11 +48,16 @@ class Schedule {
 
     const Lease done([&] {
       next_ = std::min(After(interval_), more_due_ ? Clock::now() : kNoDeadline);
-      left_bytes_ = StoredBytes(store);
+      left_bytes_ = ObjectBytes(store);
     });
     more_due_ = false;
     const uint64_t removals = store.Stats().removals;
-    if (!too_large && removals == collected_removals_) {
+    bool scrub_due = false;
+    RETURN_IF_ERROR(context.catalog.Scan(kScrubs, "", "", [&](std::string_view, const auto&) {
+      scrub_due = true;
+      return false;
+    }));
+    if (!too_large && !scrub_due && removals == collected_removals_) {
       ASSIGN_OR_RETURN(const ExpiryPlan plan, PlanExpiry(context, context.retention, progress));
       if (plan.snapshots.empty()) return OkStatus();
     }

@@ -100,6 +100,9 @@ class Caller:
         (line,) = self.ctl(*args, status=status, **options).stderr.decode().splitlines()
         return line
 
+    def sh(self, session: str, script: str, *flags: Argument, **options: Any) -> Result:
+        return self.ctl("exec", session, *flags, "--", "sh", "-c", script, **options)
+
     def create(self, *flags: Argument) -> str:
         return self.ctl("create", "--image", "busybox", "--memory", MEMORY, *flags).text
 
@@ -120,6 +123,12 @@ class Caller:
 
     def call(self, method: str, **fields: Any) -> Answer:
         return self.call_path(path_of(method), request_type(method)(**fields).SerializeToString())
+
+
+def agent_of(daemon: Daemon, name: str, *flags: Argument) -> Caller:
+    """Makes a token, which calls through the socket. `flags` are those of `token create`."""
+    secret = daemon.ctl("token", "create", name, *flags).text
+    return Caller(daemon, f"unix:{daemon.socket_path}", secret)
 
 
 def path_of(method: str) -> str:

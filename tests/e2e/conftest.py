@@ -1,10 +1,12 @@
 """Fixtures for tests on real guests. harness.py shows their use."""
 
 import os
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import TOOLS, Daemon
+from harness import TOOLS, Daemon, die_with_parent
 
 os.environ["PATH"] += f"{os.pathsep}{TOOLS}"
 # Otherwise gRPC's threads stall each start of a child process while a call is open.
@@ -29,8 +31,9 @@ def pytest_runtest_makereport(item):
 def daemon_factory(config):
     made = []
 
-    def make(*flags, image="busybox", start=True):
+    def make(*flags, image="busybox", start=True, wrapper=()):
         daemon = Daemon(*flags, image=image)
+        daemon.wrapper = list(wrapper)
         made.append(daemon)
         config.stash[DAEMONS].append(daemon)
         if start:
@@ -45,7 +48,7 @@ def daemon_factory(config):
 
 @pytest.fixture
 def new_daemon(pytestconfig):
-    """Makes daemons for one test: new_daemon(*flags, image="busybox", start=True)."""
+    """Makes daemons for one test: new_daemon(*flags, image="busybox", start=True, wrapper=())."""
     yield from daemon_factory(pytestconfig)
 
 
@@ -76,3 +79,17 @@ def session(daemon):
     daemon.kill_clients()
     if made := set(daemon.sessions()) - before:
         daemon.ctl("rm", *made)
+
+
+@pytest.fixture
+def small_volume(tmp_path):
+    """A tmpfs in another process's mount namespace, so that nothing is mounted here."""
+    script = 'mount -t tmpfs -o size=1000M none "$0" && echo mounted && exec cat'
+    with subprocess.Popen(
+        ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        preexec_fn=die_with_parent,
+    ) as holder:
+        assert holder.stdout.readline() == b"mounted\n"
+        yield Path(f"/proc/{holder.pid}/root{tmp_path}")

@@ -128,7 +128,6 @@ class Daemon:
             self.flags += ["--hang-timeout", f"{SLOWDOWN}m"]
         self.image = image
         self.accel = accel
-        self.build = BUILD  # Whose programs run.
         self.wrapper: list[Argument] = []  # A command that becomes snapvmd, such as prlimit.
         self.process: subprocess.Popen[bytes] | None = None
         self._clients: list[subprocess.Popen[bytes]] = []
@@ -175,7 +174,7 @@ class Daemon:
         """Starts the process, and waits for nothing."""
         assert self.process is None, "the daemon is running already"
         accel = ["--accel", self.accel] + ([] if self.accel == "kvm" else ["--allow-emulation"])
-        command = [*self.wrapper, self.build / "bin/snapvmd", "--home", self.home, *accel]
+        command = [*self.wrapper, SNAPVMD, "--home", self.home, *accel]
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
                 _argv(*command, *waiver_flags(), *self.flags, *flags),
@@ -218,7 +217,7 @@ class Daemon:
     ) -> Result:
         """Runs snapctl, and checks that it exits with `status` unless that is None."""
         done = subprocess.run(
-            _argv(self.build / "bin/snapctl", *args),
+            _argv(SNAPCTL, *args),
             input=input,
             capture_output=True,
             timeout=timeout * SLOWDOWN,
@@ -244,7 +243,7 @@ class Daemon:
         """Starts snapctl, by default with three pipes. It is killed at the end of the test."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         options = {"env": self.env, **pipes, **options}
-        client = subprocess.Popen(_argv(self.build / "bin/snapctl", *args), **options)
+        client = subprocess.Popen(_argv(SNAPCTL, *args), **options)
         self._clients.append(client)
         return client
 

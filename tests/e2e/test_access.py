@@ -30,7 +30,7 @@ OVERSEES = """
 """
 ADMIN_ONLY = """
     BackUpStore CollectGarbage CommitImage CreateToken DeleteImage ImportImage PurgeSession
-    AddRemote DeleteRemote Pull Push RevokeToken RotateToken DeleteSecret SetSecret
+    AddRemote DeleteRemote Pull Push RevokeToken RotateToken DeleteSecret SetSecret UpdateToken
 """
 MAY_CALL = {
     "agent": set(f"{ANYONE} {READS_SESSIONS} {USES_GUESTS} {CHANGES_SESSIONS}".split()),
@@ -263,6 +263,45 @@ def test_one_token_cannot_take_every_thread(port, alice):
     wait_until(lambda: auditor.call("GetCaller").code == "OK", "room for a call")
 
 
+def test_an_admins_pause_holds_against_the_tenant(new_daemon, tmp_path):
+    port = Port(new_daemon, tmp_path)
+    agent = port.caller("held")
+    session, other = agent.create(), agent.create()
+    agent.ctl("exec", session, "--", "touch", "/mark")
+    agent.ctl("pause", session)
+    agent.ctl("resume", session)
+    client = agent.popen("exec", session, "--", "sh", "-c", "echo up; sleep 600")
+    assert client.stdout.readline() == b"up\n"
+
+    port.operator.ctl("pause", session)
+    assert client.wait(60) == 125
+    port.daemon.restart()
+    agent = port.bearer(agent.secret)
+    agent.ctl("pause", session)
+    snapshot = agent.ctl_json("show", session)["headSnapshot"]
+    for words in [
+        ("resume", session),
+        ("resume", session, "--cold"),
+        ("rewind", session, f"{session}@0"),
+        ("rewind", other, f"{session}@1"),
+        ("fork", session),
+        ("fork", snapshot),
+        ("rm", session),
+    ]:
+        assert "paused by the admin 'operator'" in agent.error(*words), words
+    assert "paused by the admin" in agent.error("exec", session, "--", "true", status=125)
+    assert "paused (by operator)" in agent.ctl("ls").text
+
+    port.daemon.ctl("resume", session)
+    agent.ctl("pause", session)
+    agent.ctl("resume", session)
+    # Nor does a crash of its own making set the tenant free.
+    agent.ctl("exec", session, "--", "sh", "-c", "echo c > /proc/sysrq-trigger", status=125)
+    port.daemon.ctl("pause", session)
+    assert "paused by the admin 'local'" in agent.error("resume", session)
+    port.daemon.ctl("rm", session, other)
+
+
 def test_wrong_requests_for_tokens_are_refused_by_name(port):
     for words, status, cause in [
         (["Local"], 1, "built in"),
@@ -270,10 +309,15 @@ def test_wrong_requests_for_tokens_are_refused_by_name(port):
         (["x", "--role", "root"], 2, "admin, agent, auditor, approver"),
         (["x", "--role", "admin", "--max-sessions", "1"], 1, "has a quota"),
         (["x", "--max-memory", "0"], 2, "must not be 0"),
+        (["x", "--max-bytes", "0"], 2, "must not be 0"),
+        (["x", "--role", "auditor", "--max-bytes", "1G"], 1, "only an agent's token"),
+        (["x", "--thin-snapshots", "maybe"], 2, "neither allow nor deny"),
         (["x", "--expires", "1ms"], 1, "from 1 second"),
     ]:
         assert cause in port.operator.error("token", "create", *words, status=status)
     assert "there is no token 'x'" in port.operator.error("token", "revoke", "x")
+    assert "there is no token 'x'" in port.operator.error("token", "set", "x", "--max-cpus", "1")
+    assert "nothing to change" in port.operator.error("token", "set", "x", status=2)
 
 
 def test_tokens_outlast_the_daemon_and_only_their_hashes_are_kept(new_daemon, tmp_path):

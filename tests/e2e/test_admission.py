@@ -1,10 +1,13 @@
 """Sessions pause, or are refused, when memory is short."""
 
+import contextlib
+import os
 from pathlib import Path
 
 import pytest
 
 import harness
+from conda import cannot_run
 from guests import ADDER, add, await_state, state, vm_pids
 from harness import wait_until
 
@@ -91,3 +94,42 @@ def test_sessions_pause_as_the_hosts_memory_runs_low(new_daemon, free_memory):
     daemon.sh("large", "touch /go")
     assert daemon.ctl("attach", "large", command).text == "finished"
     assert state(daemon, "small") == "PAUSED"
+
+
+@pytest.fixture
+def memory_cgroup():
+    """A cgroup of 1 GiB under this process's, and the file through which a process joins it."""
+    lines = Path("/proc/self/cgroup").read_text().splitlines()
+    paths = {line.split(":")[1]: line.split(":", 2)[2] for line in lines}
+    version_1 = "memory" in paths
+    parent = "/sys/fs/cgroup" + (f"/memory{paths['memory']}" if version_1 else paths[""])
+    cgroup = Path(parent) / f"snapvm-test-{os.getpid()}"
+    try:
+        cgroup.mkdir()
+        (cgroup / ("memory.limit_in_bytes" if version_1 else "memory.max")).write_text(str(1 << 30))
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            cgroup.rmdir()
+        cannot_run(f"cannot make a cgroup with a memory limit: {error}")
+    yield cgroup / "cgroup.procs"
+
+    def remove():
+        with contextlib.suppress(OSError):
+            for each in [*(path for path in cgroup.iterdir() if path.is_dir()), cgroup]:
+                each.rmdir()
+        return not cgroup.exists()
+
+    wait_until(remove, "the cgroup to be empty")
+
+
+def test_sessions_pause_before_the_daemons_cgroup_runs_out_of_memory(memory_cgroup, new_daemon):
+    join = ["sh", "-c", 'echo $$ > "$0" && exec "$@"', memory_cgroup]
+    daemon = new_daemon("--spares", 0, "--min-free-memory", "600M", wrapper=join)
+    assert b"--guest-memory is 4 GiB" in daemon.ctl(
+        "create", "--image", "busybox", "--memory", "5G", status=1
+    ).stderr
+    for name in ("a", "b", "c", "d"):
+        daemon.create("--name", name)
+        daemon.sh(name, "mount -t tmpfs none /tmp; dd if=/dev/zero of=/tmp/ballast bs=1M count=90")
+    assert "paused (low memory)" in daemon.ctl("ls").text
+    assert daemon.sh("a", "stat -c %s /tmp/ballast").text == str(90 << 20)

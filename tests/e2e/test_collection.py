@@ -1,5 +1,6 @@
 """Retention, holds and gc, under running guests."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -187,3 +188,39 @@ def test_the_daemon_collects_by_its_own_limits(new_daemon, tmp_path):
 )
 def test_a_wrong_limit_is_refused_by_name(daemon, flag, value):
     assert flag.encode() in daemon.ctl("gc", f"{flag}={value}", status=2).stderr
+
+
+def test_what_is_purged_leaves_the_files_at_the_next_scheduled_collection(new_daemon):
+    daemon = new_daemon()
+    keeper, session = daemon.create(), daemon.create()
+    daemon.sh(session, "head -c 8192 /dev/urandom > /leaked")
+    page = daemon.ctl("cat", session, "/leaked").stdout[:4096]
+    daemon.sh(keeper, "head -c 60000000 /dev/urandom > /dev/shm/ballast")
+    daemon.ctl("rm", session)
+    daemon.ctl("gc")
+
+    def traces():
+        with contextlib.suppress(FileNotFoundError):
+            return [path for path in daemon.home.glob("store/*") if page in path.read_bytes()]
+        return ["a file went meanwhile"]
+
+    assert traces()
+    daemon.ctl("purge", session)
+    daemon.kill()
+    daemon.start("--gc-interval", "1s")
+    wait_until(lambda: not traces(), "the page to leave the store's files")
+    daemon.ctl("fsck", "--read-data")
+
+
+def test_a_request_id_expires(new_daemon):
+    daemon = new_daemon()
+    session = daemon.create()
+
+    def append():
+        return daemon.sh(session, "echo >> /runs; wc -l < /runs", "--request-id", "same").text
+
+    assert append() == "1"
+    daemon.restart()
+    assert append() == "1"
+    daemon.restart("--keep-request-ids", "1s")
+    assert wait_until(lambda: (runs := append()) != "1" and runs, "the id to expire") == "2"

@@ -53,8 +53,9 @@ def test_fsck_names_what_is_affected_and_the_rest_goes_on(new_daemon):
     # Neither the host's reader nor the guest is given the page.
     assert b"damaged" in daemon.ctl("cat", f"{session}@2", "/data", status=1).stderr
     daemon.ctl("resume", session, "--cold")
-    read = daemon.sh(session, "cat /data", status=1)
-    assert b"Input/output error" in read.stderr and len(read.stdout) <= 20 * PAGE
+    read = daemon.sh(session, "cat /data", status=125)
+    assert b"its disk could not be read" in read.stderr and len(read.stdout) <= 20 * PAGE
+    assert state(daemon, session) == "FAILED"
 
     daemon.ctl("rewind", session, f"{session}@1")
     assert daemon.sh(session, "cat /early").text == "early"
@@ -73,6 +74,26 @@ def test_a_damaged_page_of_memory_ends_the_guest_and_says_why(new_daemon):
     assert state(daemon, session) == "FAILED"
     daemon.ctl("resume", session, "--cold")
     assert daemon.sh(session, "cat /early").text == "early"
+
+
+def test_a_store_opens_after_a_power_cut_and_not_after_damage_to_its_log(new_daemon):
+    daemon = new_daemon()
+    session = daemon.create()
+    daemon.sh(session, "echo acknowledged > /note")
+    daemon.kill()
+    log = max(daemon.home.glob("store/*.log"))
+    synced = log.read_bytes()
+
+    log.write_bytes(synced[:-100] + bytes(100 + PAGE))
+    assert daemon.launch().wait(60) == 1
+    daemon.process = None
+    assert "has changed before its last sync" in daemon.log()
+
+    # The start of a batch, whose last blocks never reached the disk.
+    log.write_bytes(synced + b"\x12\x34\x56\x78\x00\x10\x01" + b"begun" * 100 + bytes(3 * PAGE))
+    daemon.start()
+    assert daemon.sh(session, "cat /note").text == "acknowledged"
+    daemon.ctl("fsck", "--read-data")
 
 
 def test_gc_deletes_nothing_from_a_store_that_has_lost_a_file(new_daemon):

@@ -266,3 +266,22 @@ def test_a_stalled_upload_does_not_keep_a_paused_sessions_vm(new_daemon):
     daemon.ctl("pause", session)
     wait_until(lambda: not vm_pids(daemon), "the VM's process to be reaped")
     assert daemon.ctl_json("show", f"{session}@1")["state"] == "INTERRUPTED"
+
+
+def test_a_stop_that_loses_a_session_exits_with_1(pair):
+    daemon, pid = pair
+    os.kill(pid, signal.SIGSTOP)
+    daemon.process.terminate()
+    assert daemon.process.wait(120) == 1
+    assert "cannot pause session 'victim'" in daemon.log()
+
+
+def test_a_fork_that_is_interrupted_leaves_no_session(new_daemon):
+    daemon = new_daemon("--spares", 0)
+    session = daemon.create()
+    client = daemon.popen("fork", session, "-n", 16)
+    wait_until(lambda: len(vm_pids(daemon)) > 1, "the first fork to start")
+    client.send_signal(signal.SIGINT)
+    assert client.wait(60) != 0
+    wait_until(lambda: len(vm_pids(daemon)) == 1, "the forks to be ended")
+    assert daemon.sessions() == [session]

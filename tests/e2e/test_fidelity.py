@@ -10,16 +10,14 @@ from guests import vm_pids
 from harness import ACCEL, BUILD, MEMORY, die_with_parent, wait_until
 
 
-@pytest.mark.parametrize("tracking", ["protect", "compare"])
-def test_snapshots_under_heavy_writes_match_a_full_read_of_the_vm(new_daemon, tracking):
-    daemon = new_daemon(start=False)
+def run_guest_test(daemon, suite, tracking):
     settings = {
         "SNAPVM_TEST_HOME": str(daemon.home),
         "SNAPVM_TEST_ACCEL": ACCEL,
         "SNAPVM_TEST_TRACKING": tracking,
     }
     done = subprocess.run(
-        [BUILD / "tests/guest_test"],
+        [BUILD / "tests/guest_test", f"--gtest_filter={suite}.*"],
         env=daemon.env | settings,
         capture_output=True,
         text=True,
@@ -29,6 +27,15 @@ def test_snapshots_under_heavy_writes_match_a_full_read_of_the_vm(new_daemon, tr
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "[  PASSED  ] 1 test" in done.stdout
+
+
+@pytest.mark.parametrize("tracking", ["protect", "compare"])
+def test_snapshots_under_heavy_writes_match_a_full_read_of_the_vm(new_daemon, tracking):
+    run_guest_test(new_daemon(start=False), "FidelityTest", tracking)
+
+
+def test_a_new_session_cannot_be_paused_before_it_is_on_record(new_daemon):
+    run_guest_test(new_daemon(start=False), "NewSessionTest", "compare")
 
 
 def test_each_snapshot_of_a_5_gib_guest_restores_its_own_scattered_pages(daemon):

@@ -14,20 +14,6 @@ MIB = 1 << 20
 
 
 @pytest.fixture
-def small_volume(tmp_path):
-    """A tmpfs in another process's mount namespace, so that nothing is mounted here."""
-    script = 'mount -t tmpfs -o size=1000M none "$0" && echo mounted && exec cat'
-    with subprocess.Popen(
-        ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        preexec_fn=die_with_parent,
-    ) as holder:
-        assert holder.stdout.readline() == b"mounted\n"
-        yield Path(f"/proc/{holder.pid}/root{tmp_path}")
-
-
-@pytest.fixture
 def daemon(new_daemon, small_volume):
     daemon = new_daemon(start=False)
     daemon.home = Path(shutil.copytree(daemon.home, small_volume / "home"))
@@ -135,3 +121,13 @@ def test_a_session_whose_disk_waits_can_be_removed(daemon, small_volume):
     assert state(daemon, session) == "RUNNING"
     daemon.ctl("rm", session)
     daemon.restart()
+
+
+def test_rm_on_a_full_volume_says_that_it_took_no_last_snapshot(daemon, small_volume):
+    session = daemon.create()
+    filler = fill(small_volume, 0)
+    assert b"with no last snapshot: the volume" in daemon.ctl("rm", session).stderr
+    assert "is full" in daemon.ctl_json("show", session)["lastSnapshotFailure"]
+    assert "with no last snapshot" in daemon.ctl("log", session).text
+    filler.unlink()
+    daemon.ctl("audit", "verify", session)

@@ -4,6 +4,8 @@ import json
 import secrets
 import shutil
 import subprocess
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -332,3 +334,53 @@ def test_a_host_that_cannot_run_a_snapshot_says_so_and_boots_its_disk(new_daemon
         b.ctl("resume", session, "--cold")
         assert b.sh(session, "cat /note").text == "kept"
         assert item_of(a, session)["host"] == "beta"
+
+
+def test_a_guest_waits_for_a_page_of_its_disk_that_cannot_be_fetched(hosts):
+    a, b = hosts.a, hosts.b
+    session = a.create()
+    script = "dd if=/dev/urandom of=/far bs=1M count=4 oflag=direct status=none; md5sum < /far"
+    digest = a.sh(session, f"{script}; echo 3 > /proc/sys/vm/drop_caches").text
+    hosts.wire_b.fault = lambda request: (
+        Fault.REFUSE if request.wanted_bytes > BLOCK_BYTES else None
+    )
+    hand_over(session, a, b)
+    # A cold boot needs no memory from the bucket, and leaves the file's pages there.
+    b.ctl("resume", session, "--cold")
+    command = b.sh(session, "read -r _; md5sum < /far", "-d", "-i").text
+
+    hosts.wire_b.fault = lambda _: Fault.REFUSE
+    waiting = b.ctl("attach", session, command, "-i", input=b"go\n", status=125)
+    assert b"the guest's disk is waiting for a bucket" in waiting.stderr
+    hosts.wire_b.mend()
+    wait_until(lambda: b.sh(session, "true", status=None).status == 0, "the disk to go on")
+    assert b.ctl("attach", session, command).text == digest
+    assert b.sh(session, "dmesg | grep -c 'I/O error'", status=1).text == "0"
+    b.ctl("rm", session)
+    await_arrival(b)
+
+
+def test_removing_a_snapshot_does_not_deadlock_with_a_pull_of_its_session(hosts):
+    a, b = hosts.a, hosts.b
+    session = a.create()
+    a.sh(session, "true")
+    snapshot = a.ctl_json("show", session)["headSnapshot"]
+    hand_over(session, a, b, "--wait")
+    b.ctl("resume", session)
+    b.ctl("pause", session)
+    b.ctl("push", session)
+
+    # The pull has the session's record while it fetches entries, and then wants each snapshot.
+    fetching = threading.Event()
+
+    def stall(request):
+        if request.method == "GET" and request.wanted_bytes > 0:
+            fetching.set()
+            time.sleep(1)
+
+    hosts.wire_a.fault = stall
+    pull = a.popen("pull", session)
+    assert fetching.wait(60)
+    removal = a.popen("snapshot", "rm", snapshot)
+    assert (pull.wait(60), removal.wait(60)) == (0, 1)
+    await_arrival(a)

@@ -71,10 +71,11 @@ bool Run(std::string_view input) {
   egress::NameTable names;
   const auto ledger = std::make_shared<egress::Ledger>();
   const server::EgressOptions options{.hosts = {{kName, {"127.0.0.1"}}}};
-  egress::Router router(
-      link, names,
-      {std::make_shared<server::Egress>(options, 16), std::make_shared<DoorlessWarden>(), ledger},
-      {}, [] {});
+  static server::Shares shares;
+  egress::Router router(link, names,
+                        {std::make_shared<server::Egress>(options, &shares),
+                         std::make_shared<DoorlessWarden>(), ledger},
+                        {}, [] {});
 
   std::vector<pollfd> wanted;
   uint32_t first_sequence = 0;

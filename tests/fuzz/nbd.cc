@@ -67,6 +67,7 @@ bool Run(std::string_view input) {
   SocketPair sockets = MakeSocketPair(SOCK_STREAM).value();
   const int client = sockets.theirs.get();
   vmm::NbdServer server(std::move(sockets.ours), kDiskBytes, Must);
+  Must(server.Start());
   server.Attach(std::make_shared<SmallDisk>());
   Must(WriteAll(client, input, Patience()));
   shutdown(client, SHUT_WR);

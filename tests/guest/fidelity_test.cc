@@ -1,9 +1,5 @@
 // Compares snapshots of a busy guest with all that its VM holds at the instant of the stop.
-//
-// SNAPVM_TEST_HOME is a stopped daemon's home with the image "busybox", SNAPVM_TEST_ACCEL is "kvm"
-// or "emulation", and SNAPVM_TEST_TRACKING is "protect" or "compare".
 
-#include <cstdlib>
 #include <map>
 #include <thread>
 
@@ -11,9 +7,8 @@
 #include "server/checks.h"
 #include "server/guest.h"
 #include "server/images.h"
+#include "tests/guest/settings.h"
 #include "tests/support/testing.h"
-#include "vmm/jail/jail.h"
-#include "vmm/qemu/qemu.h"
 
 namespace snapvm::server {
 namespace {
@@ -111,27 +106,6 @@ class WatchedVmm final : public vmm::Vmm {
   vmm::Vmm& vmm_;
   Witness& witness_;
 };
-
-std::string Setting(const char* name) {
-  const char* value = std::getenv(name);
-  SNAPVM_CHECK(value != nullptr && "run this through tests/e2e/test_fidelity.py");
-  return value;
-}
-
-vmm::QemuOptions QemuOptions() {
-  const bool kvm = Setting("SNAPVM_TEST_ACCEL") == "kvm";
-  const bool protect = Setting("SNAPVM_TEST_TRACKING") == "protect";
-  vmm::QemuOptions options{
-      .helper_directory = ProgramDirectory().value() + "/../libexec/snapvm",
-      .accelerator = kvm ? v1::ACCELERATOR_KVM : v1::ACCELERATOR_EMULATION,
-      .allow_emulation = !kvm,
-      .tracking = protect ? vmm::WriteTracking::kProtect : vmm::WriteTracking::kCompare,
-      .spares = 0,
-      .timeout = 120s};
-  const auto obstacles = vmm::jail::FindObstacles({}, options.helper_directory).value();
-  for (const auto& obstacle : obstacles) options.jail.waived.insert(obstacle.first);
-  return options;
-}
 
 // Returns the script's exit status.
 StatusOr<int> RunScript(Guest& guest, const std::string& script) {

@@ -1,13 +1,15 @@
 """A home that a release wrote, with real memory, under today's build. See scripts/test-upgrade."""
 
+import contextlib
 import os
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+import harness
 from guests import ADDER, add, state
-from harness import BUILD, MEMORY, Daemon, wait_until
+from harness import MEMORY, Daemon, wait_until
 
 RELEASE = Path(os.environ["SNAPVM_RELEASE_BUILD_DIR"])
 
@@ -45,12 +47,13 @@ def tell_story(daemon):
 @pytest.fixture(scope="module", params=["stop", "kill"])
 def upgraded(request):
     """Today's daemon, on a home whose last daemon was the release's and was stopped or killed."""
-    daemon = Daemon(image=None)
-    daemon.build = RELEASE
-    with daemon:
+    with pytest.MonkeyPatch.context() as patch, contextlib.ExitStack() as stack:
+        patch.setattr(harness, "SNAPVMD", RELEASE / "bin/snapvmd")
+        patch.setattr(harness, "SNAPCTL", RELEASE / "bin/snapctl")
+        daemon = stack.enter_context(Daemon(image=None))
         story = tell_story(daemon)
         getattr(daemon, request.param)()
-        daemon.build = BUILD
+        patch.undo()
         daemon.start()
         yield daemon, story
         print(daemon.log()[-8000:])
@@ -108,7 +111,7 @@ def test_a_token_gets_a_quota_above_what_it_has_stored(upgraded):
 
 def test_a_collection_keeps_all_that_is_needed(upgraded):
     daemon, story = upgraded
-    daemon.ctl("purge", "removed", "--yes")
+    daemon.ctl("purge", "removed")
     assert int(daemon.ctl_json("gc", "--max-snapshots", 1)["deletedBytes"]) > 0
     daemon.restart()
     daemon.ctl("fsck", "--read-data")

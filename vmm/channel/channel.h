@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -34,6 +35,10 @@ class Stream {
   // come the errors that Send gives. DEADLINE_EXCEEDED loses nothing, and the call can be repeated.
   virtual StatusOr<std::string> Receive(Deadline deadline) = 0;
 
+  // Waits with no thread: calls `ready` once, as soon as Receive would return at once. It runs
+  // under the channel's lock, so it must be brief and must not use any stream.
+  virtual void WhenReady(std::function<void()> ready) = 0;
+
   // Ends both directions, and wakes the calls above. Never waits for the peer.
   virtual void Close() = 0;
 
@@ -58,7 +63,8 @@ class HostChannel {
   // Closes the connection.
   virtual ~HostChannel() = default;
 
-  // NO_CAPACITY past kMaxOpenStreams, UNAVAILABLE if the connection is over.
+  // NO_CAPACITY past kMaxOpenStreams, UNAVAILABLE if the connection is over. Also fails if the
+  // host refused the channel its thread.
   virtual StatusOr<std::unique_ptr<Stream>> Open() = 0;
 
   // The agent's protocol version, once it has answered.

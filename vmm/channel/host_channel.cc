@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "base/thread.h"
 #include "proto/errors.h"
 #include "vmm/channel/channel.h"
 #include "vmm/channel/multiplexer.h"
@@ -48,6 +49,13 @@ class HostEnd final : public Multiplexer {
     End("the connection to the guest is closed");
   }
 
+  // In place of Pump.
+  void Refuse(const Status& cause) {
+    const std::lock_guard lock(mutex_);
+    end_.Update(cause);
+    End("");
+  }
+
  private:
   void OnFrame(const StatusOr<Frame>& frame) override {
     if (!peer_version_) {
@@ -84,8 +92,14 @@ class HostEnd final : public Multiplexer {
 
 class PumpedHostChannel final : public HostChannel {
  public:
-  explicit PumpedHostChannel(Fd socket)
-      : end_(std::make_shared<HostEnd>(std::move(socket))), pump_([this] { end_->Pump(); }) {}
+  explicit PumpedHostChannel(Fd socket) : end_(std::make_shared<HostEnd>(std::move(socket))) {
+    StatusOr<std::jthread> pump = StartThread("channel", [this] { end_->Pump(); });
+    if (pump.ok()) {
+      pump_ = *std::move(pump);
+    } else {
+      end_->Refuse(pump.status());
+    }
+  }
   ~PumpedHostChannel() override { Close(); }
 
   StatusOr<std::unique_ptr<Stream>> Open() override { return end_->Open(); }

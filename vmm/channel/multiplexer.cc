@@ -63,6 +63,14 @@ class Multiplexer::Handle final : public ListenableStream {
     owner_->Flush();
   }
 
+  void WhenReady(std::function<void()> ready) override {
+    const Lock lock(owner_->mutex_);
+    stream_->when_ready = std::move(ready);
+    stream_->awaited = true;
+    owner_->Announce(*stream_);
+    owner_->Flush();
+  }
+
   void Close() override {
     const Lock lock(owner_->mutex_);
     owner_->CloseStream(*stream_);
@@ -115,7 +123,7 @@ void Multiplexer::CloseStream(StreamState& stream) {
   stream.end.Update(Closed());
   stream.inbox.reset();
   stream.listener = nullptr;
-  stream.changed.notify_all();
+  Announce(stream);
   // The id may by now belong to a stream of a later connection.
   const auto entry = streams_.find(stream.id);
   if (entry != streams_.end() && entry->second.get() == &stream) streams_.erase(entry);
@@ -234,7 +242,11 @@ void Multiplexer::Announce(StreamState& stream) {
   }
   if (stream.listener && !stream.end.ok()) std::exchange(stream.listener, nullptr)(stream.end);
   GrantCredit(stream);
-  if (!stream.end.ok() || stream.inbox->has_message()) stream.changed.notify_all();
+  if (stream.end.ok() && !stream.inbox->has_message()) return;
+  stream.changed.notify_all();
+  if (!stream.when_ready) return;
+  stream.awaited = false;
+  std::exchange(stream.when_ready, nullptr)();
 }
 
 void Multiplexer::GrantCredit(StreamState& stream) {

@@ -41,6 +41,7 @@ class Multiplexer : public std::enable_shared_from_this<Multiplexer> {
     std::optional<Inbox> inbox;
     bool awaited = false;
     ListenableStream::Listener listener;
+    std::function<void()> when_ready;
   };
   using StreamPtr = std::shared_ptr<StreamState>;
 

@@ -101,8 +101,8 @@ Status QemuVm::Spawn(const BootFiles* boot) {
   std::vector<Fd> outputs;
   outputs.push_back(std::move(errors.read));
   outputs.push_back(std::move(console.ours));
-  tails_.emplace(std::move(outputs));
-  return OkStatus();
+  RETURN_IF_ERROR(tails_.emplace(std::move(outputs)).Start());
+  return disk_server_->Start();
 }
 
 Status QemuVm::FindMemory() {
@@ -130,10 +130,9 @@ Status QemuVm::Restore(const RestoreSpec& spec) {
   // Zeros are not mapped from the file: a first write to them then costs no trip to the daemon.
   ASSIGN_OR_RETURN(const std::vector<Extent> extents, spec.memory->DataExtents());
   memory_file_ = host_.memory_files->Publish(spec.memory);
-  // KVM would ask for such a page for ever, or QEMU would stop the guest and tell nobody.
-  if (shape_.kvm) {
-    signalling_failed_reads_ = host_.memory_files->SignalFailedReads(jail_->process());
-  }
+  // Or KVM would ask for such a page for ever. And a system call of QEMU's on it would fail, which
+  // the guest would see as an error of its disk.
+  signalling_failed_reads_ = host_.memory_files->SignalFailedReads(jail_->process());
   RETURN_IF_ERROR(Seal(Coarsen(extents, shim::kMaxExtents)));
   if (!extents.empty()) fetching_ahead_ = host_.memory_files->FetchAhead(*memory_file_);
   return Abandon(LoadDevices(spec.devices));

@@ -132,7 +132,7 @@ void QemuVm::Kill() { jail_->process().Signal(SIGKILL); }
 StatusOr<std::string> QemuVm::WaitForEnd(Deadline deadline) {
   ASSIGN_OR_RETURN(const int status, jail_->process().Wait(deadline));
   const std::lock_guard lock(end_mutex_);
-  if (!disk_failure_.ok()) return Cat("its disk could not be written: ", disk_failure_.message());
+  if (!disk_failure_.ok()) return std::string(disk_failure_.message());
   const std::vector<std::string>& tails = tails_->Finish();
   return ExplainEnd(status, tails[0], tails[1]);
 }

@@ -43,7 +43,8 @@ class RecoveryTest : public ::testing::Test {
   }
 
   static void Overwrite(const fs::path& path, size_t at, const std::string& bytes) {
-    std::fstream(path, std::ios::in | std::ios::out).seekp(static_cast<std::streamoff>(at)) << bytes;
+    std::fstream(path, std::ios::in | std::ios::out).seekp(static_cast<std::streamoff>(at))
+        << bytes;
   }
 
   void ZeroFrom(size_t at) { Overwrite(log_, at, std::string(fs::file_size(log_) - at, '\0')); }

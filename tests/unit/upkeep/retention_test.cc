@@ -43,7 +43,7 @@ TEST_F(Upkeep, TheOldestOfAllSessionsExpireUntilTheStoreFits) {
   request.mutable_retention()->set_max_store_bytes(11 * kMiB / 2);
   EXPECT_FALSE(home_->Collect(request)->over_limit());
   for (size_t i = 0; i < ids.size(); ++i) EXPECT_EQ(Has(ids[i]), i >= 5) << i;
-  EXPECT_LE(StoredBytes(home_->store()), 11 * kMiB / 2);
+  EXPECT_LE(ObjectBytes(home_->store()), 11 * kMiB / 2);
 
   request.mutable_retention()->set_max_store_bytes(kMiB);
   EXPECT_TRUE(home_->Collect(request)->over_limit());

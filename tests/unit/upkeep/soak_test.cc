@@ -169,7 +169,8 @@ TEST(Soak, ALossOfPowerLosesNothingThatWasAcknowledged) {
     if (disk->LosePower(moments[n], random, store)) ++zeroed;
     ASSERT_NO_FATAL_FAILURE(ExpectWhole(model, left.path(), moments[n].operation));
   }
-  std::cout << chosen.size() << " of " << moments.size() << " writes had the power cut, and " << zeroed << " of those cuts left zeros\n";
+  std::cout << chosen.size() << " of " << moments.size() << " writes had the power cut, and "
+            << zeroed << " of those cuts left zeros\n";
   EXPECT_TRUE(zeroed > 0 || chosen.size() < 50) << "the model left no zeros";
 }
 

@@ -183,6 +183,7 @@ TEST(NbdServerTest, BadRequestsFailAndAFailedWriteEndsTheVm) {
   ASSERT_OK_AND_ASSIGN(SocketPair sockets, MakeSocketPair(SOCK_STREAM));
   std::atomic<int> ends = 0;
   NbdServer server(std::move(sockets.theirs), kMiB, [&](const Status&) { ++ends; });
+  ASSERT_OK(server.Start());
   server.Attach(std::make_shared<StringDisk>());
   const auto exchange = [&](const std::string& hex, size_t reply_bytes) {
     EXPECT_OK(WriteAll(sockets.ours.get(), absl::HexStringToBytes(hex)));

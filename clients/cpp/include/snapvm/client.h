@@ -88,7 +88,9 @@ class Client {
   absl::StatusOr<v1::Session> ResumeSession(v1::ResumeSessionRequest request) const;
   absl::StatusOr<v1::ForkSessionResponse> ForkSession(v1::ForkSessionRequest request) const;
   absl::StatusOr<v1::RewindSessionResponse> RewindSession(v1::RewindSessionRequest request) const;
-  absl::Status DeleteSession(v1::DeleteSessionRequest request) const;
+  // `response`, if given, says whether a last snapshot could be taken.
+  absl::Status DeleteSession(v1::DeleteSessionRequest request,
+                             v1::DeleteSessionResponse* response = nullptr) const;
 
   // History. To follow a log, call ListEvents again with `wait` and the last sequence number seen.
   absl::StatusOr<v1::Step> GetStep(const std::string& session, uint64_t number) const;

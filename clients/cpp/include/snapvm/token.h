@@ -22,6 +22,7 @@ class TokenClient {
   absl::StatusOr<v1::IssuedToken> Create(const v1::CreateTokenRequest& request) const;
   absl::StatusOr<v1::IssuedToken> Rotate(const v1::RotateTokenRequest& request) const;
 
+  absl::StatusOr<v1::Token> Update(const v1::UpdateTokenRequest& request) const;
   absl::StatusOr<v1::Token> Revoke(const std::string& name) const;
   absl::StatusOr<std::vector<v1::Token>> List() const;
 

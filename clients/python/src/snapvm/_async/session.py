@@ -211,9 +211,12 @@ class AsyncSession:
         request = v1.PauseSessionRequest(session=self.id)
         self.info = await self._transport.call(v1.SessionService.PauseSession, request)
 
-    async def resume(self, *, cold: bool = False) -> None:
-        """Starts a paused or failed session. `cold` boots its disk: files stay, processes end."""
-        request = v1.ResumeSessionRequest(session=self.id, cold=cold)
+    async def resume(self, *, cold: bool = False, allow_unsynced: bool = False) -> None:
+        """Starts a paused or failed session. `cold` boots its disk: files stay, processes end.
+
+        A disk that the guest could not sync is booted only if `allow_unsynced`.
+        """
+        request = v1.ResumeSessionRequest(session=self.id, cold=cold, allow_unsynced=allow_unsynced)
         self.info = await self._transport.call(v1.SessionService.ResumeSession, request)
 
     async def remove(self) -> None:

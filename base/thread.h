@@ -1,0 +1,36 @@
+// Starting threads, which the host may refuse. Only a program's own start may use std::thread.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <memory>
+#include <stop_token>
+#include <thread>
+#include <utility>
+
+#include "base/status.h"
+
+namespace snapvm {
+
+// `name`, of at most 15 characters, shows in debuggers and profiles. The error has the errno EAGAIN
+// or ENOMEM.
+StatusOr<std::jthread> StartThread(const char* name,
+                                   std::function<void(const std::stop_token&)> work);
+StatusOr<std::jthread> StartThread(const char* name, std::function<void()> work);
+
+// Fails if one more stack would leave the heap too little of a limited address space.
+Status CheckRoomForStack();
+
+// Runs `work` on a thread of its own or, if there is none to be had, when its result is asked for.
+template <typename Work>
+auto Async(Work work) {
+  const auto run = [shared = std::make_shared<Work>(std::move(work))] { return (*shared)(); };
+  try {
+    if (CheckRoomForStack().ok()) return std::async(std::launch::async, run);
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+  }
+  return std::async(std::launch::deferred, run);
+}
+
+}  // namespace snapvm

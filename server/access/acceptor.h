@@ -1,0 +1,60 @@
+// Takes clients' connections, and keeps their number within bounds.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "base/fd.h"
+
+namespace snapvm::server {
+
+// For one listening socket, with a thread of its own. Whoever is handed a connection closes it.
+//
+// When a Unix socket has its limit of connections, further ones wait. When a port has, each new one
+// takes the place of the longest unused of whoever has the most: a token or, before a first call,
+// an address. So a flood displaces only itself. Thread-safe.
+class Acceptor {
+ public:
+  Acceptor(Fd listener, bool tcp, size_t max_connections)
+      : listener_(std::move(listener)), tcp_(tcp), max_connections_(max_connections) {}
+
+  // `take` is called on the acceptor's thread, until its destruction.
+  Status Start(std::function<void(int listener, Fd connection)> take);
+
+  // A call with this token has come from `peer`, which is HOST:PORT.
+  void NoteCall(const std::string& peer, const std::string& token);
+
+ private:
+  struct Connection {
+    int fd = -1;
+    uint64_t cookie = 0;  // Tells it from a later socket with the same descriptor.
+    std::string party;
+    Deadline last_use;
+  };
+
+  // Nothing, with no error, if there is no connection to take.
+  StatusOr<Fd> Accept();
+  // These two need mutex_.
+  bool IsFull();
+  void DropOne();
+
+  const Fd listener_;
+  const bool tcp_;
+  const size_t max_connections_;
+
+  std::mutex mutex_;
+  std::map<std::string, Connection> connections_;  // By peer. Some may have been closed.
+  Deadline next_sweep_;
+
+  Fd stopping_;
+  std::jthread thread_;
+};
+
+// A non-blocking socket that listens at `path`, in place of any that was left there.
+StatusOr<Fd> ListenUnix(const std::string& path);
+
+}  // namespace snapvm::server

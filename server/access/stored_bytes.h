@@ -1,0 +1,88 @@
+// What each agent's token has put into the store, and its quota of that.
+//
+// Snapshots share pages, so only a trace of all that a token's sessions name says what they take.
+// Between two such counts, whatever they write is added as if it were new. A count is made before
+// that sum can matter, and after evidence has gone. docs/access.md says what is counted.
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <stop_token>
+#include <string>
+
+#include "server/lease.h"
+#include "snapshot/catalog.h"
+#include "snapvm/store/v1/access.pb.h"
+
+namespace snapvm::server {
+
+struct Context;
+
+inline constexpr snapshot::Table<store::v1::StoredBytes> kStoredBytes{"stored-bytes/"};  // token
+
+// A tenant is a token's name. One that is empty, or no agent's, has no quota. Thread-safe.
+class StoredBytes {
+ public:
+  struct Standing {
+    uint64_t used_bytes = 0;
+    uint64_t quota_bytes = UINT64_MAX;
+    uint64_t max_sessions = 1;
+    bool count_due = false;  // So `used_bytes` may be much too high.
+
+    bool over() const { return used_bytes >= quota_bytes; }
+  };
+
+  explicit StoredBytes(Context& context) : context_(context) {}
+
+  // For a token that is made now.
+  uint64_t DefaultQuota() const;
+
+  // For what a session has written. The sum is durable with `transaction`, or with a later one.
+  void Charge(const std::string& tenant, uint64_t bytes,
+              snapshot::Transaction* transaction = nullptr);
+
+  // For what a throw-away copy has written. It counts until the next collection has ended.
+  void ChargeUntilCollected(const std::string& tenant, uint64_t bytes);
+  void NoteCollection();
+
+  // For a throw-away copy's scratch file, which has grown or has gone.
+  void ChargeScratch(const std::string& tenant, int64_t bytes);
+
+  // Makes a count due, since some of the tenant's evidence has gone.
+  void Recount(const std::string& tenant);
+
+  // Waits for a count that is due, until the deadline.
+  StatusOr<Standing> StandingOf(const std::string& tenant, Deadline deadline = {});
+
+  // QUOTA_EXCEEDED, with the ways out, if the tenant is over its quota.
+  Status CheckRoom(const std::string& tenant);
+
+  // Counts are made while the result is held.
+  Lease StartCounting();
+
+ private:
+  struct Account {
+    uint64_t bytes = 0;          // As counted, and written since.
+    uint64_t counted_bytes = 0;  // 0 if this daemon has made no count.
+    uint64_t garbage_bytes = 0;
+    int64_t scratch_bytes = 0;
+    uint64_t recounts_wanted = 0;
+    uint64_t recounts_made = 0;
+    bool changed = true;  // So a count may have come due.
+    Deadline next_try;    // After a count has failed.
+  };
+
+  Account& AccountOf(const std::string& tenant);  // Under mutex_.
+  Status CountAllDue(const std::stop_token& stop);
+  Status Count(const std::string& tenant, const std::stop_token& stop);
+
+  Context& context_;
+
+  std::mutex mutex_;
+  std::condition_variable counted_;
+  std::map<std::string, Account> accounts_;
+};
+
+}  // namespace snapvm::server

@@ -1,0 +1,11 @@
+// Forgetting the request ids of calls that nobody will retry any more.
+#pragma once
+
+#include "server/context.h"
+
+namespace snapvm::server {
+
+// While the result is held, erases those that are older than `lifetime`, unless that is 0.
+Lease ExpireRequestIds(Context& context, Duration lifetime);
+
+}  // namespace snapvm::server
