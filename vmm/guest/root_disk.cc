@@ -9,9 +9,7 @@
 
 #include <cerrno>
 #include <cstdint>
-#include <vector>
 
-#include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "vmm/guest/system.h"
@@ -64,31 +62,20 @@ bool RootDiskIsFull() {
   return statfs("/", &usage) == 0 && (usage.f_bavail * usage.f_bsize < kMiB || usage.f_ffree == 0);
 }
 
-RootDisk::RootDisk()
-    : root_(open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
-      counters_(open("/sys/block/vda/stat", O_RDONLY | O_CLOEXEC)) {}
-
-std::string RootDisk::SectorsWritten() const {
-  constexpr size_t kColumn = 6;
-  char line[256];
-  const ssize_t size = pread(counters_.get(), line, sizeof line, 0);
-  const std::vector<absl::string_view> columns =
-      absl::StrSplit(absl::string_view(line, size < 0 ? 0 : size), ' ', absl::SkipEmpty());
-  return columns.size() > kColumn ? std::string(columns[kColumn]) : "";
-}
+RootDisk::RootDisk() : root_(open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {}
 
 Status RootDisk::Sync() {
   const std::lock_guard lock(mutex_);
-  if (syncfs(root_.get()) != 0) return ErrnoError("write out the guest's disk");
-  // The count is from before the last checkpoint, since a commit may follow hard on one. If it has
-  // not moved, that checkpoint found the journal empty, and nothing has filled it since.
-  std::string sectors = SectorsWritten();
-  if (!sectors.empty() && sectors == sectors_before_checkpoint_) return OkStatus();
+  // The kernel tells of a failed write once, and then counts the page as clean. The guest goes on
+  // seeing it in its cache, and the disk never gets it.
+  if (syncfs(root_.get()) != 0) lost_write_.Update(ErrnoError("write out the guest's disk"));
+  RETURN_IF_ERROR(lost_write_);
+  // Even with nothing written: once an error has stopped the file system, syncfs and fsync may
+  // succeed, and only this is sure to fail.
   uint32_t flags = 0;
   if (ioctl(root_.get(), kExt4Checkpoint, &flags) != 0) {
     return ErrnoError("empty the journal of the guest's disk");
   }
-  sectors_before_checkpoint_ = std::move(sectors);
   return OkStatus();
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <mutex>
-#include <string>
 
 #include "base/fd.h"
 
@@ -25,15 +24,13 @@ class RootDisk {
   RootDisk();
 
   // Writes out the cache and empties the journal, so that a reader of the device sees every file.
+  // Once a write has been lost, it fails until the next boot.
   Status Sync();
 
  private:
-  std::string SectorsWritten() const;
-
   const Fd root_;
-  const Fd counters_;
   std::mutex mutex_;
-  std::string sectors_before_checkpoint_;
+  Status lost_write_;
 };
 
 }  // namespace snapvm::guest
