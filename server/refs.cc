@@ -31,7 +31,8 @@ StatusOr<ResolvedRef> ResolveStep(Sessions& sessions, const Caller& caller, cons
                         : step.state() == v1::Step::INTERRUPTED
                             ? "it was interrupted"
                             : "the session took snapshots only on request";
-    return Error(v1::SNAPSHOT_NOT_FOUND, Cat(Quoted(ref), " has no snapshot: ", cause));
+    return Error(v1::SNAPSHOT_NOT_FOUND,
+                 Cat(Quoted(ref), " was not captured, and has no snapshot: ", cause));
   }
   ASSIGN_OR_RETURN(resolved.snapshot, PinSnapshot(sessions.context(), step.snapshot()));
   return resolved;
@@ -100,6 +101,7 @@ StatusOr<ResolvedRef> ResolveRef(Sessions& sessions, const Caller& caller, const
     ASSIGN_OR_RETURN(resolved.snapshot, fresh ? resolved.session->SnapshotPresent()
                                               : PinSnapshot(context, info.head_snapshot()));
     resolved.step = resolved.session->Describe().last_step();
+    resolved.bare_name = true;
     return resolved;
   }
 

@@ -19,7 +19,8 @@ struct ResolvedRef {
   PinnedSnapshot snapshot;
   // The session that the ref named or, failing that, the one that the snapshot was taken of.
   std::shared_ptr<Session> session;
-  uint64_t step = 0;  // Of that session.
+  uint64_t step = 0;       // Of that session.
+  bool bare_name = false;  // Whether the ref was that session's name or id, with no step.
 };
 
 // Finds only what the caller sees: a snapshot belongs to the session that it was taken of.

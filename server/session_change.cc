@@ -5,6 +5,7 @@
 #include "proto/times.h"
 #include "server/archive.h"
 #include "server/audit/chain.h"
+#include "server/disk/gaps.h"
 #include "snapshot/lineage.h"
 
 namespace snapvm::server {
@@ -169,6 +170,18 @@ Status SessionChange::Complete() {
   const auto is_head = [&](const records::Snapshot& each) { return each.info().id() == head; };
   if (head != former_head_ && !info().throw_away() && std::ranges::none_of(snapshots_, is_head)) {
     ASSIGN_OR_RETURN(snapshots_.emplace_back(), context_.catalog.Get(snapshot::kSnapshots, head));
+  }
+  // The step keeps this, since its snapshot may expire.
+  for (v1::Event& event : events_) {
+    if (!event.has_step()) continue;
+    v1::Step& step = *event.mutable_step();
+    const auto made = std::ranges::find(snapshots_, step.snapshot(),
+                                        [](const auto& each) { return each.info().id(); });
+    if (made != snapshots_.end()) {
+      step.set_disk_unsynced(!made->info().disk_synced());
+    } else {
+      RETURN_IF_ERROR(MarkIfUnsynced(context_.catalog, step));
+    }
   }
   return OkStatus();
 }

@@ -52,6 +52,7 @@ Status CatFiles(Context& context) {
   request.set_ref(context.operand(0));
   request.set_offset(offset.value_or(0));
   request.set_limit_bytes(limit.value_or(0));
+  request.set_allow_unsynced(context.Has("allow-unsynced"));
   return context.ForEachOperand(1, [&](const std::string& path, const std::string&) {
     request.set_path(path);
     RemarkIfInMemory(path);
@@ -84,6 +85,7 @@ Status Files(Context& context) {
   request.set_ref(context.operand(0));
   request.set_path(context.operand(1));
   request.set_recursive(context.Has("recursive"));
+  request.set_allow_unsynced(context.Has("allow-unsynced"));
   RemarkIfInMemory(request.path());
   v1::ListDiskFilesResponse whole;
   size_t bytes = 0;
@@ -111,13 +113,15 @@ std::string ChangeText(const Context& context, const v1::DiskChange& change) {
     if (!Complain(change.after())) Complain(change.before());
     return ChangeLetter(change) + Cat("\t", QuotePath(change.path()), "\n");
   }
-  std::string patch = FormatPatch(change);
-  if (Guarded(context)) return PatchForTerminal(patch, UseColor());
-  if (context.Has("raw") || !HasControls(patch)) return patch;
-  // A pipe often ends at a terminal. Escaped and left as a patch, this would apply other bytes.
-  Remark(Cat(Quoted(change.path()),
-             " has control characters, so its patch is only quoted; --raw gives one that applies"));
-  return PatchAsRemarks(patch);
+  return PatchForTerminal(FormatPatch(change), UseColor());
+}
+
+// It is printed only once it is whole, since a tool would apply its start with no complaint.
+Status PrintPatch(const Context& context, const v1::DiffDisksRequest& request) {
+  const PatchOptions options{.raw = context.Has("raw"), .omit_binary = context.Has("no-binary")};
+  ASSIGN_OR_RETURN(const Patch patch, DiskClient(context.client()).MakePatch(request, options));
+  for (const v1::EvidenceGap& gap : patch.gaps) Remark(gap.message());
+  return Print(patch.text);
 }
 
 Status Diff(Context& context) {
@@ -126,27 +130,28 @@ Status Diff(Context& context) {
   request.set_after_ref(context.operand(1));
   request.set_path(context.operand(2));
   request.set_omit_hunks(context.Has("name-status"));
+  request.set_allow_unsynced(context.Has("allow-unsynced"));
   RemarkIfInMemory(request.path());
   const DiskClient disks(context.client());
   if (context.json()) {
     ASSIGN_OR_RETURN(const v1::DiffDisksResponse whole, disks.Diff(request));
     return PrintJson(whole);
   }
-  uint64_t only_named = 0;
-  RETURN_IF_ERROR(disks.Diff(request, [&](const v1::DiffDisksResponse& part) {
+  if (!request.omit_hunks() && !Guarded(context)) return PrintPatch(context, request);
+  std::vector<std::string> gaps;
+  const Status status = disks.Diff(request, [&](const v1::DiffDisksResponse& part) {
+    for (const v1::EvidenceGap& gap : part.gaps()) gaps.push_back(gap.message());
     std::string text;
-    for (const v1::DiskChange& change : part.changes()) {
-      text += ChangeText(context, change);
-      if (change.content() != v1::DiskChange::SAME && change.hunks().empty()) ++only_named;
-    }
+    for (const v1::DiskChange& change : part.changes()) text += ChangeText(context, change);
     return Print(text);
-  }));
-  // Such a patch applies with no complaint, and whoever saves it may never read it.
-  if (only_named > 0 && !request.omit_hunks() && isatty(STDOUT_FILENO) == 0) {
-    Remark(Cat("the patch lacks the content of ", only_named, only_named > 1 ? " files" : " file",
-               " (binary, too large or unreadable); its '#' lines say which"));
-  }
-  return OkStatus();
+  });
+  // Last, so that a long diff does not scroll them away.
+  for (const std::string& gap : gaps) Remark(gap);
+  return status;
+}
+
+Option UnsyncedOption() {
+  return {"allow-unsynced", "", "reads a disk that may lack the guest's latest writes"};
 }
 
 }  // namespace
@@ -170,7 +175,8 @@ void AddDiskCommands(Commands& commands) {
            "shown as escapes. PATH starts at the guest's root, and links lead to the same disk.",
        .options = {{"offset", "SIZE", "skips this much of each"},
                    {"limit", "SIZE", "reads at most this much of each"},
-                   {"raw", "", "lets control characters reach a terminal"}},
+                   {"raw", "", "lets control characters reach a terminal"},
+                   UnsyncedOption()},
        .examples = {"snapctl cat work@3 /etc/passwd", "snapctl cat work /src/out.tar > out.tar"},
        .run = CatFiles});
   commands.push_back(
@@ -179,7 +185,8 @@ void AddDiskCommands(Commands& commands) {
        .summary = "lists a folder on a snapshot's disk, with no VM",
        .details = "Shows each file's mode, owner, size and time; '+' marks extended attributes. A "
                   "link is followed if '/' comes after it. Exits with 1 if something is damaged.",
-       .options = {{"recursive", "", "lists all that is under it, with whole paths", 'r'}},
+       .options = {{"recursive", "", "lists all that is under it, with whole paths", 'r'},
+                   UnsyncedOption()},
        .examples = {"snapctl files work@3 /etc", "snapctl files work /src -r"},
        .run = Files});
   commands.push_back(
@@ -187,16 +194,19 @@ void AddDiskCommands(Commands& commands) {
        .operands = "REF REF [PATH]",
        .summary = "shows how two snapshots' files differ, with no VM",
        .details =
-           "Prints a patch for 'git apply' or 'patch -p1'. Lines that begin with '#' tell the "
-           "rest: folders, exact modes, owners, hard links, attributes, and files that are binary "
-           "or too large to show. Times are not compared. Exits with 0 whether or not they "
-           "differ.\n\n"
-           "Control characters in a file are shown as escapes, and outside a terminal that file's "
-           "patch is then behind '#' too.",
+           "A pipe or a file gets a patch for 'git apply' with the content of every file, binary "
+           "ones too, or else nothing and an error. A terminal gets only the names of binary and "
+           "large files, and escapes for control characters. Lines that begin with '#' tell the "
+           "rest: folders, exact modes, owners, hard links and attributes. Times are not compared. "
+           "Exits with 0 whether or not they differ.\n\n"
+           "Steps between the two that were not captured are named on standard error.",
        .options = {{"name-status", "", "prints only A, M or D, a tab and the path"},
-                   {"raw", "", "gives every patch byte for byte, and no colour"}},
+                   {"raw", "", "leaves control characters in the hunks, even on a terminal"},
+                   {"no-binary", "",
+                    "only names binary and large files; such a patch does not apply"},
+                   UnsyncedOption()},
        .examples = {"snapctl diff work@3 work@4", "snapctl diff work@0 work --name-status",
-                    "snapctl diff work@0 try-2 /src --raw | git apply -p2"},
+                    "snapctl diff work@0 try-2 /src | git apply -p2"},
        .run = Diff});
 }
 

@@ -77,6 +77,7 @@ Status ExecDetached(Context& context, v1::ExecRequest request) {
   v1::CommandUpdate update;
   *update.mutable_started() = handle.started();
   const v1::Command& command = handle.started().command();
+  RemarkIfUnsynced(handle.started().step());
   const v1::Exit::Cause cause = command.exit().cause();
   if (cause == v1::Exit::NOT_FOUND || cause == v1::Exit::NOT_EXECUTABLE ||
       cause == v1::Exit::NOT_STARTED) {
@@ -176,6 +177,7 @@ Status Kill(Context& context) {
                                   request.set_request_id(id);
                                   ASSIGN_OR_RETURN(const v1::SignalCommandResponse response,
                                                    context.client().SignalCommand(request));
+                                  RemarkIfUnsynced(response.step());
                                   return context.PrintResult(response, "");
                                 });
 }

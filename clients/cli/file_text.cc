@@ -45,34 +45,12 @@ std::string PrintableLines(std::string_view bytes) {
   }
 }
 
-bool HasControls(std::string_view bytes) {
-  // The one-byte forms of ESC [ and ESC ].
-  constexpr uint8_t kCsi = 0x9b;
-  constexpr uint8_t kOsc = 0x9d;
-  uint8_t previous = 0;
-  for (size_t i = 0; i < bytes.size(); previous = bytes[i++]) {
-    const uint8_t byte = bytes[i];
-    if (byte == '\t' || byte == '\n' || byte == '\f' || bytes.substr(i, 2) == "\r\n") continue;
-    if (byte < ' ' || byte == 0x7f || (previous == 0xc2 && byte >= 0x80 && byte < 0xa0) ||
-        (previous < 0x80 && (byte == kCsi || byte == kOsc))) {
-      return true;
-    }
-  }
-  return false;
-}
-
 std::string PatchForTerminal(std::string_view patch, bool color) {
   bool in_hunk = false;
   return MapLines(patch, [&](std::string_view line) {
     const char* code = color ? ColorOf(line, in_hunk) : nullptr;
     const std::string text = PrintableLines(line);
     return code == nullptr ? text : Cat("\x1b[", code, "m", text, "\x1b[0m");
-  });
-}
-
-std::string PatchAsRemarks(std::string_view patch) {
-  return MapLines(patch, [](std::string_view line) {
-    return Cat(line.starts_with("# ") ? "" : "# ", PrintableLines(line));
   });
 }
 

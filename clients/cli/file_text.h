@@ -9,14 +9,7 @@ namespace snapvm::cli {
 // Lines as Printable makes them, but with their tabs and newlines.
 std::string PrintableLines(std::string_view bytes);
 
-// Whether a terminal would do more with `bytes` than show them. CRLF, form feeds and text in other
-// encodings than UTF-8 are harmless.
-bool HasControls(std::string_view bytes);
-
 // What FormatPatch made, as PrintableLines, and in git's colours if `color`.
 std::string PatchForTerminal(std::string_view patch, bool color);
-
-// What FormatPatch made, as remarks that can be read and that no tool applies.
-std::string PatchAsRemarks(std::string_view patch);
 
 }  // namespace snapvm::cli

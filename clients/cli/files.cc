@@ -36,7 +36,9 @@ Status ApplyMode(const Context& context, Request& request) {
 }
 
 Status PrintChange(const Context& context, const StatusOr<v1::FileChange>& change) {
-  return change.ok() ? context.PrintResult(*change, "") : change.status();
+  RETURN_IF_ERROR(change.status());
+  RemarkIfUnsynced(change->step());
+  return context.PrintResult(*change, "");
 }
 
 Status ReadToOutput(const Context& context, const std::string& session, const std::string& path) {

@@ -17,6 +17,7 @@
 #include "base/units.h"
 #include "clients/cli/blocked.h"
 #include "clients/cli/context.h"
+#include "clients/cli/format.h"
 #include "clients/cli/output.h"
 #include "clients/cli/terminal.h"
 
@@ -115,6 +116,7 @@ class Follower {
       raw_mode_.Restore();
       const v1::NetworkUse& network = update->ended().step().network();
       for (const std::string& line : DescribeBlocked(network, options_.session)) Remark(line);
+      RemarkIfUnsynced(update->ended().step());
       if (!exit.detail().empty()) Remark(exit.detail());
       return exit.status();
     }

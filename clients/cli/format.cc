@@ -78,6 +78,13 @@ Table::Cell StepOutcome(const v1::Step& step) {
   return {Words(v1::Step::State_Name(step.state())), color};
 }
 
+void RemarkIfUnsynced(const v1::Step& step) {
+  if (!step.disk_unsynced()) return;
+  Remark(Cat("the guest did not sync its disk after step ", step.number(),
+             ", so the snapshot's disk may lack its writes, and a cold boot would lose them; ",
+             "'snapctl inspect ", ShortId(step.snapshot()), " -- dmesg' may say why"));
+}
+
 std::string FormatConnection(const v1::Connection& connection) {
   const std::string& host = connection.host();
   const bool bracketed = connection.port() != 0 && host.find(':') != std::string::npos;

@@ -38,6 +38,9 @@ std::string SnapshotSource(const v1::Snapshot& snapshot);
 // "exit 0", "done", "failed".
 Table::Cell StepOutcome(const v1::Step& step);
 
+// Tells the caller of a step whose disk was not synced. Nothing for any other step.
+void RemarkIfUnsynced(const v1::Step& step);
+
 // "tls pypi.org:443" or "GET https://pypi.org/", and what went wrong with it: "dns evil.test: no
 // rule allows it (3 times)".
 std::string FormatConnection(const v1::Connection& connection);

@@ -54,6 +54,7 @@ void AddStep(const v1::Step& step, Line& line) {
   line.snapshot = step.snapshot();
   line.caller = step.caller();
   line.Add(step.summary());
+  if (step.disk_unsynced()) line.Add("(DISK NOT SYNCED)");
   if (!step.labels().empty()) line.Add(Cat("[", FormatLabels(step.labels(), kMaxLabelBytes), "]"));
   line.AddNamed("tool", step.tool());
   line.AddNamed("overlaps", FirstFew(step.overlapping_steps()));

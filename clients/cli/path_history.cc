@@ -27,6 +27,12 @@ std::string StepList(const std::set<uint64_t>& steps) {
 }
 
 std::string StepColumn(const v1::PathChange& change) {
+  std::set<uint64_t> all(change.other_steps().begin(), change.other_steps().end());
+  for (const v1::Step& step : change.steps()) all.insert(step.number());
+  // Any of them may have made the change.
+  if (all.size() > 1 && !change.other_steps().empty()) {
+    return Cat(*all.begin(), "..", *all.rbegin());
+  }
   if (change.steps().empty()) return Cat("after ", change.last_step());
   return absl::StrJoin(change.steps(), ",", [](std::string* text, const v1::Step& step) {
     *text += Cat(step.number());
@@ -39,10 +45,12 @@ std::string Cause(const v1::PathChange& change) {
     parts.push_back(Cat(Words(v1::Step::Kind_Name(step.kind())), " ", step.summary()));
   }
   const auto& others = change.other_steps();
-  if (parts.empty() && others.empty()) parts.emplace_back("in the background");
   if (!others.empty()) {
     parts.push_back(Cat(parts.empty() ? "" : "or ", "during ",
                         StepList(std::set<uint64_t>(others.begin(), others.end()))));
+  }
+  if (change.steps().empty()) {
+    parts.push_back(Cat(others.empty() ? "" : "or ", "in the background"));
   }
   if (change.missing_snapshots() > 0) {
     parts.push_back(Cat("snapshots removed before it: ", change.missing_snapshots()));
@@ -52,7 +60,7 @@ std::string Cause(const v1::PathChange& change) {
 
 std::string Render(const v1::PathChange& change, bool headings) {
   Table table = headings ? Table({"TIME", "STEP", "SNAPSHOT", "WHAT"}) : Table();
-  table.AddRow({{FormatTime(change.time()), Color::kDim},
+  table.AddRow({{change.has_time() ? FormatTime(change.time()) : "", Color::kDim},
                 {StepColumn(change), Color::kBold},
                 ShortId(change.snapshot()),
                 Cause(change)});
@@ -69,6 +77,9 @@ std::string Render(const v1::PathChange& change, bool headings) {
                 Printable(ShortId(change.snapshot())), " --name-status\n");
   }
   if (!change.problem().empty()) text += Cat("    not known: ", Printable(change.problem()), "\n");
+  for (const v1::EvidenceGap& gap : change.gaps()) {
+    text += Cat("    ? ", Printable(gap.message()), "\n");
+  }
   return text;
 }
 
@@ -90,6 +101,8 @@ Status PrintPathHistory(Context& context, const std::string& session, const std:
   request.set_path(path);
   const DiskClient disks(context.client());
   bool first = true;
+  bool changed = false;
+  bool has_gaps = false;
   uint64_t removed = 0;
   std::set<uint64_t> unseen;
   RETURN_IF_ERROR(disks.ListPathChanges(request, [&](const v1::PathChange& change) {
@@ -98,12 +111,16 @@ Status PrintPathHistory(Context& context, const std::string& session, const std:
       unseen.insert(change.other_steps().begin(), change.other_steps().end());
       for (const v1::Step& step : change.steps()) unseen.insert(step.number());
     }
-    const bool has_news = !change.changes().empty() || !change.problem().empty();
+    const bool differs = !change.changes().empty() || !change.problem().empty();
+    changed |= differs;
+    has_gaps |= !change.gaps().empty();
+    const bool has_news = differs || !change.gaps().empty();
     return context.PrintResult(change, has_news ? Render(change, std::exchange(first, false)) : "");
   }));
-  if (first) {
-    Remark(Cat(Quoted(path), " does not change in any snapshot of ", Quoted(session),
-               WhyUnchanged(disks, session, path)));
+  if (!changed) {
+    Remark(Cat(
+        Quoted(path), " does not change in any snapshot of ", Quoted(session),
+        has_gaps ? ", but not all that it did is captured" : WhyUnchanged(disks, session, path)));
   }
   if (removed > 0) {
     Remark(Cat(removed, removed > 1 ? " snapshots have" : " snapshot has",

@@ -52,14 +52,19 @@ void AddCost(Table& table, const v1::SnapshotCost& cost) {
                FormatDuration(FromProto(cost.sync_time()))));
 }
 
-// The snapshot that a session or a step names. Nothing if there is none, or it has gone.
+// The snapshot that a session or a step names. Nothing if there is none, it has gone, or the
+// caller is an approver, who sees sessions and no snapshots.
 StatusOr<std::optional<v1::Snapshot>> FindSnapshot(const Context& context, const std::string& id) {
   if (id.empty()) return std::nullopt;
   StatusOr<v1::Snapshot> snapshot = context.client().GetSnapshot(id);
-  if (absl::IsNotFound(snapshot.status())) return std::nullopt;
+  if (absl::IsNotFound(snapshot.status()) || ReasonOf(snapshot.status()) == v1::NOT_PERMITTED) {
+    return std::nullopt;
+  }
   RETURN_IF_ERROR(snapshot.status());
   return *std::move(snapshot);
 }
+
+Table::Cell NotSyncedCell() { return {"not synced: it may lack the latest writes", Color::kRed}; }
 
 Status ShowSession(const Context& context, const v1::Session& session) {
   if (context.json()) return PrintJson(session);
@@ -91,6 +96,11 @@ Status ShowSession(const Context& context, const v1::Session& session) {
   AddField(table, "record head", session.record_head());
   AddField(table, "snapshot", session.head_snapshot());
   ASSIGN_OR_RETURN(const auto head, FindSnapshot(context, session.head_snapshot()));
+  if (head && !head->disk_synced()) AddField(table, "disk", NotSyncedCell());
+  if (const std::string& failure = session.last_snapshot_failure(); !failure.empty()) {
+    AddField(table, "not captured",
+             {"all that it did after that snapshot: " + failure, Color::kRed});
+  }
   if (head) AddCost(table, head->cost());
   return Print(table.Render());
 }
@@ -140,6 +150,7 @@ Status ShowStep(const Context& context, const std::string& session, const v1::St
     fate = Cat(" (", why, ")");
   }
   AddField(table, "snapshot", step.snapshot().empty() ? "none" : step.snapshot() + fate);
+  if (step.disk_unsynced()) AddField(table, "disk", NotSyncedCell());
   if (snapshot) {
     AddMachine(table, snapshot->machine(), snapshot->platform());
     AddCost(table, snapshot->cost());
@@ -181,8 +192,9 @@ Status Show(Context& context) {
     return taken ? ShowSnapshot(context, *named) : ShowSession(context, *session);
   }
   if (ReasonOf(session.status()) != v1::SESSION_NOT_FOUND) return session.status();
-  ASSIGN_OR_RETURN(const v1::Snapshot snapshot, context.client().GetSnapshot(ref));
-  return ShowSnapshot(context, snapshot);
+  const StatusOr<v1::Snapshot> snapshot = context.client().GetSnapshot(ref);
+  if (ReasonOf(snapshot.status()) == v1::NOT_PERMITTED) return session.status();
+  return snapshot.ok() ? ShowSnapshot(context, *snapshot) : snapshot.status();
 }
 
 // With their ids, since several may have had one name.

@@ -113,6 +113,7 @@ Status Rewind(Context& context) {
   RETURN_IF_ERROR(context.DescribeStep(request));
   ASSIGN_OR_RETURN(const v1::RewindSessionResponse response,
                    context.client().RewindSession(request));
+  RemarkIfUnsynced(response.step());
   if (IsTerminal(STDERR_FILENO)) {
     Remark(Cat("rewound, as step ", response.step().number(), "; to undo: snapctl rewind ",
                response.session().name(), " ", ShortId(response.step().snapshot_before())));

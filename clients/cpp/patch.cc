@@ -1,4 +1,5 @@
-// A DiskChange as text.
+#include "clients/cpp/patch.h"
+
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "snapvm/disk.h"
 
@@ -133,39 +135,86 @@ std::string ContentRemark(const DiskChange& change) {
   }
 }
 
-std::string Remarks(const DiskChange& change) {
+std::string Remarks(const DiskChange& change, bool content_follows) {
   std::string text;
   const auto add = [&](const std::string& remark) {
     if (remark.empty()) return;
     text += Cat("# ", QuotePath(change.path()), ": ", Printable(remark, SIZE_MAX), "\n");
   };
   add(absl::StrJoin(Differences(change), ", "));
-  add(ContentRemark(change));
+  if (!content_follows || change.content() != DiskChange::OMITTED) add(ContentRemark(change));
   if (!change.before().problem().empty()) add("unreadable before: " + change.before().problem());
   if (!change.after().problem().empty()) add("unreadable after: " + change.after().problem());
   return text;
 }
 
-// The patch for one file or link. Either side may be null.
-std::string Section(const std::string& path, const DiskFile* before, const DiskFile* after,
-                    const std::string& hunks) {
-  const std::string old_name = PatchName("a", path);
-  const std::string new_name = PatchName("b", path);
-  std::string text = Cat("diff --git ", old_name, " ", new_name, "\n");
+// Whether a terminal would do more with `bytes` than show them. CRLF, form feeds and text in other
+// encodings than UTF-8 are harmless.
+bool HasControls(std::string_view bytes) {
+  // The one-byte forms of ESC [ and ESC ].
+  constexpr uint8_t kCsi = 0x9b;
+  constexpr uint8_t kOsc = 0x9d;
+  uint8_t previous = 0;
+  for (size_t i = 0; i < bytes.size(); previous = bytes[i++]) {
+    const uint8_t byte = bytes[i];
+    if (byte == '\t' || byte == '\n' || byte == '\f' || bytes.substr(i, 2) == "\r\n") continue;
+    if (byte < ' ' || byte == 0x7f || (previous == 0xc2 && byte >= 0x80 && byte < 0xa0) ||
+        (previous < 0x80 && (byte == kCsi || byte == kOsc))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+std::string AsRemarks(const std::string& hunks) {
+  std::string text;
+  for (const absl::string_view line : absl::StrSplit(hunks, '\n', absl::SkipEmpty())) {
+    text += Cat("# ", Printable(ToStd(line), SIZE_MAX), "\n");
+  }
+  return text;
+}
+
+// How one file or link changes. Either side may be null.
+struct Section {
+  const DiskFile* before;
+  const DiskFile* after;
+  // Unset if the bytes differ, and there are none that show how.
+  std::optional<std::string> hunks;
+};
+
+StatusOr<std::string> FormatSection(const std::string& path, const Section& section, bool raw,
+                                    const sdk::BinaryPatcher& binary) {
+  const auto& [before, after, hunks] = section;
+  const bool same_bytes = hunks && hunks->empty();
+  std::string text = Cat("diff --git ", PatchName("a", path), " ", PatchName("b", path), "\n");
   if (before == nullptr) {
     text += Cat("new file mode ", GitMode(*after), "\n");
-    if (hunks.empty()) text += Cat("index ", kNoBlob, "..", kEmptyBlob, "\n");
+    if (same_bytes) text += Cat("index ", kNoBlob, "..", kEmptyBlob, "\n");
   } else if (after == nullptr) {
     text += Cat("deleted file mode ", GitMode(*before), "\n");
-    if (hunks.empty()) text += Cat("index ", kEmptyBlob, "..", kNoBlob, "\n");
+    if (same_bytes) text += Cat("index ", kEmptyBlob, "..", kNoBlob, "\n");
   } else if (std::string_view(GitMode(*before)) != GitMode(*after)) {
     text += Cat("old mode ", GitMode(*before), "\nnew mode ", GitMode(*after), "\n");
-  } else if (hunks.empty()) {
+  } else if (same_bytes) {
     return "";
   }
-  if (hunks.empty()) return text;
-  return Cat(text, "--- ", before != nullptr ? old_name : "/dev/null", "\n+++ ",
-             after != nullptr ? new_name : "/dev/null", "\n", hunks);
+  if (same_bytes) return text;
+  const std::string old_name = before != nullptr ? PatchName("a", path) : "/dev/null";
+  const std::string new_name = after != nullptr ? PatchName("b", path) : "/dev/null";
+  if (hunks && (raw || !HasControls(*hunks))) {
+    return Cat(text, "--- ", old_name, "\n+++ ", new_name, "\n", *hunks);
+  }
+  if (hunks) {
+    text = Cat("# ", QuotePath(path), ": has control characters, shown here as escapes\n",
+               AsRemarks(*hunks), text);
+  }
+  if (!binary) {
+    // Git skips a file with no "index" line. It fails on the second line, and `patch` on the third.
+    return Cat(text, "index ", kNoBlob, "..", kNoBlob, "\nBinary files ", old_name, " and ",
+               new_name, " differ\nGIT binary patch left out\n");
+  }
+  ASSIGN_OR_RETURN(const std::string content, binary(path, before, after));
+  return text + content;
 }
 
 // To git, a link is a file that holds its target.
@@ -181,29 +230,40 @@ std::string LinkHunk(const DiskFile& link, bool added) {
              ends_line ? "\n" : kNoNewline);
 }
 
-std::string Sections(const DiskChange& change) {
-  const std::string& path = change.path();
+std::vector<Section> Sections(const DiskChange& change) {
   const DiskFile& before = change.before();
   const DiskFile& after = change.after();
+  std::optional<std::string> hunks;
+  if (change.content() == DiskChange::SAME || change.content() == DiskChange::TEXT) {
+    hunks = change.hunks();
+  }
   if (Is(before, FileInfo::REGULAR) && Is(after, FileInfo::REGULAR)) {
-    return Section(path, &before, &after, change.hunks());
+    return {{&before, &after, hunks}};
   }
-  const bool shown = change.content() == DiskChange::SAME || change.content() == DiskChange::TEXT;
   const bool same_link = before.info().link_target() == after.info().link_target();
-  std::string text;
+  std::vector<Section> sections;
   if (Is(before, FileInfo::SYMLINK) && !same_link) {
-    text += Section(path, &before, nullptr, LinkHunk(before, /*added=*/false));
+    sections.push_back({&before, nullptr, LinkHunk(before, /*added=*/false)});
   }
-  if (Is(before, FileInfo::REGULAR) && shown)
-    text += Section(path, &before, nullptr, change.hunks());
-  if (Is(after, FileInfo::REGULAR) && shown) text += Section(path, nullptr, &after, change.hunks());
+  if (Is(before, FileInfo::REGULAR)) sections.push_back({&before, nullptr, hunks});
+  if (Is(after, FileInfo::REGULAR)) sections.push_back({nullptr, &after, hunks});
   if (Is(after, FileInfo::SYMLINK) && !same_link) {
-    text += Section(path, nullptr, &after, LinkHunk(after, /*added=*/true));
+    sections.push_back({nullptr, &after, LinkHunk(after, /*added=*/true)});
   }
-  return text;
+  return sections;
 }
 
 }  // namespace
+
+StatusOr<std::string> sdk::FormatChange(const DiskChange& change, bool raw,
+                                        const BinaryPatcher& binary) {
+  std::string text = Remarks(change, /*content_follows=*/binary != nullptr);
+  for (const Section& section : Sections(change)) {
+    ASSIGN_OR_RETURN(const std::string part, FormatSection(change.path(), section, raw, binary));
+    text += part;
+  }
+  return text;
+}
 
 char ChangeLetter(const DiskChange& change) {
   return change.kind() == DiskChange::ADDED     ? 'A'
@@ -217,6 +277,8 @@ std::string QuotePath(std::string_view path) {
   return plain ? std::string(path) : InQuotes(path);
 }
 
-std::string FormatPatch(const DiskChange& change) { return Remarks(change) + Sections(change); }
+std::string FormatPatch(const DiskChange& change) {
+  return sdk::FormatChange(change, /*raw=*/true, nullptr).value();
+}
 
 }  // namespace snapvm

@@ -6,42 +6,29 @@
 #include <vector>
 
 #include "base/units.h"
+#include "server/disk/gaps.h"
 #include "server/disk/readers.h"
 #include "server/snapshots.h"
 
 namespace snapvm::server {
 namespace {
 
-constexpr size_t kEventsAtOnce = 256;
 constexpr int kMaxSteps = 16;
 constexpr int kMaxOtherSteps = 1000;
 constexpr uint64_t kMaxChanges = 100;
 constexpr size_t kMaxChangeBytes = kMiB;
 
-// Whether the session stood on the event's snapshot, if it names one.
-bool NamesHead(const v1::Event& event) {
-  switch (event.kind()) {
-    case v1::Event::STEP_ENDED:
-    case v1::Event::SNAPSHOT_TAKEN:
-    case v1::Event::PAUSED:
-    case v1::Event::COMMAND_ENDED:
-      return !event.snapshot().empty();
-    default:
-      return false;
-  }
-}
-
-// The others end in whatever snapshot was there already.
-bool TouchesMachine(const v1::Step& step) {
-  return step.kind() != v1::Step::UPDATE && step.kind() != v1::Step::SET_POLICY;
-}
-
 // Is fed a session's events in order.
 class History {
  public:
-  History(Context& context, const DiskAccess& access, const std::string& path,
-          const std::function<Status(v1::PathChange&)>& take)
-      : context_(context), access_(access), path_(path), take_(take) {}
+  History(Context& context, const DiskAccess& access, std::string session_name, GapFinder finder,
+          const std::string& path, const std::function<Status(v1::PathChange&)>& take)
+      : context_(context),
+        access_(access),
+        session_name_(std::move(session_name)),
+        finder_(std::move(finder)),
+        path_(path),
+        take_(take) {}
 
   Status Add(const v1::Event& event) {
     if (NamesHead(event) && event.snapshot() != next_.snapshot()) {
@@ -53,7 +40,10 @@ class History {
       together_ = false;
     }
     if (event.has_step()) NoteStep(event);
+    ASSIGN_OR_RETURN(std::optional<v1::EvidenceGap> gap, finder_.Add(event));
+    if (gap) later_gaps_.Add(*std::move(gap), session_name_);
     if (NamesHead(event) && together_) {
+      gaps_.Append(later_gaps_);
       next_.set_last_step(last_step_);
       ran_.merge(ended_);
       ran_.insert(open_.begin(), open_.end());
@@ -66,6 +56,10 @@ class History {
     v1::PathChange rest;
     if (before_) rest.set_snapshot_before(before_->info().id());
     rest.set_last_step(last_step_);
+    gaps_.Append(later_gaps_);
+    for (const uint64_t step : open_) gaps_.Add(finder_.Unfinished(step), session_name_);
+    ran_.merge(ended_);
+    ran_.merge(open_);
     EndStretch(rest);
     return Report(rest);
   }
@@ -82,6 +76,14 @@ class History {
     }
     RETURN_IF_ERROR(after.status());
     EndStretch(change);
+    if (!after->info().disk_synced()) {
+      // What these wrote may reach the disk only by a later snapshot.
+      ran_.insert(change.other_steps().begin(), change.other_steps().end());
+      for (const v1::Step& step : change.steps()) ran_.insert(step.number());
+    }
+    for (v1::Step& step : *change.mutable_steps()) {
+      step.set_disk_unsynced(!after->info().disk_synced());
+    }
     if (const std::optional<PinnedSnapshot> before = std::exchange(before_, *std::move(after))) {
       change.set_snapshot_before(before->info().id());
       RETURN_IF_ERROR(Compare(before->record.disk(), before_->record.disk(), change));
@@ -91,16 +93,17 @@ class History {
 
   void EndStretch(v1::PathChange& change) {
     change.set_missing_snapshots(std::exchange(missing_, 0));
+    *change.mutable_gaps() = gaps_.Take();
     for (const v1::Step& step : change.steps()) ran_.erase(step.number());
     for (const uint64_t number : std::exchange(ran_, {})) {
       if (change.other_steps_size() < kMaxOtherSteps) change.add_other_steps(number);
     }
   }
 
-  // A file may have come and gone in removed snapshots, so silence about those would mislead.
+  // A file may have changed where no disk shows it, so silence about that would mislead.
   Status Report(v1::PathChange& change) {
-    const bool known_same =
-        change.changes().empty() && change.problem().empty() && change.missing_snapshots() == 0;
+    const bool known_same = change.changes().empty() && change.problem().empty() &&
+                            change.missing_snapshots() == 0 && change.gaps().empty();
     return known_same ? OkStatus() : take_(change);
   }
 
@@ -152,6 +155,8 @@ class History {
 
   Context& context_;
   const DiskAccess& access_;
+  const std::string session_name_;
+  GapFinder finder_;
   const std::string& path_;
   const std::function<Status(v1::PathChange&)>& take_;
 
@@ -164,27 +169,22 @@ class History {
   std::set<uint64_t> open_;
   std::set<uint64_t> ended_;
   std::set<uint64_t> ran_;
+  // Those from before_ to next_, and those since.
+  GapList gaps_;
+  GapList later_gaps_;
 };
 
 }  // namespace
 
-Status ListPathChanges(Context& context, const DiskAccess& access, const std::string& path,
+Status ListPathChanges(Context& context, const DiskAccess& access, const v1::Session& session,
+                       const std::string& path,
                        const std::function<Status(v1::PathChange&)>& take) {
   RETURN_IF_ERROR(CheckDiskPath(path));
-  History history(context, access, path, take);
-  // A scan holds the store's view of its records, so none is open while a caller is waited for.
-  for (std::string after;;) {
-    std::vector<v1::Event> events;
-    const auto gather = [&](std::string_view key, v1::Event& event) -> StatusOr<bool> {
-      after = key;
-      events.push_back(std::move(event));
-      return events.size() < kEventsAtOnce;
-    };
-    RETURN_IF_ERROR(context.catalog.Scan(snapshot::kEvents, snapshot::Key(access.session_id, ""),
-                                         std::string(after), gather));
-    for (const v1::Event& event : events) RETURN_IF_ERROR(history.Add(event));
-    if (events.size() < kEventsAtOnce) return history.Finish();
-  }
+  ASSIGN_OR_RETURN(GapFinder finder, GapFinder::For(context.catalog, session));
+  History history(context, access, session.name(), std::move(finder), path, take);
+  RETURN_IF_ERROR(ForEachEvent(context.catalog, session.id(), 0, UINT64_MAX,
+                               [&](const v1::Event& event) { return history.Add(event); }));
+  return history.Finish();
 }
 
 }  // namespace snapvm::server

@@ -5,12 +5,13 @@
 #include <string>
 
 #include "server/disk/compare.h"
+#include "snapvm/v1/session.pb.h"
 
 namespace snapvm::server {
 
 // Compares each snapshot that the session has stood on with the one before it, and passes `take`
-// those in which `path` differs, or may have. The session is the one that `access` names.
-Status ListPathChanges(Context& context, const DiskAccess& access, const std::string& path,
-                       const std::function<Status(v1::PathChange&)>& take);
+// those in which `path` differs, or may have.
+Status ListPathChanges(Context& context, const DiskAccess& access, const v1::Session& session,
+                       const std::string& path, const std::function<Status(v1::PathChange&)>& take);
 
 }  // namespace snapvm::server

@@ -174,8 +174,8 @@ class Trial {
     const StatusOr<snapshot::Volume> disk = guest_.SaveDisk();
     if (IsHostsFault(disk.status())) return disk.status();
     Status status = disk.status();
-    if (status.ok() && !after_->info().disk_synced()) {
-      status = Error(v1::DISK_UNREADABLE, "the original had not written out its cache");
+    if (!after_->info().disk_synced()) {
+      status = Error(v1::DISK_NOT_SYNCED, "the original's disk was not synced");
     }
     if (status.ok()) {
       status =

@@ -1,6 +1,7 @@
 #include "proto/times.h"
 #include "server/archive.h"
 #include "server/births.h"
+#include "server/disk/gaps.h"
 #include "server/event_filter.h"
 #include "server/paging.h"
 #include "server/purge.h"
@@ -159,7 +160,7 @@ class SessionService final : public v1::SessionService::Service, Handlers {
     return Handle(call, in, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
       ASSIGN_OR_RETURN(*out, session->GetStep(in->number()));
-      return OkStatus();
+      return MarkIfUnsynced(catalog(), *out);
     });
   }
 
@@ -168,8 +169,12 @@ class SessionService final : public v1::SessionService::Service, Handlers {
     return Handle(call, in, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
       ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
+      const auto mark = [&](v1::Step& step) -> StatusOr<std::optional<v1::Step>> {
+        RETURN_IF_ERROR(MarkIfUnsynced(catalog(), step));
+        return std::move(step);
+      };
       return ListPage(catalog(), snapshot::kSteps, snapshot::Key(session->id(), ""), page, *out,
-                      *out->mutable_steps(), std::identity());
+                      *out->mutable_steps(), mark);
     });
   }
 
@@ -187,9 +192,11 @@ class SessionService final : public v1::SessionService::Service, Handlers {
         session->AwaitEvent(in->after_sequence(), After(FromProto(in->wait())), CancelledFn(call));
         page.after = snapshot::KeyPart(in->after_sequence());
       }
-      const auto select = [&](v1::Event& event) {
+      const auto select = [&](v1::Event& event) -> StatusOr<std::optional<v1::Event>> {
         out->set_last_sequence(event.sequence());
-        return filter.Passes(event) ? std::optional(std::move(event)) : std::nullopt;
+        if (!filter.Passes(event)) return std::nullopt;
+        if (event.has_step()) RETURN_IF_ERROR(MarkIfUnsynced(catalog(), *event.mutable_step()));
+        return std::move(event);
       };
       RETURN_IF_ERROR(ListPage(catalog(), snapshot::kEvents, snapshot::Key(session->id(), ""), page,
                                *out, *out->mutable_events(), select));

@@ -144,3 +144,12 @@ def test_the_requests_of_a_session_are_bounded(daemon, session):
     assert not exists(daemon, session, "/0")
     daemon.kill_clients()
     wait_until(lambda: not pending(daemon), "the requests to be withdrawn")
+
+
+def test_an_approver_is_shown_a_session_by_its_name(daemon, session):
+    approver = token(daemon, "onlooker", "--role", "approver")
+    assert "running" in daemon.ctl("show", session, env=approver).text
+    daemon.ctl("rm", session)
+    assert "removed" in daemon.ctl("show", session, env=approver).text
+    assert b"'no-such'" in daemon.ctl("show", "no-such", env=approver, status=1).stderr
+    daemon.ctl("show", f"{session}@0", env=approver, status=1)

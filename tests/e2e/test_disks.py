@@ -15,6 +15,7 @@ import pytest
 
 from guests import vm_pids
 from harness import BUILD, SNAPVMD, unavailable_steps, wait_until
+from trees import tree
 
 
 @pytest.fixture(scope="module")
@@ -53,17 +54,6 @@ def on_terminal(daemon, *args):
             output += piece
     assert client.wait() == 0
     return output.replace(b"\r\n", b"\n")
-
-
-def tree(root):
-    """What git would keep of a folder."""
-    return {
-        path.relative_to(root): os.readlink(path)
-        if path.is_symlink()
-        else (path.read_bytes(), path.stat().st_mode & 0o100)
-        for path in root.rglob("*")
-        if path.is_symlink() or path.is_file()
-    }
 
 
 def readers(daemon):
@@ -146,8 +136,7 @@ def test_a_diff_tells_what_a_patch_cannot_hold(daemon, work):
         touch -d 2001-01-01 touched; truncate -s 1024G sparse
         rm kind; mkdir kind; mknod disk b 254 300; printf 'a\\0b' > binary""",
     )
-    patch = daemon.ctl("diff", *refs, "/meta")
-    assert b"lacks the content of 2 files" in patch.stderr
+    patch = daemon.ctl("diff", *refs, "/meta", "--no-binary")
     assert [line for line in patch.text.splitlines() if line.startswith("#")] == [
         "# /meta/binary: new file, mode 0644, owner 0:0",
         "# /meta/binary: binary content differs (0 -> 3 bytes)",
@@ -193,15 +182,15 @@ def test_files_that_only_a_live_journal_holds_are_found(daemon, session):
         rm 2; mv 3 moved; sync .; mount -o remount,abort /""",
     )
     assert not daemon.ctl_json("show", f"{session}@1").get("diskSynced")
-    assert name_status(daemon, f"{session}@0", f"{session}@1") == [
+    assert name_status(daemon, f"{session}@0", f"{session}@1", "--allow-unsynced") == [
         "A\t/j",
         "A\t/j/1",
         "A\t/j/moved",
     ]
-    assert daemon.ctl("cat", f"{session}@1", "/j/moved").stdout == b"3\n"
+    assert daemon.ctl("cat", f"{session}@1", "/j/moved", "--allow-unsynced").stdout == b"3\n"
     # The guest's kernel makes the same of it.
     daemon.ctl("resume", session, "--cold")
-    assert name_status(daemon, f"{session}@1", f"{session}@2") == []
+    assert name_status(daemon, f"{session}@1", f"{session}@2", "--allow-unsynced") == []
 
 
 def test_what_a_guest_keeps_in_memory_is_not_passed_off_as_unchanged(daemon, work):
@@ -280,7 +269,8 @@ def test_log_path_owns_up_to_snapshots_that_were_removed(daemon, session):
         daemon.sh(session, script)
     daemon.ctl("snapshot", "rm", f"{session}@3")
     result = daemon.ctl("log", session, "--path", "/brief")
-    assert result.stdout == b"" and b"a change by steps 3, 4 may not show" in result.stderr
+    assert f"step 3 of '{session}' is not captured" in result.text
+    assert b"a change by steps 3, 4 may not show" in result.stderr
     (gap,) = path_log(daemon, session, "/brief")
     assert gap["missingSnapshots"] == 1 and not gap.get("changes")
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from browser import Browser
+from gaps import STOP_FILE_SYSTEM, crash
 from harness import wait_until
 from outside import NEAR, Server, Site, grant, serving, swallow
 
@@ -274,6 +275,36 @@ def test_a_page_of_2000_steps_draws_only_what_is_in_sight(page, case, tmp_path):
     assert page.text(".row .ref") == "1234"
 
 
+def test_what_the_disks_do_not_show_is_marked_and_never_reads_as_unchanged(page, case, tmp_path):
+    daemon = case.daemon
+    daemon.create("--name", "gaps", "--snapshots", "on-request")
+    daemon.sh("gaps", "touch /first")
+    daemon.ctl("pause", "gaps")
+    daemon.ctl("resume", "gaps")
+    daemon.sh("gaps", "touch /second")
+    daemon.ctl("set", "gaps", "--snapshots", "every-step")
+    daemon.sh("gaps", "true")
+    daemon.sh("gaps", STOP_FILE_SYSTEM)
+    crash(daemon, "gaps", "true")
+    report(case, tmp_path / "gaps.html", "gaps")
+    page.open(tmp_path / "gaps.html")
+
+    def detail(query):
+        page.type("#search", query)
+        return page.text("#detail")
+
+    assert "only on request" in detail("gaps@1") and "Not known." in page.text("#detail")
+    assert "may be the work of step 1," in detail("asked to pause")
+    assert page.text("#detail .path") == "/first"
+    assert "may be the work of step 2," in detail("gaps@4")
+    assert "did not sync its disk" in detail("gaps@5")
+    assert "is not captured: its machine failed" in detail("its machine failed")
+    assert "5 gaps in the evidence" in page.text("#totals")
+    page.click("#totals button", "gaps in the evidence")
+    marks = ["not captured", "not captured", "disk not synced", "not captured", "not captured"]
+    assert page.texts(".row .gap") == marks
+
+
 def test_a_removed_snapshot_hides_no_change(page, case, tmp_path):
     """Last, since it changes the record."""
     case.daemon.ctl("snapshot", "rm", f"work@{case.steps['fetch']}")
@@ -281,5 +312,6 @@ def test_a_removed_snapshot_hides_no_change(page, case, tmp_path):
     assert b"could not be read" in report(case, path, "work").stderr
     page.open(path)
     assert "could not be compared" in open_step(page, case, "fetch")
+    assert page.text(".row.step .gap") == "not captured"
     assert "all that changed since" in open_step(page, case, "refused")
     assert page.text("#detail .path") == "/page"

@@ -17,6 +17,7 @@ constexpr uint64_t kMaxHunkBytes = 16 * kMiB;
 constexpr uint64_t kDefaultSteps = 20;
 constexpr uint64_t kMaxSteps = 200;
 constexpr size_t kMaxListed = 32;
+constexpr size_t kMaxGapsShown = 5;
 constexpr size_t kMaxSummaryBytes = 160;
 
 StatusOr<ToolResult> KeepSnapshot(const ToolCall& call) {
@@ -74,6 +75,7 @@ StatusOr<ToolResult> ShowDiff(const ToolCall& call) {
     request.set_path(call.sandbox.surroundings().Locate(path).path());
   }
   request.set_omit_hunks(call.Flag("names_only"));
+  request.set_allow_unsynced(call.Flag("allow_unsynced"));
   request.set_max_changes(kMaxChanges);
   request.set_max_hunk_bytes(kMaxHunkBytes);
 
@@ -81,6 +83,7 @@ StatusOr<ToolResult> ShowDiff(const ToolCall& call) {
   uint64_t position = 0;
   uint64_t changes = 0;
   bool truncated = false;
+  std::vector<std::string> gaps;
   RETURN_IF_ERROR(DiskClient(call.client).Diff(request, [&](const v1::DiffDisksResponse& part) {
     for (const v1::DiskChange& change : part.changes()) {
       const std::string text =
@@ -89,13 +92,19 @@ StatusOr<ToolResult> ShowDiff(const ToolCall& call) {
       patch.AddAt(position, text);
       position += text.size();
     }
+    for (const v1::EvidenceGap& gap : part.gaps()) gaps.push_back(gap.message());
     changes += part.changes_size();
     truncated = part.truncated();
     return call.cancelled.stop_requested() ? absl::CancelledError("cancelled") : OkStatus();
   }));
+  std::string missing;
+  for (size_t i = 0; i < std::min(gaps.size(), kMaxGapsShown); ++i) {
+    missing += Cat("[", Printable(call.sandbox.WithNames(gaps[i])), "]\n");
+  }
+  if (gaps.size() > kMaxGapsShown) missing += "[more is not captured; call history]\n";
   const char* how = "narrow it with path or names_only, or repeat the call with";
-  return ToolResult{Cat(call.Number("offset") ? patch.Page(how) : patch.HeadAndTail(how), "[",
-                        Counted(changes, "path differs", "paths differ"),
+  return ToolResult{Cat(call.Number("offset") ? patch.Page(how) : patch.HeadAndTail(how), missing,
+                        "[", Counted(changes, "path differs", "paths differ"),
                         truncated ? ", and more that were not compared; give a path" : "", "]")};
 }
 
@@ -150,6 +159,7 @@ StatusOr<ToolResult> ShowHistory(const ToolCall& call) {
     const std::string line =
         Cat("  @", step.number(), " ", Words(v1::Step::Kind_Name(step.kind())), " (",
             StepOutcome(step).text, step.snapshot().empty() ? ", no snapshot" : "",
+            step.disk_unsynced() ? ", disk not synced" : "",
             step.command_id().empty() ? "" : ", command " + step.command_id(),
             "): ", Printable(call.sandbox.WithNames(step.summary()), kMaxSummaryBytes), "\n");
     if (!steps.empty() && steps.size() + line.size() > call.budget) break;
@@ -213,6 +223,8 @@ void AddHistoryTools(Tools& tools) {
                       {"to", Parameter::kText, "A ref. Default: the session as it is now."},
                       {"path", Parameter::kText, "Only this file or folder. Default: all."},
                       {"names_only", Parameter::kFlag, "Gives only A, M or D and each path."},
+                      {"allow_unsynced", Parameter::kFlag,
+                       "Also compares a disk that may lack the latest writes."},
                       {"offset", Parameter::kNumber, "Where to go on, as a long diff says."},
                       SessionParameter()},
        .hints = kOnlyReads,

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "clients/cli/mcp/advice.h"
 #include "clients/cli/mcp/sandbox.h"
 
 namespace snapvm::cli::mcp {
@@ -81,11 +82,12 @@ inline Parameter SessionParameter() {
   return {"session", Parameter::kText, "The name of one of your forks. Default: the main session."};
 }
 
-// "work@3", or "step 3 of work" if no snapshot goes by that ref.
+// "work@3", or "step 3 of work" if no snapshot goes by that ref. Then any warning about it.
 inline std::string StepRef(const Sandbox::Session& session, const v1::Step& step) {
   const std::string number = std::to_string(step.number());
-  return step.snapshot().empty() ? "step " + number + " of " + session.name
-                                 : session.name + "@" + number;
+  if (step.snapshot().empty()) return "step " + number + " of " + session.name;
+  const std::string ref = session.name + "@" + number;
+  return step.disk_unsynced() ? ref + "; " + kUnsyncedWarning : ref;
 }
 
 void AddCommandTools(Tools& tools);  // run, output, kill

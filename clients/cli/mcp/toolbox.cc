@@ -104,6 +104,9 @@ const char* WayOutByTool(v1::ErrorReason reason) {
       return " Call list to see what is in it.";
     case v1::FILE_PERMISSION_DENIED:
       return " Call list on its folder to see modes and owners.";
+    case v1::DISK_NOT_SYNCED:
+      return " To see the files as the guest saw them, fork that state and use read or run. With "
+             "allow_unsynced, diff compares the disk as it is.";
     case v1::FILE_NO_SPACE:
       return " Remove some files with run, or rewind.";
     default:

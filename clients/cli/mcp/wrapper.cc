@@ -155,9 +155,10 @@ class Wrapper final : public Service {
     }
     Json outcome = Disarmed(std::move(answer->outcome));
     // To the server, a refusal looks like a fault of the network.
-    const std::string blocked = AdviseOnBlocked(answer->step.network());
-    if (!blocked.empty() && Member(Member(outcome, "result"), "content").is_array()) {
-      outcome["result"]["content"].push_back({{"type", "text"}, {"text", blocked}});
+    std::string advice = AdviseOnBlocked(answer->step.network());
+    if (answer->step.disk_unsynced()) advice += Cat("[", kUnsyncedWarning, "]\n");
+    if (!advice.empty() && Member(Member(outcome, "result"), "content").is_array()) {
+      outcome["result"]["content"].push_back({{"type", "text"}, {"text", advice}});
     }
     return outcome;
   }

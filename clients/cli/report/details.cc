@@ -164,6 +164,7 @@ Status DetailReader::Read(const Session& session, const std::string& ref, Row& r
     }
     if (!row.snapshot.empty() && !row.snapshot_before.empty()) {
       RETURN_IF_ERROR(note("Its files could not be compared", ReadFiles(row, scale, details)));
+      if (!details.compared && details.gap.empty()) details.gap = kNotCompared;
     }
     const size_t size = PageBytes(details);
     if (size > room) continue;
@@ -225,6 +226,8 @@ Status DetailReader::ReadFiles(const Row& row, size_t scale, Details& details) {
   request.set_after_ref(row.snapshot);
   request.set_max_hunk_bytes(scale);
   request.set_max_changes(scale / kScalePerFile);
+  request.set_allow_unsynced(true);
+  request.set_omit_gaps_between(true);  // Those have rows of their own.
   const DiskClient disks(client_);
   StatusOr<v1::DiffDisksResponse> diff = disks.Diff(request);
   // A snapshot that was removed or spoiled must not hide what changed around it.
@@ -237,12 +240,27 @@ Status DetailReader::ReadFiles(const Row& row, size_t scale, Details& details) {
       details.notes.push_back(
           Cat("The disk before it cannot be read. Its files show all that "
               "changed since snapshot ",
-              ShortId(present_snapshot_), "."));
+              ShortId(present_snapshot_), ", in any of the steps since."));
     }
   }
   if (present_snapshot_.empty()) present_snapshot_ = row.snapshot_before;
+  if (ReasonOf(diff.status()) == v1::SNAPSHOT_NOT_FOUND &&
+      absl::IsNotFound(client_.GetSnapshot(row.snapshot).status())) {
+    details.gap = kNotCaptured;
+  }
   RETURN_IF_ERROR(diff.status());
   details.compared = true;
+  for (const v1::EvidenceGap& gap : diff->gaps()) {
+    if (gap.snapshot() != row.snapshot) {
+      details.notes.emplace_back(
+          "The disk before it was not synced, so its files may show earlier writes too.");
+    } else if (std::exchange(details.gap, kNotSynced).empty()) {
+      details.notes.push_back(
+          Cat("The guest did not sync its disk, which may lack its latest writes. To see the files "
+              "as the guest saw them: snapctl inspect ",
+              ShortId(row.snapshot)));
+    }
+  }
   bool cut = details.more_files = diff->truncated();
   for (const v1::DiskChange& change : diff->changes()) {
     details.files.push_back(FileOf(change));

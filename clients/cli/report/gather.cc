@@ -225,7 +225,18 @@ class Gatherer {
 
   Status ReadEvents(Member& member, RowBytes& used) {
     progress_.Update(Cat("Reading the log of ", member.ref));
-    Timeline timeline(member.session, member.range, used);
+    bool saved_at_removal = true;
+    if (member.info.state() == v1::Session::REMOVED ||
+        member.info.state() == v1::Session::IMPORTED) {
+      const StatusOr<v1::Snapshot> head = client_.GetSnapshot(member.info.head_snapshot());
+      if (EndsReport(head.status())) return head.status();
+      saved_at_removal = !head.ok() || head->cause() == v1::Snapshot::REMOVAL;
+    }
+    if (const std::string& failure = member.info.last_snapshot_failure(); !failure.empty()) {
+      member.session.notes.push_back(
+          Cat("What it did after its latest snapshot is not captured: ", failure, "."));
+    }
+    Timeline timeline(member.session, member.range, saved_at_removal, used);
     v1::ListEventsRequest request;
     request.set_session(member.info.id());
     while (request.after_sequence() < member.entries) {

@@ -31,6 +31,11 @@ struct File {
   std::string hunks;
 };
 
+// The values of Details::gap.
+inline constexpr char kNotCaptured[] = "not captured";
+inline constexpr char kNotSynced[] = "disk not synced";
+inline constexpr char kNotCompared[] = "not compared";
+
 // What a row shows once it is selected.
 struct Details {
   Facts facts;
@@ -38,6 +43,8 @@ struct Details {
   std::vector<File> files;
   bool compared = false;    // Whether `files` is the result of a diff.
   bool more_files = false;  // Whether that had more.
+  // Set if the disks may not show all that happened.
+  std::string gap;
   // What is missing, and where to find it.
   std::vector<std::string> notes;
 };

@@ -29,9 +29,17 @@ std::string Line(std::string_view bytes) { return Printable(bytes, kMaxLineBytes
 
 template <typename Items>
 std::string FirstFew(const Items& items) {
-  const int shown = std::min(items.size(), kMaxListed);
-  return absl::StrJoin(items.begin(), items.begin() + shown, ", ") +
-         (shown < items.size() ? ", ..." : "");
+  const auto size = static_cast<int64_t>(items.size());
+  const int64_t shown = std::min<int64_t>(size, kMaxListed);
+  return absl::StrJoin(items.begin(), std::next(items.begin(), shown), ", ") +
+         (shown < size ? ", ..." : "");
+}
+
+void NoteOtherSteps(const std::set<uint64_t>& steps, const char* which, Row& row) {
+  if (steps.empty()) return;
+  row.details.notes.push_back(Cat("Its files may be the work of ",
+                                  steps.size() > 1 ? "steps " : "step ", FirstFew(steps), ", ",
+                                  which, "."));
 }
 
 void AddFact(Row& row, const char* name, const std::string& value) {
@@ -49,7 +57,7 @@ Row RowOf(const Event& event, std::string kind, std::string what) {
   return row;
 }
 
-Row StepRow(const Event& event) {
+Row PlainStepRow(const Event& event) {
   const v1::Step& step = event.step();
   Row row = RowOf(event, "step", Words(v1::Step::Kind_Name(step.kind())));
   row.steps = {step.number()};
@@ -65,15 +73,25 @@ Row StepRow(const Event& event) {
   AddFact(row, "Tool", step.tool());
   AddFact(row, "Overlaps steps", FirstFew(step.overlapping_steps()));
   AddFact(row, "Snapshot", step.snapshot());
-  // These end in whatever snapshot was there already.
-  if (step.number() == 0 || step.kind() == v1::Step::UPDATE ||
-      step.kind() == v1::Step::SET_POLICY) {
-    return row;
+  if (step.disk_unsynced()) {
+    row.details.gap = kNotSynced;
+    row.details.notes.push_back(
+        Cat("The guest did not sync its disk, which may lack this step's writes. To see the files "
+            "as the guest saw them: snapctl inspect ",
+            ShortId(step.snapshot())));
   }
+  if (step.number() == 0 || !TouchesMachine(step)) return row;
   row.snapshot_before = step.snapshot_before();
   row.snapshot = step.snapshot();
   if (step.snapshot().empty()) {
-    row.details.notes.emplace_back("It has no snapshot, and so no diff of its own.");
+    const char* why = step.state() == v1::Step::RUNNING ? "it had not ended"
+                      : step.state() == v1::Step::INTERRUPTED
+                          ? "it was interrupted"
+                          : "snapshots were taken only on request";
+    row.details.gap = kNotCaptured;
+    row.details.notes.push_back(
+        Cat("It is not captured: ", why,
+            ". What it wrote shows only if a later snapshot still has it."));
   } else if (!step.overlapping_steps().empty()) {
     row.details.notes.emplace_back("Its files also show the work of the steps that it overlaps.");
   }
@@ -186,13 +204,6 @@ std::set<std::string> RulesOf(const v1::Policy& policy) {
   return rules;
 }
 
-// Whether the session stood on the event's snapshot from then on.
-bool NamesHead(const Event& event) {
-  return !event.snapshot().empty() &&
-         (event.kind() == Event::STEP_ENDED || event.kind() == Event::SNAPSHOT_TAKEN ||
-          event.kind() == Event::PAUSED || event.kind() == Event::COMMAND_ENDED);
-}
-
 // Puts the row of something's end in place of that of its start.
 void Conclude(Row& start, Row end) {
   end.entry = start.entry;
@@ -206,6 +217,7 @@ void Conclude(Row& start, Row end) {
 }  // namespace
 
 void Timeline::Add(const Event& event) {
+  const std::optional<std::string> loss = losses_.Add(event);
   const bool sets_policy = event.step().kind() == v1::Step::SET_POLICY;
   if (!sets_policy) AddWaitingPolicy();
   if (event.has_step()) {
@@ -222,9 +234,27 @@ void Timeline::Add(const Event& event) {
     row.result = row.tone = "refused";
     Append(std::move(row), RowGroup::kRefusals);
   } else {
-    AddState(event);
+    AddState(event, loss);
   }
+  TrackUncaptured(event);
   if (NamesHead(event)) snapshot_ = event.snapshot();
+}
+
+void Timeline::TrackUncaptured(const Event& event) {
+  const v1::Step& step = event.step();
+  if (NamesHead(event) && event.snapshot() != snapshot_ && !step.disk_unsynced()) {
+    uncaptured_.clear();
+  }
+  if (event.kind() == Event::STEP_STARTED) running_.insert(step.number());
+  if (event.kind() != Event::STEP_ENDED || !TouchesMachine(step)) return;
+  running_.erase(step.number());
+  if (step.snapshot().empty() || step.disk_unsynced()) uncaptured_.insert(step.number());
+}
+
+Row Timeline::StepRow(const Event& event) const {
+  Row row = PlainStepRow(event);
+  if (!row.snapshot.empty()) NoteOtherSteps(uncaptured_, "which no earlier disk has in full", row);
+  return row;
 }
 
 void Timeline::AddStep(const Event& event) {
@@ -322,7 +352,7 @@ void Timeline::AddWaitingPolicy() {
   had_policy_ = true;
 }
 
-void Timeline::AddState(const Event& event) {
+void Timeline::AddState(const Event& event, const std::optional<std::string>& loss) {
   Row row = RowOf(event, "state", Words(Event::Kind_Name(event.kind())));
   if (event.kind() == Event::FAILED) row.result = "failed";
   if (event.kind() == Event::SNAPSHOT_REMOVED) row.result = "removed";
@@ -334,6 +364,13 @@ void Timeline::AddState(const Event& event) {
   if (NamesHead(event) && event.snapshot() != snapshot_) {
     row.snapshot_before = snapshot_;
     row.snapshot = event.snapshot();
+    NoteOtherSteps(uncaptured_, "which no earlier disk has in full", row);
+    NoteOtherSteps(running_, "which had not ended", row);
+  }
+  if (loss) {
+    row.details.gap = kNotCaptured;
+    row.details.notes.push_back(Cat("What the session did after snapshot ", ShortId(snapshot_),
+                                    " is not captured: ", Line(*loss), "."));
   }
   Append(std::move(row), RowGroup::kStates);
 }

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "clients/cli/report/report.h"
+#include "proto/events.h"
 #include "snapvm/v1/step.pb.h"
 
 namespace snapvm::cli::report {
@@ -29,8 +30,13 @@ struct StepRange {
 // the range's first step to the start of the step after its last.
 class Timeline {
  public:
-  Timeline(Session& session, StepRange range, RowBytes& used)
-      : session_(session), range_(range), used_(used), in_range_(range.first == 0) {}
+  // `saved_at_removal` is as for MachineLossDetector.
+  Timeline(Session& session, StepRange range, bool saved_at_removal, RowBytes& used)
+      : session_(session),
+        range_(range),
+        used_(used),
+        in_range_(range.first == 0),
+        losses_(saved_at_removal) {}
 
   // Every event, in order.
   void Add(const v1::Event& event);
@@ -42,7 +48,9 @@ class Timeline {
   void AddStep(const v1::Event& event);
   void AddConnection(const v1::Event& event);
   void AddWaitingPolicy();
-  void AddState(const v1::Event& event);
+  void AddState(const v1::Event& event, const std::optional<std::string>& loss);
+  Row StepRow(const v1::Event& event) const;
+  void TrackUncaptured(const v1::Event& event);
   void CountInHost(const v1::Event& event);
   // Whether it had room.
   bool Append(Row row, RowGroup group);
@@ -51,6 +59,10 @@ class Timeline {
   const StepRange range_;
   RowBytes& used_;
   bool in_range_;
+  MachineLossDetector losses_;
+  // The steps that have not ended, and those whose writes no synced snapshot has had yet.
+  std::set<uint64_t> running_;
+  std::set<uint64_t> uncaptured_;
   std::array<uint64_t, 4> left_out_{};  // By RowGroup.
   std::string snapshot_;                // The one that the session stands on.
   std::set<std::string> rules_;         // Of the latest policy.

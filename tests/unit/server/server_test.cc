@@ -1,5 +1,6 @@
 #include "server/capacity.h"
 #include "server/checks.h"
+#include "server/disk/gaps.h"
 #include "server/options.h"
 #include "server/output_log.h"
 #include "server/paging.h"
@@ -99,6 +100,36 @@ TEST_F(RecordsTest, OverlappingStepsNameEachOther) {
   EXPECT_EQ(overlaps(third), (std::vector<uint64_t>{1}));
   EXPECT_EQ(overlaps(change.AddWholeStep(intent, "")), std::vector<uint64_t>());
   EXPECT_EQ(OutcomeOf(third), Error(v1::FILE_NOT_FOUND, "gone"));
+}
+
+TEST_F(RecordsTest, AStepStoredWithoutTheMarkGetsItFromItsUnsyncedSnapshot) {
+  snapshot::Transaction transaction;
+  records::Snapshot record;
+  transaction.Put(snapshot::kSnapshots, "unsynced", record);
+  record.mutable_info()->set_disk_synced(true);
+  transaction.Put(snapshot::kSnapshots, "synced", record);
+  ASSERT_OK(catalog_.Commit(transaction));
+  for (const std::string id : {"unsynced", "synced", "expired", ""}) {
+    v1::Step step;
+    step.set_snapshot(id);
+    ASSERT_OK(MarkIfUnsynced(catalog_, step));
+    EXPECT_EQ(step.disk_unsynced(), id == "unsynced") << id;
+  }
+}
+
+TEST(GapListTest, RunsOfStepsAreJoinedAndACutIsNamed) {
+  GapList list;
+  for (uint64_t step = 1; step < 1000; ++step) {
+    v1::EvidenceGap gap;
+    gap.set_cause(v1::EvidenceGap::NO_SNAPSHOT);
+    gap.set_first_step(step);
+    gap.set_last_step(step);
+    if (step % 4 != 0) list.Add(gap, "work");
+  }
+  const Gaps gaps = list.Take();
+  ASSERT_EQ(gaps.size(), 100);
+  EXPECT_TRUE(gaps[1].message().starts_with("steps 5 to 7 of 'work' are not captured"));
+  EXPECT_TRUE(gaps[99].message().starts_with("more is not captured"));
 }
 
 TEST_F(RecordsTest, PagesOfLargeItemsFitAMessageAndMissNone) {

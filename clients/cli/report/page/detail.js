@@ -76,11 +76,12 @@ function fileNode(file, index) {
   return element;
 }
 
-function fileNodes({ compared, files, more_files }) {
-  if (!compared) return [];
+function fileNodes({ compared, files, more_files, gap }) {
+  if (!compared && !gap) return [];
+  const none = gap ? "Not known." : "None.";
   return [
-    make("h4", "", "Changed files", more_files && badge("some are left out", "warn")),
-    ...(files.length ? files.map(fileNode) : [make("p", "dim", "None.")]),
+    make("h4", "", "Changed files", badge(gap, "warn gap"), more_files && badge("some are left out", "warn")),
+    ...(files.length ? files.map(fileNode) : [make("p", "dim", none)]),
     more_files && make("div", "cut", `More changed than these ${number(files.length)}`),
   ];
 }

@@ -53,6 +53,7 @@ function drawTotals() {
     ["Steps", stepsOf(allRows).length, "step"],
     ["Failed", allRows.filter(FILTERS.Failed).length, "failure"],
     ["Changed files", allRows.filter(FILTERS["Changed files"]).length, "change to the disk", "changes to the disk"],
+    ["Gaps", allRows.filter(FILTERS.Gaps).length, "gap in the evidence", "gaps in the evidence"],
     ["Network", sum(hosts, (host) => host.connections), "connection"],
     ["Refused", sum(report.sessions, refusalsOf), "refusal"],
     ["Decisions", allRows.filter((row) => row.result === "asked").length, "request for approval", "requests for approval"],

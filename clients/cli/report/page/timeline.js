@@ -13,6 +13,7 @@ const FILTERS = {
   Steps: (row) => row.kind === "step",
   Failed: (row) => row.tone === "bad",
   "Changed files": (row) => row.details.files.length > 0,
+  Gaps: (row) => Boolean(row.details.gap),
   Network: (row) => row.kind === "network",
   Refused: (row) => row.tone === "refused",
   Decisions: (row) => row.kind === "approval" || row.kind === "policy",
@@ -24,13 +25,13 @@ let selected = null;
 
 // All of a row's text, as the page shows it.
 function searchText(row) {
-  const { facts, blocks, files, notes } = row.details;
+  const { facts, blocks, files, gap, notes } = row.details;
   const textOf = (block) => {
     const text = block.pieces.map((piece) => piece.text).join("");
     return isOutput(block) ? asLines(text).split(COLOUR).filter((_, i) => i % 2 === 0).join("") : text;
   };
   const parts = [
-    [refOf(row), row.what, row.title, row.result],
+    [refOf(row), row.what, row.title, row.result, gap],
     [...row.facts, ...facts].map(([, value]) => value),
     blocks.map(textOf),
     files.flatMap((file) => [file.path, file.remarks, file.hunks]),
@@ -46,7 +47,7 @@ function titleOf(row) {
 }
 
 function rowNode(row, index) {
-  const { files, more_files, notes } = row.details;
+  const { files, more_files, gap, notes } = row.details;
   const isStep = row.kind === "step";
   const step = row.steps.length === 1 && String(row.steps[0]);
   const element = make(
@@ -61,7 +62,7 @@ function rowNode(row, index) {
     ),
     make("span", "what", row.what),
     guestText("span", "text", titleOf(row)),
-    notes.length > 0 && badge("note", "warn"),
+    gap ? badge(gap, "warn gap") : notes.length > 0 && badge("note", "warn"),
     files.length > 0 && badge(more_files ? `${files.length}+ files` : count(files.length, "file"), "files"),
     row.refusals > 0 && badge(`${number(row.refusals)} refused`, "refused"),
     badge(row.result, row.tone === "good" && isStep ? "quiet" : row.tone),

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -12,6 +13,20 @@
 #include "snapvm/v1/disk.pb.h"
 
 namespace snapvm {
+
+struct PatchOptions {
+  // Leaves a file's control characters in its hunks. Otherwise such a file is carried as a binary
+  // one, and the patch cannot act on a terminal.
+  bool raw = false;
+  // Only names the files that would be carried as binary. No tool applies a patch that has one.
+  bool omit_binary = false;
+};
+
+struct Patch {
+  // For `git apply`. It begins with a remark for each gap.
+  std::string text;
+  std::vector<v1::EvidenceGap> gaps;
+};
 
 // Each call passes its results to `take` as they come, on the calling thread. An error from `take`
 // ends the call, and is what it returns. Safe to use from many threads.
@@ -35,6 +50,12 @@ class DiskClient {
   // is RESOURCE_EXHAUSTED. Diffs of one session are cheapest one at a time, in the order of steps.
   absl::StatusOr<v1::DiffDisksResponse> Diff(const v1::DiffDisksRequest& request) const;
 
+  // A diff with the content of every file and link in it, or else an error: DISK_UNREADABLE if a
+  // file is damaged, and RESOURCE_EXHAUSTED past `max_changes`, 1,000 MiB of patch, or 4 GiB of
+  // files to be read whole.
+  absl::StatusOr<Patch> MakePatch(v1::DiffDisksRequest request,
+                                  const PatchOptions& options = {}) const;
+
  private:
   std::shared_ptr<sdk::Transport> transport_;
 };
@@ -47,7 +68,8 @@ std::string QuotePath(std::string_view path);
 
 // A change as `git apply` and `patch -p1` take it. What they have no words for, such as owners,
 // folders and attributes, comes first, in printable lines that begin with "# ". The hunks are the
-// guest's bytes, unchanged.
+// guest's bytes, unchanged. Content that the change lacks is marked so that both tools fail;
+// DiskClient::MakePatch fetches it.
 std::string FormatPatch(const v1::DiskChange& change);
 
 }  // namespace snapvm

@@ -40,6 +40,11 @@ class CommandResult:
         return self.exit.cause == v1.Exit.Cause.TIMED_OUT
 
     @property
+    def disk_unsynced(self) -> bool:
+        """Whether the guest did not sync its disk, which may then lack the command's writes."""
+        return self.step is not None and self.step.disk_unsynced
+
+    @property
     def stdout(self) -> str:
         """As UTF-8, with U+FFFD for what is not."""
         return self.stdout_bytes.decode(errors="replace")
@@ -62,7 +67,8 @@ class CommandResult:
 
     def __repr__(self) -> str:
         stdout, stderr = self.stdout[:200], self.stderr[:200]
-        return f"CommandResult(exit_code={self.exit_code}, {stdout=}, {stderr=})"
+        unsynced = ", disk_unsynced=True" * self.disk_unsynced
+        return f"CommandResult(exit_code={self.exit_code}, {stdout=}, {stderr=}{unsynced})"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +78,8 @@ class Diff:
     changes: list[v1.DiskChange] = field(default_factory=list)
     truncated: bool = False
     """Whether there were more than `max_changes`."""
+    gaps: list[v1.EvidenceGap] = field(default_factory=list)
+    """What the two disks do not show of the history between them."""
 
     def __iter__(self) -> Iterator[v1.DiskChange]:
         return iter(self.changes)
@@ -83,9 +91,11 @@ class Diff:
     def text(self) -> str:
         """A unified diff for a person or a model to read. A `#` line stands for any other change.
 
-        Its lines are the guest's, control characters included.
+        Its lines are the guest's, control characters included. To apply one, use `Session.patch`.
         """
-        return "".join(map(_describe, self.changes)) + "# and more changes\n" * self.truncated
+        gaps = "".join(f"# {printable(gap.message)}\n" for gap in self.gaps)
+        changes = "".join(map(_describe, self.changes))
+        return gaps + changes + "# and more changes\n" * self.truncated
 
 
 def _describe(change: v1.DiskChange) -> str:

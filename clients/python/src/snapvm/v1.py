@@ -210,6 +210,8 @@ class Image:
     machine: Machine | None = None
     """For a committed image, that snapshot's size, which is the default for its
     sessions."""
+    tokens: list[str] = dataclasses.field(default_factory=list)
+    """For an image with memory, the tokens that may use it beside admins."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -298,6 +300,13 @@ class CommitImageRequest:
     """The image's name."""
     request_id: str = ""
     """Makes a retry safe."""
+    with_memory: bool = False
+    """Keeps the snapshot whole, with its memory and its disk's free blocks, and not its
+    files alone."""
+    tokens: list[str] = dataclasses.field(default_factory=list)
+    """If `with_memory`, the tokens that may use the image beside admins."""
+    allow_unsynced: bool = False
+    """Takes the files of a disk that the guest had not synced."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -370,7 +379,8 @@ class ErrorReason(enum.StrEnum):
     NOT_PERMITTED = "NOT_PERMITTED"
     """PERMISSION_DENIED: the caller's role does not allow this."""
     QUOTA_EXCEEDED = "QUOTA_EXCEEDED"
-    """RESOURCE_EXHAUSTED: the caller's sessions would add up to more than its quota."""
+    """RESOURCE_EXHAUSTED: the token's sessions, or what they store, would pass its
+    quota."""
     SESSION_NOT_FOUND = "SESSION_NOT_FOUND"
     """NOT_FOUND: no session has this name or id."""
     SESSION_PAUSED = "SESSION_PAUSED"
@@ -464,6 +474,9 @@ class ErrorReason(enum.StrEnum):
     """FAILED_PRECONDITION: the bundle was written by a newer release."""
     DISK_UNREADABLE = "DISK_UNREADABLE"
     """FAILED_PRECONDITION: the snapshot's file system is too damaged to be read."""
+    DISK_NOT_SYNCED = "DISK_NOT_SYNCED"
+    """FAILED_PRECONDITION: the guest had not synced the snapshot's disk, which may lack its
+    latest writes. `allow_unsynced` goes on all the same."""
     REMOTE_NOT_FOUND = "REMOTE_NOT_FOUND"
     """NOT_FOUND: no remote has this name."""
     REMOTE_UNREACHABLE = "REMOTE_UNREACHABLE"
@@ -818,6 +831,9 @@ class Step:
     """What the guest did on the network meanwhile. Unset if nothing."""
     tool: str = ""
     """For EXEC, the tool that it was run for, if any."""
+    disk_unsynced: bool = False
+    """Whether its snapshot's disk is not `disk_synced`, and so may lack what the step
+    wrote."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -1937,22 +1953,61 @@ class DiskChange:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class EvidenceGap:
+    """A part of a session's history that its snapshots' disks do not show. A file may have
+    changed there, though no comparison says so."""
+
+    class Cause(enum.StrEnum):
+        """Why the disks do not show it."""
+
+        UNSPECIFIED = "UNSPECIFIED"
+        """Not known to this client, or several: the last gap of a list that was cut stands for
+        the rest."""
+        NO_SNAPSHOT = "NO_SNAPSHOT"
+        """The steps took no snapshot, since the session took them only on request."""
+        INTERRUPTED = "INTERRUPTED"
+        """The steps were interrupted."""
+        SNAPSHOT_GONE = "SNAPSHOT_GONE"
+        """The steps' snapshots have expired or been removed."""
+        NOT_SYNCED = "NOT_SYNCED"
+        """The guest had not synced its disk."""
+        NO_LAST_SNAPSHOT = "NO_LAST_SNAPSHOT"
+        """The machine went away with no last snapshot: it failed, the daemon died, or the
+        session was removed and none could be taken."""
+        STILL_RUNNING = "STILL_RUNNING"
+        """The step has not ended, or the session has run on since its latest snapshot."""
+
+    cause: EvidenceGap.Cause = dataclasses.field(default_factory=lambda: EvidenceGap.Cause.UNSPECIFIED)
+    """Why the disks do not show it."""
+    session_id: str = ""
+    """The id of the session. Empty for an image's snapshot."""
+    first_step: int | None = None
+    """The first of the steps that it covers. Unset if it is not of a step."""
+    last_step: int | None = None
+    """The last of them."""
+    snapshot: str = ""
+    """For NOT_SYNCED, the id of the snapshot, or of the first one."""
+    message: str = ""
+    """All this as one printable line."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class PathChange:
     """What changed under a path from one of a session's snapshots to its next. It has no
-    `changes` if it only tells of `missing_snapshots` or a `problem`."""
+    `changes` if it only tells of `gaps`, `missing_snapshots` or a `problem`."""
 
     steps: list[Step] = dataclasses.field(default_factory=list)
     """The steps that ended in `snapshot`: the first 16, without their labels. Empty if it
     was taken between the ends of steps."""
     other_steps: list[int] = dataclasses.field(default_factory=list)
-    """The first 1,000 other steps that ran at some time between the two snapshots."""
+    """The first 1,000 other steps that may have made the change: they ran at some time
+    between the two snapshots, or their writes had not been synced by the first."""
     last_step: int = 0
     """The latest step that had begun by then."""
     snapshot_before: str = ""
     """The id of the earlier snapshot. Empty if all the earlier ones have been removed."""
     snapshot: str = ""
-    """The id of the later snapshot. Empty, with no `time`, if all the later ones have been
-    removed."""
+    """The id of the later snapshot. Empty, with no `time`, if there is none."""
     time: datetime.datetime | None = None
     """When the session came to stand on `snapshot`."""
     changes: list[DiskChange] = dataclasses.field(default_factory=list)
@@ -1964,6 +2019,9 @@ class PathChange:
     them, and one that was undone meanwhile is not seen."""
     problem: str = ""
     """One printable line, if the two disks could not be compared."""
+    gaps: list[EvidenceGap] = dataclasses.field(default_factory=list)
+    """What the two disks do not show of the time between them, oldest first: at most
+    100."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -1979,6 +2037,8 @@ class ReadDiskFileRequest:
     limit_bytes: int = 0
     """At most this much. 0: to the end. One call reads at most 64 GiB, or the disk's size
     if that is more: only a sparse file can be larger."""
+    allow_unsynced: bool = False
+    """Reads a disk that the guest had not synced, which is otherwise DISK_NOT_SYNCED."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -1999,6 +2059,8 @@ class ListDiskFilesRequest:
     """Empty: the root. A link at its end is followed only if '/' comes after it."""
     recursive: bool = False
     """Lists all that is under the folder, at any depth."""
+    allow_unsynced: bool = False
+    """As in ReadDiskFileRequest."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2029,6 +2091,11 @@ class DiffDisksRequest:
     1 GiB."""
     max_changes: int = 0
     """Stops after this many changes. 0: gives all."""
+    allow_unsynced: bool = False
+    """As in ReadDiskFileRequest. Each such disk is then named in `gaps`."""
+    omit_gaps_between: bool = False
+    """Does not read the history between the two snapshots, so `gaps` tells only of their
+    own disks."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2039,6 +2106,14 @@ class DiffDisksResponse:
     """The next changes, in the order of a recursive listing."""
     truncated: bool = False
     """In the last message: whether there were more than `max_changes`."""
+    gaps: list[EvidenceGap] = dataclasses.field(default_factory=list)
+    """In the first message: what the two disks do not show of the history that leads from
+    one to the other. At most 100."""
+    before_ref: str = ""
+    """In the first message: a ref to the first snapshot that still means it once the
+    session moves on."""
+    after_ref: str = ""
+    """The same for the second."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2173,6 +2248,8 @@ class Session:
         """The daemon died. What background work did after the latest snapshot is lost."""
         LOW_MEMORY = "LOW_MEMORY"
         """The host needed its memory."""
+        OVER_QUOTA = "OVER_QUOTA"
+        """It went on writing past its owner's quota of stored bytes."""
 
     id: str = ""
     """32 hexadecimal digits, never used again."""
@@ -2219,6 +2296,13 @@ class Session:
     """Whether this daemon has released it, or has pulled it and not yet claimed it. It is
     then PAUSED, and whatever would add to its record first claims it through that
     bucket."""
+    paused_by: str = ""
+    """The admin whose pause holds against its owner, if any. Only an admin can then start
+    it."""
+    last_snapshot_failure: str = ""
+    """For a session that was removed while it ran: why no last snapshot could be taken, in
+    one printable line. What it did after `head_snapshot` was then not captured. Otherwise
+    empty."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2356,6 +2440,9 @@ class ResumeSessionRequest:
     """Labels for the step, if `cold`."""
     request_id: str = ""
     """Makes a retry safe."""
+    allow_unsynced: bool = False
+    """If `cold`, boots a disk that the guest had not synced, and so gives up its latest
+    writes."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2424,6 +2511,9 @@ class DeleteSessionRequest:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DeleteSessionResponse:
     """See SessionService.DeleteSession."""
+
+    session: Session | None = None
+    """The session, afterwards."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -3469,6 +3559,8 @@ class Snapshot:
         """The snapshot interval passed, or a detached command ended."""
         PRESENT_STATE = "PRESENT_STATE"
         """A fork, a rewind, a cold boot or an image needed the session's present state."""
+        REMOVAL = "REMOVAL"
+        """The session was removed."""
 
     id: str = ""
     """32 hexadecimal digits."""
@@ -3496,8 +3588,9 @@ class Snapshot:
     create_time: datetime.datetime | None = None
     """When the VM was stopped for it."""
     disk_synced: bool = False
-    """Whether the guest had written out its file system's cache. If not, only a cold resume
-    notices: it finds the disk as after a power cut."""
+    """Whether the guest had written out its file system's cache. If not, the disk by itself
+    is as after a power cut, and calls that would use it without the memory fail with
+    DISK_NOT_SYNCED."""
     cost: SnapshotCost | None = None
     """What it cost."""
 
@@ -3622,6 +3715,8 @@ class Token:
     """When it was revoked, if it was."""
     usage: Quota | None = None
     """What its sessions add up to now. Only GetCaller and ListTokens give this."""
+    may_thin_snapshots: bool = False
+    """For an agent, whether its sessions may take fewer snapshots than the defaults do."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -3637,6 +3732,9 @@ class Quota:
     """The size of their disks. Default: 1 TiB."""
     cpus: int = 0
     """Their processors. Default: 128."""
+    stored_bytes: int = 0
+    """For an agent, what its sessions' snapshots and records take in the store, those of
+    removed sessions too. Default: a quarter of the room that the store has."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -3663,6 +3761,21 @@ class CreateTokenRequest:
     """Its ceiling, for an agent."""
     lifetime: datetime.timedelta | None = None
     """How long it works: from 1 second to 10 years. Unset: until it is revoked."""
+    may_thin_snapshots: bool = False
+    """For an agent, as in Token."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class UpdateTokenRequest:
+    """See TokenService.UpdateToken."""
+
+    name: str = ""
+    """The token's name."""
+    quota: Quota | None = None
+    """The limits to change. Those that are 0 stay. One may be lower than the token's
+    present use."""
+    may_thin_snapshots: bool | None = None
+    """As in Token. Unset: it stays."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -3848,7 +3961,7 @@ class DiskService:
     Whatever comes back was chosen by the guest: do not trust a name, a link or a line in
     it. A path is at most 4,095 bytes with no NUL, and starts at the guest's root whether or
     not it begins with '/'. Links in it lead to the same disk. Failures have the FILE_
-    reasons, DISK_UNREADABLE, or LIMIT_EXCEEDED."""
+    reasons, DISK_UNREADABLE, DISK_NOT_SYNCED, or LIMIT_EXCEEDED."""
 
     ReadDiskFile = _method.ServerStreamMethod("DiskService", "ReadDiskFile", ReadDiskFileRequest, ReadDiskFileResponse)
     """Reads a regular file, following links."""
@@ -3914,8 +4027,9 @@ class SessionService:
     is as it was."""
 
     DeleteSession = _method.UnaryMethod("SessionService", "DeleteSession", DeleteSessionRequest, DeleteSessionResponse)
-    """Ends a session, from any state, and frees its name. Its forks and its snapshots stay.
-    One that is `released` is not this daemon's to end, and becomes IMPORTED."""
+    """Ends a session, from any state, and frees its name. A running one gets a last
+    snapshot if it can. Its forks and its snapshots stay. One that is `released` is not this
+    daemon's to end, and becomes IMPORTED."""
 
     PurgeSession = _method.UnaryMethod("SessionService", "PurgeSession", PurgeSessionRequest, PurgeSessionResponse)
     """Erases a removed or imported session's record and snapshots, and says so in the
@@ -4069,6 +4183,10 @@ class TokenService:
     CreateToken = _method.UnaryMethod("TokenService", "CreateToken", CreateTokenRequest, IssuedToken)
     """Makes a token. Its secret is in this answer and nowhere else, so a retry is
     NAME_IN_USE."""
+
+    UpdateToken = _method.UnaryMethod("TokenService", "UpdateToken", UpdateTokenRequest, Token)
+    """Changes a token's quota, or whether it may thin its snapshots. It holds from the next
+    call on."""
 
     RotateToken = _method.UnaryMethod("TokenService", "RotateToken", RotateTokenRequest, IssuedToken)
     """Gives a token a new secret. The old one stops working, and its calls in progress are

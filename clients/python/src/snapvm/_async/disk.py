@@ -14,9 +14,10 @@ from .transport import AsyncTransport
 class AsyncDisk:
     """From `Session.disk`. It starts no VM and asks the guest nothing. Paths start at the root."""
 
-    def __init__(self, transport: AsyncTransport, ref: str) -> None:
+    def __init__(self, transport: AsyncTransport, ref: str, allow_unsynced: bool = False) -> None:
         self._transport = transport
         self._ref = ref
+        self._allow_unsynced = allow_unsynced
 
     @overload
     async def read(self, path: StrPath, format: Literal["text"] = ...) -> str: ...
@@ -36,7 +37,11 @@ class AsyncDisk:
         if limit == 0:
             return
         request = v1.ReadDiskFileRequest(
-            ref=self._ref, path=os.fspath(path), offset=offset, limit_bytes=limit or 0
+            ref=self._ref,
+            path=os.fspath(path),
+            offset=offset,
+            limit_bytes=limit or 0,
+            allow_unsynced=self._allow_unsynced,
         )
         with about_file(request.path):
             async for response in self._transport.stream(v1.DiskService.ReadDiskFile, request):
@@ -46,7 +51,12 @@ class AsyncDisk:
         self, path: StrPath = "/", *, recursive: bool = False
     ) -> AsyncIterator[v1.DiskFile]:
         """A folder's entries, each named by its whole path."""
-        request = v1.ListDiskFilesRequest(ref=self._ref, path=os.fspath(path), recursive=recursive)
+        request = v1.ListDiskFilesRequest(
+            ref=self._ref,
+            path=os.fspath(path),
+            recursive=recursive,
+            allow_unsynced=self._allow_unsynced,
+        )
         with about_file(request.path):
             async for response in self._transport.stream(v1.DiskService.ListDiskFiles, request):
                 for file in response.files:

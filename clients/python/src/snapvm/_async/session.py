@@ -11,7 +11,7 @@ from typing import Self, Union
 
 from .. import v1
 from .._arguments import Labels, SnapshotMode, session_settings, strings
-from .._errors import SessionNotFoundError, SnapvmError, about_file, invalid, required
+from .._errors import SessionNotFoundError, SnapvmError, invalid, required
 from .._policy import PolicyLike, to_policy, with_grants
 from .._results import CommandResult, Diff
 from .._text import StrPath
@@ -19,6 +19,7 @@ from .._units import Seconds, Size, to_size
 from .audit import AsyncSessionAudit
 from .client import AsyncClient
 from .commands import AsyncCommands
+from .diffs import make_patch, read_diff
 from .disk import AsyncDisk
 from .files import AsyncFiles
 from .policy import AsyncSessionPolicy
@@ -274,10 +275,12 @@ class AsyncSession:
         path: StrPath = "",
         hunks: bool = True,
         max_changes: int = 10_000,
+        allow_unsynced: bool = False,
     ) -> Diff:
         """Compares two disks under `path`: by default the session's first and its present one.
 
-        Past 64 MiB of hunks in all, a change's `content` is OMITTED.
+        Past 64 MiB of hunks in all, a change's `content` is OMITTED. A disk that the guest
+        had not synced is refused, unless `allow_unsynced`.
         """
         if max_changes < 1:
             raise invalid(f"max_changes must be at least 1, not {max_changes}")
@@ -288,17 +291,32 @@ class AsyncSession:
             omit_hunks=not hunks,
             max_hunk_bytes=_MAX_HUNK_BYTES,
             max_changes=max_changes,
+            allow_unsynced=allow_unsynced,
         )
-        changes, truncated = [], False
-        with about_file(request.path):
-            async for response in self._transport.stream(v1.DiskService.DiffDisks, request):
-                changes += response.changes
-                truncated = response.truncated
-        return Diff(changes=changes, truncated=truncated)
+        whole = await read_diff(self._transport, request)
+        return Diff(changes=whole.changes, truncated=whole.truncated, gaps=whole.gaps)
 
-    def disk(self, at: Ref | None = None) -> AsyncDisk:
+    async def patch(
+        self,
+        before: Ref = 0,
+        after: Ref | None = None,
+        *,
+        path: StrPath = "",
+        allow_unsynced: bool = False,
+    ) -> bytes:
+        """As `diff`, but for `git apply`: with the content of every file and link, or it raises."""
+        request = v1.DiffDisksRequest(
+            before_ref=self._ref(before),
+            after_ref=self._ref(after),
+            path=os.fspath(path),
+            max_hunk_bytes=_MAX_HUNK_BYTES,
+            allow_unsynced=allow_unsynced,
+        )
+        return await make_patch(self._transport, request)
+
+    def disk(self, at: Ref | None = None, *, allow_unsynced: bool = False) -> AsyncDisk:
         """The files of `at`, or of whenever they are read, also if the session cannot run."""
-        return AsyncDisk(self._transport, self._ref(at))
+        return AsyncDisk(self._transport, self._ref(at), allow_unsynced)
 
     @contextlib.asynccontextmanager
     async def inspect(self, at: Ref | None = None) -> AsyncIterator[AsyncSession]:

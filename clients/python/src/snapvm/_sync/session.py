@@ -12,7 +12,7 @@ from typing import Self, Union
 
 from .. import v1
 from .._arguments import Labels, SnapshotMode, session_settings, strings
-from .._errors import SessionNotFoundError, SnapvmError, about_file, invalid, required
+from .._errors import SessionNotFoundError, SnapvmError, invalid, required
 from .._policy import PolicyLike, to_policy, with_grants
 from .._results import CommandResult, Diff
 from .._text import StrPath
@@ -20,6 +20,7 @@ from .._units import Seconds, Size, to_size
 from .audit import SessionAudit
 from .client import Client
 from .commands import Commands
+from .diffs import make_patch, read_diff
 from .disk import Disk
 from .files import Files
 from .policy import SessionPolicy
@@ -275,10 +276,12 @@ class Session:
         path: StrPath = "",
         hunks: bool = True,
         max_changes: int = 10_000,
+        allow_unsynced: bool = False,
     ) -> Diff:
         """Compares two disks under `path`: by default the session's first and its present one.
 
-        Past 64 MiB of hunks in all, a change's `content` is OMITTED.
+        Past 64 MiB of hunks in all, a change's `content` is OMITTED. A disk that the guest
+        had not synced is refused, unless `allow_unsynced`.
         """
         if max_changes < 1:
             raise invalid(f"max_changes must be at least 1, not {max_changes}")
@@ -289,17 +292,32 @@ class Session:
             omit_hunks=not hunks,
             max_hunk_bytes=_MAX_HUNK_BYTES,
             max_changes=max_changes,
+            allow_unsynced=allow_unsynced,
         )
-        changes, truncated = [], False
-        with about_file(request.path):
-            for response in self._transport.stream(v1.DiskService.DiffDisks, request):
-                changes += response.changes
-                truncated = response.truncated
-        return Diff(changes=changes, truncated=truncated)
+        whole = read_diff(self._transport, request)
+        return Diff(changes=whole.changes, truncated=whole.truncated, gaps=whole.gaps)
 
-    def disk(self, at: Ref | None = None) -> Disk:
+    def patch(
+        self,
+        before: Ref = 0,
+        after: Ref | None = None,
+        *,
+        path: StrPath = "",
+        allow_unsynced: bool = False,
+    ) -> bytes:
+        """As `diff`, but for `git apply`: with the content of every file and link, or it raises."""
+        request = v1.DiffDisksRequest(
+            before_ref=self._ref(before),
+            after_ref=self._ref(after),
+            path=os.fspath(path),
+            max_hunk_bytes=_MAX_HUNK_BYTES,
+            allow_unsynced=allow_unsynced,
+        )
+        return make_patch(self._transport, request)
+
+    def disk(self, at: Ref | None = None, *, allow_unsynced: bool = False) -> Disk:
         """The files of `at`, or of whenever they are read, also if the session cannot run."""
-        return Disk(self._transport, self._ref(at))
+        return Disk(self._transport, self._ref(at), allow_unsynced)
 
     @contextlib.contextmanager
     def inspect(self, at: Ref | None = None) -> Iterator[Session]:
