@@ -47,8 +47,8 @@ bool IsFlood(const Ledger::Entry& entry) { return entry.connection.host().empty(
 
 }  // namespace
 
-bool Allowance::Take(Deadline now) {
-  const Deadline paid_until = std::max(paid_until_.value_or(now), now) + cost_;
+bool Allowance::Take(Deadline now, int count) {
+  const Deadline paid_until = std::max(paid_until_.value_or(now), now) + count * cost_;
   if (paid_until > now + credit_) return false;
   paid_until_ = paid_until;
   return true;
@@ -110,10 +110,10 @@ void Ledger::Refused(const v1::Connection& connection, std::optional<Exchange> e
   if (!fold(flood)) Add({Entry::kRefused, std::move(flood), std::move(exchanges)}, std::move(lock));
 }
 
-bool Ledger::AdmitRequest() {
+bool Ledger::AdmitRequest(int weight) {
   const std::lock_guard lock(mutex_);
   if (std::max(waiting_.size(), exchanges_waiting_) >= kMaxWaiting ||
-      !requests_.Take(Clock::now())) {
+      !requests_.Take(Clock::now(), weight)) {
     return false;
   }
   for (auto& [step, use] : uses_) use.set_requests(use.requests() + 1);

@@ -22,7 +22,7 @@ class Allowance {
   Allowance(int burst, int per_second)
       : cost_(Duration(std::chrono::seconds(1)) / per_second), credit_(burst * cost_) {}
 
-  bool Take(Deadline now);
+  bool Take(Deadline now, int count = 1);
 
  private:
   const Duration cost_;
@@ -59,8 +59,8 @@ class Ledger {
   void Refused(const v1::Connection& connection, std::optional<Exchange> exchange = std::nullopt);
 
   // The same for an inspected request. One that is admitted ends in Refused or RequestEnded, with
-  // its exchange.
-  bool AdmitRequest();
+  // its exchange. It uses up the allowance of `weight` small ones.
+  bool AdmitRequest(int weight);
   void RequestSent(v1::Connection& request);
   void RequestEnded(const v1::Connection& request, Exchange exchange);
   // Whether so much more of an answer can go on record. Each new step brings a new budget.

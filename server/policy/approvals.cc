@@ -17,6 +17,7 @@ using vmm::kCancelCheckInterval;
 // Of each kind, so that a guest's connections cannot crowd out its callers.
 constexpr int kMaxRequestsOfSession = 32;
 constexpr size_t kMaxChangesKept = 4096;
+constexpr size_t kMaxChangeBytesKept = 64 * kMiB;
 constexpr size_t kIdBytes = 6;
 
 // How long a connection's request outlives the connection. A client that tries again finds it
@@ -231,7 +232,11 @@ Status Approvals::Watch(const Caller& caller, const std::string& session_id,
 
 void Approvals::Publish(const Change& change) {
   changes_.push_back(change);
-  if (changes_.size() > kMaxChangesKept) changes_.pop_front();
+  change_bytes_ += change.approval.ByteSizeLong();
+  while (changes_.size() > kMaxChangesKept || change_bytes_ > kMaxChangeBytesKept) {
+    change_bytes_ -= changes_.front().approval.ByteSizeLong();
+    changes_.pop_front();
+  }
   ++change_count_;
   changed_.notify_all();
 }

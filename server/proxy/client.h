@@ -10,11 +10,16 @@
 
 #include "server/proxy/request.h"
 #include "server/proxy/wire.h"
+#include "server/secrets/redactor.h"
 
 namespace snapvm::server::proxy {
 
-// So much of a body is shown to an approver, and goes on record.
-inline constexpr size_t kBodyStartBytes = 1024;
+// So much of each body goes on record, and so much is shown to an approver.
+inline constexpr size_t kRecordedBodyBytes = kKiB;
+inline constexpr size_t kApprovedBodyBytes = 16 * kKiB;
+// With room for a secret that begins in what is shown.
+inline constexpr size_t kBodyStartBytes = kApprovedBodyBytes + kMaxSpellingBytes;
+static_assert(kBodyStartBytes <= kQueueBytes);
 
 // An answer of the daemon's own.
 struct Notice {

@@ -10,15 +10,11 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "policy/request_forms.h"
 
 namespace snapvm::server::proxy {
 namespace {
 
-constexpr size_t kMaxUrlBytes = 2 * kKiB;
-constexpr size_t kMaxHeadersBytes = 4 * kKiB;
-constexpr char kMask[] = "***";
 constexpr std::string_view kBasic = "Basic ";
 
 constexpr std::string_view kCredentialWords[] = {
@@ -36,30 +32,17 @@ std::optional<std::string> BasicCredentials(std::string_view value) {
   return decoded;
 }
 
-// A placeholder is no credential, and tells an auditor which secret was wanted.
-std::string MaskOf(std::string_view value) {
-  const size_t start = value.find(kPlaceholderStart);
-  const size_t end = value.find(kPlaceholderEnd, std::min(start, value.size()));
-  if (end == std::string_view::npos || end < start + kPlaceholderStart.size()) return kMask;
-  const size_t name_start = start + kPlaceholderStart.size();
-  const std::string_view name = value.substr(name_start, end - name_start);
-  if (!policy::CheckSecretName(name).ok()) return kMask;
-  const bool more = end + kPlaceholderEnd.size() < value.size();
-  return Cat(start > 0 ? kMask : "", PlaceholderOf(name), more ? kMask : "");
-}
-
-// The name that `text` ends in, before any quotation mark and spaces.
-std::string_view LastName(std::string_view text) {
-  text = text.substr(0, text.find_last_not_of("\"' ") + 1);
-  const auto in_name = [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == '-'; };
-  return text.substr(text.rend() - std::find_if_not(text.rbegin(), text.rend(), in_name));
-}
-
-// A mask must not hide the next field from an approver, whatever the server takes the text for. So
-// a value ends at any sign that could end it.
-size_t EndOfValue(std::string_view text, size_t start, bool quoted) {
-  const std::string_view ends = quoted ? "&;,{}[]<>\"'\r\n" : "&;,{}[]<>\"'\r\n\t ";
-  return std::min(text.find_first_of(ends, start), text.size());
+// A placeholder could not be told from data in Base64. Decoding drops spaces and spare bits, in
+// which data could hide, so a value that has any stays as it is.
+std::string ShownValue(const std::string& value, const Redactor& redactor) {
+  const std::optional<std::string> basic = BasicCredentials(value);
+  if (!basic || absl::Base64Escape(*basic) != value.substr(kBasic.size())) {
+    return redactor.Show(value);
+  }
+  // A secret's value may itself be what follows "Basic".
+  const std::string whole = redactor.Show(value);
+  if (whole != value && redactor.Show(*basic) == Printable(*basic, basic->size())) return whole;
+  return Cat(value.substr(0, kBasic.size()), "base64(", redactor.Show(*basic), ")");
 }
 
 bool TakesSecret(const v1::Secret& info, std::string_view name) {
@@ -113,36 +96,26 @@ bool IsCredentialName(std::string_view name) {
   return false;
 }
 
-std::string Masked(std::string_view text) {
-  std::string masked;
-  for (size_t sign = 0; (sign = text.find_first_of(":=")) != std::string_view::npos;) {
-    size_t start = std::min(text.find_first_not_of(' ', sign + 1), text.size());
-    size_t end = start;
-    if (start < text.size() && IsCredentialName(LastName(text.substr(0, sign)))) {
-      const bool quoted = text[start] == '"' || text[start] == '\'';
-      start += quoted ? 1 : 0;
-      end = EndOfValue(text, start, quoted);
-    }
-    masked +=
-        Cat(text.substr(0, start), end > start ? MaskOf(text.substr(start, end - start)) : "");
-    text.remove_prefix(end);
-  }
-  return masked.append(text);
-}
-
-v1::HttpRequest OnRecord(const Request& request) {
+v1::HttpRequest OnRecord(const Request& request, const Redactor& redactor) {
   v1::HttpRequest record;
   record.set_method(request.line.method);
   const policy::Target& target = request.line.target;
-  record.set_url(Printable(Cat(request.Origin(), target.path, Masked(target.query)), kMaxUrlBytes));
-  size_t bytes = 0;
+  record.set_url(redactor.Show(Cat(request.Origin(), target.path, target.query)));
   for (const Field& field : request.head.fields) {
-    const std::string value = IsCredentialName(field.name)
-                                  ? MaskOf(BasicCredentials(field.value).value_or(field.value))
-                                  : Masked(field.value);
-    record.add_headers(Printable(Cat(field.name, ": ", value), kMaxHeadersBytes - bytes));
+    record.add_headers(Cat(redactor.Show(field.name), ": ", ShownValue(field.value, redactor)));
+  }
+  return record;
+}
+
+v1::HttpRequest Abridged(const v1::HttpRequest& whole) {
+  v1::HttpRequest record;
+  record.set_method(whole.method());
+  record.set_url(Printable(whole.url(), kAbridgedUrlBytes));
+  size_t bytes = 0;
+  for (const std::string& header : whole.headers()) {
+    record.add_headers(Printable(header, kAbridgedHeadersBytes - bytes));
     bytes += record.headers().rbegin()->size();
-    if (bytes >= kMaxHeadersBytes) break;
+    if (bytes >= kAbridgedHeadersBytes) break;
   }
   return record;
 }

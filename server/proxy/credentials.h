@@ -1,4 +1,4 @@
-// Credentials in a request: keeping a guest's own off the record, and putting secrets in.
+// Credentials in a request: showing what a guest sent in their place, and putting secrets in.
 #pragma once
 
 #include <string>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "server/proxy/request.h"
+#include "server/secrets/redactor.h"
 #include "snapvm/v1/network.pb.h"
 
 namespace snapvm::server::proxy {
@@ -13,12 +14,15 @@ namespace snapvm::server::proxy {
 // Whether a header or a parameter of this name holds a credential, as "X-Api-Key" does.
 bool IsCredentialName(std::string_view name);
 
-// `text` with "***" for the value of each such name in the forms NAME=VALUE and "NAME": "VALUE", up
-// to the first sign in it that could part two fields.
-std::string Masked(std::string_view text);
+// With its method, its URL and its headers, whole. Nothing is masked for its name, which the guest
+// chose: it could send anything under it, unseen.
+v1::HttpRequest OnRecord(const Request& request, const Redactor& redactor);
 
-// With its method, its URL and its headers.
-v1::HttpRequest OnRecord(const Request& request);
+inline constexpr size_t kAbridgedUrlBytes = 2 * kKiB;
+inline constexpr size_t kAbridgedHeadersBytes = 4 * kKiB;
+
+// For messages and for events that tell of nothing being sent.
+v1::HttpRequest Abridged(const v1::HttpRequest& whole);
 
 // "GET https://example.com/".
 std::string Summary(const v1::HttpRequest& request);

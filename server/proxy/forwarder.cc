@@ -9,6 +9,7 @@
 #include "server/proxy/credentials.h"
 #include "server/proxy/dial.h"
 #include "server/proxy/relay.h"
+#include "server/secrets/vault.h"
 
 namespace snapvm::server::proxy {
 namespace {
@@ -19,6 +20,8 @@ using v1::Connection;
 constexpr std::chrono::seconds kHandshakeTimeout(20);
 // For the start of a body that an approver is to be shown.
 constexpr std::chrono::seconds kBodyTimeout(30);
+// For more of it. A stream may pause until it is answered.
+constexpr std::chrono::seconds kMoreBodyTimeout(3);
 
 // Of one connection.
 class Forwarding final : public Answerer {
@@ -27,7 +30,10 @@ class Forwarding final : public Answerer {
       : context_(context), warden_(warden), outside_(outside) {}
 
   void Answer(Client& client, const Request& request) override {
-    if (!outside_.ledger->AdmitRequest()) {
+    // A long head goes on record whole, and so counts as several.
+    const size_t weight =
+        1 + request.head.Text().size() / (kAbridgedUrlBytes + kAbridgedHeadersBytes);
+    if (!outside_.ledger->AdmitRequest(static_cast<int>(weight))) {
       const Ruling ruling =
           Refusal(Connection::OVER_LIMIT, "requests come faster than they can be recorded");
       outside_.Refuse(Connection::TCP, request.destination.host, request.destination.port, ruling);
@@ -35,7 +41,7 @@ class Forwarding final : public Answerer {
       notice.head.Set("Retry-After", "1");
       return client.Send(notice);
     }
-    Minutes minutes(outside_, context_.volumes, client, request, warden_.AnswerLimit());
+    Minutes minutes(outside_, context_.volumes, client, request, context_.secrets->RedactorFor(request.destination), warden_.AnswerLimit());
     Forward(client, request, minutes);
     const std::lock_guard lock(mutex_);
     flight_.reset();
@@ -64,30 +70,28 @@ class Forwarding final : public Answerer {
       ruling = Refusal(Connection::SECRET_WITHHELD, Cat(secrets.status().message()));
     }
     if (ruling.action == v1::ACTION_ASK)
-      ruling = Ask(client, request, minutes.record().request(), *secrets);
+      ruling = Ask(client, request, minutes, *secrets);
     if (ruling.action != v1::ACTION_ALLOW) return minutes.Refuse(403, ruling);
     egress::NoteRuling(ruling, minutes.record());
     Send(client, request, /*approved=*/!ruling.approval_id.empty(), minutes);
   }
 
-  Ruling Ask(Client& client, const Request& request, const v1::HttpRequest& record,
+  Ruling Ask(Client& client, const Request& request, const Minutes& minutes,
              const std::vector<std::string>& secrets) {
     client.Invite();
-    const auto shown_enough = [&] {
-      return client.body_done() || client.body_bytes() >= kBodyStartBytes;
+    const auto await_body = [&](size_t bytes, Duration timeout) {
+      return client.Await([&] { return client.body_done() || client.body_bytes() >= bytes; },
+                          After(timeout));
     };
-    if (const Status read = client.Await(shown_enough, After(kBodyTimeout)); !read.ok()) {
+    if (const Status read = await_body(kRecordedBodyBytes, kBodyTimeout); !read.ok()) {
       return Refusal(Connection::NOT_APPROVED,
                      Cat("an approver must see the start of its body, and ", read.message()));
     }
-    std::vector<std::string> shown = {Summary(record)};
-    for (const std::string& name : secrets) shown.push_back("secret: " + name);
-    if (request.head.has_body) {
-      const bool whole = client.body_done() && client.body_bytes() <= kBodyStartBytes;
-      const std::string size = request.head.length ? FormatSize(*request.head.length) : "a stream";
-      shown.push_back(
-          Cat(whole ? "body" : Cat("body, the start of ", size), ": ", ShownBody(client)));
+    if (const Status read = await_body(kBodyStartBytes, kMoreBodyTimeout);
+        !read.ok() && !absl::IsDeadlineExceeded(read)) {
+      return Refusal(Connection::NOT_APPROVED, "it ended before an approver decided");
     }
+    const std::vector<std::string> shown = minutes.Shown(secrets);
 
     std::mutex mutex;
     std::optional<Ruling> decision;

@@ -17,19 +17,41 @@ constexpr size_t kMaxSummaryBytes = 300;
 
 }  // namespace
 
-std::string ShownBody(const Client& client) { return Printable(Masked(client.body_start())); }
-
 Minutes::Minutes(const egress::Outside& outside, snapshot::Volumes& volumes, Client& client,
-                 const Request& request, uint64_t answer_limit_bytes)
+                 const Request& request, Redactor redactor, uint64_t answer_limit_bytes)
     : ledger_(*outside.ledger),
       volumes_(volumes),
       client_(client),
       request_(request),
+      redactor_(std::move(redactor)),
+      whole_(OnRecord(request, redactor_)),
       limit_bytes_(answer_limit_bytes),
       record_(outside.Attempt(request.secure ? v1::Connection::TLS : v1::Connection::HTTP,
                               request.destination.host, request.destination.port)) {
-  *record_.mutable_request() = OnRecord(request);
+  *record_.mutable_request() = Abridged(whole_);
   if (limit_bytes_ > 0) body_.emplace(volumes_, limit_bytes_, kBatchBytes);
+}
+
+std::vector<std::string> Minutes::Shown(const std::vector<std::string>& secrets) const {
+  std::vector<std::string> shown = {Summary(record_.request())};
+  if (record_.request().url() != whole_.url()) shown.push_back("whole URL: " + whole_.url());
+  for (const std::string& name : secrets) shown.push_back("secret: " + name);
+  for (const std::string& header : whole_.headers()) shown.push_back("header: " + header);
+  if (request_.head.has_body) {
+    const bool whole = client_.body_done() && client_.body_bytes() <= kApprovedBodyBytes;
+    const std::string size = request_.head.length ? FormatSize(*request_.head.length) : "a stream";
+    shown.push_back(Cat(whole ? "body" : Cat("body, the start of ", size), ": ",
+                        redactor_.Show(client_.body_start(), kApprovedBodyBytes)));
+  }
+  return shown;
+}
+
+void Minutes::NoteSent() {
+  v1::Connection sent = record_;
+  sent.mutable_request()->set_url(whole_.url());
+  *sent.mutable_request()->mutable_headers() = whole_.headers();
+  ledger_.RequestSent(sent);
+  record_.set_id(sent.id());
 }
 
 void Minutes::Begin(const Head& head) {
@@ -83,7 +105,7 @@ void Minutes::Tell(const Notice& notice) {
 void Minutes::End(Exchange::Ending ending) {
   egress::Ledger::Exchange exchange = Conclude(ending);
   record_.mutable_request()->clear_headers();
-  record_.mutable_request()->set_body_start(ShownBody(client_));
+  record_.mutable_request()->set_body_start(redactor_.Show(client_.body_start(), kRecordedBodyBytes));
   ledger_.RequestEnded(record_, std::move(exchange));
 }
 

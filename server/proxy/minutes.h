@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "server/egress/outside.h"
 #include "server/proxy/client.h"
@@ -11,20 +12,21 @@
 
 namespace snapvm::server::proxy {
 
-// The start of the request's body, as approvers and the record show it.
-std::string ShownBody(const Client& client);
-
 // One of Refuse, Fail and Close must end it. Each does so before the guest has the last of the
 // answer, so that the step which it ends has the request. For one thread.
 class Minutes {
  public:
   // The ledger has admitted the request.
   Minutes(const egress::Outside& outside, snapshot::Volumes& volumes, Client& client,
-          const Request& request, uint64_t answer_limit_bytes);
+          const Request& request, Redactor redactor, uint64_t answer_limit_bytes);
 
   v1::Connection& record() { return record_; }
 
-  void NoteSent() { ledger_.RequestSent(record_); }
+  // What an approver is shown: a subject, and then all of the head and the start of the body.
+  std::vector<std::string> Shown(const std::vector<std::string>& secrets) const;
+
+  // Puts all of the head on record.
+  void NoteSent();
 
   // As Client's.
   void Begin(const Head& head);
@@ -47,8 +49,10 @@ class Minutes {
   snapshot::Volumes& volumes_;
   Client& client_;
   const Request& request_;
+  const Redactor redactor_;
+  const v1::HttpRequest whole_;
   const uint64_t limit_bytes_;
-  v1::Connection record_;
+  v1::Connection record_;  // Its request is abridged.
   std::string head_;
   std::optional<PayloadWriter> body_;  // While the answer may still go on record.
 };

@@ -4,23 +4,16 @@
 #include <cstring>
 #include <set>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
 #include "policy/target.h"
+#include "server/secrets/redactor.h"
 
 namespace snapvm::server::proxy {
 namespace {
 
 // A message in more frames than this, of a byte or none each, is let go of.
 constexpr size_t kMaxHeldFrames = 1 << 15;
-
-// The digits of Base64 that `value` alone decides, when so many bytes come before it in its group.
-std::string Base64Core(const std::string& value, size_t offset) {
-  const std::string digits = absl::Base64Escape(std::string(offset, '\0') + value);
-  const size_t first = (offset * 8 + 5) / 6;
-  return digits.substr(first, (offset + value.size()) * 8 / 6 - first);
-}
 
 }  // namespace
 
@@ -33,11 +26,7 @@ Scrubber::Scrubber(const std::vector<SecretOffer>& offers) {
       if (forms.insert(form).second)
         placeholders_.emplace_back(form, offer.secret->info.placeholder());
     }
-    std::vector<std::string> spelt = {absl::StrReplaceAll(value, {{"\\", "\\\\"}, {"\"", "\\\""}})};
-    for (size_t offset = 0; offset < 3; ++offset) spelt.push_back(Base64Core(value, offset));
-    for (const std::string& form : spelt) {
-      forms.insert({form, absl::StrReplaceAll(form, {{"/", "\\/"}})});
-    }
+    for (std::string& form : SpellingsOf(value)) forms.insert(std::move(form));
   }
   forms_.assign(forms.begin(), forms.end());
   std::ranges::stable_sort(forms_, std::greater(), &std::string::size);

@@ -10,6 +10,7 @@
 #include "server/proxy/conversation.h"
 #include "server/proxy/credentials.h"
 #include "server/replay/payload.h"
+#include "server/secrets/vault.h"
 
 namespace snapvm::server {
 namespace {
@@ -76,7 +77,7 @@ class Reel {
   }
 
   // Equal requests get their answers in order. NOT_FOUND, with the cause, if this one has none.
-  StatusOr<Exchange> Take(const proxy::Request& request, const std::string& body_hash) {
+  StatusOr<Exchange> Take(const proxy::Request& request, const std::string& body_hash, const Redactor& redactor) {
     Track* found = nullptr;
     bool other_body = false;
     for (auto [each, end] = by_key_.equal_range(request.Key()); each != end; ++each) {
@@ -93,7 +94,7 @@ class Reel {
     }
     if (found == nullptr) {
       AddDifference(other_body ? Difference::OTHER_BODY : Difference::NOT_ON_RECORD,
-                    proxy::Summary(proxy::OnRecord(request)), result_.unknown);
+                    proxy::Summary(proxy::OnRecord(request, redactor)), result_.unknown);
       return absl::NotFoundError(other_body ? "the record has it with another body"
                                             : "it is not on record");
     }
@@ -250,7 +251,7 @@ class StoredTape final : public Tape,
       if (!Await(client, [&] { return client.body_done(); })) return;
       lock.lock();
     }
-    const StatusOr<Exchange> exchange = reel_.Take(request, client.BodyHash());
+    const StatusOr<Exchange> exchange = reel_.Take(request, client.BodyHash(), context_.secrets->RedactorFor(request.destination));
     lock.unlock();
     const Status played =
         exchange.ok() ? Play(context_.volumes, *exchange, request, client) : exchange.status();

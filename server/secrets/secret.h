@@ -3,14 +3,19 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
+#include "base/units.h"
 #include "snapvm/v1/secret.pb.h"
 
 namespace snapvm::server {
 
+inline constexpr size_t kMaxSecretBytes = 8 * kKiB;
+
 struct Secret {
   v1::Secret info;
   std::string value;  // Empty if `info` says that it is unreadable.
+  std::vector<std::string> spellings;  // SpellingsOf(value).
 };
 
 // A secret that is for the host at hand.

@@ -19,7 +19,8 @@ namespace {
 constexpr size_t kMaxSecrets = 1024;
 // A shorter one would turn up in answers by chance, and be masked there.
 constexpr size_t kMinValueBytes = 8;
-constexpr size_t kMaxValueBytes = 8 * kKiB;
+// A guest could find a shorter one by sending guesses, and reading which its record redacts.
+constexpr size_t kMinUnguessableBytes = 16;
 constexpr int kMaxListed = 16;
 constexpr size_t kMaxFieldNameBytes = 128;
 constexpr size_t kNonceBytes = crypto_aead_xchacha20poly1305_ietf_NPUBBYTES;
@@ -55,6 +56,7 @@ Secret Unseal(const records::Secret& record, const std::string& key) {
                           Bytes(sealed) + kNonceBytes, sealed.size() - kNonceBytes, Bytes(bound),
                           bound.size(), Bytes(sealed), Bytes(key)) == 0;
   secret.value.resize(opened ? size : 0);
+  secret.spellings = SpellingsOf(secret.value);
   secret.info.set_unreadable(!opened);
   return secret;
 }
@@ -62,9 +64,9 @@ Secret Unseal(const records::Secret& record, const std::string& key) {
 Status BadSecret(std::string_view message) { return Error(v1::INVALID_REQUEST, message); }
 
 Status CheckValue(const std::string& value) {
-  if (value.size() < kMinValueBytes || value.size() > kMaxValueBytes) {
+  if (value.size() < kMinValueBytes || value.size() > kMaxSecretBytes) {
     return Error(v1::LIMIT_EXCEEDED, Cat("a secret has from ", kMinValueBytes, " bytes to ",
-                                         FormatSize(kMaxValueBytes), ", not ", value.size()));
+                                         FormatSize(kMaxSecretBytes), ", not ", value.size()));
   }
   if (std::ranges::any_of(value, absl::ascii_iscntrl) ||
       absl::StripAsciiWhitespace(value) != value) {
@@ -141,7 +143,7 @@ StatusOr<v1::Secret> Vault::Set(const Caller& caller, const v1::SetSecretRequest
   if (!former.ok() && secrets_.size() >= kMaxSecrets) {
     return Error(v1::LIMIT_EXCEEDED, Cat("the daemon has ", kMaxSecrets, " secrets; remove one"));
   }
-  Secret secret{former.ok() ? (*former)->info : v1::Secret(), request.value()};
+  Secret secret{former.ok() ? (*former)->info : v1::Secret(), request.value(), SpellingsOf(request.value())};
   v1::Secret& info = secret.info;
   if (!request.hosts().empty()) {
     RETURN_IF_ERROR(TakeList(request.hosts(), "hosts", NormalisedHost, *info.mutable_hosts()));
@@ -187,6 +189,17 @@ std::vector<std::shared_ptr<const Secret>> Vault::For(const Destination& destina
     if (std::any_of(hosts.begin(), hosts.end(), covers)) found.push_back(secret);
   }
   return found;
+}
+
+Redactor Vault::RedactorFor(const Destination& destination) const {
+  std::vector<std::shared_ptr<const Secret>> sought = For(destination);
+  const auto is_long = [](const auto& each) { return each->value.size() >= kMinUnguessableBytes; };
+  std::erase_if(sought, is_long);
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, secret] : secrets_) {
+    if (is_long(secret)) sought.push_back(secret);
+  }
+  return Redactor(std::move(sought));
 }
 
 Status Vault::Commit(const Caller& caller, const std::string& name,

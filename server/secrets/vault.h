@@ -10,7 +10,7 @@
 #include "server/context.h"
 #include "server/key_file.h"
 #include "server/policy/warden.h"
-#include "server/secrets/secret.h"
+#include "server/secrets/redactor.h"
 #include "snapvm/store/v1/secret.pb.h"
 
 namespace snapvm::server {
@@ -35,6 +35,9 @@ class Vault {
 
   // Those that may be sent there. Quick.
   std::vector<std::shared_ptr<const Secret>> For(const Destination& destination) const;
+
+  // For a request that goes there: those, and all others that are too long to guess. Quick.
+  Redactor RedactorFor(const Destination& destination) const;
 
   // Secret.
   std::string key_file_text() const { return RandomKeyText(key_); }

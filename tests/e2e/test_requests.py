@@ -71,7 +71,7 @@ def test_a_post_waits_for_approval_and_reaches_the_server_once(daemon, session, 
     client = daemon.popen(*post)
     (asked,) = await_requests(daemon)
     assert (asked["kind"], asked["subject"]) == ("REQUEST", f"POST {url}/count?x=1")
-    assert asked["details"] == [r'body: {"title":"\x1b[2Jhello","password":"***"}']
+    assert asked["details"][-1] == r'body: {"title":"\x1b[2Jhello","password":"hunter2"}'
     assert b"snapctl approve " + asked["id"].encode() in client.stderr.readline()
     assert (web.connections, resolver.names) == (0, set())
     daemon.ctl("approve", asked["id"])
@@ -99,7 +99,7 @@ def test_a_request_that_the_guest_gives_up_is_never_sent(daemon, session, web):
     daemon.sh(session, "seq 300000 > /long")
     command = daemon.ctl("exec", session, "-d", "--", "curl", "-T", "/long", f"{url}/digest").text
     (asked,) = await_requests(daemon)
-    assert asked["details"][0].startswith(r"body, the start of 1.9 MiB: 1\n2\n3\n")
+    assert asked["details"][-1].startswith(r"body, the start of 1.9 MiB: 1\n2\n3\n")
     daemon.ctl("approve", asked["id"])
     assert (
         daemon.ctl("attach", session, command).stdout[:32]
@@ -228,7 +228,7 @@ def test_a_change_of_policy_cuts_what_is_under_way(daemon, session, web, authori
     assert len(recorded(daemon, session, REFUSED, refusal="POLICY_CHANGED")) == 2
 
 
-def test_requests_are_on_record_with_credentials_masked(daemon, session, web, tmp_path):
+def test_requests_are_on_record_whatever_their_fields_are_named(daemon, session, web, tmp_path):
     url = web.url("a.test")
     allow(daemon, session, web, f"inspect:{url}/echo")
     words = "-H @/headers -d @/body --url-query api_key@/query"
@@ -239,19 +239,18 @@ def test_requests_are_on_record_with_credentials_masked(daemon, session, web, tm
     assert web.lines == ["POST /echo?api_key=hunter2"]
 
     (sent,), (ended,) = recorded(daemon, session, SENT), recorded(daemon, session, ENDED)
-    assert sent["request"]["url"] == f"{url}/echo?api_key=***"
-    assert {"Authorization: ***", "X-Note: hi"} <= set(sent["request"]["headers"])
+    assert sent["request"]["url"] == f"{url}/echo?api_key=hunter2"
+    assert {"Authorization: Bearer hunter2", "X-Note: hi"} <= set(sent["request"]["headers"])
     assert (ended["id"], ended["address"], ended["sentBytes"]) == (sent["id"], NEAR, "20")
-    assert (ended["request"]["status"], ended["request"]["bodyStart"]) == (200, "a=1&password=***")
+    assert (ended["request"]["status"], ended["request"]["bodyStart"]) == (200, "a=1&password=hunter2")
     assert ended["rule"] == f"allow ANY {web.at('a.test')}/echo/*"
     assert events(daemon, session, "STEP_ENDED")[-1]["step"]["network"]["requests"] == "2"
 
     (line,) = daemon.ctl("log", session, "--kind", "request").text.splitlines()[1:]
     assert line.split()[3:5] == ["request", "200"]
-    assert "hunter2" not in json.dumps([sent, ended, recorded(daemon, session, REFUSED)])
     daemon.ctl("audit", "report", session, "-o", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert "a=1\\u0026password=***" in page or "a=1&password=***" in page
+    assert "a=1\\u0026password=hunter2" in page or "a=1&password=hunter2" in page
     assert "X-Note: hi" in page and "/<b>" not in page
 
     draft = daemon.ctl("policy", "suggest", session).text

@@ -161,7 +161,8 @@ def test_a_tool_has_its_own_secrets_and_an_approver_is_told_of_them(daemon, sess
     assert "is not granted" in daemon.sh(session, f'[ -z "$KEY" ] && {post}').text
     client = daemon.popen("exec", session, "--tool", "deploy", "--", "sh", "-c", post)
     (asked,) = await_requests(daemon)
-    assert asked["details"] == ["secret: KEY", "body: x", "tool: deploy"]
+    others = [each for each in asked["details"] if not each.startswith("header: ")]
+    assert others == ["secret: KEY", "body: x", "tool: deploy"]
     daemon.ctl("approve", asked["id"])
     assert client.communicate(timeout=60)[0] == b"1\n"
     assert web.seen[0].headers["authorization"] == value
@@ -248,3 +249,57 @@ def test_the_python_sdk_grants_requests_and_secrets(client: Client, web):
     client.secrets.remove("SDK")
     with pytest.raises(NotFoundError):
         client.secrets.remove("SDK")
+
+
+def test_approver_and_auditor_can_tell_a_placeholder_from_data(daemon, session, web):
+    set_key(daemon, "--host", web.at("a.test"))
+    url = web.url("a.test")
+    allow(daemon, session, web)
+    daemon.ctl("policy", "allow", session, "--secret", "KEY")
+    daemon.ctl("policy", "ask", session, f"write:{url}")
+    # Padding must not push what follows out of sight.
+    pad = "p" * 5000
+    words = (
+        f"-H 'X-Pad: {pad}' -u data1:$KEY -H 'Cookie: data2' -H \"X-Api-Key: $KEY\" "
+        f"-d 'pad={pad}&password=data3' \"{url}/count?pad={pad}&key=data4&token=$KEY\""
+    )
+    client = daemon.popen("exec", session, "--", "sh", "-c", f"curl -sS {words}")
+    (asked,) = await_requests(daemon)
+    head = (
+        f"Authorization: Basic base64(data1:{PLACEHOLDER})",
+        "Cookie: data2",
+        f"X-Api-Key: {PLACEHOLDER}",
+        f"&key=data4&token={PLACEHOLDER}",
+    )
+    listed = daemon.ctl("approvals").text
+    assert [each for each in (*head, "password=data3") if each not in listed] == []
+    daemon.ctl("approve", asked["id"])
+    assert client.communicate(timeout=60)[0] == b"1\n"
+
+    sent = json.dumps(recorded(daemon, session, "REQUEST_SENT"))
+    assert [each for each in head if each not in sent] == []
+    assert "password=data3" in daemon.ctl("--json", "log", session, "--kind", "approval").text
+
+
+def test_a_value_that_a_guest_came_by_is_shown_to_nobody(daemon, session, web):
+    value = set_key(daemon, "--host", web.at("a.test"))
+    daemon.ctl("secret", "set", "SHORT", "--host", web.at("a.test"), input=b"password1")
+    other = web.url("b.test")
+    allow(daemon, session, web)
+    daemon.ctl("policy", "ask", session, f"write:{other}")
+    daemon.ctl("file", "write", session, "/value", input=value.encode())
+    # In the body it lies across the end of what goes on record.
+    words = f'-u me:$V -H "X-Note: $V" -d {"p" * 1010}$V "{other}/count?q=$V&guess=password1"'
+    client = daemon.popen("exec", session, "--", "sh", "-c", f"V=$(cat /value); curl -sS {words}")
+    (asked,) = await_requests(daemon)
+    # To redact a guess would confirm it.
+    assert asked["subject"] == f"POST {other}/count?q=<value of secret KEY>&guess=password1"
+    assert json.dumps(asked).count("<value of secret KEY>") == 4
+    daemon.ctl("approve", asked["id"])
+    client.communicate(timeout=60)
+    assert web.seen[0].headers["x-note"] == value
+    (ended,) = recorded(daemon, session, "REQUEST_ENDED")
+    assert ended["request"]["bodyStart"].endswith("p<value of secret KEY>")
+    log = daemon.ctl("--json", "log", session, "--kind", "request,approval").text
+    assert "X-Note: <value of secret KEY>" in log and value[:12] not in log
+    daemon.ctl("secret", "rm", "SHORT")

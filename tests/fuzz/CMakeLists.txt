@@ -23,7 +23,7 @@ list(APPEND parsers
   clients/cli/mcp/jsonrpc.cc clients/cli/replay/screen_filter.cc clients/cpp/patch.cc
   server/ops/config_file.cc server/ops/flag.cc server/options.cc
   server/proxy/credentials.cc server/proxy/http.cc server/proxy/message_reader.cc
-  server/proxy/request.cc server/proxy/scrubber.cc
+  server/proxy/request.cc server/proxy/scrubber.cc server/secrets/redactor.cc
   storage/remote/pack.cc storage/remote/sealer.cc
   vmm/nbd_server.cc vmm/qemu/qmp.cc
   tests/unit/import/archives.cc)

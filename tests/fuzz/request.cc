@@ -44,11 +44,14 @@ bool Run(std::string_view input) {
                judged->line.method == request->line.method &&
                judged->line.target.segments == request->line.target.segments);
 
-  const v1::HttpRequest record = proxy::OnRecord(*request);
-  SNAPVM_CHECK(IsPrintable(record.method()) && IsPrintable(record.url()));
-  proxy::Masked(body);
   server::Secret secret{.value = "a value\\"};
   secret.info.set_name("K");
+  secret.spellings = server::SpellingsOf(secret.value);
+  const server::Redactor redactor({std::make_shared<server::Secret>(secret)});
+  const v1::HttpRequest record = proxy::Abridged(proxy::OnRecord(*request, redactor));
+  SNAPVM_CHECK(IsPrintable(record.method()) && IsPrintable(record.url()));
+  SNAPVM_CHECK(IsPrintable(redactor.Show(body, 100)));
+  SNAPVM_CHECK(server::Redactor().Show(body, 100) == Printable(body, 100));
   proxy::Head head = request->head;
   Must(proxy::InsertSecrets({{std::make_shared<server::Secret>(secret), true}}, true, head)
            .status());

@@ -100,8 +100,9 @@ void AddRequest(const Event& event, Row& row) {
     AddFact(row, "Answer", request.answer_recorded() ? "on record" : "not on record");
   }
   const auto add = [&](const char* title, const std::string& text) {
-    if (!text.empty())
-      row.details.blocks.push_back({title, {{"text", text.substr(0, kMaxRequestBytes)}}});
+    if (text.empty()) return;
+    const char* rest = text.size() > kMaxRequestBytes ? "\n(cut: 'snapctl --json log' has all)" : "";
+    row.details.blocks.push_back({title, {{"text", text.substr(0, kMaxRequestBytes) + rest}}});
   };
   if (request.url().size() > kMaxLineBytes / 2 && !BeginsAttempt(event)) add("URL", request.url());
   add("Headers", absl::StrJoin(request.headers(), "\n"));

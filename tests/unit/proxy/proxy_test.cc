@@ -28,7 +28,7 @@ StatusOr<Request> RequestOf(const std::string& text, std::string* body = nullptr
 }
 
 std::vector<SecretOffer> Offer(bool granted = true) {
-  Secret secret{.value = kValue};
+  Secret secret{.value = kValue, .spellings = SpellingsOf(kValue)};
   secret.info.set_name("K");
   secret.info.set_placeholder(PlaceholderOf("K"));
   return {{std::make_shared<const Secret>(secret), granted}};
@@ -92,13 +92,33 @@ TEST(CredentialsTest, KnowsThemByTheirNames) {
   }
 }
 
-TEST(CredentialsTest, MasksTheirValues) {
-  EXPECT_EQ(Masked("?a=1&token=x+y&b=&key="), "?a=1&token=***&b=&key=");
-  EXPECT_EQ(Masked(R"({"auth": {"password" : "a b", "n": 1}, "key":"cut)"),
-            R"({"auth": {"password" : "***", "n": 1}, "key":"***)");
-  for (const char* hiding : {"?key='&force=true", R"({"note":"key='","action":"delete"})"})
-    EXPECT_EQ(Masked(hiding), hiding);
-  EXPECT_EQ(Masked("key=x" + PlaceholderOf("K")), "key=***" + PlaceholderOf("K"));
+TEST(CredentialsTest, HidesNothingButTheValuesOfSecrets) {
+  const Redactor redactor({Offer()[0].secret});
+  const auto shown = [&](const std::string& value) {
+    const Request request =
+        RequestOf(Cat("GET / HTTP/1.1\r\nAuthorization: ", value, "\r\n", kHost, "\r\n")).value();
+    return OnRecord(request, redactor).headers(0).substr(sizeof "Authorization:");
+  };
+  EXPECT_EQ(shown("Bearer data"), "Bearer data");
+  EXPECT_EQ(shown(Cat("x", kValue, "y", kValue)), "x<value of secret K>y<value of secret K>");
+  EXPECT_EQ(shown("Basic " + absl::Base64Escape("me:" + PlaceholderOf("K"))),
+            Cat("Basic base64(me:", PlaceholderOf("K"), ")"));
+  EXPECT_EQ(shown("Basic " + absl::Base64Escape(Cat("me:", kValue))),
+            "Basic base64(me:<value of secret K>)");
+  // Each decodes to "a:bc" too.
+  for (const char* odd : {"Basic YTp iYw==", "Basic YTpiYx==", "Basic YTpiYw"}) {
+    EXPECT_EQ(shown(odd), odd);
+  }
+}
+
+TEST(RedactorTest, LeavesNoStartOfAValueWhereATextIsCut) {
+  const Redactor redactor({Offer()[0].secret});
+  const std::string text = Cat("ab", kValue, "\ncd");
+  EXPECT_EQ(redactor.Show(text, 2), "ab...");
+  for (size_t limit = 3; limit <= text.size() - 3; ++limit) {
+    EXPECT_EQ(redactor.Show(text, limit), "ab<value of secret K>...");
+  }
+  EXPECT_EQ(redactor.Show(text), "ab<value of secret K>\\ncd");
 }
 
 TEST(CredentialsTest, PutsASecretInOnlyIfItMayBeUsed) {
