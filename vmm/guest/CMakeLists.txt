@@ -1,7 +1,18 @@
 snapvm_sources(sources . files)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
-add_library(snapvm_guest STATIC ${sources})
+add_library(snapvm_guest STATIC ${sources} random/embedded.cc random/openssl_config.cc)
 target_link_libraries(snapvm_guest PUBLIC snapvm_base snapvm_channel snapvm_filetree snapvm_proto)
+
+# Loaded by whatever OpenSSL a guest has, so it links to nothing, and has no code that runs at load.
+add_library(snapvm_random_provider MODULE random/provider.cc)
+target_compile_options(snapvm_random_provider PRIVATE
+  -O2 -ffreestanding -fno-exceptions -fno-stack-protector -fno-sanitize=all -Wno-cast-function-type)
+target_link_options(snapvm_random_provider PRIVATE
+  -nostdlib -fno-sanitize=all -s -Wl,--no-undefined,--hash-style=both)
+set(provider ${CMAKE_CURRENT_BINARY_DIR}/libsnapvm_random_provider.so)
+add_dependencies(snapvm_guest snapvm_random_provider)
+set_source_files_properties(random/embedded.cc PROPERTIES
+  COMPILE_DEFINITIONS SNAPVM_PROVIDER_PATH="${provider}" OBJECT_DEPENDS ${provider})
 
 # The agent runs in images that have no libraries at all. Our targets would bring along the shared
 # builds of what they use, so it is linked from the archives themselves.

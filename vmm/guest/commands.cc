@@ -69,9 +69,10 @@ Status Commands::Start(const std::string& id, api::CommandSpec spec, std::string
             !trusted.ok()) {
           Warn(trusted);
         }
+        const api::ImageConfig extended = openssl_.Extend(*defaults);
         api::Exit exit = named == nullptr
-                             ? RunProgram(job, std::move(spec), *defaults)
-                             : named->shell.Run(job, number, std::exchange(spec, {}), *defaults);
+                             ? RunProgram(job, std::move(spec), extended)
+                             : named->shell.Run(job, number, std::exchange(spec, {}), extended);
         {
           // Before the daemon hears of the end, so that it can start the next command at once.
           const std::lock_guard ending(mutex_);

@@ -8,6 +8,7 @@
 
 #include "vmm/guest/command.h"
 #include "vmm/guest/job.h"
+#include "vmm/guest/random/openssl_config.h"
 #include "vmm/guest/shell.h"
 #include "vmm/guest/trust.h"
 
@@ -45,6 +46,7 @@ class Commands {
   JobContext context_;
   OutputBudget budget_;
   Trust trust_;
+  OpenSslConfig openssl_;
 
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Command>> commands_;

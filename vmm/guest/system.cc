@@ -53,6 +53,13 @@ std::string ReadRegularFile(const std::string& path, size_t max_bytes) {
   return contents;
 }
 
+std::string StampOf(const std::string& path) {
+  struct stat info {};
+  stat(path.c_str(), &info);
+  return Cat(path, ":", info.st_ino, ":", info.st_size, ":", info.st_ctim.tv_sec, ".",
+             info.st_ctim.tv_nsec, "\n");
+}
+
 Status ReplaceFile(const std::string& path, std::string_view content) {
   const std::string draft = path + ".new";
   const std::string action = "renew " + path;

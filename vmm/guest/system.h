@@ -26,6 +26,9 @@ Status StartThread(std::function<void()> work);
 // longer than `max_bytes`; a FIFO or a device is never opened.
 std::string ReadRegularFile(const std::string& path, size_t max_bytes);
 
+// Changes when the file does.
+std::string StampOf(const std::string& path);
+
 // Puts a file that everyone may read at `path`, whole or not at all.
 Status ReplaceFile(const std::string& path, std::string_view content);
 

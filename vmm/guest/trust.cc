@@ -1,6 +1,5 @@
 #include "vmm/guest/trust.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <vector>
@@ -39,14 +38,6 @@ std::string SystemBundle(const api::ImageConfig& defaults) {
     if (access(path, R_OK) == 0) return path;
   }
   return "";
-}
-
-// Changes when the file does.
-std::string StampOf(const std::string& path) {
-  struct stat info {};
-  stat(path.c_str(), &info);
-  return Cat(path, ":", info.st_ino, ":", info.st_size, ":", info.st_ctim.tv_sec, ".",
-             info.st_ctim.tv_nsec, "\n");
 }
 
 }  // namespace

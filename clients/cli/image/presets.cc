@@ -30,12 +30,24 @@ constexpr char kDebianPackages[] =
     "ca-certificates,curl,gcc,git,libc6-dev,make,netbase,passwd,procps,python3,python3-venv";
 
 // These stay in force in the image. A step's snapshot, not dpkg's fsync, makes a change durable.
-constexpr const char* kDpkgOptions[] = {"force-unsafe-io",
+// An upgrade keeps a configuration file that was edited, as openssl.cnf is, and does not ask.
+constexpr const char* kDpkgOptions[] = {"force-unsafe-io", "force-confdef", "force-confold",
                                         "path-exclude=/usr/share/doc/*",
                                         "path-include=/usr/share/doc/*/copyright",
                                         "path-exclude=/usr/share/info/*",
                                         "path-exclude=/usr/share/locale/*/*",
                                         "path-exclude=/usr/share/man/*/*"};
+
+// Reaches the programs that lose the agent's OPENSSL_CONF, as under `su -` or `env -i`.
+// vmm/guest/random/openssl_config.cc explains these lines, and writes the file.
+constexpr char kOpenSslConfig[] = "etc/ssl/openssl.cnf";
+constexpr char kOpenSslPreamble[] = R"(# Under snapvm, this keeps forks from making the same keys.
+snapvm_openssl = 1
+.pragma = dollarid:on
+.include = /run/snapvm/openssl/$snapvm_openssl/random.cnf
+.pragma = dollarid:off
+
+)";
 
 bool IsStaticAmd64(std::string_view program) {
   Elf64_Ehdr header{};
@@ -144,7 +156,12 @@ Status CopyWithoutHostFiles(int bootstrapped, const std::string& suite, TarWrite
   for (TarReader in(bootstrapped);;) {
     ASSIGN_OR_RETURN(const bool more, in.Next());
     if (!more) break;
-    if (!TellsOfHost(in.path())) RETURN_IF_ERROR(out.Copy(in));
+    if (in.path() == kOpenSslConfig) {
+      ASSIGN_OR_RETURN(const std::string config, in.ReadContent(kMiB));
+      RETURN_IF_ERROR(out.AddFile(kOpenSslConfig, kOpenSslPreamble + config));
+    } else if (!TellsOfHost(in.path())) {
+      RETURN_IF_ERROR(out.Copy(in));
+    }
   }
   RETURN_IF_ERROR(out.AddFile("etc/hostname", "localhost\n"));
   RETURN_IF_ERROR(out.AddFile("etc/hosts", kHosts));
