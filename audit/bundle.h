@@ -3,20 +3,16 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
-#include <set>
 #include <string>
 #include <vector>
 
+#include "audit/bundle_records.h"
 #include "audit/frames.h"
 #include "audit/object_table.h"
 #include "audit/verifier.h"
 #include "audit/walker.h"
 
 namespace snapvm::audit {
-
-inline constexpr int kMaxBundleSessions = 10'000;
-inline constexpr uint64_t kMaxBundleSnapshots = 1'000'000;
 
 // Is told how far long work has come, and ends it with an error.
 using Progress = std::function<Status(std::string_view stage, uint64_t done, uint64_t total)>;
@@ -40,28 +36,27 @@ v1::Bundle Describe(const records::BundleHeader& header);
 // A bundle in a regular file, which must stay open and unchanged.
 class BundleReader {
  public:
-  struct Record {
-    std::string id;
-    History history;
-    uint64_t offset = 0;  // Of its first entry.
+  using Record = BundleRecords::Record;
+
+  // Is told of the header and of each entry, once that has passed. Either may be empty.
+  struct Observer {
+    std::function<void(const records::BundleHeader&)> header;
+    std::function<void(const SealedEntry&)> entry;
   };
 
-  BundleReader(int fd, uint64_t size_bytes, const std::string& scratch_directory)
+  BundleReader(int fd, uint64_t size_bytes, const IndexFiles& files, Observer observer = {})
       : fd_(fd),
         size_bytes_(size_bytes),
-        scratch_directory_(scratch_directory),
-        index_(scratch_directory) {}
+        files_(files),
+        observer_(std::move(observer)),
+        index_(files) {}
 
   // Checks every byte. The rest is for use once this has found the bundle intact.
   // LIMIT_EXCEEDED as soon as its entries have taken more than `max_entry_bytes`.
   StatusOr<v1::Verification> Verify(const v1::Trust& trust, const Progress& progress,
                                     uint64_t max_entry_bytes = kMaxBundleBytes);
 
-  // Each fork before its parent.
-  const std::vector<Record>& records() const { return records_; }
-  // The hash of the Canonical form of each snapshot that an entry covers, by id.
-  const std::map<std::string, Hash>& covered() const { return covered_; }
-  bool HasSnapshot(const std::string& id) const { return present_.contains(id); }
+  const BundleRecords& contents() const { return contents_; }
 
   Status ForEachEntry(const Record& record, const EntryVisitor& visit) const;
   Status ForEachObject(const std::function<Status(const Hash&, std::string content)>& visit,
@@ -74,16 +69,14 @@ class BundleReader {
   // Returns the end frame.
   StatusOr<Frame> IndexObjects(FrameReader& frames, const Progress& progress);
   Status CheckTrees(Verifier& verifier, const Progress& progress);
-  Status CheckNoneLeftOut(const records::BundleHeader& header) const;
   StatusOr<ObjectTable::Value> Locate(const Hash& id) const;
 
   const int fd_;
   const uint64_t size_bytes_;
-  const std::string scratch_directory_;
+  const IndexFiles files_;
+  const Observer observer_;
   uint64_t max_entry_bytes_ = 0;
-  std::vector<Record> records_;
-  std::map<std::string, Hash> covered_;
-  std::set<std::string> present_;
+  BundleRecords contents_;
   uint64_t objects_offset_ = 0;
   ObjectTable index_;  // Each object's offset, and whether it is a page.
 };

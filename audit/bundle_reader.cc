@@ -1,24 +1,12 @@
-#include <algorithm>
-
 #include "audit/bundle.h"
 #include "audit/finding.h"
 #include "audit/parse.h"
 #include "base/text.h"
-#include "proto/errors.h"
 
 namespace snapvm::audit {
 namespace {
 
 using v1::Finding;
-
-// What the sessions' descriptions may take in memory, together.
-constexpr uint64_t kMaxSessionBytes = 512 * kMiB;
-
-Status Oversized(std::string_view what, uint64_t limit) {
-  return Error(v1::LIMIT_EXCEEDED,
-               Cat("its ", what, " take more than the limit of ", FormatSize(limit),
-                   "; export the session without its forks"));
-}
 
 Status DamagedAt(uint64_t offset, std::string_view how) {
   return Found(Finding::DAMAGED, Cat("the bundle is damaged at byte ", offset, ": ", how));
@@ -26,21 +14,10 @@ Status DamagedAt(uint64_t offset, std::string_view how) {
 
 StatusOr<records::BundleHeader> ReadHeader(FrameReader& frames) {
   ASSIGN_OR_RETURN(const Frame frame, frames.Next());
-  records::BundleHeader header;
-  const auto well_formed = [](const records::BundleHeader::Record& record) {
-    return IsId(record.session_id()) && record.entries() > 0;
-  };
-  const auto is_subject = [&](const records::BundleHeader::Record& record) {
-    return record.session_id() == header.session_id();
-  };
-  if (frame.type != FrameType::kHeader || !header.ParseFromString(std::string(frame.payload)) ||
-      header.records_size() > kMaxBundleSessions || header.signer().size() != kKeyBytes ||
-      !std::all_of(header.records().begin(), header.records().end(), well_formed) ||
-      std::none_of(header.records().begin(), header.records().end(), is_subject) ||
-      !HasSaneTimes(header)) {
-    return DamagedAt(frame.offset, "its header is malformed");
-  }
-  return header;
+  std::optional<records::BundleHeader> header;
+  if (frame.type == FrameType::kHeader) header = ParseHeader(frame.payload);
+  if (!header) return DamagedAt(frame.offset, "its header is malformed");
+  return *std::move(header);
 }
 
 // Passes on up to `count` entries, and fewer if something else comes first.
@@ -83,6 +60,7 @@ Status BundleReader::Check(FrameReader& frames, Verifier& verifier, const Progre
   v1::Bundle& bundle = *verifier.result().mutable_bundle() = Describe(header);
   bundle.set_size_bytes(size_bytes_);
   verifier.SetSubject(header.session_id());
+  if (observer_.header) observer_.header(header);
   RETURN_IF_ERROR(CheckRecords(frames, header, verifier, progress));
   objects_offset_ = frames.offset();
   ASSIGN_OR_RETURN(const Frame end, IndexObjects(frames, progress));
@@ -97,47 +75,25 @@ Status BundleReader::Check(FrameReader& frames, Verifier& verifier, const Progre
     return Found(Finding::UNTRUSTED_KEY, Cat("the bundle is signed with the key ", bundle.key(),
                                              ", which is not among those given"));
   }
-  RETURN_IF_ERROR(CheckNoneLeftOut(header));
+  RETURN_IF_ERROR(contents_.CheckNoneLeftOut(header));
   RETURN_IF_ERROR(CheckTrees(verifier, progress));
-  for (const Record& record : records_) {
-    if (record.id == header.session_id()) bundle.set_head(record.history.head().ToString());
-    RETURN_IF_ERROR(verifier.AddRecord(record.id, record.history,
-                                       [&](const std::string& id) { return HasSnapshot(id); }));
-  }
-  return OkStatus();
+  return contents_.List(header, verifier);
 }
 
 Status BundleReader::CheckRecords(FrameReader& frames, const records::BundleHeader& header,
                                   Verifier& verifier, const Progress& progress) {
-  uint64_t snapshots = 0;
-  uint64_t session_bytes = 0;
   const uint64_t start = frames.offset();
   const auto note = [&](const SealedEntry& sealed) -> Status {
     if (frames.offset() - start > max_entry_bytes_) return Oversized("entries", max_entry_bytes_);
-    snapshots += sealed.entry.snapshots_size();
-    if (snapshots > kMaxBundleSnapshots) {
-      return Error(v1::LIMIT_EXCEEDED, Cat("the bundle has more than the limit of ",
-                                           kMaxBundleSnapshots, " snapshots"));
-    }
-    for (const records::Snapshot& snapshot : sealed.entry.snapshots()) {
-      const Hash content = Hash::Of(Canonical(snapshot));
-      if (covered_.try_emplace(snapshot.info().id(), content).first->second != content) {
-        return Found(Finding::DAMAGED, Cat("another record says otherwise of its snapshot ",
-                                           Quoted(snapshot.info().id())));
-      }
-    }
+    if (observer_.entry) observer_.entry(sealed);
     return progress("Checking", frames.offset(), size_bytes_);
   };
   for (const records::BundleHeader::Record& listed : header.records()) {
-    Record record{.id = listed.session_id(), .offset = frames.offset()};
     const RecordSource source{
-        .id = record.id, .entries = listed.entries(), .read = [&](const auto& take) {
+        .id = listed.session_id(), .entries = listed.entries(), .read = [&](const auto& take) {
           return ReadEntries(frames, listed.entries(), take);
         }};
-    ASSIGN_OR_RETURN(record.history, verifier.CheckRecord(source, note));
-    session_bytes += record.history.SessionBytes();
-    if (session_bytes > kMaxSessionBytes) return Oversized("sessions", kMaxSessionBytes);
-    records_.push_back(std::move(record));
+    RETURN_IF_ERROR(contents_.Add(verifier, source, frames.offset(), note));
   }
   return OkStatus();
 }
@@ -147,8 +103,7 @@ StatusOr<Frame> BundleReader::IndexObjects(FrameReader& frames, const Progress& 
     ASSIGN_OR_RETURN(const Frame frame, frames.Next());
     if (frame.type == FrameType::kEnd) return frame;
     if (frame.type == FrameType::kSnapshot) {
-      const std::string id(frame.payload);
-      if (!covered_.contains(id) || !present_.insert(id).second) {
+      if (!contents_.AddSnapshot(std::string(frame.payload))) {
         return DamagedAt(frame.offset, "a snapshot there is in no entry, or comes twice");
       }
       continue;
@@ -176,11 +131,11 @@ Status BundleReader::CheckTrees(Verifier& verifier, const Progress& progress) {
     ASSIGN_OR_RETURN(const ObjectTable::Value place, Locate(id));
     return page && place.second == 0 ? CheckIsPage(id, get(id)) : OkStatus();
   };
-  Walker walker({get, reach}, scratch_directory_);
-  for (const Record& record : records_) {
+  Walker walker({get, reach}, files_);
+  for (const Record& record : contents_.records()) {
     RETURN_IF_ERROR(ForEachEntry(record, [&](const SealedEntry& sealed) {
-      const Status status =
-          walker.Walk(sealed.entry, [&](const std::string& id) { return HasSnapshot(id); });
+      const Status status = walker.Walk(
+          sealed.entry, [&](const std::string& id) { return contents_.HasSnapshot(id); });
       return InEntry(status, record.id, record.history.name(), sealed.head.sequence);
     }));
   }
@@ -191,26 +146,13 @@ Status BundleReader::CheckTrees(Verifier& verifier, const Progress& progress) {
   return OkStatus();
 }
 
-// An exporter answers for the snapshots of the records that it wrote itself. Those of ancestors,
-// which come after the subject, may have been removed after the fork.
-Status BundleReader::CheckNoneLeftOut(const records::BundleHeader& header) const {
-  for (const Record& record : records_) {
-    if (record.history.signer() == header.signer()) {
-      RETURN_IF_ERROR(
-          record.history.CheckOwnSnapshots([&](const std::string& id) { return HasSnapshot(id); }));
-    }
-    if (record.id == header.session_id()) break;
-  }
-  return OkStatus();
-}
-
 StatusOr<ObjectTable::Value> BundleReader::Locate(const Hash& id) const {
   if (const std::optional<ObjectTable::Value> place = index_.Find(id)) return *place;
   return Found(Finding::DAMAGED, Cat("the bundle lacks its page ", Hex(id.bytes())));
 }
 
 Status BundleReader::ForEachEntry(const Record& record, const EntryVisitor& visit) const {
-  FrameReader frames(fd_, size_bytes_, record.offset, /*read_ahead=*/64 * kKiB);
+  FrameReader frames(fd_, size_bytes_, record.start, /*read_ahead=*/64 * kKiB);
   return ReadEntries(frames, record.history.head().sequence,
                      [&](records::StoredEntry stored) -> Status {
                        ASSIGN_OR_RETURN(const SealedEntry sealed, OpenEntry(std::move(stored)));

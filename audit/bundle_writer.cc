@@ -39,7 +39,7 @@ Status WriteObjects(const BundleSource& source, const std::string& scratch_direc
     RETURN_IF_ERROR(page ? CheckIsPage(id, content) : content.status());
     return frames.Write(FrameType::kObject, Cat(id.bytes(), storage::EncodeObject(*content)));
   };
-  Walker walker({source.get_object, write}, scratch_directory);
+  Walker walker({source.get_object, write}, IndexFilesIn(scratch_directory));
   std::set<std::string> announced;
   const auto announce = [&](const std::string& id) -> StatusOr<bool> {
     ASSIGN_OR_RETURN(const bool present, source.has_snapshot(id));

@@ -93,6 +93,23 @@ Status CheckBundleStart(std::string_view start) {
                       : "it is not an audit bundle; 'snapctl audit export' makes one");
 }
 
+StatusOr<bool> IsSignedFile(int fd, uint64_t size_bytes, std::string_view key,
+                            const std::function<Status(uint64_t)>& progress) {
+  constexpr size_t kEndBytes = kPrefixBytes + Hash::kBytes + kSignatureBytes;
+  if (size_bytes < kEndBytes) return false;
+  RunningHash hash;
+  std::string piece;
+  for (uint64_t done = 0; done < size_bytes - kEndBytes; done += piece.size()) {
+    RETURN_IF_ERROR(progress(done));
+    piece.resize(std::min<uint64_t>(kPieceBytes, size_bytes - kEndBytes - done));
+    RETURN_IF_ERROR(ReadExactlyAt(fd, piece, done));
+    hash.Add(piece);
+  }
+  piece.resize(kSignatureBytes);
+  RETURN_IF_ERROR(ReadExactlyAt(fd, piece, size_bytes - kSignatureBytes));
+  return IsSigned(key, Purpose::kBundle, hash.Finish(), piece);
+}
+
 FrameWriter::FrameWriter(std::function<Status(std::string_view)> sink)
     : sink_(std::move(sink)), hash_(std::make_unique<RunningHash>()), buffer_(FirstLine()) {
   hash_->Add(buffer_);

@@ -90,6 +90,11 @@ class FrameReader {
   std::unique_ptr<RunningHash> hash_;
 };
 
+// Whether the file ends in `key`'s signature of all the rest. It looks into no other frame.
+// `progress` is told how many bytes have been hashed, and ends the work with an error.
+StatusOr<bool> IsSignedFile(int fd, uint64_t size_bytes, std::string_view key,
+                            const std::function<Status(uint64_t)>& progress);
+
 // BUNDLE_INVALID or BUNDLE_TOO_NEW unless a bundle can begin with `start`, which has at least
 // kBundleStartBytes or is all that there is.
 inline constexpr size_t kBundleStartBytes = 32;

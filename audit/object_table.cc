@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/fd.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -18,10 +17,21 @@ constexpr uint64_t kMaxMemoryBytes = 24 * kMiB;
 
 }  // namespace
 
+IndexFiles IndexFilesIn(std::string directory) {
+  return [directory = std::move(directory)](uint64_t bytes) -> StatusOr<Fd> {
+    ASSIGN_OR_RETURN(Fd file, MakeScratchFile(directory));
+    // Or a full volume would show as SIGBUS.
+    if (const int error = posix_fallocate(file.get(), 0, static_cast<off_t>(bytes)); error != 0) {
+      return ErrnoError(error, Cat("make an index of pages in ", Quoted(directory)));
+    }
+    return file;
+  };
+}
+
 void ObjectTable::Unmap::operator()(Slot* slots) const { munmap(slots, bytes); }
 
-ObjectTable::ObjectTable(std::string scratch_directory)
-    : scratch_directory_(std::move(scratch_directory)),
+ObjectTable::ObjectTable(IndexFiles files)
+    : files_(std::move(files)),
       multiplier_(Hash::Hash()(Hash::FromBytes(RandomBytes(Hash::kBytes))) | 1) {}
 
 std::optional<ObjectTable::Value> ObjectTable::Find(const Hash& id) const {
@@ -48,11 +58,7 @@ Status ObjectTable::Grow() {
   const size_t bytes = capacity * sizeof(Slot);
   Fd file;
   if (bytes > kMaxMemoryBytes) {
-    ASSIGN_OR_RETURN(file, MakeScratchFile(scratch_directory_));
-    // Or a full volume would show as SIGBUS.
-    if (const int error = posix_fallocate(file.get(), 0, static_cast<off_t>(bytes)); error != 0) {
-      return ErrnoError(error, Cat("make an index of pages in ", Quoted(scratch_directory_)));
-    }
+    ASSIGN_OR_RETURN(file, files_(bytes));
   }
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                       file.valid() ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, file.get(), 0);

@@ -2,13 +2,20 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "audit/keys.h"
+#include "base/fd.h"
 
 namespace snapvm::audit {
+
+// Gives a nameless file that has room for so many bytes, all zeros.
+using IndexFiles = std::function<StatusOr<Fd>(uint64_t bytes)>;
+
+IndexFiles IndexFilesIn(std::string directory);
 
 // Past 24 MiB it moves into a nameless file, whose pages the kernel can evict.
 class ObjectTable {
@@ -18,7 +25,7 @@ class ObjectTable {
     uint64_t second = 0;
   };
 
-  explicit ObjectTable(std::string scratch_directory);
+  explicit ObjectTable(IndexFiles files);
 
   std::optional<Value> Find(const Hash& id) const;
 
@@ -40,7 +47,7 @@ class ObjectTable {
   Slot& SlotFor(const Hash& id) const;
   Status Grow();
 
-  std::string scratch_directory_;
+  IndexFiles files_;
   uint64_t multiplier_;  // Secret and odd, so that nobody can choose pages that crowd one slot.
   std::unique_ptr<Slot[], Unmap> slots_;
   uint64_t capacity_ = 0;  // A power of two.

@@ -22,8 +22,8 @@ class Walker {
     std::function<Status(const Hash&, bool page)> reach;
   };
 
-  Walker(Objects objects, std::string scratch_directory)
-      : objects_(std::move(objects)), seen_(std::move(scratch_directory)) {}
+  Walker(Objects objects, IndexFiles files)
+      : objects_(std::move(objects)), seen_(std::move(files)) {}
 
   // The entry's commands and inputs, and those of its snapshots that are `present`.
   Status Walk(const records::Entry& entry,

@@ -11,6 +11,7 @@ target_link_libraries(snapvmd PRIVATE snapvm_server snapvm_rpc)
 snapvm_needs_helpers(snapvmd snapvm-agent snapvm-jailer snapvm-qemu-shim)
 
 # The libraries and programs that only these parts need.
+add_subdirectory(audit/reader)
 add_subdirectory(disk)
 add_subdirectory(egress)
 add_subdirectory(ops)

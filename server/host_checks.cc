@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/process.h"
+#include "server/audit/reader/program.h"
 #include "server/disk/frames.h"
 #include "storage/store.h"
 #include "vmm/host.h"
@@ -79,19 +80,30 @@ void CheckWriteTracking(Options& options, v1::Daemon& report) {
 }
 
 // Sessions run without it, so its lack does not stop the daemon.
-void CheckDiskReader(const std::string& helper_directory, v1::Daemon& report) {
-  constexpr char kName[] = "disk-reader";
-  const StatusOr<std::string> version =
-      RunProgram({.argv = {Cat(helper_directory, "/", reader::kProgramFile), "--version"}},
-                 After(std::chrono::seconds(30)));
+struct OptionalHelper {
+  const char* check;
+  const char* file;
+  const char* with;     // What holds if it runs.
+  const char* without;  // And if it does not.
+  const char* libraries;
+};
+
+constexpr OptionalHelper kOptionalHelpers[] = {
+    {"disk-reader", reader::kProgramFile, "snapshots' disks can be read",
+     "no disk can be read, so cat, files, diff and replay will fail", "libext2fs and libgit2"},
+    {"bundle-reader", bundle_reader::kProgramFile, "bundles can be imported",
+     "no bundle can be imported", "libsodium and libzstd"}};
+
+void CheckHelper(const OptionalHelper& helper, const std::string& directory, v1::Daemon& report) {
+  const StatusOr<std::string> version = RunProgram(
+      {.argv = {Cat(directory, "/", helper.file), "--version"}}, After(std::chrono::seconds(30)));
   if (version.ok() && *version == Version()) {
-    return Add(report, kName, HostCheck::PASSED, "snapshots' disks can be read");
+    return Add(report, helper.check, HostCheck::PASSED, helper.with);
   }
   const std::string cause =
-      version.ok() ? "its reader is of another release" : Cat(version.status().message());
-  Add(report, kName, HostCheck::WARNING,
-      Cat("no disk can be read, so cat, files, diff and replay will fail (", cause, ")"),
-      Cat("install libext2fs and libgit2, and ", kKeepHelpers));
+      version.ok() ? Cat(helper.file, " is of another release") : Cat(version.status().message());
+  Add(report, helper.check, HostCheck::WARNING, Cat(helper.without, " (", cause, ")"),
+      Cat("install ", helper.libraries, ", and ", kKeepHelpers));
 }
 
 // One check for the steps that are in force, and one for each that is not.
@@ -141,7 +153,9 @@ v1::Daemon CheckHost(Options& options) {
   options.vmm.helper_directory = ProgramDirectory().value_or(".") + "/../libexec/snapvm";
   Require(report, "agent", vmm::ProbeHelpers(options.vmm.helper_directory),
           "the guest's agent is in place", kKeepHelpers);
-  CheckDiskReader(options.vmm.helper_directory, report);
+  for (const OptionalHelper& helper : kOptionalHelpers) {
+    CheckHelper(helper, options.vmm.helper_directory, report);
+  }
   CheckJail(options.vmm, report);
   return report;
 }

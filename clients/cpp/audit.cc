@@ -174,7 +174,7 @@ StatusOr<v1::Verification> VerifyBundle(int fd, const v1::Trust& trust,
       return WriteAllAt(copy.get(), piece, offset);
     }));
   }
-  audit::BundleReader bundle(copy.valid() ? copy.get() : fd, size, scratch);
+  audit::BundleReader bundle(copy.valid() ? copy.get() : fd, size, audit::IndexFilesIn(scratch));
   return bundle.Verify(trust, [&](std::string_view stage, uint64_t done, uint64_t total) {
     Report(on_progress, stage, done, total);
     return OkStatus();

@@ -1,5 +1,5 @@
-// Adds a verified bundle to the store. All is checked before the first page is written, and one
-// commit then makes all of it known.
+// Adds a verified bundle to the store. Its jailed reader checks all of it before the first page is
+// written, and one commit then makes all of it known.
 
 #include <map>
 #include <set>
@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "server/archive.h"
 #include "server/audit/audit.h"
+#include "server/audit/jailed_reader.h"
 #include "server/audit/notary.h"
 #include "server/audit/stored_records.h"
 #include "snapshot/lineage.h"
@@ -17,10 +18,8 @@ namespace {
 
 using audit::Hash;
 using Item = v1::BundleImport::Item;
-using Record = audit::BundleReader::Record;
+using Record = audit::BundleRecords::Record;
 
-// They are committed at once, and so are in memory at once.
-constexpr uint64_t kMaxEntryBytes = 256 * kMiB;
 // Only entries that no daemon wrote make so many keys of so few bytes.
 constexpr size_t kMaxImportedKeys = 4'000'000;
 constexpr size_t kObjectsPerPut = 1024;
@@ -40,7 +39,7 @@ Status OtherSnapshot(const std::string& id) {
 
 class Import {
  public:
-  Import(Context& context, const audit::BundleReader& bundle, bool keys_trusted,
+  Import(Context& context, audit::ReceivedBundle& bundle, bool keys_trusted,
          const audit::Progress& progress)
       : context_(context), bundle_(bundle), keys_trusted_(keys_trusted), progress_(progress) {}
 
@@ -48,10 +47,10 @@ class Import {
   Status Plan() {
     RETURN_IF_ERROR(Hold("import"));
     RETURN_IF_ERROR(PinKnownSnapshots());
-    for (const Record& record : bundle_.records()) RETURN_IF_ERROR(Hold("record/" + record.id));
+    for (const Record& record : contents_.records()) RETURN_IF_ERROR(Hold("record/" + record.id));
     stored_.emplace(context_.volumes.store());
     RETURN_IF_ERROR(CheckNamedSnapshots());
-    for (const Record& record : bundle_.records()) RETURN_IF_ERROR(PlanRecord(record));
+    for (const Record& record : contents_.records()) RETURN_IF_ERROR(PlanRecord(record));
     return OkStatus();
   }
 
@@ -60,6 +59,8 @@ class Import {
 
   Status Commit(v1::Event event) {
     RETURN_IF_ERROR(StoreObjects());
+    RETURN_IF_ERROR(bundle_.CheckTrees(
+        [&](const Hash& id) { return context_.volumes.store().Get(id); }, progress_));
     return CommitWithDaemonEvent(context_, std::move(transaction_), std::move(event));
   }
 
@@ -72,10 +73,10 @@ class Import {
   }
 
   Status PinKnownSnapshots() {
-    for (const auto& [id, content] : bundle_.covered()) {
+    for (const auto& [id, content] : contents_.covered()) {
       StatusOr<PinnedSnapshot> pinned = PinSnapshot(context_, id);
       if (ReasonOf(pinned.status()) == v1::SNAPSHOT_NOT_FOUND) {
-        if (bundle_.HasSnapshot(id)) wanted_.insert(id);
+        if (contents_.HasSnapshot(id)) wanted_.insert(id);
         continue;
       }
       RETURN_IF_ERROR(pinned.status());
@@ -92,8 +93,8 @@ class Import {
       if (!entry.ParseFromString(seal.entry())) return true;
       for (const records::Snapshot& snapshot : entry.snapshots()) {
         const std::string& id = snapshot.info().id();
-        const auto theirs = bundle_.covered().find(id);
-        if (theirs == bundle_.covered().end() || theirs->second == ContentOf(snapshot)) continue;
+        const auto theirs = contents_.covered().find(id);
+        if (theirs == contents_.covered().end() || theirs->second == ContentOf(snapshot)) continue;
         return OtherSnapshot(id);
       }
       RETURN_IF_ERROR(progress_("Comparing", 0, 0));
@@ -195,12 +196,13 @@ class Import {
       pending.emplace_back(id, std::move(content));
       return pending.size() < kObjectsPerPut ? OkStatus() : flush();
     };
-    RETURN_IF_ERROR(bundle_.ForEachObject(add, progress_));
+    RETURN_IF_ERROR(bundle_.ForEachObject(add));
     return flush();
   }
 
   Context& context_;
-  const audit::BundleReader& bundle_;
+  audit::ReceivedBundle& bundle_;
+  const audit::BundleRecords& contents_ = bundle_.contents();
   const bool keys_trusted_;
   const audit::Progress& progress_;
   std::vector<Lease> leases_;
@@ -227,11 +229,14 @@ StatusOr<v1::BundleImport> ImportBundle(Sessions& sessions, const Caller& caller
                                         uint64_t size_bytes, const v1::Trust& trust,
                                         const audit::Progress& progress) {
   Context& context = sessions.context();
-  audit::BundleReader bundle(file.get(), size_bytes, context.scratch_directory);
+  ASSIGN_OR_RETURN(JailedBundleReader reader,
+                   JailedBundleReader::Start(context, file, size_bytes, trust, progress));
+  audit::ReceivedBundle bundle(file.get(), size_bytes,
+                               audit::IndexFilesIn(context.scratch_directory),
+                               [&] { return reader.Next(); });
   v1::BundleImport result;
   v1::Verification& verification = *result.mutable_verification();
-  ASSIGN_OR_RETURN(verification, bundle.Verify(trust, progress, kMaxEntryBytes));
-  if (!verification.intact()) return Error(v1::BUNDLE_INVALID, verification.finding().message());
+  ASSIGN_OR_RETURN(verification, bundle.Verify(trust, progress));
 
   Import plan(context, bundle, verification.keys_trusted(), progress);
   RETURN_IF_ERROR(plan.Plan());

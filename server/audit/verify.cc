@@ -186,7 +186,8 @@ class Verification {
     const auto reach = [this](const Hash& id, bool page) {
       return page ? audit::CheckIsPage(id, store().Get(id)) : progress_("Checking", 0, 0);
     };
-    walker_.emplace(audit::Walker::Objects{get, reach}, context_.scratch_directory);
+    walker_.emplace(audit::Walker::Objects{get, reach},
+                    audit::IndexFilesIn(context_.scratch_directory));
   }
 
   Status OfDaemon() {

@@ -29,6 +29,14 @@ inline Frame Receive() {
   return *std::move(frame);
 }
 
+// What HelperProcess::SendFile sent.
+inline Fd ReceiveFile() {
+  char byte = 0;
+  Fd file;
+  Require(ReceiveWithFd(kSocket, {&byte, 1}, file, kNoDeadline).ok() && file.valid());
+  return file;
+}
+
 // No file can be opened afterwards, so libraries must have loaded all that they need.
 inline void CloseJail(uint64_t memory_bytes) {
   // This holds even where an operator has waived the jail's own limit.

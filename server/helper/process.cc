@@ -38,6 +38,11 @@ StatusOr<helper::Frame> HelperProcess::Receive(size_t max_message_bytes, Deadlin
   return frame;
 }
 
+Status HelperProcess::SendFile(const Fd& file) const {
+  if (!WaitFor(socket_.get(), POLLOUT, Clock::now()).ok()) return BrokeProtocol(program_);
+  return Explain(SendWithFd(socket_.get(), "F", file.get()));
+}
+
 Status HelperProcess::Await(Deadline deadline, const std::function<bool()>& cancelled) const {
   while (Clock::now() < deadline) {
     if (cancelled()) return absl::CancelledError("the call was cancelled");

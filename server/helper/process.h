@@ -37,6 +37,9 @@ class HelperProcess {
               Deadline deadline = kNoDeadline) const;
   StatusOr<helper::Frame> Receive(size_t max_message_bytes, Deadline deadline = kNoDeadline) const;
 
+  // Lends it a nameless file. It never waits: a helper that has let its socket fill up has failed.
+  Status SendFile(const Fd& file) const;
+
   // Waits until there is something to receive. DEADLINE_EXCEEDED, for the caller to explain, or
   // CANCELLED.
   Status Await(Deadline deadline, const std::function<bool()>& cancelled) const;

@@ -77,7 +77,7 @@ class Approvals {
   mutable std::condition_variable changed_;
   std::multimap<std::string, std::shared_ptr<Request>> requests_;  // By session id.
   std::deque<Change> changes_;                                     // The latest.
-  size_t change_bytes_ = 0;  // Of those.
+  size_t change_bytes_ = 0;                                        // Of those.
   uint64_t change_count_ = 0;
 };
 

@@ -41,7 +41,8 @@ class Forwarding final : public Answerer {
       notice.head.Set("Retry-After", "1");
       return client.Send(notice);
     }
-    Minutes minutes(outside_, context_.volumes, client, request, context_.secrets->RedactorFor(request.destination), warden_.AnswerLimit());
+    Minutes minutes(outside_, context_.volumes, client, request,
+                    context_.secrets->RedactorFor(request.destination), warden_.AnswerLimit());
     Forward(client, request, minutes);
     const std::lock_guard lock(mutex_);
     flight_.reset();
@@ -69,8 +70,7 @@ class Forwarding final : public Answerer {
     if (ruling.action != v1::ACTION_DENY && !secrets.ok()) {
       ruling = Refusal(Connection::SECRET_WITHHELD, Cat(secrets.status().message()));
     }
-    if (ruling.action == v1::ACTION_ASK)
-      ruling = Ask(client, request, minutes, *secrets);
+    if (ruling.action == v1::ACTION_ASK) ruling = Ask(client, request, minutes, *secrets);
     if (ruling.action != v1::ACTION_ALLOW) return minutes.Refuse(403, ruling);
     egress::NoteRuling(ruling, minutes.record());
     Send(client, request, /*approved=*/!ruling.approval_id.empty(), minutes);

@@ -105,7 +105,8 @@ void Minutes::Tell(const Notice& notice) {
 void Minutes::End(Exchange::Ending ending) {
   egress::Ledger::Exchange exchange = Conclude(ending);
   record_.mutable_request()->clear_headers();
-  record_.mutable_request()->set_body_start(redactor_.Show(client_.body_start(), kRecordedBodyBytes));
+  record_.mutable_request()->set_body_start(
+      redactor_.Show(client_.body_start(), kRecordedBodyBytes));
   ledger_.RequestEnded(record_, std::move(exchange));
 }
 

@@ -77,7 +77,8 @@ class Reel {
   }
 
   // Equal requests get their answers in order. NOT_FOUND, with the cause, if this one has none.
-  StatusOr<Exchange> Take(const proxy::Request& request, const std::string& body_hash, const Redactor& redactor) {
+  StatusOr<Exchange> Take(const proxy::Request& request, const std::string& body_hash,
+                          const Redactor& redactor) {
     Track* found = nullptr;
     bool other_body = false;
     for (auto [each, end] = by_key_.equal_range(request.Key()); each != end; ++each) {
@@ -251,7 +252,8 @@ class StoredTape final : public Tape,
       if (!Await(client, [&] { return client.body_done(); })) return;
       lock.lock();
     }
-    const StatusOr<Exchange> exchange = reel_.Take(request, client.BodyHash(), context_.secrets->RedactorFor(request.destination));
+    const StatusOr<Exchange> exchange =
+        reel_.Take(request, client.BodyHash(), context_.secrets->RedactorFor(request.destination));
     lock.unlock();
     const Status played =
         exchange.ok() ? Play(context_.volumes, *exchange, request, client) : exchange.status();

@@ -14,7 +14,7 @@ inline constexpr size_t kMaxSecretBytes = 8 * kKiB;
 
 struct Secret {
   v1::Secret info;
-  std::string value;  // Empty if `info` says that it is unreadable.
+  std::string value;                   // Empty if `info` says that it is unreadable.
   std::vector<std::string> spellings;  // SpellingsOf(value).
 };
 

@@ -143,7 +143,8 @@ StatusOr<v1::Secret> Vault::Set(const Caller& caller, const v1::SetSecretRequest
   if (!former.ok() && secrets_.size() >= kMaxSecrets) {
     return Error(v1::LIMIT_EXCEEDED, Cat("the daemon has ", kMaxSecrets, " secrets; remove one"));
   }
-  Secret secret{former.ok() ? (*former)->info : v1::Secret(), request.value(), SpellingsOf(request.value())};
+  Secret secret{former.ok() ? (*former)->info : v1::Secret(), request.value(),
+                SpellingsOf(request.value())};
   v1::Secret& info = secret.info;
   if (!request.hosts().empty()) {
     RETURN_IF_ERROR(TakeList(request.hosts(), "hosts", NormalisedHost, *info.mutable_hosts()));

@@ -8,6 +8,7 @@
 #include "proto/errors.h"
 #include "snapshot/node.h"
 #include "tests/fuzz/inputs.h"
+#include "tests/support/bundle_reports.h"
 
 namespace snapvm::fuzz {
 namespace {
@@ -159,7 +160,7 @@ Inputs SampleBundleParts() {
 
 bool VerifyBundle(std::string_view bundle) {
   const Fd file = MakeMemoryFile("bundle", bundle).value();
-  audit::BundleReader reader(file.get(), bundle.size(), ScratchFolder());
+  audit::BundleReader reader(file.get(), bundle.size(), audit::IndexFilesIn(ScratchFolder()));
   const audit::Progress progress = [](std::string_view, uint64_t, uint64_t) { return OkStatus(); };
   v1::Trust trust;
   trust.add_keys(Hex(BundleSigner().key()));
@@ -173,7 +174,7 @@ bool VerifyBundle(std::string_view bundle) {
   SNAPVM_CHECK(IsPrintable(result->finding().message()));
   if (!result->intact()) return false;
   for (const std::string& caveat : result->caveats()) SNAPVM_CHECK(IsPrintable(caveat));
-  for (const audit::BundleReader::Record& record : reader.records()) {
+  for (const audit::BundleReader::Record& record : reader.contents().records()) {
     uint64_t count = 0;
     Must(reader.ForEachEntry(record, [&](const audit::SealedEntry& sealed) {
       SNAPVM_CHECK(sealed.head.sequence == ++count && sealed.entry.record_id() == record.id);
@@ -187,6 +188,10 @@ bool VerifyBundle(std::string_view bundle) {
         return OkStatus();
       },
       progress));
+  const std::string bytes(bundle);
+  const auto received = audit::Receive(bytes, trust, audit::ReportsOn(bytes, trust));
+  Must(received.status());
+  SNAPVM_CHECK(audit::Canonical(*received) == audit::Canonical(*result));
   return true;
 }
 

@@ -31,7 +31,9 @@ constexpr char kDebianPackages[] =
 
 // These stay in force in the image. A step's snapshot, not dpkg's fsync, makes a change durable.
 // An upgrade keeps a configuration file that was edited, as openssl.cnf is, and does not ask.
-constexpr const char* kDpkgOptions[] = {"force-unsafe-io", "force-confdef", "force-confold",
+constexpr const char* kDpkgOptions[] = {"force-unsafe-io",
+                                        "force-confdef",
+                                        "force-confold",
                                         "path-exclude=/usr/share/doc/*",
                                         "path-include=/usr/share/doc/*/copyright",
                                         "path-exclude=/usr/share/info/*",

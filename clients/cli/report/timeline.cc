@@ -101,7 +101,8 @@ void AddRequest(const Event& event, Row& row) {
   }
   const auto add = [&](const char* title, const std::string& text) {
     if (text.empty()) return;
-    const char* rest = text.size() > kMaxRequestBytes ? "\n(cut: 'snapctl --json log' has all)" : "";
+    const char* rest =
+        text.size() > kMaxRequestBytes ? "\n(cut: 'snapctl --json log' has all)" : "";
     row.details.blocks.push_back({title, {{"text", text.substr(0, kMaxRequestBytes) + rest}}});
   };
   if (request.url().size() > kMaxLineBytes / 2 && !BeginsAttempt(event)) add("URL", request.url());

@@ -200,8 +200,28 @@ TEST_F(BundleTest, EntriesPastTheirLimitAreRefusedBeforeTheRestIsRead) {
   const std::string bundle = Export();
   const Fd file = MakeMemoryFile("bundle", bundle).value();
   const auto quiet = [](std::string_view, uint64_t, uint64_t) { return OkStatus(); };
-  audit::BundleReader cut(file.get(), bundle.size() - 1, "");
+  audit::BundleReader cut(file.get(), bundle.size() - 1, nullptr);
   EXPECT_TRUE(FailsWith(cut.Verify({}, quiet, kKiB), "entries take more than the limit"));
+}
+
+TEST_F(BundleTest, AnIndexThatOutgrowsTheReadersMemoryMovesIntoAFile) {
+  Frames frames = Split(Export());
+  for (int i = 0; i < 400'000; ++i) {
+    const std::string content = Cat(i);
+    frames.emplace_back(FrameType::kObject,
+                        Cat(audit::Hash::Of(content).bytes(), storage::EncodeObject(content)));
+  }
+  EXPECT_TRUE(Refused(Join(frames, there_), "holds pages that no entry stands on"));
+}
+
+TEST_F(BundleTest, AnEntryThatIsLargerThanAReportIsImported) {
+  there_.Change(id_, [](SessionChange& change) {
+    v1::Event event;
+    event.set_caller(std::string(kMiB + kKiB, 'c'));
+    change.AddEvent(v1::Event::CALL_REFUSED, "", std::move(event));
+  });
+  ASSERT_OK(here_.Import(Export()));
+  EXPECT_EQ(here_.Head(id_), there_.Head(id_));
 }
 
 TEST_F(BundleTest, AnExporterCannotQuietlyLeaveOutASnapshot) {
@@ -354,7 +374,7 @@ TEST(ObjectTableTest, KeepsEveryIdWhenItMovesIntoAFile) {
   constexpr uint64_t kCount = 400'000;  // Past what it keeps in memory.
   const auto id = [](uint64_t i) { return audit::Hash::Of(Cat(i)); };
   const TempDirectory scratch;
-  audit::ObjectTable table(scratch.path());
+  audit::ObjectTable table(audit::IndexFilesIn(scratch.path()));
   for (uint64_t i = 0; i < kCount; ++i) ASSERT_TRUE(table.Insert(id(i), {i}).ok());
   for (uint64_t i = 0; i < kCount; i += 97) {
     ASSERT_EQ(table.Find(id(i)).value_or(audit::ObjectTable::Value{kCount}).first, i);

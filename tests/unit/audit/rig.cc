@@ -1,8 +1,10 @@
 #include "tests/unit/audit/rig.h"
 
+#include "base/process.h"
 #include "server/archive.h"
 #include "server/audit/chain.h"
 #include "server/audit/notary.h"
+#include "server/helper/process.h"
 #include "snapshot/lineage.h"
 #include "snapshot/volume_writer.h"
 
@@ -160,13 +162,20 @@ StatusOr<std::string> Rig::Export(const std::string& id, bool without_forks) {
 }
 
 StatusOr<v1::BundleImport> Rig::Import(const std::string& bundle, const v1::Trust& trust) {
+  if (context_.helpers == nullptr) {
+    const std::string helpers = ProgramDirectory().value() + "/../libexec/snapvm";
+    vmm::jail::Options options;
+    const auto obstacles = vmm::jail::FindObstacles(options, helpers).value();
+    for (const auto& obstacle : obstacles) options.waived.insert(obstacle.first);
+    context_.helpers = HelperLauncher::Open(options, helpers).value();
+  }
   ASSIGN_OR_RETURN(const Fd file, MakeMemoryFile("bundle", bundle));
   return ImportBundle(sessions_, Reader(), file, bundle.size(), trust, Quiet);
 }
 
 StatusOr<v1::Verification> VerifyFile(const std::string& bundle, const v1::Trust& trust) {
   ASSIGN_OR_RETURN(const Fd file, MakeMemoryFile("bundle", bundle));
-  return audit::BundleReader(file.get(), bundle.size(), "").Verify(trust, Quiet);
+  return audit::BundleReader(file.get(), bundle.size(), nullptr).Verify(trust, Quiet);
 }
 
 v1::Trust Trusting(const std::string& key, const std::string& head) {

@@ -3,7 +3,8 @@
 #include "vmm/guest/random/embedded.h"
 
 asm(".pushsection .rodata\n"
-    "snapvm_provider_start: .incbin \"" SNAPVM_PROVIDER_PATH "\"\n"
+    "snapvm_provider_start: .incbin \"" SNAPVM_PROVIDER_PATH
+    "\"\n"
     "snapvm_provider_end:\n"
     ".popsection");
 

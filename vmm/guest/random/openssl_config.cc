@@ -19,7 +19,8 @@ namespace {
 
 constexpr size_t kMaxConfigBytes = kMiB;
 
-// The Debian preset's openssl.cnf includes random.cnf of these folders, so images rely on the names.
+// The Debian preset's openssl.cnf includes random.cnf of these folders, so images rely on the
+// names.
 constexpr char kFolder[] = "/run/snapvm/openssl";
 constexpr char kForVersion3[] = "/run/snapvm/openssl/$snapvm_openssl";
 constexpr char kForVersion1[] = "/run/snapvm/openssl/1";

@@ -132,8 +132,8 @@ const OSSL_ALGORITHM* Query(void* /*provider*/, int operation, int* no_cache) {
   return operation == OSSL_OP_RAND ? kAlgorithms : nullptr;
 }
 
-const OSSL_DISPATCH kProvider[] = {ENTRY(PROVIDER_QUERY_OPERATION, Query),
-                                   ENTRY(PROVIDER_GET_PARAMS, Succeed), {}};
+const OSSL_DISPATCH kProvider[] = {
+    ENTRY(PROVIDER_QUERY_OPERATION, Query), ENTRY(PROVIDER_GET_PARAMS, Succeed), {}};
 
 }  // namespace
 

@@ -1,0 +1,173 @@
+#include "audit/received_bundle.h"
+
+#include "audit/finding.h"
+#include "audit/parse.h"
+#include "base/text.h"
+#include "proto/errors.h"
+#include "snapshot/node.h"
+
+namespace snapvm::audit {
+namespace {
+
+constexpr size_t kSnapshotIdBytes = 32;
+// An object takes more than this in the file.
+constexpr uint64_t kMinObjectFrameBytes = Hash::kBytes;
+
+Status Misreported(std::string_view what) {
+  return Error(v1::BUNDLE_INVALID, Cat("the bundle's reader passed on ", what,
+                                       "; the bundle may have been made to attack it"));
+}
+
+Status OutOfPlace() { return Misreported("a part that is out of place"); }
+
+// A finding's own reason would say that the store is damaged.
+Status AsRefusal(const Status& status) {
+  const std::optional<v1::Finding> finding = FindingOf(status);
+  return finding ? Error(v1::BUNDLE_INVALID, finding->message()) : status;
+}
+
+}  // namespace
+
+StatusOr<v1::Verification> ReceivedBundle::Verify(const v1::Trust& trust,
+                                                  const Progress& progress) {
+  ASSIGN_OR_RETURN(Verifier verifier, Verifier::Create(trust));
+  RETURN_IF_ERROR(AsRefusal(Check(verifier, progress)));
+  return verifier.Conclude(OkStatus());
+}
+
+Status ReceivedBundle::Check(Verifier& verifier, const Progress& progress) {
+  ASSIGN_OR_RETURN(const ReceivedReport first, Next());
+  if (!first.message.has_header()) return OutOfPlace();
+  const std::optional<records::BundleHeader> header = ParseHeader(first.payload);
+  if (!header) return Misreported("a malformed header");
+  (*verifier.result().mutable_bundle() = Describe(*header)).set_size_bytes(size_bytes_);
+  verifier.SetSubject(header->session_id());
+
+  const auto keep = [this](const SealedEntry& sealed) {
+    entries_.push_back(sealed.stored);
+    return OkStatus();
+  };
+  for (const records::BundleHeader::Record& listed : header->records()) {
+    const auto read = [&](const std::function<Status(records::StoredEntry)>& take) -> Status {
+      for (uint64_t i = 0; i < listed.entries(); ++i) {
+        ASSIGN_OR_RETURN(records::StoredEntry stored, NextEntry());
+        RETURN_IF_ERROR(take(std::move(stored)));
+      }
+      return OkStatus();
+    };
+    const RecordSource source{.id = listed.session_id(), .entries = listed.entries(), .read = read};
+    RETURN_IF_ERROR(contents_.Add(verifier, source, entries_.size(), keep));
+  }
+
+  // The reader is checking the objects meanwhile. If the file is damaged, it will say where.
+  ASSIGN_OR_RETURN(const bool is_signed,
+                   IsSignedFile(fd_, size_bytes_, header->signer(), [&](uint64_t done) {
+                     return progress("Checking its signature", done, size_bytes_);
+                   }));
+  ASSIGN_OR_RETURN(const uint64_t pages, TakeSnapshots());
+  if (!is_signed || !verifier.AcceptKey(header->signer())) {
+    return Misreported("a file that lacks the right signature");
+  }
+  RETURN_IF_ERROR(contents_.CheckNoneLeftOut(*header));
+  verifier.result().set_checked_pages(pages);
+  return contents_.List(*header, verifier);
+}
+
+StatusOr<ReceivedReport> ReceivedBundle::Next() {
+  ASSIGN_OR_RETURN(ReceivedReport report, source_());
+  if (!report.message.has_refusal()) return report;
+  const v1::ErrorReason reason = report.message.refusal().reason();
+  const std::string message = Printable(report.message.refusal().message());
+  if (reason == v1::BUNDLE_INVALID || reason == v1::BUNDLE_TOO_NEW ||
+      reason == v1::LIMIT_EXCEEDED) {
+    return Error(reason, message);
+  }
+  return absl::InternalError("the bundle's reader failed: " + message);
+}
+
+StatusOr<records::StoredEntry> ReceivedBundle::NextEntry() {
+  std::string bytes;
+  for (bool last = false; !last;) {
+    ASSIGN_OR_RETURN(const ReceivedReport piece, Next());
+    if (!piece.message.has_entry() || piece.payload.empty()) return OutOfPlace();
+    entry_bytes_ += piece.payload.size();
+    if (entry_bytes_ > std::min(size_bytes_, kMaxImportedEntryBytes)) {
+      return Misreported("more entries than there can be");
+    }
+    bytes += piece.payload;
+    last = piece.message.entry();
+  }
+  records::StoredEntry stored;
+  if (!ParseBounded(bytes, stored)) return Misreported("a malformed entry");
+  stored.DiscardUnknownFields();
+  return stored;
+}
+
+StatusOr<uint64_t> ReceivedBundle::TakeSnapshots() {
+  while (true) {
+    ASSIGN_OR_RETURN(const ReceivedReport report, Next());
+    if (report.message.has_intact_pages()) return report.message.intact_pages();
+    if (!report.message.has_snapshots()) return OutOfPlace();
+    for (size_t at = 0; at < report.payload.size(); at += kSnapshotIdBytes) {
+      if (!contents_.AddSnapshot(report.payload.substr(at, kSnapshotIdBytes))) {
+        return Misreported("a snapshot that is in no entry, or comes twice");
+      }
+    }
+  }
+}
+
+Status ReceivedBundle::ForEachEntry(const Record& record, const EntryVisitor& visit) const {
+  for (uint64_t i = 0; i < record.history.head().sequence; ++i) {
+    ASSIGN_OR_RETURN(const SealedEntry sealed, OpenEntry(entries_[record.start + i]));
+    RETURN_IF_ERROR(visit(sealed));
+  }
+  return OkStatus();
+}
+
+Status ReceivedBundle::ForEachObject(
+    const std::function<Status(const Hash&, std::string content)>& visit) {
+  while (true) {
+    ASSIGN_OR_RETURN(const ReceivedReport report, Next());
+    if (report.message.has_end()) return OkStatus();
+    if (!report.message.has_objects()) return OutOfPlace();
+    std::string_view rest = report.payload;
+    for (const uint32_t size : report.message.objects().sizes()) {
+      const std::string_view content = rest.substr(0, size);
+      rest.remove_prefix(content.size());
+      const bool page = size == kPageBytes;
+      if (content.size() != size || (!page && !snapshot::DecodeNode(content).ok())) {
+        return Misreported("an object that is neither a page nor a node");
+      }
+      const Hash id = Hash::Of(content);
+      if (index_.Find(id) || index_.size() >= size_bytes_ / kMinObjectFrameBytes) {
+        return Misreported("more objects than there can be");
+      }
+      RETURN_IF_ERROR(index_.Insert(id, {.first = page}));
+      RETURN_IF_ERROR(visit(id, std::string(content)));
+    }
+  }
+}
+
+Status ReceivedBundle::CheckTrees(const std::function<StatusOr<std::string>(const Hash&)>& get,
+                                  const Progress& progress) const {
+  // What the store has from elsewhere does not count: it could be another's.
+  const auto reach = [&](const Hash& id, bool page) -> Status {
+    const std::optional<ObjectTable::Value> found = index_.Find(id);
+    if (!found || (page && found->first == 0)) return Misreported("a tree that lacks a page");
+    return progress("Walking its trees", 0, 0);
+  };
+  const auto get_own = [&](const Hash& id) -> StatusOr<std::string> {
+    RETURN_IF_ERROR(reach(id, /*page=*/false));
+    return get(id);
+  };
+  Walker walker({get_own, reach}, files_);
+  const auto walk = [&](const SealedEntry& sealed) {
+    return AsRefusal(walker.Walk(sealed.entry,
+                                 [&](const std::string& id) { return contents_.HasSnapshot(id); }));
+  };
+  for (const Record& record : contents_.records()) RETURN_IF_ERROR(ForEachEntry(record, walk));
+  if (walker.pages() + walker.nodes() == index_.size()) return OkStatus();
+  return Misreported("pages that no entry stands on");
+}
+
+}  // namespace snapvm::audit

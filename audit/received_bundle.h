@@ -1,0 +1,68 @@
+// A bundle as the daemon learns of it from its jailed reader, which the bundle may have taken over.
+// So all that the daemon relies on is checked again here: the exporter's signature, every entry,
+// the hash of every object, and every tree. A reader that lies can have a bundle refused, or have
+// one imported that the holders of the keys on it could have made. It is taken at its word only for
+// the count of pages, and for the file being well formed.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "audit/report_bundle.h"
+
+namespace snapvm::audit {
+
+struct ReceivedReport {
+  reader::BundleReport message;
+  std::string payload;
+};
+
+// Use its calls in the order in which they stand. Each fails with BUNDLE_INVALID, or as the reader
+// refused the bundle.
+class ReceivedBundle {
+ public:
+  using Record = BundleRecords::Record;
+  // Gives the next report that is neither progress nor a request for a file.
+  using Source = std::function<StatusOr<ReceivedReport>()>;
+
+  // The file in `fd` is only hashed.
+  ReceivedBundle(int fd, uint64_t size_bytes, const IndexFiles& files, Source source)
+      : fd_(fd),
+        size_bytes_(size_bytes),
+        files_(files),
+        source_(std::move(source)),
+        index_(files) {}
+
+  // Takes in all but the objects. The result is intact.
+  StatusOr<v1::Verification> Verify(const v1::Trust& trust, const Progress& progress);
+
+  const BundleRecords& contents() const { return contents_; }
+  Status ForEachEntry(const Record& record, const EntryVisitor& visit) const;
+
+  // Once only. Each id is worked out here.
+  Status ForEachObject(const std::function<Status(const Hash&, std::string content)>& visit);
+
+  // Fails unless those objects are just what the entries stand on. `get` gives one back.
+  Status CheckTrees(const std::function<StatusOr<std::string>(const Hash&)>& get,
+                    const Progress& progress) const;
+
+ private:
+  Status Check(Verifier& verifier, const Progress& progress);
+  StatusOr<ReceivedReport> Next();
+  StatusOr<records::StoredEntry> NextEntry();
+  // Returns the count of pages that follows them.
+  StatusOr<uint64_t> TakeSnapshots();
+
+  const int fd_;
+  const uint64_t size_bytes_;
+  const IndexFiles files_;
+  const Source source_;
+  BundleRecords contents_;
+  std::vector<records::StoredEntry> entries_;  // Of all the records.
+  uint64_t entry_bytes_ = 0;
+  ObjectTable index_;  // Whether each object is a page.
+};
+
+}  // namespace snapvm::audit
