@@ -1,12 +1,21 @@
 """Bundles of real sessions, from one daemon to another. tests/unit/audit has the hostile ones."""
 
+import contextlib
+import json
 import os
+import shutil
+import signal
+import subprocess
+import time
 import types
+from pathlib import Path
 
 import grpc
 import pytest
 
 from api import Api, reason_of
+from guests import vm_pids
+from harness import BUILD, SLOWDOWN, SNAPVMD, unavailable_steps, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +78,61 @@ def test_a_refused_bundle_leaves_nothing_behind(new_daemon, case):
         assert api.GetStats().unique_bytes == 0
     assert fresh.sessions() == []
     assert fresh.ctl("--json", "audit", "log").stdout == b""
+
+
+def stopped_reader(daemon):
+    """Waits for the reader that has a bundle, stops it, and returns its folder in /proc."""
+    deadline = time.monotonic() + 60 * SLOWDOWN
+    # It is soon done, so there is no pause between tries.
+    while time.monotonic() < deadline:
+        for pid in vm_pids(daemon):
+            folder = Path(f"/proc/{pid}")
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                program = (folder / "cmdline").read_bytes().split(b"\0")[0]
+                if b"bundle-reader" in program and "(deleted)" in os.readlink(folder / "fd/4"):
+                    os.kill(pid, signal.SIGSTOP)
+                    return folder
+    raise TimeoutError("no reader was started")
+
+
+def test_a_bundle_is_parsed_in_a_jail_whose_death_costs_only_that_import(new_daemon, case):
+    fresh = new_daemon(image=None)
+    client = fresh.popen("audit", "import", case.path)
+    reader = stopped_reader(fresh)
+    assert "Seccomp:\t2" in (reader / "status").read_text()
+    if not unavailable_steps():
+        assert list((reader / "root").iterdir()) == []
+        assert reader.stat().st_uid != os.getuid() or os.getuid() != 0
+    held = sorted(os.readlink(each) for each in (reader / "fd").iterdir())
+    (file,) = [each for each in held if each != "/dev/null" and not each.startswith("socket:")]
+    assert file.endswith("(deleted)")
+    flags = (reader / "fdinfo/4").read_text().split("flags:")[1].split()[0]
+    assert int(flags, 8) & os.O_ACCMODE == os.O_RDONLY
+
+    os.kill(int(reader.name), signal.SIGKILL)
+    assert b"the bundle's reader was killed" in client.communicate(timeout=60)[1]
+    assert fresh.sessions() == []
+
+    # Nor can a reader that says nothing outlast its caller.
+    client = fresh.popen("audit", "import", case.path)
+    reader = stopped_reader(fresh)
+    client.kill()
+    wait_until(lambda: not reader.exists(), "the reader to end")
+    assert fresh.ctl("audit", "import", case.path).text.split() == ["work", "branch"]
+
+
+def test_the_host_check_notices_a_bundle_reader_that_cannot_run(daemon, tmp_path):
+    def result(report):
+        return {check["name"]: check["result"] for check in report["checks"]}["bundle-reader"]
+
+    assert result(daemon.ctl_json("doctor", status=None)) == "PASSED"
+    (tmp_path / "bin").mkdir()
+    shutil.copytree(
+        BUILD / "libexec", tmp_path / "libexec", ignore=lambda *_: ["snapvm-bundle-reader"]
+    )
+    program = shutil.copy(SNAPVMD, tmp_path / "bin")
+    report = subprocess.run([program, "--check"], stdout=subprocess.PIPE, check=False).stdout
+    assert result(json.loads(report)) == "WARNING"
 
 
 def test_an_imported_session_is_read_and_inspected_on_a_fresh_daemon(daemon, new_daemon, case):
