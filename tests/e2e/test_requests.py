@@ -1,6 +1,5 @@
 """Rules on requests, with real guests and TLS servers on loopback."""
 
-import json
 import ssl
 
 import pytest
@@ -242,7 +241,10 @@ def test_requests_are_on_record_whatever_their_fields_are_named(daemon, session,
     assert sent["request"]["url"] == f"{url}/echo?api_key=hunter2"
     assert {"Authorization: Bearer hunter2", "X-Note: hi"} <= set(sent["request"]["headers"])
     assert (ended["id"], ended["address"], ended["sentBytes"]) == (sent["id"], NEAR, "20")
-    assert (ended["request"]["status"], ended["request"]["bodyStart"]) == (200, "a=1&password=hunter2")
+    assert (ended["request"]["status"], ended["request"]["bodyStart"]) == (
+        200,
+        "a=1&password=hunter2",
+    )
     assert ended["rule"] == f"allow ANY {web.at('a.test')}/echo/*"
     assert events(daemon, session, "STEP_ENDED")[-1]["step"]["network"]["requests"] == "2"
 

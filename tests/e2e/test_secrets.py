@@ -301,5 +301,8 @@ def test_a_value_that_a_guest_came_by_is_shown_to_nobody(daemon, session, web):
     (ended,) = recorded(daemon, session, "REQUEST_ENDED")
     assert ended["request"]["bodyStart"].endswith("p<value of secret KEY>")
     log = daemon.ctl("--json", "log", session, "--kind", "request,approval").text
-    assert "X-Note: <value of secret KEY>" in log and value[:12] not in log
+    assert "value of secret KEY" in log and value[:12] not in log
+    (sent,) = recorded(daemon, session, "REQUEST_SENT")
+    assert "X-Note: <value of secret KEY>" in sent["request"]["headers"]
+    assert value[:12] not in json.dumps(sent)
     daemon.ctl("secret", "rm", "SHORT")
