@@ -588,15 +588,16 @@ class Connection:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class HttpRequest:
     """One request in an inspected connection. The guest chose its text, which is made
-    printable. Values whose names speak of credentials are masked, but for the placeholders
-    of secrets."""
+    printable. Nothing is masked but the value of a secret, which reads "<value of secret
+    NAME>"."""
 
     method: str = ""
     """Such as "GET". "WEBSOCKET" for a request to open one."""
     url: str = ""
-    """With its path normalised, and cut at 2 KiB."""
+    """With its path normalised. Whole in REQUEST_SENT, and elsewhere cut at 2 KiB."""
     headers: list[str] = dataclasses.field(default_factory=list)
-    """"Name: value", up to 4 KiB in all. Only in REQUEST_SENT and NETWORK_REFUSED."""
+    """"Name: value". All of them in REQUEST_SENT, 4 KiB in NETWORK_REFUSED, and elsewhere
+    none."""
     body_start: str = ""
     """The first 1 KiB of its body. Only in REQUEST_ENDED."""
     secrets: list[str] = dataclasses.field(default_factory=list)
