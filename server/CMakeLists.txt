@@ -1,4 +1,4 @@
-snapvm_sources(sources . access audit disk egress inspection ops policy proxy remote replay secrets upkeep)
+snapvm_sources(sources . access audit disk egress helper inspection ops policy proxy remote replay secrets upkeep)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(snapvm_server STATIC ${sources})
 target_link_libraries(snapvm_server PUBLIC snapvm_audit snapvm_policy snapvm_snapshot snapvm_vmm)

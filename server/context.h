@@ -24,6 +24,7 @@ namespace records = ::snapvm::store::v1;
 class Approvals;
 class DiskReaders;
 class Egress;
+class HelperLauncher;
 class Notary;
 class Remotes;
 class Vault;
@@ -55,6 +56,7 @@ struct Context {
   std::shared_ptr<const proxy::Tls> tls;
   std::shared_ptr<Vault> secrets;
   std::shared_ptr<Approvals> approvals;
+  std::shared_ptr<HelperLauncher> helpers;
   std::shared_ptr<DiskReaders> disk_readers;
   Metrics metrics;
   Tokens tokens{*this};

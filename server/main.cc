@@ -19,6 +19,7 @@
 #include "server/audit/notary.h"
 #include "server/disk/readers.h"
 #include "server/egress/egress.h"
+#include "server/helper/process.h"
 #include "server/hints.h"
 #include "server/home_lock.h"
 #include "server/host_checks.h"
@@ -150,7 +151,9 @@ Status Serve(Options& options) {
   ASSIGN_OR_RETURN(context.tls, proxy::Tls::Open(home, options.egress.trusted_files));
   ASSIGN_OR_RETURN(context.secrets, Vault::Open(context, home));
   context.approvals = MakeApprovals(context);
-  ASSIGN_OR_RETURN(context.disk_readers, OpenDiskReaders(context, options.vmm.jail));
+  ASSIGN_OR_RETURN(context.helpers,
+                   HelperLauncher::Open(options.vmm.jail, options.vmm.helper_directory));
+  context.disk_readers = MakeDiskReaders(context);
   LoadHints(context);
   Sessions sessions(context);
   ASSIGN_OR_RETURN(const Lease purging, StartPurging(sessions, options.keep_removed));

@@ -7,12 +7,9 @@
 #include "vmm/agent_call.h"
 
 namespace snapvm::server {
-namespace {}  // namespace
 
-ReaderPool::ReaderPool(std::unique_ptr<vmm::jail::Warden> warden, std::string program,
-                       const ReaderLimits& limits)
-    : warden_(std::move(warden)),
-      program_(std::move(program)),
+ReaderPool::ReaderPool(std::shared_ptr<HelperLauncher> launcher, const ReaderLimits& limits)
+    : launcher_(std::move(launcher)),
       limits_(limits),
       reaper_([this](const std::stop_token& stop) { EndIdleReaders(stop); }) {}
 
@@ -22,9 +19,7 @@ StatusOr<bool> ReaderPool::Run(const DiskAccess& access, ReaderProcess::Work wor
   ASSIGN_OR_RETURN(std::unique_ptr<ReaderProcess> process, Take(access, work.cancelled));
   const auto run = [&]() -> StatusOr<bool> {
     if (process == nullptr || !process->ready()) {
-      auto started = ReaderProcess::Start(*warden_, program_);
-      RETURN_IF_ERROR(Annotate(started.status(), Cat("start ", Printable(program_))));
-      process = *std::move(started);
+      ASSIGN_OR_RETURN(process, ReaderProcess::Start(*launcher_));
     }
     return process->Run(std::move(work));
   };

@@ -27,8 +27,7 @@ struct ReaderLimits {
 // Thread-safe.
 class ReaderPool {
  public:
-  ReaderPool(std::unique_ptr<vmm::jail::Warden> warden, std::string program,
-             const ReaderLimits& limits);
+  ReaderPool(std::shared_ptr<HelperLauncher> launcher, const ReaderLimits& limits);
 
   // Has a reader do `work`, under this pool's time limit. NO_CAPACITY if none comes free.
   StatusOr<bool> Run(const DiskAccess& access, ReaderProcess::Work work);
@@ -46,8 +45,7 @@ class ReaderPool {
   void GiveBack(const DiskAccess& access, std::unique_ptr<ReaderProcess> process);
   void EndIdleReaders(const std::stop_token& stop);
 
-  const std::unique_ptr<vmm::jail::Warden> warden_;
-  const std::string program_;
+  const std::shared_ptr<HelperLauncher> launcher_;
   const ReaderLimits limits_;
 
   std::mutex mutex_;

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "server/helper/process.h"
 #include "snapshot/volume.h"
 #include "snapvm/reader/reader.pb.h"
-#include "vmm/jail/jail.h"
 
 namespace snapvm::server {
 
@@ -30,25 +30,22 @@ class ReaderProcess {
     std::function<Status(reader::Report&, std::string& payload)> take;
   };
 
-  // Returns once the jail has closed and been checked.
-  static StatusOr<std::unique_ptr<ReaderProcess>> Start(vmm::jail::Warden& warden,
-                                                        const std::string& program);
+  static StatusOr<std::unique_ptr<ReaderProcess>> Start(HelperLauncher& launcher);
+
+  explicit ReaderProcess(HelperProcess process) : process_(std::move(process)) {}
 
   // Returns whether a diff left changes out.
   StatusOr<bool> Run(Work work);
 
   // Whether it waits for a job. If not, it is good for nothing.
-  bool ready() const;
+  bool ready() const { return !in_job_ && process_.quiet(); }
 
  private:
-  Status Greet(const vmm::jail::Warden& warden);
   Status DescribeDisks(Work& work);
   Status Await(const Work& work, Deadline deadline) const;
   Status Answer(const Work& work, const reader::Report::Fetch& fetch, Deadline deadline) const;
-  Status Lost(const Status& cause) const;
 
-  std::unique_ptr<vmm::jail::Jail> jail_;
-  Fd socket_;
+  HelperProcess process_;
   bool in_job_ = false;
   std::optional<snapshot::Volume> last_compared_;  // The first disk of the latest diff.
 };

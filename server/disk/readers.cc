@@ -1,7 +1,6 @@
 #include "server/disk/readers.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "server/context.h"
 #include "server/disk/frames.h"
@@ -55,21 +54,9 @@ Status CheckDiskPath(const std::string& path) {
   return OkStatus();
 }
 
-StatusOr<std::shared_ptr<DiskReaders>> DiskReaders::Open(snapshot::Volumes& volumes,
-                                                         const vmm::jail::Options& jail,
-                                                         const std::string& helper_directory,
-                                                         const ReaderLimits& limits) {
-  std::error_code error;
-  const std::filesystem::path folder = std::filesystem::canonical(helper_directory, error);
-  if (error) return ErrnoError(error.value(), Cat("find ", Quoted(helper_directory)));
-  ASSIGN_OR_RETURN(auto warden, vmm::jail::Warden::Open(jail, helper_directory));
-  return std::make_shared<DiskReaders>(
-      volumes,
-      std::make_unique<ReaderPool>(std::move(warden), folder / reader::kProgramFile, limits));
-}
-
-DiskReaders::DiskReaders(snapshot::Volumes& volumes, std::unique_ptr<ReaderPool> pool)
-    : volumes_(volumes), pool_(std::move(pool)) {}
+DiskReaders::DiskReaders(snapshot::Volumes& volumes, std::shared_ptr<HelperLauncher> launcher,
+                         const ReaderLimits& limits)
+    : volumes_(volumes), pool_(std::make_unique<ReaderPool>(std::move(launcher), limits)) {}
 
 DiskReaders::~DiskReaders() = default;
 
@@ -133,10 +120,8 @@ Status DiskReaders::Compare(const DiskAccess& access, const DiskComparison& comp
   return batch.Finish(truncated.status());
 }
 
-StatusOr<std::shared_ptr<DiskReaders>> OpenDiskReaders(Context& context,
-                                                       const vmm::jail::Options& jail) {
-  ASSIGN_OR_RETURN(const std::string programs, ProgramDirectory());
-  return DiskReaders::Open(context.volumes, jail, programs + "/../libexec/snapvm", {});
+std::shared_ptr<DiskReaders> MakeDiskReaders(Context& context) {
+  return std::make_shared<DiskReaders>(context.volumes, context.helpers, ReaderLimits());
 }
 
 Status CompareDisks(Context& context, const DiskAccess& access, const DiskComparison& comparison,

@@ -7,10 +7,10 @@
 
 #include "base/status.h"
 #include "server/disk/compare.h"
-#include "vmm/jail/options.h"
 
 namespace snapvm::server {
 
+class HelperLauncher;
 class ReaderPool;
 struct ReaderLimits;
 
@@ -21,13 +21,9 @@ class DiskReaders {
   template <typename Response>
   using Take = std::function<Status(Response&)>;
 
-  // No reader starts until one is needed. `helper_directory` holds it and the jailer.
-  static StatusOr<std::shared_ptr<DiskReaders>> Open(snapshot::Volumes& volumes,
-                                                     const vmm::jail::Options& jail,
-                                                     const std::string& helper_directory,
-                                                     const ReaderLimits& limits);
-
-  DiskReaders(snapshot::Volumes& volumes, std::unique_ptr<ReaderPool> pool);
+  // No reader starts until one is needed.
+  DiskReaders(snapshot::Volumes& volumes, std::shared_ptr<HelperLauncher> launcher,
+              const ReaderLimits& limits);
   ~DiskReaders();
 
   Status Read(const DiskAccess& access, const store::v1::Volume& disk,
@@ -42,8 +38,7 @@ class DiskReaders {
   const std::unique_ptr<ReaderPool> pool_;
 };
 
-StatusOr<std::shared_ptr<DiskReaders>> OpenDiskReaders(Context& context,
-                                                       const vmm::jail::Options& jail);
+std::shared_ptr<DiskReaders> MakeDiskReaders(Context& context);
 
 // Whether a caller may give this as a path on a disk.
 Status CheckDiskPath(const std::string& path);

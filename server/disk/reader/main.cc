@@ -1,41 +1,27 @@
 // snapvm-disk-reader: does the daemon's jobs on file systems that a guest wrote. It has one socket
 // and nothing else, and sees no disk until its jail has closed.
 
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <new>
 #include <vector>
 
-#include "base/process.h"
 #include "base/text.h"
 #include "proto/errors.h"
 #include "server/disk/frames.h"
 #include "server/disk/reader/diff.h"
 #include "server/disk/reader/paths.h"
+#include "server/helper/inside.h"
 #include "snapvm/reader/reader.pb.h"
-#include "vmm/jail/install_filter.h"
 
 namespace snapvm::reader {
 namespace {
 
-constexpr size_t kMaxJobBytes = 64 * kMiB;
+using helper::Receive;
+using helper::Require;
+
 constexpr uint64_t kPieceBytes = kMaxFetchPages * kBlockBytes;
 
-// There is nobody to tell when the daemon cannot be reached.
-void Require(bool condition) {
-  if (!condition) _exit(1);
-}
-
-Frame Receive() {
-  StatusOr<Frame> frame = ReceiveFrame(kSocket, kMaxJobBytes);
-  Require(frame.ok());
-  return *std::move(frame);
-}
-
 void Send(const Report& report, std::string_view payload = "") {
-  Require(SendFrame(kSocket, report.SerializeAsString(), payload).ok());
+  helper::Send(report.SerializeAsString(), payload);
 }
 
 Blocks OpenDisk(const Job& job, int disk) {
@@ -148,20 +134,9 @@ StatusOr<bool> Do(const Job& job, Index& index) {
   });
 }
 
-void CloseJail() {
-  // This holds even where an operator has waived the jail's own limit.
-  constexpr rlimit kMemory{kMemoryBytes, kMemoryBytes};
-  constexpr rlimit kNone{0, 0};
-  Require(setrlimit(RLIMIT_DATA, &kMemory) == 0 && setrlimit(RLIMIT_CORE, &kNone) == 0);
-  std::set_new_handler([] { _exit(kOutOfMemoryStatus); });
-  Require(StartLineDiffs().ok() && SendFrame(kSocket, "", Version()).ok());
-  const std::string filter = Receive().payload;
-  Require(filter.empty() || vmm::jail::InstallFilter(filter.data(), filter.size()));
-  Require(SendFrame(kSocket, "", "").ok());
-}
-
 [[noreturn]] void Serve() {
-  CloseJail();
+  Require(StartLineDiffs().ok());
+  helper::CloseJail(kMemoryBytes);
   for (Index index;;) {
     Job job;
     Require(job.ParseFromString(Receive().message));
@@ -177,8 +152,7 @@ void CloseJail() {
 }  // namespace
 }  // namespace snapvm::reader
 
-// With any argument it prints its version, which shows that its libraries can be loaded.
 int main(int argc, char** /*argv*/) {
-  if (argc > 1) return snapvm::WriteAll(STDOUT_FILENO, snapvm::Version()).ok() ? 0 : 1;
+  if (argc > 1) return snapvm::helper::PrintVersion();
   snapvm::reader::Serve();
 }

@@ -80,7 +80,8 @@ class DiskTest : public WithStore {
     vmm::jail::Options options;
     const auto obstacles = vmm::jail::FindObstacles(options, helpers).value();
     for (const auto& obstacle : obstacles) options.waived.insert(obstacle.first);
-    return DiskReaders::Open(volumes_, options, helpers, limits).value();
+    return std::make_shared<DiskReaders>(volumes_, HelperLauncher::Open(options, helpers).value(),
+                                         limits);
   }
 
   StatusOr<std::string> Read(const Disk& disk, const std::string& path, uint64_t offset = 0) {
