@@ -8,7 +8,9 @@ add_subdirectory(sdk)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME programs)
 
 # The daemon finds its helpers at ../libexec/snapvm, so the folders are not for choosing.
-set(helpers snapvm-agent snapvm-complete snapvm-disk-reader snapvm-jailer snapvm-qemu-shim)
+set(helpers
+  snapvm-agent snapvm-complete snapvm-disk-reader snapvm-image-builder snapvm-jailer
+  snapvm-qemu-shim)
 install(TARGETS ${helpers} DESTINATION libexec/snapvm)
 install(TARGETS snapvmd DESTINATION bin)
 

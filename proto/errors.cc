@@ -56,6 +56,7 @@ absl::StatusCode CodeFor(v1::ErrorReason reason) {
     case v1::SESSION_HELD:
     case v1::BUNDLE_TOO_NEW:
     case v1::DISK_UNREADABLE:
+    case v1::DISK_NOT_SYNCED:
     case v1::SESSION_ELSEWHERE:
     case v1::REMOTE_REFUSED:
     case v1::REMOTE_KEY_WRONG:

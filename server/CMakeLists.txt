@@ -13,4 +13,5 @@ snapvm_needs_helpers(snapvmd snapvm-agent snapvm-jailer snapvm-qemu-shim)
 # The libraries and programs that only these parts need.
 add_subdirectory(disk)
 add_subdirectory(egress)
+add_subdirectory(helper/builder)
 add_subdirectory(ops)

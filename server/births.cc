@@ -80,6 +80,7 @@ StatusOr<v1::Session> CreateSession(Sessions& sessions, const v1::CreateSessionR
                    PermittedPolicy(context, caller, caller.name(), create.policy(), nullptr));
   ASSIGN_OR_RETURN(const PinnedImage pinned, PinImage(context, create.image()));
   const records::Image& image = pinned.record;
+  RETURN_IF_ERROR(CheckMayStart(caller, image.info()));
   ASSIGN_OR_RETURN(const v1::Machine machine, ResolveMachine(create.machine(), image.info()));
   ASSIGN_OR_RETURN(const Lease quota, context.quotas.Reserve(caller, ShareOf(machine)));
   v1::Session model;

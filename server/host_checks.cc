@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "base/process.h"
 #include "server/disk/frames.h"
+#include "server/helper/builder/program.h"
 #include "storage/store.h"
 #include "vmm/host.h"
 #include "vmm/jail/jail.h"
@@ -78,20 +79,31 @@ void CheckWriteTracking(Options& options, v1::Daemon& report) {
   Add(report, kName, HostCheck::WARNING, Cat(kCost, " (", protection.message(), ")"), kRemedy);
 }
 
+struct HelperCheck {
+  const char* name;
+  const char* file;
+  const char* libraries;
+  const char* if_sound;
+  const char* if_not;
+};
+
+constexpr HelperCheck kHelperChecks[] = {
+    {"disk-reader", reader::kProgramFile, "libext2fs and libgit2", "snapshots' disks can be read",
+     "no disk can be read, so cat, files, diff and replay will fail"},
+    {"image-builder", builder::kProgramFile, "libarchive, libext2fs and libgit2",
+     "images can be made", "no image can be built, imported, or committed without memory"}};
+
 // Sessions run without it, so its lack does not stop the daemon.
-void CheckDiskReader(const std::string& helper_directory, v1::Daemon& report) {
-  constexpr char kName[] = "disk-reader";
-  const StatusOr<std::string> version =
-      RunProgram({.argv = {Cat(helper_directory, "/", reader::kProgramFile), "--version"}},
-                 After(std::chrono::seconds(30)));
+void CheckHelper(const HelperCheck& check, const std::string& directory, v1::Daemon& report) {
+  const StatusOr<std::string> version = RunProgram(
+      {.argv = {Cat(directory, "/", check.file), "--version"}}, After(std::chrono::seconds(30)));
   if (version.ok() && *version == Version()) {
-    return Add(report, kName, HostCheck::PASSED, "snapshots' disks can be read");
+    return Add(report, check.name, HostCheck::PASSED, check.if_sound);
   }
   const std::string cause =
-      version.ok() ? "its reader is of another release" : Cat(version.status().message());
-  Add(report, kName, HostCheck::WARNING,
-      Cat("no disk can be read, so cat, files, diff and replay will fail (", cause, ")"),
-      Cat("install libext2fs and libgit2, and ", kKeepHelpers));
+      version.ok() ? Cat(check.file, " is of another release") : Cat(version.status().message());
+  Add(report, check.name, HostCheck::WARNING, Cat(check.if_not, " (", cause, ")"),
+      Cat("install ", check.libraries, ", and ", kKeepHelpers));
 }
 
 // One check for the steps that are in force, and one for each that is not.
@@ -141,7 +153,9 @@ v1::Daemon CheckHost(Options& options) {
   options.vmm.helper_directory = ProgramDirectory().value_or(".") + "/../libexec/snapvm";
   Require(report, "agent", vmm::ProbeHelpers(options.vmm.helper_directory),
           "the guest's agent is in place", kKeepHelpers);
-  CheckDiskReader(options.vmm.helper_directory, report);
+  for (const HelperCheck& check : kHelperChecks) {
+    CheckHelper(check, options.vmm.helper_directory, report);
+  }
   CheckJail(options.vmm, report);
   return report;
 }

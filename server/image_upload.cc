@@ -4,6 +4,7 @@
 #include "server/checks.h"
 #include "server/images.h"
 #include "server/names.h"
+#include "snapshot/import/limits.h"
 #include "snapshot/roots.h"
 
 namespace snapvm::server {
@@ -73,8 +74,7 @@ Status ImageUpload::AddModule(const v1::ImportImageRequest::ModuleData& piece) {
   return CheckSize("the set of kernel modules", module_bytes_, kMaxModuleBytes);
 }
 
-StatusOr<v1::Image> ImageUpload::Finish(const Request& request,
-                                        const snapshot::ProgressFn& progress) {
+StatusOr<v1::Image> ImageUpload::Finish(const Request& request, const BuildWatcher& watcher) {
   if (!kernel_.empty()) RETURN_IF_ERROR(KernelRelease(kernel_).status());
   records::System system;
   snapshot::Pin borrowed_kernel;
@@ -83,11 +83,9 @@ StatusOr<v1::Image> ImageUpload::Finish(const Request& request,
     ASSIGN_OR_RETURN(*system.mutable_kernel(), NewestKernel());
     borrowed_kernel = context_.volumes.pins().Add(snapshot::RootsOf(system));
   }
-  ASSIGN_OR_RETURN(
-      const snapshot::ImportedDisk imported,
-      snapshot::ImportArchive(archive_.get(), {.scratch_directory = context_.scratch_directory,
-                                               .reference = start_.reference(),
-                                               .progress = progress}));
+  const ImageBuilder builder(*context_.helpers, context_.scratch_directory, watcher);
+  ASSIGN_OR_RETURN(const BuiltDisk imported,
+                   builder.FromArchive(archive_.get(), archive_bytes_, start_.reference()));
   archive_.Reset();
   *system.mutable_config() = imported.config;
   system.mutable_config()->MergeFrom(start_.config());
@@ -98,12 +96,7 @@ StatusOr<v1::Image> ImageUpload::Finish(const Request& request,
   if (!kernel_.empty()) {
     ASSIGN_OR_RETURN(*system.mutable_kernel(), StoreKernel());
   }
-  const auto storing = [&](uint64_t done) {
-    return progress("Storing", done, imported.size_bytes);
-  };
-  ASSIGN_OR_RETURN(const snapshot::Volume disk,
-                   snapshot::WriteFileAsVolume(context_.volumes, imported.file.get(),
-                                               imported.size_bytes, storing));
+  ASSIGN_OR_RETURN(const snapshot::Volume disk, builder.Store(context_.volumes, imported));
   v1::Image info;
   info.set_name(start_.name());
   info.set_source(Printable(start_.source(), 300));

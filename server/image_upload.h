@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "server/helper/image_builder.h"
 #include "server/request.h"
-#include "snapshot/import/importer.h"
 
 namespace snapvm::server {
 
@@ -18,7 +18,7 @@ class ImageUpload {
   // Takes a piece of the kernel, of a module or of the archive.
   Status Add(const v1::ImportImageRequest& part);
 
-  StatusOr<v1::Image> Finish(const Request& request, const snapshot::ProgressFn& progress);
+  StatusOr<v1::Image> Finish(const Request& request, const BuildWatcher& watcher);
 
  private:
   ImageUpload(Context& context, v1::ImportImageRequest::Start start, Lease name, Fd archive)

@@ -1,5 +1,8 @@
 #include "server/images.h"
 
+#include <algorithm>
+#include <set>
+
 #include "base/log.h"
 #include "proto/times.h"
 #include "server/guest.h"
@@ -11,6 +14,11 @@ namespace {
 
 // What a guest is called until it becomes a session.
 constexpr char kBootHostName[] = "snapvm";
+constexpr int kMaxImageTokens = 1000;
+
+bool NamesToken(const v1::Image& image, const std::string& name) {
+  return std::ranges::find(image.tokens(), name) != image.tokens().end();
+}
 
 std::string Describe(const v1::Machine& machine) {
   return Cat(FormatSize(machine.memory_bytes()), " of memory, ", FormatSize(machine.disk_bytes()),
@@ -54,6 +62,27 @@ StatusOr<records::Image> FindImage(Context& context, const std::string& name) {
                    "; 'snapctl image ls' lists them, and 'snapctl image build' makes one"));
 }
 
+Status CheckMayStart(const Caller& caller, const v1::Image& image) {
+  if (image.snapshot().empty() || caller.is_admin() || NamesToken(image, caller.name())) {
+    return OkStatus();
+  }
+  return Error(v1::NOT_PERMITTED,
+               Cat("image ", Quoted(image.name()), " holds a session's memory, and token ",
+                   Quoted(caller.name()),
+                   " is not among those that may start it; an admin can commit it again, with its "
+                   "files alone or with --with-memory --token ",
+                   caller.name()));
+}
+
+v1::Image DescribeImage(const Caller& caller, v1::Image image) {
+  if (caller.role() != v1::ROLE_AGENT) return image;
+  if (image.has_machine()) image.set_source("commit");
+  const bool named = NamesToken(image, caller.name());
+  image.clear_tokens();
+  if (named) image.add_tokens(caller.name());
+  return image;
+}
+
 StatusOr<PinnedImage> PinImage(Context& context, const std::string& name) {
   const storage::Guard guard = context.volumes.store().TakeGuard();
   ASSIGN_OR_RETURN(records::Image image, FindImage(context, name));
@@ -64,9 +93,16 @@ StatusOr<PinnedImage> PinImage(Context& context, const std::string& name) {
 StatusOr<PinnedSnapshot> BootedSnapshot(Context& context, const records::Image& image,
                                         const v1::Machine& machine) {
   const v1::Image& info = image.info();
-  if (!info.snapshot().empty() &&
-      info.machine().SerializeAsString() == machine.SerializeAsString()) {
-    return PinSnapshot(context, info.snapshot());
+  if (!info.snapshot().empty()) {
+    ASSIGN_OR_RETURN(PinnedSnapshot source, PinSnapshot(context, info.snapshot()));
+    if (info.machine().SerializeAsString() == machine.SerializeAsString()) return source;
+    if (!source.info().disk_synced()) {
+      return Error(v1::DISK_NOT_SYNCED,
+                   Cat("the disk of image ", Quoted(info.name()),
+                       " was not synced, so a boot at another size would lose its latest writes; "
+                       "give it ",
+                       Describe(info.machine())));
+    }
   }
   // Those who come during a boot wait for it, rather than boot too.
   const std::string key = BootKey(context, image, machine);
@@ -113,19 +149,59 @@ StatusOr<v1::Image> AddImage(Context& context, v1::Image info, const records::Vo
   return info;
 }
 
-StatusOr<v1::Image> CommitImage(Context& context, const std::string& name,
-                                const PinnedSnapshot& snapshot, const Request& request) {
+Status CheckCommit(Context& context, const v1::CommitImageRequest& commit) {
+  if (!commit.with_memory() && !commit.tokens().empty()) {
+    return Error(v1::INVALID_REQUEST,
+                 "tokens are named only for an image with memory; any token can start another");
+  }
+  if (commit.tokens_size() > kMaxImageTokens) {
+    return Error(v1::LIMIT_EXCEEDED, Cat("an image may name at most ", kMaxImageTokens, " tokens"));
+  }
+  // A name that is still free would give the image to whoever came to have it.
+  for (const std::string& name : commit.tokens()) {
+    ASSIGN_OR_RETURN(const auto token, context.catalog.Find(kTokens, name));
+    if (!token) {
+      return Error(v1::TOKEN_NOT_FOUND,
+                   Cat("there is no token ", Quoted(name), "; 'snapctl token ls' lists them"));
+    }
+  }
+  return OkStatus();
+}
+
+StatusOr<v1::Image> CommitImage(Context& context, const v1::CommitImageRequest& commit,
+                                const PinnedSnapshot& snapshot, const Request& request,
+                                const BuildWatcher& watcher) {
   const v1::Snapshot& source = snapshot.info();
   v1::Image info;
-  info.set_name(name);
+  info.set_name(commit.name());
   info.set_source(source.session_name().empty()
                       ? Cat("snapshot ", source.id())
                       : Cat("session ", source.session_name(), "@", source.step()));
-  info.set_snapshot(source.id());
   *info.mutable_machine() = source.machine();
+  // The kernel and the defaults of the session's own image. No command adds to them.
   records::System system;
   RETURN_IF_ERROR(snapshot::ReadBlob(context.volumes, snapshot.record.system(), system));
-  return AddImage(context, std::move(info), snapshot.record.disk(), system, request);
+  if (commit.with_memory()) {
+    info.set_snapshot(source.id());
+    const std::set<std::string> tokens(commit.tokens().begin(), commit.tokens().end());
+    info.mutable_tokens()->Assign(tokens.begin(), tokens.end());
+    return AddImage(context, std::move(info), snapshot.record.disk(), system, request);
+  }
+
+  if (!source.disk_synced() && !commit.allow_unsynced()) {
+    return Error(v1::DISK_NOT_SYNCED,
+                 Cat("the guest had not synced the disk of ", Quoted(commit.ref()),
+                     ", so its latest writes may be missing; commit an earlier step, or take it as "
+                     "it is with --allow-unsynced"));
+  }
+  ASSIGN_OR_RETURN(const snapshot::Volume used, snapshot::FromRecord(snapshot.record.disk()));
+  const ImageBuilder builder(*context.helpers, context.scratch_directory, watcher);
+  ASSIGN_OR_RETURN(const BuiltDisk built, builder.FromLiveFiles(context.volumes, used));
+  // The files of a full disk need a larger one, since a new file system has room to spare.
+  info.mutable_machine()->set_disk_bytes(std::max(source.machine().disk_bytes(), built.size_bytes));
+  const storage::Guard guard = context.volumes.store().TakeGuard();
+  ASSIGN_OR_RETURN(const snapshot::Volume disk, builder.Store(context.volumes, built));
+  return AddImage(context, std::move(info), snapshot::ToRecord(disk), system, request);
 }
 
 Status DeleteImage(Context& context, const std::string& name, const Request& request) {

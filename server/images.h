@@ -3,12 +3,20 @@
 
 #include <string>
 
+#include "server/helper/image_builder.h"
 #include "server/snapshots.h"
 
 namespace snapvm::server {
 
 // IMAGE_NOT_FOUND if there is none.
 StatusOr<records::Image> FindImage(Context& context, const std::string& name);
+
+// An image with a snapshot holds all that its session ever had in memory or on disk. Only admins
+// and the tokens that it names may start it: NOT_PERMITTED.
+Status CheckMayStart(const Caller& caller, const v1::Image& image);
+
+// An agent learns nothing of the sessions and tokens of others.
+v1::Image DescribeImage(const Caller& caller, v1::Image image);
 
 // An image whose pages stay while this is held, even if it is removed.
 struct PinnedImage {
@@ -26,9 +34,13 @@ StatusOr<PinnedSnapshot> BootedSnapshot(Context& context, const records::Image& 
 StatusOr<v1::Image> AddImage(Context& context, v1::Image info, const records::Volume& disk,
                              const records::System& system, const Request& request);
 
-// Makes an image of a snapshot, under a name that is claimed.
-StatusOr<v1::Image> CommitImage(Context& context, const std::string& name,
-                                const PinnedSnapshot& snapshot, const Request& request);
+// What can be refused before a snapshot is taken for it.
+Status CheckCommit(Context& context, const v1::CommitImageRequest& commit);
+
+// Makes an image of a snapshot, under a name that is claimed. `commit` has passed CheckCommit.
+StatusOr<v1::Image> CommitImage(Context& context, const v1::CommitImageRequest& commit,
+                                const PinnedSnapshot& snapshot, const Request& request,
+                                const BuildWatcher& watcher);
 
 Status DeleteImage(Context& context, const std::string& name, const Request& request);
 

@@ -37,7 +37,7 @@ def cached(rig: Rig, scale: Scale) -> Iterator[Row]:
         for number in range(scale.restore_rounds + 1):
             state = state.after_small_step(session)
             ref = session.snapshot().id
-            image = api.CommitImage(ref=ref, name=f"round-{number}").name
+            image = api.CommitImage(ref=ref, name=f"round-{number}", with_memory=True).name
             fork = partial(Session.fork, api, ref)
             with (
                 timed(got, "Fork of a new snapshot", state, fork) as first,

@@ -63,7 +63,7 @@ constexpr Method kMethods[] = {
     {"WatchApprovals", kAnyone, Need::kRead},
     {"DecideApproval", kApprover, Need::kRead},
 
-    // ImageService. An image is open to every agent, so only admins make them.
+    // ImageService. An image without memory is open to every agent, so only admins make them.
     {"ImportImage", kAdminOnly, Need::kUse},
     {"CommitImage", kAdminOnly, Need::kUse},
     {"DeleteImage", kAdminOnly, Need::kUse},

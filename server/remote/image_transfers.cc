@@ -24,13 +24,19 @@ Status CheckSharedImage(const records::SharedImage& shared, const std::string& n
   return shared.has_snapshot() ? CheckAdmissible(shared.snapshot()) : OkStatus();
 }
 
+// On another daemon, a token of the same name is somebody else's.
+records::Image WithoutTokens(records::Image image) {
+  image.mutable_info()->clear_tokens();
+  return image;
+}
+
 }  // namespace
 
 StatusOr<v1::Transfer> PushImage(Context& context, const RemoteUse& use, const std::string& name,
                                  bool repair) {
   ASSIGN_OR_RETURN(const PinnedImage image, PinImage(context, name));
   records::SharedImage shared;
-  *shared.mutable_image() = image.record;
+  *shared.mutable_image() = WithoutTokens(image.record);
   v1::RemoteItem& item = *shared.mutable_item();
   item.set_kind(v1::RemoteItem::IMAGE);
   item.set_name(name);
@@ -95,7 +101,7 @@ StatusOr<v1::Transfer> PullImage(Context& context, const Caller& caller, const R
     }
     arrivals.Add(transaction, snapshot::RootsOf(shared->snapshot()), Arrivals::Rank::kFirst);
   }
-  if (!ours) transaction.Put(snapshot::kImages, name, shared->image());
+  if (!ours) transaction.Put(snapshot::kImages, name, WithoutTokens(shared->image()));
   arrivals.Add(transaction, snapshot::RootsOf(shared->image()), Arrivals::Rank::kFirst);
   RETURN_IF_ERROR(arrivals.Commit([&] {
     return CommitWithDaemonEvent(

@@ -16,7 +16,8 @@ StatusOr<v1::Image> MadeEarlier(Context& context, const Request& request) {
   return image.info();
 }
 
-StatusOr<v1::Image> Import(Context& context, const Caller& caller, ImportStream* stream) {
+StatusOr<v1::Image> Import(Context& context, Call* call, const Caller& caller,
+                           ImportStream* stream) {
   ASSIGN_OR_RETURN(const auto start, ReadStart<v1::ImportImageRequest>(stream));
   ASSIGN_OR_RETURN(const Request request,
                    Request::Open(context, caller, start.request_id(), start));
@@ -24,13 +25,14 @@ StatusOr<v1::Image> Import(Context& context, const Caller& caller, ImportStream*
   ASSIGN_OR_RETURN(ImageUpload upload, ImageUpload::Begin(context, start));
   RETURN_IF_ERROR(ReadUntilFinish<v1::ImportImageRequest>(
       stream, [&](v1::ImportImageRequest& part) { return upload.Add(part); }));
-  return upload.Finish(request, [&](std::string_view stage, uint64_t done, uint64_t total) {
+  const auto progress = [&](std::string_view stage, uint64_t done, uint64_t total) {
     v1::ImportImageResponse response;
-    response.mutable_progress()->set_stage(Printable(stage));
+    response.mutable_progress()->set_stage(std::string(stage));
     response.mutable_progress()->set_done_bytes(done);
     response.mutable_progress()->set_total_bytes(total);
     return context.stopping ? ShuttingDown() : Send(stream, response);
-  });
+  };
+  return upload.Finish(request, {progress, CancelledFn(call)});
 }
 
 class ImageService final : public v1::ImageService::Service, Handlers {
@@ -40,7 +42,7 @@ class ImageService final : public v1::ImageService::Service, Handlers {
   grpc::Status ImportImage(Call* call, ImportStream* stream) override {
     return Handle(call, stream, [&](const Caller& caller) -> Status {
       v1::ImportImageResponse response;
-      StatusOr<v1::Image> image = Import(context(), caller, stream);
+      StatusOr<v1::Image> image = Import(context(), call, caller, stream);
       if (!image.ok()) return storage::ExplainScratchError(image.status());
       *response.mutable_image() = *std::move(image);
       return Send(stream, response);
@@ -51,26 +53,32 @@ class ImageService final : public v1::ImageService::Service, Handlers {
     return Handle(call, in, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const Request request,
                        Request::Open(context(), caller, in->request_id(), *in));
-      ASSIGN_OR_RETURN(*out,
-                       request.earlier() ? MadeEarlier(context(), request) : Commit(*in, request));
+      StatusOr<v1::Image> image =
+          request.earlier() ? MadeEarlier(context(), request) : Commit(call, *in, request);
+      if (!image.ok()) return storage::ExplainScratchError(image.status());
+      *out = *std::move(image);
       return OkStatus();
     });
   }
 
   grpc::Status GetImage(Call* call, const v1::GetImageRequest* in, v1::Image* out) override {
-    return Handle(call, in, [&](const Caller& /*caller*/) -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const records::Image image, FindImage(context(), in->name()));
-      *out = image.info();
+      *out = DescribeImage(caller, image.info());
       return OkStatus();
     });
   }
 
   grpc::Status ListImages(Call* call, const v1::ListImagesRequest* in,
                           v1::ListImagesResponse* out) override {
-    return Handle(call, in, [&](const Caller& /*caller*/) -> Status {
+    return Handle(call, in, [&](const Caller& caller) -> Status {
       ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
+      const auto describe = [&](const records::Image& image) -> std::optional<v1::Image> {
+        if (caller.role() == v1::ROLE_AGENT && !CheckMayStart(caller, image.info()).ok()) return {};
+        return DescribeImage(caller, image.info());
+      };
       return ListPage(context().catalog, snapshot::kImages, "", page, *out, *out->mutable_images(),
-                      [](const records::Image& image) { return image.info(); });
+                      describe);
     });
   }
 
@@ -84,11 +92,13 @@ class ImageService final : public v1::ImageService::Service, Handlers {
   }
 
  private:
-  StatusOr<v1::Image> Commit(const v1::CommitImageRequest& in, const Request& request) {
+  StatusOr<v1::Image> Commit(Call* call, const v1::CommitImageRequest& in, const Request& request) {
+    RETURN_IF_ERROR(CheckCommit(context(), in));
     ASSIGN_OR_RETURN(const Lease name, ClaimImageName(context(), in.name()));
     ASSIGN_OR_RETURN(const ResolvedRef source,
                      ResolveRef(sessions_, request.caller(), in.ref(), Moment::kPresent));
-    return server::CommitImage(context(), in.name(), source.snapshot, request);
+    return server::CommitImage(context(), in, source.snapshot, request,
+                               {Watched(context(), call), CancelledFn(call)});
   }
 };
 

@@ -43,6 +43,8 @@ uint8_t TypeOf(uint32_t mode) {
       return EXT2_FT_BLKDEV;
     case S_IFIFO:
       return EXT2_FT_FIFO;
+    case S_IFSOCK:
+      return EXT2_FT_SOCK;
     default:
       return EXT2_FT_UNKNOWN;
   }

@@ -1,12 +1,11 @@
 #include "snapshot/import/ext4_format.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
 
 #include "base/text.h"
 #include "base/units.h"
+#include "snapshot/import/ext4_channel.h"
 #include "snapshot/import/ext4_directory.h"
 #include "snapshot/import/spool.h"
 
@@ -93,15 +92,13 @@ Status Ext4Status(errcode_t code) {
   return absl::InternalError(Cat("write the image's disk: ", error_message(code)));
 }
 
-StatusOr<Ext4> FormatExt4(int disk, uint64_t blocks, uint64_t inodes) {
+StatusOr<Ext4> FormatExt4(DiskFile& disk, uint64_t blocks, uint64_t inodes) {
   const Geometry geometry = GeometryFor(blocks, inodes);
-  if (ftruncate(disk, static_cast<off_t>(geometry.blocks * kBlockBytes)) != 0) {
-    return ErrnoError("size the image's disk");
-  }
+  RETURN_IF_ERROR(disk.SetSize(geometry.blocks * kBlockBytes));
   ext2_super_block parameters = Parameters(geometry);
   ext2_filsys made = nullptr;
-  RETURN_IF_ERROR(Ext4Status(ext2fs_initialize(
-      Cat("/proc/self/fd/", disk).c_str(), EXT2_FLAG_64BITS, &parameters, unix_io_manager, &made)));
+  RETURN_IF_ERROR(Ext4Status(ext2fs_initialize(ChannelName(disk).c_str(), EXT2_FLAG_64BITS,
+                                               &parameters, FileChannels(), &made)));
   Ext4 fs(made, ext2fs_free);
 
   ext2_super_block& super = *fs->super;

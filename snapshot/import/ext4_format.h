@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "base/status.h"
+#include "snapshot/import/file.h"
 
 namespace snapvm::snapshot {
 
@@ -15,7 +16,7 @@ using Ext4 = std::unique_ptr<struct_ext2_filsys, void (*)(ext2_filsys)>;
 
 // Sizes the empty file `disk` to hold so many blocks and inodes, and formats it. The reserved
 // inodes are taken, all but the root's, which the caller must write.
-StatusOr<Ext4> FormatExt4(int disk, uint64_t blocks, uint64_t inodes);
+StatusOr<Ext4> FormatExt4(DiskFile& disk, uint64_t blocks, uint64_t inodes);
 
 // For what a libext2fs function returns.
 Status Ext4Status(errcode_t code);

@@ -69,15 +69,24 @@ StatusOr<Plan> MakePlan(const Node& root) {
   return plan;
 }
 
-void SetTimes(ext2_inode_large& inode, timespec time) {
+void SetTime(timespec time, uint32_t& field, uint32_t& extra) {
   // 32 signed bits, and two more beside the nanoseconds: the years 1901 to 2446.
   const int64_t seconds =
       std::clamp<int64_t>(time.tv_sec, INT32_MIN, INT32_MAX + (int64_t{3} << 32));
   const auto low = static_cast<int32_t>(seconds);
   const auto nanoseconds = std::clamp<int64_t>(time.tv_nsec, 0, 999'999'999);
-  inode.i_atime = inode.i_mtime = inode.i_ctime = inode.i_crtime = low;
-  inode.i_atime_extra = inode.i_mtime_extra = inode.i_ctime_extra = inode.i_crtime_extra =
-      nanoseconds << 2 | (seconds - low) >> 32;
+  field = low;
+  extra = nanoseconds << 2 | (seconds - low) >> 32;
+}
+
+void SetTimes(ext2_inode_large& inode, const Attributes& attributes) {
+  const timespec modified = attributes.modified;
+  const auto others =
+      attributes.other_times.value_or(Attributes::OtherTimes{modified, modified, modified});
+  SetTime(modified, inode.i_mtime, inode.i_mtime_extra);
+  SetTime(others.accessed, inode.i_atime, inode.i_atime_extra);
+  SetTime(others.changed, inode.i_ctime, inode.i_ctime_extra);
+  SetTime(others.created, inode.i_crtime, inode.i_crtime_extra);
 }
 
 ext2_inode_large InodeOf(const PlannedInode& planned) {
@@ -91,7 +100,8 @@ ext2_inode_large InodeOf(const PlannedInode& planned) {
   ext2fs_set_i_gid_high(inode, node.attributes.gid >> 16);
   // A folder with too many folders in it to count says 1.
   inode.i_links_count = planned.links > EXT2_LINK_MAX ? 1 : planned.links;
-  SetTimes(inode, node.attributes.modified);
+  inode.i_flags = node.attributes.flags;
+  SetTimes(inode, node.attributes);
   const uint32_t major = node.device_major;
   const uint32_t minor = node.device_minor;
   if (major < 256 && minor < 256) {
@@ -104,8 +114,8 @@ ext2_inode_large InodeOf(const PlannedInode& planned) {
 
 class Writer {
  public:
-  Writer(const Plan& plan, ext2_filsys fs, int disk, Spool& spool, Progress& progress)
-      : plan_(plan), fs_(fs), disk_(disk), spool_(spool), progress_(progress) {}
+  Writer(const Plan& plan, ext2_filsys fs, File& disk, const ReadRun& read, Progress& progress)
+      : plan_(plan), fs_(fs), disk_(disk), read_(read), progress_(progress) {}
 
   Status Write(const PlannedInode& planned) {
     const Node& node = *planned.node;
@@ -155,7 +165,7 @@ class Writer {
     for (const Content::Run& run : content.runs) {
       for (uint64_t done = 0; done < run.size; done += buffer_.size()) {
         buffer_.resize(std::min(kCopyBytes, run.size - done));
-        RETURN_IF_ERROR(spool_.Read(run.spool_offset + done, buffer_));
+        RETURN_IF_ERROR(read_(run.spool_offset + done, buffer_));
         RETURN_IF_ERROR(Store((run.file_offset + done) / kBlockBytes, buffer_));
         RETURN_IF_ERROR(progress_.Advance(buffer_.size()));
       }
@@ -174,7 +184,7 @@ class Writer {
       ext2fs_block_alloc_stats_range(fs_, start, count, +1);
       next_block_ = start + count;
       const std::string_view part = bytes.substr(0, count * kBlockBytes);
-      RETURN_IF_ERROR(Annotate(WriteAllAt(disk_, part, start * kBlockBytes), "the image's disk"));
+      if (!IsAllZeros(part)) RETURN_IF_ERROR(disk_.Write(start * kBlockBytes, part));
 
       ext2fs_extent* last = extents_.empty() ? nullptr : &extents_.back();
       if (last != nullptr && last->e_pblk + last->e_len == start &&
@@ -210,16 +220,21 @@ class Writer {
     const std::unique_ptr<ext2_xattr_handle, decltype(close)> xattrs(opened, close);
     RETURN_IF_ERROR(Ext4Status(ext2fs_xattrs_read(xattrs.get())));
     for (const auto& [name, value] : planned.node->attributes.xattrs) {
-      RETURN_IF_ERROR(
-          Ext4Status(ext2fs_xattr_set(xattrs.get(), name.c_str(), value.data(), value.size())));
+      const errcode_t code =
+          ext2fs_xattr_set(xattrs.get(), name.c_str(), value.data(), value.size());
+      if (code == EXT2_ET_EA_NO_SPACE) {
+        return ImageTooLarge(Cat("a file's extended attributes, with ", Quoted(name),
+                                 ", do not fit in one block; remove some"));
+      }
+      RETURN_IF_ERROR(Ext4Status(code));
     }
     return OkStatus();
   }
 
   const Plan& plan_;
   ext2_filsys fs_;
-  int disk_;
-  Spool& spool_;
+  File& disk_;
+  const ReadRun& read_;
   Progress& progress_;
   blk64_t next_block_ = 0;
   std::vector<ext2fs_extent> extents_;  // Of the present file.
@@ -228,18 +243,16 @@ class Writer {
 
 }  // namespace
 
-StatusOr<uint64_t> WriteExt4(const Node& root, Spool& spool, int disk, Progress& progress) {
+Status WriteExt4(const Node& root, const ReadRun& read, DiskFile& disk, Progress& progress) {
   ASSIGN_OR_RETURN(const Plan plan, MakePlan(root));
   RETURN_IF_ERROR(progress.Begin("Writing the file system", plan.content_bytes));
   ASSIGN_OR_RETURN(const Ext4 fs, FormatExt4(disk, plan.max_blocks, plan.inodes.size()));
-  Writer writer(plan, fs.get(), disk, spool, progress);
+  Writer writer(plan, fs.get(), disk, read, progress);
   for (const PlannedInode& planned : plan.inodes) RETURN_IF_ERROR(writer.Write(planned));
 
   RETURN_IF_ERROR(Ext4Status(ext2fs_set_gdt_csum(fs.get())));
   RETURN_IF_ERROR(Ext4Status(ext2fs_flush2(fs.get(), EXT2_FLAG_FLUSH_NO_SYNC)));
-  // The library's cache is written when it is closed, too late to learn of a full disk.
-  RETURN_IF_ERROR(Ext4Status(io_channel_set_options(fs->io, "cache=off")));
-  return ext2fs_blocks_count(fs->super) * kBlockBytes;
+  return Ext4Status(io_channel_flush(fs->io));
 }
 
 }  // namespace snapvm::snapshot

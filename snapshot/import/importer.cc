@@ -2,8 +2,6 @@
 // layout or a saved Docker image, its layers are read from there into a second tree.
 #include "snapshot/import/importer.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <optional>
 
@@ -17,11 +15,11 @@ namespace {
 
 constexpr uint64_t kMaxConfigBytes = 256 * kKiB;
 
-Stream OpenArchive(int archive, uint64_t size) {
-  return [archive, size, offset = uint64_t{0},
+Stream OpenArchive(File& archive, uint64_t size) {
+  return [&archive, size, offset = uint64_t{0},
           piece = std::string()]() mutable -> StatusOr<std::string_view> {
     piece.resize(std::min(256 * kKiB, size - offset));
-    RETURN_IF_ERROR(ReadExactlyAt(archive, piece, offset));
+    RETURN_IF_ERROR(archive.Read(offset, piece));
     offset += piece.size();
     return std::string_view(piece);
   };
@@ -78,16 +76,17 @@ StatusOr<v1::ImageConfig> ConfigOf(const Manifest& manifest) {
 
 class Importer {
  public:
-  Importer(const ImportOptions& options, Fd spool_file)
-      : options_(options), spool_(std::move(spool_file)), progress_(options.progress) {}
+  Importer(const ImportFiles& files, const ImportOptions& options)
+      : files_(files), options_(options), spool_(files.spool), progress_(options.progress) {}
 
-  StatusOr<ImportedDisk> Import(int archive, uint64_t size) {
+  StatusOr<v1::ImageConfig> Import() {
+    const uint64_t size = files_.archive_bytes;
     Budget budget = NewBudget();
     Tree tree(budget, progress_);
     RETURN_IF_ERROR(progress_.Begin("Reading the archive", size));
     StatusOr<std::deque<Entry>> entries =
-        ReadTar(Decompress(Counted(OpenArchive(archive, size), progress_)), TarEnd::kMarked, spool_,
-                budget, progress_);
+        ReadTar(Decompress(Counted(OpenArchive(files_.archive, size), progress_)), TarEnd::kMarked,
+                spool_, budget, progress_);
     RETURN_IF_ERROR(
         Annotate(entries.ok() ? tree.Extract(*std::move(entries)) : entries.status(), "archive"));
     if (tree.root().children.empty()) return InvalidImage("the archive holds no files");
@@ -105,7 +104,7 @@ class Importer {
  private:
   Budget NewBudget() const { return {options_.limits.unpacked_bytes, options_.limits.entries}; }
 
-  StatusOr<ImportedDisk> ImportLayers(const Manifest& manifest) {
+  StatusOr<v1::ImageConfig> ImportLayers(const Manifest& manifest) {
     const size_t count = manifest.layers.size();
     if (count > options_.limits.layers) {
       return ImageTooLarge(Cat("the image has ", count, " layers, and the limit is ",
@@ -152,17 +151,17 @@ class Importer {
     return tree.ApplyLayer(std::move(entries));
   }
 
-  StatusOr<ImportedDisk> WriteDisk(Tree& tree, v1::ImageConfig config) {
+  StatusOr<v1::ImageConfig> WriteDisk(Tree& tree, v1::ImageConfig config) {
     // e2fsck wants one.
     if (!tree.root().children.contains("lost+found")) {
       RETURN_IF_ERROR(tree.MakeDirectory("lost+found", 0700));
     }
-    ImportedDisk disk{.config = std::move(config)};
-    ASSIGN_OR_RETURN(disk.file, MakeScratchFile(options_.scratch_directory));
-    ASSIGN_OR_RETURN(disk.size_bytes, WriteExt4(tree.root(), spool_, disk.file.get(), progress_));
-    return disk;
+    RETURN_IF_ERROR(
+        WriteExt4(tree.root(), std::bind_front(&Spool::Read, &spool_), files_.disk, progress_));
+    return config;
   }
 
+  const ImportFiles& files_;
   const ImportOptions& options_;
   Spool spool_;
   Progress progress_;
@@ -170,17 +169,14 @@ class Importer {
 
 }  // namespace
 
-StatusOr<ImportedDisk> ImportArchive(int archive, const ImportOptions& options) {
-  struct stat info {};
-  if (fstat(archive, &info) != 0) return ErrnoError("examine the archive");
-  const auto size = static_cast<uint64_t>(info.st_size);
+StatusOr<v1::ImageConfig> ImportArchive(const ImportFiles& files, const ImportOptions& options) {
+  const uint64_t size = files.archive_bytes;
   if (size == 0) return InvalidImage("the archive is empty");
   if (size > options.limits.archive_bytes) {
     return ImageTooLarge(Cat("the archive has ", FormatSize(size), ", and the limit is ",
                              FormatSize(options.limits.archive_bytes)));
   }
-  ASSIGN_OR_RETURN(Fd spool_file, MakeScratchFile(options.scratch_directory));
-  return Importer(options, std::move(spool_file)).Import(archive, size);
+  return Importer(files, options).Import();
 }
 
 }  // namespace snapvm::snapshot

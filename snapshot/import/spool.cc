@@ -49,7 +49,7 @@ Status Spool::AddBlock(Content& content, uint64_t offset, std::string_view block
 }
 
 Status Spool::Flush() {
-  RETURN_IF_ERROR(Annotate(WriteAllAt(file_.get(), unflushed_, flushed_bytes_), "scratch file"));
+  RETURN_IF_ERROR(file_.Write(flushed_bytes_, unflushed_));
   flushed_bytes_ += unflushed_.size();
   unflushed_.clear();
   return OkStatus();
@@ -57,7 +57,7 @@ Status Spool::Flush() {
 
 Status Spool::Read(uint64_t spool_offset, std::span<char> buffer) {
   if (spool_offset + buffer.size() > flushed_bytes_) RETURN_IF_ERROR(Flush());
-  return Annotate(ReadExactlyAt(file_.get(), buffer, spool_offset), "scratch file");
+  return file_.Read(spool_offset, buffer);
 }
 
 Stream Spool::Open(const Content& content) {

@@ -6,10 +6,9 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
-#include "base/fd.h"
+#include "snapshot/import/file.h"
 #include "snapshot/import/stream.h"
 
 namespace snapvm::snapshot {
@@ -35,7 +34,7 @@ struct Content {
 
 class Spool {
  public:
-  explicit Spool(Fd file) : file_(std::move(file)) {}
+  explicit Spool(File& file) : file_(file) {}
 
   // Adds `bytes` at `offset` to `content`, whose size is set and holds them. Offsets only go up,
   // and one content is written at a time. Blocks of zeros are left out.
@@ -51,7 +50,7 @@ class Spool {
   Status AddBlock(Content& content, uint64_t offset, std::string_view block);
   Status Flush();
 
-  Fd file_;
+  File& file_;
   uint64_t flushed_bytes_ = 0;
   std::string unflushed_;
   // The start of a block that has not come whole.

@@ -7,6 +7,7 @@
 #include <ctime>
 #include <deque>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -24,10 +25,18 @@ inline constexpr size_t kMaxPathBytes = 4095;
 using Xattrs = std::vector<std::pair<std::string, std::string>>;
 
 struct Attributes {
+  struct OtherTimes {
+    timespec accessed;
+    timespec changed;
+    timespec created;
+  };
+
   uint32_t mode = S_IFDIR | 0755;  // With the type.
   uint32_t uid = 0;
   uint32_t gid = 0;
+  uint32_t flags = 0;  // Those of chattr.
   timespec modified{};
+  std::optional<OtherTimes> other_times;  // By default, the same as `modified`.
   Xattrs xattrs;
 };
 

@@ -61,7 +61,7 @@ def test_removing_all_but_one_of_twenty_snapshots_frees_the_disk_while_a_fork_st
 def test_expired_steps_keep_their_record_and_say_what_became_of_them(daemon, session, tmp_path):
     count_steps(daemon, session, 6)
     daemon.ctl("pause", daemon.ctl("fork", f"{session}@2").text)
-    daemon.ctl("image", "commit", f"{session}@3", "third")
+    daemon.ctl("image", "commit", f"{session}@3", "third", "--with-memory")
 
     dry = daemon.ctl("gc", "--max-snapshots", "2", "--dry-run").text
     assert "Would expire  2 snapshots" in dry and f"2 of {session}" in dry

@@ -1,17 +1,9 @@
-"""Building, committing and removing images. test_image_import.py has archives and registries."""
+"""Building and removing images. test_image_import.py and test_image_commit.py have the rest."""
 
 import os
 import pty
 
 from harness import wait_until
-
-# Keeps a word in a process's memory alone, and tells it on request.
-START_KEEPER = """
-mkfifo /ask /answer
-(word=$(cat /word); rm /word; while :; do read _ < /ask; echo "$word" > /answer; done) &
-while [ -e /word ]; do sleep 0.05; done
-"""
-ASK_KEEPER = "echo > /ask; cat /answer"
 
 
 def test_the_busybox_preset_has_its_tools_and_an_ordinary_user(daemon, session):
@@ -19,21 +11,6 @@ def test_the_busybox_preset_has_its_tools_and_an_ordinary_user(daemon, session):
     result = daemon.sh(session, script, "--user", "user", "--cwd", "/home/user", status=1)
     assert result.text.splitlines() == ["user", "/home/user"]
     assert b"Permission denied" in result.stderr
-
-
-def test_a_committed_session_starts_others_alive_or_boots_at_another_size(daemon, session):
-    daemon.sh(session, "echo prepared > /file; echo remembered > /word" + START_KEEPER)
-    assert daemon.ctl("image", "commit", session, "prepared").text == "prepared"
-    daemon.sh(session, "echo later > /file")
-    daemon.ctl("rm", session)
-
-    alive = daemon.ctl("create", "--image", "prepared").text
-    assert daemon.sh(alive, f"cat /file; {ASK_KEEPER}").text.split() == ["prepared", "remembered"]
-    booted = daemon.create(image="prepared", memory="192M")
-    assert daemon.sh(booted, "cat /file").text == "prepared"
-    assert b"word=" in daemon.sh(alive, "cat /proc/[0-9]*/cmdline", status=None).stdout
-    assert b"word=" not in daemon.sh(booted, "cat /proc/[0-9]*/cmdline", status=None).stdout
-    daemon.ctl("image", "rm", "prepared")
 
 
 def test_sessions_outlive_their_image(new_daemon):

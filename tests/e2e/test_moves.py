@@ -197,14 +197,21 @@ def test_a_snapshot_and_an_image_travel_by_themselves(hosts):
     a.sh(session, "echo one > /note")
     a.ctl("snapshot", session, "--name", "first")
     a.sh(session, "echo two > /note")
-    a.ctl("image", "commit", session, "second")
+    # Two callers who have nothing in common but a name.
+    _, stranger = (daemon.ctl("token", "create", "ci").text for daemon in (a, b))
+    a.ctl("image", "commit", session, "second", "--with-memory", "--token", "ci")
+    a.ctl("image", "commit", session, "files")
     assert a.ctl_json("push", "first")["snapshots"] == "1"
-    a.ctl("push", "--image", "second", "busybox")
+    a.ctl("push", "--image", "second", "busybox", "files")
     assert item_of(b, session)["kind"] == "RECORD"
 
     assert f"no snapshot '{session}@2'" in error_of(b, "pull", f"{session}@2")
     b.ctl("pull", "first")
-    b.ctl("pull", "--image", "second", "busybox")
+    b.ctl("pull", "--image", "second", "busybox", "files")
+    as_stranger = {"SNAPVM_TOKEN": stranger}
+    refusal = b.ctl("create", "--image", "second", env=as_stranger, status=1)
+    assert b"holds a session's memory" in refusal.stderr
+    assert b.sh(b.ctl("create", "--image", "files", env=as_stranger).text, "cat /note").text == "two"
     assert b.ctl_json("show", session)["state"] == "IMPORTED"
     made = [b.ctl("fork", "first").text, b.ctl("create", "--image", "second").text]
     assert [b.sh(each, "cat /note").text for each in made] == ["one", "two"]

@@ -259,6 +259,15 @@ def test_a_policy_file_means_what_it_does_to_snapctl(vm, daemon, tmp_path):
             snapvm.load_policy(file)
 
 
+def test_a_session_is_committed_with_its_files_or_its_memory(daemon, vm, client):
+    assert client.images.commit(vm.id, "files").snapshot == ""
+    with pytest.raises(snapvm.NotFoundError, match="no token 'absent'"):
+        client.images.commit(vm.id, "whole", with_memory=True, tokens=["absent"])
+    whole = client.images.commit(vm.id, "whole", with_memory=True)
+    assert whole.snapshot == client.snapshots.get(vm.id).id
+    daemon.ctl("image", "rm", "files", "whole")
+
+
 def test_any_method_of_the_api_can_be_called(vm, client):
     assert [image.name for image in client.images.list()] == ["busybox"]
     assert client.call(v1.DaemonService.GetStats, v1.GetStatsRequest()).running_sessions == 1

@@ -103,7 +103,7 @@ def test_a_purge_is_on_record_and_spares_what_others_name(daemon, session):
     steps = [daemon.ctl_json("show", f"{session}@{n}")["snapshot"] for n in range(4)]
     fork = daemon.ctl("fork", f"{session}@1").text
     daemon.ctl("rewind", fork, f"{session}@2")
-    daemon.ctl("image", "commit", f"{session}@3", "third")
+    daemon.ctl("image", "commit", f"{session}@3", "third", "--with-memory")
     daemon.ctl("snapshot", session, "--name", "named")
     assert b"has not been removed" in daemon.ctl("purge", session, status=1).stderr
     daemon.ctl("rm", session)

@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "proto/errors.h"
 #include "server/disk/reader/paths.h"
+#include "server/helper/builder/live_files.h"
 #include "tests/fuzz/inputs.h"
 #include "tests/unit/import/archives.h"
 
@@ -69,10 +70,9 @@ std::string WithChecksums(std::string tar) {
 }
 
 StatusOr<snapshot::ImportedDisk> ImportChecked(std::string_view archive) {
-  const Fd file = MakeMemoryFile("archive", archive).value();
-  StatusOr<snapshot::ImportedDisk> disk = snapshot::ImportArchive(
-      file.get(), {.scratch_directory = ScratchFolder(),
-                   .limits = {.unpacked_bytes = 4 * kMiB, .entries = 256, .layers = 4}});
+  StatusOr<snapshot::ImportedDisk> disk = snapshot::ImportLocally(
+      archive, ScratchFolder(),
+      {.limits = {.unpacked_bytes = 4 * kMiB, .entries = 256, .layers = 4}});
   if (disk.ok()) {
     reader::Blocks blocks = BlocksOf(*disk);
     Must(ReadAllFiles(blocks));
@@ -82,6 +82,19 @@ StatusOr<snapshot::ImportedDisk> ImportChecked(std::string_view archive) {
   if (reason != v1::IMAGE_INVALID && reason != v1::LIMIT_EXCEEDED) Must(disk.status());
   SNAPVM_CHECK(IsPrintable(ToStd(disk.status().message())));
   return disk;
+}
+
+Status CopyChecked(reader::Blocks& blocks) {
+  snapshot::LocalFile output(MakeScratchFile(ScratchFolder()).value());
+  snapshot::Progress progress(nullptr);
+  Status copied = builder::CopyLiveFiles(blocks, output, 256, progress);
+  if (copied.ok()) {
+    const snapshot::ImportedDisk disk{std::move(output.fd), output.size_bytes};
+    reader::Blocks copy = BlocksOf(disk);
+    Must(reader::FileSystem::Open(copy).status());
+  }
+  SNAPVM_CHECK(IsPrintable(ToStd(copied.message())));
+  return copied;
 }
 
 reader::Blocks BlocksOf(const snapshot::ImportedDisk& disk) {

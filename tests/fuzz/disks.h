@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "server/disk/reader/blocks.h"
-#include "snapshot/import/importer.h"
+#include "tests/support/local_import.h"
 
 namespace snapvm::fuzz {
 
@@ -17,6 +17,9 @@ std::string WithChecksums(std::string tar);
 
 // With small limits. It must fail for the archive's faults alone, or make a disk that can be read.
 StatusOr<snapshot::ImportedDisk> ImportChecked(std::string_view archive);
+
+// As `image commit` does, with small limits. What it makes must be a file system.
+Status CopyChecked(reader::Blocks& blocks);
 
 reader::Blocks BlocksOf(const snapshot::ImportedDisk& disk);
 

@@ -15,7 +15,7 @@ bool Run(std::string_view input) {
   for (const std::string& part : Parts(input)) {
     if (part.size() >= 2) written[NumberAt(part, 0, 2)] = part.substr(2, kPageBytes);
   }
-  reader::Blocks blocks(kDiskBlocks, [&](uint64_t first, uint32_t count) {
+  const auto fetch = [&](uint64_t first, uint32_t count) {
     // The daemon ends a reader that asks for more.
     SNAPVM_CHECK(count > 0 && first < kDiskBlocks && count <= kDiskBlocks - first);
     std::string bytes(count * kPageBytes, '\0');
@@ -23,8 +23,11 @@ bool Run(std::string_view input) {
       if (number - first < count) start.copy(&bytes[(number - first) * kPageBytes], start.size());
     }
     return bytes;
-  });
-  return ReadAllFiles(blocks).ok();
+  };
+  reader::Blocks read(kDiskBlocks, fetch);
+  reader::Blocks copied(kDiskBlocks, fetch);
+  const bool readable = ReadAllFiles(read).ok();
+  return CopyChecked(copied).ok() && readable;
 }
 
 // The blocks that the reader looks at, of a disk that the importer made.

@@ -140,18 +140,30 @@ Status Commit(Context& context) {
   v1::CommitImageRequest request;
   request.set_ref(context.operand(0));
   request.set_name(context.operand(1));
+  request.set_with_memory(context.Has("with-memory"));
+  for (const std::string& name : context.Values("token")) request.add_tokens(name);
+  if (!request.with_memory() && !request.tokens().empty()) {
+    return UsageError("--token needs --with-memory; any token can start an image of files alone");
+  }
+  request.set_allow_unsynced(context.Has("allow-unsynced"));
   request.set_request_id(context.request_id());
   ASSIGN_OR_RETURN(const v1::Image image, context.client().CommitImage(request));
   return context.PrintResult(image, Printable(image.name()) + "\n");
 }
 
+std::string WhoMayStart(const v1::Image& image) {
+  if (image.snapshot().empty()) return "all";
+  return Cat("admins", image.tokens().empty() ? "" : ",", absl::StrJoin(image.tokens(), ","));
+}
+
 Status List(Context& context) {
   ASSIGN_OR_RETURN(const std::vector<v1::Image> images, context.client().ListImages());
   if (context.json()) return PrintJsonList(images, &v1::ListImagesResponse::mutable_images);
-  Table table({"NAME", "DATA", "LEAST DISK", "KERNEL", "MADE", "SOURCE"});
+  Table table({"NAME", "DATA", "LEAST DISK", "KERNEL", "MADE", "FOR", "SNAPSHOT", "SOURCE"});
   for (const v1::Image& image : images) {
     table.AddRow({image.name(), FormatSize(image.data_bytes()), FormatSize(image.disk_bytes()),
-                  image.kernel_release(), FormatAge(image.create_time()), image.source()});
+                  image.kernel_release(), FormatAge(image.create_time()), WhoMayStart(image),
+                  image.snapshot().empty() ? "-" : ShortId(image.snapshot()), image.source()});
   }
   return Print(table.Render());
 }
@@ -219,11 +231,20 @@ void AddImageCommands(Commands& commands) {
   commands.push_back(
       {.name = "image commit",
        .operands = "REF NAME",
-       .summary = "makes a session or a snapshot the start of others",
-       .details = "A session of the same size starts with the processes alive. One of another "
-                  "size boots the disk.",
-       .options = {RequestIdOption()},
-       .examples = {"snapctl image commit work prepared"},
+       .summary = "makes an image of a session's or a snapshot's files",
+       .details = "The image gets the live files, and no memory, free blocks or journal. Every "
+                  "token can start it. With --with-memory it is the whole snapshot, deleted files "
+                  "and old variables included, and only admins and the tokens named can start it. "
+                  "A session of the same size then starts with the processes alive.",
+       .options = {{"with-memory", "", "keeps the memory, the processes and the whole disk"},
+                   {.name = "token",
+                    .value = "NAME",
+                    .help = "a token that may start an image with memory",
+                    .repeatable = true},
+                   {"allow-unsynced", "", "takes files that may lack the guest's latest writes"},
+                   RequestIdOption()},
+       .examples = {"snapctl image commit work prepared",
+                    "snapctl image commit work warm --with-memory --token ci"},
        .run = Commit});
   commands.push_back({.name = "image ls",
                       .summary = "lists images",

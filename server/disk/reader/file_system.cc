@@ -98,6 +98,8 @@ int AddEntry(ext2_ino_t /*folder*/, int kind, ext2_dir_entry* entry, int /*offse
       (name == "." || name == "..")) {
     return 0;
   }
+  // In a folder that lies inside its inode, libext2fs does not mark the parent as such.
+  if (name == ".." && folder.entries.empty()) return 0;
   if (folder.entries.size() == kMaxEntries) {
     folder.problem.Update(Damaged(Cat("it passes the limit of ", kMaxEntries, " entries")));
     return DIRENT_ABORT;

@@ -42,6 +42,8 @@ class FileSystem {
 
   // Without its name.
   v1::DiskFile Describe(Inode number);
+  // The inode as it is on the disk, if it is in use.
+  Status Load(Inode number, ext2_inode_large& inode);
   // For a regular file.
   StatusOr<Content> Map(Inode number);
   // For a folder.
@@ -58,7 +60,6 @@ class FileSystem {
 
   FileSystem(Blocks& blocks, Handle fs) : blocks_(blocks), fs_(std::move(fs)) {}
 
-  Status Load(Inode number, ext2_inode_large& inode);
   Status Fill(Inode number, v1::DiskFile& file);
 
   Blocks& blocks_;

@@ -147,7 +147,7 @@ class Story:
 
     def branch_and_rewind(self) -> None:
         self.daemon.ctl("snapshot", "work", "--name", "green")
-        self.daemon.ctl("image", "commit", "green", "committed")
+        self.daemon.ctl("image", "commit", "green", "committed", "--with-memory")
         self.daemon.ctl("fork", "work", "--name", "branch")
         self.daemon.ctl("file", "write", "branch", "/made/final", input=b"of the branch\n")
         self.daemon.ctl("set", "branch", "--snapshots", "on-request")

@@ -75,13 +75,16 @@ class DiskTest : public WithStore {
     EXPECT_OK(WriteAllAt(OpenFile(image_, O_WRONLY)->get(), bytes, block * kPageBytes + offset));
   }
 
-  std::shared_ptr<DiskReaders> Open(const ReaderLimits& limits = {}) {
+  static std::shared_ptr<HelperLauncher> OpenLauncher() {
     const std::string helpers = ProgramDirectory().value() + "/../libexec/snapvm";
     vmm::jail::Options options;
     const auto obstacles = vmm::jail::FindObstacles(options, helpers).value();
     for (const auto& obstacle : obstacles) options.waived.insert(obstacle.first);
-    return std::make_shared<DiskReaders>(volumes_, HelperLauncher::Open(options, helpers).value(),
-                                         limits);
+    return HelperLauncher::Open(options, helpers).value();
+  }
+
+  std::shared_ptr<DiskReaders> Open(const ReaderLimits& limits = {}) {
+    return std::make_shared<DiskReaders>(volumes_, launcher_, limits);
   }
 
   StatusOr<std::string> Read(const Disk& disk, const std::string& path, uint64_t offset = 0) {
@@ -132,6 +135,7 @@ class DiskTest : public WithStore {
   const std::string image_ = directory_.path() + "/image";
   int files_ = 0;
   DiskAccess access_{.session_id = "session", .caller = "caller"};
+  std::shared_ptr<HelperLauncher> launcher_ = OpenLauncher();
   std::shared_ptr<DiskReaders> readers_ = Open();
 };
 

@@ -64,12 +64,9 @@ std::map<std::string, ext2_ino_t> ChildrenOf(ext2_filsys fs, ext2_ino_t director
 
 }  // namespace
 
-StatusOr<Imported> Imported::From(const std::string& archive, ImportOptions options) {
+StatusOr<Imported> Imported::From(const std::string& archive, const ImportOptions& options) {
   const TempDirectory scratch;
-  options.scratch_directory = scratch.path();
-  ASSIGN_OR_RETURN(const Fd file, MakeMemoryFile("archive", archive));
-  StatusOr<ImportedDisk> disk = ImportArchive(file.get(), options);
-  if (!std::filesystem::is_empty(scratch.path())) return absl::InternalError("a file is left");
+  StatusOr<ImportedDisk> disk = ImportLocally(archive, scratch.path(), options);
   RETURN_IF_ERROR(disk.status());
   RETURN_IF_ERROR(CheckFileSystem(disk->file.get()));
   ext2_filsys fs = nullptr;

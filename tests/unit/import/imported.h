@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "snapshot/import/importer.h"
+#include "tests/support/local_import.h"
 
 namespace snapvm::snapshot {
 
@@ -17,8 +17,8 @@ using Listing = std::map<std::string, std::string>;
 
 class Imported {
  public:
-  // Also fails if e2fsck finds any fault in the disk, or if a scratch file is left.
-  static StatusOr<Imported> From(const std::string& archive, ImportOptions options = {});
+  // Also fails if e2fsck finds any fault in the disk.
+  static StatusOr<Imported> From(const std::string& archive, const ImportOptions& options = {});
 
   const ImportedDisk& disk() const { return disk_; }
 

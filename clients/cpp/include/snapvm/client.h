@@ -139,6 +139,7 @@ class Client {
 
   // Images. Deleting one does no harm to the sessions and snapshots that came from it.
   absl::StatusOr<ImageUpload> ImportImage(v1::ImportImageRequest::Start start) const;
+  // Takes a snapshot's live files alone, unless `with_memory` is set.
   absl::StatusOr<v1::Image> CommitImage(v1::CommitImageRequest request) const;
   absl::StatusOr<v1::Image> GetImage(const std::string& name) const;
   absl::StatusOr<std::vector<v1::Image>> ListImages(v1::ListImagesRequest request = {}) const;

@@ -194,7 +194,8 @@ class Image:
     name: str = ""
     """Unique among images."""
     source: str = ""
-    """Where it came from, in one printable line."""
+    """Where it came from, in one printable line. To an agent, a committed image says
+    "commit"."""
     config: ImageConfig | None = None
     """Defaults for commands."""
     kernel_release: str = ""
@@ -206,10 +207,14 @@ class Image:
     create_time: datetime.datetime | None = None
     """When it was made."""
     snapshot: str = ""
-    """For a committed image, the id of its snapshot."""
+    """For an image with memory, the id of its snapshot. Only admins and `tokens` may start
+    it."""
     machine: Machine | None = None
     """For a committed image, that snapshot's size, which is the default for its
     sessions."""
+    tokens: list[str] = dataclasses.field(default_factory=list)
+    """For an image with memory, the tokens that may start it. An agent is told only its own
+    name."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -298,6 +303,14 @@ class CommitImageRequest:
     """The image's name."""
     request_id: str = ""
     """Makes a retry safe."""
+    with_memory: bool = False
+    """Keeps the snapshot whole, with its memory and its disk's free blocks, and not its
+    files alone."""
+    tokens: list[str] = dataclasses.field(default_factory=list)
+    """If `with_memory`, the tokens that may start the image beside admins: at most
+    1,000."""
+    allow_unsynced: bool = False
+    """Takes the files of a disk that the guest had not synced."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -370,7 +383,8 @@ class ErrorReason(enum.StrEnum):
     NOT_PERMITTED = "NOT_PERMITTED"
     """PERMISSION_DENIED: the caller's role does not allow this."""
     QUOTA_EXCEEDED = "QUOTA_EXCEEDED"
-    """RESOURCE_EXHAUSTED: the caller's sessions would add up to more than its quota."""
+    """RESOURCE_EXHAUSTED: the token's sessions, or what they store, would pass its
+    quota."""
     SESSION_NOT_FOUND = "SESSION_NOT_FOUND"
     """NOT_FOUND: no session has this name or id."""
     SESSION_PAUSED = "SESSION_PAUSED"
@@ -464,6 +478,9 @@ class ErrorReason(enum.StrEnum):
     """FAILED_PRECONDITION: the bundle was written by a newer release."""
     DISK_UNREADABLE = "DISK_UNREADABLE"
     """FAILED_PRECONDITION: the snapshot's file system is too damaged to be read."""
+    DISK_NOT_SYNCED = "DISK_NOT_SYNCED"
+    """FAILED_PRECONDITION: the guest had not synced the snapshot's disk, which may lack its
+    latest writes. `allow_unsynced` goes on all the same."""
     REMOTE_NOT_FOUND = "REMOTE_NOT_FOUND"
     """NOT_FOUND: no remote has this name."""
     REMOTE_UNREACHABLE = "REMOTE_UNREACHABLE"
@@ -818,6 +835,9 @@ class Step:
     """What the guest did on the network meanwhile. Unset if nothing."""
     tool: str = ""
     """For EXEC, the tool that it was run for, if any."""
+    disk_unsynced: bool = False
+    """Whether its snapshot's disk is not `disk_synced`, and so may lack what the step
+    wrote."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2173,6 +2193,8 @@ class Session:
         """The daemon died. What background work did after the latest snapshot is lost."""
         LOW_MEMORY = "LOW_MEMORY"
         """The host needed its memory."""
+        OVER_QUOTA = "OVER_QUOTA"
+        """It went on writing past its owner's quota of stored bytes."""
 
     id: str = ""
     """32 hexadecimal digits, never used again."""
@@ -2219,6 +2241,13 @@ class Session:
     """Whether this daemon has released it, or has pulled it and not yet claimed it. It is
     then PAUSED, and whatever would add to its record first claims it through that
     bucket."""
+    paused_by: str = ""
+    """The admin whose pause holds against its owner, if any. Only an admin can then start
+    it."""
+    last_snapshot_failure: str = ""
+    """For a session that was removed while it ran: why no last snapshot could be taken, in
+    one printable line. What it did after `head_snapshot` was then not captured. Otherwise
+    empty."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2356,6 +2385,9 @@ class ResumeSessionRequest:
     """Labels for the step, if `cold`."""
     request_id: str = ""
     """Makes a retry safe."""
+    allow_unsynced: bool = False
+    """If `cold`, boots a disk that the guest had not synced, and so gives up its latest
+    writes."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2424,6 +2456,9 @@ class DeleteSessionRequest:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DeleteSessionResponse:
     """See SessionService.DeleteSession."""
+
+    session: Session | None = None
+    """The session, afterwards."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -3469,6 +3504,8 @@ class Snapshot:
         """The snapshot interval passed, or a detached command ended."""
         PRESENT_STATE = "PRESENT_STATE"
         """A fork, a rewind, a cold boot or an image needed the session's present state."""
+        REMOVAL = "REMOVAL"
+        """The session was removed."""
 
     id: str = ""
     """32 hexadecimal digits."""
@@ -3496,8 +3533,9 @@ class Snapshot:
     create_time: datetime.datetime | None = None
     """When the VM was stopped for it."""
     disk_synced: bool = False
-    """Whether the guest had written out its file system's cache. If not, only a cold resume
-    notices: it finds the disk as after a power cut."""
+    """Whether the guest had written out its file system's cache. If not, the disk by itself
+    is as after a power cut, and calls that would use it without the memory fail with
+    DISK_NOT_SYNCED."""
     cost: SnapshotCost | None = None
     """What it cost."""
 
@@ -3622,6 +3660,8 @@ class Token:
     """When it was revoked, if it was."""
     usage: Quota | None = None
     """What its sessions add up to now. Only GetCaller and ListTokens give this."""
+    may_thin_snapshots: bool = False
+    """For an agent, whether its sessions may take fewer snapshots than the defaults do."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -3637,6 +3677,9 @@ class Quota:
     """The size of their disks. Default: 1 TiB."""
     cpus: int = 0
     """Their processors. Default: 128."""
+    stored_bytes: int = 0
+    """For an agent, what its sessions' snapshots and records take in the store, those of
+    removed sessions too. Default: a quarter of the room that the store has."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -3663,6 +3706,21 @@ class CreateTokenRequest:
     """Its ceiling, for an agent."""
     lifetime: datetime.timedelta | None = None
     """How long it works: from 1 second to 10 years. Unset: until it is revoked."""
+    may_thin_snapshots: bool = False
+    """For an agent, as in Token."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class UpdateTokenRequest:
+    """See TokenService.UpdateToken."""
+
+    name: str = ""
+    """The token's name."""
+    quota: Quota | None = None
+    """The limits to change. Those that are 0 stay. One may be lower than the token's
+    present use."""
+    may_thin_snapshots: bool | None = None
+    """As in Token. Unset: it stays."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -3734,14 +3792,16 @@ class ImageService:
     the image. On failure nothing is left."""
 
     CommitImage = _method.UnaryMethod("ImageService", "CommitImage", CommitImageRequest, Image)
-    """Makes an image from a snapshot. A session of the snapshot's own size starts with its
-    processes alive; one of another size boots its disk."""
+    """Makes an image of a snapshot's live files, and nothing else of it. DISK_NOT_SYNCED if
+    the guest had not synced them. If `with_memory`, the image is the whole snapshot: a
+    session of its size starts with its processes alive, and one of another size boots its
+    disk."""
 
     GetImage = _method.UnaryMethod("ImageService", "GetImage", GetImageRequest, Image)
     """Describes an image."""
 
     ListImages = _method.UnaryMethod("ImageService", "ListImages", ListImagesRequest, ListImagesResponse)
-    """Lists images by name."""
+    """Lists images by name: for an agent, those that it may start."""
 
     DeleteImage = _method.UnaryMethod("ImageService", "DeleteImage", DeleteImageRequest, DeleteImageResponse)
     """Removes an image. Sessions and snapshots that came from it are unharmed."""
@@ -3914,8 +3974,9 @@ class SessionService:
     is as it was."""
 
     DeleteSession = _method.UnaryMethod("SessionService", "DeleteSession", DeleteSessionRequest, DeleteSessionResponse)
-    """Ends a session, from any state, and frees its name. Its forks and its snapshots stay.
-    One that is `released` is not this daemon's to end, and becomes IMPORTED."""
+    """Ends a session, from any state, and frees its name. A running one gets a last
+    snapshot if it can. Its forks and its snapshots stay. One that is `released` is not this
+    daemon's to end, and becomes IMPORTED."""
 
     PurgeSession = _method.UnaryMethod("SessionService", "PurgeSession", PurgeSessionRequest, PurgeSessionResponse)
     """Erases a removed or imported session's record and snapshots, and says so in the
@@ -4069,6 +4130,10 @@ class TokenService:
     CreateToken = _method.UnaryMethod("TokenService", "CreateToken", CreateTokenRequest, IssuedToken)
     """Makes a token. Its secret is in this answer and nowhere else, so a retry is
     NAME_IN_USE."""
+
+    UpdateToken = _method.UnaryMethod("TokenService", "UpdateToken", UpdateTokenRequest, Token)
+    """Changes a token's quota, or whether it may thin its snapshots. It holds from the next
+    call on."""
 
     RotateToken = _method.UnaryMethod("TokenService", "RotateToken", RotateTokenRequest, IssuedToken)
     """Gives a token a new secret. The old one stops working, and its calls in progress are

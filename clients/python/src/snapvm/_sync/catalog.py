@@ -2,7 +2,7 @@
 """The snapshots and images that a daemon has."""
 
 import builtins
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from .. import v1
 from .transport import Transport
@@ -35,7 +35,7 @@ class Snapshots:
 
 
 class Images:
-    """A client's `images`. `snapctl image` makes them."""
+    """A client's `images`. `snapctl image` builds and imports them."""
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
@@ -43,3 +43,32 @@ class Images:
     def list(self) -> builtins.list[v1.Image]:
         pages = self._transport.pages(v1.ImageService.ListImages, v1.ListImagesRequest())
         return [image for page in pages for image in page.images]
+
+    def commit(
+        self,
+        ref: str,
+        name: str,
+        *,
+        with_memory: bool = False,
+        tokens: Sequence[str] = (),
+        allow_unsynced: bool = False,
+    ) -> v1.Image:
+        """Makes an image of the live files of a session or a snapshot. For admins.
+
+        Args:
+            ref: SESSION, SESSION@STEP, or a snapshot's name or id.
+            name: The image's name.
+            with_memory: Keeps the whole snapshot, deleted files and old variables included.
+            tokens: With `with_memory`, the names of those that may start it beside admins.
+            allow_unsynced: Takes files that may lack the guest's latest writes.
+        """
+        if isinstance(tokens, str):
+            raise TypeError("tokens is a list of names, not one string")
+        request = v1.CommitImageRequest(
+            ref=ref,
+            name=name,
+            with_memory=with_memory,
+            tokens=[*tokens],
+            allow_unsynced=allow_unsynced,
+        )
+        return self._transport.call(v1.ImageService.CommitImage, request)

@@ -1,0 +1,14 @@
+// What the daemon and a builder of images both know.
+#pragma once
+
+#include <cstdint>
+
+#include "base/units.h"
+
+namespace snapvm::builder {
+
+inline constexpr char kProgramFile[] = "snapvm-image-builder";
+// Enough for two trees at the limits of an import: the archive's, and that of its layers.
+inline constexpr uint64_t kMemoryBytes = 5 * kGiB;
+
+}  // namespace snapvm::builder

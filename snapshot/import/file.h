@@ -1,0 +1,29 @@
+// The files of an import. The importer runs in a jail and holds none: the daemon reads and writes
+// them on its behalf.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "base/status.h"
+
+namespace snapvm::snapshot {
+
+class File {
+ public:
+  virtual ~File() = default;
+
+  // Fills `buffer`, which must end inside the file.
+  virtual Status Read(uint64_t offset, std::span<char> buffer) = 0;
+  virtual Status Write(uint64_t offset, std::string_view bytes) = 0;
+};
+
+// It begins empty.
+class DiskFile : public File {
+ public:
+  // Makes it so many zeros. Once, before any read or write.
+  virtual Status SetSize(uint64_t bytes) = 0;
+};
+
+}  // namespace snapvm::snapshot
