@@ -5,6 +5,7 @@
 #include "base/extent.h"
 #include "base/text.h"
 #include "proto/errors.h"
+#include "server/helper/builder/program.h"
 #include "storage/room.h"
 
 namespace snapvm::server {
@@ -62,8 +63,28 @@ Status BuilderFiles::Write(const builder::Report::Write& request, std::string_vi
     spool_bytes_ += bytes.size();
     return Annotate(WriteAllAt(spool_.get(), bytes, offset), "scratch file");
   }
-  if (request.file() != builder::OUTPUT || offset % kPageBytes != 0 ||
-      !IsInside(offset, bytes.size(), output_bytes_)) {
+  return request.file() == builder::OUTPUT ? WriteOutput(offset, bytes) : BrokeProtocol(program_);
+}
+
+Status BuilderFiles::Copy(const builder::Report::Copy& request) {
+  const int count = request.pieces_size();
+  if (count % 3 != 0 || count > builder::kMaxCopyNumbers) return BrokeProtocol(program_);
+  std::string bytes;
+  for (int i = 0; i < count; i += 3) {
+    const uint64_t offset = request.pieces(i);
+    const uint64_t size = request.pieces(i + 1);
+    if (size > helper::kMaxPayloadBytes || !IsInside(offset, size, spool_bytes_)) {
+      return BrokeProtocol(program_);
+    }
+    bytes.resize(size);
+    RETURN_IF_ERROR(Annotate(ReadExactlyAt(spool_.get(), bytes, offset), "scratch file"));
+    RETURN_IF_ERROR(WriteOutput(request.pieces(i + 2), bytes));
+  }
+  return OkStatus();
+}
+
+Status BuilderFiles::WriteOutput(uint64_t offset, std::string_view bytes) {
+  if (offset % kPageBytes != 0 || !IsInside(offset, bytes.size(), output_bytes_)) {
     return BrokeProtocol(program_);
   }
   RETURN_IF_ERROR(Spend((bytes.size() + kPageBytes - 1) / kPageBytes * kPageBytes));

@@ -29,6 +29,7 @@ class BuilderFiles {
 
   StatusOr<std::string> Read(const builder::Report::Read& request) const;
   Status Write(const builder::Report::Write& request, std::string_view bytes);
+  Status Copy(const builder::Report::Copy& request);
   Status SizeOutput(uint64_t bytes);
 
   // 0 until it is set.
@@ -42,6 +43,7 @@ class BuilderFiles {
         scratch_directory_(std::move(scratch_directory)) {}
 
   uint64_t SizeOf(builder::FileId file) const;
+  Status WriteOutput(uint64_t offset, std::string_view bytes);
   Status Spend(uint64_t bytes);
 
   HelperProgram program_;

@@ -108,6 +108,9 @@ StatusOr<BuiltDisk> ImageBuilder::Run(Task task) const {
       case Report::kWrite:
         RETURN_IF_ERROR(files.Write(report.write(), frame.payload));
         break;
+      case Report::kCopy:
+        RETURN_IF_ERROR(files.Copy(report.copy()));
+        break;
       case Report::kOutputBytes:
         RETURN_IF_ERROR(files.SizeOutput(report.output_bytes()));
         break;

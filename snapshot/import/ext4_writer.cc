@@ -114,8 +114,8 @@ ext2_inode_large InodeOf(const PlannedInode& planned) {
 
 class Writer {
  public:
-  Writer(const Plan& plan, ext2_filsys fs, File& disk, const ReadRun& read, Progress& progress)
-      : plan_(plan), fs_(fs), disk_(disk), read_(read), progress_(progress) {}
+  Writer(const Plan& plan, ext2_filsys fs, File& disk, const CopyToDisk& copy, Progress& progress)
+      : plan_(plan), fs_(fs), disk_(disk), copy_(copy), progress_(progress) {}
 
   Status Write(const PlannedInode& planned) {
     const Node& node = *planned.node;
@@ -127,12 +127,12 @@ class Writer {
       const std::string blocks = LayOutDirectory(planned.number, planned.parent, EntriesOf(node));
       size = blocks.size();
       if (size > kBlockBytes) inode.i_flags |= EXT2_INDEX_FL;
-      RETURN_IF_ERROR(Store(0, blocks));
+      RETURN_IF_ERROR(StoreBytes(blocks));
     } else if (node.is_symlink()) {
       size = node.symlink_target.size();
       has_extents = size >= sizeof inode.i_block;
       if (has_extents) {
-        RETURN_IF_ERROR(Store(0, node.symlink_target));
+        RETURN_IF_ERROR(StoreBytes(node.symlink_target));
       } else {
         std::memcpy(inode.i_block, node.symlink_target.data(), size);
       }
@@ -163,28 +163,35 @@ class Writer {
 
   Status StoreContent(const Content& content) {
     for (const Content::Run& run : content.runs) {
-      for (uint64_t done = 0; done < run.size; done += buffer_.size()) {
-        buffer_.resize(std::min(kCopyBytes, run.size - done));
-        RETURN_IF_ERROR(read_(run.spool_offset + done, buffer_));
-        RETURN_IF_ERROR(Store((run.file_offset + done) / kBlockBytes, buffer_));
-        RETURN_IF_ERROR(progress_.Advance(buffer_.size()));
-      }
+      const auto put = [&](uint64_t done, uint64_t size, uint64_t disk_offset) -> Status {
+        RETURN_IF_ERROR(copy_(run.spool_offset + done, size, disk_offset));
+        return progress_.Advance(size);
+      };
+      RETURN_IF_ERROR(Store(run.file_offset / kBlockBytes, run.size, put));
     }
     return OkStatus();
   }
 
-  // Puts `bytes` in the next free blocks, as the present file's from `file_block` on.
-  Status Store(uint64_t file_block, std::string_view bytes) {
-    while (!bytes.empty()) {
+  Status StoreBytes(std::string_view bytes) {
+    return Store(0, bytes.size(), [&](uint64_t done, uint64_t size, uint64_t at) {
+      return disk_.Write(at, bytes.substr(done, size));
+    });
+  }
+
+  // Gives `size` bytes the next free blocks, as the present file's from `file_block` on, and has
+  // `put` fill them a piece at a time.
+  template <typename Put>
+  Status Store(uint64_t file_block, uint64_t size, const Put& put) {
+    for (uint64_t done = 0; done < size;) {
       blk64_t start = 0;
       blk64_t count = 0;
-      const uint64_t wanted = std::min(kMaxExtentBlocks, BlocksFor(bytes.size()));
+      const uint64_t wanted = BlocksFor(std::min(size - done, kCopyBytes - done % kCopyBytes));
       RETURN_IF_ERROR(
           Ext4Status(ext2fs_new_range(fs_, 0, next_block_, wanted, nullptr, &start, &count)));
       ext2fs_block_alloc_stats_range(fs_, start, count, +1);
       next_block_ = start + count;
-      const std::string_view part = bytes.substr(0, count * kBlockBytes);
-      if (!IsAllZeros(part)) RETURN_IF_ERROR(disk_.Write(start * kBlockBytes, part));
+      const uint64_t part = std::min<uint64_t>(size - done, count * kBlockBytes);
+      RETURN_IF_ERROR(put(done, part, start * kBlockBytes));
 
       ext2fs_extent* last = extents_.empty() ? nullptr : &extents_.back();
       if (last != nullptr && last->e_pblk + last->e_len == start &&
@@ -194,7 +201,7 @@ class Writer {
         extents_.push_back({start, file_block, static_cast<uint32_t>(count), 0});
       }
       file_block += count;
-      bytes.remove_prefix(part.size());
+      done += part;
     }
     return OkStatus();
   }
@@ -234,20 +241,19 @@ class Writer {
   const Plan& plan_;
   ext2_filsys fs_;
   File& disk_;
-  const ReadRun& read_;
+  const CopyToDisk& copy_;
   Progress& progress_;
   blk64_t next_block_ = 0;
   std::vector<ext2fs_extent> extents_;  // Of the present file.
-  std::string buffer_;
 };
 
 }  // namespace
 
-Status WriteExt4(const Node& root, const ReadRun& read, DiskFile& disk, Progress& progress) {
+Status WriteExt4(const Node& root, const CopyToDisk& copy, DiskFile& disk, Progress& progress) {
   ASSIGN_OR_RETURN(const Plan plan, MakePlan(root));
   RETURN_IF_ERROR(progress.Begin("Writing the file system", plan.content_bytes));
   ASSIGN_OR_RETURN(const Ext4 fs, FormatExt4(disk, plan.max_blocks, plan.inodes.size()));
-  Writer writer(plan, fs.get(), disk, read, progress);
+  Writer writer(plan, fs.get(), disk, copy, progress);
   for (const PlannedInode& planned : plan.inodes) RETURN_IF_ERROR(writer.Write(planned));
 
   RETURN_IF_ERROR(Ext4Status(ext2fs_set_gdt_csum(fs.get())));

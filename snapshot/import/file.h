@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string_view>
 
@@ -25,5 +26,9 @@ class DiskFile : public File {
   // Makes it so many zeros. Once, before any read or write.
   virtual Status SetSize(uint64_t bytes) = 0;
 };
+
+// Copies a piece of a file's content, of at most 256 KiB, to a block's start on the new disk.
+using CopyToDisk =
+    std::function<Status(uint64_t spool_offset, uint64_t size, uint64_t disk_offset)>;
 
 }  // namespace snapvm::snapshot

@@ -156,8 +156,8 @@ class Importer {
     if (!tree.root().children.contains("lost+found")) {
       RETURN_IF_ERROR(tree.MakeDirectory("lost+found", 0700));
     }
-    RETURN_IF_ERROR(
-        WriteExt4(tree.root(), std::bind_front(&Spool::Read, &spool_), files_.disk, progress_));
+    RETURN_IF_ERROR(spool_.Flush());
+    RETURN_IF_ERROR(WriteExt4(tree.root(), files_.copy, files_.disk, progress_));
     return config;
   }
 

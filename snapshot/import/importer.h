@@ -20,6 +20,8 @@ struct ImportFiles {
   File& spool;
   // Gets the file system, which the guest grows to the size of its own disk.
   DiskFile& disk;
+  // From `spool` to `disk`, so that the bytes need not pass through the jail twice more.
+  CopyToDisk copy;
 };
 
 struct ImportOptions {

@@ -41,14 +41,15 @@ class Spool {
   Status Append(Content& content, uint64_t offset, std::string_view bytes);
   Status Finish(Content& content);
 
-  Status Read(uint64_t spool_offset, std::span<char> buffer);
+  // Writes out all finished content.
+  Status Flush();
 
   // The spool and `content` must outlive the stream.
   Stream Open(const Content& content);
 
  private:
+  Status Read(uint64_t spool_offset, std::span<char> buffer);
   Status AddBlock(Content& content, uint64_t offset, std::string_view block);
-  Status Flush();
 
   File& file_;
   uint64_t flushed_bytes_ = 0;

@@ -92,7 +92,13 @@ def test_another_token_finds_no_deleted_file_or_old_variable_in_an_image(daemon,
 
     # Nor does the API lead back to the session.
     info = daemon.ctl_json("show", source)
-    calls = [("image", "ls"), ("show", clean), ("show", f"{clean}@0"), ("log", clean), ("ps", clean)]
+    calls = [
+        ("image", "ls"),
+        ("show", clean),
+        ("show", f"{clean}@0"),
+        ("log", clean),
+        ("ps", clean),
+    ]
     told = json.dumps([other.ctl("--json", *call).text for call in calls])
     for private in (source, info["id"], info["headSnapshot"], "API_KEY"):
         assert private not in told
@@ -108,7 +114,8 @@ def test_an_image_has_the_live_files_as_they_were(daemon, session):
         echo end | dd of=sparse bs=1M seek=5120; (cd many; touch $(seq 1000 1500))
         fallocate -l 1M /swap; chmod 600 /swap; mkswap /swap"""
     look = """cd /t; find . ! -type d | sort | head -n 1000 | xargs stat -c '%N %A %u:%g %h %s %b'
-        stat -c '%n %A %u:%g %h %t:%T %x %y %z' . *; md5sum file caf*; dd if=sparse bs=1M skip=5120"""
+        stat -c '%n %A %u:%g %h %t:%T %x %y %z' . *; md5sum file caf*
+        dd if=sparse bs=1M skip=5120"""
     daemon.sh(session, make)
     before = daemon.sh(session, look).stdout
     assert before.count(b"\n") > 510 and before.endswith(b"end\n")
@@ -147,7 +154,12 @@ def test_an_image_with_memory_starts_alive_and_only_for_those_named(daemon, sess
         assert "holds a session's memory" in other.error("create", "--image", "warm", *size)
     own = other.create()
     for ref in (snapshot, snapshot[:12], boot):
-        for call in (("fork", ref), ("rewind", own, ref), ("cat", ref, "/file"), ("diff", own, ref)):
+        for call in (
+            ("fork", ref),
+            ("rewind", own, ref),
+            ("cat", ref, "/file"),
+            ("diff", own, ref),
+        ):
             assert "no session or snapshot" in other.error(*call)
         assert other.call("OpenCopy", ref=ref).reason == "SNAPSHOT_NOT_FOUND"
     assert other.call("Push", image="warm").reason == "NOT_PERMITTED"
@@ -167,7 +179,7 @@ def test_an_image_with_memory_starts_alive_and_only_for_those_named(daemon, sess
 def test_an_image_with_memory_can_be_committed_again_after_its_session_is_purged(
     daemon, session, other
 ):
-    """The steps for an image of release 008d021, which has the same record."""
+    """The upgrade step for the first release's committed images, which have the same record."""
     daemon.sh(session, "echo prepared > /file")
     daemon.ctl("image", "commit", session, "old", "--with-memory")
     daemon.ctl("rm", session)

@@ -211,7 +211,9 @@ def test_a_snapshot_and_an_image_travel_by_themselves(hosts):
     as_stranger = {"SNAPVM_TOKEN": stranger}
     refusal = b.ctl("create", "--image", "second", env=as_stranger, status=1)
     assert b"holds a session's memory" in refusal.stderr
-    assert b.sh(b.ctl("create", "--image", "files", env=as_stranger).text, "cat /note").text == "two"
+    assert (
+        b.sh(b.ctl("create", "--image", "files", env=as_stranger).text, "cat /note").text == "two"
+    )
     assert b.ctl_json("show", session)["state"] == "IMPORTED"
     made = [b.ctl("fork", "first").text, b.ctl("create", "--image", "second").text]
     assert [b.sh(each, "cat /note").text for each in made] == ["one", "two"]

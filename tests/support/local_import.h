@@ -40,8 +40,13 @@ inline StatusOr<ImportedDisk> ImportLocally(std::string_view archive, const std:
   LocalFile input(MakeMemoryFile("archive", archive).value());
   LocalFile spool(MakeScratchFile(scratch).value());
   LocalFile disk(MakeScratchFile(scratch).value());
+  const auto copy = [&](uint64_t spool_offset, uint64_t size, uint64_t disk_offset) -> Status {
+    std::string bytes(size, '\0');
+    RETURN_IF_ERROR(spool.Read(spool_offset, bytes));
+    return disk.Write(disk_offset, bytes);
+  };
   ASSIGN_OR_RETURN(v1::ImageConfig config,
-                   ImportArchive({input, archive.size(), spool, disk}, options));
+                   ImportArchive({input, archive.size(), spool, disk, copy}, options));
   return ImportedDisk{std::move(disk.fd), disk.size_bytes, std::move(config)};
 }
 

@@ -116,18 +116,15 @@ class LiveTree {
 
   Node& root() { return found_.front().node; }
 
-  Status Read(uint64_t offset, std::span<char> buffer) {
-    if (offset >= kZeros) {
-      std::ranges::fill(buffer, '\0');
-    } else if (offset >= kInlineBytes) {
-      inline_bytes_.copy(buffer.data(), buffer.size(), offset - kInlineBytes);
-    } else {
-      ASSIGN_OR_RETURN(
-          const std::string bytes,
-          files_.blocks().Read(offset / kBlockBytes, snapshot::BlocksFor(buffer.size())));
-      bytes.copy(buffer.data(), buffer.size());
+  Status Copy(uint64_t offset, uint64_t size, snapshot::File& output, uint64_t output_offset) {
+    if (offset >= kZeros) return OkStatus();
+    if (offset >= kInlineBytes) {
+      return output.Write(output_offset, inline_bytes_.substr(offset - kInlineBytes, size));
     }
-    return OkStatus();
+    ASSIGN_OR_RETURN(std::string bytes,
+                     files_.blocks().Read(offset / kBlockBytes, snapshot::BlocksFor(size)));
+    bytes.resize(size);
+    return snapshot::IsAllZeros(bytes) ? OkStatus() : output.Write(output_offset, bytes);
   }
 
  private:
@@ -250,7 +247,10 @@ Status CopyLiveFiles(reader::Blocks& disk, snapshot::DiskFile& output, uint64_t 
   RETURN_IF_ERROR(Annotate(files.status(), kContext));
   LiveTree tree(**files, max_entries, progress);
   RETURN_IF_ERROR(Annotate(tree.Load(), kContext));
-  return WriteExt4(tree.root(), std::bind_front(&LiveTree::Read, &tree), output, progress);
+  const auto copy = [&](uint64_t offset, uint64_t size, uint64_t output_offset) {
+    return tree.Copy(offset, size, output, output_offset);
+  };
+  return WriteExt4(tree.root(), copy, output, progress);
 }
 
 }  // namespace snapvm::builder

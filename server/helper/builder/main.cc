@@ -32,12 +32,10 @@ class DaemonFile final : public snapshot::DiskFile {
   }
 
   Status Write(uint64_t offset, std::string_view bytes) override {
-    for (size_t done = 0; done < bytes.size(); done += helper::kMaxPayloadBytes) {
-      Report report;
-      report.mutable_write()->set_file(id_);
-      report.mutable_write()->set_offset(offset + done);
-      helper::Send(report.SerializeAsString(), bytes.substr(done, helper::kMaxPayloadBytes));
-    }
+    Report report;
+    report.mutable_write()->set_file(id_);
+    report.mutable_write()->set_offset(offset);
+    helper::Send(report.SerializeAsString(), bytes);
     return OkStatus();
   }
 
@@ -50,6 +48,28 @@ class DaemonFile final : public snapshot::DiskFile {
 
  private:
   const FileId id_;
+};
+
+// Most files are small, so a message for each would cost more than its bytes do.
+class CopyBatch {
+ public:
+  Status Add(uint64_t spool_offset, uint64_t size, uint64_t disk_offset) {
+    for (const uint64_t number : {spool_offset, size, disk_offset}) {
+      report_.mutable_copy()->add_pieces(number);
+    }
+    bytes_ += size;
+    if (report_.copy().pieces_size() == kMaxCopyNumbers || bytes_ >= 4 * kMiB) Flush();
+    return OkStatus();
+  }
+
+  void Flush() {
+    if (std::exchange(bytes_, 0) > 0) helper::Send(report_.SerializeAsString());
+    report_.Clear();
+  }
+
+ private:
+  Report report_;
+  uint64_t bytes_ = 0;
 };
 
 Status SendProgress(std::string_view stage, uint64_t done_bytes, uint64_t total_bytes) {
@@ -66,8 +86,12 @@ StatusOr<v1::ImageConfig> Build(const Job& job) {
   DaemonFile output(OUTPUT);
   if (!job.input_is_disk()) {
     DaemonFile spool(SPOOL);
-    return snapshot::ImportArchive({input, job.input_bytes(), spool, output},
-                                   {.reference = job.reference(), .progress = SendProgress});
+    CopyBatch copies;
+    StatusOr<v1::ImageConfig> config = snapshot::ImportArchive(
+        {input, job.input_bytes(), spool, output, std::bind_front(&CopyBatch::Add, &copies)},
+        {.reference = job.reference(), .progress = SendProgress});
+    copies.Flush();
+    return config;
   }
   reader::Blocks blocks(job.input_bytes() / kPageBytes, [&](uint64_t first, uint32_t count) {
     return input.Fetch(first * kPageBytes, count * kPageBytes);

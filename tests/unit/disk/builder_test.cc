@@ -206,6 +206,23 @@ TEST_F(BuilderFilesTest, ABuilderReadsOnlyInsideItsFiles) {
   EXPECT_TRUE(IsNonsense(Read(static_cast<builder::FileId>(9), 0, 1).status()));
 }
 
+TEST_F(BuilderFilesTest, ABuilderCopiesOnlyInsideItsFiles) {
+  const auto copy = [&](const std::vector<uint64_t>& pieces) {
+    builder::Report::Copy request;
+    request.mutable_pieces()->Assign(pieces.begin(), pieces.end());
+    return files_.Copy(request);
+  };
+  EXPECT_OK(Write(builder::SPOOL, 0, "abc"));
+  EXPECT_OK(files_.SizeOutput(kMiB));
+  EXPECT_OK(copy({1, 2, kPageBytes}));
+  EXPECT_EQ(Read(builder::OUTPUT, kPageBytes, 2).value(), "bc");
+  EXPECT_TRUE(IsNonsense(copy({1, 2})));
+  EXPECT_TRUE(IsNonsense(copy({1, 3, 0})));
+  EXPECT_TRUE(IsNonsense(copy({1, UINT64_MAX, 0})));
+  EXPECT_TRUE(IsNonsense(copy({1, 2, kMiB})));
+  EXPECT_TRUE(IsNonsense(copy(std::vector<uint64_t>(3000))));
+}
+
 TEST_F(BuilderFilesTest, ABuilderWritesOnlyWhereAndAsMuchAsItMay) {
   EXPECT_TRUE(IsNonsense(Write(builder::INPUT, 0, "x")));
   EXPECT_TRUE(IsNonsense(Write(builder::SPOOL, kTiB, "x")));
