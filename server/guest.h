@@ -51,7 +51,8 @@ class Guest {
  public:
   enum class Patience {
     kFull,
-    // For a guest that may be wedged: goes on without the agent's help if that does not come soon.
+    // For a guest's last capture, when it may be wedged: goes on without the agent's help if that
+    // does not come soon.
     kBrief,
   };
 

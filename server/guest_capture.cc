@@ -54,6 +54,12 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
   StatusOr<vmm::AgentCall> freeze = Freeze(patience);
   if (!freeze.ok() && patience == Patience::kFull && !hurried()) return freeze.status();
 
+  // No later snapshot will bring to the disk what its processes wrote until they were frozen.
+  if (patience == Patience::kBrief && synced && freeze.ok()) {
+    ASSIGN_OR_RETURN(const bool still_synced, Sync(patience));
+    info.set_disk_synced(still_synced);
+  }
+
   RETURN_IF_ERROR(disk_obstacle());
   *info.mutable_create_time() = TimestampNow();
   capture_moved_ = capture.stop_time = Clock::now();

@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "server/audit/reader/program.h"
 #include "server/disk/frames.h"
+#include "server/helper/builder/program.h"
 #include "storage/store.h"
 #include "vmm/host.h"
 #include "vmm/jail/jail.h"
@@ -79,31 +80,33 @@ void CheckWriteTracking(Options& options, v1::Daemon& report) {
   Add(report, kName, HostCheck::WARNING, Cat(kCost, " (", protection.message(), ")"), kRemedy);
 }
 
-// Sessions run without it, so its lack does not stop the daemon.
-struct OptionalHelper {
-  const char* check;
+struct HelperCheck {
+  const char* name;
   const char* file;
-  const char* with;     // What holds if it runs.
-  const char* without;  // And if it does not.
   const char* libraries;
+  const char* if_sound;
+  const char* if_not;
 };
 
-constexpr OptionalHelper kOptionalHelpers[] = {
-    {"disk-reader", reader::kProgramFile, "snapshots' disks can be read",
-     "no disk can be read, so cat, files, diff and replay will fail", "libext2fs and libgit2"},
-    {"bundle-reader", bundle_reader::kProgramFile, "bundles can be imported",
-     "no bundle can be imported", "libsodium and libzstd"}};
+constexpr HelperCheck kHelperChecks[] = {
+    {"disk-reader", reader::kProgramFile, "libext2fs and libgit2", "snapshots' disks can be read",
+     "no disk can be read, so cat, files, diff and replay will fail"},
+    {"bundle-reader", bundle_reader::kProgramFile, "libsodium and libzstd",
+     "bundles can be imported", "no bundle can be imported"},
+    {"image-builder", builder::kProgramFile, "libarchive, libext2fs and libgit2",
+     "images can be made", "no image can be built, imported, or committed without memory"}};
 
-void CheckHelper(const OptionalHelper& helper, const std::string& directory, v1::Daemon& report) {
+// Sessions run without it, so its lack does not stop the daemon.
+void CheckHelper(const HelperCheck& check, const std::string& directory, v1::Daemon& report) {
   const StatusOr<std::string> version = RunProgram(
-      {.argv = {Cat(directory, "/", helper.file), "--version"}}, After(std::chrono::seconds(30)));
+      {.argv = {Cat(directory, "/", check.file), "--version"}}, After(std::chrono::seconds(30)));
   if (version.ok() && *version == Version()) {
-    return Add(report, helper.check, HostCheck::PASSED, helper.with);
+    return Add(report, check.name, HostCheck::PASSED, check.if_sound);
   }
   const std::string cause =
-      version.ok() ? Cat(helper.file, " is of another release") : Cat(version.status().message());
-  Add(report, helper.check, HostCheck::WARNING, Cat(helper.without, " (", cause, ")"),
-      Cat("install ", helper.libraries, ", and ", kKeepHelpers));
+      version.ok() ? Cat(check.file, " is of another release") : Cat(version.status().message());
+  Add(report, check.name, HostCheck::WARNING, Cat(check.if_not, " (", cause, ")"),
+      Cat("install ", check.libraries, ", and ", kKeepHelpers));
 }
 
 // One check for the steps that are in force, and one for each that is not.
@@ -153,8 +156,8 @@ v1::Daemon CheckHost(Options& options) {
   options.vmm.helper_directory = ProgramDirectory().value_or(".") + "/../libexec/snapvm";
   Require(report, "agent", vmm::ProbeHelpers(options.vmm.helper_directory),
           "the guest's agent is in place", kKeepHelpers);
-  for (const OptionalHelper& helper : kOptionalHelpers) {
-    CheckHelper(helper, options.vmm.helper_directory, report);
+  for (const HelperCheck& check : kHelperChecks) {
+    CheckHelper(check, options.vmm.helper_directory, report);
   }
   CheckJail(options.vmm, report);
   return report;

@@ -162,7 +162,7 @@ class Daemon:
 
     def log(self) -> str:
         """All that the daemon has logged, over all its starts."""
-        return self.log_path.read_text(errors="replace")
+        return self.log_path.read_text(errors="replace") if self.log_path.exists() else ""
 
     def start(self, *flags: Argument) -> None:
         """Returns once it answers. `flags` are added for this start only."""

@@ -125,9 +125,10 @@ def memory_cgroup():
 def test_sessions_pause_before_the_daemons_cgroup_runs_out_of_memory(memory_cgroup, new_daemon):
     join = ["sh", "-c", 'echo $$ > "$0" && exec "$@"', memory_cgroup]
     daemon = new_daemon("--spares", 0, "--min-free-memory", "600M", wrapper=join)
-    assert b"--guest-memory is 4 GiB" in daemon.ctl(
-        "create", "--image", "busybox", "--memory", "5G", status=1
-    ).stderr
+    assert (
+        b"--guest-memory is 4 GiB"
+        in daemon.ctl("create", "--image", "busybox", "--memory", "5G", status=1).stderr
+    )
     for name in ("a", "b", "c", "d"):
         daemon.create("--name", name)
         daemon.sh(name, "mount -t tmpfs none /tmp; dd if=/dev/zero of=/tmp/ballast bs=1M count=90")

@@ -76,7 +76,11 @@ def test_rm_of_a_stopped_vm_says_on_record_that_it_took_none(new_daemon):
 
 @pytest.mark.parametrize(
     "setting",
-    [("--snapshots", "on-request"), ("--snapshot-interval", "never"), ("--snapshot-interval", "1h")],
+    [
+        ("--snapshots", "on-request"),
+        ("--snapshot-interval", "never"),
+        ("--snapshot-interval", "1h"),
+    ],
 )
 def test_an_agent_thins_its_snapshots_only_if_an_admin_allows_it(daemon, setting):
     name = f"thin-{setting[1]}"

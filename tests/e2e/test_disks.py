@@ -189,7 +189,7 @@ def test_files_that_only_a_live_journal_holds_are_found(daemon, session):
     ]
     assert daemon.ctl("cat", f"{session}@1", "/j/moved", "--allow-unsynced").stdout == b"3\n"
     # The guest's kernel makes the same of it.
-    daemon.ctl("resume", session, "--cold")
+    daemon.ctl("resume", session, "--cold", "--allow-unsynced")
     assert name_status(daemon, f"{session}@1", f"{session}@2", "--allow-unsynced") == []
 
 

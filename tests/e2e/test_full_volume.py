@@ -2,13 +2,12 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from guests import ADDER, add, state
-from harness import die_with_parent, wait_until
+from harness import wait_until
 
 MIB = 1 << 20
 

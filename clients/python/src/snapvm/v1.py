@@ -194,7 +194,8 @@ class Image:
     name: str = ""
     """Unique among images."""
     source: str = ""
-    """Where it came from, in one printable line."""
+    """Where it came from, in one printable line. To an agent, a committed image says
+    "commit"."""
     config: ImageConfig | None = None
     """Defaults for commands."""
     kernel_release: str = ""
@@ -206,12 +207,14 @@ class Image:
     create_time: datetime.datetime | None = None
     """When it was made."""
     snapshot: str = ""
-    """For a committed image, the id of its snapshot."""
+    """For an image with memory, the id of its snapshot. Only admins and `tokens` may start
+    it."""
     machine: Machine | None = None
     """For a committed image, that snapshot's size, which is the default for its
     sessions."""
     tokens: list[str] = dataclasses.field(default_factory=list)
-    """For an image with memory, the tokens that may use it beside admins."""
+    """For an image with memory, the tokens that may start it. An agent is told only its own
+    name."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -304,7 +307,8 @@ class CommitImageRequest:
     """Keeps the snapshot whole, with its memory and its disk's free blocks, and not its
     files alone."""
     tokens: list[str] = dataclasses.field(default_factory=list)
-    """If `with_memory`, the tokens that may use the image beside admins."""
+    """If `with_memory`, the tokens that may start the image beside admins: at most
+    1,000."""
     allow_unsynced: bool = False
     """Takes the files of a disk that the guest had not synced."""
 
@@ -3606,7 +3610,7 @@ class SnapshotCost:
     """Pages of disk that differ from the parent's."""
     added_bytes: int = 0
     """Bytes of pages and tree nodes that the store did not have yet, compressed, with their
-    keys."""
+    keys. In an agent's session, those of all that changed, whoever else had stored them."""
     sync_time: datetime.timedelta | None = None
     """How long the guest took to write out its file system's cache."""
     pause_time: datetime.timedelta | None = None
@@ -3848,14 +3852,16 @@ class ImageService:
     the image. On failure nothing is left."""
 
     CommitImage = _method.UnaryMethod("ImageService", "CommitImage", CommitImageRequest, Image)
-    """Makes an image from a snapshot. A session of the snapshot's own size starts with its
-    processes alive; one of another size boots its disk."""
+    """Makes an image of a snapshot's live files, and nothing else of it. DISK_NOT_SYNCED if
+    the guest had not synced them. If `with_memory`, the image is the whole snapshot: a
+    session of its size starts with its processes alive, and one of another size boots its
+    disk."""
 
     GetImage = _method.UnaryMethod("ImageService", "GetImage", GetImageRequest, Image)
     """Describes an image."""
 
     ListImages = _method.UnaryMethod("ImageService", "ListImages", ListImagesRequest, ListImagesResponse)
-    """Lists images by name."""
+    """Lists images by name: for an agent, those that it may start."""
 
     DeleteImage = _method.UnaryMethod("ImageService", "DeleteImage", DeleteImageRequest, DeleteImageResponse)
     """Removes an image. Sessions and snapshots that came from it are unharmed."""

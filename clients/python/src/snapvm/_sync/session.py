@@ -213,9 +213,12 @@ class Session:
         request = v1.PauseSessionRequest(session=self.id)
         self.info = self._transport.call(v1.SessionService.PauseSession, request)
 
-    def resume(self, *, cold: bool = False) -> None:
-        """Starts a paused or failed session. `cold` boots its disk: files stay, processes end."""
-        request = v1.ResumeSessionRequest(session=self.id, cold=cold)
+    def resume(self, *, cold: bool = False, allow_unsynced: bool = False) -> None:
+        """Starts a paused or failed session. `cold` boots its disk: files stay, processes end.
+
+        A disk that the guest could not sync is booted only if `allow_unsynced`.
+        """
+        request = v1.ResumeSessionRequest(session=self.id, cold=cold, allow_unsynced=allow_unsynced)
         self.info = self._transport.call(v1.SessionService.ResumeSession, request)
 
     def remove(self) -> None:
