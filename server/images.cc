@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "proto/times.h"
+#include "server/archive.h"
 #include "server/guest.h"
 #include "snapshot/lineage.h"
 #include "snapshot/roots.h"
@@ -215,6 +216,7 @@ Status DeleteImage(Context& context, const std::string& name, const Request& req
   }
   snapshot::Transaction transaction;
   transaction.Erase(snapshot::kImages, name);
+  transaction.Put(kScrubs, image.id(), snapshot::LinkTo(image.id()));
   RETURN_IF_ERROR(context.catalog.Scan(snapshot::kBootedSnapshots, snapshot::Key(image.id(), ""),
                                        "", [&](std::string_view recipe, const records::Link&) {
                                          transaction.Erase(snapshot::kBootedSnapshots,
