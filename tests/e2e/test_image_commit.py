@@ -74,21 +74,18 @@ def found_in(caller, session, words):
     return found
 
 
-def test_another_token_finds_no_deleted_file_or_old_variable_in_an_image(daemon, named, other):
-    words = {name: secrets.token_hex(16) for name in ("token", "key", "live")}
+def test_another_token_finds_no_deleted_file_or_old_variable_in_an_image(daemon, other):
+    words = {name: secrets.token_hex(16) for name in ("token", "key", "live", "own")}
     source = daemon.create("--name", "private-work", *SMALL, memory="128M")
     daemon.ctl("file", "write", source, "/token", input=words["token"].encode())
     daemon.ctl("file", "write", source, "/live", input=words["live"].encode())
     daemon.sh(source, "cat /token > /dev/null", "--env", f"API_KEY={words['key']}")
     daemon.sh(source, "rm /token")
     daemon.ctl("image", "commit", source, "clean")
-    daemon.ctl("image", "commit", source, "whole", "--with-memory", "--token", "named")
 
-    # The same search finds them in an image that has them.
-    whole = named.ctl("create", "--image", "whole", "--snapshots", "on-request").text
-    assert found_in(named, whole, words) >= {("memory", "key"), ("disk", "token")}
     clean = other.ctl("create", "--image", "clean", "--snapshots", "on-request").text
-    assert found_in(other, clean, words) == {("disk", "live")}
+    other.ctl("file", "write", clean, "/dev/shm/own", input=words["own"].encode())
+    assert found_in(other, clean, words) == {("disk", "live"), ("memory", "own")}
 
     # Nor does the API lead back to the session.
     info = daemon.ctl_json("show", source)
@@ -103,7 +100,7 @@ def test_another_token_finds_no_deleted_file_or_old_variable_in_an_image(daemon,
     for private in (source, info["id"], info["headSnapshot"], "API_KEY"):
         assert private not in told
     assert images_of(daemon)["clean"]["source"].startswith("session private-work@")
-    daemon.ctl("rm", source, whole, clean)
+    daemon.ctl("rm", source, clean)
 
 
 def test_an_image_has_the_live_files_as_they_were(daemon, session):

@@ -98,7 +98,7 @@ class LiveTree {
   Status Load() {
     found_.push_back({.inode = reader::kRootInode});
     by_inode_.emplace(reader::kRootInode, &found_.front());
-    // NOLINTNEXTLINE(modernize-loop-convert): it grows meanwhile.
+    // The list grows meanwhile.
     for (size_t i = 0; i < found_.size(); ++i) {
       RETURN_IF_ERROR(progress_.Poll());
       if (const Status read = Visit(found_[i]); !read.ok()) {
