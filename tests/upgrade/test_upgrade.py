@@ -34,6 +34,7 @@ def tell_story(daemon):
     daemon.ctl("pause", "paused")
     daemon.ctl("rm", "removed")
 
+    daemon.ctl("image", "commit", "paused", "prepared")
     story.secret = daemon.ctl("token", "create", "ci").text
     create = ("create", "--image", "busybox", "--memory", MEMORY, "--name", "tenant")
     daemon.ctl(*create, **as_token(story.secret))
@@ -107,6 +108,25 @@ def test_a_token_gets_a_quota_above_what_it_has_stored(upgraded):
 
     token = wait_until(counted, "the token's use to be counted")
     assert int(token["quota"]["storedBytes"]) > int(token["usage"]["storedBytes"]) + (60 << 20)
+
+
+def test_a_committed_image_is_for_admins_until_it_is_committed_again(upgraded):
+    daemon, story = upgraded
+    create = ("create", "--image", "prepared")
+    assert (
+        b"holds a session's memory"
+        in daemon.ctl(*create, status=1, **as_token(story.secret)).stderr
+    )
+    assert add(daemon, daemon.ctl(*create).text, 1) == (story.pids["paused"], 6)
+
+    images = daemon.ctl_json("image", "ls")["images"]
+    [snapshot] = [image["snapshot"] for image in images if image["name"] == "prepared"]
+    daemon.ctl("image", "commit", snapshot, "prepared.old", "--with-memory")
+    daemon.ctl("image", "rm", "prepared")
+    daemon.ctl("image", "commit", snapshot, "prepared")
+    daemon.ctl("image", "rm", "prepared.old")
+    session = daemon.ctl(*create, **as_token(story.secret)).text
+    assert daemon.sh(session, "test ! -e /run/noise && wc -c < /noise").text == "3000000"
 
 
 def test_a_collection_keeps_all_that_is_needed(upgraded):
