@@ -122,11 +122,12 @@ StatusOr<Fd> ListenTcp(HostPort& address) {
                                              std::strerror(error),
                                              "; give another address or port"));
   }
-  ASSIGN_OR_RETURN(const HostPort bound, AddressOf(listener.get(), getsockname));
+  ASSIGN_OR_RETURN(const HostPort bound, LocalEndOf(listener.get()));
   address.port = bound.port;
   return listener;
 }
 
+StatusOr<HostPort> LocalEndOf(int socket) { return AddressOf(socket, getsockname); }
 StatusOr<HostPort> PeerOf(int socket) { return AddressOf(socket, getpeername); }
 
 Status CheckCanListen(const HostPort& address) {

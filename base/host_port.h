@@ -31,7 +31,8 @@ StatusOr<Fd> ConnectTcp(const HostPort& address, Deadline deadline);
 // A non-blocking socket that listens on a numeric address. If its port is 0, it gets the real one.
 StatusOr<Fd> ListenTcp(HostPort& address);
 
-// The other end of a TCP socket. An IPv4 address that was mapped into IPv6 is given as IPv4.
+// The ends of a TCP socket. An IPv4 address that was mapped into IPv6 is given as IPv4.
+StatusOr<HostPort> LocalEndOf(int socket);
 StatusOr<HostPort> PeerOf(int socket);
 
 // Why a numeric address cannot be listened on, for libraries that do not say.

@@ -95,6 +95,9 @@ StatusOr<v1::Session> CreateSession(Sessions& sessions, const v1::CreateSessionR
                                         : claimed.Add(context, create.name()));
 
   ASSIGN_OR_RETURN(const PinnedSnapshot booted, BootedSnapshot(context, image, machine));
+  if (Between(request.arrival(), booted.info().create_time()) > Duration::zero()) {
+    context.stored_bytes.Charge(caller.tenant(), booted.info().cost().added_bytes());
+  }
   const StepIntent intent{v1::Step::CREATE, Cat("from image ", create.image()), create.labels(),
                           request};
   ASSIGN_OR_RETURN(

@@ -51,7 +51,7 @@ class Guest {
  public:
   enum class Patience {
     kFull,
-    // For a guest's last capture, when it may be wedged: goes on without the agent's help if that
+    // For a guest that may be wedged: goes on without the agent's help if that
     // does not come soon.
     kBrief,
   };
@@ -99,8 +99,8 @@ class Guest {
   // Why its disk is waiting, and so holds up whatever touches it.
   Status disk_obstacle() const { return disk_->obstacle(); }
 
-  // What it has written to its disk since its latest snapshot.
-  uint64_t unsaved_disk_bytes() const { return disk_->volume().unsaved_bytes(); }
+  // What it has written to its disk since its latest snapshot, with all that SaveDisk has kept.
+  uint64_t scratch_bytes() const { return disk_->volume().unsaved_bytes() + saved_disk_bytes_; }
 
   // Runs `work` on `call`. If the disk has to wait, the call is closed and that is the error.
   Status UnlessDiskWaits(vmm::AgentCall& call, const std::function<Status()>& work);
@@ -190,6 +190,7 @@ class Guest {
   std::vector<std::shared_ptr<Command>> restored_commands_;
   std::atomic<Deadline> running_since_;  // kNoDeadline while it is stopped for a capture.
   std::atomic<Deadline> capture_moved_;  // When the VM last gave that capture anything.
+  std::atomic<uint64_t> saved_disk_bytes_ = 0;
   std::atomic<int> hurries_ = 0;
   std::atomic<bool> answered_sync_ = true;
 

@@ -54,8 +54,11 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
   StatusOr<vmm::AgentCall> freeze = Freeze(patience);
   if (!freeze.ok() && patience == Patience::kFull && !hurried()) return freeze.status();
 
-  // No later snapshot will bring to the disk what its processes wrote until they were frozen.
-  if (patience == Patience::kBrief && synced && freeze.ok()) {
+  std::unique_lock last(mutex_);
+  const bool is_last = hold_ != Hold::kNone;
+  last.unlock();
+  // No later snapshot may bring to the disk what its processes wrote until they were frozen.
+  if (is_last && synced) {
     ASSIGN_OR_RETURN(const bool still_synced, Sync(patience));
     info.set_disk_synced(still_synced);
   }
@@ -170,6 +173,7 @@ StatusOr<snapshot::Volume> Guest::SaveDisk() {
   disk_->volume().Seal();
   ASSIGN_OR_RETURN(const snapshot::WrittenVolume disk, disk_->volume().Store());
   disk_->volume().Advance(disk.volume);
+  saved_disk_bytes_ += disk.added_bytes;
   return disk.volume;
 }
 

@@ -1,6 +1,7 @@
 #include "server/images.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/log.h"
@@ -16,6 +17,8 @@ namespace {
 // What a guest is called until it becomes a session.
 constexpr char kBootHostName[] = "snapvm";
 constexpr int kMaxImageTokens = 1000;
+// Any agent can ask for sizes without end, and each has its own boot.
+constexpr size_t kMaxBootsOfImage = 16;
 
 bool NamesToken(const v1::Image& image, const std::string& name) {
   return std::ranges::find(image.tokens(), name) != image.tokens().end();
@@ -33,6 +36,24 @@ std::string BootKey(const Context& context, const records::Image& image,
   return snapshot::Key(image.id(), Hex(storage::ObjectId::Of(recipe).bytes()));
 }
 
+// Makes room for one more. What no session began from then goes with the next collection.
+Status ForgetOldestBoots(Context& context, const records::Image& image,
+                         snapshot::Transaction& transaction) {
+  std::multimap<int64_t, std::string> by_age;
+  RETURN_IF_ERROR(context.catalog.Scan(
+      snapshot::kBootedSnapshots, snapshot::Key(image.id(), ""), "",
+      [&](std::string_view recipe, const records::Link& link) -> StatusOr<bool> {
+        ASSIGN_OR_RETURN(const auto booted, context.catalog.Find(snapshot::kSnapshots, link.id()));
+        by_age.emplace(booted ? booted->info().create_time().seconds() : 0, recipe);
+        return true;
+      }));
+  for (; by_age.size() >= kMaxBootsOfImage; by_age.erase(by_age.begin())) {
+    transaction.Erase(snapshot::kBootedSnapshots,
+                      snapshot::Key(image.id(), by_age.begin()->second));
+  }
+  return OkStatus();
+}
+
 StatusOr<std::string> Boot(Context& context, const records::Image& image,
                            const v1::Machine& machine, const std::string& key) {
   ASSIGN_OR_RETURN(Lease room, context.capacity.ReserveOne(machine.memory_bytes()));
@@ -45,6 +66,7 @@ StatusOr<std::string> Boot(Context& context, const records::Image& image,
   info.set_cause(v1::Snapshot::BOOT);
   info.set_image(image.info().name());
   snapshot::Transaction transaction;
+  RETURN_IF_ERROR(ForgetOldestBoots(context, image, transaction));
   snapshot::PutSnapshot(transaction, capture.snapshot);
   transaction.Put(snapshot::kBootedSnapshots, key, snapshot::LinkTo(info.id()));
   RETURN_IF_ERROR(context.catalog.Commit(transaction));

@@ -6,10 +6,12 @@
 namespace snapvm::server {
 namespace {
 
-// Past its quota, a token can still stop its sessions, and let go of what they have stored.
+// Past its quota, a token can still stop its commands and sessions, and let go of what they have
+// stored.
 bool NeedsRoom(const google::protobuf::Message& message) {
   const google::protobuf::Descriptor* type = message.GetDescriptor();
-  return type != v1::PauseSessionRequest::descriptor() &&
+  return type != v1::SignalCommandRequest::descriptor() &&
+         type != v1::PauseSessionRequest::descriptor() &&
          type != v1::DeleteSessionRequest::descriptor() &&
          type != v1::DeleteSnapshotRequest::descriptor();
 }

@@ -233,7 +233,7 @@ Status Removed(const v1::Session& session) {
 }
 
 Status CheckNotPausedAgainst(const Caller& caller, const v1::Session& session) {
-  if (session.paused_by().empty() || caller.is_admin()) return OkStatus();
+  if (session.paused_by().empty() || caller.role() != v1::ROLE_AGENT) return OkStatus();
   return Error(v1::NOT_PERMITTED,
                Cat("session ", Quoted(session.name()), " was paused by the admin ",
                    Quoted(session.paused_by()), ", and only an admin can resume it"));

@@ -241,7 +241,6 @@ class Session : public std::enable_shared_from_this<Session> {
 
   void Watch(const std::shared_ptr<Guest>& guest);
   enum class Chore { kNone, kSettle, kPause, kPauseForQuota, kSnapshot, kSaveDisk };
-  Status WatchScratch(const Guest& guest, uint64_t& charged_bytes);
   bool IdleLocked() const;
   Chore DueChore(Guest& guest);
   Status DoChore(const std::shared_ptr<Guest>& guest);
@@ -284,7 +283,7 @@ Status Removed(const v1::Session& session);
 Status MakeReadOnly(const snapshot::Catalog& catalog, snapshot::Transaction& transaction,
                     records::Session& record);
 
-// NOT_PERMITTED if an admin has paused the session, and the caller is no admin.
+// NOT_PERMITTED if an admin has paused the session, and the caller is an agent.
 Status CheckNotPausedAgainst(const Caller& caller, const v1::Session& session);
 
 // Refuses a throw-away copy what would keep its state or outlast it.

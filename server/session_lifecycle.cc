@@ -117,12 +117,13 @@ Status Session::Pause(v1::Session::PauseReason reason, const Request& request) {
     if (paused.ok() || !overrules || guest() != nullptr) return paused;
   }
   if (reason != v1::Session::REQUESTED) return OkStatus();
+  // Only its owner can put that on record.
+  if (overrules && Describe().paused_by().empty()) RETURN_IF_ERROR(OwnInTurn(request.caller()));
   return Commit([&](SessionChange& change) {
     v1::Session& info = change.info();
     const bool failed = info.state() == v1::Session::FAILED;
     if (failed && !overrules) return Failed(info, info.failure());
-    // A released session's record takes no event, and it is for its next owner's admins to hold.
-    const bool takes_hold = overrules && info.paused_by().empty() && !info.released();
+    const bool takes_hold = overrules && info.paused_by().empty();
     if (takes_hold || (!failed && info.pause_reason() != reason)) {
       change.AddEvent(v1::Event::PAUSED, Explain(reason), CausedBy(request));
     }

@@ -35,8 +35,8 @@ Status Session::Remove(const Request& request) {
     Discard();
     return OkStatus();
   }
-  if (Describe().released()) return RemoveReleased(request);
   RETURN_IF_ERROR(CheckNotPausedAgainst(request.caller(), Describe()));
+  if (Describe().released()) return RemoveReleased(request);
   for (bool started_meanwhile = true; started_meanwhile;) {
     const StatusOr<bool> removed = RemoveWithSnapshot(request);
     if (removed.value_or(false)) break;

@@ -92,6 +92,7 @@ StatusOr<v1::Step> Session::AwaitStep(uint64_t number, const vmm::Cancelled& can
 StatusOr<v1::Step> Session::RecordStep(const StepIntent& intent, const Edit& edit,
                                        const std::function<void()>& then) {
   RETURN_IF_ERROR(CheckLabels(intent.labels));
+  RETURN_IF_ERROR(CheckNotPausedAgainst(intent.request.caller(), Describe()));
   RETURN_IF_ERROR(Own(intent.request.caller()));
   uint64_t number = 0;
   const auto whole_edit = [&](SessionChange& change) -> Status {

@@ -48,18 +48,14 @@ void Session::Watch(const std::shared_ptr<Guest>& guest) {
   // Chores wait for the guest, so they run beside this thread, which must notice if it hangs.
   const auto next_chore = std::make_shared<std::atomic<Deadline>>(Clock::now());
   Deadline next_ping = After(context_.hang_timeout / kPingsPerHangTimeout);
-  uint64_t scratch_bytes = 0;
-  const Lease refund([&] {
-    if (throw_away_)
-      context_.stored_bytes.ChargeScratch(tenant_, -static_cast<int64_t>(scratch_bytes));
-  });
+  ScratchCharge scratch(context_.stored_bytes, throw_away_ ? tenant_ : "");
   while (true) {
     if (const StatusOr<std::string> end = guest->WaitForVm(After(kTick)); end.ok()) {
       if (guest->AwaitEnd(Clock::now()).ok()) Fail(guest, *end);
       return;
     }
     if (removers_ > 0 && guest->CaptureIsStuck()) return Fail(guest, "its VM did not answer");
-    if (const Status room = WatchScratch(*guest, scratch_bytes); !room.ok()) {
+    if (const Status room = scratch.Update(guest->scratch_bytes()); !room.ok()) {
       return Fail(guest, ToStd(room.message()));
     }
     if (guest->hurried()) continue;
@@ -82,16 +78,6 @@ void Session::Watch(const std::shared_ptr<Guest>& guest) {
       *next_chore = status.ok() ? Clock::now() : After(kRetryDelay);
     });
   }
-}
-
-// A throw-away copy takes no snapshots, so what it writes to its disk counts for as long as it
-// runs.
-Status Session::WatchScratch(const Guest& guest, uint64_t& charged_bytes) {
-  if (!throw_away_ || tenant_.empty()) return OkStatus();
-  const uint64_t bytes = guest.unsaved_disk_bytes();
-  context_.stored_bytes.ChargeScratch(tenant_, static_cast<int64_t>(bytes - charged_bytes));
-  charged_bytes = bytes;
-  return context_.stored_bytes.CheckRoom(tenant_);
 }
 
 std::optional<Deadline> Session::IdleSince() const {
@@ -136,7 +122,7 @@ Session::Chore Session::DueChore(Guest& guest) {
       (uncaptured_ || HasPassed(settings.snapshot_interval(), last_snapshot_))) {
     chore = Chore::kSnapshot;
   }
-  if (guest.unsaved_disk_bytes() >
+  if (guest.scratch_bytes() >
       std::max(kMinUnsavedBytes, standing.quota_bytes / standing.max_sessions)) {
     chore = Chore::kSaveDisk;
   }

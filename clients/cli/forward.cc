@@ -10,6 +10,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "base/fd.h"
+#include "base/host_port.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "clients/cli/commands.h"
@@ -52,20 +53,6 @@ StatusOr<Fd> Listen(const std::string& host, uint16_t port) {
   return Status(status.code(), Cat(status.message(), "; write 0:PORT to take any free port"));
 }
 
-StatusOr<std::string> AddressOf(int listener) {
-  sockaddr_storage storage{};
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t size = sizeof storage;
-  char host[NI_MAXHOST];
-  char port[NI_MAXSERV];
-  if (getsockname(listener, address, &size) != 0 ||
-      getnameinfo(address, size, host, sizeof host, port, sizeof port,
-                  NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
-    return ErrnoError("find the local address");
-  }
-  return storage.ss_family == AF_INET6 ? Cat("[", host, "]:", port) : Cat(host, ":", port);
-}
-
 void CarryToGuest(int local, PortConnection& guest) {
   std::string buffer(kRelayBytes, '\0');
   while (true) {
@@ -105,7 +92,8 @@ Status Forward(Context& context) {
                    Listen(context.Has("bind") ? context.Value("bind") : "127.0.0.1", ports.local));
   const std::string session = context.operand(0);
   RETURN_IF_ERROR(context.client().GetSession(session).status());
-  ASSIGN_OR_RETURN(const std::string address, AddressOf(listener.get()));
+  ASSIGN_OR_RETURN(const HostPort bound, LocalEndOf(listener.get()));
+  const std::string address = bound.ToString();
   RETURN_IF_ERROR(
       Print(context.json() ? Cat(R"({"address":")", address, "\"}\n") : address + "\n"));
 

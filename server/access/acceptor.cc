@@ -28,7 +28,7 @@ constexpr std::chrono::seconds kAcceptComplaintInterval(10);
 // suspended stays.
 constexpr int kKeepaliveIdleSeconds = 30;
 constexpr int kKeepaliveIntervalSeconds = 10;
-constexpr int kDeadPeerMilliseconds = 60'000;
+constexpr int kKeepaliveProbes = 3;
 
 void PrepareTcp(int socket) {
   const auto set = [socket](int level, int option, int value) {
@@ -38,7 +38,7 @@ void PrepareTcp(int socket) {
   set(SOL_SOCKET, SO_KEEPALIVE, 1);
   set(IPPROTO_TCP, TCP_KEEPIDLE, kKeepaliveIdleSeconds);
   set(IPPROTO_TCP, TCP_KEEPINTVL, kKeepaliveIntervalSeconds);
-  set(IPPROTO_TCP, TCP_USER_TIMEOUT, kDeadPeerMilliseconds);
+  set(IPPROTO_TCP, TCP_KEEPCNT, kKeepaliveProbes);
 }
 
 // No two sockets ever have the same. 0 for what is no socket.
@@ -85,14 +85,14 @@ StatusOr<Fd> Acceptor::Accept() {
     if (errno == EAGAIN || errno == ECONNABORTED) return Fd();
     return ErrnoError("accept a connection");
   }
-  Connection connection{socket.get(), CookieOf(socket.get()), "", Clock::now()};
+  Connection connection{socket.get(), CookieOf(socket.get()), "", "", Clock::now()};
   std::string key = Cat(socket.get());
   if (tcp_) {
     const StatusOr<HostPort> peer = PeerOf(socket.get());
     if (!peer.ok()) return Fd();  // It has gone already.
     PrepareTcp(socket.get());
     key = peer->ToString();
-    connection.party = Cat("address ", peer->host);
+    connection.host = peer->host;
     if (full) DropOne();
   }
   connections_[key] = std::move(connection);
@@ -103,7 +103,7 @@ void Acceptor::NoteCall(const std::string& peer, const std::string& token) {
   const std::lock_guard lock(mutex_);
   const auto found = connections_.find(peer);
   if (found == connections_.end()) return;
-  found->second.party = token;
+  found->second.token = token;
   found->second.last_use = Clock::now();
 }
 
@@ -118,10 +118,15 @@ bool Acceptor::IsFull() {
 }
 
 void Acceptor::DropOne() {
-  std::map<std::string_view, ptrdiff_t> counts;
-  for (const auto& [peer, connection] : connections_) ++counts[connection.party];
+  std::map<std::string_view, ptrdiff_t> of_token;
+  std::map<std::pair<std::string_view, std::string_view>, ptrdiff_t> of_host;
+  for (const auto& [peer, each] : connections_) {
+    ++of_token[each.token];
+    ++of_host[{each.token, each.host}];
+  }
   const auto victim = std::ranges::min_element(connections_, {}, [&](const auto& entry) {
-    return std::pair(-counts[entry.second.party], entry.second.last_use);
+    const Connection& each = entry.second;
+    return std::tuple(-of_token[each.token], -of_host[{each.token, each.host}], each.last_use);
   });
   // Its holder may close the descriptor at any moment, so only a copy is sure to be the same
   // socket.

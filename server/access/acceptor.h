@@ -15,8 +15,8 @@ namespace snapvm::server {
 // For one listening socket, with a thread of its own. Whoever is handed a connection closes it.
 //
 // When a Unix socket has its limit of connections, further ones wait. When a port has, each new one
-// takes the place of the longest unused of whoever has the most: a token or, before a first call,
-// an address. So a flood displaces only itself. Thread-safe.
+// takes the place of one of the token that has the most, from its busiest address, and unused for
+// the longest. Those that have shown no token count as one. Thread-safe.
 class Acceptor {
  public:
   Acceptor(Fd listener, bool tcp, size_t max_connections)
@@ -32,7 +32,8 @@ class Acceptor {
   struct Connection {
     int fd = -1;
     uint64_t cookie = 0;  // Tells it from a later socket with the same descriptor.
-    std::string party;
+    std::string host;
+    std::string token;  // Empty before its first call.
     Deadline last_use;
   };
 

@@ -64,11 +64,6 @@ void StoredBytes::NoteCollection() {
   for (auto& [tenant, account] : accounts_) account.garbage_bytes = 0;
 }
 
-void StoredBytes::ChargeScratch(const std::string& tenant, int64_t bytes) {
-  const std::lock_guard lock(mutex_);
-  if (!tenant.empty()) AccountOf(tenant).scratch_bytes += bytes;
-}
-
 void StoredBytes::Recount(const std::string& tenant) {
   const std::lock_guard lock(mutex_);
   if (tenant.empty()) return;
@@ -89,8 +84,10 @@ StatusOr<StoredBytes::Standing> StoredBytes::StandingOf(const std::string& tenan
     std::unique_lock lock(mutex_);
     Account& account = AccountOf(tenant);
     const uint64_t room_bytes = quota_bytes - std::min(quota_bytes, account.counted_bytes);
-    const bool doubtful = account.bytes - account.counted_bytes >
-                          std::max(room_bytes / 2, quota_bytes / kMinShareBetweenCounts);
+    // One that was counted and found over cannot put off the consequences by writing on.
+    const bool doubtful =
+        room_bytes > 0 && account.bytes - account.counted_bytes >
+                              std::max(room_bytes / 2, quota_bytes / kMinShareBetweenCounts);
     const Standing standing{
         .used_bytes = account.bytes + account.garbage_bytes + account.scratch_bytes,
         .quota_bytes = quota_bytes,
@@ -171,6 +168,17 @@ Status StoredBytes::Count(const std::string& tenant, const std::stop_token& stop
   snapshot::Transaction transaction;
   Charge(tenant, 0, &transaction);
   return context_.catalog.Commit(transaction);
+}
+
+Status ScratchCharge::Update(uint64_t bytes) {
+  Set(bytes);
+  return accounts_.CheckRoom(tenant_);
+}
+
+void ScratchCharge::Set(uint64_t bytes) {
+  if (tenant_.empty()) return;
+  const std::lock_guard lock(accounts_.mutex_);
+  accounts_.AccountOf(tenant_).scratch_bytes += bytes - std::exchange(bytes_, bytes);
 }
 
 }  // namespace snapvm::server

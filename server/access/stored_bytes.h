@@ -47,9 +47,6 @@ class StoredBytes {
   void ChargeUntilCollected(const std::string& tenant, uint64_t bytes);
   void NoteCollection();
 
-  // For a throw-away copy's scratch file, which has grown or has gone.
-  void ChargeScratch(const std::string& tenant, int64_t bytes);
-
   // Makes a count due, since some of the tenant's evidence has gone.
   void Recount(const std::string& tenant);
 
@@ -63,11 +60,13 @@ class StoredBytes {
   Lease StartCounting();
 
  private:
+  friend class ScratchCharge;
+
   struct Account {
     uint64_t bytes = 0;          // As counted, and written since.
     uint64_t counted_bytes = 0;  // 0 if this daemon has made no count.
     uint64_t garbage_bytes = 0;
-    int64_t scratch_bytes = 0;
+    uint64_t scratch_bytes = 0;
     uint64_t recounts_wanted = 0;
     uint64_t recounts_made = 0;
     bool changed = true;  // So a count may have come due.
@@ -83,6 +82,26 @@ class StoredBytes {
   std::mutex mutex_;
   std::condition_variable counted_;
   std::map<std::string, Account> accounts_;
+};
+
+// What a guest that takes no snapshots has written to scratch files. It counts while this is held.
+class ScratchCharge {
+ public:
+  ScratchCharge(StoredBytes& accounts, std::string tenant)
+      : accounts_(accounts), tenant_(std::move(tenant)) {}
+  ScratchCharge(const ScratchCharge&) = delete;
+  ScratchCharge& operator=(const ScratchCharge&) = delete;
+  ~ScratchCharge() { Set(0); }
+
+  // Then as CheckRoom.
+  Status Update(uint64_t bytes);
+
+ private:
+  void Set(uint64_t bytes);
+
+  StoredBytes& accounts_;
+  const std::string tenant_;
+  uint64_t bytes_ = 0;
 };
 
 }  // namespace snapvm::server

@@ -30,6 +30,8 @@ StatusOr<std::unique_ptr<ThrowAwayCopy>> ThrowAwayCopy::Open(Sessions& sessions,
                                                              const Request& request) {
   ASSIGN_OR_RETURN(ResolvedRef source,
                    ResolveRef(sessions, request.caller(), ref, Moment::kPresent));
+  if (source.session != nullptr)
+    RETURN_IF_ERROR(CheckNotPausedAgainst(request.caller(), source.session->Describe()));
   const v1::Session model = ModelOf(source);
   // Nothing finds it by this name, so it need not be unique. It shows in the shell's prompt.
   const std::string name =

@@ -36,9 +36,9 @@ StatusOr<std::unique_ptr<Copy>> Copy::Start(Context& context, const std::string&
     copy->commands_.emplace_back(*copy->guest_, command->TakeMark(),
                                  TimeOf(copy->snapshot_.info().create_time()));
   }
-  ASSIGN_OR_RETURN(copy->watchdog_, StartThread("replay-watch", [self = copy.get(),
+  ASSIGN_OR_RETURN(copy->watchdog_, StartThread("replay-watch", [self = copy.get(), tenant,
                                                                  cancelled = std::move(cancelled)] {
-                     self->Watch(cancelled);
+                     self->Watch(tenant, cancelled);
                    }));
   return copy;
 }
@@ -55,10 +55,12 @@ Copy::~Copy() {
   if (guest_ != nullptr) guest_->End(absl::CancelledError("the copy is no longer needed"));
 }
 
-void Copy::Watch(const vmm::Cancelled& cancelled) {
+void Copy::Watch(const std::string& tenant, const vmm::Cancelled& cancelled) {
+  ScratchCharge scratch(context_.stored_bytes, tenant);
   while (guest_->AwaitEnd(After(vmm::kCancelCheckInterval)).ok()) {
     timed_out_ = Clock::now() >= deadline_.load();
     if (timed_out_ || cancelled()) guest_->End(absl::CancelledError("the copy was stopped"));
+    if (const Status room = scratch.Update(guest_->scratch_bytes()); !room.ok()) guest_->End(room);
   }
 }
 

@@ -48,7 +48,7 @@ class Copy {
   std::list<Rerun>& Running();
 
  private:
-  void Watch(const vmm::Cancelled& cancelled);
+  void Watch(const std::string& tenant, const vmm::Cancelled& cancelled);
 
   Context& context_;
   const std::shared_ptr<Tape> tape_ = Tape::Make(context_);

@@ -152,6 +152,8 @@ Status Replay(const Session& session, const Caller& caller, const v1::ReplayRequ
               const std::function<Status(const v1::ReplayResponse&)>& send,
               const vmm::Cancelled& cancelled) {
   RETURN_IF_ERROR(CheckLimits(request));
+  RETURN_IF_ERROR(CheckNotPausedAgainst(caller, session.Describe()));
+  RETURN_IF_ERROR(session.context().stored_bytes.CheckRoom(caller.tenant()));
   ASSIGN_OR_RETURN(const Noise noise, Noise::Of(request));
   ASSIGN_OR_RETURN(
       StepRange range,

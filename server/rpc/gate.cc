@@ -122,13 +122,15 @@ class CallCounter final : public grpc::experimental::Interceptor {
 
  private:
   Status Count(const Metadata& metadata) {
+    const std::string peer = call_.server_context()->peer();
+    // A health check from the port. It has no thread, and must not take an admin's share.
+    if (!metadata.contains(kTokenKey) && !peer.starts_with("unix:")) return OkStatus();
     std::string tenant;
     if (const StatusOr<std::string_view> secret = SecretIn(metadata); secret.ok()) {
       const StatusOr<v1::Token> token = context_.tokens.Find(*secret);
       if (!token.ok()) return token.status();
       tenant = Caller(*token, Need::kRead).tenant();
       // Such as "ipv6:%5B::1%5D:7443".
-      const std::string peer = call_.server_context()->peer();
       note_(absl::StrReplaceAll(peer.substr(peer.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}}),
             token->name());
     }

@@ -1,5 +1,6 @@
 #include "server/upkeep/footprint.h"
 
+#include <map>
 #include <set>
 #include <vector>
 
@@ -13,6 +14,9 @@ namespace {
 
 // For the subtrees that have been seen, and four times as much for the objects.
 constexpr uint64_t kFootprintMemoryBytes = 16 * kMiB;
+
+// Each size of machine has its own boot, so an owner could otherwise store any amount in those.
+constexpr size_t kFreeBootsOfImage = 4;
 
 StatusOr<uint64_t> RecordBytesOf(const storage::RecordReader& reader,
                                  const std::string& session_id) {
@@ -64,8 +68,11 @@ StatusOr<uint64_t> FootprintOf(storage::Store& store, const std::string& owner,
   };
 
   ASSIGN_OR_RETURN(const std::set<std::string> of_images, SnapshotsOfImages(records));
+  std::map<std::string, std::set<std::string>> free_boots;  // By image.
   RETURN_IF_ERROR(trace(kBorrowed, [&](const v1::Snapshot& info) {
-    return info.session_id().empty() || of_images.contains(info.id());
+    if (!info.session_id().empty()) return of_images.contains(info.id());
+    std::set<std::string>& boots = free_boots[info.image()];
+    return boots.size() < kFreeBootsOfImage && boots.insert(info.id()).second;
   }));
   bytes = 0;
   const auto all = [](const v1::Snapshot&) { return true; };

@@ -287,9 +287,12 @@ def test_an_admins_pause_holds_against_the_tenant(new_daemon, tmp_path):
         ("fork", session),
         ("fork", snapshot),
         ("rm", session),
+        ("set", session, "--idle", "1m"),
+        ("replay", session),
     ]:
         assert "paused by the admin 'operator'" in agent.error(*words), words
-    assert "paused by the admin" in agent.error("exec", session, "--", "true", status=125)
+    for verb in ("exec", "inspect"):
+        assert "paused by the admin" in agent.error(verb, session, "--", "true", status=125)
     assert "paused (by operator)" in agent.ctl("ls").text
 
     port.daemon.ctl("resume", session)

@@ -36,6 +36,7 @@ def test_rm_takes_a_last_snapshot(daemon):
     assert "/late" in daemon.ctl("diff", f"{session}@0", session, "--name-status").text
     assert daemon.ctl_json("snapshot", "ls", session)["snapshots"][-1]["cause"] == "REMOVAL"
     assert daemon.ctl("attach", session, command, status=125).text == "written"
+    assert "/late" in daemon.ctl("log", session, "--path", "/late").text
     daemon.ctl("audit", "verify", session)
 
 
@@ -71,6 +72,7 @@ def test_rm_of_a_stopped_vm_says_on_record_that_it_took_none(new_daemon):
     said = daemon.ctl("rm", session, timeout=40).stderr
     assert b"with no last snapshot: its VM did not answer" in said
     assert "with no last snapshot: its VM did not answer" in daemon.ctl("log", session).text
+    assert b"not captured" in daemon.ctl("diff", f"{session}@0", session).stderr
     daemon.ctl("audit", "verify", session)
 
 

@@ -4,11 +4,19 @@ import random
 import shutil
 from pathlib import Path
 
+import pytest
+
 from callers import agent_of
 from guests import await_state, state
 from harness import MEMORY, wait_until
+from outside import NEAR, Server, serving, swallow
 
 MIB = 1 << 20
+
+
+@pytest.fixture(scope="module")
+def daemon(new_module_daemon):
+    return new_module_daemon(f"--host=a.test={NEAR}")
 
 
 def noise(mebibytes, path="/dev/shm/noise"):
@@ -127,3 +135,25 @@ def test_a_throw_away_copy_cannot_fill_the_volume_either(daemon):
     wait_until(lambda: stored(agent) < 5 * MIB, "the copy's writes to stop counting")
     assert state(daemon, session) == "RUNNING"
     agent.ctl("rm", session)
+
+
+def test_nor_can_a_replay(daemon):
+    agent = agent_of(daemon, "replayer", "--max-bytes", "20M")
+    session = agent.create()
+    # With no network, a replay writes what the step did not.
+    with serving() as start:
+        port = start(Server(swallow)).port
+        daemon.ctl("policy", "allow", session, f"a.test:{port}", f"{NEAR}:{port}")
+        agent.sh(
+            session, f"nc a.test {port} </dev/null || {{ {noise(30, '/noise')}; sync; sleep 60; }}"
+        )
+    replay = agent.ctl("replay", session, "--from", 2, status=1)
+    assert b"its quota is" in replay.stdout + replay.stderr
+    agent.ctl("rm", session)
+
+
+def test_boots_at_ever_new_sizes_count_against_the_token(daemon):
+    agent = agent_of(daemon, "sizes", "--max-bytes", "8M")
+    for mebibytes in range(128, 133):
+        agent.ctl("rm", agent.ctl("create", "--image", "busybox", "--memory", f"{mebibytes}M").text)
+    assert "its quota is" in agent.error("create", "--image", "busybox", "--memory", "133M")
