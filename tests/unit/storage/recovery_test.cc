@@ -35,7 +35,7 @@ class RecoveryTest : public ::testing::Test {
   }
 
   static fs::path Find(const fs::path& directory, std::string_view part) {
-    for (const fs::path entry : fs::directory_iterator(directory)) {
+    for (const fs::path& entry : fs::directory_iterator(directory)) {
       if (entry.filename().native().find(part) == std::string::npos) continue;
       if (entry.extension() != ".synced") return entry;
     }
