@@ -95,14 +95,15 @@ StatusOr<v1::Session> CreateSession(Sessions& sessions, const v1::CreateSessionR
                                         : claimed.Add(context, create.name()));
 
   ASSIGN_OR_RETURN(const PinnedSnapshot booted, BootedSnapshot(context, image, machine));
-  if (Between(request.arrival(), booted.info().create_time()) > Duration::zero()) {
-    context.stored_bytes.Charge(caller.tenant(), booted.info().cost().added_bytes());
-  }
   const StepIntent intent{v1::Step::CREATE, Cat("from image ", create.image()), create.labels(),
                           request};
   ASSIGN_OR_RETURN(
       const std::vector<v1::Session> made,
       sessions.Start({booted, claimed.names, model, intent, GivePolicy(caller, policy)}));
+  // Only now would a count find the boot, so an earlier charge could be wiped out.
+  if (Between(request.arrival(), booted.info().create_time()) > Duration::zero()) {
+    context.stored_bytes.Charge(caller.tenant(), booted.info().cost().added_bytes());
+  }
   return made[0];
 }
 

@@ -210,7 +210,7 @@ def test_every_command_prints_json(daemon, session, tmp_path):
     assert ask("snapshot", "rm", snapshot) == {}
     fork = ask("fork", session)["sessions"][0]["name"]
     assert {session, fork} <= {each["name"] for each in ask("tree")["sessions"]}
-    assert ask("rm", fork) == {}
+    assert ask("rm", fork)["session"]["state"] == "REMOVED"
 
 
 def test_hostile_text_stays_text(daemon, session):

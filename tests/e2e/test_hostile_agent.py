@@ -158,8 +158,9 @@ def test_replies_that_never_come_or_never_end_are_waited_for_until_rm(daemon):
             check_bystander(daemon)
             assert pause.poll() is None
             assert not any(call.done() for call in waiting)
-        assert pause.wait(60) == 1
-        assert {failure_of(call.next)[0] for call in waiting} == {"SESSION_NOT_FOUND"}
+        # `rm` cuts short the wait for the agent, so the pause ends first.
+        assert pause.wait(60) == 0
+        assert {failure_of(call.next)[0] for call in waiting} == {"SESSION_PAUSED"}
 
 
 def test_an_agent_that_stalls_snapshots_is_shaken_off_by_a_cold_resume(daemon):

@@ -83,7 +83,7 @@ def test_another_token_finds_no_deleted_file_or_old_variable_in_an_image(daemon,
     daemon.sh(source, "rm /token")
     daemon.ctl("image", "commit", source, "clean")
 
-    clean = other.ctl("create", "--image", "clean", "--snapshots", "on-request").text
+    clean = other.ctl("create", "--image", "clean").text
     other.ctl("file", "write", clean, "/dev/shm/own", input=words["own"].encode())
     assert found_in(other, clean, words) == {("disk", "live"), ("memory", "own")}
 

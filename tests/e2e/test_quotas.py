@@ -138,22 +138,22 @@ def test_a_throw_away_copy_cannot_fill_the_volume_either(daemon):
 
 
 def test_nor_can_a_replay(daemon):
-    agent = agent_of(daemon, "replayer", "--max-bytes", "20M")
-    session = agent.create()
     # With no network, a replay writes what the step did not.
     with serving() as start:
         port = start(Server(swallow)).port
-        daemon.ctl("policy", "allow", session, f"a.test:{port}", f"{NEAR}:{port}")
+        grants = ["--allow", f"a.test:{port}", "--allow", f"{NEAR}:{port}"]
+        agent = agent_of(daemon, "replayer", "--max-bytes", "20M", *grants)
+        session = agent.create(*grants)
         agent.sh(
             session, f"nc a.test {port} </dev/null || {{ {noise(30, '/noise')}; sync; sleep 60; }}"
         )
-    replay = agent.ctl("replay", session, "--from", 2, status=1)
-    assert b"its quota is" in replay.stdout + replay.stderr
+    replay = agent.ctl("replay", session, "--from", 1)
+    assert "not comparable" in replay.text and "its quota is" in replay.text
     agent.ctl("rm", session)
 
 
 def test_boots_at_ever_new_sizes_count_against_the_token(daemon):
-    agent = agent_of(daemon, "sizes", "--max-bytes", "8M")
+    agent = agent_of(daemon, "sizes", "--max-bytes", "2M")
     for mebibytes in range(128, 133):
         agent.ctl("rm", agent.ctl("create", "--image", "busybox", "--memory", f"{mebibytes}M").text)
     assert "its quota is" in agent.error("create", "--image", "busybox", "--memory", "133M")

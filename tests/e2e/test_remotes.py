@@ -246,7 +246,14 @@ def test_an_agent_cannot_send_a_session_away_nor_be_given_one_past_its_ceiling(h
     narrow = {"SNAPVM_TOKEN": b.ctl("token", "create", "ci").text}
     assert "ceiling of token 'ci'" in error_of(b, "pull", granted)
 
-    hand_over(plain, a, b)
+    # An admin's pause moves with the session.
+    held = a.ctl(*create, env=wide).text
+    hand_over(held, a, b)
+    assert b"only an admin" in b.ctl("resume", held, env=narrow, status=1).stderr
+
+    a.ctl("pause", plain, env=wide)
+    a.ctl("push", plain)
+    b.ctl("pull", plain)
     b.ctl("resume", plain, env=narrow)
     assert b.sh(plain, "echo mine", env=narrow).text == "mine"
 

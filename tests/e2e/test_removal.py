@@ -132,8 +132,7 @@ def test_a_purge_is_on_record_and_spares_what_others_name(daemon, session):
 
 def test_a_snapshot_in_use_outlasts_a_purge_only_until_its_user_is_gone(daemon, session):
     daemon.sh(session, "echo here > /file")
-    (snapshot,) = snapshots(daemon, session)
-    daemon.ctl("rm", session)
+    snapshot = daemon.ctl_json("rm", session)["session"]["headSnapshot"]
     client = daemon.popen("inspect", session, "-i", "--", "sh", "-c", "echo up; read x; cat /file")
     assert client.stdout.readline() == b"up\n"
     daemon.ctl("purge", session)

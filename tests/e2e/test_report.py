@@ -282,8 +282,13 @@ def test_what_the_disks_do_not_show_is_marked_and_never_reads_as_unchanged(page,
     daemon.ctl("pause", "gaps")
     daemon.ctl("resume", "gaps")
     daemon.sh("gaps", "touch /second")
+    # The snapshot that catches up on step 2 falls inside step 3.
+    waiting = daemon.popen("exec", "-i", "gaps", "--", "sh", "-c", "echo up; read x")
+    assert waiting.stdout.readline() == b"up\n"
+    head = daemon.ctl_json("show", "gaps")["headSnapshot"]
     daemon.ctl("set", "gaps", "--snapshots", "every-step")
-    daemon.sh("gaps", "true")
+    wait_until(lambda: daemon.ctl_json("show", "gaps")["headSnapshot"] != head, "a snapshot")
+    waiting.communicate(b"\n", timeout=60)
     daemon.sh("gaps", STOP_FILE_SYSTEM)
     crash(daemon, "gaps", "true")
     report(case, tmp_path / "gaps.html", "gaps")
@@ -296,7 +301,7 @@ def test_what_the_disks_do_not_show_is_marked_and_never_reads_as_unchanged(page,
     assert "only on request" in detail("gaps@1") and "Not known." in page.text("#detail")
     assert "may be the work of step 1," in detail("asked to pause")
     assert page.text("#detail .path") == "/first"
-    assert "may be the work of step 2," in detail("gaps@4")
+    assert "may be the work of step 2," in detail("gaps@3")
     assert "did not sync its disk" in detail("gaps@5")
     assert "is not captured: its machine failed" in detail("its machine failed")
     assert "5 gaps in the evidence" in page.text("#totals")

@@ -35,6 +35,12 @@ std::string FirstFew(const Items& items) {
          (shown < size ? ", ..." : "");
 }
 
+// One more than are listed, so that the list says that it is cut.
+void AddFirstFew(const std::set<uint64_t>& from, std::set<uint64_t>& to) {
+  const auto count = std::min<int64_t>(std::ssize(from), kMaxListed + 1);
+  to.insert(from.begin(), std::next(from.begin(), count));
+}
+
 void NoteOtherSteps(const std::set<uint64_t>& steps, const char* which, Row& row) {
   if (steps.empty()) return;
   row.details.notes.push_back(Cat("Its files may be the work of ",
@@ -245,17 +251,24 @@ void Timeline::Add(const Event& event) {
 void Timeline::TrackUncaptured(const Event& event) {
   const v1::Step& step = event.step();
   if (NamesHead(event) && event.snapshot() != snapshot_ && !step.disk_unsynced()) {
+    // The diff of a step that is running begins before this snapshot.
+    for (const uint64_t number : running_) AddFirstFew(uncaptured_, spanned_[number]);
     uncaptured_.clear();
   }
   if (event.kind() == Event::STEP_STARTED) running_.insert(step.number());
   if (event.kind() != Event::STEP_ENDED || !TouchesMachine(step)) return;
   running_.erase(step.number());
+  spanned_.erase(step.number());
   if (step.snapshot().empty() || step.disk_unsynced()) uncaptured_.insert(step.number());
 }
 
 Row Timeline::StepRow(const Event& event) const {
   Row row = PlainStepRow(event);
-  if (!row.snapshot.empty()) NoteOtherSteps(uncaptured_, "which no earlier disk has in full", row);
+  if (row.snapshot.empty()) return row;
+  const auto spanned = spanned_.find(event.step().number());
+  std::set<uint64_t> others = spanned == spanned_.end() ? std::set<uint64_t>() : spanned->second;
+  AddFirstFew(uncaptured_, others);
+  NoteOtherSteps(others, "which no earlier disk has in full", row);
   return row;
 }
 

@@ -63,6 +63,8 @@ class Timeline {
   // The steps that have not ended, and those whose writes no synced snapshot has had yet.
   std::set<uint64_t> running_;
   std::set<uint64_t> uncaptured_;
+  // For each step that has not ended, those of the latter that a snapshot has had since it began.
+  std::map<uint64_t, std::set<uint64_t>> spanned_;
   std::array<uint64_t, 4> left_out_{};  // By RowGroup.
   std::string snapshot_;                // The one that the session stands on.
   std::set<std::string> rules_;         // Of the latest policy.
