@@ -37,8 +37,10 @@ std::string Describe(const Status& status) {
              plain ? Words(v1::ErrorReason_Name(reason)) : Printable(ToStd(status.message()), 256));
 }
 
+// Such a failure says nothing about the step, so it ends the replay and is no difference.
 bool IsHostsFault(const Status& status) {
-  return ReasonOf(status) == v1::STORE_DAMAGED || ReasonOf(status) == v1::STORE_FULL;
+  const v1::ErrorReason reason = ReasonOf(status);
+  return reason == v1::STORE_DAMAGED || reason == v1::STORE_FULL || reason == v1::QUOTA_EXCEEDED;
 }
 
 class Trial {
@@ -63,6 +65,7 @@ class Trial {
     RETURN_IF_ERROR(LeadIn());
     copy_.SetTimeLimit(setting_.time_limit);
     RETURN_IF_ERROR(script_.command ? RunCommand(*script_.command) : RunRequest());
+    if (Status ended = guest_.AwaitEnd(Clock::now()); IsHostsFault(ended)) return ended;
     copy_.SetTimeLimit(kMaxWait);
     if (copy_.timed_out()) {
       replayed_ = Cat("still running after ", FormatDuration(setting_.time_limit));

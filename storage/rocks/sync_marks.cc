@@ -223,8 +223,8 @@ IOStatus CutBack(FileSystem& files, const std::string& log, uint64_t size_bytes)
 
 }  // namespace
 
-std::shared_ptr<FileSystem> WithSyncMarks(std::shared_ptr<FileSystem> base) {
-  return std::make_shared<MarkingFileSystem>(std::move(base));
+std::shared_ptr<FileSystem> WithSyncMarks(const std::shared_ptr<FileSystem>& base) {
+  return std::make_shared<MarkingFileSystem>(base);
 }
 
 IOStatus DropUnsyncedWrites(FileSystem& files, const std::string& directory) {

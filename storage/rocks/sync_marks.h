@@ -14,7 +14,8 @@
 namespace snapvm::storage {
 
 // `base`, with a mark kept for each log that is made through it.
-std::shared_ptr<rocksdb::FileSystem> WithSyncMarks(std::shared_ptr<rocksdb::FileSystem> base);
+std::shared_ptr<rocksdb::FileSystem> WithSyncMarks(
+    const std::shared_ptr<rocksdb::FileSystem>& base);
 
 // For a database that is not open. Cuts each log back to its mark. If what was synced is damaged or
 // missing, that is a corruption, and nothing has been changed.
