@@ -21,7 +21,7 @@ list(FILTER parsers EXCLUDE REGEX "/(diff|gateway|index|main|session_network)\\.
 list(APPEND parsers
   clients/cli/image/kernel.cc clients/cli/image/tar.cc clients/cli/image/workspace.cc
   clients/cli/mcp/jsonrpc.cc clients/cli/replay/screen_filter.cc clients/cpp/patch.cc
-  server/helper/builder/live_files.cc
+  server/access/shares.cc server/helper/builder/live_files.cc server/host_limits.cc
   server/ops/config_file.cc server/ops/flag.cc server/options.cc
   server/proxy/credentials.cc server/proxy/http.cc server/proxy/message_reader.cc
   server/proxy/request.cc server/proxy/scrubber.cc server/secrets/redactor.cc
