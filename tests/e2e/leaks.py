@@ -16,9 +16,15 @@ from harness import Daemon, wait_until
 
 _GONE = (FileNotFoundError, ProcessLookupError)
 
+_CORES = os.cpu_count() or 1
 # How many idle threads gRPC's pools may keep. One that is stuck in a call is beside these.
 _POOLS = Counter(
-    {"grpcpp_sync_ser": 2, "grpc_global_tim": 8, "default-executo": 2 * (os.cpu_count() or 1)}
+    {
+        "grpcpp_sync_ser": 2,
+        "grpc_global_tim": 8,
+        "default-executo": 2 * _CORES,
+        "event_engine": max(_CORES, 2) + 2,
+    }
 )
 
 

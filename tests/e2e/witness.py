@@ -44,6 +44,11 @@ def upload_of(name: str, archive: bytes) -> Iterator[dict[str, Any]]:
     yield {"finish": True}
 
 
+def _lost_before_start(command: Any) -> bool:
+    """Whether it was still on its way to the guest in the snapshot that a crash went back to."""
+    return bool(command.exit.cause == command.exit.LOST and command.pid == 0)
+
+
 def _digest(content: bytes) -> str:
     return hashlib.md5(content, usedforsecurity=False).hexdigest()
 
@@ -218,7 +223,7 @@ class Witness:
             lambda: list(self._api.Exec(session=session, spec=spec, request_id=token)),
         )
         files, paths = self.sessions[session], [f"{disk}/{token}", f"{memory}/{token}"]
-        if updates is None:
+        if updates is None or _lost_before_start(updates[-1].ended.command):
             files.doubtful.update(paths)
             return False
         ended, output = updates[-1].ended, output_of(updates)
