@@ -35,21 +35,24 @@ Status Alarm::Wait(std::vector<pollfd>& wanted, Deadline deadline) const {
 Status Wire::Secure(TlsSession session, const Alarm& alarm, Deadline deadline) {
   tls_ = std::move(session);
   if (SSL_set_fd(tls_.get(), socket()) != 1) return absl::InternalError(TlsFailure());
+  // After a stop it reads once more, since a peer that leaves may have sent an alert that says why.
+  Status waited;
   while (true) {
     ERR_clear_error();
     const int result = SSL_do_handshake(tls_.get());
-    if (result == 1) return OkStatus();
+    if (result == 1) return waited;
     const int error = SSL_get_error(tls_.get(), result);
     if (error == SSL_ERROR_SSL) {
       const long verdict = SSL_get_verify_result(tls_.get());
       return absl::PermissionDeniedError(
           verdict != X509_V_OK ? X509_verify_cert_error_string(verdict) : TlsFailure());
     }
+    RETURN_IF_ERROR(waited);
     if (error != SSL_ERROR_WANT_READ && error != SSL_ERROR_WANT_WRITE) {
       return absl::UnavailableError(TlsFailure());
     }
     const short event = error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
-    RETURN_IF_ERROR(alarm.Wait({{socket(), event, 0}}, deadline));
+    waited = alarm.Wait({{socket(), event, 0}}, deadline);
   }
 }
 

@@ -7,6 +7,7 @@ import pytest
 
 import snapvm
 from gaps import STOP_FILE_SYSTEM, crash
+from harness import wait_until
 from mcp.clients import bare_client
 
 pytest_plugins = ["python_fixtures"]
@@ -131,7 +132,9 @@ def test_steps_with_no_snapshot_are_named_and_share_the_blame(daemon, session):
     daemon.ctl("set", session, "--snapshots", "on-request")
     for script in ("touch /brief /lasting", "rm /brief"):
         daemon.sh(session, script)
+    head = daemon.ctl_json("show", session)["headSnapshot"]
     daemon.ctl("set", session, "--snapshots", "every-step")
+    wait_until(lambda: daemon.ctl_json("show", session)["headSnapshot"] != head, "a snapshot")
     daemon.sh(session, "true")
     fork = daemon.ctl("fork", session).text
     daemon.sh(fork, "true")
@@ -146,7 +149,7 @@ def test_steps_with_no_snapshot_are_named_and_share_the_blame(daemon, session):
 
     assert named in daemon.ctl("log", session, "--path", "/brief").stdout
     _, row, change, _ = daemon.ctl("log", session, "--path", "/lasting").text.splitlines()
-    assert row.split()[2] == "3..6" and change.split() == ["A", "/lasting"]
+    assert row.split()[2] == "3..4" and change.split() == ["A", "/lasting"]
 
     daemon.ctl("snapshot", "rm", f"{session}@1")
     assert gaps(daemon, f"{session}@0", f"{session}@6")[0] == ("SNAPSHOT_GONE", "1", "1")

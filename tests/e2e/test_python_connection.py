@@ -176,5 +176,6 @@ def test_odd_homes_are_reached_waits_end_and_nothing_leaks(new_daemon, tmp_path)
     wait_until(lambda: held() < before + 10, "dropped clients to let go", timeout=10)
 
     os.kill(daemon.pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, daemon.pid, os.WSTOPPED)  # Its threads answer until each has stopped.
     with pytest.raises(TimeoutError, match="did not answer GetCaller within 1 s"):
         kept.whoami()

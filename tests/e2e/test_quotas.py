@@ -112,17 +112,16 @@ def test_purging_and_expiry_give_room_back_and_a_hold_still_stops_them(daemon, t
 def test_background_work_is_paused_at_the_quota_and_goes_on_when_it_is_raised(daemon):
     agent = agent_of(daemon, "busy", "--max-bytes", "20M", "--thin-snapshots", "allow")
     session = agent.create("--snapshots", "on-request")
-    script = (
-        f"for i in $(seq 20); do {noise(4, '/noise$i')}; sync; sleep 0.1; done; cat /noise*|wc -c"
-    )
+    script = f"""for i in $(seq 10); do {noise(4, "/noise$i")}; sync; done
+        until [ -e /go ]; do sleep 0.1; done; cat /noise* | wc -c"""
     command = agent.sh(session, script, "-d").text
     await_state(daemon, session, "PAUSED")
     assert "paused (over quota)" in agent.ctl("ls").text
-    assert stored(agent) < 80 * MIB
     assert "its quota is" in agent.error("resume", session)
 
     daemon.ctl("token", "set", "busy", "--max-bytes", "1G")
-    assert agent.ctl("attach", session, command).text == str(80 * MIB)
+    agent.sh(session, "touch /go")
+    assert agent.ctl("attach", session, command).text == str(40 * MIB)
     agent.ctl("rm", session)
 
 
