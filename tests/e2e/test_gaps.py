@@ -6,8 +6,7 @@ import re
 import pytest
 
 import snapvm
-from gaps import STOP_FILE_SYSTEM, crash
-from harness import wait_until
+from gaps import STOP_FILE_SYSTEM, catch_up, crash
 from mcp.clients import bare_client
 
 pytest_plugins = ["python_fixtures"]
@@ -132,9 +131,7 @@ def test_steps_with_no_snapshot_are_named_and_share_the_blame(daemon, session):
     daemon.ctl("set", session, "--snapshots", "on-request")
     for script in ("touch /brief /lasting", "rm /brief"):
         daemon.sh(session, script)
-    head = daemon.ctl_json("show", session)["headSnapshot"]
-    daemon.ctl("set", session, "--snapshots", "every-step")
-    wait_until(lambda: daemon.ctl_json("show", session)["headSnapshot"] != head, "a snapshot")
+    catch_up(daemon, session)
     daemon.sh(session, "true")
     fork = daemon.ctl("fork", session).text
     daemon.sh(fork, "true")

@@ -146,8 +146,8 @@ def test_nor_can_a_replay(daemon):
         agent.sh(
             session, f"nc a.test {port} </dev/null || {{ {noise(30, '/noise')}; sync; sleep 60; }}"
         )
-    replay = agent.ctl("replay", session, "--from", 1, status=None)
-    assert replay.status != 0 and b"its quota is" in replay.stderr
+    replay = agent.ctl("replay", session, "--from", 1, status=1)
+    assert b"its quota is" in replay.stderr
     agent.ctl("rm", session)
 
 

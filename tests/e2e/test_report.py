@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from browser import Browser
-from gaps import STOP_FILE_SYSTEM, crash
+from gaps import STOP_FILE_SYSTEM, catch_up, crash
 from harness import wait_until
 from outside import NEAR, Server, Site, grant, serving, swallow
 
@@ -285,9 +285,7 @@ def test_what_the_disks_do_not_show_is_marked_and_never_reads_as_unchanged(page,
     # The snapshot that catches up on step 2 falls inside step 3.
     waiting = daemon.popen("exec", "-i", "gaps", "--", "sh", "-c", "echo up; read x")
     assert waiting.stdout.readline() == b"up\n"
-    head = daemon.ctl_json("show", "gaps")["headSnapshot"]
-    daemon.ctl("set", "gaps", "--snapshots", "every-step")
-    wait_until(lambda: daemon.ctl_json("show", "gaps")["headSnapshot"] != head, "a snapshot")
+    catch_up(daemon, "gaps")
     waiting.communicate(b"\n", timeout=60)
     daemon.sh("gaps", STOP_FILE_SYSTEM)
     crash(daemon, "gaps", "true")
