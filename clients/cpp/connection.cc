@@ -1,6 +1,7 @@
 #include "clients/cpp/connection.h"
 
 #include <fcntl.h>
+#include <google/protobuf/empty.pb.h>
 #include <grpcpp/channel.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/create_channel_posix.h>
@@ -24,6 +25,9 @@ namespace {
 using Codec = grpc::SerializationTraits<Message>;
 
 constexpr int kMaxResponseBytes = 128 * kMiB;
+// A call that any caller may make, and that a working daemon answers at once.
+constexpr std::string_view kProbeMethod = "TokenService/GetCaller";
+constexpr Duration kProbeTimeout = std::chrono::seconds(5);
 
 std::chrono::system_clock::time_point ToWallClock(Deadline deadline) {
   if (deadline == kNoDeadline) return std::chrono::system_clock::time_point::max();
@@ -176,6 +180,18 @@ class GrpcCall final : public Call {
     if (absl::IsUnavailable(*outcome_)) connection_->Retire();
   }
 
+  // Whether the daemon cancelled this call because it is stopping. gRPC cancels every call that
+  // arrives between the start of a shutdown and the hang-up, whereas a daemon that cancelled only
+  // this one, as for a revoked token, still answers the next.
+  bool DaemonIsStopping() const {
+    if (!connection_->IsUsable() || method_.ends_with(kProbeMethod)) return true;
+    const Deadline deadline = After(kProbeTimeout);
+    GrpcCall probe(connection_, kProbeMethod, deadline);
+    google::protobuf::Empty message;
+    probe.Write(message, /*last=*/true, deadline);
+    return ReasonOf(probe.Read(message, deadline).status()) == v1::DAEMON_UNAVAILABLE;
+  }
+
   Status Translate(const grpc::Status& status) const {
     if (status.ok()) return OkStatus();
     const auto code = static_cast<absl::StatusCode>(status.error_code());
@@ -193,7 +209,7 @@ class GrpcCall final : public Call {
           Cat(daemon, " did not answer ", name, " in time; see its log"));
     }
     if (code == absl::StatusCode::kUnavailable ||
-        (code == absl::StatusCode::kCancelled && !connection_->IsUsable())) {
+        (code == absl::StatusCode::kCancelled && DaemonIsStopping())) {
       return Error(v1::DAEMON_UNAVAILABLE, Cat(daemon, " went away"));
     }
     // The TCP port turns these away too early to add a reason.

@@ -1,8 +1,12 @@
 #include "snapvm/client.h"
 
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <atomic>
 #include <thread>
 
 #include "clients/cpp/paths.h"
@@ -121,6 +125,51 @@ TEST_F(SilentDaemonTest, ADaemonThatGoesAwayIsWaitedForAWhile) {
   EXPECT_TRUE(FailsWith(status, "was not back within 200ms"));
   EXPECT_EQ(ReasonOf(status), v1::DAEMON_UNAVAILABLE);
   EXPECT_EQ(retries_, 1);
+}
+
+// Cancels its first calls without hanging up, and gives the others an empty answer.
+class CancellingDaemon : public grpc::CallbackGenericService {
+ public:
+  explicit CancellingDaemon(int cancellations) : cancellations_(cancellations) {
+    server_ = grpc::ServerBuilder()
+                  .AddListeningPort(address_, grpc::InsecureServerCredentials())
+                  .RegisterCallbackGenericService(this)
+                  .BuildAndStart();
+  }
+
+  Client Connect() const { return Client::Create({.address = address_}).value(); }
+
+ private:
+  struct Reactor : grpc::ServerGenericBidiReactor {
+    void OnDone() override { delete this; }
+    grpc::Slice nothing;
+    grpc::ByteBuffer answer{&nothing, 1};
+  };
+
+  grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext*) override {
+    auto* reactor = new Reactor;
+    if (cancellations_-- > 0) {
+      reactor->Finish(grpc::Status::CANCELLED);
+    } else {
+      reactor->StartWriteAndFinish(&reactor->answer, {}, grpc::Status::OK);
+    }
+    return reactor;
+  }
+
+  const TempDirectory directory_;
+  const std::string address_ = "unix:" + directory_.path() + "/socket";
+  std::atomic<int> cancellations_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+TEST(CancelledCall, IsRepeatedIfTheDaemonCancelsEveryCall) {
+  const CancellingDaemon stopping(4);
+  EXPECT_OK(stopping.Connect().GetDaemon().status());
+}
+
+TEST(CancelledCall, FailsIfTheDaemonStillAnswersOthers) {
+  const CancellingDaemon working(1);
+  EXPECT_TRUE(absl::IsCancelled(working.Connect().GetDaemon().status()));
 }
 
 }  // namespace
