@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/text.h"
 #include "snapshot/blob.h"
@@ -76,11 +78,15 @@ class Transaction {
     if (guard_ == nullptr) guard_ = std::move(guard);
   }
 
+  // For whatever must last until it has been committed or given up.
+  void KeepAlive(std::shared_ptr<const void> object) { kept_.push_back(std::move(object)); }
+
   const storage::Batch& batch() const { return batch_; }
 
  private:
   storage::Batch batch_;
   storage::Guard guard_;
+  std::vector<std::shared_ptr<const void>> kept_;
 };
 
 // Reads a store, or a view of one. Thread-safe.

@@ -51,7 +51,13 @@ void StoredBytes::Charge(const std::string& tenant, uint64_t bytes,
   Account& account = AccountOf(tenant);
   account.changed = true;
   record.set_bytes(account.bytes += bytes);
-  if (transaction != nullptr) transaction->Put(kStoredBytes, tenant, record);
+  if (transaction == nullptr) return;
+  transaction->Put(kStoredBytes, tenant, record);
+  account.pending_bytes += bytes;
+  transaction->KeepAlive(std::make_shared<Lease>([this, &account, bytes] {
+    const std::lock_guard done(mutex_);
+    account.pending_bytes -= bytes;
+  }));
 }
 
 void StoredBytes::ChargeUntilCollected(const std::string& tenant, uint64_t bytes) {
@@ -160,7 +166,7 @@ Status StoredBytes::Count(const std::string& tenant, const std::stop_token& stop
     account.next_try = After(kCountRetryDelay);
     return status;
   }
-  account.bytes = *bytes + (account.bytes - before.bytes);
+  account.bytes = *bytes + before.pending_bytes + (account.bytes - before.bytes);
   account.counted_bytes = *bytes;
   account.recounts_made = before.recounts_wanted;
   lock.unlock();

@@ -40,6 +40,7 @@ class StoredBytes {
   uint64_t DefaultQuota() const;
 
   // For what a session has written. The sum is durable with `transaction`, or with a later one.
+  // A count cannot see what is not committed, so none undoes the charge while `transaction` exists.
   void Charge(const std::string& tenant, uint64_t bytes,
               snapshot::Transaction* transaction = nullptr);
 
@@ -65,6 +66,7 @@ class StoredBytes {
   struct Account {
     uint64_t bytes = 0;          // As counted, and written since.
     uint64_t counted_bytes = 0;  // 0 if this daemon has made no count.
+    uint64_t pending_bytes = 0;  // Of `bytes`, those whose transactions still exist.
     uint64_t garbage_bytes = 0;
     uint64_t scratch_bytes = 0;
     uint64_t recounts_wanted = 0;

@@ -87,6 +87,23 @@ class RecordsTest : public WithStore {
   Context context_{volumes_, catalog_, vmm_, directory_.path(), {}, kMiB, kGiB, Capacity(1, 0)};
 };
 
+TEST_F(RecordsTest, ACountKeepsTheChargeOfAnOpenTransactionAndDropsThatOfAnAbandonedOne) {
+  records::Token token;
+  token.mutable_info()->set_role(v1::ROLE_AGENT);
+  token.mutable_info()->mutable_quota()->set_stored_bytes(20 * kMiB);
+  snapshot::Transaction making;
+  making.Put(kTokens, "ci", token);
+  ASSERT_OK(catalog_.Commit(making));
+  StoredBytes& accounts = context_.stored_bytes;
+  const Lease counting = accounts.StartCounting();
+  {
+    snapshot::Transaction transaction;
+    accounts.Charge("ci", 30 * kMiB, &transaction);
+    EXPECT_EQ(accounts.StandingOf("ci", After(std::chrono::seconds(1)))->used_bytes, 30 * kMiB);
+  }
+  EXPECT_EQ(accounts.StandingOf("ci", After(std::chrono::seconds(30)))->used_bytes, 0);
+}
+
 TEST_F(RecordsTest, OverlappingStepsNameEachOther) {
   snapshot::Transaction transaction;
   SessionChange change(context_, {}, transaction);
