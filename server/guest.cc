@@ -261,7 +261,9 @@ StatusOr<bool> Guest::Ping() {
   ASSIGN_OR_RETURN(vmm::AgentCall call, StartCall(request));
   StatusOr<agent::Reply> reply;
   do {
-    reply = call.Receive(After(context_.hang_timeout), [this] { return hurried(); });
+    reply = call.Receive(After(context_.hang_timeout),
+                         [this] { return hurried() || disk_->throttled(); });
+    if (absl::IsCancelled(reply.status()) && disk_->throttled()) return true;
     // Time for which we held it still does not count against it.
   } while (absl::IsDeadlineExceeded(reply.status()) &&
            running_since_.load() + context_.hang_timeout > Clock::now());

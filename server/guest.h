@@ -102,11 +102,17 @@ class Guest {
   // What it has written to its disk since its latest snapshot, with all that SaveDisk has kept.
   uint64_t scratch_bytes() const { return disk_->volume().unsaved_bytes() + saved_disk_bytes_; }
 
+  // Past this, its disk writes wait for its next snapshot.
+  void SetMaxUnsavedBytes(uint64_t bytes) { disk_->SetMaxUnsavedBytes(bytes); }
+
+  // Lifts that limit until the next capture begins.
+  void Unthrottle() { disk_->Allow(UINT64_MAX); }
+
   // Runs `work` on `call`. If the disk has to wait, the call is closed and that is the error.
   Status UnlessDiskWaits(vmm::AgentCall& call, const std::function<Status()>& work);
 
-  // Whether any process but the agent runs. DEADLINE_EXCEEDED if the guest has hung, and
-  // CANCELLED while it is hurried.
+  // Whether any process but the agent runs, as one must if its writes are waiting for a snapshot.
+  // DEADLINE_EXCEEDED if the guest has hung, and CANCELLED while it is hurried.
   StatusOr<bool> Ping();
 
   // The guest runs on, whatever happens. Until Advance, nothing that it has written is forgotten.
@@ -167,7 +173,7 @@ class Guest {
   Status Attach(std::unique_ptr<vmm::Vm> vm, std::string_view saved_network);
   Status AwaitAgent(Deadline deadline);
   Status Activate(const Identity& identity, const v1::ImageConfig& defaults, Deadline deadline);
-  vmm::Cancelled OutOfPatience(Patience patience, Duration brief_timeout) const;
+  vmm::Cancelled BeginWait(Patience patience, Duration brief_timeout);
   StatusOr<bool> Sync(Patience patience);
   StatusOr<vmm::AgentCall> Freeze(Patience patience);
   StatusOr<Capture> Store(Capture capture, const std::string& devices, const std::string& network);

@@ -21,6 +21,12 @@ constexpr std::chrono::seconds kStuckCaptureTimeout(10);
 // Writing out a large cache takes long, and is no sign of a hang.
 constexpr int kSyncTimeoutFactor = 5;
 
+// What a guest may write past its limit of unsaved bytes. While it syncs or freezes, that is this
+// many times its memory, which is more than its cache can hold.
+constexpr uint64_t kFlushAllowanceFactor = 2;
+// While the daemon copies and stores its pages, so that a slow writer is not held up.
+constexpr uint64_t kStoreAllowanceBytes = 8 * kMiB;
+
 constexpr uint64_t kTrimAfterPages = 16 * kMiB / kPageBytes;
 
 }  // namespace
@@ -46,13 +52,17 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
   ASSIGN_OR_RETURN(const bool synced, Sync(patience));
   info.set_disk_synced(synced);
   *cost.mutable_sync_time() = ToProto(Clock::now() - sync_time);
+  disk_->Allow(kStoreAllowanceBytes);
   if (const Status status = vm_->Precopy(copy); !status.ok()) return explain(status);
 
   // A VM does not stop while one of its writes is under way.
   RETURN_IF_ERROR(disk_obstacle());
   const Deadline freeze_time = Clock::now();
   StatusOr<vmm::AgentCall> freeze = Freeze(patience);
-  if (!freeze.ok() && patience == Patience::kFull && !hurried()) return freeze.status();
+  // Past its limit a guest gets no second try, since each try lets it write more.
+  if (!freeze.ok() && patience == Patience::kFull && !hurried() && !disk_->past_limit()) {
+    return freeze.status();
+  }
 
   std::unique_lock last(mutex_);
   const bool is_last = hold_ != Hold::kNone;
@@ -68,6 +78,7 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
   capture_moved_ = capture.stop_time = Clock::now();
   running_since_ = kNoDeadline;
   std::string network;
+  disk_->Allow(UINT64_MAX);
   const StatusOr<std::string> devices = vm_->Capture(copy, [&] {
     {
       const std::lock_guard lock(mutex_);
@@ -82,6 +93,7 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
     // The guest has all the output that is not in these marks, and has printed all that is.
     for (const auto& command : commands_.All()) capture.commands.push_back(command->TakeMark());
   });
+  disk_->Allow(kStoreAllowanceBytes);
   running_since_ = Clock::now();
   *cost.mutable_pause_time() = ToProto(Clock::now() - capture.stop_time);
   if (freeze.ok()) freeze->Close();
@@ -100,9 +112,12 @@ bool Guest::CaptureIsStuck() const {
          Clock::now() > capture_moved_.load() + kStuckCaptureTimeout;
 }
 
-// For a wait for the agent that begins now. A guest that is writing out its cache is not wedged.
-vmm::Cancelled Guest::OutOfPatience(Patience patience, Duration brief_timeout) const {
+// Begins a wait for the agent, and returns what says when to give up. A guest that is writing out
+// its cache is not wedged, but one that writes far more than that must not put off its snapshot.
+vmm::Cancelled Guest::BeginWait(Patience patience, Duration brief_timeout) {
+  disk_->Allow(kFlushAllowanceFactor * machine_.memory_bytes());
   return [this, patience, brief_timeout, start = Clock::now()] {
+    if (disk_->throttled()) return true;
     if (patience == Patience::kFull && !hurried()) return false;
     return Clock::now() >
            std::min(std::max(start, disk_->last_write()) + brief_timeout, start + kMaxBriefWait);
@@ -114,7 +129,7 @@ StatusOr<bool> Guest::Sync(Patience patience) {
   agent::Request request;
   *request.mutable_sync()->mutable_now() = TimestampNow();
   const Status status = Call(request, After(kSyncTimeoutFactor * context_.hang_timeout),
-                             OutOfPatience(patience, kBriefSyncTimeout))
+                             BeginWait(patience, kBriefSyncTimeout))
                             .status();
   RETURN_IF_ERROR(AwaitEnd(Clock::now()));
   answered_sync_ = !absl::IsCancelled(status) && !absl::IsDeadlineExceeded(status);
@@ -129,7 +144,7 @@ StatusOr<vmm::AgentCall> Guest::Freeze(Patience patience) {
   request.mutable_freeze();
   ASSIGN_OR_RETURN(vmm::AgentCall call, StartCall(request));
   RETURN_IF_ERROR(
-      call.Receive(After(context_.hang_timeout), OutOfPatience(patience, kBriefFreezeTimeout))
+      call.Receive(After(context_.hang_timeout), BeginWait(patience, kBriefFreezeTimeout))
           .status());
   return call;
 }
@@ -200,6 +215,7 @@ void Guest::Advance(const Capture& capture) {
   latest_pin_ = context_.volumes.pins().Add(snapshot::RootsOf(capture.snapshot));
   memory_.Advance(capture.memory);
   disk_->volume().Advance(capture.disk);
+  disk_->Allow(0);
   // The allocator would otherwise keep the copied pages' memory for good.
   if (info.cost().changed_memory_pages() > kTrimAfterPages) {
     context_.threads.Start("trim", [] { malloc_trim(0); }).IgnoreError();

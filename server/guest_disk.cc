@@ -1,5 +1,7 @@
 #include "server/guest_disk.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "proto/errors.h"
 
@@ -32,8 +34,24 @@ Status GuestDisk::Read(uint64_t offset, std::span<char> buffer) {
 }
 
 Status GuestDisk::Write(uint64_t offset, std::string_view data) {
+  while (throttled()) {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, kRoomTick, [this] { return !may_wait_ || !throttled(); });
+    if (!may_wait_) break;
+  }
   last_write_ = Clock::now();
   return Persist([&] { return volume_.Write(offset, data); });
+}
+
+void GuestDisk::Allow(uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  const uint64_t unsaved_bytes = volume_.unsaved_bytes();
+  allowed_unsaved_bytes_ = unsaved_bytes + std::min(bytes, UINT64_MAX - unsaved_bytes);
+  changed_.notify_all();
+}
+
+bool GuestDisk::throttled() const {
+  return past_limit() && volume_.unsaved_bytes() > allowed_unsaved_bytes_;
 }
 
 Status GuestDisk::Persist(const std::function<Status()>& attempt) {
@@ -46,7 +64,7 @@ Status GuestDisk::Persist(const std::function<Status()>& attempt) {
   for (const Deadline deadline = After(kMaxObstacleWait);
        IsObstacle(status) && Clock::now() < deadline; status = attempt()) {
     std::unique_lock lock(mutex_);
-    if (stopped_waiting_.wait_for(lock, tick, [this] { return !may_wait_; })) break;
+    if (changed_.wait_for(lock, tick, [this] { return !may_wait_; })) break;
   }
   SetObstacle(OkStatus());
   return status;
@@ -69,7 +87,7 @@ Lease GuestDisk::Listen(Listener listener) {
 void GuestDisk::StopWaiting() {
   const std::lock_guard lock(mutex_);
   may_wait_ = false;
-  stopped_waiting_.notify_all();
+  changed_.notify_all();
 }
 
 void GuestDisk::SetObstacle(const Status& obstacle) {

@@ -34,6 +34,18 @@ class GuestDisk final : public vmm::Disk {
 
   Deadline last_write() const { return last_write_; }
 
+  // Backpressure, for a guest that writes faster than its snapshots are stored: a write waits while
+  // the volume has more unsaved bytes than this. That is no obstacle, since a snapshot ends it.
+  void SetMaxUnsavedBytes(uint64_t bytes) { max_unsaved_bytes_ = bytes; }
+
+  // Lets this much be written from now, even past that limit. It replaces the previous allowance.
+  void Allow(uint64_t bytes);
+
+  bool past_limit() const { return volume_.unsaved_bytes() > max_unsaved_bytes_; }
+
+  // Whether a write would wait for a snapshot.
+  bool throttled() const;
+
   // `listener` is told of the obstacle, if there is one, and of each change while the lease is
   // held.
   Lease Listen(Listener listener);
@@ -47,9 +59,11 @@ class GuestDisk final : public vmm::Disk {
 
   snapshot::LiveVolume volume_;
   std::atomic<Deadline> last_write_;
+  std::atomic<uint64_t> max_unsaved_bytes_ = UINT64_MAX;
+  std::atomic<uint64_t> allowed_unsaved_bytes_ = 0;
 
   mutable std::mutex mutex_;
-  std::condition_variable stopped_waiting_;
+  std::condition_variable changed_;
   bool may_wait_ = true;
   Status obstacle_;
   std::list<Listener> listeners_;

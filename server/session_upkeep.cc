@@ -27,6 +27,17 @@ constexpr uint64_t kGraceShare = 8;
 // files instead, a session is saved when it has its share of the quota there, or at least this.
 constexpr uint64_t kMinUnsavedBytes = 16 * kMiB;
 
+uint64_t SaveAfterBytes(const StoredBytes::Standing& standing) {
+  return std::max(kMinUnsavedBytes, standing.quota_bytes / standing.max_sessions);
+}
+
+// A session may write as much again while that snapshot is stored. A throw-away copy takes none,
+// and ends at its tenant's quota.
+uint64_t MaxUnsavedBytes(const StoredBytes::Standing& standing, bool throw_away) {
+  if (throw_away) return standing.quota_bytes;
+  return 2 * std::min(SaveAfterBytes(standing), UINT64_MAX / 2);
+}
+
 bool HasPassed(const google::protobuf::Duration& setting, Deadline since) {
   const Duration duration = FromProto(setting);
   return duration > Duration::zero() && Clock::now() >= since + duration;
@@ -50,6 +61,9 @@ void Session::Watch(const std::shared_ptr<Guest>& guest) {
   Deadline next_ping = After(context_.hang_timeout / kPingsPerHangTimeout);
   ScratchCharge scratch(context_.stored_bytes, throw_away_ ? tenant_ : "");
   while (true) {
+    if (const auto standing = context_.stored_bytes.StandingOf(tenant_); standing.ok()) {
+      guest->SetMaxUnsavedBytes(MaxUnsavedBytes(*standing, throw_away_));
+    }
     if (const StatusOr<std::string> end = guest->WaitForVm(After(kTick)); end.ok()) {
       if (guest->AwaitEnd(Clock::now()).ok()) Fail(guest, *end);
       return;
@@ -75,6 +89,8 @@ void Session::Watch(const std::shared_ptr<Guest>& guest) {
       if (!status.ok() && !guest->hurried() && guest->AwaitEnd(Clock::now()).ok()) {
         Log(LogLevel::kError, "session ", self->name_, ": cannot snapshot: ", status.message());
       }
+      // No snapshot will come, so its writes go on until they find the volume full, and say so.
+      if (ReasonOf(status) == v1::STORE_FULL) guest->Unthrottle();
       *next_chore = status.ok() ? Clock::now() : After(kRetryDelay);
     });
   }
@@ -122,8 +138,9 @@ Session::Chore Session::DueChore(Guest& guest) {
       (uncaptured_ || HasPassed(settings.snapshot_interval(), last_snapshot_))) {
     chore = Chore::kSnapshot;
   }
-  if (guest.scratch_bytes() >
-      std::max(kMinUnsavedBytes, standing.quota_bytes / standing.max_sessions)) {
+  // If its tenant may be over, its writes wait for the count, which says whether to pause instead.
+  if (guest.scratch_bytes() > SaveAfterBytes(standing) &&
+      !(standing.over() && standing.count_due)) {
     chore = Chore::kSaveDisk;
   }
   if (!standing.over() || standing.count_due) return chore;

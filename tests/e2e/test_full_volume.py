@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from callers import agent_of
 from guests import ADDER, add, state
 from harness import wait_until
 
@@ -109,6 +110,14 @@ def test_a_guest_that_writes_more_than_memory_holds_waits_for_room(daemon, small
     wait_until(lambda: daemon.ctl(*attach, status=None).text == "written", "the write to end")
     assert add(daemon, session, 1) == (pid, 2)
     assert daemon.sh(session, "stat -c %s /file").text == str(450 * MIB)
+
+
+def test_writes_that_wait_for_a_snapshot_say_so_if_there_is_no_room_for_one(daemon, small_volume):
+    agent = agent_of(daemon, "writer", "--max-bytes", "1G")
+    session = agent.create()
+    fill(small_volume, 200 * MIB)
+    write = "dd if=/dev/urandom of=/file bs=1M count=800 iflag=fullblock oflag=direct"
+    assert b"disk is waiting for room" in agent.sh(session, write, status=125).stderr
 
 
 def test_a_session_whose_disk_waits_can_be_removed(daemon, small_volume):

@@ -1,14 +1,17 @@
 """The quota of stored bytes that each agent's token has."""
 
+import contextlib
 import random
 import shutil
 from pathlib import Path
 
+import grpc
 import pytest
 
+from api import Api
 from callers import agent_of
 from guests import await_state, state
-from harness import MEMORY, wait_until
+from harness import BUILD, MEMORY, wait_until
 from outside import NEAR, Server, serving, swallow
 
 MIB = 1 << 20
@@ -25,6 +28,10 @@ def noise(mebibytes, path="/dev/shm/noise"):
 
 def stored(caller):
     return int(caller.ctl_json("whoami")["usage"]["storedBytes"])
+
+
+def snapshots_of(caller, session):
+    return caller.ctl_json("snapshot", "ls", session)["snapshots"]
 
 
 def step_until_refused(agent, session, script):
@@ -112,17 +119,48 @@ def test_purging_and_expiry_give_room_back_and_a_hold_still_stops_them(daemon, t
 def test_background_work_is_paused_at_the_quota_and_goes_on_when_it_is_raised(daemon):
     agent = agent_of(daemon, "busy", "--max-bytes", "20M", "--thin-snapshots", "allow")
     session = agent.create("--snapshots", "on-request")
-    script = f"""for i in $(seq 10); do {noise(4, "/noise$i")}; sync; done
+    script = f"""for i in $(seq 40); do {noise(4, "/noise$i")}; sync; done
         until [ -e /go ]; do sleep 0.1; done; cat /noise* | wc -c"""
     command = agent.sh(session, script, "-d").text
     await_state(daemon, session, "PAUSED")
     assert "paused (over quota)" in agent.ctl("ls").text
     assert "its quota is" in agent.error("resume", session)
+    # The limit on unsaved writes is 32 MiB. Each is stored twice, since the guest caches it.
+    assert stored(agent) < 180 * MIB
 
     daemon.ctl("token", "set", "busy", "--max-bytes", "1G")
     agent.sh(session, "touch /go")
-    assert agent.ctl("attach", session, command).text == str(40 * MIB)
+    assert agent.ctl("attach", session, command).text == str(160 * MIB)
+    assert all(snapshot.get("diskSynced") for snapshot in snapshots_of(agent, session))
     agent.ctl("rm", session)
+
+
+def test_a_guest_that_stalls_its_snapshots_cannot_write_on_uncounted(new_daemon):
+    daemon = new_daemon("--hang-timeout", "1h")
+    agent = agent_of(daemon, "staller", "--max-bytes", "1G")
+    session = agent.ctl("create", "--image", "busybox", "--memory", "128M").text
+    agent.ctl("cp", BUILD / "tests/impostor", f"{session}:/impostor")
+    script = f"""/impostor & until grep -q 'tracing stop' /proc/1/status; do sleep 0.1; done
+        for round in 1 2 3 4; do {noise(8)}
+            for i in $(seq 200); do dd if=/dev/shm/noise of=/copy$i bs=1M oflag=direct 2>&-; done
+        done"""
+    agent.popen("exec", session, "--", "sh", "-c", script)
+
+    def saved_bytes():
+        costs = [snapshot.get("cost", {}) for snapshot in snapshots_of(agent, session)]
+        return max(int(cost.get("changedDiskPages", 0)) for cost in costs) * 4096
+
+    def impostor_stalls():
+        # The real agent may be stopped with this call in its hands.
+        with contextlib.suppress(grpc.RpcError):
+            stat = api.within(1).StatFile(session=session, file={"path": b"stall-snapshots"})
+            return stat.name == b"impostor"
+
+    with Api(daemon) as api:
+        wait_until(impostor_stalls, "the impostor")
+    # Twice its memory for the sync, and again for the freeze.
+    wait_until(lambda: saved_bytes() > 4 * 128 * MIB, "a snapshot without the agent's help")
+    assert saved_bytes() < 5 * 128 * MIB
 
 
 def test_a_throw_away_copy_cannot_fill_the_volume_either(daemon):
