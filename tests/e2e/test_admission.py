@@ -88,6 +88,7 @@ def test_sessions_pause_as_the_hosts_memory_runs_low(new_daemon, free_memory):
 
     set_free(400)
     wait_until(lambda: not running(daemon), "the busy sessions to pause")
+    wait_until(lambda: daemon.log().count(": paused") == 3, "the last pause to be logged")
     assert daemon.log().index("large: paused") < daemon.log().index("small: paused")
 
     set_free(8000)
