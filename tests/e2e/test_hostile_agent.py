@@ -10,7 +10,8 @@ import pytest
 import leaks
 from api import Api, reason_of
 from guests import ADDER, add, await_state, state
-from harness import BUILD, wait_until
+from harness import BUILD
+from impostor import await_impostor
 
 # What docs/guest-protocol.md lets one guest's messages take.
 MAX_GROWTH_MIB = 64
@@ -66,16 +67,10 @@ def taken_over(daemon, max_growth_mib=MAX_GROWTH_MIB):
         api.ListSessions()
         baseline = leaks.settled_census(daemon)
         daemon.ctl("fork", "armed", "--name", "bad")
-
-        def impostor_answers():
-            # The real agent may be stopped with this call in its hands.
-            with contextlib.suppress(grpc.RpcError):
-                return stat(api.within(1), "/").name == b"impostor"
-
         try:
             # Its step never ends, so the session's latest snapshot has the real agent.
             starter = daemon.popen("exec", "bad", "--", "/impostor")
-            wait_until(impostor_answers, "the impostor")
+            await_impostor(api, "bad")
             with leaks.growth_limited(daemon, max_growth_mib):
                 yield api
                 check_bystander(daemon)

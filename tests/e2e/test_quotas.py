@@ -1,17 +1,16 @@
 """The quota of stored bytes that each agent's token has."""
 
-import contextlib
 import random
 import shutil
 from pathlib import Path
 
-import grpc
 import pytest
 
 from api import Api
 from callers import agent_of
 from guests import await_state, state
 from harness import BUILD, MEMORY, wait_until
+from impostor import await_impostor
 from outside import NEAR, Server, serving, swallow
 
 MIB = 1 << 20
@@ -125,7 +124,7 @@ def test_background_work_is_paused_at_the_quota_and_goes_on_when_it_is_raised(da
     await_state(daemon, session, "PAUSED")
     assert "paused (over quota)" in agent.ctl("ls").text
     assert "its quota is" in agent.error("resume", session)
-    # The limit on unsaved writes is 32 MiB. Each is stored twice, since the guest caches it.
+    # The limit on unsaved writes is 32 MiB. Each is charged twice, since the guest caches it.
     assert stored(agent) < 180 * MIB
 
     daemon.ctl("token", "set", "busy", "--max-bytes", "1G")
@@ -150,14 +149,8 @@ def test_a_guest_that_stalls_its_snapshots_cannot_write_on_uncounted(new_daemon)
         costs = [snapshot.get("cost", {}) for snapshot in snapshots_of(agent, session)]
         return max(int(cost.get("changedDiskPages", 0)) for cost in costs) * 4096
 
-    def impostor_stalls():
-        # The real agent may be stopped with this call in its hands.
-        with contextlib.suppress(grpc.RpcError):
-            stat = api.within(1).StatFile(session=session, file={"path": b"stall-snapshots"})
-            return stat.name == b"impostor"
-
     with Api(daemon) as api:
-        wait_until(impostor_stalls, "the impostor")
+        await_impostor(api, session, "stall-snapshots")
     # Twice its memory for the sync, and again for the freeze.
     wait_until(lambda: saved_bytes() > 4 * 128 * MIB, "a snapshot without the agent's help")
     assert saved_bytes() < 5 * 128 * MIB
