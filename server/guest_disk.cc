@@ -34,10 +34,9 @@ Status GuestDisk::Read(uint64_t offset, std::span<char> buffer) {
 }
 
 Status GuestDisk::Write(uint64_t offset, std::string_view data) {
-  while (throttled()) {
+  if (throttled()) {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, kRoomTick, [this] { return !may_wait_ || !throttled(); });
-    if (!may_wait_) break;
+    while (may_wait_ && throttled()) changed_.wait_for(lock, kRoomTick);
   }
   last_write_ = Clock::now();
   return Persist([&] { return volume_.Write(offset, data); });

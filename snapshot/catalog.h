@@ -73,20 +73,14 @@ class Transaction {
     batch_[Cat(table.prefix, key)] = std::nullopt;
   }
 
-  // For the objects that are written for it. The first one is kept.
-  void Hold(storage::Guard guard) {
-    if (guard_ == nullptr) guard_ = std::move(guard);
-  }
-
-  // For whatever must last until it has been committed or given up.
-  void KeepAlive(std::shared_ptr<const void> object) { kept_.push_back(std::move(object)); }
+  // For what must last until it is committed or given up, such as a guard over its objects.
+  void Hold(std::shared_ptr<const void> object) { held_.push_back(std::move(object)); }
 
   const storage::Batch& batch() const { return batch_; }
 
  private:
   storage::Batch batch_;
-  storage::Guard guard_;
-  std::vector<std::shared_ptr<const void>> kept_;
+  std::vector<std::shared_ptr<const void>> held_;
 };
 
 // Reads a store, or a view of one. Thread-safe.
