@@ -7,7 +7,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
 #include "base/text.h"
-#include "server/access/openssl.h"
+#include "server/core/openssl.h"
 
 namespace snapvm::server {
 namespace {

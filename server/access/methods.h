@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "server/access/caller.h"
+#include "server/core/caller.h"
 
 namespace snapvm::server {
 

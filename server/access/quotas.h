@@ -5,8 +5,8 @@
 #include <mutex>
 #include <string>
 
-#include "server/access/caller.h"
-#include "server/lease.h"
+#include "server/core/caller.h"
+#include "server/core/lease.h"
 #include "snapshot/catalog.h"
 
 namespace snapvm::server {

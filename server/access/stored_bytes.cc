@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "base/log.h"
-#include "server/context.h"
-#include "server/repeat.h"
-#include "server/upkeep/footprint.h"
+#include "server/core/context.h"
+#include "server/core/repeat.h"
+#include "server/records/footprint.h"
 
 namespace snapvm::server {
 namespace {

@@ -12,7 +12,7 @@
 #include <stop_token>
 #include <string>
 
-#include "server/lease.h"
+#include "server/core/lease.h"
 #include "snapshot/catalog.h"
 #include "snapvm/store/v1/access.pb.h"
 

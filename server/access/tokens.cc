@@ -6,11 +6,11 @@
 #include "absl/strings/str_join.h"
 #include "base/log.h"
 #include "proto/times.h"
+#include "server/access/ceiling.h"
 #include "server/access/quotas.h"
-#include "server/audit/notary.h"
-#include "server/checks.h"
-#include "server/context.h"
-#include "server/policy/ceiling.h"
+#include "server/core/context.h"
+#include "server/core/validation.h"
+#include "server/records/daemon_log.h"
 
 namespace snapvm::server {
 namespace {

@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "server/access/caller.h"
-#include "server/lease.h"
+#include "server/core/caller.h"
+#include "server/core/lease.h"
 #include "snapshot/catalog.h"
 #include "snapvm/store/v1/access.pb.h"
 

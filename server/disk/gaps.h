@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "proto/events.h"
-#include "server/snapshots.h"
+#include "server/records/snapshots.h"
 #include "snapvm/v1/disk.pb.h"
 
 namespace snapvm::server {

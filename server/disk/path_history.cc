@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "server/disk/gaps.h"
 #include "server/disk/readers.h"
-#include "server/snapshots.h"
+#include "server/records/snapshots.h"
 
 namespace snapvm::server {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/context.h"
+#include "server/core/context.h"
 #include "server/disk/frames.h"
 #include "server/disk/reader_pool.h"
 #include "snapshot/blob.h"

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/text.h"
-#include "server/egress/screen.h"
+#include "server/net/host_filter.h"
 
 namespace snapvm::server::proxy {
 namespace {

@@ -8,9 +8,9 @@
 #include <memory>
 #include <string>
 
+#include "server/proxy/redactor.h"
 #include "server/proxy/request.h"
-#include "server/proxy/wire.h"
-#include "server/secrets/redactor.h"
+#include "server/proxy/stream.h"
 
 namespace snapvm::server::proxy {
 

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "server/proxy/redactor.h"
 #include "server/proxy/request.h"
-#include "server/secrets/redactor.h"
 #include "snapvm/v1/network.pb.h"
 
 namespace snapvm::server::proxy {

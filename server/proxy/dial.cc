@@ -1,7 +1,7 @@
 #include "server/proxy/dial.h"
 
-#include "server/egress/address.h"
-#include "server/egress/resolver.h"
+#include "server/net/address.h"
+#include "server/net/resolver.h"
 
 namespace snapvm::server::proxy {
 namespace {

@@ -4,9 +4,9 @@
 #include <functional>
 #include <string>
 
-#include "server/egress/options.h"
-#include "server/policy/warden.h"
-#include "server/proxy/wire.h"
+#include "server/net/connection_policy.h"
+#include "server/net/options.h"
+#include "server/proxy/stream.h"
 
 namespace snapvm::server::proxy {
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <mutex>
 
-#include "server/context.h"
-#include "server/egress/address.h"
-#include "server/proxy/conversation.h"
+#include "server/access/vault.h"
+#include "server/core/context.h"
+#include "server/net/address.h"
 #include "server/proxy/credentials.h"
 #include "server/proxy/dial.h"
+#include "server/proxy/inspected_connection.h"
 #include "server/proxy/relay.h"
-#include "server/secrets/vault.h"
 
 namespace snapvm::server::proxy {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <memory>
 
-#include "server/egress/inspector.h"
-#include "server/policy/request_warden.h"
+#include "server/net/inspector.h"
+#include "server/proxy/request_policy.h"
 
 namespace snapvm::server {
 struct Context;

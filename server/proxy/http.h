@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "server/egress/bytes.h"
+#include "server/net/bytes.h"
 
 namespace snapvm::server::proxy {
 

@@ -5,7 +5,7 @@
 #include <boost/beast/http/basic_parser.hpp>
 
 #include "base/text.h"
-#include "server/egress/http_reader.h"
+#include "server/net/http_reader.h"
 #include "server/proxy/http.h"
 
 namespace snapvm::server::proxy {

@@ -1,7 +1,7 @@
 // Carries one request to its server and the answer back, both at once and in bounded memory.
 #pragma once
 
-#include "server/proxy/minutes.h"
+#include "server/proxy/exchange_recorder.h"
 #include "server/proxy/scrubber.h"
 
 namespace snapvm::server::proxy {

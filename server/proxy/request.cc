@@ -8,7 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "policy/request_forms.h"
-#include "server/egress/address.h"
+#include "server/net/address.h"
 #include "storage/object.h"
 
 namespace snapvm::server::proxy {

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "server/policy/request_warden.h"
 #include "server/proxy/http.h"
+#include "server/proxy/request_policy.h"
 
 namespace snapvm::server::proxy {
 

@@ -7,7 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
 #include "policy/target.h"
-#include "server/secrets/redactor.h"
+#include "server/proxy/redactor.h"
 
 namespace snapvm::server::proxy {
 namespace {

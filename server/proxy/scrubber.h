@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "server/proxy/http.h"
-#include "server/secrets/secret.h"
+#include "server/proxy/secret.h"
 
 namespace snapvm::server::proxy {
 

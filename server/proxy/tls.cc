@@ -10,7 +10,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "server/access/openssl.h"
+#include "server/core/openssl.h"
 
 namespace snapvm::server::proxy {
 namespace {

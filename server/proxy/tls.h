@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/key_file.h"
+#include "server/core/key_file.h"
 
 struct ssl_st;
 

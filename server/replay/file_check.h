@@ -5,9 +5,9 @@
 #include <set>
 #include <string>
 
-#include "server/context.h"
+#include "server/core/context.h"
 #include "server/disk/compare.h"
-#include "server/replay/noise.h"
+#include "server/replay/ignore_rules.h"
 
 namespace snapvm::server {
 

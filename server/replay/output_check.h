@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "server/output_log.h"
-#include "server/replay/noise.h"
+#include "server/machine/output_log.h"
+#include "server/replay/ignore_rules.h"
 #include "vmm/agent_call.h"
 
 namespace snapvm::server {

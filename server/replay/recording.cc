@@ -7,7 +7,7 @@
 #include <type_traits>
 
 #include "proto/times.h"
-#include "server/replay/payload.h"
+#include "server/records/payload.h"
 
 namespace snapvm::server {
 namespace {

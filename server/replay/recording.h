@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "server/session.h"
+#include "server/session/session.h"
 #include "snapvm/v1/replay.pb.h"
 
 namespace snapvm::server {

@@ -10,7 +10,7 @@
 
 #include "base/parallel.h"
 #include "proto/times.h"
-#include "server/guest_room.h"
+#include "server/machine/launcher.h"
 #include "server/replay/recording.h"
 #include "server/replay/runner.h"
 

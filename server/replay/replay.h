@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "server/session.h"
+#include "server/session/session.h"
 #include "snapvm/v1/replay.pb.h"
 
 namespace snapvm::server {

@@ -5,7 +5,7 @@
 #include <functional>
 #include <memory>
 
-#include "server/replay/trial.h"
+#include "server/replay/step_run.h"
 
 namespace snapvm::server {
 

@@ -1,6 +1,6 @@
-#include "server/paging.h"
-#include "server/policy/approvals.h"
+#include "server/records/paging.h"
 #include "server/rpc/handlers.h"
+#include "server/session/approvals.h"
 #include "snapvm/v1/approval_service.grpc.pb.h"
 
 namespace snapvm::server::rpc {

@@ -1,6 +1,6 @@
-#include "server/audit/audit.h"
-#include "server/audit/chain.h"
-#include "server/paging.h"
+#include "server/evidence/audit.h"
+#include "server/records/chain.h"
+#include "server/records/paging.h"
 #include "server/rpc/handlers.h"
 #include "snapvm/v1/audit.grpc.pb.h"
 

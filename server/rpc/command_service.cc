@@ -3,9 +3,9 @@
 #include <map>
 
 #include "proto/times.h"
-#include "server/exec.h"
-#include "server/paging.h"
-#include "server/replay/input.h"
+#include "server/api/commands.h"
+#include "server/machine/command_input.h"
+#include "server/records/paging.h"
 #include "server/rpc/handlers.h"
 #include "snapvm/v1/command.grpc.pb.h"
 

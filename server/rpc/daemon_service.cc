@@ -1,5 +1,5 @@
 #include "server/rpc/handlers.h"
-#include "server/stats.h"
+#include "server/upkeep/stats.h"
 #include "snapvm/v1/daemon.grpc.pb.h"
 
 namespace snapvm::server::rpc {

@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "server/disk/diff_gaps.h"
 #include "server/disk/path_history.h"
 #include "server/disk/readers.h"
-#include "server/refs.h"
+#include "server/evidence/diff_gaps.h"
 #include "server/rpc/handlers.h"
+#include "server/session/refs.h"
 #include "snapvm/v1/disk.grpc.pb.h"
 
 namespace snapvm::server::rpc {

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <thread>
 
-#include "server/file_steps.h"
-#include "server/paging.h"
-#include "server/policy/session_policy.h"
-#include "server/replay/payload.h"
+#include "server/machine/file_steps.h"
+#include "server/records/paging.h"
+#include "server/records/payload.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/stalled_client.h"
+#include "server/session/policy.h"
 #include "snapvm/v1/file.grpc.pb.h"
 
 namespace snapvm::server::rpc {

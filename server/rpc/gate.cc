@@ -12,7 +12,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/log.h"
 #include "server/access/methods.h"
-#include "server/host_limits.h"
+#include "server/core/host_limits.h"
 #include "server/rpc/handlers.h"
 
 namespace snapvm::server::rpc {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "server/context.h"
+#include "server/core/context.h"
 
 namespace grpc {
 class ServerBuilder;

@@ -10,7 +10,7 @@
 #include <memory>
 
 #include "server/rpc/services.h"
-#include "server/sessions.h"
+#include "server/session/registry.h"
 #include "storage/upkeep.h"
 
 namespace snapvm::server::rpc {

@@ -1,6 +1,6 @@
-#include "server/paging.h"
+#include "server/records/holds.h"
+#include "server/records/paging.h"
 #include "server/rpc/handlers.h"
-#include "server/upkeep/holds.h"
 #include "snapvm/v1/hold.grpc.pb.h"
 
 namespace snapvm::server::rpc {

@@ -1,9 +1,9 @@
-#include "server/image_upload.h"
-#include "server/images.h"
-#include "server/names.h"
-#include "server/paging.h"
-#include "server/refs.h"
+#include "server/images/image_upload.h"
+#include "server/images/images.h"
+#include "server/records/names.h"
+#include "server/records/paging.h"
 #include "server/rpc/handlers.h"
+#include "server/session/refs.h"
 #include "snapvm/v1/image.grpc.pb.h"
 
 namespace snapvm::server::rpc {

@@ -1,4 +1,4 @@
-#include "server/inspection/copy.h"
+#include "server/api/throw_away_copy.h"
 #include "server/rpc/handlers.h"
 #include "snapvm/v1/inspection.grpc.pb.h"
 

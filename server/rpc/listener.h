@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "server/access/doors.h"
-#include "server/sessions.h"
+#include "server/access/listen_config.h"
+#include "server/session/registry.h"
 #include "snapvm/v1/daemon.pb.h"
 
 namespace snapvm::server::rpc {

@@ -1,6 +1,6 @@
 #include "policy/suggest.h"
-#include "server/policy/session_policy.h"
 #include "server/rpc/handlers.h"
+#include "server/session/policy.h"
 #include "snapvm/v1/policy_service.grpc.pb.h"
 
 namespace snapvm::server::rpc {

@@ -1,6 +1,6 @@
-#include "server/paging.h"
-#include "server/remote/transfers.h"
+#include "server/records/paging.h"
 #include "server/rpc/progress.h"
+#include "server/sharing/transfers.h"
 #include "snapvm/v1/remote.grpc.pb.h"
 
 namespace snapvm::server::rpc {

@@ -1,7 +1,7 @@
 #include "policy/rulebook.h"
-#include "server/paging.h"
+#include "server/access/vault.h"
+#include "server/records/paging.h"
 #include "server/rpc/handlers.h"
-#include "server/secrets/vault.h"
 #include "snapvm/v1/secret.grpc.pb.h"
 
 namespace snapvm::server::rpc {

@@ -1,8 +1,8 @@
-#include "server/names.h"
-#include "server/paging.h"
-#include "server/purge.h"
-#include "server/refs.h"
+#include "server/records/names.h"
+#include "server/records/paging.h"
 #include "server/rpc/handlers.h"
+#include "server/session/purge.h"
+#include "server/session/refs.h"
 #include "snapvm/v1/snapshot.grpc.pb.h"
 
 namespace snapvm::server::rpc {

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "base/thread.h"
-#include "server/guest.h"
+#include "server/machine/guest.h"
 #include "server/rpc/handlers.h"
 
 namespace snapvm::server::rpc {

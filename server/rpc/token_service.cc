@@ -1,4 +1,4 @@
-#include "server/paging.h"
+#include "server/records/paging.h"
 #include "server/rpc/handlers.h"
 #include "snapvm/v1/token.grpc.pb.h"
 

@@ -1,10 +1,10 @@
 #include "server/upkeep/backup.h"
 
 #include "base/log.h"
-#include "server/audit/chain.h"
-#include "server/audit/notary.h"
+#include "server/access/vault.h"
 #include "server/proxy/tls.h"
-#include "server/secrets/vault.h"
+#include "server/records/chain.h"
+#include "server/records/daemon_log.h"
 #include "storage/upkeep.h"
 
 namespace snapvm::server {

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "server/context.h"
+#include "server/core/context.h"
 #include "snapvm/v1/store.pb.h"
 
 namespace snapvm::server {

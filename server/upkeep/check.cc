@@ -3,11 +3,11 @@
 #include <set>
 
 #include "absl/strings/strip.h"
-#include "server/archive.h"
-#include "server/audit/audit.h"
-#include "server/audit/stored_records.h"
-#include "server/upkeep/roots.h"
-#include "server/upkeep/turn.h"
+#include "server/evidence/audit.h"
+#include "server/records/maintenance_lock.h"
+#include "server/records/roots.h"
+#include "server/records/session_index.h"
+#include "server/records/stored_records.h"
 #include "snapshot/lineage.h"
 #include "snapshot/tracer.h"
 

@@ -1,7 +1,7 @@
 // Checking the whole store, and naming what damage affects.
 #pragma once
 
-#include "server/context.h"
+#include "server/core/context.h"
 #include "snapvm/v1/store.pb.h"
 #include "storage/upkeep.h"
 

@@ -1,10 +1,10 @@
 #include "server/upkeep/collection.h"
 
 #include "base/log.h"
-#include "server/archive.h"
-#include "server/purge.h"
-#include "server/upkeep/roots.h"
-#include "server/upkeep/turn.h"
+#include "server/records/maintenance_lock.h"
+#include "server/records/roots.h"
+#include "server/records/session_index.h"
+#include "server/session/purge.h"
 
 namespace snapvm::server {
 namespace {

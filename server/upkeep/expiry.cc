@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "server/archive.h"
-#include "server/upkeep/holds.h"
+#include "server/records/holds.h"
+#include "server/records/session_index.h"
 #include "snapshot/lineage.h"
 
 namespace snapvm::server {

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "server/sessions.h"
+#include "server/session/registry.h"
 #include "snapvm/v1/store.pb.h"
 #include "storage/upkeep.h"
 

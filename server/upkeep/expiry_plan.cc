@@ -1,10 +1,10 @@
 #include <optional>
 #include <set>
 
-#include "server/archive.h"
+#include "server/records/holds.h"
+#include "server/records/roots.h"
+#include "server/records/session_index.h"
 #include "server/upkeep/expiry.h"
-#include "server/upkeep/holds.h"
-#include "server/upkeep/roots.h"
 #include "snapshot/lineage.h"
 #include "snapshot/tracer.h"
 

@@ -5,9 +5,9 @@
 
 #include "base/log.h"
 #include "proto/times.h"
-#include "server/archive.h"
-#include "server/purge.h"
-#include "server/repeat.h"
+#include "server/core/repeat.h"
+#include "server/records/session_index.h"
+#include "server/session/purge.h"
 
 namespace snapvm::server {
 namespace {

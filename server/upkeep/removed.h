@@ -3,7 +3,7 @@
 
 #include "base/status.h"
 #include "base/time.h"
-#include "server/lease.h"
+#include "server/core/lease.h"
 
 namespace snapvm::server {
 

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "proto/times.h"
-#include "server/repeat.h"
+#include "server/core/repeat.h"
 
 namespace snapvm::server {
 namespace {

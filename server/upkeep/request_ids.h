@@ -1,7 +1,7 @@
 // Forgetting the request ids of calls that nobody will retry any more.
 #pragma once
 
-#include "server/context.h"
+#include "server/core/context.h"
 
 namespace snapvm::server {
 

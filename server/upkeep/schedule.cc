@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "base/log.h"
-#include "server/archive.h"
-#include "server/repeat.h"
+#include "server/core/repeat.h"
+#include "server/records/session_index.h"
 #include "server/upkeep/collection.h"
 
 namespace snapvm::server {

@@ -1,7 +1,7 @@
 // Collections that nobody has asked for.
 #pragma once
 
-#include "server/sessions.h"
+#include "server/session/registry.h"
 
 namespace snapvm::server {
 

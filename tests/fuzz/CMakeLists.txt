@@ -16,15 +16,15 @@ endif()
 
 # The parsers in large libraries are compiled again by themselves, in a fraction of the time.
 file(GLOB parsers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-  ${PROJECT_SOURCE_DIR}/server/egress/*.cc ${PROJECT_SOURCE_DIR}/server/disk/reader/*.cc)
-list(FILTER parsers EXCLUDE REGEX "/(diff|gateway|index|main|session_network)\\.cc$")
+  ${PROJECT_SOURCE_DIR}/server/net/*.cc ${PROJECT_SOURCE_DIR}/server/disk/reader/*.cc)
+list(FILTER parsers EXCLUDE REGEX "/(diff|gateway|index|main)\\.cc$")
 list(APPEND parsers
   clients/cli/image/kernel.cc clients/cli/image/tar.cc clients/cli/image/workspace.cc
   clients/cli/mcp/jsonrpc.cc clients/cli/replay/screen_filter.cc clients/cpp/patch.cc
-  server/access/shares.cc server/helper/builder/live_files.cc server/host_limits.cc
-  server/ops/config_file.cc server/ops/flag.cc server/options.cc
+  server/core/shares.cc server/images/builder/live_files.cc server/core/host_limits.cc
+  server/daemon/config_file.cc server/daemon/flag.cc server/daemon/options.cc
   server/proxy/credentials.cc server/proxy/http.cc server/proxy/message_reader.cc
-  server/proxy/request.cc server/proxy/scrubber.cc server/secrets/redactor.cc
+  server/proxy/request.cc server/proxy/scrubber.cc server/proxy/redactor.cc
   storage/remote/pack.cc storage/remote/sealer.cc
   vmm/nbd_server.cc vmm/qemu/qmp.cc
   tests/unit/import/archives.cc)

@@ -1,7 +1,7 @@
 // The daemon's configuration file.
 
 #include "base/fd.h"
-#include "server/options.h"
+#include "server/daemon/options.h"
 #include "tests/fuzz/inputs.h"
 
 namespace snapvm::fuzz::config_target {

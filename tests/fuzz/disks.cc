@@ -5,7 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "proto/errors.h"
 #include "server/disk/reader/paths.h"
-#include "server/helper/builder/live_files.h"
+#include "server/images/builder/live_files.h"
 #include "tests/fuzz/inputs.h"
 #include "tests/unit/import/archives.h"
 

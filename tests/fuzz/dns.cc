@@ -1,8 +1,8 @@
 // A guest's DNS query.
 
-#include "server/egress/dns.h"
+#include "server/net/dns.h"
 
-#include "server/egress/address.h"
+#include "server/net/address.h"
 #include "tests/fuzz/inputs.h"
 
 namespace snapvm::fuzz::dns_target {

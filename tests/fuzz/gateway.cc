@@ -3,7 +3,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include "server/egress/router.h"
+#include "server/net/router.h"
 #include "tests/fuzz/inputs.h"
 #include "vmm/addresses.h"
 

@@ -1,6 +1,6 @@
 // An inspected request: what is sent on is one request, and means what was judged.
 
-#include "server/egress/http_reader.h"
+#include "server/net/http_reader.h"
 #include "server/proxy/credentials.h"
 #include "tests/fuzz/inputs.h"
 #include "tests/fuzz/messages.h"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/egress/screen.h"
+#include "server/net/host_filter.h"
 #include "tests/fuzz/inputs.h"
 
 namespace snapvm::fuzz {

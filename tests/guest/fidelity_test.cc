@@ -4,9 +4,9 @@
 #include <thread>
 
 #include "base/process.h"
-#include "server/checks.h"
-#include "server/guest.h"
-#include "server/images.h"
+#include "server/core/validation.h"
+#include "server/images/images.h"
+#include "server/machine/guest.h"
 #include "tests/guest/settings.h"
 #include "tests/support/testing.h"
 

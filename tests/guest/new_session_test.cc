@@ -1,8 +1,8 @@
 // A new session is nobody else's to touch until it is on record.
 
-#include "server/audit/notary.h"
-#include "server/images.h"
-#include "server/sessions.h"
+#include "server/images/images.h"
+#include "server/records/daemon_log.h"
+#include "server/session/registry.h"
 #include "tests/guest/settings.h"
 #include "tests/support/testing.h"
 

@@ -2,7 +2,7 @@
 
 #include "proto/errors.h"
 #include "server/access/methods.h"
-#include "server/options.h"
+#include "server/daemon/options.h"
 #include "tests/support/testing.h"
 
 namespace snapvm::server {

@@ -1,4 +1,4 @@
-#include "server/access/shares.h"
+#include "server/core/shares.h"
 
 #include <filesystem>
 #include <fstream>
@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "proto/errors.h"
-#include "server/host_limits.h"
+#include "server/core/host_limits.h"
 #include "tests/support/testing.h"
 
 namespace snapvm::server {

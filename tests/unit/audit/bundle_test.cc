@@ -4,9 +4,9 @@
 #include <thread>
 
 #include "audit/parse.h"
-#include "server/audit/chain.h"
-#include "server/purge.h"
-#include "server/refs.h"
+#include "server/records/chain.h"
+#include "server/session/purge.h"
+#include "server/session/refs.h"
 #include "server/upkeep/removed.h"
 #include "tests/unit/audit/rig.h"
 

@@ -5,11 +5,11 @@
 
 #include <fstream>
 
-#include "server/audit/chain.h"
-#include "server/audit/notary.h"
-#include "server/policy/session_policy.h"
-#include "server/purge.h"
-#include "server/refs.h"
+#include "server/records/chain.h"
+#include "server/records/daemon_log.h"
+#include "server/session/policy.h"
+#include "server/session/purge.h"
+#include "server/session/refs.h"
 #include "tests/unit/audit/rig.h"
 
 namespace snapvm::server {

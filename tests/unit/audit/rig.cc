@@ -1,10 +1,10 @@
 #include "tests/unit/audit/rig.h"
 
 #include "base/process.h"
-#include "server/archive.h"
-#include "server/audit/chain.h"
-#include "server/audit/notary.h"
 #include "server/helper/process.h"
+#include "server/records/chain.h"
+#include "server/records/daemon_log.h"
+#include "server/records/session_index.h"
 #include "snapshot/lineage.h"
 #include "snapshot/volume_writer.h"
 

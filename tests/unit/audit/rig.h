@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "server/audit/audit.h"
+#include "server/evidence/audit.h"
 #include "tests/support/no_vmm.h"
 #include "tests/support/testing.h"
 

@@ -1,8 +1,8 @@
 // What a real jailed builder copies of a guest's disk, and what the daemon lets one do.
 
 #include "proto/errors.h"
-#include "server/helper/builder_files.h"
-#include "server/helper/image_builder.h"
+#include "server/images/builder_files.h"
+#include "server/images/image_builder.h"
 #include "tests/unit/disk/disks.h"
 
 namespace snapvm::server {

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "base/text.h"
-#include "server/egress/ledger.h"
-#include "server/egress/name_table.h"
-#include "server/egress/options.h"
-#include "server/egress/tcp.h"
+#include "server/net/connection_log.h"
+#include "server/net/name_table.h"
+#include "server/net/options.h"
+#include "server/net/tcp.h"
 #include "tests/support/testing.h"
 
 namespace snapvm::server::egress {

@@ -1,14 +1,13 @@
-#include "server/egress/screen.h"
-
 #include <random>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
-#include "server/egress/address.h"
-#include "server/egress/bytes.h"
-#include "server/egress/dns.h"
-#include "server/egress/packet.h"
+#include "server/net/address.h"
+#include "server/net/bytes.h"
+#include "server/net/dns.h"
+#include "server/net/host_filter.h"
+#include "server/net/packet.h"
 #include "tests/support/testing.h"
 
 namespace snapvm::server::egress {

@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "proto/errors.h"
-#include "server/remote/blocks.h"
-#include "server/remote/ownership.h"
+#include "server/sharing/blocks.h"
+#include "server/sharing/ownership.h"
 #include "storage/remote/pack.h"
 #include "tests/support/pages.h"
 #include "tests/support/test_store.h"

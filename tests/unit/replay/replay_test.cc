@@ -1,7 +1,7 @@
 #include "clients/cli/replay/screen_filter.h"
-#include "server/replay/noise.h"
+#include "server/records/payload.h"
+#include "server/replay/ignore_rules.h"
 #include "server/replay/output_check.h"
-#include "server/replay/payload.h"
 #include "server/replay/scratch_store.h"
 #include "tests/support/test_store.h"
 

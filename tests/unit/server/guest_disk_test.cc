@@ -1,4 +1,4 @@
-#include "server/guest_disk.h"
+#include "server/machine/guest_disk.h"
 
 #include <future>
 

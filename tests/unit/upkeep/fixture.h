@@ -4,7 +4,7 @@
 #include <fstream>
 #include <set>
 
-#include "server/audit/audit.h"
+#include "server/evidence/audit.h"
 #include "snapshot/volume_writer.h"
 #include "tests/support/testing.h"
 #include "tests/unit/upkeep/home.h"

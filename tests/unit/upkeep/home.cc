@@ -1,8 +1,8 @@
 #include "tests/unit/upkeep/home.h"
 
-#include "server/archive.h"
-#include "server/audit/notary.h"
-#include "server/purge.h"
+#include "server/records/daemon_log.h"
+#include "server/records/session_index.h"
+#include "server/session/purge.h"
 #include "server/upkeep/check.h"
 #include "server/upkeep/collection.h"
 #include "snapshot/lineage.h"

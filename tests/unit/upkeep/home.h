@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "server/sessions.h"
+#include "server/session/registry.h"
 #include "storage/upkeep.h"
 #include "tests/support/no_vmm.h"
 

@@ -3,7 +3,7 @@
 #include <future>
 #include <thread>
 
-#include "server/archive.h"
+#include "server/records/session_index.h"
 #include "tests/unit/upkeep/fixture.h"
 
 namespace snapvm::server {

@@ -2,8 +2,8 @@
 
 #include <thread>
 
+#include "server/records/holds.h"
 #include "server/upkeep/collection.h"
-#include "server/upkeep/holds.h"
 #include "tests/unit/upkeep/fixture.h"
 
 namespace snapvm::server {

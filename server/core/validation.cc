@@ -1,0 +1,206 @@
+#include "server/core/validation.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "base/text.h"
+#include "proto/errors.h"
+#include "proto/times.h"
+#include "snapshot/catalog.h"
+
+namespace snapvm::server {
+namespace {
+
+using Strings = google::protobuf::RepeatedPtrField<std::string>;
+
+constexpr std::chrono::hours kYear(365 * 24);
+
+Status Invalid(std::string_view message) { return Error(v1::INVALID_REQUEST, message); }
+
+template <typename Predicate>
+bool All(std::string_view text, Predicate predicate) {
+  return std::all_of(text.begin(), text.end(), predicate);
+}
+
+Status CheckText(std::string_view what, std::string_view text, uint64_t limit) {
+  if (text.find('\0') != std::string_view::npos) {
+    return Invalid(Cat(what, " ", Quoted(text), " holds a NUL byte"));
+  }
+  return CheckSize(what, text.size(), limit);
+}
+
+Status CheckUser(std::string_view user) { return CheckText("the user", user, 256); }
+
+Status CheckEnvironment(const Strings& environment) {
+  for (const std::string& entry : environment) {
+    RETURN_IF_ERROR(CheckText("the variable", entry, 2 * kMiB));
+    if (const size_t equals = entry.find('='); equals == 0 || equals == std::string::npos) {
+      return Invalid(Cat("the variable ", Quoted(entry), " is not of the form NAME=value"));
+    }
+  }
+  return OkStatus();
+}
+
+uint64_t TotalBytes(const Strings& strings) {
+  uint64_t total = 0;
+  for (const std::string& text : strings) total += text.size() + 1;
+  return total;
+}
+
+Status CheckMachineSize(std::string_view what, uint64_t bytes, uint64_t low, uint64_t high) {
+  if (bytes < low || bytes > high) {
+    return Error(v1::LIMIT_EXCEEDED, Cat(what, " of ", FormatSize(bytes), " is not possible; give ",
+                                         FormatSize(low), " to ", FormatSize(high)));
+  }
+  if (bytes % kMiB == 0) return OkStatus();
+  return Invalid(Cat(what, " must be a whole number of MiB; give ", bytes / kMiB + 1, "M"));
+}
+
+Status CheckInterval(std::string_view what, const google::protobuf::Duration& interval) {
+  const Duration duration = FromProto(interval);
+  if (duration == Duration::zero() || (duration >= std::chrono::seconds(1) && duration <= kYear)) {
+    return OkStatus();
+  }
+  return Error(v1::LIMIT_EXCEEDED, Cat(what, " must be from 1 second to 365 days, or 0 for never"));
+}
+
+}  // namespace
+
+Status CheckName(std::string_view kind, std::string_view name) {
+  const auto allowed = [](char c) {
+    return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-';
+  };
+  if (name.empty() || name.size() > kMaxNameBytes || !absl::ascii_isalnum(name[0]) ||
+      !All(name, allowed)) {
+    return Invalid(Cat(Quoted(name), " is not a valid ", kind, " name; use 1 to ", kMaxNameBytes,
+                       " letters, digits, '.', '_' and '-', beginning with a letter or a digit"));
+  }
+  if (name.size() == snapshot::kIdDigits && All(name, absl::ascii_isxdigit)) {
+    return Invalid(Cat("the ", kind, " name ", Quoted(name), " could be taken for an id"));
+  }
+  return OkStatus();
+}
+
+Status CheckRequestId(std::string_view id) {
+  if (!All(id, absl::ascii_isprint)) return Invalid("a request id must be printable ASCII");
+  return CheckSize("the request id", id.size(), 128);
+}
+
+Status CheckLabels(const Labels& labels) {
+  if (labels.size() > 64) {
+    return Error(v1::LIMIT_EXCEEDED, Cat(labels.size(), " labels are more than the limit of 64"));
+  }
+  uint64_t total = 0;
+  for (const auto& [key, value] : labels) {
+    if (key.empty()) return Invalid("a label's key must not be empty");
+    RETURN_IF_ERROR(CheckSize("a label's key", key.size(), 128));
+    total += key.size() + value.size();
+  }
+  return CheckSize("the text of the labels", total, 256 * kKiB);
+}
+
+Status CheckCommand(const v1::CommandSpec& spec) {
+  if (spec.argv().empty()) return Invalid("no command was given");
+  RETURN_IF_ERROR(CheckSize("the argument list, with the environment,",
+                            TotalBytes(spec.argv()) + TotalBytes(spec.environment()), 2 * kMiB));
+  for (const std::string& word : spec.argv()) {
+    RETURN_IF_ERROR(CheckText("the argument", word, 2 * kMiB));
+  }
+  RETURN_IF_ERROR(CheckEnvironment(spec.environment()));
+  if (!spec.directory().empty()) RETURN_IF_ERROR(CheckPath(spec.directory()));
+  RETURN_IF_ERROR(CheckUser(spec.user()));
+  if (const Duration timeout = FromProto(spec.timeout()); timeout.count() < 0 || timeout > kYear) {
+    return Error(v1::LIMIT_EXCEEDED, "a timeout must be from 0, for none, to 365 days");
+  }
+  if (spec.has_terminal()) RETURN_IF_ERROR(CheckTerminal(spec.terminal()));
+  if (spec.shell().empty()) return OkStatus();
+  if (spec.has_terminal()) return Invalid("a command in a named shell cannot have a terminal");
+  return CheckName("shell", spec.shell());
+}
+
+Status CheckTerminal(const v1::TerminalSize& size) {
+  if (std::min(size.rows(), size.columns()) >= 1 &&
+      std::max(size.rows(), size.columns()) <= 65535) {
+    return OkStatus();
+  }
+  return Error(v1::LIMIT_EXCEEDED, "a terminal's rows and columns must be from 1 to 65535");
+}
+
+Status CheckPath(std::string_view path) {
+  return path.empty() ? Invalid("no path was given") : CheckText("the path", path, kMaxPathBytes);
+}
+
+Status CheckPath(const v1::GuestPath& path) {
+  RETURN_IF_ERROR(CheckPath(path.path()));
+  return CheckUser(path.user());
+}
+
+Status CheckMode(uint32_t mode) {
+  return mode <= 07777 ? OkStatus() : Invalid("a mode must be from 0 to 7777, in octal");
+}
+
+Status CheckImageConfig(const v1::ImageConfig& config) {
+  RETURN_IF_ERROR(CheckSize("the image's configuration", config.ByteSizeLong(), 256 * kKiB));
+  RETURN_IF_ERROR(CheckEnvironment(config.environment()));
+  if (!config.directory().empty()) RETURN_IF_ERROR(CheckPath(config.directory()));
+  return CheckUser(config.user());
+}
+
+Status CheckSize(std::string_view what, uint64_t bytes, uint64_t limit) {
+  if (bytes <= limit) return OkStatus();
+  return Error(v1::LIMIT_EXCEEDED,
+               Cat(what, " has ", bytes, " bytes, more than the limit of ", limit));
+}
+
+StatusOr<v1::Machine> ResolveMachine(const v1::Machine& wanted, const v1::Image& image) {
+  constexpr uint64_t kFreeDiskBytes = 2 * kGiB;
+  v1::Machine machine;
+  machine.set_memory_bytes(512 * kMiB);
+  machine.set_disk_bytes(std::clamp(image.disk_bytes() + kFreeDiskBytes, 4 * kGiB, kTiB));
+  machine.set_cpus(1);
+  machine.MergeFrom(image.machine());
+  machine.MergeFrom(wanted);
+  machine.DiscardUnknownFields();
+
+  RETURN_IF_ERROR(CheckMachineSize("memory", machine.memory_bytes(), 128 * kMiB, 32 * kGiB));
+  RETURN_IF_ERROR(CheckMachineSize("a disk", machine.disk_bytes(), image.disk_bytes(), kTiB));
+  if (machine.cpus() > 8) {
+    return Error(v1::LIMIT_EXCEEDED, Cat(machine.cpus(), " CPUs are not possible; give 1 to 8"));
+  }
+  return machine;
+}
+
+v1::SessionSettings DefaultSettings() {
+  v1::SessionSettings settings;
+  *settings.mutable_idle_timeout() = ToProto(std::chrono::minutes(5));
+  *settings.mutable_snapshot_interval() = ToProto(std::chrono::minutes(1));
+  settings.set_snapshot_mode(v1::SNAPSHOT_MODE_EVERY_STEP);
+  return settings;
+}
+
+StatusOr<v1::SessionSettings> ApplySettings(v1::SessionSettings settings,
+                                            const v1::SessionSettings& changes) {
+  if (changes.has_idle_timeout()) {
+    RETURN_IF_ERROR(CheckInterval("the idle timeout", changes.idle_timeout()));
+    *settings.mutable_idle_timeout() = ToProto(FromProto(changes.idle_timeout()));
+  }
+  if (changes.has_snapshot_interval()) {
+    RETURN_IF_ERROR(CheckInterval("the snapshot interval", changes.snapshot_interval()));
+    *settings.mutable_snapshot_interval() = ToProto(FromProto(changes.snapshot_interval()));
+  }
+  if (changes.has_push_to()) {
+    settings.clear_push_to();
+    settings.set_push_bucket_id(changes.push_bucket_id());
+  }
+  if (!changes.push_to().empty()) {
+    RETURN_IF_ERROR(CheckName("remote", changes.push_to()));
+    settings.set_push_to(changes.push_to());
+  }
+  if (!v1::SnapshotMode_IsValid(changes.snapshot_mode())) return Invalid("unknown snapshot mode");
+  if (changes.snapshot_mode() != v1::SNAPSHOT_MODE_UNSPECIFIED) {
+    settings.set_snapshot_mode(changes.snapshot_mode());
+  }
+  return settings;
+}
+
+}  // namespace snapvm::server

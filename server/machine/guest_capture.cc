@@ -1,0 +1,225 @@
+// Guest: taking a snapshot.
+
+#include <malloc.h>
+
+#include "base/log.h"
+#include "proto/times.h"
+#include "server/machine/guest.h"
+#include "server/net/gateway.h"
+#include "snapshot/roots.h"
+
+namespace snapvm::server {
+namespace {
+
+// With brief patience. The first two count from the guest's latest write to its disk.
+constexpr std::chrono::seconds kBriefSyncTimeout(5);
+constexpr std::chrono::seconds kBriefFreezeTimeout(3);
+constexpr std::chrono::seconds kMaxBriefWait(30);
+
+constexpr std::chrono::seconds kStuckCaptureTimeout(10);
+
+// Writing out a large cache takes long, and is no sign of a hang.
+constexpr int kSyncTimeoutFactor = 5;
+
+// What a guest may write past its limit of unsaved bytes. While it syncs or freezes, that is this
+// many times its memory, which is more than its cache can hold.
+constexpr uint64_t kFlushAllowanceFactor = 2;
+// While the daemon copies and stores its pages, so that a slow writer is not held up.
+constexpr uint64_t kStoreAllowanceBytes = 8 * kMiB;
+
+constexpr uint64_t kTrimAfterPages = 16 * kMiB / kPageBytes;
+
+}  // namespace
+
+StatusOr<Capture> Guest::TakeCapture(Patience patience) {
+  Capture capture;
+  v1::Snapshot& info = *capture.snapshot.mutable_info();
+  v1::SnapshotCost& cost = *info.mutable_cost();
+  const auto copy = [this](uint64_t offset, std::string_view pages) {
+    capture_moved_ = Clock::now();
+    return memory_.Write(offset, pages);
+  };
+  // Whatever fails in a VM that has ended, its end is the cause.
+  const auto explain = [this](const Status& status) {
+    const bool ended = vm_->WaitForEnd(After(std::chrono::milliseconds(200))).ok();
+    return ended ? ExplainLoss() : status;
+  };
+
+  RETURN_IF_ERROR(disk_obstacle());
+  RETURN_IF_ERROR(memory_.Compact());
+  RETURN_IF_ERROR(disk_->volume().Compact());
+  const Deadline sync_time = Clock::now();
+  ASSIGN_OR_RETURN(const bool synced, Sync(patience));
+  info.set_disk_synced(synced);
+  *cost.mutable_sync_time() = ToProto(Clock::now() - sync_time);
+  disk_->Allow(kStoreAllowanceBytes);
+  if (const Status status = vm_->Precopy(copy); !status.ok()) return explain(status);
+
+  // A VM does not stop while one of its writes is under way.
+  RETURN_IF_ERROR(disk_obstacle());
+  const Deadline freeze_time = Clock::now();
+  StatusOr<vmm::AgentCall> freeze = Freeze(patience);
+  // Past its limit a guest gets no second try, since each try lets it write more.
+  if (!freeze.ok() && patience == Patience::kFull && !hurried() && !disk_->past_limit()) {
+    return freeze.status();
+  }
+
+  std::unique_lock last(mutex_);
+  const bool is_last = hold_ != Hold::kNone;
+  last.unlock();
+  // No later snapshot may bring to the disk what its processes wrote until they were frozen.
+  if (is_last && synced) {
+    ASSIGN_OR_RETURN(const bool still_synced, Sync(patience));
+    info.set_disk_synced(still_synced);
+  }
+
+  RETURN_IF_ERROR(disk_obstacle());
+  *info.mutable_create_time() = TimestampNow();
+  capture_moved_ = capture.stop_time = Clock::now();
+  running_since_ = kNoDeadline;
+  std::string network;
+  disk_->Allow(UINT64_MAX);
+  const StatusOr<std::string> devices = vm_->Capture(copy, [&] {
+    {
+      const std::lock_guard lock(mutex_);
+      if (hold_ != Hold::kNone) {
+        hold_ = Hold::kInForce;
+        if (freeze.ok()) held_freeze_ = *std::exchange(freeze, absl::CancelledError());
+      }
+    }
+    memory_.Seal();
+    disk_->volume().Seal();
+    network = network_->Save();
+    // The guest has all the output that is not in these marks, and has printed all that is.
+    for (const auto& command : commands_.All()) capture.commands.push_back(command->TakeMark());
+  });
+  disk_->Allow(kStoreAllowanceBytes);
+  running_since_ = Clock::now();
+  *cost.mutable_pause_time() = ToProto(Clock::now() - capture.stop_time);
+  if (freeze.ok()) freeze->Close();
+  *cost.mutable_freeze_time() = ToProto(Clock::now() - freeze_time);
+  if (!devices.ok()) return explain(devices.status());
+  return Store(std::move(capture), *devices, network);
+}
+
+Lease Guest::Hurry() {
+  ++hurries_;
+  return Lease([this] { --hurries_; });
+}
+
+bool Guest::CaptureIsStuck() const {
+  return running_since_.load() == kNoDeadline &&
+         Clock::now() > capture_moved_.load() + kStuckCaptureTimeout;
+}
+
+// Begins a wait for the agent, and returns what says when to give up. A guest that is writing out
+// its cache is not wedged, but one that writes far more than that must not put off its snapshot.
+vmm::Cancelled Guest::BeginWait(Patience patience, Duration brief_timeout) {
+  disk_->Allow(kFlushAllowanceFactor * machine_.memory_bytes());
+  return [this, patience, brief_timeout, start = Clock::now()] {
+    if (disk_->throttled()) return true;
+    if (patience == Patience::kFull && !hurried()) return false;
+    return Clock::now() >
+           std::min(std::max(start, disk_->last_write()) + brief_timeout, start + kMaxBriefWait);
+  };
+}
+
+// A guest that cannot write out its cache still has it in memory, so the snapshot goes ahead.
+StatusOr<bool> Guest::Sync(Patience patience) {
+  agent::Request request;
+  *request.mutable_sync()->mutable_now() = TimestampNow();
+  const Status status = Call(request, After(kSyncTimeoutFactor * context_.hang_timeout),
+                             BeginWait(patience, kBriefSyncTimeout))
+                            .status();
+  RETURN_IF_ERROR(AwaitEnd(Clock::now()));
+  answered_sync_ = !absl::IsCancelled(status) && !absl::IsDeadlineExceeded(status);
+  if (status.ok()) return true;
+  Log(LogLevel::kWarning, "a guest did not sync its disk: ",
+      answered_sync_ ? status.message() : "its agent did not answer in time");
+  return false;
+}
+
+StatusOr<vmm::AgentCall> Guest::Freeze(Patience patience) {
+  agent::Request request;
+  request.mutable_freeze();
+  ASSIGN_OR_RETURN(vmm::AgentCall call, StartCall(request));
+  RETURN_IF_ERROR(
+      call.Receive(After(context_.hang_timeout), BeginWait(patience, kBriefFreezeTimeout))
+          .status());
+  return call;
+}
+
+StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices,
+                               const std::string& network) {
+  capture.guard = context_.volumes.store().TakeGuard();
+  ASSIGN_OR_RETURN(const snapshot::WrittenVolume memory, memory_.Store());
+  ASSIGN_OR_RETURN(const snapshot::WrittenVolume disk, disk_->volume().Store());
+  capture.memory = memory.volume;
+  capture.disk = disk.volume;
+  uint64_t blob_bytes = 0;
+
+  records::Snapshot& record = capture.snapshot;
+  ASSIGN_OR_RETURN(*record.mutable_devices(),
+                   snapshot::WriteBlob(context_.volumes, devices, &blob_bytes));
+  if (!network.empty()) {
+    ASSIGN_OR_RETURN(*record.mutable_names(),
+                     snapshot::WriteBlob(context_.volumes, network, &blob_bytes));
+  }
+  *record.mutable_memory() = snapshot::ToRecord(memory.volume);
+  *record.mutable_disk() = snapshot::ToRecord(disk.volume);
+  *record.mutable_system() = system_;
+
+  v1::Snapshot& info = *record.mutable_info();
+  info.set_id(snapshot::NewId());
+  info.set_parent(parent_);
+  *info.mutable_machine() = machine_;
+  *info.mutable_platform() = platform_;
+  info.mutable_cost()->set_changed_memory_pages(memory.changed_pages);
+  info.mutable_cost()->set_changed_disk_pages(disk.changed_pages);
+  info.mutable_cost()->set_added_bytes(memory.added_bytes + disk.added_bytes + blob_bytes);
+  capture.changed_bytes = memory.changed_bytes + disk.changed_bytes + blob_bytes;
+  return capture;
+}
+
+StatusOr<snapshot::Volume> Guest::SaveDisk() {
+  agent::Request request;
+  request.mutable_sync();  // With no time, so that its clock is left alone.
+  RETURN_IF_ERROR(Call(request, After(kSyncTimeoutFactor * context_.hang_timeout)).status());
+  disk_->volume().Seal();
+  ASSIGN_OR_RETURN(const snapshot::WrittenVolume disk, disk_->volume().Store());
+  disk_->volume().Advance(disk.volume);
+  saved_disk_bytes_ += disk.added_bytes;
+  return disk.volume;
+}
+
+Lease Guest::HoldAfterCapture() {
+  const std::lock_guard lock(mutex_);
+  hold_ = Hold::kWanted;
+  return Lease([this] {
+    const std::lock_guard release(mutex_);
+    hold_ = Hold::kNone;
+    held_freeze_.reset();
+    changed_.notify_all();
+  });
+}
+
+Status Guest::AwaitRelease() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return hold_ != Hold::kInForce || !end_reason_.ok(); });
+  return end_reason_;
+}
+
+void Guest::Advance(const Capture& capture) {
+  const v1::Snapshot& info = capture.snapshot.info();
+  parent_ = info.id();
+  latest_pin_ = context_.volumes.pins().Add(snapshot::RootsOf(capture.snapshot));
+  memory_.Advance(capture.memory);
+  disk_->volume().Advance(capture.disk);
+  disk_->Allow(0);
+  // The allocator would otherwise keep the copied pages' memory for good.
+  if (info.cost().changed_memory_pages() > kTrimAfterPages) {
+    context_.threads.Start("trim", [] { malloc_trim(0); }).IgnoreError();
+  }
+}
+
+}  // namespace snapvm::server

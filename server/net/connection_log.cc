@@ -1,0 +1,212 @@
+#include "server/net/connection_log.h"
+
+#include <algorithm>
+
+#include "base/units.h"
+
+namespace snapvm::server::egress {
+namespace {
+
+// Reached only while the store takes no writes.
+constexpr size_t kMaxWaiting = 8192;
+constexpr int kMaxRefusalsOfStep = 16;
+constexpr uint64_t kMaxAnswerBytesOfStep = 2 * kGiB;
+constexpr std::chrono::seconds kFloodDelay(5);
+
+bool IsRepeat(const v1::Connection& a, const v1::Connection& b) {
+  return a.id() == 0 && b.id() == 0 && a.protocol() == b.protocol() && a.host() == b.host() &&
+         a.port() == b.port() && a.refusal() == b.refusal() && a.detail() == b.detail() &&
+         a.rule() == b.rule() && a.approval_id() == b.approval_id() &&
+         a.request().method() == b.request().method() && a.request().url() == b.request().url();
+}
+
+void CountRepeat(v1::Connection& connection) { connection.set_repeats(connection.repeats() + 1); }
+
+void CountRefusal(const v1::Connection& connection, v1::NetworkUse& use) {
+  use.set_refused(use.refused() + 1);
+  for (v1::Connection& earlier : *use.mutable_refusals()) {
+    if (IsRepeat(earlier, connection)) return CountRepeat(earlier);
+  }
+  if (use.refusals_size() == kMaxRefusalsOfStep) return;
+  v1::Connection& listed = *use.add_refusals() = connection;
+  if (listed.has_request()) listed.mutable_request()->clear_headers();
+}
+
+// Stands for all the refusals of a flood.
+v1::Connection FloodFrom(const v1::Connection& first) {
+  v1::Connection flood;
+  flood.set_protocol(v1::Connection::OTHER);
+  flood.set_refusal(v1::Connection::OVER_LIMIT);
+  flood.set_detail("too many attempts were refused to record each one");
+  *flood.mutable_start_time() = first.start_time();
+  *flood.mutable_steps() = first.steps();
+  return flood;
+}
+
+bool IsFlood(const Ledger::Entry& entry) { return entry.connection.host().empty(); }
+
+}  // namespace
+
+bool Allowance::Take(Deadline now, int count) {
+  const Deadline paid_until = std::max(paid_until_.value_or(now), now) + count * cost_;
+  if (paid_until > now + credit_) return false;
+  paid_until_ = paid_until;
+  return true;
+}
+
+bool Ledger::Admit() {
+  const std::lock_guard lock(mutex_);
+  return waiting_.size() < kMaxWaiting && connections_.Take(Clock::now());
+}
+
+void Ledger::Opened(v1::Connection& connection) {
+  std::unique_lock lock(mutex_);
+  connection.set_id(++last_id_);
+  ++open_connections_;
+  if (connection.inspected()) ++open_inspected_;
+  for (auto& [step, use] : uses_) {
+    use.set_connections(use.connections() + 1);
+    if (connection.inspected()) use.set_inspected_connections(use.inspected_connections() + 1);
+  }
+  Add({Entry::kOpened, connection}, std::move(lock));
+}
+
+void Ledger::Closed(const v1::Connection& connection) {
+  std::unique_lock lock(mutex_);
+  if (connection.id() != 0) {
+    CountEnd(connection);
+  } else {
+    // What the step did depended on the outside all the same.
+    for (auto& [step, use] : uses_) use.set_connections(use.connections() + 1);
+  }
+  Add({Entry::kClosed, connection}, std::move(lock));
+}
+
+void Ledger::Refused(const v1::Connection& connection, std::optional<Exchange> exchange) {
+  std::unique_lock lock(mutex_);
+  for (auto& [step, use] : uses_) CountRefusal(connection, use);
+  if (connection.id() != 0) {
+    CountEnd(connection);
+    return Add({Entry::kRefused, connection}, std::move(lock));
+  }
+  std::vector<Exchange> exchanges;
+  if (exchange) exchanges.push_back(*std::move(exchange));
+  exchanges_waiting_ += exchanges.size();
+  const auto fold = [&](const v1::Connection& refused) {
+    for (size_t i = offered_; i < waiting_.size(); ++i) {
+      if (waiting_[i].kind != Entry::kRefused || !IsRepeat(waiting_[i].connection, refused))
+        continue;
+      CountRepeat(waiting_[i].connection);
+      std::ranges::move(exchanges, std::back_inserter(waiting_[i].exchanges));
+      return true;
+    }
+    return false;
+  };
+  if (fold(connection)) return;
+  if (waiting_.size() < kMaxWaiting && refusals_.Take(Clock::now())) {
+    return Add({Entry::kRefused, connection, std::move(exchanges)}, std::move(lock));
+  }
+  v1::Connection flood = FloodFrom(connection);
+  if (!fold(flood)) Add({Entry::kRefused, std::move(flood), std::move(exchanges)}, std::move(lock));
+}
+
+bool Ledger::AdmitRequest(int weight) {
+  const std::lock_guard lock(mutex_);
+  if (std::max(waiting_.size(), exchanges_waiting_) >= kMaxWaiting ||
+      !requests_.Take(Clock::now(), weight)) {
+    return false;
+  }
+  for (auto& [step, use] : uses_) use.set_requests(use.requests() + 1);
+  return true;
+}
+
+void Ledger::RequestSent(v1::Connection& request) {
+  std::unique_lock lock(mutex_);
+  request.set_id(++last_id_);
+  Add({Entry::kRequestSent, request}, std::move(lock));
+}
+
+void Ledger::RequestEnded(const v1::Connection& request, Exchange exchange) {
+  std::unique_lock lock(mutex_);
+  ++exchanges_waiting_;
+  Add({Entry::kRequestEnded, request, {std::move(exchange)}}, std::move(lock));
+}
+
+bool Ledger::TakeRoomForAnswer(uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  answer_bytes_ += bytes;
+  return answer_bytes_ <= kMaxAnswerBytesOfStep;
+}
+
+void Ledger::CountEnd(const v1::Connection& connection) {
+  --open_connections_;
+  if (connection.inspected()) --open_inspected_;
+}
+
+void Ledger::Add(Entry entry, std::unique_lock<std::mutex> lock) {
+  if (waiting_.empty()) oldest_ = Clock::now();
+  waiting_.push_back(std::move(entry));
+  const bool news = !std::exchange(announced_, true);
+  lock.unlock();
+  if (news) on_news_();
+}
+
+std::vector<uint64_t> Ledger::open_steps() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<uint64_t> steps;
+  steps.reserve(uses_.size());
+  for (const auto& [step, use] : uses_) steps.push_back(step);
+  return steps;
+}
+
+void Ledger::SkipIds(uint64_t last) {
+  const std::lock_guard lock(mutex_);
+  last_id_ = std::max(last_id_, last);
+}
+
+void Ledger::SetOpenSteps(const std::vector<uint64_t>& steps) {
+  const std::lock_guard lock(mutex_);
+  std::map<uint64_t, v1::NetworkUse> uses;
+  for (const uint64_t step : steps) {
+    if (uses.insert(uses_.extract(step)).inserted) continue;
+    uses[step].set_connections(open_connections_);
+    uses[step].set_inspected_connections(open_inspected_);
+    answer_bytes_ = 0;
+  }
+  uses_ = std::move(uses);
+}
+
+std::optional<v1::NetworkUse> Ledger::UseOf(uint64_t step) const {
+  const std::lock_guard lock(mutex_);
+  const auto use = uses_.find(step);
+  if (use == uses_.end() || use->second.connections() + use->second.refused() == 0) return {};
+  return use->second;
+}
+
+std::vector<Ledger::Entry> Ledger::Offer() {
+  const std::lock_guard lock(mutex_);
+  offered_ = waiting_.size();
+  return waiting_;
+}
+
+void Ledger::Settle() {
+  const std::lock_guard lock(mutex_);
+  for (size_t i = 0; i < offered_; ++i) exchanges_waiting_ -= waiting_[i].exchanges.size();
+  waiting_.erase(waiting_.begin(), waiting_.begin() + std::exchange(offered_, 0));
+  oldest_ = Clock::now();
+}
+
+bool Ledger::Due() const {
+  const std::lock_guard lock(mutex_);
+  if (waiting_.empty()) return false;
+  return !std::all_of(waiting_.begin(), waiting_.end(), IsFlood) ||
+         Clock::now() >= oldest_ + kFloodDelay;
+}
+
+bool Ledger::CaughtUp() {
+  const std::lock_guard lock(mutex_);
+  announced_ = !waiting_.empty();
+  return waiting_.empty();
+}
+
+}  // namespace snapvm::server::egress

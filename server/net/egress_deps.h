@@ -1,0 +1,48 @@
+// What a guest's network is opened onto.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "server/net/connection_log.h"
+#include "server/net/connection_policy.h"
+#include "server/net/egress.h"
+#include "server/net/inspector.h"
+
+namespace snapvm::server::egress {
+
+struct Outside {
+  std::shared_ptr<Egress> egress;
+  std::shared_ptr<Warden> warden;
+  std::shared_ptr<Ledger> ledger;
+  // The steps that started the guest's running commands. May be empty.
+  std::function<std::vector<uint64_t>()> command_steps;
+  // May be null if the warden has nothing inspected.
+  std::shared_ptr<Inspector> inspector;
+  // Whose share its connections take.
+  std::string tenant;
+
+  // The record of an attempt that begins now.
+  v1::Connection Attempt(v1::Connection::Protocol protocol, const std::string& host,
+                         uint16_t port) const;
+
+  // Puts on record an attempt that is refused as it begins.
+  void Refuse(v1::Connection::Protocol protocol, const std::string& host, uint16_t port,
+              const Ruling& ruling) const;
+};
+
+// What a throw-away copy is told.
+Ruling NoNetwork();
+
+// One that refuses everything.
+Outside NoOutside(std::shared_ptr<Ledger> ledger);
+
+Ruling Refusal(v1::Connection::Refusal refusal, std::string detail);
+
+// Copies into `connection` what `ruling` says of it.
+void NoteRuling(const Ruling& ruling, v1::Connection& connection);
+
+}  // namespace snapvm::server::egress

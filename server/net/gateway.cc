@@ -1,0 +1,141 @@
+#include "server/net/gateway.h"
+
+#include <sys/eventfd.h>
+
+#include <atomic>
+#include <mutex>
+#include <thread>
+
+#include "base/thread.h"
+#include "server/net/address.h"
+#include "server/net/router.h"
+
+namespace snapvm::server::egress {
+namespace {
+
+// Gives a Router a thread. A guest's floods cost that thread, and no other guest's.
+class ThreadedGateway final : public Gateway {
+ public:
+  ThreadedGateway(Fd link, Fd wake, const store::v1::GuestNetwork& saved)
+      : wake_(std::move(wake)), link_(std::move(link)) {
+    names_.Load(saved);
+    for (const auto& flow : saved.flows()) {
+      lost_.push_back({flow.address(), static_cast<uint16_t>(flow.port()),
+                       static_cast<uint16_t>(flow.guest_port())});
+    }
+  }
+
+  ~ThreadedGateway() override { Stop(); }
+
+  Status Start() {
+    ASSIGN_OR_RETURN(thread_, StartThread("network", [this] { Run(); }));
+    return OkStatus();
+  }
+
+  void Open(const Outside& outside) override {
+    const std::lock_guard life(life_mutex_);
+    if (stopping_ || opened_) return;
+    // Before the first ruling, so that no change is missed.
+    watch_ = outside.warden->Watch([this] { WithRouter([](Router& r) { r.Recheck(); }); });
+    const std::unique_lock lock = Interrupt();
+    router_.emplace(link_, names_, outside, lost_, [this] { Wake(); });
+    opened_ = true;
+    Wake();
+  }
+
+  void Cut(std::string_view detail) override {
+    WithRouter([detail](Router& router) { router.Cut(detail); });
+  }
+
+  std::string Save() override {
+    const std::unique_lock lock = Interrupt();
+    store::v1::GuestNetwork saved;
+    names_.Save(saved);
+    for (const Flow& flow : router_ ? router_->Flows() : lost_) {
+      store::v1::GuestNetwork::Flow& record = *saved.add_flows();
+      record.set_address(flow.address);
+      record.set_port(flow.port);
+      record.set_guest_port(flow.guest_port);
+    }
+    return saved.SerializeAsString();
+  }
+
+  void Stop() override {
+    const std::lock_guard life(life_mutex_);
+    stopping_ = true;
+    Wake();
+    if (thread_.joinable()) thread_.join();
+    Cut("its machine was ended");
+    watch_.Release();
+    const std::unique_lock lock = Interrupt();
+    router_.reset();
+  }
+
+ private:
+  void Run() {
+    while (!opened_ && !stopping_) WaitFor(wake_.get(), POLLIN, kNoDeadline).IgnoreError();
+    std::vector<pollfd> wanted;
+    while (!stopping_) {
+      std::unique_lock turn(turnstile_);
+      std::unique_lock lock(mutex_);
+      turn.unlock();
+      if (!router_) return;
+      const Deadline deadline = router_->Advance(wanted);
+      if (link_.lost()) return router_->Cut("its machine went away");
+      const size_t routers = wanted.size();
+      wanted.push_back(link_.wanted());
+      lock.unlock();
+
+      wanted.push_back({wake_.get(), POLLIN, 0});
+      poll(wanted.data(), wanted.size(), MillisecondsUntil(deadline));
+      if (eventfd_t count = 0; wanted.back().revents != 0) eventfd_read(wake_.get(), &count);
+      wanted.resize(routers);
+    }
+  }
+
+  // Takes mutex_ from another thread. A busy guest could otherwise keep a change of policy waiting.
+  std::unique_lock<std::mutex> Interrupt() {
+    const std::lock_guard turn(turnstile_);
+    return std::unique_lock(mutex_);
+  }
+
+  void WithRouter(const std::function<void(Router&)>& work) {
+    const std::unique_lock lock = Interrupt();
+    if (!router_) return;
+    work(*router_);
+    Wake();
+  }
+
+  void Wake() const { eventfd_write(wake_.get(), 1); }
+
+  const Fd wake_;
+  std::atomic<bool> opened_ = false;
+  std::atomic<bool> stopping_ = false;
+
+  std::mutex life_mutex_;  // Taken first.
+  Lease watch_;
+  std::jthread thread_;
+
+  std::mutex turnstile_;  // Held while waiting for mutex_.
+  std::mutex mutex_;
+  Link link_;
+  NameTable names_;
+  std::vector<Flow> lost_;
+  std::optional<Router> router_;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Gateway>> Gateway::Make(Fd link, std::string_view saved) {
+  store::v1::GuestNetwork network;
+  if (!network.ParseFromArray(saved.data(), static_cast<int>(saved.size()))) {
+    return absl::DataLossError("the snapshot's table of names is damaged");
+  }
+  Fd wake(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!wake.valid()) return ErrnoError("make an event descriptor");
+  auto gateway = std::make_unique<ThreadedGateway>(std::move(link), std::move(wake), network);
+  RETURN_IF_ERROR(gateway->Start());
+  return gateway;
+}
+
+}  // namespace snapvm::server::egress

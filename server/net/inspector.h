@@ -1,0 +1,37 @@
+// What takes over a connection whose requests must be read.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "base/fd.h"
+#include "server/net/connection_policy.h"
+
+namespace snapvm::server::egress {
+
+struct Outside;
+
+// Destruction stops it soon, and waits for that. Thread-safe.
+class Inspection {
+ public:
+  virtual ~Inspection() = default;
+
+  // What the policy now has against the request that is under way, if anything. Quick.
+  virtual std::optional<Ruling> Objection() = 0;
+
+  // The guest has closed its side, though its last bytes may still wait to be read. Quick.
+  virtual void NoteGuestFinished() = 0;
+};
+
+// Thread-safe.
+class Inspector {
+ public:
+  virtual ~Inspector() = default;
+
+  // `guest` is a socket that carries the connection's bytes. `outside` outlives the result.
+  virtual StatusOr<std::unique_ptr<Inspection>> Inspect(const Outside& outside,
+                                                        const Destination& destination,
+                                                        Fd guest) = 0;
+};
+
+}  // namespace snapvm::server::egress

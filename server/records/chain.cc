@@ -1,0 +1,74 @@
+#include "server/records/chain.h"
+
+namespace snapvm::server {
+namespace {
+
+void PutDerived(snapshot::Transaction& transaction, const records::Entry& entry,
+                const v1::Event& event) {
+  ForEachDerived(entry, event, [&](auto table, const std::string& key, const auto& record) {
+    transaction.Put(table, key, record);
+  });
+}
+
+// What a session's next entry follows: its own head or, at its birth, its parent's.
+StatusOr<audit::Head> Predecessor(Context& context, const v1::Session& session, bool birth) {
+  std::string head = session.record_head();
+  if (birth) {
+    ASSIGN_OR_RETURN(const std::optional<records::Session> parent,
+                     context.catalog.Find(snapshot::kSessions, session.origin().session_id()));
+    head = parent ? parent->info().record_head() : "";
+  }
+  return head.empty() ? audit::Head() : audit::Head::Parse(head);
+}
+
+}  // namespace
+
+void ClearSharing(records::Session& session) {
+  session.clear_claims();
+  session.mutable_info()->clear_bucket_id();
+  session.mutable_info()->clear_released();
+}
+
+void PutEntry(snapshot::Transaction& transaction, const audit::SealedEntry& sealed) {
+  const std::string key = snapshot::Key(sealed.entry.record_id(), sealed.head.sequence);
+  transaction.PutBytes(kChain, key, sealed.stored.seal());
+  transaction.PutBytes(snapshot::kEvents, key, sealed.stored.event());
+  PutDerived(transaction, sealed.entry, sealed.event);
+}
+
+Status ExtendChain(Context& context, snapshot::Transaction& transaction, records::Session& session,
+                   records::Entry first, const std::vector<v1::Event>& events) {
+  if (events.empty()) return OkStatus();
+  v1::Session& info = *session.mutable_info();
+  records::Entry later;
+  later.set_record_id(info.id());
+  first.set_record_id(info.id());
+  if (info.throw_away()) {
+    for (const v1::Event& event : events) {
+      transaction.Put(snapshot::kEvents, snapshot::Key(info.id(), event.sequence()), event);
+      PutDerived(transaction, std::exchange(first, later), event);
+    }
+    return OkStatus();
+  }
+  SNAPVM_CHECK(context.notary != nullptr);
+
+  const bool birth = events[0].sequence() == 1;
+  ASSIGN_OR_RETURN(audit::Head head, Predecessor(context, info, birth));
+  info.clear_record_head();
+  *first.mutable_session() = session;
+  ClearSharing(*first.mutable_session());
+  if (!birth) first.mutable_session()->mutable_info()->clear_labels();
+  for (records::Snapshot& snapshot : *first.mutable_snapshots()) {
+    snapshot = audit::Immutable(std::move(snapshot));
+  }
+  for (const v1::Event& event : events) {
+    const audit::SealedEntry sealed =
+        audit::SealEntry(context.notary->signer(), head, std::exchange(first, later), event);
+    PutEntry(transaction, sealed);
+    head = sealed.head;
+  }
+  info.set_record_head(head.ToString());
+  return OkStatus();
+}
+
+}  // namespace snapvm::server

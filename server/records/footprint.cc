@@ -1,0 +1,90 @@
+#include "server/records/footprint.h"
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "server/records/chain.h"
+#include "server/records/roots.h"
+#include "server/records/session_index.h"
+#include "snapshot/tracer.h"
+
+namespace snapvm::server {
+namespace {
+
+// For the subtrees that have been seen, and four times as much for the objects.
+constexpr uint64_t kFootprintMemoryBytes = 16 * kMiB;
+
+// Each size of machine has its own boot, so an owner could otherwise store any amount in those.
+constexpr size_t kFreeBootsOfImage = 4;
+
+StatusOr<uint64_t> RecordBytesOf(const storage::RecordReader& reader,
+                                 const std::string& session_id) {
+  uint64_t bytes = 0;
+  for (const std::string_view table :
+       {kChain.prefix, snapshot::kEvents.prefix, snapshot::kSteps.prefix,
+        snapshot::kCommands.prefix, snapshot::kStepCommands.prefix, snapshot::kStepInputs.prefix,
+        snapshot::kExchanges.prefix}) {
+    RETURN_IF_ERROR(reader.Scan(Cat(table, snapshot::Key(session_id, "")), "",
+                                [&](std::string_view, std::string_view value) {
+                                  bytes += value.size();
+                                  return true;
+                                }));
+  }
+  return bytes;
+}
+
+}  // namespace
+
+StatusOr<uint64_t> FootprintOf(storage::Store& store, const std::string& owner,
+                               const storage::Progress& progress) {
+  const std::unique_ptr<storage::RecordReader> view = store.View();
+  const snapshot::Records records(*view);
+  ASSIGN_OR_RETURN(std::vector<std::string> sessions,
+                   LinkedIds(records, snapshot::kOwnedSessions, owner));
+  ASSIGN_OR_RETURN(const auto removed, LinkedIds(records, kOwnedRemovedSessions, owner));
+  sessions.insert(sessions.end(), removed.begin(), removed.end());
+  if (sessions.empty()) return 0;
+
+  const storage::StoreStats stats = store.Stats();
+  storage::Marks seen(stats.pages + stats.nodes, 4 * kFootprintMemoryBytes);
+  uint64_t bytes = 0;
+  snapshot::Tracer tracer(store, snapshot::Tracer::Pages::kLocate, kFootprintMemoryBytes,
+                          [&](const storage::ObjectId& id, uint64_t size) {
+                            if (seen.Add(id)) bytes += size;
+                            return progress("", 0, 0);
+                          });
+  // Of the snapshots that `index` lists for the sessions, traces those that are `wanted`.
+  const auto trace = [&](LinkTable index, const auto& wanted) -> Status {
+    for (const std::string& session : sessions) {
+      ASSIGN_OR_RETURN(const auto ids, LinkedIds(records, index, session));
+      for (const std::string& id : ids) {
+        ASSIGN_OR_RETURN(const auto record, records.Find(snapshot::kSnapshots, id));
+        if (record && wanted(record->info()))
+          RETURN_IF_ERROR(tracer.Trace(snapshot::RootsOf(*record)));
+      }
+    }
+    return OkStatus();
+  };
+
+  ASSIGN_OR_RETURN(const std::set<std::string> of_images, SnapshotsOfImages(records));
+  std::map<std::string, std::set<std::string>> free_boots;  // By image.
+  RETURN_IF_ERROR(trace(kBorrowed, [&](const v1::Snapshot& info) {
+    if (!info.session_id().empty()) return of_images.contains(info.id());
+    std::set<std::string>& boots = free_boots[info.image()];
+    return boots.size() < kFreeBootsOfImage && boots.insert(info.id()).second;
+  }));
+  bytes = 0;
+  const auto all = [](const v1::Snapshot&) { return true; };
+  RETURN_IF_ERROR(trace(snapshot::kSessionSnapshots, all));
+  RETURN_IF_ERROR(trace(kBorrowed, all));
+  for (const std::string& session : sessions) {
+    RETURN_IF_ERROR(ForEachRootOfSteps(
+        records, session, [&](const snapshot::Roots& roots) { return tracer.Trace(roots); }));
+    ASSIGN_OR_RETURN(const uint64_t record_bytes, RecordBytesOf(*view, session));
+    bytes += record_bytes;
+  }
+  return bytes;
+}
+
+}  // namespace snapvm::server

@@ -1,0 +1,38 @@
+// What SessionPolicy's files share.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "policy/rulebook.h"
+#include "server/session/policy.h"
+#include "snapvm/store/v1/grants.pb.h"
+
+namespace snapvm::server {
+
+inline constexpr snapshot::Table<v1::Policy> kPolicies{"policy/"};              // session id
+inline constexpr snapshot::Table<records::Decisions> kDecisions{"decisions/"};  // session id
+
+// What is on record. Never changed, only replaced.
+struct SessionPolicy::Grants {
+  std::shared_ptr<const policy::Rulebook> rules;
+  records::Decisions decisions;
+
+  // The decision that stands on requests with this key, or null.
+  const v1::Approval* DecisionOn(const std::string& key) const;
+};
+
+// All that an answer to the guest depends on, at one instant.
+struct SessionPolicy::Moment {
+  std::shared_ptr<const Grants> grants;
+  policy::Running running;
+  // Why the guest has no network at all, if it has none.
+  std::string closed;
+
+  Ruling Rule(const std::function<policy::Verdict(const policy::Rulebook&)>& judge) const;
+};
+
+// Question::key for a request of this kind, where `identity` is all that makes it what it is.
+std::string QuestionKey(v1::Approval::Kind kind, std::string_view identity);
+
+}  // namespace snapvm::server

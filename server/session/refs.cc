@@ -1,0 +1,118 @@
+#include "server/session/refs.h"
+
+#include <charconv>
+
+#include "absl/strings/ascii.h"
+#include "server/records/names.h"
+#include "snapshot/lineage.h"
+
+namespace snapvm::server {
+namespace {
+
+Status NoSuchRef(const std::string& ref) {
+  return Error(v1::SNAPSHOT_NOT_FOUND, Cat("there is no session or snapshot ", Quoted(ref),
+                                           "; 'snapctl ls' and 'snapctl snapshot ls' list them"));
+}
+
+StatusOr<ResolvedRef> ResolveStep(Sessions& sessions, const Caller& caller, const std::string& ref,
+                                  size_t at) {
+  ResolvedRef resolved;
+  const char* end = ref.data() + ref.size();
+  const auto [rest, error] = std::from_chars(ref.data() + at + 1, end, resolved.step);
+  if (error != std::errc() || rest != end) {
+    return Error(v1::INVALID_REQUEST,
+                 Cat(Quoted(ref), " is not a ref; a step's number follows the @, as in work@3"));
+  }
+  ASSIGN_OR_RETURN(resolved.session, sessions.Find(caller.Needing(Need::kRead), ref.substr(0, at)));
+  RETURN_IF_ERROR(CheckNotThrowAway(resolved.session->Describe()));
+  ASSIGN_OR_RETURN(const v1::Step step, resolved.session->GetStep(resolved.step));
+  if (step.snapshot().empty()) {
+    const char* cause = step.state() == v1::Step::RUNNING ? "it has not ended"
+                        : step.state() == v1::Step::INTERRUPTED
+                            ? "it was interrupted"
+                            : "the session took snapshots only on request";
+    return Error(v1::SNAPSHOT_NOT_FOUND,
+                 Cat(Quoted(ref), " was not captured, and has no snapshot: ", cause));
+  }
+  ASSIGN_OR_RETURN(resolved.snapshot, PinSnapshot(sessions.context(), step.snapshot()));
+  return resolved;
+}
+
+// A removed or imported session does not hold its name, so a snapshot may have taken it. And a
+// bundle may have named its session after the start of the id of a snapshot here.
+StatusOr<bool> YieldsToSnapshot(Sessions& sessions, const Caller& caller,
+                                const std::shared_ptr<Session>& session, const std::string& name) {
+  if (session == nullptr || session->id() == name) return false;
+  const v1::Session::State state = session->Describe().state();
+  if (state != v1::Session::REMOVED && state != v1::Session::IMPORTED) return false;
+  if (state == v1::Session::IMPORTED) {
+    ASSIGN_OR_RETURN(const bool hides, HidesAnId(sessions.context(), name));
+    if (hides) return true;
+  }
+  const snapshot::Catalog& catalog = sessions.context().catalog;
+  ASSIGN_OR_RETURN(const auto link, catalog.Find(snapshot::kSnapshotNames, name));
+  if (!link) return false;
+  ASSIGN_OR_RETURN(const auto named, catalog.Find(snapshot::kSnapshots, link->id()));
+  if (!named) return false;
+  ASSIGN_OR_RETURN(const auto of, sessions.Lookup(caller, named->info().session_id()));
+  return of != nullptr || caller.Sees(v1::Session());
+}
+
+// As FindSnapshotId, but snapshots that the caller does not see neither make a prefix ambiguous nor
+// are named in the error.
+StatusOr<std::optional<std::string>> FindIdAs(const Caller& caller,
+                                              const snapshot::Catalog& catalog,
+                                              const std::string& ref) {
+  StatusOr<std::optional<std::string>> found = snapshot::FindSnapshotId(catalog, ref);
+  if (ReasonOf(found.status()) != v1::REF_AMBIGUOUS || caller.Sees(v1::Session())) return found;
+  std::optional<std::string> id;
+  const auto take = [&](std::string_view, const records::Snapshot& snapshot) -> StatusOr<bool> {
+    ASSIGN_OR_RETURN(const auto of,
+                     catalog.Find(snapshot::kSessions, snapshot.info().session_id()));
+    if (!of || !caller.Sees(of->info())) return true;
+    if (id) {
+      return Error(v1::REF_AMBIGUOUS, Cat(Quoted(ref), " begins the ids of snapshots ", *id,
+                                          " and ", snapshot.info().id(), "; give more digits"));
+    }
+    id = snapshot.info().id();
+    return true;
+  };
+  RETURN_IF_ERROR(catalog.Scan(snapshot::kSnapshots, absl::AsciiStrToLower(ref), "", take));
+  return id;
+}
+
+}  // namespace
+
+StatusOr<ResolvedRef> ResolveRef(Sessions& sessions, const Caller& caller, const std::string& ref,
+                                 Moment moment) {
+  if (ref.empty()) return Error(v1::INVALID_REQUEST, "no session or snapshot was given");
+  if (const size_t at = ref.find('@'); at != std::string::npos) {
+    return ResolveStep(sessions, caller, ref, at);
+  }
+  Context& context = sessions.context();
+  ResolvedRef resolved;
+  ASSIGN_OR_RETURN(resolved.session, sessions.Lookup(caller, ref));
+  ASSIGN_OR_RETURN(const bool yields, YieldsToSnapshot(sessions, caller, resolved.session, ref));
+  if (resolved.session != nullptr && !yields) {
+    const v1::Session info = resolved.session->Describe();
+    RETURN_IF_ERROR(CheckNotThrowAway(info));
+    const bool fresh =
+        moment == Moment::kPresent && info.state() != v1::Session::REMOVED && caller.MayUse(info);
+    ASSIGN_OR_RETURN(resolved.snapshot, fresh ? resolved.session->SnapshotPresent()
+                                              : PinSnapshot(context, info.head_snapshot()));
+    resolved.step = resolved.session->Describe().last_step();
+    resolved.bare_name = true;
+    return resolved;
+  }
+
+  ASSIGN_OR_RETURN(const std::optional<std::string> id, FindIdAs(caller, context.catalog, ref));
+  if (!id) return NoSuchRef(ref);
+  ASSIGN_OR_RETURN(resolved.snapshot, PinSnapshot(context, *id));
+  ASSIGN_OR_RETURN(resolved.session,
+                   sessions.Lookup(caller, resolved.snapshot.info().session_id()));
+  if (resolved.session == nullptr && !caller.Sees(v1::Session())) return NoSuchRef(ref);
+  resolved.step = resolved.snapshot.info().step();
+  return resolved;
+}
+
+}  // namespace snapvm::server

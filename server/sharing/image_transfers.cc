@@ -1,0 +1,114 @@
+// Images to and from a bucket.
+
+#include "audit/history.h"
+#include "server/evidence/audit.h"
+#include "server/images/images.h"
+#include "server/records/daemon_log.h"
+#include "server/records/names.h"
+#include "server/sharing/arrivals.h"
+#include "server/sharing/transfers.h"
+#include "server/sharing/uploader.h"
+#include "snapshot/lineage.h"
+
+namespace snapvm::server {
+namespace {
+
+Status CheckSharedImage(const records::SharedImage& shared, const std::string& name) {
+  const v1::Image& info = shared.image().info();
+  if (info.name() != name || !audit::IsId(shared.image().id()) || !audit::HasSaneTimes(shared) ||
+      info.ByteSizeLong() > kMiB || info.snapshot() != shared.snapshot().info().id() ||
+      (shared.has_snapshot() && !audit::IsId(info.snapshot()))) {
+    return absl::InvalidArgumentError("its parts do not fit together");
+  }
+  RETURN_IF_ERROR(CheckImageConfig(info.config()));
+  return shared.has_snapshot() ? CheckAdmissible(shared.snapshot()) : OkStatus();
+}
+
+// On another daemon, a token of the same name is somebody else's.
+records::Image WithoutTokens(records::Image image) {
+  image.mutable_info()->clear_tokens();
+  return image;
+}
+
+}  // namespace
+
+StatusOr<v1::Transfer> PushImage(Context& context, const RemoteUse& use, const std::string& name,
+                                 bool repair) {
+  ASSIGN_OR_RETURN(const PinnedImage image, PinImage(context, name));
+  records::SharedImage shared;
+  *shared.mutable_image() = WithoutTokens(image.record);
+  v1::RemoteItem& item = *shared.mutable_item();
+  item.set_kind(v1::RemoteItem::IMAGE);
+  item.set_name(name);
+  item.set_id(image.record.id());
+  context.remotes->Stamp(item);
+
+  use.transfer->SetStage("Sending");
+  Uploader uploader(context.volumes.store(), use, repair);
+  RETURN_IF_ERROR(uploader.Add(snapshot::RootsOf(image.record)));
+  if (const std::string& id = image.record.info().snapshot(); !id.empty()) {
+    ASSIGN_OR_RETURN(const PinnedSnapshot start, PinSnapshot(context, id));
+    RETURN_IF_ERROR(uploader.Add(snapshot::RootsOf(start.record)));
+    *shared.mutable_snapshot() = audit::Immutable(start.record);
+  }
+  ASSIGN_OR_RETURN(const records::Pack pack, uploader.Finish());
+  v1::Transfer result;
+  const auto prepare = [&]() -> StatusOr<records::LedgerEntry> {
+    ASSIGN_OR_RETURN(const auto theirs, use.ledger().Find(kSharedImages, name));
+    const bool same = theirs && theirs->item().id() == item.id();
+    *result.mutable_item() = same ? theirs->item() : item;
+    records::LedgerEntry entry;
+    if (!pack.blocks().empty()) *entry.mutable_pack() = pack;
+    if (!same) *entry.add_images() = shared;
+    return entry;
+  };
+  RETURN_IF_ERROR(use.ledger().Append(prepare, *use.transfer));
+  return result;
+}
+
+StatusOr<v1::Transfer> PullImage(Context& context, const Caller& caller, const RemoteUse& use,
+                                 const std::string& name, bool repair) {
+  RETURN_IF_ERROR(CheckName("image", name));
+  ASSIGN_OR_RETURN(const auto shared, use.ledger().Find(kSharedImages, name));
+  if (!shared) {
+    return Error(v1::IMAGE_NOT_FOUND,
+                 Cat("the remote ", Quoted(use.remote->name), " has no image ", Quoted(name),
+                     "; 'snapctl remote ls ", use.remote->name, "' lists what it has"));
+  }
+  if (const Status sane = CheckSharedImage(*shared, name); !sane.ok()) {
+    return storage::BucketDamaged(Cat("the image ", name), Cat("is malformed: ", sane.message()));
+  }
+  v1::Transfer result;
+  *result.mutable_item() = shared->item();
+  ASSIGN_OR_RETURN(const auto ours, context.catalog.Find(snapshot::kImages, name));
+  if (ours && ours->id() != shared->image().id()) {
+    return Error(v1::NAME_IN_USE, Cat("another image here is named ", Quoted(name),
+                                      "; first run: snapctl image rm ", name));
+  }
+  if (ours && !repair) return result;
+
+  ASSIGN_OR_RETURN(const Lease claimed, ours ? Lease() : ClaimImageName(context, name));
+  snapshot::Transaction transaction;
+  Arrivals arrivals(*use.remote);
+  StatusOr<PinnedSnapshot> start;
+  if (shared->has_snapshot()) {
+    start = PinSnapshot(context, shared->snapshot().info().id());
+    if (ReasonOf(start.status()) == v1::SNAPSHOT_NOT_FOUND) {
+      snapshot::PutSnapshot(transaction, audit::Immutable(shared->snapshot()));
+      result.set_snapshots(1);
+    } else {
+      RETURN_IF_ERROR(start.status());
+    }
+    arrivals.Add(transaction, snapshot::RootsOf(shared->snapshot()), Arrivals::Rank::kFirst);
+  }
+  if (!ours) transaction.Put(snapshot::kImages, name, WithoutTokens(shared->image()));
+  arrivals.Add(transaction, snapshot::RootsOf(shared->image()), Arrivals::Rank::kFirst);
+  RETURN_IF_ERROR(arrivals.Commit([&] {
+    return CommitWithDaemonEvent(
+        context, std::move(transaction),
+        TransferEvent(v1::Event::PULLED, caller, Cat("image ", name, " from ", use.remote->name)));
+  }));
+  return result;
+}
+
+}  // namespace snapvm::server
