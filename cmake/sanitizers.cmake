@@ -24,6 +24,7 @@ endif()
 # GCC is the judge of warnings. NDEBUG makes the libraries' headers act as they do in a release.
 add_compile_options(${flags} -w -DNDEBUG -gline-tables-only -fno-omit-frame-pointer)
 add_link_options(${flags})
+add_compile_definitions(SNAPVM_SANITIZED)
 
 # A sanitizer's runtime cannot be linked statically, loaded into QEMU or run in a jail. So the
 # programs of libexec/ are those of the default build.

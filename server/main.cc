@@ -16,32 +16,23 @@
 #include "base/process.h"
 #include "base/readiness.h"
 #include "proto/times.h"
-#include "server/access/vault.h"
+#include "server/access/listen_config.h"
+#include "server/access/tokens.h"
+#include "server/core/lease.h"
+#include "server/daemon/daemon.h"
 #include "server/daemon/exporter.h"
 #include "server/daemon/home_lock.h"
 #include "server/daemon/host_checks.h"
 #include "server/daemon/options.h"
-#include "server/disk/readers.h"
 #include "server/helper/process.h"
-#include "server/machine/hints.h"
-#include "server/net/egress.h"
-#include "server/proxy/tls.h"
-#include "server/records/daemon_log.h"
+#include "server/records/database.h"
+#include "server/rpc/gate.h"
 #include "server/rpc/listener.h"
-#include "server/session/approvals.h"
-#include "server/session/memory_watch.h"
+#include "server/rpc/services.h"
 #include "server/session/registry.h"
-#include "server/sharing/background.h"
-#include "server/sharing/remotes.h"
-#include "server/upkeep/removed.h"
-#include "server/upkeep/request_ids.h"
-#include "server/upkeep/schedule.h"
 
 namespace snapvm::server {
 namespace {
-
-// The share of --store-memory that goes to decoded nodes and pages.
-constexpr uint64_t kVolumeCacheShare = 4;
 
 // Left to itself, glibc makes eight arenas for each core, and lets each keep twice the largest
 // block that was ever freed. Calls come on ever new threads, so in time every arena does.
@@ -77,34 +68,10 @@ sigset_t PrepareProcess() {
   return stop_signals;
 }
 
-StatusOr<std::string> EmptyScratchDirectory(const std::string& home) {
-  const std::string path = home + "/scratch";
-  std::error_code error;
-  std::filesystem::remove_all(path, error);
-  if (!error) std::filesystem::create_directory(path, error);
-  if (error) return ErrnoError(error.value(), Cat("make ", Quoted(path)));
-  return path;
-}
-
-v1::Jail DescribeJail(const vmm::jail::Options& options) {
-  v1::Jail jail;
-  for (const std::string& step : StepsInForce(options)) jail.add_in_force(step);
-  for (const std::string& step : StepsWaived(options)) jail.add_waived(step);
-  return jail;
-}
-
-v1::Retention RetentionOf(const Options& options) {
-  v1::Retention retention;
-  *retention.mutable_expire_after() = ToProto(options.expire_after);
-  retention.set_max_snapshots(options.max_snapshots);
-  retention.set_max_store_bytes(options.max_store_bytes);
-  return retention;
-}
-
 // A port that nobody could use is a mistake, and better found now.
-Status AdmitOperator(const Doors& doors, Tokens& tokens) {
-  if (!doors.operator_secret.empty()) tokens.SetOperatorSecret(doors.operator_secret);
-  if (!doors.tcp) return OkStatus();
+Status AdmitOperator(const ListenConfig& listen, Tokens& tokens) {
+  if (!listen.operator_secret.empty()) tokens.SetOperatorSecret(listen.operator_secret);
+  if (!listen.tcp) return OkStatus();
   ASSIGN_OR_RETURN(const bool any, tokens.AnyInForce());
   if (any) return OkStatus();
   return absl::FailedPreconditionError(
@@ -112,63 +79,56 @@ Status AdmitOperator(const Doors& doors, Tokens& tokens) {
       "without --listen and run 'snapctl token create'");
 }
 
+rpc::Services MakeServices(rpc::Gate& gate, Daemon& daemon, const v1::Daemon& report) {
+  Database& db = daemon.db;
+  SessionRegistry& sessions = daemon.sessions;
+  return {rpc::MakeDaemonService(gate, db, sessions, report),
+          rpc::MakeApprovalService(gate, daemon.approval_api),
+          rpc::MakeAuditService(gate, db, sessions, daemon.helpers),
+          rpc::MakeCommandService(gate, daemon.command_api, daemon.input_api),
+          rpc::MakeDiskService(gate, daemon.disk_api),
+          rpc::MakeFileService(gate, daemon.file_api),
+          rpc::MakeHoldService(gate, db, sessions),
+          rpc::MakeImageService(gate, daemon.image_api),
+          rpc::MakeInspectionService(gate, daemon.copies),
+          rpc::MakePolicyService(gate, daemon.policy_api),
+          rpc::MakePortService(gate, sessions),
+          rpc::MakeRemoteService(gate, db, daemon.requests, sessions, daemon.ceilings,
+                                 daemon.remotes, daemon.fetcher),
+          rpc::MakeReplayService(gate, sessions, daemon.replay),
+          rpc::MakeSecretService(gate, daemon.vault),
+          rpc::MakeSessionService(gate, daemon.factory, daemon.session_api, daemon.history_api),
+          rpc::MakeSnapshotService(gate, daemon.snapshot_api),
+          rpc::MakeStoreService(gate, db, daemon.collector, daemon.vault, daemon.tls),
+          rpc::MakeTokenService(gate, daemon.tokens, daemon.token_api)};
+}
+
 Status Serve(Options& options) {
   const sigset_t stop_signals = PrepareProcess();
-  v1::Daemon daemon = CheckHost(options);
-  const Doors doors = CheckDoors(options.doors, daemon);
-  RETURN_IF_ERROR(FirstFailure(daemon));
+  v1::Daemon report = CheckHost(options);
+  const ListenConfig listen = CheckListenOptions(options.listen, report);
+  RETURN_IF_ERROR(FirstFailure(report));
 
   ASSIGN_OR_RETURN(const std::string home, ResolveHome(options.home));
   ASSIGN_OR_RETURN(const Fd lock, LockHome(home));
-  const uint64_t volume_cache_bytes = options.store_memory_bytes / kVolumeCacheShare;
-  ASSIGN_OR_RETURN(
-      const std::unique_ptr<storage::Store> store,
-      storage::Store::Open({.directory = Cat(home, "/", kStoreFolder),
-                            .memory_bytes = options.store_memory_bytes - volume_cache_bytes,
-                            .reserve_bytes = storage::kReserveBytes,
-                            .max_open_files = Shares().max_store_files}));
-  ASSIGN_OR_RETURN(const std::string scratch, EmptyScratchDirectory(home));
-  ASSIGN_OR_RETURN(const auto remotes,
-                   Remotes::Open(*store, {options.remote_timeout, options.host_name}));
-  snapshot::Volumes volumes(*store, volume_cache_bytes);
-  snapshot::Catalog catalog(*store);
-  ASSIGN_OR_RETURN(const std::unique_ptr<vmm::Vmm> vmm, vmm::OpenQemu(options.vmm));
-  *daemon.mutable_platform() = vmm->platform();
-
-  Context context{.volumes = volumes,
-                  .catalog = catalog,
-                  .vmm = *vmm,
-                  .scratch_directory = scratch,
-                  .hang_timeout = options.hang_timeout,
-                  .output_cap_bytes = options.output_cap_bytes,
-                  .store_memory_bytes = options.store_memory_bytes,
-                  .capacity = Capacity(options.max_running, options.guest_memory_bytes,
-                                       options.min_free_memory_bytes),
-                  .jail = DescribeJail(options.vmm.jail),
-                  .retention = RetentionOf(options),
-                  .remotes = remotes.get()};
-  RETURN_IF_ERROR(AdmitOperator(doors, context.tokens));
-  ASSIGN_OR_RETURN(context.notary, OpenNotary(catalog, home));
-  context.egress = std::make_shared<Egress>(options.egress, &context.shares);
-  ASSIGN_OR_RETURN(context.tls, proxy::Tls::Open(home, options.egress.trusted_files));
-  ASSIGN_OR_RETURN(context.secrets, Vault::Open(context, home));
-  context.approvals = MakeApprovals(context);
-  ASSIGN_OR_RETURN(context.helpers,
+  Daemon::Host host;
+  ASSIGN_OR_RETURN(host.vmm, vmm::OpenQemu(options.vmm));
+  ASSIGN_OR_RETURN(host.helpers,
                    HelperLauncher::Open(options.vmm.jail, options.vmm.helper_directory));
-  context.disk_readers = MakeDiskReaders(context);
-  LoadHints(context);
-  Sessions sessions(context);
-  ASSIGN_OR_RETURN(const Lease purging, StartPurging(sessions, options.keep_removed));
-  const Lease forgetting = ExpireRequestIds(context, options.keep_request_ids);
-  const Lease counting = context.stored_bytes.StartCounting();
-  const Lease collecting = ScheduleCollections(sessions, options.gc_interval);
-  const Lease memory_watch = WatchMemory(sessions);
-  ASSIGN_OR_RETURN(const Lease metrics,
-                   options.metrics ? ServeMetrics(*options.metrics, sessions) : Lease());
-  ASSIGN_OR_RETURN(const auto listener, rpc::Listener::Start(home, doors, sessions, daemon));
-  Lease remote_chores = StartRemoteChores(sessions, options.push_interval);
+  *report.mutable_platform() = host.vmm->platform();
+  ASSIGN_OR_RETURN(const std::unique_ptr<Daemon> daemon,
+                   Daemon::Open(home, options, std::move(host)));
+  RETURN_IF_ERROR(AdmitOperator(listen, daemon->tokens));
 
-  for (const v1::HostCheck& check : daemon.checks()) {
+  ASSIGN_OR_RETURN(const Lease metrics,
+                   options.metrics ? ServeMetrics(*options.metrics, daemon->metrics, daemon->db,
+                                                  daemon->sessions, daemon->approvals)
+                                   : Lease());
+  RETURN_IF_ERROR(daemon->StartBackgroundWork());
+  rpc::Gate gate(daemon->tokens, daemon->shares.calls, daemon->metrics, daemon->shutdown);
+  ASSIGN_OR_RETURN(const auto listener, rpc::Listener::Start(home, listen, daemon->shares, gate,
+                                                             MakeServices(gate, *daemon, report)));
+  for (const v1::HostCheck& check : report.checks()) {
     if (check.result() == v1::HostCheck::WARNING) Log(LogLevel::kWarning, check.detail());
   }
   Log(LogLevel::kInfo, "snapvmd ", Version(), " is ready in ", home);
@@ -177,17 +137,12 @@ Status Serve(Options& options) {
   sigwait(&stop_signals, &signal);
   Log(LogLevel::kInfo, "pausing every session, and stopping");
   listener->ReportStopping();
-  Status paused = sessions.Shutdown();
-  SaveHints(context);
-  remote_chores.Release();
-  PushBeforeStopping(sessions);
-  remotes->Stop();
-  return paused;
+  return daemon->Shutdown();
 }
 
 int Check(Options& options) {
   v1::Daemon report = CheckHost(options);
-  CheckDoors(options.doors, report);
+  CheckListenOptions(options.listen, report);
   std::string json;
   SNAPVM_CHECK(google::protobuf::util::MessageToJsonString(report, &json).ok());
   std::puts(json.c_str());

@@ -22,18 +22,18 @@ snapvm_unit_tests(import snapvm_import PkgConfig::archive PkgConfig::crypto PkgC
 snapvm_unit_tests(channel snapvm_channel snapvm_proto)
 snapvm_unit_tests(vmm snapvm_vmm)
 snapvm_unit_tests(jail snapvm_jail)
-snapvm_unit_tests(server snapvm_server)
-snapvm_unit_tests(access snapvm_server)
-snapvm_unit_tests(egress snapvm_server)
-snapvm_unit_tests(proxy snapvm_server)
-snapvm_unit_tests(disk snapvm_server)
+snapvm_unit_tests(server snapvm_server_daemon)
+snapvm_unit_tests(access snapvm_server_daemon)
+snapvm_unit_tests(egress snapvm_server_net)
+snapvm_unit_tests(proxy snapvm_server_proxy)
+snapvm_unit_tests(disk snapvm_server_images)
 snapvm_needs_helpers(disk_test snapvm-disk-reader snapvm-image-builder snapvm-jailer)
-snapvm_unit_tests(replay snapvm_server snapvm_cli)
+snapvm_unit_tests(replay snapvm_server_replay snapvm_cli)
 snapvm_unit_tests(policy snapvm_policy)
-snapvm_unit_tests(audit snapvm_server)
+snapvm_unit_tests(audit snapvm_server_daemon)
 snapvm_needs_helpers(audit_test snapvm-bundle-reader snapvm-jailer)
-snapvm_unit_tests(remote snapvm_server)
-snapvm_unit_tests(upkeep snapvm_server ${ROCKSDB_LIBRARY})
+snapvm_unit_tests(remote snapvm_server_sharing)
+snapvm_unit_tests(upkeep snapvm_server_daemon ${ROCKSDB_LIBRARY})
 snapvm_unit_tests(clients snapvm_cli)
 
 # What jail_test puts in its jails.
@@ -54,7 +54,7 @@ set_target_properties(store_search PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_C
 # Looks inside real guests. e2e/test_fidelity.py prepares a store for it and runs it.
 snapvm_sources(sources guest)
 add_executable(guest_test ${sources})
-target_link_libraries(guest_test PRIVATE snapvm_server GTest::gtest_main)
+target_link_libraries(guest_test PRIVATE snapvm_server_daemon GTest::gtest_main)
 set_target_properties(guest_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # The SDK's handles on a real daemon. e2e/test_install.py runs it.

@@ -75,7 +75,7 @@ Status Acceptor::Start(std::function<void(int listener, Fd connection)> take) {
 }
 
 StatusOr<Fd> Acceptor::Accept() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const bool full = IsFull();
   if (full && !tcp_) {
     return absl::ResourceExhaustedError(Cat("the socket has ", max_connections_, " connections"));
@@ -100,7 +100,7 @@ StatusOr<Fd> Acceptor::Accept() {
 }
 
 void Acceptor::NoteCall(const std::string& peer, const std::string& token) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = connections_.find(peer);
   if (found == connections_.end()) return;
   found->second.token = token;

@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <string>
 #include <thread>
 
 #include "base/fd.h"
+#include "base/mutex.h"
 
 namespace snapvm::server {
 
@@ -39,17 +39,17 @@ class Acceptor {
 
   // Nothing, with no error, if there is no connection to take.
   StatusOr<Fd> Accept();
-  // These two need mutex_.
-  bool IsFull();
-  void DropOne();
+  bool IsFull() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void DropOne() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Fd listener_;
   const bool tcp_;
   const size_t max_connections_;
 
-  std::mutex mutex_;
-  std::map<std::string, Connection> connections_;  // By peer. Some may have been closed.
-  Deadline next_sweep_;
+  Mutex mutex_;
+  std::map<std::string, Connection> connections_
+      ABSL_GUARDED_BY(mutex_);  // By peer. Some may have been closed.
+  Deadline next_sweep_ ABSL_GUARDED_BY(mutex_);
 
   Fd stopping_;
   std::jthread thread_;

@@ -3,21 +3,16 @@
 #include "policy/compare.h"
 #include "policy/policy.h"
 #include "policy/rulebook.h"
-#include "server/access/vault.h"
-#include "server/core/context.h"
 
 namespace snapvm::server {
 
-StatusOr<v1::Policy> CheckCeiling(const v1::Policy& ceiling) { return policy::Normalised(ceiling); }
-
-StatusOr<v1::Policy> PermittedPolicy(Context& context, const Caller& caller,
-                                     const std::string& owner, const v1::Policy& wanted,
-                                     const v1::Policy* present) {
+StatusOr<v1::Policy> PolicyCeilings::Permit(const Caller& caller, const std::string& owner,
+                                            const v1::Policy& wanted,
+                                            const v1::Policy* present) const {
   ASSIGN_OR_RETURN(v1::Policy permitted, policy::Normalised(wanted));
-  ASSIGN_OR_RETURN(const std::optional<records::Token> token, context.catalog.Find(kTokens, owner));
-  if (token && token->info().role() == v1::ROLE_AGENT) {
-    StatusOr<v1::Policy> capped =
-        policy::UnderCeiling(std::move(permitted), token->info().ceiling());
+  ASSIGN_OR_RETURN(const std::optional<v1::Token> agent, tokens_.FindAgent(owner));
+  if (agent) {
+    StatusOr<v1::Policy> capped = policy::UnderCeiling(std::move(permitted), agent->ceiling());
     RETURN_IF_ERROR(
         Annotate(capped.status(),
                  Cat("the policy does not fit under the ceiling of token ", Quoted(owner))));
@@ -31,7 +26,7 @@ StatusOr<v1::Policy> PermittedPolicy(Context& context, const Caller& caller,
   const policy::Rulebook before(present != nullptr ? *present : v1::Policy());
   const policy::Rulebook after(permitted);
   for (const std::string& name : after.secrets()) {
-    if (!before.secrets().contains(name)) RETURN_IF_ERROR(context.secrets->Find(name).status());
+    if (!before.secrets().contains(name)) RETURN_IF_ERROR(vault_.Find(name).status());
   }
   return permitted;
 }

@@ -26,9 +26,9 @@ constexpr size_t kMaxSecretBytes = 1024;
 
 class Checker {
  public:
-  Checker(const DoorOptions& options, v1::Daemon& report) : options_(options), report_(report) {}
+  Checker(const ListenOptions& options, v1::Daemon& report) : options_(options), report_(report) {}
 
-  Doors Run() {
+  ListenConfig Run() {
     CheckGroup();
     if (!options_.admin_token_file.empty()) CheckOperatorSecret();
     if (options_.listen) CheckTls(*options_.listen);
@@ -115,14 +115,14 @@ class Checker {
     Add("tls", HostCheck::PASSED, Cat("the certificate is valid until ", *expiry));
   }
 
-  const DoorOptions& options_;
+  const ListenOptions& options_;
   v1::Daemon& report_;
-  Doors doors_;
+  ListenConfig doors_;
 };
 
-bool LetsThrough(const std::string& folder, gid_t group) {
+bool LetsThrough(const std::string& directory, gid_t group) {
   struct stat info {};
-  return stat(folder.c_str(), &info) == 0 &&
+  return stat(directory.c_str(), &info) == 0 &&
          (info.st_mode & (info.st_gid == group ? S_IXGRP : S_IXOTH)) != 0;
 }
 
@@ -134,7 +134,7 @@ Status Share(const std::string& path, gid_t group, mode_t mode) {
 
 }  // namespace
 
-Doors CheckDoors(const DoorOptions& options, v1::Daemon& report) {
+ListenConfig CheckListenOptions(const ListenOptions& options, v1::Daemon& report) {
   return Checker(options, report).Run();
 }
 

@@ -12,7 +12,7 @@
 namespace snapvm::server {
 
 // As the operator gave them.
-struct DoorOptions {
+struct ListenOptions {
   std::string socket_group;
   std::optional<HostPort> listen;
   std::string tls_cert;
@@ -21,7 +21,7 @@ struct DoorOptions {
 };
 
 // With their files read and checked.
-struct Doors {
+struct ListenConfig {
   struct Tcp {
     HostPort address;
     std::string certificates;  // PEM.
@@ -34,7 +34,7 @@ struct Doors {
 };
 
 // Adds what it finds to `report`. The result serves only if no check failed.
-Doors CheckDoors(const DoorOptions& options, v1::Daemon& report);
+ListenConfig CheckListenOptions(const ListenOptions& options, v1::Daemon& report);
 
 // Lets only the daemon's user open the socket in `home` or, with `group`, its members too. They may
 // then pass through the home, and still read nothing in it.

@@ -63,19 +63,19 @@ v1::Quota GrowthOf(const v1::Machine& from, const v1::Machine& to) {
 
 StatusOr<Lease> Quotas::Reserve(const Caller& caller, const v1::Quota& share) {
   if (caller.is_admin() || share.ByteSizeLong() == 0) return Lease();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ASSIGN_OR_RETURN(v1::Quota total, UsageLocked(caller.name()));
   Add(total, share);
   RETURN_IF_ERROR(CheckFits(caller.token(), total));
   const auto entry = reserved_.emplace(reserved_.end(), caller.name(), share);
   return Lease([this, entry] {
-    const std::lock_guard done(mutex_);
+    const MutexLock done(mutex_);
     reserved_.erase(entry);
   });
 }
 
 StatusOr<v1::Quota> Quotas::UsageOf(const std::string& owner) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return UsageLocked(owner);
 }
 

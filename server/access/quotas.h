@@ -2,9 +2,9 @@
 #pragma once
 
 #include <list>
-#include <mutex>
 #include <string>
 
+#include "base/mutex.h"
 #include "server/core/caller.h"
 #include "server/core/lease.h"
 #include "snapshot/catalog.h"
@@ -32,11 +32,13 @@ class Quotas {
   StatusOr<v1::Quota> UsageOf(const std::string& owner);
 
  private:
-  StatusOr<v1::Quota> UsageLocked(const std::string& owner) const;
+  StatusOr<v1::Quota> UsageLocked(const std::string& owner) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const snapshot::Catalog& catalog_;
-  std::mutex mutex_;
-  std::list<std::pair<std::string, v1::Quota>> reserved_;  // With the owner's name.
+  Mutex mutex_;
+  std::list<std::pair<std::string, v1::Quota>> reserved_
+      ABSL_GUARDED_BY(mutex_);  // With the owner's name.
 };
 
 }  // namespace snapvm::server

@@ -4,15 +4,12 @@
 #include <vector>
 
 #include "base/log.h"
-#include "server/core/context.h"
 #include "server/core/repeat.h"
 #include "server/records/footprint.h"
+#include "server/records/tables.h"
 
 namespace snapvm::server {
 namespace {
-
-constexpr uint64_t kDefaultShare = 4;
-constexpr uint64_t kMinDefaultBytes = 64 * kMiB;
 
 // A count costs as much as the tenant has stored, so this much of its quota is written between two.
 constexpr uint64_t kMinShareBetweenCounts = 32;
@@ -23,18 +20,10 @@ constexpr std::chrono::minutes kCountRetryDelay(10);
 
 }  // namespace
 
-uint64_t StoredBytes::DefaultQuota() const {
-  const storage::StoreStats stats = context_.volumes.store().Stats();
-  const uint64_t max_bytes = context_.retention.max_store_bytes();
-  const uint64_t room_bytes =
-      std::min(stats.disk_bytes + stats.free_bytes, max_bytes > 0 ? max_bytes : UINT64_MAX);
-  return std::max(room_bytes / kDefaultShare / kMiB * kMiB, kMinDefaultBytes);
-}
-
 StoredBytes::Account& StoredBytes::AccountOf(const std::string& tenant) {
   const auto [entry, is_new] = accounts_.try_emplace(tenant);
   if (!is_new) return entry->second;
-  const auto record = context_.catalog.Find(kStoredBytes, tenant);
+  const auto record = db_.catalog().Find(kStoredBytes, tenant);
   if (record.ok() && record->has_value()) {
     entry->second.bytes = (*record)->bytes();
   } else {
@@ -46,7 +35,7 @@ StoredBytes::Account& StoredBytes::AccountOf(const std::string& tenant) {
 void StoredBytes::Charge(const std::string& tenant, uint64_t bytes,
                          snapshot::Transaction* transaction) {
   if (tenant.empty()) return;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   records::StoredBytes record;
   Account& account = AccountOf(tenant);
   account.changed = true;
@@ -55,66 +44,66 @@ void StoredBytes::Charge(const std::string& tenant, uint64_t bytes,
   transaction->Put(kStoredBytes, tenant, record);
   account.pending_bytes += bytes;
   transaction->Hold(std::make_shared<Lease>([this, &account, bytes] {
-    const std::lock_guard done(mutex_);
+    const MutexLock done(mutex_);
     account.pending_bytes -= bytes;
   }));
 }
 
 void StoredBytes::ChargeUntilCollected(const std::string& tenant, uint64_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!tenant.empty()) AccountOf(tenant).garbage_bytes += bytes;
 }
 
 void StoredBytes::NoteCollection() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (auto& [tenant, account] : accounts_) account.garbage_bytes = 0;
 }
 
 void StoredBytes::Recount(const std::string& tenant) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (tenant.empty()) return;
   Account& account = AccountOf(tenant);
   account.changed = true;
   ++account.recounts_wanted;
 }
 
-StatusOr<StoredBytes::Standing> StoredBytes::StandingOf(const std::string& tenant,
-                                                        Deadline deadline) {
+StatusOr<StoredBytes::Usage> StoredBytes::UsageOf(const std::string& tenant, Deadline deadline) {
   while (true) {
-    ASSIGN_OR_RETURN(const std::optional<v1::Token> token, context_.tokens.FindAgent(tenant));
-    if (!token) return Standing();
+    ASSIGN_OR_RETURN(const std::optional<v1::Token> token, tokens_.FindAgent(tenant));
+    if (!token) return Usage();
     // Release 0.1 gave a token no such quota. It gets one with its first count.
     const bool has_quota = token->quota().stored_bytes() > 0;
-    const uint64_t quota_bytes = has_quota ? token->quota().stored_bytes() : DefaultQuota();
+    const uint64_t quota_bytes =
+        has_quota ? token->quota().stored_bytes() : tokens_.DefaultStoredBytes();
 
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     Account& account = AccountOf(tenant);
     const uint64_t room_bytes = quota_bytes - std::min(quota_bytes, account.counted_bytes);
     // One that was counted and found over cannot put off the consequences by writing on.
     const bool doubtful =
         room_bytes > 0 && account.bytes - account.counted_bytes >
                               std::max(room_bytes / 2, quota_bytes / kMinShareBetweenCounts);
-    const Standing standing{
+    const Usage usage{
         .used_bytes = account.bytes + account.garbage_bytes + account.scratch_bytes,
         .quota_bytes = quota_bytes,
         .max_sessions = std::max<uint64_t>(token->quota().sessions(), 1),
         .count_due = (doubtful || !has_quota || account.recounts_made < account.recounts_wanted) &&
                      Clock::now() >= account.next_try};
-    account.changed |= standing.count_due;
-    if (!standing.count_due || Clock::now() >= deadline || context_.stopping) return standing;
+    account.changed |= usage.count_due;
+    if (!usage.count_due || Clock::now() >= deadline || shutdown_.is_set()) return usage;
     counted_.wait_for(lock, kCountTick);
   }
 }
 
 Status StoredBytes::CheckRoom(const std::string& tenant) {
-  ASSIGN_OR_RETURN(Standing standing, StandingOf(tenant));
-  if (standing.over()) {
-    ASSIGN_OR_RETURN(standing, StandingOf(tenant, After(kMaxCountWait)));
+  ASSIGN_OR_RETURN(Usage usage, UsageOf(tenant));
+  if (usage.over()) {
+    ASSIGN_OR_RETURN(usage, UsageOf(tenant, After(kMaxCountWait)));
   }
-  if (!standing.over()) return OkStatus();
+  if (!usage.over()) return OkStatus();
   return Error(v1::QUOTA_EXCEEDED,
-               Cat("token ", Quoted(tenant), " has stored ", FormatSize(standing.used_bytes),
-                   ", and its quota is ", FormatSize(standing.quota_bytes),
+               Cat("token ", Quoted(tenant), " has stored ", FormatSize(usage.used_bytes),
+                   ", and its quota is ", FormatSize(usage.quota_bytes),
                    "; its sessions are kept. An admin can raise it with 'snapctl token set ",
                    tenant, " --max-bytes SIZE', or save a removed session with 'snapctl audit ",
                    "export' and then purge it"));
@@ -122,43 +111,44 @@ Status StoredBytes::CheckRoom(const std::string& tenant) {
 
 Lease StoredBytes::StartCounting() {
   const Status listed =
-      context_.catalog.Scan(kTokens, "", "", [this](std::string_view name, const auto& record) {
+      db_.catalog().Scan(kTokens, "", "", [this](std::string_view name, const auto& record) {
         if (record.info().role() == v1::ROLE_AGENT) Charge(std::string(name), 0);
         return true;
       });
   if (!listed.ok()) Log(LogLevel::kError, "cannot list the tokens: ", listed.message());
   return Repeat("count", kCountTick, [this](const std::stop_token& stop) {
     const Status status = CountAllDue(stop);
-    if (status.ok() || stop.stop_requested() || context_.stopping) return;
+    if (status.ok() || stop.stop_requested() || shutdown_.is_set()) return;
     Log(LogLevel::kError, "cannot count what a token has stored: ", status.message());
   });
 }
 
 Status StoredBytes::CountAllDue(const std::stop_token& stop) {
   std::vector<std::string> changed;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   for (auto& [tenant, account] : accounts_) {
     if (std::exchange(account.changed, false)) changed.push_back(tenant);
   }
   lock.unlock();
   Status first;
   for (const std::string& tenant : changed) {
-    const StatusOr<Standing> standing = StandingOf(tenant);
-    if (standing.ok() && standing->count_due) first.Update(Annotate(Count(tenant, stop), tenant));
+    const StatusOr<Usage> usage = UsageOf(tenant);
+    if (usage.ok() && usage->count_due) first.Update(Annotate(Count(tenant, stop), tenant));
   }
   return first;
 }
 
 Status StoredBytes::Count(const std::string& tenant, const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   Account& account = AccountOf(tenant);
   const Account before = account;
   lock.unlock();
-  StatusOr<uint64_t> bytes = FootprintOf(context_.volumes.store(), tenant, [&](auto...) {
-    return stop.stop_requested() || context_.stopping ? ShuttingDown() : OkStatus();
+  StatusOr<uint64_t> bytes = StoredBytesOf(db_.store(), tenant, [&](auto...) {
+    return stop.stop_requested() ? ShuttingDown() : shutdown_.Check();
   });
   Status status = bytes.status();
-  if (bytes.ok()) status = context_.tokens.GiveStoredBytesQuota(tenant, *bytes + DefaultQuota());
+  if (bytes.ok())
+    status = tokens_.GiveStoredBytesQuota(tenant, *bytes + tokens_.DefaultStoredBytes());
 
   lock.lock();
   counted_.notify_all();
@@ -173,7 +163,7 @@ Status StoredBytes::Count(const std::string& tenant, const std::stop_token& stop
   if (*bytes == before.bytes) return OkStatus();
   snapshot::Transaction transaction;
   Charge(tenant, 0, &transaction);
-  return context_.catalog.Commit(transaction);
+  return db_.catalog().Commit(transaction);
 }
 
 Status ScratchCharge::Update(uint64_t bytes) {
@@ -183,7 +173,7 @@ Status ScratchCharge::Update(uint64_t bytes) {
 
 void ScratchCharge::Set(uint64_t bytes) {
   if (tenant_.empty()) return;
-  const std::lock_guard lock(accounts_.mutex_);
+  const MutexLock lock(accounts_.mutex_);
   accounts_.AccountOf(tenant_).scratch_bytes += bytes - std::exchange(bytes_, bytes);
 }
 

@@ -8,24 +8,23 @@
 #include <condition_variable>
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <stop_token>
 #include <string>
 
+#include "base/mutex.h"
+#include "server/access/tokens.h"
 #include "server/core/lease.h"
+#include "server/core/shutdown.h"
+#include "server/records/database.h"
 #include "snapshot/catalog.h"
 #include "snapvm/store/v1/access.pb.h"
 
 namespace snapvm::server {
 
-struct Context;
-
-inline constexpr snapshot::Table<store::v1::StoredBytes> kStoredBytes{"stored-bytes/"};  // token
-
 // A tenant is a token's name. One that is empty, or no agent's, has no quota. Thread-safe.
 class StoredBytes {
  public:
-  struct Standing {
+  struct Usage {
     uint64_t used_bytes = 0;
     uint64_t quota_bytes = UINT64_MAX;
     uint64_t max_sessions = 1;
@@ -34,10 +33,8 @@ class StoredBytes {
     bool over() const { return used_bytes >= quota_bytes; }
   };
 
-  explicit StoredBytes(Context& context) : context_(context) {}
-
-  // For a token that is made now.
-  uint64_t DefaultQuota() const;
+  StoredBytes(Database& db, Tokens& tokens, const ShutdownFlag& shutdown)
+      : db_(db), tokens_(tokens), shutdown_(shutdown) {}
 
   // For what a session has written. The sum is durable with `transaction`, or with a later one.
   // A count cannot see what is not committed, so none undoes the charge while `transaction` exists.
@@ -52,7 +49,7 @@ class StoredBytes {
   void Recount(const std::string& tenant);
 
   // Waits for a count that is due, until the deadline.
-  StatusOr<Standing> StandingOf(const std::string& tenant, Deadline deadline = {});
+  StatusOr<Usage> UsageOf(const std::string& tenant, Deadline deadline = {});
 
   // QUOTA_EXCEEDED, with the ways out, if the tenant is over its quota.
   Status CheckRoom(const std::string& tenant);
@@ -75,15 +72,17 @@ class StoredBytes {
     Deadline next_try;    // After a count has failed.
   };
 
-  Account& AccountOf(const std::string& tenant);  // Under mutex_.
+  Account& AccountOf(const std::string& tenant) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Status CountAllDue(const std::stop_token& stop);
   Status Count(const std::string& tenant, const std::stop_token& stop);
 
-  Context& context_;
+  Database& db_;
+  Tokens& tokens_;
+  const ShutdownFlag& shutdown_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable counted_;
-  std::map<std::string, Account> accounts_;
+  std::map<std::string, Account> accounts_ ABSL_GUARDED_BY(mutex_);
 };
 
 // What a guest that takes no snapshots has written to scratch files. It counts while this is held.

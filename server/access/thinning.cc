@@ -20,10 +20,10 @@ bool Thins(const v1::SessionSettings& settings) {
 
 }  // namespace
 
-Status CheckMayThin(Context& context, const std::string& tenant,
+Status CheckMayThin(const Tokens& tokens, const std::string& tenant,
                     const v1::SessionSettings& changes) {
   if (!Thins(changes)) return OkStatus();
-  ASSIGN_OR_RETURN(const std::optional<v1::Token> agent, context.tokens.FindAgent(tenant));
+  ASSIGN_OR_RETURN(const std::optional<v1::Token> agent, tokens.FindAgent(tenant));
   if (!agent || agent->may_thin_snapshots()) return OkStatus();
   return Error(v1::NOT_PERMITTED,
                Cat("the sessions of token ", Quoted(tenant), " take a snapshot after every step, ",
@@ -31,11 +31,12 @@ Status CheckMayThin(Context& context, const std::string& tenant,
                    " --thin-snapshots allow'"));
 }
 
-v1::SessionSettings SettingsInForce(Context& context, const v1::Session& session) {
+v1::SessionSettings SettingsInForce(const Tokens& tokens, const snapshot::Records& records,
+                                    const v1::Session& session) {
   v1::SessionSettings settings = session.settings();
   if (session.throw_away() || !Thins(settings)) return settings;
-  if (CheckMayThin(context, session.owner(), settings).ok() &&
-      CheckNotHeld(context.catalog, session.id()).ok()) {
+  if (CheckMayThin(tokens, session.owner(), settings).ok() &&
+      CheckNotHeld(records, session.id()).ok()) {
     return settings;
   }
   settings.set_snapshot_mode(v1::SNAPSHOT_MODE_EVERY_STEP);

@@ -5,12 +5,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "base/log.h"
+#include "policy/policy.h"
 #include "proto/times.h"
-#include "server/access/ceiling.h"
 #include "server/access/quotas.h"
-#include "server/core/context.h"
 #include "server/core/validation.h"
-#include "server/records/daemon_log.h"
+#include "server/records/tables.h"
 
 namespace snapvm::server {
 namespace {
@@ -21,6 +20,9 @@ constexpr char kOperatorName[] = "operator";
 constexpr char kSecretPrefix[] = "snapvm_";
 constexpr size_t kSecretBytes = 32;
 constexpr std::chrono::hours kMaxLifetime(10 * 366 * 24);
+
+constexpr uint64_t kDefaultShare = 4;
+constexpr uint64_t kMinDefaultBytes = 64 * kMiB;
 
 // A secret is random and long, so a fast hash with no salt gives nothing away.
 std::string HashOf(std::string_view secret) {
@@ -98,7 +100,7 @@ StatusOr<v1::Token> Draft(const v1::CreateTokenRequest& request) {
   if (HasQuota(role)) *token.mutable_quota() = WithDefaults(request.quota());
   token.set_may_thin_snapshots(request.may_thin_snapshots());
   if (request.has_ceiling()) {
-    ASSIGN_OR_RETURN(*token.mutable_ceiling(), CheckCeiling(request.ceiling()));
+    ASSIGN_OR_RETURN(*token.mutable_ceiling(), policy::Normalised(request.ceiling()));
   }
   *token.mutable_create_time() = TimestampNow();
   if (request.has_lifetime()) RETURN_IF_ERROR(SetExpiry(token, request.lifetime()));
@@ -117,9 +119,9 @@ StatusOr<v1::Token> Tokens::Find(std::string_view secret) const {
   // Only hashes are compared, so the time that it takes says nothing of any secret.
   const std::string hash = HashOf(secret);
   if (hash == operator_hash_) return Admin(kOperatorName);
-  ASSIGN_OR_RETURN(const auto link, context_.catalog.Find(kTokenSecrets, Hex(hash)));
+  ASSIGN_OR_RETURN(const auto link, db_.catalog().Find(kTokenSecrets, Hex(hash)));
   if (link) {
-    ASSIGN_OR_RETURN(records::Token record, context_.catalog.Get(kTokens, link->id()));
+    ASSIGN_OR_RETURN(records::Token record, db_.catalog().Get(kTokens, link->id()));
     RETURN_IF_ERROR(CheckInForce(record.info()));
     if (record.secret_hash() == hash) return std::move(*record.mutable_info());
   }
@@ -133,11 +135,11 @@ StatusOr<Tokens::Bearer> Tokens::Authenticate(std::string_view secret,
     if (std::this_thread::get_id() != thread) cancel();
   };
   // Listed before the record is read, so that a revocation at this instant misses neither.
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto listed = calls_.emplace(HashOf(secret), std::move(unless_own));
   lock.unlock();
   Lease call([this, listed] {
-    const std::lock_guard done(mutex_);
+    const MutexLock done(mutex_);
     calls_.erase(listed);
   });
   ASSIGN_OR_RETURN(v1::Token token, Find(secret));
@@ -146,20 +148,20 @@ StatusOr<Tokens::Bearer> Tokens::Authenticate(std::string_view secret,
 
 StatusOr<std::optional<v1::Token>> Tokens::FindAgent(const std::string& name) const {
   if (name.empty()) return std::nullopt;
-  ASSIGN_OR_RETURN(const auto record, context_.catalog.Find(kTokens, name));
+  ASSIGN_OR_RETURN(const auto record, db_.catalog().Find(kTokens, name));
   if (!record || record->info().role() != v1::ROLE_AGENT) return std::nullopt;
   return record->info();
 }
 
 // A token that cannot be read counts as no admin's.
 std::string Tokens::TenantOf(const std::string& owner) const {
-  const auto record = context_.catalog.Find(kTokens, owner);
+  const auto record = db_.catalog().Find(kTokens, owner);
   return record.ok() && (!*record || (*record)->info().role() == v1::ROLE_ADMIN) ? "" : owner;
 }
 
 StatusOr<bool> Tokens::AnyInForce() const {
   bool found = !operator_hash_.empty();
-  RETURN_IF_ERROR(context_.catalog.Scan(
+  RETURN_IF_ERROR(db_.catalog().Scan(
       kTokens, "", "", [&](std::string_view, const records::Token& record) -> StatusOr<bool> {
         found = found || CheckInForce(record.info()).ok();
         return !found;
@@ -173,14 +175,14 @@ StatusOr<v1::IssuedToken> Tokens::Create(const Caller& caller,
   ASSIGN_OR_RETURN(*record.mutable_info(), Draft(request));
   record.mutable_info()->set_creator(caller.name());
   if (request.role() == v1::ROLE_AGENT && request.quota().stored_bytes() == 0) {
-    record.mutable_info()->mutable_quota()->set_stored_bytes(context_.stored_bytes.DefaultQuota());
+    record.mutable_info()->mutable_quota()->set_stored_bytes(DefaultStoredBytes());
   }
   const std::string lower = absl::AsciiStrToLower(request.name());
   if (lower == kLocalName || lower == kOperatorName) {
     return Error(v1::NAME_IN_USE, Cat("the caller ", Quoted(lower), " is built in; pick another"));
   }
-  const std::lock_guard lock(changes_);
-  ASSIGN_OR_RETURN(const auto taken, context_.catalog.Find(kTokens, request.name()));
+  const MutexLock lock(changes_);
+  ASSIGN_OR_RETURN(const auto taken, db_.catalog().Find(kTokens, request.name()));
   if (taken) {
     return Error(v1::NAME_IN_USE,
                  Cat("there has been a token ", Quoted(request.name()),
@@ -192,7 +194,7 @@ StatusOr<v1::IssuedToken> Tokens::Create(const Caller& caller,
 StatusOr<v1::Token> Tokens::Update(const Caller& caller, const v1::UpdateTokenRequest& request) {
   const std::string change = DescribeChange(request);
   if (change.empty()) return Error(v1::INVALID_REQUEST, "nothing to change was given");
-  const std::lock_guard lock(changes_);
+  const MutexLock lock(changes_);
   ASSIGN_OR_RETURN(records::Token record, Load(request.name()));
   v1::Token& token = *record.mutable_info();
   RETURN_IF_ERROR(CheckFitsRole(token.role(), request.quota(), request.has_may_thin_snapshots()));
@@ -204,19 +206,19 @@ StatusOr<v1::Token> Tokens::Update(const Caller& caller, const v1::UpdateTokenRe
 }
 
 Status Tokens::GiveStoredBytesQuota(const std::string& name, uint64_t bytes) {
-  const std::lock_guard lock(changes_);
+  const MutexLock lock(changes_);
   ASSIGN_OR_RETURN(records::Token record, Load(name));
   if (record.info().quota().stored_bytes() > 0) return OkStatus();
   record.mutable_info()->mutable_quota()->set_stored_bytes(bytes);
   snapshot::Transaction transaction;
   transaction.Put(kTokens, name, record);
   Log(LogLevel::kInfo, "agent token ", name, ": may store ", FormatSize(bytes));
-  return context_.catalog.Commit(transaction);
+  return db_.catalog().Commit(transaction);
 }
 
 StatusOr<v1::IssuedToken> Tokens::Rotate(const Caller& caller,
                                          const v1::RotateTokenRequest& request) {
-  const std::lock_guard lock(changes_);
+  const MutexLock lock(changes_);
   ASSIGN_OR_RETURN(records::Token record, Load(request.name()));
   v1::Token& token = *record.mutable_info();
   if (request.has_lifetime()) RETURN_IF_ERROR(SetExpiry(token, request.lifetime()));
@@ -230,7 +232,7 @@ StatusOr<v1::IssuedToken> Tokens::Rotate(const Caller& caller,
 }
 
 StatusOr<v1::Token> Tokens::Revoke(const Caller& caller, const std::string& name) {
-  const std::lock_guard lock(changes_);
+  const MutexLock lock(changes_);
   ASSIGN_OR_RETURN(records::Token record, Load(name));
   if (record.info().has_revoke_time()) return record.info();
   *record.mutable_info()->mutable_revoke_time() = TimestampNow();
@@ -240,7 +242,7 @@ StatusOr<v1::Token> Tokens::Revoke(const Caller& caller, const std::string& name
 }
 
 StatusOr<records::Token> Tokens::Load(const std::string& name) const {
-  ASSIGN_OR_RETURN(std::optional<records::Token> record, context_.catalog.Find(kTokens, name));
+  ASSIGN_OR_RETURN(std::optional<records::Token> record, db_.catalog().Find(kTokens, name));
   if (record) return *std::move(record);
   return Error(v1::TOKEN_NOT_FOUND,
                Cat("there is no token ", Quoted(name), "; 'snapctl token ls' lists them"));
@@ -270,15 +272,23 @@ Status Tokens::Commit(const Caller& caller, const records::Token& record, std::s
   event.set_kind(v1::Event::TOKEN_CHANGED);
   event.set_caller(caller.name());
   event.set_detail(Cat(RoleName(token.role()), " token ", token.name(), ": ", verb));
-  RETURN_IF_ERROR(CommitWithDaemonEvent(context_, std::move(transaction), std::move(event)));
+  RETURN_IF_ERROR(db_.daemon_log().Commit(std::move(transaction), std::move(event)));
   Log(LogLevel::kInfo, RoleName(token.role()), " token ", token.name(), ": ", verb, " by ",
       caller.name());
   return OkStatus();
 }
 
 void Tokens::CancelCalls(const std::string& secret_hash) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (auto [call, end] = calls_.equal_range(secret_hash); call != end; ++call) call->second();
+}
+
+uint64_t Tokens::DefaultStoredBytes() const {
+  const storage::StoreStats stats = db_.store().Stats();
+
+  const uint64_t room_bytes = std::min(stats.disk_bytes + stats.free_bytes,
+                                       max_store_bytes_ > 0 ? max_store_bytes_ : UINT64_MAX);
+  return std::max(room_bytes / kDefaultShare / kMiB * kMiB, kMinDefaultBytes);
 }
 
 }  // namespace snapvm::server

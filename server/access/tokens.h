@@ -3,13 +3,14 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/mutex.h"
 #include "server/core/caller.h"
 #include "server/core/lease.h"
+#include "server/records/database.h"
 #include "snapshot/catalog.h"
 #include "snapvm/store/v1/access.pb.h"
 
@@ -17,11 +18,6 @@ namespace snapvm::server {
 
 // Whether this is the name of an admin that every daemon has, and that no token can take.
 bool IsBuiltInCaller(std::string_view name);
-
-struct Context;
-
-inline constexpr snapshot::Table<store::v1::Token> kTokens{"token/"};              // name
-inline constexpr snapshot::Table<store::v1::Link> kTokenSecrets{"token-secret/"};  // secret's hash
 
 // Thread-safe. It must outlive its leases.
 class Tokens {
@@ -32,7 +28,8 @@ class Tokens {
     Lease call;
   };
 
-  explicit Tokens(Context& context) : context_(context) {}
+  // `max_store_bytes` is the operator's limit on the store, or 0.
+  Tokens(Database& db, uint64_t max_store_bytes) : db_(db), max_store_bytes_(max_store_bytes) {}
 
   // Whoever can open the Unix socket.
   static v1::Token Local();
@@ -61,6 +58,9 @@ class Tokens {
   StatusOr<v1::IssuedToken> Rotate(const Caller& caller, const v1::RotateTokenRequest& request);
   StatusOr<v1::Token> Revoke(const Caller& caller, const std::string& name);
 
+  // The quota of stored bytes for a token that is made now.
+  uint64_t DefaultStoredBytes() const;
+
   // For an agent's token from a release that had no such quota. Any other keeps its own.
   Status GiveStoredBytesQuota(const std::string& name, uint64_t bytes);
 
@@ -71,12 +71,14 @@ class Tokens {
                 snapshot::Transaction transaction);
   void CancelCalls(const std::string& secret_hash);
 
-  Context& context_;
+  Database& db_;
+  const uint64_t max_store_bytes_;
   std::string operator_hash_;
-  std::mutex changes_;  // Held to change a record.
+  Mutex changes_;  // Held to change a record.
 
-  std::mutex mutex_;
-  std::multimap<std::string, std::function<void()>> calls_;  // By the hash of their secret.
+  Mutex mutex_;
+  std::multimap<std::string, std::function<void()>> calls_
+      ABSL_GUARDED_BY(mutex_);  // By the hash of their secret.
 };
 
 }  // namespace snapvm::server

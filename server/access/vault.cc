@@ -9,9 +9,11 @@
 #include "absl/strings/str_join.h"
 #include "base/log.h"
 #include "policy/request_forms.h"
+#include "policy/rulebook.h"
 #include "proto/times.h"
 #include "server/net/http_reader.h"
-#include "server/records/daemon_log.h"
+#include "server/records/paging.h"
+#include "server/records/tables.h"
 
 namespace snapvm::server {
 namespace {
@@ -91,7 +93,7 @@ StatusOr<std::string> NormalisedHost(std::string_view text) {
 StatusOr<std::string> NormalisedField(std::string_view text) {
   std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(ToAbsl(text)));
   if (name.empty() || name.size() > kMaxFieldNameBytes ||
-      !std::ranges::all_of(name, egress::IsTokenCharacter)) {
+      !std::ranges::all_of(name, net::IsTokenCharacter)) {
     return BadSecret(Cat(Quoted(text), " is not the name of a header or of a query parameter"));
   }
   return name;
@@ -114,18 +116,19 @@ Status TakeList(const policy::Rules<std::string>& given, const char* what,
 
 }  // namespace
 
-StatusOr<std::shared_ptr<Vault>> Vault::Open(Context& context, const std::string& home) {
+StatusOr<std::unique_ptr<Vault>> Vault::Open(Database& db, const std::string& home) {
   ASSIGN_OR_RETURN(std::string key, LoadRandomKey(home, kSecretsKey, OkStatus));
-  const auto vault = std::make_shared<Vault>(context, std::move(key));
+  auto vault = std::make_unique<Vault>(db, std::move(key));
   // One damaged record must not keep the daemon from starting, nor cost the others.
-  RETURN_IF_ERROR(context.catalog.reader().ScanKeys(kSecrets.prefix, [&](std::string_view name) {
-    const StatusOr<records::Secret> record = context.catalog.Get(kSecrets, name);
+  RETURN_IF_ERROR(db.catalog().reader().ScanKeys(kSecrets.prefix, [&](std::string_view name) {
+    const StatusOr<records::Secret> record = db.catalog().Get(kSecrets, name);
     Secret secret = Unseal(record.value_or(records::Secret()), vault->key_);
     secret.info.set_name(std::string(name));
     if (secret.info.unreadable()) {
       Log(LogLevel::kWarning, "the secret ", Quoted(name), " cannot be read with ",
           kSecretsKey.name, "; restore that file, or set the secret again");
     }
+    const MutexLock lock(vault->mutex_);
     vault->secrets_.emplace(name, std::make_shared<const Secret>(std::move(secret)));
     return OkStatus();
   }));
@@ -138,9 +141,9 @@ StatusOr<v1::Secret> Vault::Set(const Caller& caller, const v1::SetSecretRequest
     return BadSecret(ToStd(named.message()));
   }
   RETURN_IF_ERROR(CheckValue(request.value()));
-  const std::lock_guard changing(changes_);
+  const MutexLock changing(changes_);
   const auto former = Find(name);
-  if (!former.ok() && secrets_.size() >= kMaxSecrets) {
+  if (const MutexLock lock(mutex_); !former.ok() && secrets_.size() >= kMaxSecrets) {
     return Error(v1::LIMIT_EXCEEDED, Cat("the daemon has ", kMaxSecrets, " secrets; remove one"));
   }
   Secret secret{former.ok() ? (*former)->info : v1::Secret(), request.value(),
@@ -165,13 +168,13 @@ StatusOr<v1::Secret> Vault::Set(const Caller& caller, const v1::SetSecretRequest
 }
 
 Status Vault::Remove(const Caller& caller, const std::string& name) {
-  const std::lock_guard changing(changes_);
+  const MutexLock changing(changes_);
   RETURN_IF_ERROR(Find(name).status());
   return Commit(caller, name, nullptr, "removed");
 }
 
 StatusOr<std::shared_ptr<const Secret>> Vault::Find(const std::string& name) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto found = secrets_.find(name); found != secrets_.end()) return found->second;
   return Error(v1::SECRET_NOT_FOUND,
                Cat("there is no secret ", Quoted(name), "; 'snapctl secret ls' lists them"));
@@ -184,7 +187,7 @@ std::vector<std::shared_ptr<const Secret>> Vault::For(const Destination& destina
                                  : place == host;
   };
   std::vector<std::shared_ptr<const Secret>> found;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [name, secret] : secrets_) {
     const auto& hosts = secret->info.hosts();
     if (std::any_of(hosts.begin(), hosts.end(), covers)) found.push_back(secret);
@@ -196,7 +199,7 @@ Redactor Vault::RedactorFor(const Destination& destination) const {
   std::vector<std::shared_ptr<const Secret>> sought = For(destination);
   const auto is_long = [](const auto& each) { return each->value.size() >= kMinUnguessableBytes; };
   std::erase_if(sought, is_long);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [name, secret] : secrets_) {
     if (is_long(secret)) sought.push_back(secret);
   }
@@ -217,11 +220,26 @@ Status Vault::Commit(const Caller& caller, const std::string& name,
   event.set_kind(v1::Event::SECRET_CHANGED);
   event.set_caller(caller.name());
   event.set_detail(Cat(name, " was ", verb));
-  RETURN_IF_ERROR(CommitWithDaemonEvent(context_, std::move(transaction), std::move(event)));
-  const std::lock_guard lock(mutex_);
+  RETURN_IF_ERROR(db_.daemon_log().Commit(std::move(transaction), std::move(event)));
+  const MutexLock lock(mutex_);
   secrets_.erase(name);
   if (secret != nullptr) secrets_.emplace(name, std::move(secret));
   return OkStatus();
+}
+
+StatusOr<v1::ListSecretsResponse> Vault::List(const Caller& caller,
+                                              const v1::ListSecretsRequest& request) const {
+  ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(request));
+  const policy::Rulebook ceiling(caller.token().ceiling());
+  const auto shown = [&](const records::Secret& record) -> std::optional<v1::Secret> {
+    const std::string& name = record.info().name();
+    const auto secret = Find(name);
+    const bool hidden = caller.role() == v1::ROLE_AGENT && !ceiling.secrets().contains(name);
+    return secret.ok() && !hidden ? std::optional((*secret)->info) : std::nullopt;
+  };
+  v1::ListSecretsResponse out;
+  RETURN_IF_ERROR(ListPage(db_.catalog(), kSecrets, "", page, out, *out.mutable_secrets(), shown));
+  return out;
 }
 
 }  // namespace snapvm::server

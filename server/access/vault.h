@@ -3,32 +3,37 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
-#include "server/core/context.h"
+#include "base/mutex.h"
+#include "server/core/caller.h"
 #include "server/core/key_file.h"
 #include "server/net/connection_policy.h"
 #include "server/proxy/redactor.h"
+#include "server/proxy/secret.h"
+#include "server/records/database.h"
 #include "snapvm/store/v1/secret.pb.h"
 
 namespace snapvm::server {
 
-inline constexpr snapshot::Table<records::Secret> kSecrets{"secret/"};  // name
 inline constexpr KeyFile kSecretsKey{"secrets.key", "the key of the secrets"};
 
 // Thread-safe.
 class Vault {
  public:
   // Makes the key on first use.
-  static StatusOr<std::shared_ptr<Vault>> Open(Context& context, const std::string& home);
+  static StatusOr<std::unique_ptr<Vault>> Open(Database& db, const std::string& home);
 
   // For Open alone.
-  Vault(Context& context, std::string key) : context_(context), key_(std::move(key)) {}
+  Vault(Database& db, std::string key) : db_(db), key_(std::move(key)) {}
 
   StatusOr<v1::Secret> Set(const Caller& caller, const v1::SetSecretRequest& request);
   Status Remove(const Caller& caller, const std::string& name);
+
+  // An agent sees only those that its ceiling names.
+  StatusOr<v1::ListSecretsResponse> List(const Caller& caller,
+                                         const v1::ListSecretsRequest& request) const;
 
   // SECRET_NOT_FOUND if there is none.
   StatusOr<std::shared_ptr<const Secret>> Find(const std::string& name) const;
@@ -46,12 +51,12 @@ class Vault {
   Status Commit(const Caller& caller, const std::string& name, std::shared_ptr<const Secret> secret,
                 std::string_view verb);
 
-  Context& context_;
+  Database& db_;
   const std::string key_;
-  std::mutex changes_;  // Held across a commit.
+  Mutex changes_;  // Held across a commit.
 
-  mutable std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<const Secret>> secrets_;
+  mutable Mutex mutex_;
+  std::map<std::string, std::shared_ptr<const Secret>> secrets_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::server

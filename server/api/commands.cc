@@ -5,8 +5,15 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "proto/times.h"
-#include "server/session/follower.h"
-#include "server/session/policy.h"
+#include "server/api/session_call.h"
+#include "server/core/lease.h"
+#include "server/core/validation.h"
+#include "server/machine/command.h"
+#include "server/machine/command_requests.h"
+#include "server/records/paging.h"
+#include "server/records/session_change.h"
+#include "server/session/guest_slot.h"
+#include "server/session/session.h"
 
 namespace snapvm::server {
 namespace {
@@ -15,6 +22,12 @@ constexpr size_t kCommandIdBytes = 6;
 
 // More than Printable keeps, so that it marks a line that was cut.
 constexpr size_t kMaxLineBytes = 5 * kKiB;
+
+// The client at the other end of a stream of updates.
+struct Subscriber {
+  const StreamWriter<v1::CommandUpdate>& send;
+  const vmm::Cancelled& cancelled;
+};
 
 // As a shell would read it, or for a named shell as it will.
 std::string CommandLine(const v1::CommandSpec& spec) {
@@ -34,39 +47,12 @@ std::string CommandLine(const v1::CommandSpec& spec) {
   return line;
 }
 
-StatusOr<std::shared_ptr<Command>> FindCommand(const Session& session, const std::string& id) {
-  ASSIGN_OR_RETURN(const std::vector<std::shared_ptr<Command>> listed, session.Commands());
-  for (const auto& command : listed) {
-    if (command->id() == id) return command;
-  }
-  Context& context = session.context();
-  ASSIGN_OR_RETURN(std::optional<records::Command> record,
-                   context.catalog.Find(snapshot::kCommands, snapshot::Key(session.id(), id)));
-  if (!record) {
-    return Error(v1::COMMAND_NOT_FOUND, Cat("session ", Quoted(session.name()), " has no command ",
-                                            Quoted(id), "; 'snapctl ps' lists them"));
-  }
-  if (record->info().state() == v1::Command::RUNNING) {
-    SetExit(*record->mutable_info(), LostExit("its machine went away"));
-    record->mutable_info()->clear_end_time();
-  }
-  return std::make_shared<Command>(context, *std::move(record), /*started=*/true);
-}
-
-// The same, but a command that is still running comes from a running guest.
-StatusOr<std::shared_ptr<Command>> FindLiveCommand(Session& session, const std::string& id) {
-  ASSIGN_OR_RETURN(std::shared_ptr<Command> command, FindCommand(session, id));
-  if (!command->running()) return command;
-  ASSIGN_OR_RETURN(const Session::Use use, session.Wake());
-  return FindCommand(session, id);
-}
-
 StatusOr<v1::CommandUpdate::Report> ReportOn(const Session& session, const Command& command) {
   v1::CommandUpdate::Report report;
   const v1::Command& info = *report.mutable_command() = command.Describe();
-  const records::Command record = command.TakeMark().record;
+  const records::Command record = command.GetState().record;
   if (record.session_id() != session.id() || info.detached()) return report;
-  ASSIGN_OR_RETURN(v1::Step step, session.GetStep(record.step()));
+  ASSIGN_OR_RETURN(v1::Step step, session.record().GetStep(record.step()));
   // After a rewind, a command may run on when its step is long over.
   const bool ended_together =
       info.has_end_time() && Between(info.end_time(), step.end_time()) >= Duration::zero();
@@ -75,34 +61,34 @@ StatusOr<v1::CommandUpdate::Report> ReportOn(const Session& session, const Comma
 }
 
 Status Stream(const Session& session, const Command& command, Command::Reader& reader, bool wait,
-              const Watcher& watcher) {
+              const Subscriber& client) {
   v1::CommandUpdate update;
   ASSIGN_OR_RETURN(*update.mutable_started(), ReportOn(session, command));
-  RETURN_IF_ERROR(watcher.send(update));
+  RETURN_IF_ERROR(client.send(update));
   // Asked first, so that the end is never sent before the last of the output.
   const bool ended = wait || !command.running();
-  RETURN_IF_ERROR(reader.Read(watcher.send, wait, watcher.cancelled));
+  RETURN_IF_ERROR(reader.Read(client.send, wait, client.cancelled));
   if (!ended) return OkStatus();
   ASSIGN_OR_RETURN(*update.mutable_ended(), ReportOn(session, command));
-  return watcher.send(update);
+  return client.send(update);
 }
 
 // For the caller who started `command` as `step`, or who is retrying that call.
 Status Answer(const Session& session, const Command& command, uint64_t step,
-              std::optional<Command::Reader>& reader, const Watcher& watcher) {
-  RETURN_IF_ERROR(command.AwaitStart(watcher.cancelled));
+              std::optional<Command::Reader>& reader, const Subscriber& client) {
+  RETURN_IF_ERROR(command.AwaitStart(client.cancelled));
   if (reader) {
-    ASSIGN_OR_RETURN(const v1::Step so_far, session.GetStep(step));
+    ASSIGN_OR_RETURN(const v1::Step so_far, session.record().GetStep(step));
     RETURN_IF_ERROR(OutcomeOf(so_far));
-    return Stream(session, command, *reader, /*wait=*/true, watcher);
+    return Stream(session, command, *reader, /*wait=*/true, client);
   }
   v1::CommandUpdate update;
-  const auto gone = [&] { return watcher.cancelled() || !command.obstacle().ok(); };
-  const StatusOr<v1::Step> ended = session.AwaitStep(step, gone);
-  if (!ended.ok()) return command.obstacle().ok() ? ended.status() : command.obstacle();
+  const auto gone = [&] { return client.cancelled() || !command.stall().ok(); };
+  const StatusOr<v1::Step> ended = session.record().AwaitStep(step, gone);
+  if (!ended.ok()) return command.stall().ok() ? ended.status() : command.stall();
   *update.mutable_started()->mutable_step() = *ended;
   *update.mutable_started()->mutable_command() = command.Describe();
-  return watcher.send(update);
+  return client.send(update);
 }
 
 Status CheckOffset(const Command& command, uint64_t offset) {
@@ -113,28 +99,6 @@ Status CheckOffset(const Command& command, uint64_t offset) {
                                    " bytes, so there is no offset ", offset));
 }
 
-Status Retry(Session& session, const v1::ExecRequest& exec, uint64_t number,
-             const Watcher& watcher) {
-  ASSIGN_OR_RETURN(const v1::Step step, session.GetStep(number));
-  RETURN_IF_ERROR(OutcomeOf(step));
-  std::shared_ptr<Command> command;
-  if (step.state() == v1::Step::RUNNING) {
-    ASSIGN_OR_RETURN(command, FindLiveCommand(session, step.command_id()));
-  } else if (exec.detach()) {
-    ASSIGN_OR_RETURN(command, FindCommand(session, step.command_id()));
-  } else {
-    Context& context = session.context();
-    ASSIGN_OR_RETURN(
-        records::Command record,
-        context.catalog.Get(snapshot::kStepCommands, snapshot::Key(session.id(), number)));
-    command = std::make_shared<Command>(context, std::move(record), /*started=*/true);
-  }
-
-  std::optional<Command::Reader> reader;
-  if (!exec.detach()) reader.emplace(command, exec.output_offset());
-  return Answer(session, *command, number, reader, watcher);
-}
-
 // The caller's own variables win over the policy's.
 v1::CommandSpec WithVariables(const v1::CommandSpec& given, const std::vector<std::string>& more) {
   v1::CommandSpec spec = given;
@@ -143,11 +107,11 @@ v1::CommandSpec WithVariables(const v1::CommandSpec& given, const std::vector<st
   return spec;
 }
 
-StatusOr<records::Command> NewCommand(Context& context, const v1::ExecRequest& exec,
+StatusOr<records::Command> NewCommand(Database& db, const v1::ExecRequest& exec,
                                       const v1::CommandSpec& spec) {
   records::Command record;
   ASSIGN_OR_RETURN(*record.mutable_spec(),
-                   snapshot::WriteBlob(context.volumes, spec.SerializeAsString()));
+                   snapshot::WriteBlob(db.volumes(), spec.SerializeAsString()));
   v1::Command& info = *record.mutable_info();
   info.set_id(Hex(RandomBytes(kCommandIdBytes)));
   info.set_state(v1::Command::RUNNING);
@@ -161,60 +125,108 @@ StatusOr<records::Command> NewCommand(Context& context, const v1::ExecRequest& e
   return record;
 }
 
+Status Retry(const CommandLookup& lookup, Session& session, const v1::ExecRequest& exec,
+             uint64_t number, const Subscriber& client) {
+  ASSIGN_OR_RETURN(const v1::Step step, session.record().GetStep(number));
+  RETURN_IF_ERROR(OutcomeOf(step));
+  std::shared_ptr<Command> command;
+  if (step.state() == v1::Step::RUNNING) {
+    ASSIGN_OR_RETURN(command, lookup.FindLive(session, step.command_id()));
+  } else if (exec.detach()) {
+    ASSIGN_OR_RETURN(command, lookup.Find(session, step.command_id()));
+  } else {
+    ASSIGN_OR_RETURN(command, lookup.FindOfEndedStep(session, number));
+  }
+
+  std::optional<Command::Reader> reader;
+  if (!exec.detach()) reader.emplace(command, exec.output_offset());
+  return Answer(session, *command, number, reader, client);
+}
+
 }  // namespace
 
-Status Exec(const std::shared_ptr<Session>& session, const v1::ExecRequest& exec, Request& request,
-            const Watcher& watcher) {
-  if (request.earlier()) {
-    request.Release();
-    return Retry(*session, exec, request.earlier()->step(), watcher);
+Status CommandApi::Exec(const Caller& caller, const v1::ExecRequest& exec,
+                        const StreamWriter<v1::CommandUpdate>& write, const ClientCall& call) {
+  const Subscriber client{write, call.cancelled};
+  v1::ExecRequest same_in_a_retry = exec;
+  same_in_a_retry.clear_output_offset();
+  ASSIGN_OR_RETURN(SessionCall on,
+                   SessionCall::Open(requests_, sessions_, caller, same_in_a_retry));
+  Session& session = *on.session;
+  if (on.retry()) {
+    on.request.Release();
+    return Retry(lookup_, session, exec, on.request.earlier()->step(), client);
   }
+
   RETURN_IF_ERROR(CheckCommand(exec.spec()));
   RETURN_IF_ERROR(CheckLabels(exec.labels()));
   RETURN_IF_ERROR(CheckSize("the tool's name", exec.tool().size(), 128));
   const std::string line = CommandLine(exec.spec());
-  RETURN_IF_ERROR(session->policy().AdmitCommand(request, exec, line, watcher.cancelled));
+  RETURN_IF_ERROR(session.policy().AdmitCommand(on.request, exec, line, client.cancelled));
   // It needs that thread whenever it prints.
-  ASSIGN_OR_RETURN(Lease share, session->context().shares.threads.Take(session->tenant(), 1));
-  ASSIGN_OR_RETURN(const auto provisions, session->policy().ProvisionsFor(exec.tool()));
-  v1::CommandSpec spec = WithVariables(exec.spec(), provisions.environment);
-  ASSIGN_OR_RETURN(Session::Use use, session->Wake());
-  ASSIGN_OR_RETURN(Lease room, use.guest->commands().Reserve());
-  storage::Guard guard = session->context().volumes.store().TakeGuard();
-  ASSIGN_OR_RETURN(records::Command record, NewCommand(session->context(), exec, spec));
-  record.mutable_info()->set_trusts_authority(provisions.authority);
-  const StepIntent intent{v1::Step::EXEC,     line,       exec.labels(), request,
+  ASSIGN_OR_RETURN(Lease share, thread_shares_.Take(session.record().tenant(), 1));
+  ASSIGN_OR_RETURN(const auto grants, session.policy().GrantsFor(exec.tool()));
+  v1::CommandSpec spec = WithVariables(exec.spec(), grants.environment);
+
+  ASSIGN_OR_RETURN(GuestHandle handle, session.lifecycle().Wake());
+  ASSIGN_OR_RETURN(Lease place, handle.guest->commands().Reserve());
+  storage::Guard guard = db_.store().TakeGuard();
+  ASSIGN_OR_RETURN(records::Command record, NewCommand(db_, exec, spec));
+  record.mutable_info()->set_trusts_authority(grants.authority);
+  const StepIntent intent{v1::Step::EXEC,     line,       exec.labels(), on.request,
                           record.info().id(), exec.tool()};
-  ASSIGN_OR_RETURN(const v1::Step step, session->BeginStep(use, intent, &record));
+  ASSIGN_OR_RETURN(const v1::Step step, session.steps().Begin(handle, intent, &record));
   guard = nullptr;
 
-  const auto command = std::make_shared<Command>(session->context(), record, /*started=*/false);
+  const auto command =
+      std::make_shared<Command>(db_.volumes(), output_cap_bytes_, record, /*started=*/false);
   std::optional<Command::Reader> reader;
   if (!exec.detach()) reader.emplace(command, 0);
-  RETURN_IF_ERROR(use.guest->commands().Add(command));
-  room.Release();
-  session->policy().CommandStarts(*use.guest, *command);
-  RunAndFollow(session, use.guest, command, std::move(spec), std::move(share));
-  // From here the command itself keeps the session awake.
-  use = {};
-  request.Release();
-  return Answer(*session, *command, step.number(), reader, watcher);
+  RETURN_IF_ERROR(handle.guest->commands().Add(command));
+  place.Release();
+  session.policy().CommandStarts(*handle.guest, *command);
+  session.followers().Start(handle.guest, command,
+                            RunRequest(record.info(), std::move(spec), tls_.certificate()),
+                            std::move(share));
+  // From here the command itself keeps the session awake, and a retry finds it.
+  handle = {};
+  on.request.Release();
+  return Answer(session, *command, step.number(), reader, client);
 }
 
-Status Attach(const std::shared_ptr<Session>& session, const v1::AttachRequest& attach,
-              const Watcher& watcher) {
+Status CommandApi::Attach(const Caller& caller, const v1::AttachRequest& attach,
+                          const StreamWriter<v1::CommandUpdate>& write, const ClientCall& call) {
+  ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, attach.session()));
+  // To follow a command wakes its session, and can hold the command up.
+  if (!attach.no_wait() && lookup_.CheckRunning(*session, attach.command_id()).ok()) {
+    RETURN_IF_ERROR(caller.Needing(Need::kUse).CheckNeed(session->Describe()));
+  }
   ASSIGN_OR_RETURN(const std::shared_ptr<Command> command,
-                   attach.no_wait() ? FindCommand(*session, attach.command_id())
-                                    : FindLiveCommand(*session, attach.command_id()));
+                   attach.no_wait() ? lookup_.Find(*session, attach.command_id())
+                                    : lookup_.FindLive(*session, attach.command_id()));
   RETURN_IF_ERROR(CheckOffset(*command, attach.output_offset()));
   Command::Reader reader(command, attach.output_offset());
-  return Stream(*session, *command, reader, !attach.no_wait(), watcher);
+  return Stream(*session, *command, reader, !attach.no_wait(), {write, call.cancelled});
 }
 
-Status CheckRunning(const Session& session, const std::string& command_id) {
-  ASSIGN_OR_RETURN(const std::shared_ptr<Command> command, FindCommand(session, command_id));
-  if (command->running()) return OkStatus();
-  return Error(v1::COMMAND_CLOSED, Cat("command ", command_id, " has ended"));
+Status CommandApi::List(const Caller& caller, const v1::ListCommandsRequest& in,
+                        v1::ListCommandsResponse& out) {
+  ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(in));
+  ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in.session()));
+  ASSIGN_OR_RETURN(const auto commands, session->Commands());
+  std::map<std::string, v1::Command> by_start;
+  for (const auto& command : commands) {
+    const v1::Command info = command->Describe();
+    by_start[snapshot::KeyPart(Between({}, info.start_time()).count()) + info.id()] = info;
+  }
+  for (auto it = by_start.upper_bound(page.after); it != by_start.end(); ++it) {
+    if (static_cast<size_t>(out.commands_size()) == page.size) {
+      out.set_next_page_token(PageToken(std::prev(it)->first));
+      break;
+    }
+    *out.add_commands() = it->second;
+  }
+  return OkStatus();
 }
 
 }  // namespace snapvm::server

@@ -1,7 +1,15 @@
 #include "server/api/throw_away_copy.h"
 
+#include <memory>
+#include <string>
+#include <vector>
+
 #include "base/log.h"
-#include "server/session/purge.h"
+#include "server/core/lease.h"
+#include "server/core/validation.h"
+#include "server/records/request.h"
+#include "server/records/session_change.h"
+#include "server/records/session_state.h"
 #include "server/session/refs.h"
 
 namespace snapvm::server {
@@ -25,36 +33,45 @@ v1::Session ModelOf(const ResolvedRef& source) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<ThrowAwayCopy>> ThrowAwayCopy::Open(Sessions& sessions,
-                                                             const std::string& ref,
-                                                             const Request& request) {
+Status ThrowAwayCopies::Serve(const Caller& caller, const StreamReader<v1::OpenCopyRequest>& read,
+                              const StreamWriter<v1::OpenCopyResponse>& write) {
+  v1::OpenCopyRequest in;
+  if (!read(in)) return Error(v1::INVALID_REQUEST, "the stream must begin with a ref");
+  ASSIGN_OR_RETURN(const Request request, requests_.Open(caller, "", in));
   ASSIGN_OR_RETURN(ResolvedRef source,
-                   ResolveRef(sessions, request.caller(), ref, Moment::kPresent));
-  if (source.session != nullptr)
-    RETURN_IF_ERROR(CheckNotPausedAgainst(request.caller(), source.session->Describe()));
+                   ResolveRef(db_, sessions_, caller, in.ref(), RefTime::kPresent));
+  if (source.session != nullptr) {
+    RETURN_IF_ERROR(CheckNotPausedAgainst(caller, source.session->Describe()));
+  }
   const v1::Session model = ModelOf(source);
   // Nothing finds it by this name, so it need not be unique. It shows in the shell's prompt.
   const std::string name =
       Cat("copy-of-", source.session != nullptr ? source.session->name() : "snapshot")
           .substr(0, kMaxNameBytes);
+  source.session = nullptr;
 
-  std::unique_ptr<ThrowAwayCopy> copy(new ThrowAwayCopy(sessions));
-  copy->snapshot_ = std::move(source.snapshot);
-  ASSIGN_OR_RETURN(copy->quota_, sessions.context().quotas.Reserve(
-                                     request.caller(), ShareOf(copy->snapshot_.info().machine())));
+  ASSIGN_OR_RETURN(const Lease quota,
+                   quotas_.Reserve(caller, ShareOf(source.snapshot.info().machine())));
   const Labels no_labels;
-  const StepIntent intent{v1::Step::FORK, Cat("a throw-away copy of ", ref), no_labels, request};
+  const StepIntent intent{v1::Step::FORK, Cat("a throw-away copy of ", in.ref()), no_labels,
+                          request};
   ASSIGN_OR_RETURN(const std::vector<v1::Session> started,
-                   sessions.Start({copy->snapshot_, {name}, model, intent}));
-  ASSIGN_OR_RETURN(copy->session_, sessions.Find(Caller(), started[0].id()));
-  return copy;
+                   sessions_.Start({source.snapshot, {name}, model, intent}));
+  ASSIGN_OR_RETURN(const std::shared_ptr<Session> copy, sessions_.Find(Caller(), started[0].id()));
+  const Lease closer([&] { Close(*copy); });
+
+  v1::OpenCopyResponse out;
+  *out.mutable_session() = copy->Describe();
+  RETURN_IF_ERROR(write(out));
+  // Returns when the client closes its side or vanishes, its token ends, or the daemon stops.
+  if (!read(in)) return OkStatus();
+  return Error(v1::INVALID_REQUEST, "a stream opens one copy; open another for the next");
 }
 
-ThrowAwayCopy::~ThrowAwayCopy() {
-  if (session_ == nullptr) return;
-  session_->Discard();
-  if (const Status status = EraseCopy(sessions_, session_->id()); !status.ok()) {
-    Log(LogLevel::kError, "session ", session_->name(),
+void ThrowAwayCopies::Close(Session& copy) {
+  copy.removal().Discard();
+  if (const Status status = purger_.EraseCopy(copy.id()); !status.ok()) {
+    Log(LogLevel::kError, "session ", copy.name(),
         ": cannot erase it before the next start: ", status.message());
   }
 }

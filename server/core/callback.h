@@ -2,8 +2,9 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
 #include <utility>
+
+#include "base/mutex.h"
 
 namespace snapvm::server {
 
@@ -15,20 +16,29 @@ class Callback {
 
   // Does nothing once revoked.
   void Run(Arguments... arguments) {
-    const std::lock_guard lock(mutex_);
-    if (!revoked_) function_(arguments...);
+    const MutexLock lock(mutex_);
+    if (revoked_) return;
+    running_on_ = std::this_thread::get_id();
+    function_(arguments...);
+    running_on_ = std::thread::id();
   }
 
-  // Waits for a run that is under way.
+  // Waits for a run that is under way on another thread.
   void Revoke() {
-    const std::lock_guard lock(mutex_);
+    if (running_on_ == std::this_thread::get_id()) {
+      mutex_.AssumeHeld();
+      revoked_ = true;
+      return;
+    }
+    const MutexLock lock(mutex_);
     revoked_ = true;
   }
 
  private:
   const std::function<void(Arguments...)> function_;
-  std::recursive_mutex mutex_;
-  bool revoked_ = false;
+  std::atomic<std::thread::id> running_on_;
+  Mutex mutex_;  // Held during a run.
+  bool revoked_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace snapvm::server

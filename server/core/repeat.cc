@@ -4,8 +4,9 @@
 
 #include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <thread>
+
+#include "base/mutex.h"
 
 namespace snapvm::server {
 
@@ -13,11 +14,11 @@ Lease Repeat(const char* name, Duration pause, std::function<void(const std::sto
   const auto thread = std::make_shared<std::jthread>(
       [name, pause, work = std::move(work)](const std::stop_token& stop) {
         pthread_setname_np(pthread_self(), name);
-        std::mutex mutex;
+        Mutex mutex;
         std::condition_variable_any never;
         while (!stop.stop_requested()) {
           work(stop);
-          std::unique_lock lock(mutex);
+          MutexLock lock(mutex);
           never.wait_for(lock, stop, pause, [] { return false; });
         }
       });

@@ -9,7 +9,7 @@
 namespace snapvm::server {
 
 StatusOr<Lease> Pool::Take(const std::string& tenant, uint64_t count) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const uint64_t free = size_ - taken_;
   const auto found = taken_by_.find(tenant);
   const uint64_t held = found != taken_by_.end() ? found->second : 0;
@@ -26,7 +26,7 @@ StatusOr<Lease> Pool::Take(const std::string& tenant, uint64_t count) {
   taken_ += count;
   taken_by_[tenant] += count;
   return Lease([this, tenant, count] {
-    const std::lock_guard give_back(mutex_);
+    const MutexLock give_back(mutex_);
     taken_ -= count;
     if ((taken_by_[tenant] -= count) == 0) taken_by_.erase(tenant);
   });

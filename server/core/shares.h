@@ -3,9 +3,9 @@
 
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <string>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "server/core/lease.h"
 
@@ -30,9 +30,9 @@ class Pool {
   const uint64_t size_;
   const uint64_t max_of_one_tenant_;
 
-  std::mutex mutex_;
-  uint64_t taken_ = 0;
-  std::map<std::string, uint64_t> taken_by_;
+  Mutex mutex_;
+  uint64_t taken_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<std::string, uint64_t> taken_by_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Their sizes follow from the host's limits, when they are made.

@@ -5,9 +5,9 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <thread>
 
+#include "base/mutex.h"
 #include "base/status.h"
 
 namespace snapvm::server {
@@ -17,8 +17,10 @@ class Threads {
  public:
   Threads();
 
-  // Waits for all work.
-  ~Threads();
+  ~Threads() { AwaitAll(); }
+
+  // Returns when no work is running or waiting.
+  void AwaitAll();
 
   // If the host refuses a thread, `work` is dropped.
   Status Start(const char* name, std::function<void()> work);
@@ -32,13 +34,13 @@ class Threads {
     std::function<void()> work;
   };
 
-  Status Launch(const std::shared_ptr<Task>& task);
+  Status Launch(const std::shared_ptr<Task>& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Retry(const std::stop_token& stop);
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  size_t running_ = 0;
-  std::deque<std::shared_ptr<Task>> waiting_;
+  size_t running_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::deque<std::shared_ptr<Task>> waiting_ ABSL_GUARDED_BY(mutex_);
 
   std::jthread retrier_;
 };

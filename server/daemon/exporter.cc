@@ -8,10 +8,8 @@
 #include "absl/strings/ascii.h"
 #include "base/log.h"
 #include "base/process.h"
-#include "server/core/metrics.h"
-#include "server/records/session_index.h"
-#include "server/session/approvals.h"
-#include "server/session/registry.h"
+#include "server/core/caller.h"
+#include "server/records/tables.h"
 
 namespace snapvm::server {
 namespace {
@@ -33,18 +31,18 @@ MetricFamily Measure(const char* name, const char* help, const std::string& labe
 }
 
 // What is measured when it is asked for, and not counted as it happens.
-class Present final : public prometheus::Collectable {
+class Gauges final : public prometheus::Collectable {
  public:
-  explicit Present(Sessions& sessions) : sessions_(sessions) {}
+  Gauges(Database& db, SessionRegistry& sessions, const Approvals& approvals)
+      : db_(db), sessions_(sessions), approvals_(approvals) {}
 
   std::vector<MetricFamily> Collect() const override {
-    const Context& context = sessions_.context();
-    const storage::StoreStats store = context.volumes.store().Stats();
-    const uint64_t memory_bytes = store.memory_bytes + context.volumes.cached_bytes();
+    const storage::StoreStats store = db_.store().Stats();
+    const uint64_t memory_bytes = store.memory_bytes + db_.volumes().cached_bytes();
     std::vector<MetricFamily> families = {
         Measure("build_info", "Always 1.", "version", {{std::string(Version()), 1}}),
         Measure("approvals_pending", "Requests that wait for an approver.", "",
-                {{"", context.approvals->List(Caller(), "").size()}}),
+                {{"", approvals_.List(Caller(), "").size()}}),
         Measure("store_pages", "Distinct pages in the store.", "", {{"", store.pages}}),
         Measure("store_page_bytes", "Those pages, compressed.", "", {{"", store.page_bytes}}),
         Measure("store_index_bytes", "Tree nodes and keys.", "", {{"", store.index_bytes}}),
@@ -70,17 +68,20 @@ class Present final : public prometheus::Collectable {
       return true;
     };
     for (const LinkTable table : {snapshot::kSessionNames, kImportedSessions}) {
-      RETURN_IF_ERROR(sessions_.context().catalog.Scan(table, "", "", count));
+      RETURN_IF_ERROR(db_.catalog().Scan(table, "", "", count));
     }
     return states;
   }
 
-  Sessions& sessions_;
+  Database& db_;
+  SessionRegistry& sessions_;
+  const Approvals& approvals_;
 };
 
 }  // namespace
 
-StatusOr<Lease> ServeMetrics(const HostPort& address, Sessions& sessions) {
+StatusOr<Lease> ServeMetrics(const HostPort& address, const Metrics& metrics, Database& db,
+                             SessionRegistry& sessions, const Approvals& approvals) {
   ASSIGN_OR_RETURN(std::vector<HostPort> numeric, LookUp(address));
   HostPort& bound = numeric.front();
   RETURN_IF_ERROR(CheckCanListen(bound));
@@ -91,12 +92,12 @@ StatusOr<Lease> ServeMetrics(const HostPort& address, Sessions& sessions) {
   } catch (const std::exception& error) {
     return absl::UnavailableError(Cat("cannot listen on ", bound.ToString(), ": ", error.what()));
   }
-  const auto present = std::make_shared<Present>(sessions);
-  exposer->RegisterCollectable(present);
-  exposer->RegisterCollectable(sessions.context().metrics.collectable());
+  const auto gauges = std::make_shared<Gauges>(db, sessions, approvals);
+  exposer->RegisterCollectable(gauges);
+  exposer->RegisterCollectable(metrics.collectable());
   bound.port = exposer->GetListeningPorts().at(0);
   Log(LogLevel::kInfo, "metrics are at http://", bound.ToString(), "/metrics");
-  return Lease([exposer, present]() mutable { exposer.reset(); });
+  return Lease([exposer, gauges]() mutable { exposer.reset(); });
 }
 
 }  // namespace snapvm::server

@@ -3,12 +3,15 @@
 
 #include "base/host_port.h"
 #include "server/core/lease.h"
+#include "server/core/metrics.h"
+#include "server/records/database.h"
+#include "server/session/approvals.h"
+#include "server/session/registry.h"
 
 namespace snapvm::server {
 
-class Sessions;
-
 // Answers GET /metrics at `address` while the lease is held.
-StatusOr<Lease> ServeMetrics(const HostPort& address, Sessions& sessions);
+StatusOr<Lease> ServeMetrics(const HostPort& address, const Metrics& metrics, Database& db,
+                             SessionRegistry& sessions, const Approvals& approvals);
 
 }  // namespace snapvm::server

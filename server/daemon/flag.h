@@ -17,7 +17,7 @@ struct Flag {
   enum class InFile {
     kValue,
     kList,      // One value or several, as the flag may be repeated.
-    kPath,      // Relative to the file's folder, or after "~/" to the user's home.
+    kPath,      // Relative to the file's directory, or after "~/" to the user's home.
     kPathList,  // Both of those.
     kProgram,   // As kPath, if it has a slash.
     kNever,

@@ -102,14 +102,14 @@ std::vector<Flag> FlagsFor(Options& o) {
       {"home", "DIR", "where all is kept (default: $SNAPVM_HOME, or ~/.local/share/snapvm)",
        Text(o.home), InFile::kPath},
       {"socket-group", "GROUP", "whose members may use the socket, as admins",
-       Text(o.doors.socket_group)},
+       Text(o.listen.socket_group)},
       {"listen", "HOST:PORT", "also serve there; needs --tls-cert, --tls-key and a token",
-       Address(o.doors.listen)},
+       Address(o.listen.listen)},
       {"tls-cert", "FILE", "the daemon's certificate and any intermediate ones, as PEM",
-       Text(o.doors.tls_cert), InFile::kPath},
-      {"tls-key", "FILE", "that certificate's key, as PEM", Text(o.doors.tls_key), InFile::kPath},
+       Text(o.listen.tls_cert), InFile::kPath},
+      {"tls-key", "FILE", "that certificate's key, as PEM", Text(o.listen.tls_key), InFile::kPath},
       {"admin-token-file", "FILE", "holds a secret that is let in as the admin 'operator'",
-       Text(o.doors.admin_token_file), InFile::kPath},
+       Text(o.listen.admin_token_file), InFile::kPath},
       {"allow-emulation", nullptr, "run without KVM if need be; this is no security boundary",
        Constant(o.vmm.allow_emulation, true)},
       {"accel", "KIND", "auto, kvm or emulation (default: auto)",
@@ -202,7 +202,8 @@ StatusOr<Options> ParseOptions(int argc, char** argv) {
   ASSIGN_OR_RETURN(const std::set<std::string> given, ApplyCommandLine(flags, argc, argv));
   if (given.contains("help")) return Options{.action = Options::Action::kHelp};
   if (!options.config.empty()) RETURN_IF_ERROR(ApplyConfigFile(flags, options.config, given));
-  if (options.doors.listen && (options.doors.tls_cert.empty() || options.doors.tls_key.empty())) {
+  if (options.listen.listen &&
+      (options.listen.tls_cert.empty() || options.listen.tls_key.empty())) {
     return absl::InvalidArgumentError(
         "--listen serves only over TLS and with tokens; give --tls-cert and --tls-key");
   }

@@ -10,6 +10,7 @@
 #include "server/access/listen_config.h"
 #include "server/net/options.h"
 #include "snapvm/v1/machine.pb.h"
+#include "storage/store.h"
 #include "vmm/qemu/qemu.h"
 
 namespace snapvm::server {
@@ -20,7 +21,7 @@ struct Options {
   Action action = Action::kServe;
   std::string config;
   std::string home;
-  DoorOptions doors;
+  ListenOptions listen;
   std::optional<HostPort> metrics;
   LogLevel log_level = LogLevel::kInfo;
   LogFormat log_format = LogFormat::kText;
@@ -31,8 +32,9 @@ struct Options {
   std::optional<vmm::WriteTracking> tracking;
 
   uint64_t store_memory_bytes = 256 * kMiB;
-  uint64_t guest_memory_bytes = 0;     // 0: a multiple of the host's.
-  uint64_t min_free_memory_bytes = 0;  // 0: a share of the host's.
+  uint64_t store_reserve_bytes = storage::kReserveBytes;  // No flag sets this.
+  uint64_t guest_memory_bytes = 0;                        // 0: a multiple of the host's.
+  uint64_t min_free_memory_bytes = 0;                     // 0: a share of the host's.
   uint64_t max_running = 256;
   uint64_t output_cap_bytes = 64 * kMiB;
   Duration hang_timeout = std::chrono::seconds(60);

@@ -1,4 +1,4 @@
-// Compares the files of two disks, which need not belong to snapshots.
+// A comparison of the files of two disks, which need not belong to snapshots.
 #pragma once
 
 #include <cstdint>
@@ -14,8 +14,6 @@ class Volumes;
 }
 
 namespace snapvm::server {
-
-struct Context;
 
 // Whom a disk is read for.
 struct DiskAccess {
@@ -41,10 +39,5 @@ struct DiskComparison {
   // Where both disks are read, during this call alone. Null: the daemon's volumes.
   snapshot::Volumes* volumes = nullptr;
 };
-
-// Passes `take` what DiskService.DiffDisks would send, which is nothing if the files are the same.
-// An error from `take` ends the work. Thread-safe.
-Status CompareDisks(Context& context, const DiskAccess& access, const DiskComparison& comparison,
-                    const std::function<Status(v1::DiffDisksResponse&)>& take);
 
 }  // namespace snapvm::server

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "proto/errors.h"
+
 namespace snapvm::server {
 namespace {
 
@@ -127,13 +129,6 @@ Status ForEachEvent(const snapshot::Catalog& catalog, const std::string& session
     for (const v1::Event& event : events) RETURN_IF_ERROR(take(event));
     if (events.size() < kEventsAtOnce) return OkStatus();
   }
-}
-
-Status MarkIfUnsynced(const snapshot::Catalog& catalog, v1::Step& step) {
-  if (step.disk_unsynced() || step.snapshot().empty()) return OkStatus();
-  ASSIGN_OR_RETURN(const auto record, catalog.Find(snapshot::kSnapshots, step.snapshot()));
-  step.set_disk_unsynced(record && !record->info().disk_synced());
-  return OkStatus();
 }
 
 }  // namespace snapvm::server

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "proto/events.h"
-#include "server/records/snapshots.h"
+#include "snapshot/catalog.h"
 #include "snapvm/v1/disk.pb.h"
 
 namespace snapvm::server {
@@ -64,9 +64,5 @@ class GapFinder {
 // meanwhile, so `take` may wait.
 Status ForEachEvent(const snapshot::Catalog& catalog, const std::string& session_id, uint64_t first,
                     uint64_t last, const std::function<Status(const v1::Event&)>& take);
-
-// Sets `disk_unsynced` from the step's snapshot, if that is still there. The first release did not
-// store the field.
-Status MarkIfUnsynced(const snapshot::Catalog& catalog, v1::Step& step);
 
 }  // namespace snapvm::server

@@ -7,7 +7,6 @@
 
 #include "base/units.h"
 #include "server/disk/gaps.h"
-#include "server/disk/readers.h"
 #include "server/records/snapshots.h"
 
 namespace snapvm::server {
@@ -21,9 +20,11 @@ constexpr size_t kMaxChangeBytes = kMiB;
 // Is fed a session's events in order.
 class History {
  public:
-  History(Context& context, const DiskAccess& access, std::string session_name, GapFinder finder,
-          const std::string& path, const std::function<Status(v1::PathChange&)>& take)
-      : context_(context),
+  History(Database& db, DiskReaders& readers, const DiskAccess& access, std::string session_name,
+          GapFinder finder, const std::string& path,
+          const std::function<Status(v1::PathChange&)>& take)
+      : db_(db),
+        readers_(readers),
         access_(access),
         session_name_(std::move(session_name)),
         finder_(std::move(finder)),
@@ -69,7 +70,7 @@ class History {
   Status Advance() {
     if (next_.snapshot().empty()) return OkStatus();
     v1::PathChange change = std::exchange(next_, {});
-    StatusOr<PinnedSnapshot> after = PinSnapshot(context_, change.snapshot());
+    StatusOr<LockedSnapshot> after = LockSnapshot(db_, change.snapshot());
     if (ReasonOf(after.status()) == v1::SNAPSHOT_NOT_FOUND) {
       ++missing_;
       return OkStatus();
@@ -84,7 +85,7 @@ class History {
     for (v1::Step& step : *change.mutable_steps()) {
       step.set_disk_unsynced(!after->info().disk_synced());
     }
-    if (const std::optional<PinnedSnapshot> before = std::exchange(before_, *std::move(after))) {
+    if (const std::optional<LockedSnapshot> before = std::exchange(before_, *std::move(after))) {
       change.set_snapshot_before(before->info().id());
       RETURN_IF_ERROR(Compare(before->record.disk(), before_->record.disk(), change));
     }
@@ -132,13 +133,13 @@ class History {
       change.set_truncated(response.truncated() || bytes > kMaxChangeBytes);
       return OkStatus();
     };
-    Status status = CompareDisks(context_, access_,
-                                 {.before = before,
-                                  .after = after,
-                                  .path = path_,
-                                  .omit_hunks = true,
-                                  .max_changes = kMaxChanges},
-                                 keep);
+    Status status = readers_.Compare(access_,
+                                     {.before = before,
+                                      .after = after,
+                                      .path = path_,
+                                      .omit_hunks = true,
+                                      .max_changes = kMaxChanges},
+                                     keep);
     switch (ReasonOf(status)) {
       case v1::DISK_UNREADABLE:
       case v1::LIMIT_EXCEEDED:
@@ -153,14 +154,15 @@ class History {
     }
   }
 
-  Context& context_;
+  Database& db_;
+  DiskReaders& readers_;
   const DiskAccess& access_;
   const std::string session_name_;
   GapFinder finder_;
   const std::string& path_;
   const std::function<Status(v1::PathChange&)>& take_;
 
-  std::optional<PinnedSnapshot> before_;
+  std::optional<LockedSnapshot> before_;
   uint32_t missing_ = 0;
   v1::PathChange next_;
   bool together_ = false;  // No step has begun since next_'s snapshot.
@@ -176,13 +178,13 @@ class History {
 
 }  // namespace
 
-Status ListPathChanges(Context& context, const DiskAccess& access, const v1::Session& session,
-                       const std::string& path,
+Status ListPathChanges(Database& db, DiskReaders& readers, const DiskAccess& access,
+                       const v1::Session& session, const std::string& path,
                        const std::function<Status(v1::PathChange&)>& take) {
   RETURN_IF_ERROR(CheckDiskPath(path));
-  ASSIGN_OR_RETURN(GapFinder finder, GapFinder::For(context.catalog, session));
-  History history(context, access, session.name(), std::move(finder), path, take);
-  RETURN_IF_ERROR(ForEachEvent(context.catalog, session.id(), 0, UINT64_MAX,
+  ASSIGN_OR_RETURN(GapFinder finder, GapFinder::For(db.catalog(), session));
+  History history(db, readers, access, session.name(), std::move(finder), path, take);
+  RETURN_IF_ERROR(ForEachEvent(db.catalog(), session.id(), 0, UINT64_MAX,
                                [&](const v1::Event& event) { return history.Add(event); }));
   return history.Finish();
 }

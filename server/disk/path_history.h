@@ -5,13 +5,16 @@
 #include <string>
 
 #include "server/disk/compare.h"
+#include "server/disk/readers.h"
+#include "server/records/database.h"
 #include "snapvm/v1/session.pb.h"
 
 namespace snapvm::server {
 
 // Compares each snapshot that the session has stood on with the one before it, and passes `take`
 // those in which `path` differs, or may have.
-Status ListPathChanges(Context& context, const DiskAccess& access, const v1::Session& session,
-                       const std::string& path, const std::function<Status(v1::PathChange&)>& take);
+Status ListPathChanges(Database& db, DiskReaders& readers, const DiskAccess& access,
+                       const v1::Session& session, const std::string& path,
+                       const std::function<Status(v1::PathChange&)>& take);
 
 }  // namespace snapvm::server

@@ -31,7 +31,7 @@ StatusOr<bool> ReaderPool::Run(const DiskAccess& access, ReaderProcess::Work wor
 StatusOr<std::unique_ptr<ReaderProcess>> ReaderPool::Take(const DiskAccess& access,
                                                           const std::function<bool()>& cancelled) {
   const Deadline deadline = After(limits_.wait_time);
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (busy_.size() >= limits_.busy || busy_.count(access.caller) >= limits_.busy_for_caller) {
     if (cancelled()) return absl::CancelledError("the call was cancelled");
     if (Clock::now() >= deadline) {
@@ -55,16 +55,18 @@ StatusOr<std::unique_ptr<ReaderProcess>> ReaderPool::Take(const DiskAccess& acce
 void ReaderPool::GiveBack(const DiskAccess& access, std::unique_ptr<ReaderProcess> process) {
   const bool reusable = process != nullptr && process->ready() && !access.session_id.empty();
   if (!reusable) process.reset();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   busy_.erase(busy_.find(access.caller));
   if (reusable) idle_.push_back({access.session_id, After(limits_.idle_time), std::move(process)});
   changed_.notify_all();
 }
 
 void ReaderPool::EndIdleReaders(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [&] { return !idle_.empty(); }) && !stop.stop_requested()) {
-    const auto due = [&] {
+  MutexLock lock(mutex_);
+  while (changed_.wait(lock, stop, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return !idle_.empty();
+  }) && !stop.stop_requested()) {
+    const auto due = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
       return idle_.size() > limits_.idle ||
              (!idle_.empty() && idle_.front().expiry <= Clock::now());
     };

@@ -5,13 +5,14 @@
 #include <condition_variable>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string>
 #include <thread>
 
+#include "base/mutex.h"
 #include "server/disk/compare.h"
 #include "server/disk/reader_process.h"
+#include "server/helper/process.h"
 
 namespace snapvm::server {
 
@@ -48,10 +49,10 @@ class ReaderPool {
   const std::shared_ptr<HelperLauncher> launcher_;
   const ReaderLimits limits_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  std::multiset<std::string> busy_;  // The caller of each.
-  std::list<Idle> idle_;             // The longest idle first.
+  std::multiset<std::string> busy_ ABSL_GUARDED_BY(mutex_);  // The caller of each.
+  std::list<Idle> idle_ ABSL_GUARDED_BY(mutex_);             // The longest idle first.
 
   std::jthread reaper_;  // Last, so that it ends first.
 };

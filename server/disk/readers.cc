@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
-#include "server/core/context.h"
 #include "server/disk/frames.h"
 #include "server/disk/reader_pool.h"
+#include "server/disk/reader_process.h"
+#include "server/helper/process.h"
+#include "server/records/tables.h"
 #include "snapshot/blob.h"
 
 namespace snapvm::server {
@@ -118,15 +120,6 @@ Status DiskReaders::Compare(const DiskAccess& access, const DiskComparison& comp
   const StatusOr<bool> truncated = pool_->Run(access, std::move(work));
   batch.response.set_truncated(truncated.value_or(false));
   return batch.Finish(truncated.status());
-}
-
-std::shared_ptr<DiskReaders> MakeDiskReaders(Context& context) {
-  return std::make_shared<DiskReaders>(context.volumes, context.helpers, ReaderLimits());
-}
-
-Status CompareDisks(Context& context, const DiskAccess& access, const DiskComparison& comparison,
-                    const std::function<Status(v1::DiffDisksResponse&)>& take) {
-  return context.disk_readers->Compare(access, comparison, take);
 }
 
 }  // namespace snapvm::server

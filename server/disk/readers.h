@@ -38,8 +38,6 @@ class DiskReaders {
   const std::unique_ptr<ReaderPool> pool_;
 };
 
-std::shared_ptr<DiskReaders> MakeDiskReaders(Context& context);
-
 // Whether a caller may give this as a path on a disk.
 Status CheckDiskPath(const std::string& path);
 

@@ -7,43 +7,44 @@
 
 #include "audit/bundle.h"
 #include "base/fd.h"
+#include "server/core/caller.h"
+#include "server/core/shutdown.h"
+#include "server/core/streams.h"
+#include "server/helper/process.h"
+#include "server/records/database.h"
 #include "server/session/registry.h"
 
 namespace snapvm::server {
 
-class StoredRecords;
-
 // verify.cc
 
 // `progress` is called often, and ends the work with an error.
-StatusOr<v1::Verification> VerifyRecord(Sessions& sessions, const Caller& caller,
+StatusOr<v1::Verification> VerifyRecord(Database& db, SessionRegistry& sessions,
+                                        const Caller& caller,
                                         const v1::VerifyRecordRequest& request,
                                         const audit::Progress& progress);
 
-// Whether one record is whole, whoever signed it: a session's by its id, or the daemon's.
-Status CheckStoredRecord(Context& context, const StoredRecords& stored, const std::string& id,
-                         const audit::Progress& progress);
-
 // export.cc
 
-StatusOr<v1::Bundle> ExportBundle(Sessions& sessions, const Caller& caller,
+StatusOr<v1::Bundle> ExportBundle(Database& db, SessionRegistry& sessions, const Caller& caller,
                                   const v1::ExportBundleRequest& request,
                                   const std::function<Status(std::string_view)>& sink);
 
 // import.cc
 
 // `file` is a scratch file that holds a bundle. The store gets nothing of one that is refused.
-StatusOr<v1::BundleImport> ImportBundle(Sessions& sessions, const Caller& caller, const Fd& file,
-                                        uint64_t size_bytes, const v1::Trust& trust,
+StatusOr<v1::BundleImport> ImportBundle(Database& db, SessionRegistry& sessions,
+                                        HelperLauncher& helpers, const Caller& caller,
+                                        const Fd& file, uint64_t size_bytes, const v1::Trust& trust,
                                         const audit::Progress& progress);
 
-// admission.cc
+// receive.cc
 
-// BUNDLE_INVALID unless all in `sealed` is within the limits that this daemon sets for its own
-// sessions, on which the rest of the daemon relies.
-Status CheckAdmissible(const audit::SealedEntry& sealed);
-
-// The same for a snapshot by itself, with no particular reason.
-Status CheckAdmissible(const records::Snapshot& snapshot);
+// The same, for a bundle that a client sends.
+StatusOr<v1::BundleImport> ReceiveBundle(Database& db, SessionRegistry& sessions,
+                                         HelperLauncher& helpers, const ShutdownFlag& shutdown,
+                                         const Caller& caller,
+                                         const StreamReader<v1::ImportBundleRequest>& read,
+                                         const audit::Progress& progress);
 
 }  // namespace snapvm::server

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "audit/entry.h"
+#include "server/session/session.h"
 
 namespace snapvm::server {
 namespace {
@@ -22,7 +23,7 @@ struct RecordPosition {
 std::string IdOf(const ResolvedRef& ref) { return ref.session != nullptr ? ref.session->id() : ""; }
 
 StatusOr<RecordPosition> AfterStep(const std::shared_ptr<Session>& session, uint64_t number) {
-  const StatusOr<v1::Step> step = session->GetStep(number);
+  const StatusOr<v1::Step> step = session->record().GetStep(number);
   // A bundle need not have all of an ancestor's record.
   if (ReasonOf(step.status()) == v1::STEP_NOT_FOUND) return RecordPosition{session, UINT64_MAX};
   RETURN_IF_ERROR(step.status());
@@ -32,7 +33,7 @@ StatusOr<RecordPosition> AfterStep(const std::shared_ptr<Session>& session, uint
 
 // The ref's own position, and those that its session and each ancestor were forked at, oldest
 // first. It goes back no further than the session of `other`.
-StatusOr<std::vector<RecordPosition>> LineOf(Sessions& sessions, const Caller& caller,
+StatusOr<std::vector<RecordPosition>> LineOf(SessionRegistry& sessions, const Caller& caller,
                                              const ResolvedRef& ref, const ResolvedRef& other) {
   std::vector<RecordPosition> line;
   if (ref.session == nullptr) return line;
@@ -97,14 +98,14 @@ void AddIfRunningOn(const Caller& caller, const ResolvedRef& ref, GapList& gaps)
 
 }  // namespace
 
-Status AddGapsBetween(Sessions& sessions, const Caller& caller, const ResolvedRef& before,
-                      const ResolvedRef& after, GapList& gaps) {
+Status AddGapsBetween(Database& db, SessionRegistry& sessions, const Caller& caller,
+                      const ResolvedRef& before, const ResolvedRef& after, GapList& gaps) {
   ASSIGN_OR_RETURN(const auto first, LineOf(sessions, caller, before, after));
   ASSIGN_OR_RETURN(const auto second, LineOf(sessions, caller, after, before));
   // The latest session that both lines pass through. What came before it is the past of both.
   auto from = first.begin();
   auto to = second.begin();
-  GapWalk walk(sessions.context().catalog, before, after, gaps);
+  GapWalk walk(db.catalog(), before, after, gaps);
   for (auto each = first.rbegin(); each != first.rend(); ++each) {
     const auto shared = std::ranges::find(second, each->id(), &RecordPosition::id);
     if (shared == second.end()) continue;

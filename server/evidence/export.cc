@@ -1,15 +1,17 @@
 #include "audit/finding.h"
 #include "base/log.h"
+#include "server/core/caller.h"
 #include "server/evidence/audit.h"
+#include "server/records/database.h"
 #include "server/records/stored_records.h"
+#include "server/session/registry.h"
 
 namespace snapvm::server {
 
-StatusOr<v1::Bundle> ExportBundle(Sessions& sessions, const Caller& caller,
+StatusOr<v1::Bundle> ExportBundle(Database& db, SessionRegistry& sessions, const Caller& caller,
                                   const v1::ExportBundleRequest& request,
                                   const std::function<Status(std::string_view)>& sink) {
-  Context& context = sessions.context();
-  storage::Store& store = context.volumes.store();
+  storage::Store& store = db.store();
   ASSIGN_OR_RETURN(const auto found, sessions.Find(caller, request.session()));
   const StoredRecords stored(store);
   ASSIGN_OR_RETURN(const records::Session session, stored.Session(found->id()));
@@ -32,7 +34,7 @@ StatusOr<v1::Bundle> ExportBundle(Sessions& sessions, const Caller& caller,
   }
 
   StatusOr<v1::Bundle> bundle =
-      audit::WriteBundle(source, context.notary->signer(), context.scratch_directory, sink);
+      audit::WriteBundle(source, db.signer(), db.scratch_directory(), sink);
   if (audit::FindingOf(bundle.status())) {
     return Annotate(bundle.status(), "a record that does not verify is not exported");
   }

@@ -6,11 +6,20 @@
 
 #include "base/log.h"
 #include "base/parallel.h"
+#include "server/core/caller.h"
+#include "server/core/lease.h"
+#include "server/core/locks.h"
 #include "server/evidence/audit.h"
 #include "server/evidence/jailed_reader.h"
-#include "server/records/daemon_log.h"
+#include "server/helper/process.h"
+#include "server/records/chain.h"
+#include "server/records/database.h"
+#include "server/records/import_limits.h"
 #include "server/records/session_index.h"
+#include "server/records/snapshots.h"
 #include "server/records/stored_records.h"
+#include "server/records/tables.h"
+#include "server/session/registry.h"
 #include "snapshot/lineage.h"
 
 namespace snapvm::server {
@@ -39,16 +48,17 @@ Status OtherSnapshot(const std::string& id) {
 
 class Import {
  public:
-  Import(Context& context, audit::ReceivedBundle& bundle, bool keys_trusted,
+  Import(Database& db, audit::ReceivedBundle& bundle, bool keys_trusted,
          const audit::Progress& progress)
-      : context_(context), bundle_(bundle), keys_trusted_(keys_trusted), progress_(progress) {}
+      : db_(db), bundle_(bundle), keys_trusted_(keys_trusted), progress_(progress) {}
 
   // Changes nothing.
   Status Plan() {
-    RETURN_IF_ERROR(Hold("import"));
-    RETURN_IF_ERROR(PinKnownSnapshots());
-    for (const Record& record : contents_.records()) RETURN_IF_ERROR(Hold("record/" + record.id));
-    stored_.emplace(context_.volumes.store());
+    RETURN_IF_ERROR(Lock({LockKind::kImport}));
+    RETURN_IF_ERROR(LockKnownSnapshots());
+    for (const Record& record : contents_.records())
+      RETURN_IF_ERROR(Lock({LockKind::kRecord, record.id}));
+    stored_.emplace(db_.store());
     RETURN_IF_ERROR(CheckNamedSnapshots());
     for (const Record& record : contents_.records()) RETURN_IF_ERROR(PlanRecord(record));
     return OkStatus();
@@ -59,29 +69,29 @@ class Import {
 
   Status Commit(v1::Event event) {
     RETURN_IF_ERROR(StoreObjects());
-    RETURN_IF_ERROR(bundle_.CheckTrees(
-        [&](const Hash& id) { return context_.volumes.store().Get(id); }, progress_));
-    return CommitWithDaemonEvent(context_, std::move(transaction_), std::move(event));
+    RETURN_IF_ERROR(
+        bundle_.CheckTrees([&](const Hash& id) { return db_.store().Get(id); }, progress_));
+    return db_.daemon_log().Commit(std::move(transaction_), std::move(event));
   }
 
  private:
-  Status Hold(const std::string& key) {
-    std::optional<Lease> sole = context_.claims.Exclusive(key, After(kMaxWait));
-    if (!sole) return Error(v1::SESSION_BUSY, "another import or a purge is under way; try again");
-    leases_.push_back(*std::move(sole));
+  Status Lock(const LockKey& key) {
+    std::optional<Lease> lock = db_.locks().LockExclusive(key, After(kMaxWait));
+    if (!lock) return Error(v1::SESSION_BUSY, "another import or a purge is under way; try again");
+    leases_.push_back(*std::move(lock));
     return OkStatus();
   }
 
-  Status PinKnownSnapshots() {
+  Status LockKnownSnapshots() {
     for (const auto& [id, content] : contents_.covered()) {
-      StatusOr<PinnedSnapshot> pinned = PinSnapshot(context_, id);
-      if (ReasonOf(pinned.status()) == v1::SNAPSHOT_NOT_FOUND) {
+      StatusOr<LockedSnapshot> locked = LockSnapshot(db_, id);
+      if (ReasonOf(locked.status()) == v1::SNAPSHOT_NOT_FOUND) {
         if (contents_.HasSnapshot(id)) wanted_.insert(id);
         continue;
       }
-      RETURN_IF_ERROR(pinned.status());
-      if (ContentOf(pinned->record) != content) return OtherSnapshot(id);
-      leases_.push_back(std::move(pinned->pin));
+      RETURN_IF_ERROR(locked.status());
+      if (ContentOf(locked->record) != content) return OtherSnapshot(id);
+      leases_.push_back(std::move(locked->lock));
     }
     return OkStatus();
   }
@@ -100,13 +110,13 @@ class Import {
       RETURN_IF_ERROR(progress_("Comparing", 0, 0));
       return true;
     };
-    RETURN_IF_ERROR(context_.catalog.Scan(kChain, "", "", visit));
+    RETURN_IF_ERROR(db_.catalog().Scan(kChain, "", "", visit));
     // Nor may a bundle supply what new sessions of an image start from.
-    return context_.catalog.Scan(snapshot::kBootedSnapshots, "", "",
-                                 [&](std::string_view, const records::Link& link) {
-                                   wanted_.erase(link.id());
-                                   return true;
-                                 });
+    return db_.catalog().Scan(snapshot::kBootedSnapshots, "", "",
+                              [&](std::string_view, const records::Link& link) {
+                                wanted_.erase(link.id());
+                                return true;
+                              });
   }
 
   Status PlanRecord(const Record& record) {
@@ -170,9 +180,9 @@ class Import {
     ClearSharing(session);
     transaction_.Put(snapshot::kSessions, record.id, session);
     for (const auto& [id, snapshot] : record.history.snapshots()) {
-      if (!snapshot.own) Borrow(transaction_, record.id, id);
+      if (!snapshot.own) AddReference(transaction_, record.id, id);
     }
-    return is_new ? FileImported(context_.catalog, transaction_, info, {}) : OkStatus();
+    return is_new ? IndexImported(db_.catalog(), transaction_, info, {}) : OkStatus();
   }
 
   Status StoreObjects() {
@@ -185,8 +195,7 @@ class Import {
       const size_t share = objects.size() / results.size() + 1;
       ParallelFor(results.size(), results.size(), [&](size_t i) {
         const std::span rest = std::span(objects).subspan(std::min(i * share, objects.size()));
-        results[i] =
-            context_.volumes.store().Put(rest.first(std::min(share, rest.size()))).status();
+        results[i] = db_.store().Put(rest.first(std::min(share, rest.size()))).status();
       });
       for (const Status& result : results) RETURN_IF_ERROR(result);
       pending.clear();
@@ -200,7 +209,7 @@ class Import {
     return flush();
   }
 
-  Context& context_;
+  Database& db_;
   audit::ReceivedBundle& bundle_;
   const audit::BundleRecords& contents_ = bundle_.contents();
   const bool keys_trusted_;
@@ -225,23 +234,23 @@ v1::Event ImportEvent(const Caller& caller, const v1::Verification& verification
 
 }  // namespace
 
-StatusOr<v1::BundleImport> ImportBundle(Sessions& sessions, const Caller& caller, const Fd& file,
-                                        uint64_t size_bytes, const v1::Trust& trust,
+StatusOr<v1::BundleImport> ImportBundle(Database& db, SessionRegistry& sessions,
+                                        HelperLauncher& helpers, const Caller& caller,
+                                        const Fd& file, uint64_t size_bytes, const v1::Trust& trust,
                                         const audit::Progress& progress) {
-  Context& context = sessions.context();
   ASSIGN_OR_RETURN(JailedBundleReader reader,
-                   JailedBundleReader::Start(context, file, size_bytes, trust, progress));
-  audit::ReceivedBundle bundle(file.get(), size_bytes,
-                               audit::IndexFilesIn(context.scratch_directory),
+                   JailedBundleReader::Start(helpers, db.scratch_directory(), file, size_bytes,
+                                             trust, progress));
+  audit::ReceivedBundle bundle(file.get(), size_bytes, audit::IndexFilesIn(db.scratch_directory()),
                                [&] { return reader.Next(); });
   v1::BundleImport result;
   v1::Verification& verification = *result.mutable_verification();
   ASSIGN_OR_RETURN(verification, bundle.Verify(trust, progress));
 
-  Import plan(context, bundle, verification.keys_trusted(), progress);
+  Import plan(db, bundle, verification.keys_trusted(), progress);
   RETURN_IF_ERROR(plan.Plan());
   if (plan.changes_anything()) {
-    RETURN_IF_ERROR(storage::CheckScratchRoom(context.scratch_directory, size_bytes));
+    RETURN_IF_ERROR(storage::CheckScratchRoom(db.scratch_directory(), size_bytes));
     RETURN_IF_ERROR(plan.Commit(ImportEvent(caller, verification)));
   }
   for (const v1::VerifiedRecord& record : verification.records()) {

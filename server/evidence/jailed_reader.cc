@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "proto/errors.h"
 #include "server/evidence/reader/program.h"
+#include "storage/store.h"
 
 namespace snapvm::server {
 namespace {
@@ -30,17 +31,19 @@ constexpr uint64_t kIndexBytesPerByte = 16;
 
 }  // namespace
 
-StatusOr<JailedBundleReader> JailedBundleReader::Start(Context& context, const Fd& file,
-                                                       uint64_t size_bytes, const v1::Trust& trust,
+StatusOr<JailedBundleReader> JailedBundleReader::Start(HelperLauncher& helpers,
+                                                       const std::string& scratch_directory,
+                                                       const Fd& file, uint64_t size_bytes,
+                                                       const v1::Trust& trust,
                                                        const audit::Progress& progress) {
   ASSIGN_OR_RETURN(const Fd read_only, OpenFile(Cat("/proc/self/fd/", file.get()), O_RDONLY));
-  ASSIGN_OR_RETURN(HelperProcess process, context.helpers->Start(kBundleReader));
+  ASSIGN_OR_RETURN(HelperProcess process, helpers.Start(kBundleReader));
   reader::BundleJob job;
   *job.mutable_trust() = trust;
   job.set_size_bytes(size_bytes);
   RETURN_IF_ERROR(process.Send(job.SerializeAsString(), ""));
   RETURN_IF_ERROR(process.SendFile(read_only));
-  return JailedBundleReader(std::move(process), context.scratch_directory, size_bytes, progress);
+  return JailedBundleReader(std::move(process), scratch_directory, size_bytes, progress);
 }
 
 JailedBundleReader::JailedBundleReader(HelperProcess process, std::string scratch_directory,

@@ -4,7 +4,6 @@
 #include <cstdint>
 
 #include "audit/received_bundle.h"
-#include "server/core/context.h"
 #include "server/helper/process.h"
 
 namespace snapvm::server {
@@ -13,8 +12,9 @@ namespace snapvm::server {
 class JailedBundleReader {
  public:
   // `progress` must outlive it.
-  static StatusOr<JailedBundleReader> Start(Context& context, const Fd& file, uint64_t size_bytes,
-                                            const v1::Trust& trust,
+  static StatusOr<JailedBundleReader> Start(HelperLauncher& helpers,
+                                            const std::string& scratch_directory, const Fd& file,
+                                            uint64_t size_bytes, const v1::Trust& trust,
                                             const audit::Progress& progress);
 
   // As ReceivedBundle::Source.

@@ -18,7 +18,7 @@ constexpr std::chrono::hours kBuildTimeLimit(6);
 constexpr size_t kMaxReportBytes = 512 * kKiB;
 constexpr size_t kMaxMessageBytes = 8 * kKiB;
 constexpr size_t kMaxStageBytes = 100;
-// Inodes, folders and attributes, for as many files as an image may have.
+// Inodes, directories and attributes, for as many files as an image may have.
 constexpr uint64_t kMaxMetadataBytes = 32 * kGiB;
 
 constexpr HelperProgram BuilderOf(const char* input, v1::ErrorReason bad_input) {

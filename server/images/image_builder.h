@@ -22,7 +22,7 @@ struct BuildWatcher {
 };
 
 struct BuiltDisk {
-  // A sparse file without a name, in the scratch folder. The daemon never parses it.
+  // A sparse file without a name, in the scratch directory. The daemon never parses it.
   Fd file;
   uint64_t size_bytes = 0;  // Whole MiB.
   v1::ImageConfig config;   // An archive's. Bounded, and yet to be checked.

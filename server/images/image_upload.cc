@@ -32,12 +32,12 @@ StatusOr<std::string> KernelRelease(std::string_view kernel) {
 
 }  // namespace
 
-StatusOr<ImageUpload> ImageUpload::Begin(Context& context,
+StatusOr<ImageUpload> ImageUpload::Begin(Database& db, HelperLauncher& helpers,
                                          const v1::ImportImageRequest::Start& start) {
   RETURN_IF_ERROR(CheckImageConfig(start.config()));
-  ASSIGN_OR_RETURN(Lease name, ClaimImageName(context, start.name()));
-  ASSIGN_OR_RETURN(Fd archive, MakeScratchFile(context.scratch_directory));
-  return ImageUpload(context, start, std::move(name), std::move(archive));
+  ASSIGN_OR_RETURN(Lease name, ReserveImageName(db, start.name()));
+  ASSIGN_OR_RETURN(Fd archive, MakeScratchFile(db.scratch_directory()));
+  return ImageUpload(db, helpers, start, std::move(name), std::move(archive));
 }
 
 Status ImageUpload::Add(const v1::ImportImageRequest& part) {
@@ -53,7 +53,7 @@ Status ImageUpload::Add(const v1::ImportImageRequest& part) {
       RETURN_IF_ERROR(
           CheckSize("the archive", archive_bytes_, snapshot::ImportLimits().archive_bytes));
       RETURN_IF_ERROR(
-          storage::CheckScratchRoom(context_.scratch_directory, part.archive_data().size()));
+          storage::CheckScratchRoom(db_.scratch_directory(), part.archive_data().size()));
       return WriteAllAt(archive_.get(), part.archive_data(), offset);
     }
     default:
@@ -79,11 +79,11 @@ StatusOr<v1::Image> ImageUpload::Finish(const Request& request, const BuildWatch
   records::System system;
   snapshot::Pin borrowed_kernel;
   if (kernel_.empty()) {
-    const storage::Guard guard = context_.volumes.store().TakeGuard();
+    const storage::Guard guard = db_.store().TakeGuard();
     ASSIGN_OR_RETURN(*system.mutable_kernel(), NewestKernel());
-    borrowed_kernel = context_.volumes.pins().Add(snapshot::RootsOf(system));
+    borrowed_kernel = db_.volumes().pins().Add(snapshot::RootsOf(system));
   }
-  const ImageBuilder builder(*context_.helpers, context_.scratch_directory, watcher);
+  const ImageBuilder builder(helpers_, db_.scratch_directory(), watcher);
   ASSIGN_OR_RETURN(const BuiltDisk imported,
                    builder.FromArchive(archive_.get(), archive_bytes_, start_.reference()));
   archive_.Reset();
@@ -92,26 +92,25 @@ StatusOr<v1::Image> ImageUpload::Finish(const Request& request, const BuildWatch
   RETURN_IF_ERROR(CheckImageConfig(system.config()));
 
   // Nothing goes into the store until the archive has passed every check.
-  const storage::Guard guard = context_.volumes.store().TakeGuard();
+  const storage::Guard guard = db_.store().TakeGuard();
   if (!kernel_.empty()) {
     ASSIGN_OR_RETURN(*system.mutable_kernel(), StoreKernel());
   }
-  ASSIGN_OR_RETURN(const snapshot::Volume disk, builder.Store(context_.volumes, imported));
+  ASSIGN_OR_RETURN(const snapshot::Volume disk, builder.Store(db_.volumes(), imported));
   v1::Image info;
   info.set_name(start_.name());
   info.set_source(Printable(start_.source(), 300));
-  return AddImage(context_, std::move(info), snapshot::ToRecord(disk), system, request);
+  return AddImage(db_, std::move(info), snapshot::ToRecord(disk), system, request);
 }
 
 StatusOr<records::Kernel> ImageUpload::StoreKernel() {
   records::Kernel kernel;
   ASSIGN_OR_RETURN(*kernel.mutable_release(), KernelRelease(kernel_));
-  ASSIGN_OR_RETURN(*kernel.mutable_image(), snapshot::WriteBlob(context_.volumes, kernel_));
+  ASSIGN_OR_RETURN(*kernel.mutable_image(), snapshot::WriteBlob(db_.volumes(), kernel_));
   for (const vmm::KernelModule& module : modules_) {
     records::Kernel::Module& stored = *kernel.add_modules();
     stored.set_name(module.name);
-    ASSIGN_OR_RETURN(*stored.mutable_content(),
-                     snapshot::WriteBlob(context_.volumes, module.content));
+    ASSIGN_OR_RETURN(*stored.mutable_content(), snapshot::WriteBlob(db_.volumes(), module.content));
   }
   return kernel;
 }
@@ -119,7 +118,7 @@ StatusOr<records::Kernel> ImageUpload::StoreKernel() {
 StatusOr<records::Kernel> ImageUpload::NewestKernel() {
   if (!modules_.empty()) return Error(v1::INVALID_REQUEST, "modules were sent without a kernel");
   std::optional<records::Image> newest;
-  RETURN_IF_ERROR(context_.catalog.Scan(
+  RETURN_IF_ERROR(db_.catalog().Scan(
       snapshot::kImages, "", "", [&](std::string_view, const records::Image& image) {
         if (!newest ||
             Between(newest->info().create_time(), image.info().create_time()).count() > 0) {
@@ -131,7 +130,7 @@ StatusOr<records::Kernel> ImageUpload::NewestKernel() {
     return Error(v1::INVALID_REQUEST, "no kernel was sent, and there is no image to take one from");
   }
   records::System system;
-  RETURN_IF_ERROR(snapshot::ReadBlob(context_.volumes, newest->system(), system));
+  RETURN_IF_ERROR(snapshot::ReadBlob(db_.volumes(), newest->system(), system));
   return system.kernel();
 }
 

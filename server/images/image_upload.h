@@ -4,16 +4,21 @@
 #include <string>
 #include <vector>
 
+#include "server/core/lease.h"
+#include "server/helper/process.h"
 #include "server/images/image_builder.h"
+#include "server/records/database.h"
 #include "server/records/request.h"
+#include "vmm/vm.h"
 
 namespace snapvm::server {
 
 // Gathers the parts of an ImportImage call, then makes the image. Dropping it leaves nothing.
 class ImageUpload {
  public:
-  // Claims the name, so that a long upload is not refused at its end.
-  static StatusOr<ImageUpload> Begin(Context& context, const v1::ImportImageRequest::Start& start);
+  // Reserves the name, so that a long upload is not refused at its end.
+  static StatusOr<ImageUpload> Begin(Database& db, HelperLauncher& helpers,
+                                     const v1::ImportImageRequest::Start& start);
 
   // Takes a piece of the kernel, of a module or of the archive.
   Status Add(const v1::ImportImageRequest& part);
@@ -21,8 +26,10 @@ class ImageUpload {
   StatusOr<v1::Image> Finish(const Request& request, const BuildWatcher& watcher);
 
  private:
-  ImageUpload(Context& context, v1::ImportImageRequest::Start start, Lease name, Fd archive)
-      : context_(context),
+  ImageUpload(Database& db, HelperLauncher& helpers, v1::ImportImageRequest::Start start,
+              Lease name, Fd archive)
+      : db_(db),
+        helpers_(helpers),
         start_(std::move(start)),
         name_(std::move(name)),
         archive_(std::move(archive)) {}
@@ -31,7 +38,8 @@ class ImageUpload {
   StatusOr<records::Kernel> StoreKernel();
   StatusOr<records::Kernel> NewestKernel();
 
-  Context& context_;
+  Database& db_;
+  HelperLauncher& helpers_;
   v1::ImportImageRequest::Start start_;
   Lease name_;
   Fd archive_;

@@ -38,7 +38,7 @@ StatusOr<std::vector<Lease>> Capacity::Reserve(uint64_t count, uint64_t memory_b
   // Others may take what is freed, so there is an end to trying.
   for (uint64_t evictions = 0;; ++evictions) {
     const uint64_t available = available_bytes();
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (guests_ + count > max_guests_ + (replaced_bytes > 0 ? 1 : 0)) {
       return refuse(Cat(guests_, " are running, and --max-running is ", max_guests_));
     }
@@ -67,7 +67,7 @@ std::vector<Lease> Capacity::Take(uint64_t count, uint64_t memory_bytes) {
   leases.reserve(count);
   for (uint64_t i = 0; i < count; ++i) {
     leases.emplace_back([this, memory_bytes] {
-      const std::lock_guard give_back(mutex_);
+      const MutexLock give_back(mutex_);
       --guests_;
       memory_bytes_ -= memory_bytes;
     });

@@ -3,9 +3,9 @@
 
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "server/core/lease.h"
 
@@ -41,16 +41,17 @@ class Capacity {
   uint64_t min_free_bytes() const { return min_free_bytes_; }
 
  private:
-  std::vector<Lease> Take(uint64_t count, uint64_t memory_bytes);
+  std::vector<Lease> Take(uint64_t count, uint64_t memory_bytes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const uint64_t max_guests_;
   const uint64_t max_memory_bytes_;
   const uint64_t min_free_bytes_;
   Evictor evictor_;
 
-  std::mutex mutex_;
-  uint64_t guests_ = 0;
-  uint64_t memory_bytes_ = 0;
+  Mutex mutex_;
+  uint64_t guests_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t memory_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace snapvm::server

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proto/errors.h"
 #include "proto/times.h"
 #include "snapshot/roots.h"
 #include "snapvm/v1/replay.pb.h"
@@ -27,7 +28,7 @@ bool IsRetry(const v1::Input& piece, const v1::Input& last) {
 
 }  // namespace
 
-StatusOr<records::Command> Command::Mark::Record(snapshot::Volumes& volumes) const {
+StatusOr<records::Command> Command::State::Record(snapshot::Volumes& volumes) const {
   records::Command whole = record;
   CountOutput(output, *whole.mutable_info());
   ASSIGN_OR_RETURN(*whole.mutable_output(), output.Record(volumes));
@@ -37,12 +38,12 @@ StatusOr<records::Command> Command::Mark::Record(snapshot::Volumes& volumes) con
 
 Command::Reader::Reader(std::shared_ptr<Command> command, uint64_t offset)
     : command_(std::move(command)), offset_(offset) {
-  const std::lock_guard lock(command_->mutex_);
+  const MutexLock lock(command_->mutex_);
   place_ = command_->places_.insert(command_->places_.end(), offset);
 }
 
 Command::Reader::~Reader() {
-  const std::lock_guard lock(command_->mutex_);
+  const MutexLock lock(command_->mutex_);
   command_->places_.erase(place_);
   command_->changed_.notify_all();
 }
@@ -51,17 +52,18 @@ Status Command::Reader::Read(const std::function<Status(const v1::CommandUpdate&
                              const vmm::Cancelled& cancelled) {
   Command& command = *command_;
   while (!cancelled()) {
-    std::unique_lock lock(command.mutex_);
+    MutexLock lock(command.mutex_);
     *place_ = offset_;
     command.changed_.notify_all();
-    command.changed_.wait_for(lock, kCancelCheckInterval, [&] {
-      return !wait || offset_ < command.output_.end() || !command.RunningLocked() ||
-             !command.failure_.ok() || !command.disk_obstacle_.ok();
-    });
+    command.changed_.wait_for(
+        lock, kCancelCheckInterval, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(command.mutex_) {
+          return !wait || offset_ < command.output_.end() || !command.RunningLocked() ||
+                 !command.failure_.ok() || !command.disk_stall_.ok();
+        });
     if (offset_ >= command.output_.end()) {
       if (!wait || !command.RunningLocked()) return OkStatus();
       RETURN_IF_ERROR(command.failure_);
-      RETURN_IF_ERROR(command.disk_obstacle_);
+      RETURN_IF_ERROR(command.disk_stall_);
       continue;
     }
     OutputLog::Found found = command.output_.Find(offset_);
@@ -69,7 +71,7 @@ Status Command::Reader::Read(const std::function<Status(const v1::CommandUpdate&
 
     if (found.stored) {
       ASSIGN_OR_RETURN(OutputLog::Segment segment,
-                       OutputLog::Segment::Load(command.context_.volumes, *found.stored));
+                       OutputLog::Segment::Load(command.volumes_, *found.stored));
       found.pieces = std::move(segment.pieces);
     }
     for (const OutputLog::Piece& piece : found.pieces) RETURN_IF_ERROR(Pass(*piece, sink));
@@ -95,47 +97,51 @@ Status Command::Reader::Pass(const v1::Output& piece,
   return sink(update);
 }
 
-Command::Command(Context& context, records::Command record, bool started)
-    : context_(context),
+Command::Command(snapshot::Volumes& volumes, uint64_t output_cap_bytes, records::Command record,
+                 bool started)
+    : volumes_(volumes),
+      output_cap_bytes_(output_cap_bytes),
       id_(record.info().id()),
       record_(std::move(record)),
-      output_(context.output_cap_bytes, record_.output()),
-      input_(context.output_cap_bytes, record_.input()),
+      output_(output_cap_bytes, record_.output()),
+      input_(output_cap_bytes, record_.input()),
       started_(started) {
   record_.clear_output();
   record_.clear_input();
 }
 
 v1::Command Command::Describe() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   v1::Command info = record_.info();
   CountOutput(output_, info);
   return info;
 }
 
-Command::Mark Command::TakeMark() const {
-  const std::lock_guard lock(mutex_);
+Command::State Command::GetState() const {
+  const MutexLock lock(mutex_);
   return {record_, output_, input_};
 }
 
 bool Command::running() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return RunningLocked();
 }
 
 bool Command::has_readers() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return !places_.empty();
 }
 
-Status Command::obstacle() const {
-  const std::lock_guard lock(mutex_);
+Status Command::stall() const {
+  const MutexLock lock(mutex_);
   return failure_.ok() ? unstored_ : failure_;
 }
 
 Status Command::AwaitStart(const vmm::Cancelled& cancelled) const {
-  std::unique_lock lock(mutex_);
-  const auto settled = [this] { return started_ || !RunningLocked() || !failure_.ok(); };
+  MutexLock lock(mutex_);
+  const auto settled = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return started_ || !RunningLocked() || !failure_.ok();
+  };
   while (!changed_.wait_for(lock, kCancelCheckInterval, settled)) {
     if (cancelled()) return CallerGone();
   }
@@ -143,7 +149,7 @@ Status Command::AwaitStart(const vmm::Cancelled& cancelled) const {
 }
 
 void Command::SetStarted(int pid) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   record_.mutable_info()->set_pid(pid);
   started_ = true;
   changed_.notify_all();
@@ -157,34 +163,39 @@ uint64_t Command::ElapsedMicrosLocked() const {
 // If the store cannot take the segment, it counts as dropped: the command should not stall for the
 // sake of its record.
 template <typename Log>
-void Command::RetireOldest(Log& log, std::unique_lock<std::mutex>& lock) {
+void Command::RetireOldest(Log Command::*member) {
+  MutexLock lock(mutex_);
+  Log& log = this->*member;
+  if (log.NextToRetire() == nullptr) return;
   std::optional<records::Command::Segment> stored;
   if (log.UnderCap()) {
     const typename Log::Segment oldest = *log.NextToRetire();
     lock.unlock();
-    const storage::Guard guard = context_.volumes.store().TakeGuard();
-    if (auto result = oldest.Store(context_.volumes); result.ok()) stored = *std::move(result);
+    const storage::Guard guard = volumes_.store().TakeGuard();
+    if (auto result = oldest.Store(volumes_); result.ok()) stored = *std::move(result);
     lock.lock();
-    if (stored) pins_.push_back(context_.volumes.pins().Add(snapshot::RootsOf(stored->content())));
+    if (stored) pins_.push_back(volumes_.pins().Add(snapshot::RootsOf(stored->content())));
   }
   // One thread at a time adds to a log, but SetEnded may have replaced it meanwhile.
   if (RunningLocked()) log.Retire(std::move(stored));
 }
 
 Status Command::Append(v1::Output piece) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (piece.offset() != output_.end() || piece.data().empty() ||
       piece.data().size() > kMaxPieceBytes ||
       (piece.stream() != v1::Output::STDOUT && piece.stream() != v1::Output::STDERR)) {
     return Error(v1::GUEST_ERROR, "the guest's agent sent malformed output");
   }
   if (const OutputLog::Segment* oldest = output_.NextToRetire()) {
-    changed_.wait(lock, [&] {
+    changed_.wait(lock, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
       return !failure_.ok() || std::all_of(places_.begin(), places_.end(),
                                            [&](uint64_t place) { return place >= oldest->end(); });
     });
     RETURN_IF_ERROR(failure_);
-    RetireOldest(output_, lock);
+    lock.unlock();
+    RetireOldest(&Command::output_);
+    lock.lock();
   }
   piece.set_elapsed_micros(ElapsedMicrosLocked());
   output_.Append(std::move(piece));
@@ -193,10 +204,12 @@ Status Command::Append(v1::Output piece) {
 }
 
 void Command::AddInput(v1::Input piece) {
-  const std::lock_guard turn(adding_input_);
-  std::unique_lock lock(mutex_);
+  const MutexLock in_order(adding_input_);
+  MutexLock lock(mutex_);
   if (const InputLog::Piece last = input_.last(); last != nullptr && IsRetry(piece, *last)) return;
-  if (input_.NextToRetire() != nullptr) RetireOldest(input_, lock);
+  lock.unlock();
+  RetireOldest(&Command::input_);
+  lock.lock();
   if (!RunningLocked()) return;
   piece.set_offset(input_.end());
   piece.set_elapsed_micros(ElapsedMicrosLocked());
@@ -207,29 +220,29 @@ void Command::AddInput(v1::Input piece) {
 }
 
 void Command::SetEnded(const records::Command& record) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   *record_.mutable_info() = record.info();
   record_.set_input_bytes(record.input_bytes());
   record_.set_input_closed(record.input_closed());
   // This frees what was in memory.
-  output_ = OutputLog(context_.output_cap_bytes, record.output());
-  input_ = InputLog(context_.output_cap_bytes, record.input());
+  output_ = OutputLog(output_cap_bytes_, record.output());
+  input_ = InputLog(output_cap_bytes_, record.input());
   changed_.notify_all();
 }
 
 void Command::SetUnstored(const Status& cause) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   unstored_ = cause;
 }
 
-void Command::SetDiskObstacle(const Status& obstacle) {
-  const std::lock_guard lock(mutex_);
-  disk_obstacle_ = obstacle;
+void Command::SetDiskStall(const Status& stall) {
+  const MutexLock lock(mutex_);
+  disk_stall_ = stall;
   changed_.notify_all();
 }
 
 void Command::SetFailure(const Status& failure) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   failure_ = failure;
   changed_.notify_all();
 }

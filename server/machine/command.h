@@ -6,12 +6,13 @@
 #include <functional>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
-#include "server/core/context.h"
+#include "base/mutex.h"
 #include "server/machine/output_log.h"
+#include "server/records/tables.h"
+#include "snapshot/volume.h"
 #include "vmm/agent_call.h"
 
 namespace snapvm::server {
@@ -20,7 +21,7 @@ namespace snapvm::server {
 class Command {
  public:
   // The command at one instant. Taking it is quick enough to do while the VM is stopped.
-  struct Mark {
+  struct State {
     records::Command record;  // Without its output and input.
     OutputLog output;
     InputLog input;
@@ -51,15 +52,16 @@ class Command {
   };
 
   // `started` is false for one that the guest has yet to answer for.
-  Command(Context& context, records::Command record, bool started);
+  Command(snapshot::Volumes& volumes, uint64_t output_cap_bytes, records::Command record,
+          bool started);
 
   const std::string& id() const { return id_; }
   v1::Command Describe() const;
-  Mark TakeMark() const;
+  State GetState() const;
   bool running() const;
   bool has_readers() const;
   // Why its step will not end for now, if it will not.
-  Status obstacle() const;
+  Status stall() const;
 
   // Returns once the guest has started it, or it has ended without.
   Status AwaitStart(const vmm::Cancelled& cancelled) const;
@@ -80,33 +82,36 @@ class Command {
   void SetUnstored(const Status& cause);
 
   // Fails the readers who wait for more, for as long as it is not OK. It runs on.
-  void SetDiskObstacle(const Status& obstacle);
+  void SetDiskStall(const Status& stall);
 
   // Fails all readers: the guest has gone, or the end cannot be stored.
   void SetFailure(const Status& failure);
 
  private:
-  bool RunningLocked() const { return record_.info().state() == v1::Command::RUNNING; }
-  uint64_t ElapsedMicrosLocked() const;
+  bool RunningLocked() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return record_.info().state() == v1::Command::RUNNING;
+  }
+  uint64_t ElapsedMicrosLocked() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   template <typename Log>
-  void RetireOldest(Log& log, std::unique_lock<std::mutex>& lock);
+  void RetireOldest(Log Command::*member) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  Context& context_;
+  snapshot::Volumes& volumes_;
+  const uint64_t output_cap_bytes_;
   const std::string id_;
 
-  std::mutex adding_input_;  // Taken before mutex_.
+  Mutex adding_input_;  // Taken before mutex_.
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::condition_variable changed_;
-  records::Command record_;  // Without its output and input.
-  OutputLog output_;
-  InputLog input_;
-  std::vector<snapshot::Pin> pins_;  // On the segments that it has stored.
-  bool started_;
-  Status failure_;
-  Status unstored_;
-  Status disk_obstacle_;
-  std::list<uint64_t> places_;  // Each reader's offset.
+  records::Command record_ ABSL_GUARDED_BY(mutex_);  // Without its output and input.
+  OutputLog output_ ABSL_GUARDED_BY(mutex_);
+  InputLog input_ ABSL_GUARDED_BY(mutex_);
+  std::vector<snapshot::Pin> pins_ ABSL_GUARDED_BY(mutex_);  // On the segments that it has stored.
+  bool started_ ABSL_GUARDED_BY(mutex_);
+  Status failure_ ABSL_GUARDED_BY(mutex_);
+  Status unstored_ ABSL_GUARDED_BY(mutex_);
+  Status disk_stall_ ABSL_GUARDED_BY(mutex_);
+  std::list<uint64_t> places_ ABSL_GUARDED_BY(mutex_);  // Each reader's offset.
 };
 
 // The end of a command whose machine went away.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "proto/errors.h"
+
 namespace snapvm::server {
 namespace {
 
@@ -15,17 +17,19 @@ bool HasEnded(const std::shared_ptr<Command>& command) { return !command->runnin
 
 }  // namespace
 
-Status CommandTable::Load(Context& context, const records::Blob& stored) {
+Status CommandTable::Load(snapshot::Volumes& volumes, uint64_t output_cap_bytes,
+                          const records::Blob& stored) {
   records::CommandTable table;
-  RETURN_IF_ERROR(snapshot::ReadBlob(context.volumes, stored, table));
+  RETURN_IF_ERROR(snapshot::ReadBlob(volumes, stored, table));
   for (records::Command& record : *table.mutable_commands()) {
-    RETURN_IF_ERROR(Add(std::make_shared<Command>(context, std::move(record), /*started=*/true)));
+    RETURN_IF_ERROR(Add(
+        std::make_shared<Command>(volumes, output_cap_bytes, std::move(record), /*started=*/true)));
   }
   return OkStatus();
 }
 
 StatusOr<Lease> CommandTable::Reserve() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const size_t open =
       commands_.size() - std::count_if(commands_.begin(), commands_.end(), HasEnded);
   if (open + reserved_ >= kMaxOpenCommands) {
@@ -34,27 +38,27 @@ StatusOr<Lease> CommandTable::Reserve() {
   }
   ++reserved_;
   return Lease([this] {
-    const std::lock_guard done(mutex_);
+    const MutexLock done(mutex_);
     --reserved_;
   });
 }
 
 Status CommandTable::Add(std::shared_ptr<Command> command) {
-  const std::lock_guard lock(mutex_);
-  command->SetDiskObstacle(disk_obstacle_);
+  const MutexLock lock(mutex_);
+  command->SetDiskStall(disk_stall_);
   if (closed_.ok()) commands_.push_back(std::move(command));
   return closed_;
 }
 
 std::shared_ptr<Command> CommandTable::Find(const std::string& id) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = std::find_if(commands_.begin(), commands_.end(),
                                   [&](const auto& command) { return command->id() == id; });
   return found != commands_.end() ? *found : nullptr;
 }
 
 std::vector<std::shared_ptr<Command>> CommandTable::All() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return commands_;
 }
 
@@ -65,12 +69,12 @@ std::vector<std::shared_ptr<Command>> CommandTable::Running() const {
 }
 
 void CommandTable::Remove(const std::string& id) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase_if(commands_, [&](const auto& command) { return command->id() == id; });
 }
 
 void CommandTable::Trim() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   while (std::count_if(commands_.begin(), commands_.end(), HasEnded) > kMaxEndedCommands) {
     // By its end, since the oldest to start may be a long build that has only just finished.
     const auto end_time = [](const std::shared_ptr<Command>& command) {
@@ -83,14 +87,14 @@ void CommandTable::Trim() {
   }
 }
 
-void CommandTable::SetDiskObstacle(const Status& obstacle) {
-  const std::lock_guard lock(mutex_);
-  disk_obstacle_ = obstacle;
-  for (const auto& command : commands_) command->SetDiskObstacle(obstacle);
+void CommandTable::SetDiskStall(const Status& stall) {
+  const MutexLock lock(mutex_);
+  disk_stall_ = stall;
+  for (const auto& command : commands_) command->SetDiskStall(stall);
 }
 
 void CommandTable::Close(const Status& reason) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   closed_ = reason;
   for (const auto& command : commands_) command->SetFailure(reason);
 }

@@ -3,11 +3,13 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
+#include "server/core/lease.h"
 #include "server/machine/command.h"
+#include "server/records/tables.h"
 
 namespace snapvm::server {
 
@@ -17,7 +19,7 @@ class CommandTable {
   CommandTable() = default;
 
   // Fills an empty table from a snapshot's.
-  Status Load(Context& context, const records::Blob& stored);
+  Status Load(snapshot::Volumes& volumes, uint64_t output_cap_bytes, const records::Blob& stored);
 
   // Room for one more, until it has been added. NO_CAPACITY if too many have yet to end.
   StatusOr<Lease> Reserve();
@@ -42,14 +44,14 @@ class CommandTable {
   void Close(const Status& reason);
 
   // For all its commands, present and to come.
-  void SetDiskObstacle(const Status& obstacle);
+  void SetDiskStall(const Status& stall);
 
  private:
-  mutable std::mutex mutex_;
-  std::vector<std::shared_ptr<Command>> commands_;
-  size_t reserved_ = 0;
-  Status disk_obstacle_;
-  Status closed_;
+  mutable Mutex mutex_;
+  std::vector<std::shared_ptr<Command>> commands_ ABSL_GUARDED_BY(mutex_);
+  size_t reserved_ ABSL_GUARDED_BY(mutex_) = 0;
+  Status disk_stall_ ABSL_GUARDED_BY(mutex_);
+  Status closed_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::server

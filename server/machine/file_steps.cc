@@ -1,5 +1,6 @@
 #include "server/machine/file_steps.h"
 
+#include "server/core/locks.h"
 #include "server/core/validation.h"
 
 namespace snapvm::server {
@@ -64,7 +65,7 @@ Status SendToGuest(Guest& guest, const agent::Request& request,
     agent_ended_it = absl::IsCancelled(status);
     return status;
   };
-  return guest.UnlessDiskWaits(call, [&] {
+  return guest.UnlessDiskStalls(call, [&] {
     Status status = produce(send);
     if (status.ok()) status = send(vmm::FinishInput());
     if (!status.ok() && !agent_ended_it) return status;

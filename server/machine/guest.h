@@ -5,25 +5,35 @@
 #include <condition_variable>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
 
-#include "server/core/context.h"
+#include "base/mutex.h"
+#include "proto/errors.h"
+#include "server/core/lease.h"
+#include "server/core/shutdown.h"
+#include "server/core/threads.h"
+#include "server/machine/command.h"
 #include "server/machine/command_table.h"
 #include "server/machine/guest_disk.h"
+#include "server/net/gateway.h"
+#include "server/records/tables.h"
 #include "snapshot/live_volume.h"
 #include "vmm/agent_call.h"
+#include "vmm/vm.h"
 
 namespace snapvm::server {
 
 namespace agent = ::snapvm::guest::v1;
 
-namespace egress {
-class Gateway;
-}
+// The operator's settings, the same for every guest.
+struct GuestOptions {
+  std::string scratch_directory;
+  Duration hang_timeout{};
+  uint64_t output_cap_bytes = 0;
+};
 
 // Who a guest is told that it is.
 struct Identity {
@@ -37,7 +47,7 @@ struct Identity {
 struct Capture {
   // Has all but its commands, and what only a session knows.
   records::Snapshot snapshot;
-  std::vector<Command::Mark> commands;
+  std::vector<Command::State> commands;
   snapshot::Volume memory;
   snapshot::Volume disk;
   uint64_t changed_bytes = 0;  // What it would have added to a store that had only its parent.
@@ -49,45 +59,32 @@ struct Capture {
 // thread-safe.
 class Guest {
  public:
-  enum class Patience {
-    kFull,
+  enum class SyncTimeout {
+    kNormal,
     // For a guest that may be wedged: goes on without the agent's help if that
     // does not come soon.
-    kBrief,
+    kShort,
   };
 
-  // Each returns once the agent has set the clock and reseeded the kernel. No process runs, and no
-  // call begins, until it has renewed the host name too.
-  // `room` is held until the guest ends. `disk_volumes` is for SaveDisk, and must outlive it.
-  static StatusOr<std::shared_ptr<Guest>> Boot(Context& context, Lease room,
-                                               const Identity& identity, const v1::Machine& machine,
-                                               const records::Volume& disk,
-                                               const records::Blob& system);
-  static StatusOr<std::shared_ptr<Guest>> Restore(Context& context, Lease room,
-                                                  const Identity& identity,
-                                                  const records::Snapshot& snapshot,
-                                                  snapshot::Volumes* disk_volumes = nullptr);
-
-  // Restore in two halves. In between the VM runs, and its processes stay frozen.
-  static StatusOr<std::shared_ptr<Guest>> Load(Context& context, Lease room,
-                                               const records::Snapshot& snapshot,
-                                               snapshot::Volumes* disk_volumes = nullptr);
-  Status GoOnAs(const Identity& identity);
-
-  // For time to spare between those halves. An agent's first answer is its slowest.
-  Status WarmUp() { return AwaitAgent(After(context_.hang_timeout)); }
-
-  // For Boot and Load alone.
-  Guest(Context& context, Lease room, const records::Snapshot& start,
-        const snapshot::Volume& memory, const snapshot::Volume& disk,
-        snapshot::Volumes* disk_volumes = nullptr);
+  // For GuestLauncher alone. `options` must outlive it.
+  Guest(snapshot::Volumes& volumes, snapshot::Volumes& disk_volumes, Threads& threads,
+        const ShutdownFlag& shutdown, const GuestOptions& options, Lease reservation,
+        const records::Snapshot& start, v1::Platform platform, const snapshot::Volume& memory,
+        const snapshot::Volume& disk);
   ~Guest();
+
+  // After GuestLauncher::Load. Returns once the agent has set the clock and reseeded the kernel. No
+  // process runs, and no call begins, until it has renewed the host name too.
+  Status ActivateAs(const Identity& identity);
+
+  // For time to spare before that. An agent's first answer is its slowest.
+  Status WarmUp() { return AwaitAgent(After(options_.hang_timeout)); }
 
   const v1::Machine& machine() const { return machine_; }
   CommandTable& commands() { return commands_; }
 
   // The guest's packets wait until this is opened, which its session or a replay does.
-  egress::Gateway& network() { return *network_; }
+  net::Gateway& network() { return *network_; }
 
   // The guest must outlive the call.
   StatusOr<vmm::AgentCall> StartCall(const agent::Request& request);
@@ -97,7 +94,7 @@ class Guest {
                               const vmm::Cancelled& cancelled = {});
 
   // Why its disk is waiting, and so holds up whatever touches it.
-  Status disk_obstacle() const { return disk_->obstacle(); }
+  Status disk_stall() const { return disk_->stall(); }
 
   // What it has written to its disk since its latest snapshot, with all that SaveDisk has kept.
   uint64_t scratch_bytes() const { return disk_->volume().unsaved_bytes() + saved_disk_bytes_; }
@@ -109,32 +106,32 @@ class Guest {
   void Unthrottle() { disk_->Allow(UINT64_MAX); }
 
   // Runs `work` on `call`. If the disk has to wait, the call is closed and that is the error.
-  Status UnlessDiskWaits(vmm::AgentCall& call, const std::function<Status()>& work);
+  Status UnlessDiskStalls(vmm::AgentCall& call, const std::function<Status()>& work);
 
   // Whether any process but the agent runs, as one must if its writes are waiting for a snapshot.
   // DEADLINE_EXCEEDED if the guest has hung, and CANCELLED while it is hurried.
   StatusOr<bool> Ping();
 
   // The guest runs on, whatever happens. Until Advance, nothing that it has written is forgotten.
-  StatusOr<Capture> TakeCapture(Patience patience);
+  StatusOr<Capture> TakeCapture(SyncTimeout timeout);
 
   // Whether the agent answered the latest capture's request to sync, if only with an error.
   bool answered_sync() const { return answered_sync_; }
 
-  // While this is held, every capture has kBrief patience, even one that is under way. So a guest
+  // While this is held, every capture has kShort patience, even one that is under way. So a guest
   // cannot put off its end by not answering.
-  Lease Hurry();
-  bool hurried() const { return hurries_ > 0; }
+  Lease ShortenTimeouts();
+  bool timeouts_shortened() const { return short_timeout_requests_ > 0; }
 
   // Whether a capture has been waiting for the VM itself for many seconds.
   bool CaptureIsStuck() const;
 
   // For a guest that will be ended once it is saved. While this is held, a capture leaves its
-  // processes frozen and AwaitRelease waiting, so that no client sees what the snapshot lacks.
-  Lease HoldAfterCapture();
+  // processes frozen and AwaitThaw waiting, so that no client sees what the snapshot lacks.
+  Lease FreezeAfterCapture();
 
   // OK at once unless it is being held so. Fails if it is ended instead of released.
-  Status AwaitRelease();
+  Status AwaitThaw();
 
   // For a guest that is never captured: its disk alone, written out into its `disk_volumes`.
   StatusOr<snapshot::Volume> SaveDisk();
@@ -170,17 +167,24 @@ class Guest {
   StatusOr<std::string> WaitForVm(Deadline deadline);
 
  private:
+  friend class GuestLauncher;
+
+  enum class FreezeState { kNone, kWanted, kInForce };
+
   Status Attach(std::unique_ptr<vmm::Vm> vm, std::string_view saved_network);
   Status AwaitAgent(Deadline deadline);
   Status Activate(const Identity& identity, const v1::ImageConfig& defaults, Deadline deadline);
-  vmm::Cancelled BeginWait(Patience patience, Duration brief_timeout);
-  StatusOr<bool> Sync(Patience patience);
-  StatusOr<vmm::AgentCall> Freeze(Patience patience);
+  vmm::Cancelled BeginWait(SyncTimeout timeout, Duration brief_timeout);
+  StatusOr<bool> Sync(SyncTimeout timeout);
+  StatusOr<vmm::AgentCall> Freeze(SyncTimeout timeout);
   StatusOr<Capture> Store(Capture capture, const std::string& devices, const std::string& network);
   Lease Kill(const Status& reason);
   Status ExplainLoss();
 
-  Context& context_;
+  snapshot::Volumes& volumes_;
+  Threads& threads_;
+  const ShutdownFlag& shutdown_;
+  const GuestOptions& options_;
   const v1::Machine machine_;
   const v1::Platform platform_;
   const records::Blob system_;
@@ -197,19 +201,22 @@ class Guest {
   std::atomic<Deadline> running_since_;  // kNoDeadline while it is stopped for a capture.
   std::atomic<Deadline> capture_moved_;  // When the VM last gave that capture anything.
   std::atomic<uint64_t> saved_disk_bytes_ = 0;
-  std::atomic<int> hurries_ = 0;
+  std::atomic<int> short_timeout_requests_ = 0;
   std::atomic<bool> answered_sync_ = true;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  Status end_reason_;
-  Lease room_;
-  enum class Hold { kNone, kWanted, kInForce } hold_ = Hold::kNone;
-  std::optional<vmm::AgentCall> held_freeze_;
+  Status end_reason_ ABSL_GUARDED_BY(mutex_);
+  Lease reservation_ ABSL_GUARDED_BY(mutex_);
+  FreezeState freeze_state_ ABSL_GUARDED_BY(mutex_) = FreezeState::kNone;
+  std::optional<vmm::AgentCall> held_freeze_ ABSL_GUARDED_BY(mutex_);
 
   std::unique_ptr<vmm::Vm> vm_;
   std::unique_ptr<vmm::HostChannel> channel_;
-  std::unique_ptr<egress::Gateway> network_;
+  std::unique_ptr<net::Gateway> network_;
 };
+
+// BOOT_FAILED, unless `cause` has a better reason.
+Status BootFailed(const Status& cause);
 
 }  // namespace snapvm::server

@@ -3,9 +3,11 @@
 #include <malloc.h>
 
 #include "base/log.h"
+#include "base/mutex.h"
 #include "proto/times.h"
+#include "server/core/lease.h"
 #include "server/machine/guest.h"
-#include "server/net/gateway.h"
+#include "server/records/tables.h"
 #include "snapshot/roots.h"
 
 namespace snapvm::server {
@@ -31,7 +33,7 @@ constexpr uint64_t kTrimAfterPages = 16 * kMiB / kPageBytes;
 
 }  // namespace
 
-StatusOr<Capture> Guest::TakeCapture(Patience patience) {
+StatusOr<Capture> Guest::TakeCapture(SyncTimeout timeout) {
   Capture capture;
   v1::Snapshot& info = *capture.snapshot.mutable_info();
   v1::SnapshotCost& cost = *info.mutable_cost();
@@ -45,35 +47,36 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
     return ended ? ExplainLoss() : status;
   };
 
-  RETURN_IF_ERROR(disk_obstacle());
+  RETURN_IF_ERROR(disk_stall());
   RETURN_IF_ERROR(memory_.Compact());
   RETURN_IF_ERROR(disk_->volume().Compact());
   const Deadline sync_time = Clock::now();
-  ASSIGN_OR_RETURN(const bool synced, Sync(patience));
+  ASSIGN_OR_RETURN(const bool synced, Sync(timeout));
   info.set_disk_synced(synced);
   *cost.mutable_sync_time() = ToProto(Clock::now() - sync_time);
   disk_->Allow(kStoreAllowanceBytes);
   if (const Status status = vm_->Precopy(copy); !status.ok()) return explain(status);
 
   // A VM does not stop while one of its writes is under way.
-  RETURN_IF_ERROR(disk_obstacle());
+  RETURN_IF_ERROR(disk_stall());
   const Deadline freeze_time = Clock::now();
-  StatusOr<vmm::AgentCall> freeze = Freeze(patience);
+  StatusOr<vmm::AgentCall> freeze = Freeze(timeout);
   // Past its limit a guest gets no second try, since each try lets it write more.
-  if (!freeze.ok() && patience == Patience::kFull && !hurried() && !disk_->past_limit()) {
+  if (!freeze.ok() && timeout == SyncTimeout::kNormal && !timeouts_shortened() &&
+      !disk_->past_limit()) {
     return freeze.status();
   }
 
-  std::unique_lock last(mutex_);
-  const bool is_last = hold_ != Hold::kNone;
+  MutexLock last(mutex_);
+  const bool is_last = freeze_state_ != FreezeState::kNone;
   last.unlock();
   // No later snapshot may bring to the disk what its processes wrote until they were frozen.
   if (is_last && synced) {
-    ASSIGN_OR_RETURN(const bool still_synced, Sync(patience));
+    ASSIGN_OR_RETURN(const bool still_synced, Sync(timeout));
     info.set_disk_synced(still_synced);
   }
 
-  RETURN_IF_ERROR(disk_obstacle());
+  RETURN_IF_ERROR(disk_stall());
   *info.mutable_create_time() = TimestampNow();
   capture_moved_ = capture.stop_time = Clock::now();
   running_since_ = kNoDeadline;
@@ -81,9 +84,9 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
   disk_->Allow(UINT64_MAX);
   const StatusOr<std::string> devices = vm_->Capture(copy, [&] {
     {
-      const std::lock_guard lock(mutex_);
-      if (hold_ != Hold::kNone) {
-        hold_ = Hold::kInForce;
+      const MutexLock lock(mutex_);
+      if (freeze_state_ != FreezeState::kNone) {
+        freeze_state_ = FreezeState::kInForce;
         if (freeze.ok()) held_freeze_ = *std::exchange(freeze, absl::CancelledError());
       }
     }
@@ -91,7 +94,7 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
     disk_->volume().Seal();
     network = network_->Save();
     // The guest has all the output that is not in these marks, and has printed all that is.
-    for (const auto& command : commands_.All()) capture.commands.push_back(command->TakeMark());
+    for (const auto& command : commands_.All()) capture.commands.push_back(command->GetState());
   });
   disk_->Allow(kStoreAllowanceBytes);
   running_since_ = Clock::now();
@@ -102,9 +105,9 @@ StatusOr<Capture> Guest::TakeCapture(Patience patience) {
   return Store(std::move(capture), *devices, network);
 }
 
-Lease Guest::Hurry() {
-  ++hurries_;
-  return Lease([this] { --hurries_; });
+Lease Guest::ShortenTimeouts() {
+  ++short_timeout_requests_;
+  return Lease([this] { --short_timeout_requests_; });
 }
 
 bool Guest::CaptureIsStuck() const {
@@ -114,22 +117,22 @@ bool Guest::CaptureIsStuck() const {
 
 // Begins a wait for the agent, and returns what says when to give up. A guest that is writing out
 // its cache is not wedged, but one that writes far more than that must not put off its snapshot.
-vmm::Cancelled Guest::BeginWait(Patience patience, Duration brief_timeout) {
+vmm::Cancelled Guest::BeginWait(SyncTimeout timeout, Duration brief_timeout) {
   disk_->Allow(kFlushAllowanceFactor * machine_.memory_bytes());
-  return [this, patience, brief_timeout, start = Clock::now()] {
+  return [this, timeout, brief_timeout, start = Clock::now()] {
     if (disk_->throttled()) return true;
-    if (patience == Patience::kFull && !hurried()) return false;
+    if (timeout == SyncTimeout::kNormal && !timeouts_shortened()) return false;
     return Clock::now() >
            std::min(std::max(start, disk_->last_write()) + brief_timeout, start + kMaxBriefWait);
   };
 }
 
 // A guest that cannot write out its cache still has it in memory, so the snapshot goes ahead.
-StatusOr<bool> Guest::Sync(Patience patience) {
+StatusOr<bool> Guest::Sync(SyncTimeout timeout) {
   agent::Request request;
   *request.mutable_sync()->mutable_now() = TimestampNow();
-  const Status status = Call(request, After(kSyncTimeoutFactor * context_.hang_timeout),
-                             BeginWait(patience, kBriefSyncTimeout))
+  const Status status = Call(request, After(kSyncTimeoutFactor * options_.hang_timeout),
+                             BeginWait(timeout, kBriefSyncTimeout))
                             .status();
   RETURN_IF_ERROR(AwaitEnd(Clock::now()));
   answered_sync_ = !absl::IsCancelled(status) && !absl::IsDeadlineExceeded(status);
@@ -139,19 +142,18 @@ StatusOr<bool> Guest::Sync(Patience patience) {
   return false;
 }
 
-StatusOr<vmm::AgentCall> Guest::Freeze(Patience patience) {
+StatusOr<vmm::AgentCall> Guest::Freeze(SyncTimeout timeout) {
   agent::Request request;
   request.mutable_freeze();
   ASSIGN_OR_RETURN(vmm::AgentCall call, StartCall(request));
   RETURN_IF_ERROR(
-      call.Receive(After(context_.hang_timeout), BeginWait(patience, kBriefFreezeTimeout))
-          .status());
+      call.Receive(After(options_.hang_timeout), BeginWait(timeout, kBriefFreezeTimeout)).status());
   return call;
 }
 
 StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices,
                                const std::string& network) {
-  capture.guard = context_.volumes.store().TakeGuard();
+  capture.guard = volumes_.store().TakeGuard();
   ASSIGN_OR_RETURN(const snapshot::WrittenVolume memory, memory_.Store());
   ASSIGN_OR_RETURN(const snapshot::WrittenVolume disk, disk_->volume().Store());
   capture.memory = memory.volume;
@@ -159,11 +161,9 @@ StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices,
   uint64_t blob_bytes = 0;
 
   records::Snapshot& record = capture.snapshot;
-  ASSIGN_OR_RETURN(*record.mutable_devices(),
-                   snapshot::WriteBlob(context_.volumes, devices, &blob_bytes));
+  ASSIGN_OR_RETURN(*record.mutable_devices(), snapshot::WriteBlob(volumes_, devices, &blob_bytes));
   if (!network.empty()) {
-    ASSIGN_OR_RETURN(*record.mutable_names(),
-                     snapshot::WriteBlob(context_.volumes, network, &blob_bytes));
+    ASSIGN_OR_RETURN(*record.mutable_names(), snapshot::WriteBlob(volumes_, network, &blob_bytes));
   }
   *record.mutable_memory() = snapshot::ToRecord(memory.volume);
   *record.mutable_disk() = snapshot::ToRecord(disk.volume);
@@ -184,7 +184,7 @@ StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices,
 StatusOr<snapshot::Volume> Guest::SaveDisk() {
   agent::Request request;
   request.mutable_sync();  // With no time, so that its clock is left alone.
-  RETURN_IF_ERROR(Call(request, After(kSyncTimeoutFactor * context_.hang_timeout)).status());
+  RETURN_IF_ERROR(Call(request, After(kSyncTimeoutFactor * options_.hang_timeout)).status());
   disk_->volume().Seal();
   ASSIGN_OR_RETURN(const snapshot::WrittenVolume disk, disk_->volume().Store());
   disk_->volume().Advance(disk.volume);
@@ -192,33 +192,35 @@ StatusOr<snapshot::Volume> Guest::SaveDisk() {
   return disk.volume;
 }
 
-Lease Guest::HoldAfterCapture() {
-  const std::lock_guard lock(mutex_);
-  hold_ = Hold::kWanted;
+Lease Guest::FreezeAfterCapture() {
+  const MutexLock lock(mutex_);
+  freeze_state_ = FreezeState::kWanted;
   return Lease([this] {
-    const std::lock_guard release(mutex_);
-    hold_ = Hold::kNone;
+    const MutexLock release(mutex_);
+    freeze_state_ = FreezeState::kNone;
     held_freeze_.reset();
     changed_.notify_all();
   });
 }
 
-Status Guest::AwaitRelease() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return hold_ != Hold::kInForce || !end_reason_.ok(); });
+Status Guest::AwaitThaw() {
+  MutexLock lock(mutex_);
+  changed_.wait(lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return freeze_state_ != FreezeState::kInForce || !end_reason_.ok();
+  });
   return end_reason_;
 }
 
 void Guest::Advance(const Capture& capture) {
   const v1::Snapshot& info = capture.snapshot.info();
   parent_ = info.id();
-  latest_pin_ = context_.volumes.pins().Add(snapshot::RootsOf(capture.snapshot));
+  latest_pin_ = volumes_.pins().Add(snapshot::RootsOf(capture.snapshot));
   memory_.Advance(capture.memory);
   disk_->volume().Advance(capture.disk);
   disk_->Allow(0);
   // The allocator would otherwise keep the copied pages' memory for good.
   if (info.cost().changed_memory_pages() > kTrimAfterPages) {
-    context_.threads.Start("trim", [] { malloc_trim(0); }).IgnoreError();
+    threads_.Start("trim", [] { malloc_trim(0); }).IgnoreError();
   }
 }
 

@@ -12,12 +12,12 @@ namespace {
 // room for the rest in a scratch file.
 constexpr uint64_t kDiskOverlayBytes = 8 * kMiB;
 
-constexpr std::chrono::minutes kMaxObstacleWait(30);
+constexpr std::chrono::minutes kMaxStall(30);
 constexpr std::chrono::milliseconds kRoomTick(200);
 constexpr std::chrono::seconds kBucketTick(2);
 
 // Whether it may pass: an operator can make room, and mend a network or a credential.
-bool IsObstacle(const Status& status) {
+bool IsTransient(const Status& status) {
   const v1::ErrorReason reason = ReasonOf(status);
   return reason == v1::STORE_FULL || reason == v1::REMOTE_UNREACHABLE ||
          reason == v1::REMOTE_REFUSED;
@@ -35,7 +35,7 @@ Status GuestDisk::Read(uint64_t offset, std::span<char> buffer) {
 
 Status GuestDisk::Write(uint64_t offset, std::string_view data) {
   if (throttled()) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     while (may_wait_ && throttled()) changed_.wait_for(lock, kRoomTick);
   }
   last_write_ = Clock::now();
@@ -43,7 +43,7 @@ Status GuestDisk::Write(uint64_t offset, std::string_view data) {
 }
 
 void GuestDisk::Allow(uint64_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const uint64_t unsaved_bytes = volume_.unsaved_bytes();
   allowed_unsaved_bytes_ = unsaved_bytes + std::min(bytes, UINT64_MAX - unsaved_bytes);
   changed_.notify_all();
@@ -55,44 +55,45 @@ bool GuestDisk::throttled() const {
 
 Status GuestDisk::Persist(const std::function<Status()>& attempt) {
   Status status = attempt();
-  if (status.ok() || !IsObstacle(status)) return status;
+  if (status.ok() || !IsTransient(status)) return status;
   const bool full = ReasonOf(status) == v1::STORE_FULL;
-  SetObstacle(
-      Annotate(status, Cat("the guest's disk is waiting for ", full ? "room" : "a bucket")));
+  SetStall(Annotate(status, Cat("the guest's disk is waiting for ", full ? "room" : "a bucket")));
   const Duration tick = full ? kRoomTick : kBucketTick;
-  for (const Deadline deadline = After(kMaxObstacleWait);
-       IsObstacle(status) && Clock::now() < deadline; status = attempt()) {
-    std::unique_lock lock(mutex_);
-    if (changed_.wait_for(lock, tick, [this] { return !may_wait_; })) break;
+  for (const Deadline deadline = After(kMaxStall); IsTransient(status) && Clock::now() < deadline;
+       status = attempt()) {
+    MutexLock lock(mutex_);
+    if (changed_.wait_for(lock, tick,
+                          [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !may_wait_; }))
+      break;
   }
-  SetObstacle(OkStatus());
+  SetStall(OkStatus());
   return status;
 }
 
-Status GuestDisk::obstacle() const {
-  const std::lock_guard lock(mutex_);
-  return obstacle_;
+Status GuestDisk::stall() const {
+  const MutexLock lock(mutex_);
+  return stall_;
 }
 
 Lease GuestDisk::Listen(Listener listener) {
-  const std::lock_guard lock(mutex_);
-  if (!obstacle_.ok()) listener(obstacle_);
+  const MutexLock lock(mutex_);
+  if (!stall_.ok()) listener(stall_);
   return Lease([this, place = listeners_.insert(listeners_.end(), std::move(listener))] {
-    const std::lock_guard done(mutex_);
+    const MutexLock done(mutex_);
     listeners_.erase(place);
   });
 }
 
 void GuestDisk::StopWaiting() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   may_wait_ = false;
   changed_.notify_all();
 }
 
-void GuestDisk::SetObstacle(const Status& obstacle) {
-  const std::lock_guard lock(mutex_);
-  obstacle_ = obstacle;
-  for (const Listener& listener : listeners_) listener(obstacle);
+void GuestDisk::SetStall(const Status& stall) {
+  const MutexLock lock(mutex_);
+  stall_ = stall;
+  for (const Listener& listener : listeners_) listener(stall);
 }
 
 }  // namespace snapvm::server

@@ -5,8 +5,8 @@
 #include <condition_variable>
 #include <functional>
 #include <list>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "server/core/lease.h"
 #include "snapshot/live_volume.h"
 #include "vmm/vm.h"
@@ -19,7 +19,7 @@ namespace snapvm::server {
 class GuestDisk final : public vmm::Disk {
  public:
   // Must not wait, or call the disk.
-  using Listener = std::function<void(const Status& obstacle)>;
+  using Listener = std::function<void(const Status& stall)>;
 
   GuestDisk(snapshot::Volumes& volumes, const snapshot::Volume& base,
             std::string scratch_directory);
@@ -30,7 +30,7 @@ class GuestDisk final : public vmm::Disk {
   Status Write(uint64_t offset, std::string_view data) override;
 
   // Why a read or a write is waiting, if one is.
-  Status obstacle() const;
+  Status stall() const;
 
   Deadline last_write() const { return last_write_; }
 
@@ -55,18 +55,18 @@ class GuestDisk final : public vmm::Disk {
 
  private:
   Status Persist(const std::function<Status()>& attempt);
-  void SetObstacle(const Status& obstacle);
+  void SetStall(const Status& stall);
 
   snapshot::LiveVolume volume_;
   std::atomic<Deadline> last_write_;
   std::atomic<uint64_t> max_unsaved_bytes_ = UINT64_MAX;
   std::atomic<uint64_t> allowed_unsaved_bytes_ = 0;
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::condition_variable changed_;
-  bool may_wait_ = true;
-  Status obstacle_;
-  std::list<Listener> listeners_;
+  bool may_wait_ ABSL_GUARDED_BY(mutex_) = true;
+  Status stall_ ABSL_GUARDED_BY(mutex_);
+  std::list<Listener> listeners_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::server

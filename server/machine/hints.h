@@ -1,12 +1,13 @@
 // Carries what the VMM has learned about restores over a restart of the daemon.
 #pragma once
 
-#include "server/core/context.h"
+#include "snapshot/catalog.h"
+#include "vmm/vm.h"
 
 namespace snapvm::server {
 
 // Neither can fail: without hints, the first restores are only slower.
-void LoadHints(Context& context);
-void SaveHints(Context& context);
+void LoadHints(snapshot::Catalog& catalog, vmm::Vmm& vmm);
+void SaveHints(snapshot::Catalog& catalog, vmm::Vmm& vmm);
 
 }  // namespace snapvm::server

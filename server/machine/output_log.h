@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "server/records/tables.h"
 #include "snapshot/blob.h"
 
 namespace snapvm::v1 {
@@ -14,8 +15,6 @@ class Input;
 }
 
 namespace snapvm::server {
-
-namespace records = ::snapvm::store::v1;
 
 // The latest pieces are in memory. As more come, the oldest of those retire: into the store while
 // the log is under its cap, and after that into nothing. A copy is cheap, and is the log at that

@@ -11,7 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "base/text.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 constexpr size_t kMaxNameBytes = 253;
@@ -91,4 +91,4 @@ void BreakOff(int socket) {
   (void)connect(socket, &nowhere, sizeof nowhere);
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

@@ -8,7 +8,7 @@
 
 #include "base/fd.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
 // In lower case with no final dot. Nothing if it is not a host name, or could pass for an address.
 std::optional<std::string> CanonicalName(std::string_view text);
@@ -29,4 +29,4 @@ int MillisecondsUntil(Deadline deadline);
 // Resets a connection now, and drops what it has yet to send.
 void BreakOff(int socket);
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
 // Past the end of its input it gives zeros and empty strings, and is no longer ok.
 class Reader {
@@ -66,4 +66,4 @@ class ByteQueue {
   size_t taken_ = 0;
 };
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

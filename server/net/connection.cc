@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "server/net/address.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 using namespace std::chrono_literals;
@@ -21,7 +21,7 @@ Deadline GivesUpBy(Deadline start, Deadline last_heard) {
   return last_heard + interval + interval / 4 + 5s;
 }
 
-Ruling NowInspected() {
+NetworkVerdict NowInspected() {
   return Refusal(v1::Connection::POLICY_CHANGED,
                  "its requests must now be inspected; connect again");
 }
@@ -29,20 +29,20 @@ Ruling NowInspected() {
 }  // namespace
 
 Connection::Connection(Shared& shared, const Segment& opening, size_t buffer_bytes,
-                       Destination destination, const Ruling& ruling, Lease room)
+                       Destination destination, const NetworkVerdict& verdict, Lease room)
     : shared_(shared),
       destination_(std::move(destination)),
       room_(std::move(room)),
       guest_(shared.link, opening, buffer_bytes),
-      record_(shared.outside.Attempt(v1::Connection::TCP, destination_.host, destination_.port)) {
-  NoteRuling(ruling, record_);
-  if (ruling.action == v1::ACTION_ALLOW) {
-    ruling.inspect ? Inspect() : Resolve();
+      record_(shared.deps.Attempt(v1::Connection::TCP, destination_.host, destination_.port)) {
+  NoteVerdict(verdict, record_);
+  if (verdict.action == v1::ACTION_ALLOW) {
+    verdict.inspect ? Inspect() : Resolve();
     return;
   }
   timer_ = GivesUpBy(start_, start_);
-  question_ = shared_.outside.warden->Ask(destination_, [this](Ruling decision) {
-    const std::lock_guard lock(decision_mutex_);
+  question_ = shared_.deps.policy->Ask(destination_, [this](NetworkVerdict decision) {
+    const MutexLock lock(decision_mutex_);
     decision_ = std::move(decision);
     shared_.wake();
   });
@@ -71,15 +71,15 @@ void Connection::Advance(Deadline now) {
 }
 
 void Connection::AwaitDecision(Deadline now) {
-  std::unique_lock lock(decision_mutex_);
-  const std::optional<Ruling> decision = decision_;
+  MutexLock lock(decision_mutex_);
+  const std::optional<NetworkVerdict> decision = decision_;
   lock.unlock();
   if (!decision) {
     if (now < timer_) return;
     return Refuse(Refusal(v1::Connection::NOT_APPROVED, "it gave up before an approver decided"));
   }
   if (decision->action != v1::ACTION_ALLOW) return Refuse(*decision);
-  NoteRuling(*decision, record_);
+  NoteVerdict(*decision, record_);
   approved_ = !decision->approval_id.empty();  // Or else the policy has come to allow it.
   if (decision->inspect) return Refuse(NowInspected());
   Resolve();
@@ -90,9 +90,9 @@ void Connection::Inspect() {
   const auto start = [&]() -> Status {
     ASSIGN_OR_RETURN(SocketPair pair, MakeSocketPair(SOCK_STREAM | SOCK_NONBLOCK));
     server_ = std::move(pair.ours);
-    const Outside& outside = shared_.outside;
+    const EgressDeps& deps = shared_.deps;
     ASSIGN_OR_RETURN(inspection_,
-                     outside.inspector->Inspect(outside, destination_, std::move(pair.theirs)));
+                     deps.inspector->Inspect(deps, destination_, std::move(pair.theirs)));
     return OkStatus();
   };
   if (const Status started = start(); !started.ok()) {
@@ -114,9 +114,9 @@ void Connection::DialNext(Deadline now) {
   const std::vector<std::string>& addresses = lookup_->addresses;
   while (addresses_tried_ < addresses.size()) {
     const std::string& address = addresses[addresses_tried_++];
-    Ruling ruling = shared_.outside.warden->JudgeAddress(destination_, address);
-    if (ruling.action != v1::ACTION_ALLOW) {
-      if (!guarded_) guarded_ = std::move(ruling);
+    NetworkVerdict verdict = shared_.deps.policy->JudgeAddress(destination_, address);
+    if (verdict.action != v1::ACTION_ALLOW) {
+      if (!guarded_) guarded_ = std::move(verdict);
       continue;
     }
     record_.set_address(address);
@@ -148,7 +148,7 @@ void Connection::AwaitServer(Deadline now) {
 
 void Connection::Recheck() {
   if (done()) return;
-  std::optional<Ruling> objection = Objection();
+  std::optional<NetworkVerdict> objection = PolicyViolation();
   if (!objection) return;
   // A command's last connection is often still closing when its grants end with it.
   if (guest_.guest_finished() && guest_.received().empty() && to_server_.empty() &&
@@ -171,22 +171,22 @@ void Connection::Recheck() {
   Refuse(*objection);
 }
 
-std::optional<Ruling> Connection::Objection() const {
-  const Warden& warden = *shared_.outside.warden;
-  Ruling ruling = warden.Judge(destination_);
+std::optional<NetworkVerdict> Connection::PolicyViolation() const {
+  const ConnectionPolicy& policy = *shared_.deps.policy;
+  NetworkVerdict verdict = policy.Judge(destination_);
   const bool asked = approved_ || phase_ == Phase::kAsking || inspected();
-  if (ruling.action != v1::ACTION_ALLOW && !(ruling.action == v1::ACTION_ASK && asked)) {
-    return ruling;
+  if (verdict.action != v1::ACTION_ALLOW && !(verdict.action == v1::ACTION_ASK && asked)) {
+    return verdict;
   }
-  if (inspected()) return inspection_->Objection();
-  if (ruling.inspect) return NowInspected();
+  if (inspected()) return inspection_->PolicyViolation();
+  if (verdict.inspect) return NowInspected();
   if (server_.valid()) {
-    ruling = warden.JudgeAddress(destination_, record_.address());
-    if (ruling.action != v1::ACTION_ALLOW) return ruling;
+    verdict = policy.JudgeAddress(destination_, record_.address());
+    if (verdict.action != v1::ACTION_ALLOW) return verdict;
   }
   if (!claimed_name_.empty()) {
-    ruling = warden.Judge({claimed_name_, destination_.port});
-    if (ruling.action != v1::ACTION_ALLOW) return ruling;
+    verdict = policy.Judge({claimed_name_, destination_.port});
+    if (verdict.action != v1::ACTION_ALLOW) return verdict;
   }
   return std::nullopt;
 }
@@ -201,7 +201,7 @@ void Connection::Cut(std::string_view detail) {
   if (phase_ == Phase::kRelaying) Announce();
   inspection_.reset();  // So that its last request is on record first.
   record_.set_detail(Printable(detail));
-  shared_.outside.ledger->Closed(record_);
+  shared_.deps.log->Closed(record_);
   End();
 }
 
@@ -215,14 +215,14 @@ void Connection::Supersede() {
 void Connection::Announce() {
   if (record_.id() != 0) return;
   timer_ = kNoDeadline;
-  shared_.outside.ledger->Opened(record_);
+  shared_.deps.log->Opened(record_);
 }
 
 // On record before the guest hears of it, so that the step that it fails has it.
-void Connection::Refuse(const Ruling& ruling) {
+void Connection::Refuse(const NetworkVerdict& verdict) {
   inspection_.reset();
-  NoteRuling(ruling, record_);
-  shared_.outside.ledger->Refused(record_);
+  NoteVerdict(verdict, record_);
+  shared_.deps.log->Refused(record_);
   End();
 }
 
@@ -236,4 +236,4 @@ void Connection::End() {
   phase_ = Phase::kDone;
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

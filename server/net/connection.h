@@ -8,16 +8,21 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
+#include "base/mutex.h"
+#include "server/core/lease.h"
+#include "server/net/connection_policy.h"
 #include "server/net/egress_deps.h"
 #include "server/net/host_filter.h"
+#include "server/net/inspector.h"
+#include "server/net/link.h"
+#include "server/net/packet.h"
 #include "server/net/resolver.h"
 #include "server/net/tcp.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
 // It never waits. For one thread at a time.
 class Connection {
@@ -25,16 +30,16 @@ class Connection {
   // What the connections of one guest share. It must outlive them.
   struct Shared {
     Link& link;
-    const Outside& outside;
+    const EgressDeps& deps;
     Resolver& resolver;
     // Has Advance called soon. Thread-safe.
     std::function<void()> wake;
     std::string scratch;
   };
 
-  // `ruling` allows `destination`, or asks about it. `room` is held until the end.
+  // `verdict` allows `destination`, or asks about it. `room` is held until the end.
   Connection(Shared& shared, const Segment& opening, size_t buffer_bytes, Destination destination,
-             const Ruling& ruling, Lease room);
+             const NetworkVerdict& verdict, Lease room);
 
   const TcpStream& guest() const { return guest_; }
   bool inspected() const { return record_.inspected(); }
@@ -67,9 +72,9 @@ class Connection {
   void Inspect();
   void DialNext(Deadline now);
   void AwaitServer(Deadline now);
-  std::optional<Ruling> Objection() const;
+  std::optional<NetworkVerdict> PolicyViolation() const;
   void Announce();
-  void Refuse(const Ruling& ruling);
+  void Refuse(const NetworkVerdict& verdict);
   void End();
 
   // connection_relay.cc
@@ -88,19 +93,19 @@ class Connection {
   Phase phase_ = Phase::kAsking;
   Deadline timer_ = kNoDeadline;  // Each phase has its own use for it.
 
-  std::mutex decision_mutex_;  // The decision comes on any thread.
-  std::optional<Ruling> decision_;
+  Mutex decision_mutex_;  // The decision comes on any thread.
+  std::optional<NetworkVerdict> decision_ ABSL_GUARDED_BY(decision_mutex_);
   Lease question_;
   bool approved_ = false;
 
   std::shared_ptr<const Lookup> lookup_;
   size_t addresses_tried_ = 0;
-  std::optional<Ruling> guarded_;  // Why the first address was passed over.
+  std::optional<NetworkVerdict> guarded_;  // Why the first address was passed over.
   Fd server_;
   std::unique_ptr<Inspection> inspection_;
   short ready_ = 0;
 
-  std::unique_ptr<Screen> screen_;
+  std::unique_ptr<HostFilter> filter_;
   std::string claimed_name_;  // The latest, on a connection by address.
   std::string to_server_;
   bool server_finished_ = false;  // It will send no more.
@@ -108,4 +113,4 @@ class Connection {
   bool server_told_of_end_ = false;
 };
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

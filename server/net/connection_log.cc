@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/units.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 // Reached only while the store takes no writes.
@@ -43,24 +44,25 @@ v1::Connection FloodFrom(const v1::Connection& first) {
   return flood;
 }
 
-bool IsFlood(const Ledger::Entry& entry) { return entry.connection.host().empty(); }
+bool IsFlood(const ConnectionLog::Entry& entry) { return entry.connection.host().empty(); }
 
 }  // namespace
 
-bool Allowance::Take(Deadline now, int count) {
+bool RateLimiter::Take(Deadline now, int count) {
   const Deadline paid_until = std::max(paid_until_.value_or(now), now) + count * cost_;
   if (paid_until > now + credit_) return false;
   paid_until_ = paid_until;
   return true;
 }
 
-bool Ledger::Admit() {
-  const std::lock_guard lock(mutex_);
+bool ConnectionLog::Admit() {
+  const MutexLock lock(mutex_);
   return waiting_.size() < kMaxWaiting && connections_.Take(Clock::now());
 }
 
-void Ledger::Opened(v1::Connection& connection) {
-  std::unique_lock lock(mutex_);
+void ConnectionLog::Opened(v1::Connection& connection) {
+  const absl::Cleanup announce = [this] { Announce(); };
+  const MutexLock lock(mutex_);
   connection.set_id(++last_id_);
   ++open_connections_;
   if (connection.inspected()) ++open_inspected_;
@@ -68,31 +70,33 @@ void Ledger::Opened(v1::Connection& connection) {
     use.set_connections(use.connections() + 1);
     if (connection.inspected()) use.set_inspected_connections(use.inspected_connections() + 1);
   }
-  Add({Entry::kOpened, connection}, std::move(lock));
+  Add({Entry::kOpened, connection});
 }
 
-void Ledger::Closed(const v1::Connection& connection) {
-  std::unique_lock lock(mutex_);
+void ConnectionLog::Closed(const v1::Connection& connection) {
+  const absl::Cleanup announce = [this] { Announce(); };
+  const MutexLock lock(mutex_);
   if (connection.id() != 0) {
     CountEnd(connection);
   } else {
     // What the step did depended on the outside all the same.
     for (auto& [step, use] : uses_) use.set_connections(use.connections() + 1);
   }
-  Add({Entry::kClosed, connection}, std::move(lock));
+  Add({Entry::kClosed, connection});
 }
 
-void Ledger::Refused(const v1::Connection& connection, std::optional<Exchange> exchange) {
-  std::unique_lock lock(mutex_);
+void ConnectionLog::Refused(const v1::Connection& connection, std::optional<Exchange> exchange) {
+  const absl::Cleanup announce = [this] { Announce(); };
+  const MutexLock lock(mutex_);
   for (auto& [step, use] : uses_) CountRefusal(connection, use);
   if (connection.id() != 0) {
     CountEnd(connection);
-    return Add({Entry::kRefused, connection}, std::move(lock));
+    return Add({Entry::kRefused, connection});
   }
   std::vector<Exchange> exchanges;
   if (exchange) exchanges.push_back(*std::move(exchange));
   exchanges_waiting_ += exchanges.size();
-  const auto fold = [&](const v1::Connection& refused) {
+  const auto fold = [&](const v1::Connection& refused) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     for (size_t i = offered_; i < waiting_.size(); ++i) {
       if (waiting_[i].kind != Entry::kRefused || !IsRepeat(waiting_[i].connection, refused))
         continue;
@@ -104,14 +108,14 @@ void Ledger::Refused(const v1::Connection& connection, std::optional<Exchange> e
   };
   if (fold(connection)) return;
   if (waiting_.size() < kMaxWaiting && refusals_.Take(Clock::now())) {
-    return Add({Entry::kRefused, connection, std::move(exchanges)}, std::move(lock));
+    return Add({Entry::kRefused, connection, std::move(exchanges)});
   }
   v1::Connection flood = FloodFrom(connection);
-  if (!fold(flood)) Add({Entry::kRefused, std::move(flood), std::move(exchanges)}, std::move(lock));
+  if (!fold(flood)) Add({Entry::kRefused, std::move(flood), std::move(exchanges)});
 }
 
-bool Ledger::AdmitRequest(int weight) {
-  const std::lock_guard lock(mutex_);
+bool ConnectionLog::AdmitRequest(int weight) {
+  const MutexLock lock(mutex_);
   if (std::max(waiting_.size(), exchanges_waiting_) >= kMaxWaiting ||
       !requests_.Take(Clock::now(), weight)) {
     return false;
@@ -120,52 +124,56 @@ bool Ledger::AdmitRequest(int weight) {
   return true;
 }
 
-void Ledger::RequestSent(v1::Connection& request) {
-  std::unique_lock lock(mutex_);
+void ConnectionLog::RequestSent(v1::Connection& request) {
+  const absl::Cleanup announce = [this] { Announce(); };
+  const MutexLock lock(mutex_);
   request.set_id(++last_id_);
-  Add({Entry::kRequestSent, request}, std::move(lock));
+  Add({Entry::kRequestSent, request});
 }
 
-void Ledger::RequestEnded(const v1::Connection& request, Exchange exchange) {
-  std::unique_lock lock(mutex_);
+void ConnectionLog::RequestEnded(const v1::Connection& request, Exchange exchange) {
+  const absl::Cleanup announce = [this] { Announce(); };
+  const MutexLock lock(mutex_);
   ++exchanges_waiting_;
-  Add({Entry::kRequestEnded, request, {std::move(exchange)}}, std::move(lock));
+  Add({Entry::kRequestEnded, request, {std::move(exchange)}});
 }
 
-bool Ledger::TakeRoomForAnswer(uint64_t bytes) {
-  const std::lock_guard lock(mutex_);
+bool ConnectionLog::TakeRoomForAnswer(uint64_t bytes) {
+  const MutexLock lock(mutex_);
   answer_bytes_ += bytes;
   return answer_bytes_ <= kMaxAnswerBytesOfStep;
 }
 
-void Ledger::CountEnd(const v1::Connection& connection) {
+void ConnectionLog::CountEnd(const v1::Connection& connection) {
   --open_connections_;
   if (connection.inspected()) --open_inspected_;
 }
 
-void Ledger::Add(Entry entry, std::unique_lock<std::mutex> lock) {
+void ConnectionLog::Add(Entry entry) {
   if (waiting_.empty()) oldest_ = Clock::now();
   waiting_.push_back(std::move(entry));
-  const bool news = !std::exchange(announced_, true);
-  lock.unlock();
-  if (news) on_news_();
+  if (!std::exchange(announced_, true)) news_due_ = true;
 }
 
-std::vector<uint64_t> Ledger::open_steps() const {
-  const std::lock_guard lock(mutex_);
+void ConnectionLog::Announce() {
+  if (news_due_.exchange(false)) on_news_();
+}
+
+std::vector<uint64_t> ConnectionLog::open_steps() const {
+  const MutexLock lock(mutex_);
   std::vector<uint64_t> steps;
   steps.reserve(uses_.size());
   for (const auto& [step, use] : uses_) steps.push_back(step);
   return steps;
 }
 
-void Ledger::SkipIds(uint64_t last) {
-  const std::lock_guard lock(mutex_);
+void ConnectionLog::SkipIds(uint64_t last) {
+  const MutexLock lock(mutex_);
   last_id_ = std::max(last_id_, last);
 }
 
-void Ledger::SetOpenSteps(const std::vector<uint64_t>& steps) {
-  const std::lock_guard lock(mutex_);
+void ConnectionLog::SetOpenSteps(const std::vector<uint64_t>& steps) {
+  const MutexLock lock(mutex_);
   std::map<uint64_t, v1::NetworkUse> uses;
   for (const uint64_t step : steps) {
     if (uses.insert(uses_.extract(step)).inserted) continue;
@@ -176,37 +184,37 @@ void Ledger::SetOpenSteps(const std::vector<uint64_t>& steps) {
   uses_ = std::move(uses);
 }
 
-std::optional<v1::NetworkUse> Ledger::UseOf(uint64_t step) const {
-  const std::lock_guard lock(mutex_);
+std::optional<v1::NetworkUse> ConnectionLog::UseOf(uint64_t step) const {
+  const MutexLock lock(mutex_);
   const auto use = uses_.find(step);
   if (use == uses_.end() || use->second.connections() + use->second.refused() == 0) return {};
   return use->second;
 }
 
-std::vector<Ledger::Entry> Ledger::Offer() {
-  const std::lock_guard lock(mutex_);
+std::vector<ConnectionLog::Entry> ConnectionLog::OfferPending() {
+  const MutexLock lock(mutex_);
   offered_ = waiting_.size();
   return waiting_;
 }
 
-void Ledger::Settle() {
-  const std::lock_guard lock(mutex_);
+void ConnectionLog::DropOffered() {
+  const MutexLock lock(mutex_);
   for (size_t i = 0; i < offered_; ++i) exchanges_waiting_ -= waiting_[i].exchanges.size();
   waiting_.erase(waiting_.begin(), waiting_.begin() + std::exchange(offered_, 0));
   oldest_ = Clock::now();
 }
 
-bool Ledger::Due() const {
-  const std::lock_guard lock(mutex_);
+bool ConnectionLog::Due() const {
+  const MutexLock lock(mutex_);
   if (waiting_.empty()) return false;
   return !std::all_of(waiting_.begin(), waiting_.end(), IsFlood) ||
          Clock::now() >= oldest_ + kFloodDelay;
 }
 
-bool Ledger::CaughtUp() {
-  const std::lock_guard lock(mutex_);
+bool ConnectionLog::CaughtUp() {
+  const MutexLock lock(mutex_);
   announced_ = !waiting_.empty();
   return waiting_.empty();
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

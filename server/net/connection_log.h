@@ -2,24 +2,25 @@
 // guest can make that record grow.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "base/mutex.h"
 #include "base/time.h"
 #include "snapvm/store/v1/records.pb.h"
 #include "snapvm/v1/network.pb.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
 // Allows so many things at once, and then so many each second.
-class Allowance {
+class RateLimiter {
  public:
-  Allowance(int burst, int per_second)
+  RateLimiter(int burst, int per_second)
       : cost_(Duration(std::chrono::seconds(1)) / per_second), credit_(burst * cost_) {}
 
   bool Take(Deadline now, int count = 1);
@@ -31,7 +32,7 @@ class Allowance {
 };
 
 // Thread-safe.
-class Ledger {
+class ConnectionLog {
  public:
   // An inspected request that has ended, and what keeps the pages of its answer.
   struct Exchange {
@@ -45,8 +46,9 @@ class Ledger {
     std::vector<Exchange> exchanges;
   };
 
-  // `on_news` is called when entries begin to wait, and not again until CaughtUp has said true.
-  explicit Ledger(std::function<void()> on_news = [] {}) : on_news_(std::move(on_news)) {}
+  // `on_news` is called, with no mutex held, when entries begin to wait, and not again until
+  // CaughtUp has said true.
+  explicit ConnectionLog(std::function<void()> on_news = [] {}) : on_news_(std::move(on_news)) {}
 
   // For the guest's network.
 
@@ -77,33 +79,37 @@ class Ledger {
   // Nothing if the step is not open, or the guest has done nothing during it.
   std::optional<v1::NetworkUse> UseOf(uint64_t step) const;
 
-  // The entries that wait. They go on waiting until Settle, which is for the latest Offer.
-  std::vector<Entry> Offer();
-  void Settle();
+  // The entries that wait. They go on waiting until DropOffered, which is for the latest
+  // OfferPending.
+  std::vector<Entry> OfferPending();
+  void DropOffered();
   // Whether those are worth a commit of their own.
   bool Due() const;
   bool CaughtUp();
 
  private:
-  void CountEnd(const v1::Connection& connection);
-  void Add(Entry entry, std::unique_lock<std::mutex> lock);
+  void CountEnd(const v1::Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Calls on_news_ if Add has made that due.
+  void Announce() ABSL_LOCKS_EXCLUDED(mutex_);
+  void Add(Entry entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::function<void()> on_news_;
+  std::atomic<bool> news_due_ = false;
 
-  mutable std::mutex mutex_;
-  std::vector<Entry> waiting_;
-  size_t offered_ = 0;  // So many at the front must not change.
-  bool announced_ = false;
-  Deadline oldest_;
-  Allowance connections_{4096, 200};
-  Allowance requests_{4096, 200};
-  Allowance refusals_{512, 2};
-  size_t exchanges_waiting_ = 0;
-  uint64_t answer_bytes_ = 0;  // Since the latest step began.
-  uint64_t last_id_ = 0;
-  uint64_t open_connections_ = 0;
-  uint64_t open_inspected_ = 0;              // Of those.
-  std::map<uint64_t, v1::NetworkUse> uses_;  // By open step.
+  mutable Mutex mutex_;
+  std::vector<Entry> waiting_ ABSL_GUARDED_BY(mutex_);
+  size_t offered_ ABSL_GUARDED_BY(mutex_) = 0;  // So many at the front must not change.
+  bool announced_ ABSL_GUARDED_BY(mutex_) = false;
+  Deadline oldest_ ABSL_GUARDED_BY(mutex_);
+  RateLimiter connections_ ABSL_GUARDED_BY(mutex_){4096, 200};
+  RateLimiter requests_ ABSL_GUARDED_BY(mutex_){4096, 200};
+  RateLimiter refusals_ ABSL_GUARDED_BY(mutex_){512, 2};
+  size_t exchanges_waiting_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t answer_bytes_ ABSL_GUARDED_BY(mutex_) = 0;  // Since the latest step began.
+  uint64_t last_id_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t open_connections_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t open_inspected_ ABSL_GUARDED_BY(mutex_) = 0;              // Of those.
+  std::map<uint64_t, v1::NetworkUse> uses_ ABSL_GUARDED_BY(mutex_);  // By open step.
 };
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

@@ -19,7 +19,7 @@ struct Destination {
   uint16_t port = 0;
 };
 
-struct Ruling {
+struct NetworkVerdict {
   v1::Action action = v1::ACTION_DENY;
   // The fields of the same names in v1::Connection.
   v1::Connection::Refusal refusal = v1::Connection::NO_RULE;
@@ -32,24 +32,26 @@ struct Ruling {
 };
 
 // Each answer is by the policy, the approvals and the running tools of that instant. Thread-safe.
-class Warden {
+class ConnectionPolicy {
  public:
-  virtual ~Warden() = default;
+  virtual ~ConnectionPolicy() = default;
 
   // Allows a name if a connection to any of its ports would be allowed or asked about. Quick.
-  virtual Ruling JudgeLookup(const std::string& name) const = 0;
+  virtual NetworkVerdict JudgeLookup(const std::string& name) const = 0;
 
   // Quick.
-  virtual Ruling Judge(const Destination& destination) const = 0;
+  virtual NetworkVerdict Judge(const Destination& destination) const = 0;
 
   // For a destination that is let through: whether `address`, which it leads to, may be dialled.
   // Allows or denies. Quick.
-  virtual Ruling JudgeAddress(const Destination& destination, const std::string& address) const = 0;
+  virtual NetworkVerdict JudgeAddress(const Destination& destination,
+                                      const std::string& address) const = 0;
 
   // For a destination that Judge wants asked about. Runs `decided` once, on any thread, with a
   // ruling that allows or denies. Ending the lease withdraws the question, and `decided` is not run
   // after that. Quick.
-  virtual Lease Ask(const Destination& destination, std::function<void(Ruling)> decided) = 0;
+  virtual Lease Ask(const Destination& destination,
+                    std::function<void(NetworkVerdict)> decided) = 0;
 
   // While the lease is held, runs `recheck` whenever answers may have narrowed. The change waits
   // for it, so it must return only once the connections that are now denied carry nothing more.

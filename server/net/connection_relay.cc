@@ -9,16 +9,16 @@
 #include "server/net/address.h"
 #include "server/net/connection.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 // How long the record of an opening waits to learn the protocol.
 constexpr std::chrono::milliseconds kAnnounceDelay(500);
 constexpr size_t kScreenedAtOnceBytes = 64 << 10;
 
-v1::Connection::Protocol OnRecord(Screen::Protocol protocol) {
-  if (protocol == Screen::Protocol::kTls) return v1::Connection::TLS;
-  return protocol == Screen::Protocol::kHttp ? v1::Connection::HTTP : v1::Connection::TCP;
+v1::Connection::Protocol OnRecord(HostFilter::Protocol protocol) {
+  if (protocol == HostFilter::Protocol::kTls) return v1::Connection::TLS;
+  return protocol == HostFilter::Protocol::kHttp ? v1::Connection::HTTP : v1::Connection::TCP;
 }
 
 }  // namespace
@@ -26,9 +26,9 @@ v1::Connection::Protocol OnRecord(Screen::Protocol protocol) {
 void Connection::StartRelaying(Deadline now) {
   phase_ = Phase::kRelaying;
   timer_ = now + kAnnounceDelay;
-  screen_ = inspected() ? MakeBlindScreen()
-                        : MakeScreen(destination_.port,
-                                     [this](std::string_view host) { return CheckHost(host); });
+  filter_ = inspected() ? MakePassThroughFilter()
+                        : MakeHostFilter(destination_.port,
+                                         [this](std::string_view host) { return CheckHost(host); });
   guest_.Accept();
 }
 
@@ -57,8 +57,8 @@ Status Connection::PassToServer() {
   while (!server_failed_ && (!to_server_.empty() || !received.empty())) {
     if (to_server_.empty()) {
       const std::string_view piece = received.view().substr(0, kScreenedAtOnceBytes);
-      Status screened = screen_->FromGuest(piece, to_server_);
-      record_.set_protocol(OnRecord(screen_->protocol()));
+      Status screened = filter_->FromGuest(piece, to_server_);
+      record_.set_protocol(OnRecord(filter_->protocol()));
       if (!screened.ok()) return screened;
       received.Drop(piece.size());
       continue;
@@ -91,7 +91,7 @@ void Connection::PassToGuest() {
   }
   Announce();
   const std::string_view data(buffer.data(), got);
-  screen_->FromServer(data);
+  filter_->FromServer(data);
   guest_.Send(data);
   record_.set_received_bytes(record_.received_bytes() + got);
 }
@@ -102,16 +102,17 @@ Status Connection::CheckHost(std::string_view host) {
   // A rule on an address grants the server, but not the names on it that the policy keeps out.
   if (CanonicalAddress(destination_.host)) {
     if (host.empty() || host == destination_.host) return OkStatus();
-    const Warden& warden = *shared_.outside.warden;
-    if (name && warden.Judge({*name, destination_.port}).action == v1::ACTION_ALLOW) {
+    const ConnectionPolicy& policy = *shared_.deps.policy;
+    if (name && policy.Judge({*name, destination_.port}).action == v1::ACTION_ALLOW) {
       claimed_name_ = *name;
       return OkStatus();
     }
   }
-  const char* field = screen_->protocol() == Screen::Protocol::kTls ? "TLS server name" : "host";
+  const char* field =
+      filter_->protocol() == HostFilter::Protocol::kTls ? "TLS server name" : "host";
   return absl::PermissionDeniedError(host.empty()
                                          ? Cat("it gave the server no ", field)
                                          : Cat("it asked for the ", field, " ", Quoted(host)));
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

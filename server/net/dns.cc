@@ -4,7 +4,7 @@
 
 #include "server/net/bytes.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 constexpr uint16_t kResponseFlag = 0x8000;
@@ -71,4 +71,4 @@ std::string NotUnderstood(std::string_view message) {
   return Response(id, ns_r_formerr, "", false);
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

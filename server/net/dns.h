@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
 inline constexpr uint16_t kDnsPort = 53;
 
@@ -30,4 +30,4 @@ std::string NoSuchName(const Query& query);
 // For a message that ParseQuery did not take. Empty if it calls for no answer.
 std::string NotUnderstood(std::string_view message);
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

@@ -12,12 +12,12 @@
 #include "server/net/egress.h"
 #include "server/net/inspector.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
-struct Outside {
+struct EgressDeps {
   std::shared_ptr<Egress> egress;
-  std::shared_ptr<Warden> warden;
-  std::shared_ptr<Ledger> ledger;
+  std::shared_ptr<ConnectionPolicy> policy;
+  std::shared_ptr<ConnectionLog> log;
   // The steps that started the guest's running commands. May be empty.
   std::function<std::vector<uint64_t>()> command_steps;
   // May be null if the warden has nothing inspected.
@@ -31,18 +31,18 @@ struct Outside {
 
   // Puts on record an attempt that is refused as it begins.
   void Refuse(v1::Connection::Protocol protocol, const std::string& host, uint16_t port,
-              const Ruling& ruling) const;
+              const NetworkVerdict& verdict) const;
 };
 
 // What a throw-away copy is told.
-Ruling NoNetwork();
+NetworkVerdict NoNetwork();
 
 // One that refuses everything.
-Outside NoOutside(std::shared_ptr<Ledger> ledger);
+EgressDeps DenyAllEgress(std::shared_ptr<ConnectionLog> log);
 
-Ruling Refusal(v1::Connection::Refusal refusal, std::string detail);
+NetworkVerdict Refusal(v1::Connection::Refusal refusal, std::string detail);
 
-// Copies into `connection` what `ruling` says of it.
-void NoteRuling(const Ruling& ruling, v1::Connection& connection);
+// Copies into `connection` what `verdict` says of it.
+void NoteVerdict(const NetworkVerdict& verdict, v1::Connection& connection);
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

@@ -3,14 +3,19 @@
 #include <sys/eventfd.h>
 
 #include <atomic>
-#include <mutex>
 #include <thread>
 
+#include "base/mutex.h"
 #include "base/thread.h"
+#include "server/core/lease.h"
 #include "server/net/address.h"
+#include "server/net/egress_deps.h"
+#include "server/net/link.h"
+#include "server/net/name_table.h"
+#include "server/net/packet.h"
 #include "server/net/router.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 // Gives a Router a thread. A guest's floods cost that thread, and no other guest's.
@@ -32,13 +37,14 @@ class ThreadedGateway final : public Gateway {
     return OkStatus();
   }
 
-  void Open(const Outside& outside) override {
-    const std::lock_guard life(life_mutex_);
+  void Open(const EgressDeps& deps) override {
+    const MutexLock life(life_mutex_);
     if (stopping_ || opened_) return;
-    // Before the first ruling, so that no change is missed.
-    watch_ = outside.warden->Watch([this] { WithRouter([](Router& r) { r.Recheck(); }); });
-    const std::unique_lock lock = Interrupt();
-    router_.emplace(link_, names_, outside, lost_, [this] { Wake(); });
+    // Before the first verdict, so that no change is missed.
+    watch_ = deps.policy->Watch([this] { WithRouter([](Router& r) { r.Recheck(); }); });
+    const MutexLock next(turnstile_);
+    const MutexLock lock(mutex_);
+    router_.emplace(link_, names_, deps, lost_, [this] { Wake(); });
     opened_ = true;
     Wake();
   }
@@ -48,7 +54,8 @@ class ThreadedGateway final : public Gateway {
   }
 
   std::string Save() override {
-    const std::unique_lock lock = Interrupt();
+    const MutexLock next(turnstile_);
+    const MutexLock lock(mutex_);
     store::v1::GuestNetwork saved;
     names_.Save(saved);
     for (const Flow& flow : router_ ? router_->Flows() : lost_) {
@@ -61,13 +68,14 @@ class ThreadedGateway final : public Gateway {
   }
 
   void Stop() override {
-    const std::lock_guard life(life_mutex_);
+    const MutexLock life(life_mutex_);
     stopping_ = true;
     Wake();
     if (thread_.joinable()) thread_.join();
     Cut("its machine was ended");
     watch_.Release();
-    const std::unique_lock lock = Interrupt();
+    const MutexLock next(turnstile_);
+    const MutexLock lock(mutex_);
     router_.reset();
   }
 
@@ -76,9 +84,9 @@ class ThreadedGateway final : public Gateway {
     while (!opened_ && !stopping_) WaitFor(wake_.get(), POLLIN, kNoDeadline).IgnoreError();
     std::vector<pollfd> wanted;
     while (!stopping_) {
-      std::unique_lock turn(turnstile_);
-      std::unique_lock lock(mutex_);
-      turn.unlock();
+      MutexLock next(turnstile_);
+      MutexLock lock(mutex_);
+      next.unlock();
       if (!router_) return;
       const Deadline deadline = router_->Advance(wanted);
       if (link_.lost()) return router_->Cut("its machine went away");
@@ -93,14 +101,9 @@ class ThreadedGateway final : public Gateway {
     }
   }
 
-  // Takes mutex_ from another thread. A busy guest could otherwise keep a change of policy waiting.
-  std::unique_lock<std::mutex> Interrupt() {
-    const std::lock_guard turn(turnstile_);
-    return std::unique_lock(mutex_);
-  }
-
   void WithRouter(const std::function<void(Router&)>& work) {
-    const std::unique_lock lock = Interrupt();
+    const MutexLock next(turnstile_);
+    const MutexLock lock(mutex_);
     if (!router_) return;
     work(*router_);
     Wake();
@@ -112,16 +115,17 @@ class ThreadedGateway final : public Gateway {
   std::atomic<bool> opened_ = false;
   std::atomic<bool> stopping_ = false;
 
-  std::mutex life_mutex_;  // Taken first.
-  Lease watch_;
+  Mutex life_mutex_;  // Taken first.
+  Lease watch_ ABSL_GUARDED_BY(life_mutex_);
   std::jthread thread_;
 
-  std::mutex turnstile_;  // Held while waiting for mutex_.
-  std::mutex mutex_;
-  Link link_;
-  NameTable names_;
-  std::vector<Flow> lost_;
-  std::optional<Router> router_;
+  // Taken before mutex_. A busy guest could otherwise keep a change of policy waiting.
+  Mutex turnstile_;
+  Mutex mutex_;
+  Link link_ ABSL_GUARDED_BY(mutex_);
+  NameTable names_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Flow> lost_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Router> router_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
@@ -138,4 +142,4 @@ StatusOr<std::unique_ptr<Gateway>> Gateway::Make(Fd link, std::string_view saved
   return gateway;
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

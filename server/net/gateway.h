@@ -9,9 +9,9 @@
 
 #include "base/fd.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
-struct Outside;
+struct EgressDeps;
 
 // Destruction stops it. Thread-safe.
 class Gateway {
@@ -22,7 +22,7 @@ class Gateway {
 
   virtual ~Gateway() = default;
 
-  virtual void Open(const Outside& outside) = 0;
+  virtual void Open(const EgressDeps& deps) = 0;
 
   // For a guest that is probably about to end: ends its connections, with `detail` on record, and
   // has new ones wait a moment.
@@ -31,8 +31,8 @@ class Gateway {
   // For a snapshot of the guest, which must be stopped.
   virtual std::string Save() = 0;
 
-  // Ends all connections for good. Nothing of the Outside is used after it returns.
+  // Ends all connections for good. Nothing of the EgressDeps is used after it returns.
   virtual void Stop() = 0;
 };
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

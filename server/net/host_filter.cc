@@ -8,10 +8,10 @@
 #include "base/text.h"
 #include "server/net/http_reader.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
-using Protocol = Screen::Protocol;
+using Protocol = HostFilter::Protocol;
 
 constexpr size_t npos = std::string_view::npos;
 constexpr char kSpaces[] = " \t\r\n\v\f";
@@ -61,9 +61,9 @@ bool IsSshGreeting(std::string_view start) {
          absl::AsciiStrToLower(ToAbsl(start.substr(0, end))).find("http/") == npos;
 }
 
-class AnyScreen final : public Screen {
+class AnyHostFilter final : public HostFilter {
  public:
-  AnyScreen(uint16_t port, HostCheck check)
+  AnyHostFilter(uint16_t port, HostCheck check)
       : web_port_(port == 80 || port == 443), check_(std::move(check)) {}
 
   Status FromGuest(std::string_view bytes, std::string& passed) override {
@@ -96,8 +96,8 @@ class AnyScreen final : public Screen {
     if (protocol_ == Protocol::kHttp && start_.starts_with("PRI * HTTP/")) {
       return Unscreened("HTTP/2 without TLS hides the host that it asks for; use HTTP/1.1 or TLS");
     }
-    if (protocol_ == Protocol::kTls) chosen_ = MakeTlsScreen(check_);
-    if (protocol_ == Protocol::kHttp) chosen_ = MakeHttpScreen(check_);
+    if (protocol_ == Protocol::kTls) chosen_ = MakeTlsHostFilter(check_);
+    if (protocol_ == Protocol::kHttp) chosen_ = MakeHttpHostFilter(check_);
     // Here one server is likely to hold many names, and nothing may slip by as an unknown protocol.
     if (chosen_ != nullptr || !web_port_ || IsSshGreeting(start_)) return OkStatus();
     return Unscreened("on ports 80 and 443, a name is reached only by TLS, HTTP or SSH");
@@ -126,10 +126,10 @@ class AnyScreen final : public Screen {
   Protocol protocol_ = Protocol::kUnknown;
   std::string start_;  // All that the guest has sent, while the protocol is unknown.
   size_t passed_early_ = 0;
-  std::unique_ptr<Screen> chosen_;
+  std::unique_ptr<HostFilter> chosen_;
 };
 
-class BlindScreen final : public Screen {
+class PassThroughFilter final : public HostFilter {
  public:
   Status FromGuest(std::string_view bytes, std::string& passed) override {
     if (protocol_ == Protocol::kUnknown && !bytes.empty()) {
@@ -147,10 +147,12 @@ class BlindScreen final : public Screen {
 
 }  // namespace
 
-std::unique_ptr<Screen> MakeBlindScreen() { return std::make_unique<BlindScreen>(); }
-
-std::unique_ptr<Screen> MakeScreen(uint16_t port, HostCheck check) {
-  return std::make_unique<AnyScreen>(port, std::move(check));
+std::unique_ptr<HostFilter> MakePassThroughFilter() {
+  return std::make_unique<PassThroughFilter>();
 }
 
-}  // namespace snapvm::server::egress
+std::unique_ptr<HostFilter> MakeHostFilter(uint16_t port, HostCheck check) {
+  return std::make_unique<AnyHostFilter>(port, std::move(check));
+}
+
+}  // namespace snapvm::server::net

@@ -11,7 +11,7 @@
 
 #include "base/status.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
 // Whether the guest may ask this server for `host`: any bytes, without a port, and empty if the
 // guest names none. Fails with PERMISSION_DENIED.
@@ -21,11 +21,11 @@ using HostCheck = std::function<Status(std::string_view host)>;
 inline constexpr char kTlsHandshake = 22;
 
 // Follows one connection. It may be given each direction in pieces of any size.
-class Screen {
+class HostFilter {
  public:
   enum class Protocol { kUnknown, kOther, kTls, kHttp };
 
-  virtual ~Screen() = default;
+  virtual ~HostFilter() = default;
 
   // Adds to `passed` what may now go to the server, and holds back a bounded rest. Fails as the
   // HostCheck does, or with INVALID_ARGUMENT for what it cannot be sure to read as the server will.
@@ -38,15 +38,15 @@ class Screen {
 };
 
 // Checks the server name of each ClientHello.
-std::unique_ptr<Screen> MakeTlsScreen(HostCheck check);
+std::unique_ptr<HostFilter> MakeTlsHostFilter(HostCheck check);
 
 // Checks the Host and the target of each request of HTTP/1.
-std::unique_ptr<Screen> MakeHttpScreen(HostCheck check);
+std::unique_ptr<HostFilter> MakeHttpHostFilter(HostCheck check);
 
 // Becomes one of those if the guest's first bytes call for it, and otherwise passes everything.
-std::unique_ptr<Screen> MakeScreen(uint16_t port, HostCheck check);
+std::unique_ptr<HostFilter> MakeHostFilter(uint16_t port, HostCheck check);
 
 // Passes everything, to an Inspection, which makes checks of its own.
-std::unique_ptr<Screen> MakeBlindScreen();
+std::unique_ptr<HostFilter> MakePassThroughFilter();
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

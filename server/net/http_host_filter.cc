@@ -10,7 +10,7 @@
 #include "server/net/host_filter.h"
 #include "server/net/http_reader.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 // With more than this unanswered, a connection goes on but cannot be upgraded.
@@ -31,9 +31,9 @@ bool HidesHosts(std::string_view upgrade) {
 }
 
 // It reads the answers too, since only the server can say that the connection is no longer HTTP.
-class HttpScreen final : public Screen {
+class HttpHostFilter final : public HostFilter {
  public:
-  explicit HttpScreen(HostCheck check) : check_(std::move(check)) {}
+  explicit HttpHostFilter(HostCheck check) : check_(std::move(check)) {}
 
   Status FromGuest(std::string_view bytes, std::string& passed) override {
     while (!bytes.empty() && !upgraded_) {
@@ -131,8 +131,8 @@ class HttpScreen final : public Screen {
 
 }  // namespace
 
-std::unique_ptr<Screen> MakeHttpScreen(HostCheck check) {
-  return std::make_unique<HttpScreen>(std::move(check));
+std::unique_ptr<HostFilter> MakeHttpHostFilter(HostCheck check) {
+  return std::make_unique<HttpHostFilter>(std::move(check));
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

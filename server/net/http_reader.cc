@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "base/text.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 constexpr size_t kMaxFields = 256;
@@ -152,4 +152,4 @@ bool HttpReader::between_messages() const {
   return part_ == Part::kHead && head_bytes_ == 0 && line_.empty();
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

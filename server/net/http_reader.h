@@ -10,7 +10,7 @@
 
 #include "base/status.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
 inline constexpr size_t kMaxHeadBytes = 64 << 10;
 
@@ -54,4 +54,4 @@ class HttpReader {
   size_t head_bytes_ = 0;
 };
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

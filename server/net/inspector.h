@@ -7,9 +7,9 @@
 #include "base/fd.h"
 #include "server/net/connection_policy.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
-struct Outside;
+struct EgressDeps;
 
 // Destruction stops it soon, and waits for that. Thread-safe.
 class Inspection {
@@ -17,7 +17,7 @@ class Inspection {
   virtual ~Inspection() = default;
 
   // What the policy now has against the request that is under way, if anything. Quick.
-  virtual std::optional<Ruling> Objection() = 0;
+  virtual std::optional<NetworkVerdict> PolicyViolation() = 0;
 
   // The guest has closed its side, though its last bytes may still wait to be read. Quick.
   virtual void NoteGuestFinished() = 0;
@@ -28,10 +28,10 @@ class Inspector {
  public:
   virtual ~Inspector() = default;
 
-  // `guest` is a socket that carries the connection's bytes. `outside` outlives the result.
-  virtual StatusOr<std::unique_ptr<Inspection>> Inspect(const Outside& outside,
+  // `guest` is a socket that carries the connection's bytes. `deps` outlives the result.
+  virtual StatusOr<std::unique_ptr<Inspection>> Inspect(const EgressDeps& deps,
                                                         const Destination& destination,
                                                         Fd guest) = 0;
 };
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <cstdint>
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 constexpr size_t kMaxFrameBytes = ETH_HLEN + UINT16_MAX;
@@ -55,4 +55,4 @@ pollfd Link::wanted() const {
   return {socket_.get(), static_cast<short>(POLLIN | (full_ ? POLLOUT : 0)), 0};
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

@@ -10,7 +10,7 @@
 
 #include "base/fd.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
 // For one thread at a time.
 class Link {
@@ -44,4 +44,4 @@ class Link {
   bool lost_ = false;
 };
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

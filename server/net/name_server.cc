@@ -5,7 +5,7 @@
 #include "server/net/address.h"
 #include "server/net/dns.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 constexpr size_t kMaxClients = 32;
@@ -15,13 +15,13 @@ constexpr std::chrono::milliseconds kSameAttemptWithin(200);
 
 // Whether it is one of the questions that programs ask in passing about a host that they may reach,
 // and do as well without: apt's for "_http._tcp.NAME", or for the name of a made-up address.
-bool IsIncidental(std::string_view name, const Warden& warden) {
+bool IsIncidental(std::string_view name, const ConnectionPolicy& policy) {
   if (name.ends_with(".18.198.in-addr.arpa") || name.ends_with(".19.198.in-addr.arpa")) return true;
   constexpr std::string_view kService = "._tcp.";
   const size_t dot = name.find('.');
   if (!name.starts_with('_') || dot == std::string_view::npos) return false;
   return name.substr(dot).starts_with(kService) &&
-         warden.JudgeLookup(std::string(name.substr(dot + kService.size()))).action !=
+         policy.JudgeLookup(std::string(name.substr(dot + kService.size()))).action !=
              v1::ACTION_DENY;
 }
 
@@ -75,18 +75,18 @@ void NameServer::Serve(TcpStream& client) {
 std::string NameServer::AnswerTo(std::string_view message) {
   const std::optional<Query> query = ParseQuery(message);
   if (!query) {
-    outside_.Refuse(v1::Connection::DNS, "?", 0,
-                    Refusal(v1::Connection::MALFORMED, "it is not a DNS query"));
+    deps_.Refuse(v1::Connection::DNS, "?", 0,
+                 Refusal(v1::Connection::MALFORMED, "it is not a DNS query"));
     return NotUnderstood(message);
   }
   const std::optional<std::string> name = CanonicalName(query->name);
-  const Ruling ruling = name ? outside_.warden->JudgeLookup(*name)
-                             : Refusal(v1::Connection::MALFORMED, "it is not a host name");
-  if (name && ruling.action != v1::ACTION_DENY) {
+  const NetworkVerdict verdict = name ? deps_.policy->JudgeLookup(*name)
+                                      : Refusal(v1::Connection::MALFORMED, "it is not a host name");
+  if (name && verdict.action != v1::ACTION_DENY) {
     if (!query->wants_address) return Answer(*query, std::nullopt);
     return Answer(*query, names_.AddressOf(*name));
   }
-  if (name && !query->wants_address && IsIncidental(*name, *outside_.warden)) {
+  if (name && !query->wants_address && IsIncidental(*name, *deps_.policy)) {
     return NoSuchName(*query);
   }
   if (query->name == last_refusal_.name && query->type != last_refusal_.type &&
@@ -94,9 +94,9 @@ std::string NameServer::AnswerTo(std::string_view message) {
     last_refusal_ = {};
   } else {
     last_refusal_ = {query->name, query->type, After(kSameAttemptWithin)};
-    outside_.Refuse(v1::Connection::DNS, name.value_or(query->name + "."), 0, ruling);
+    deps_.Refuse(v1::Connection::DNS, name.value_or(query->name + "."), 0, verdict);
   }
   return NoSuchName(*query);
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

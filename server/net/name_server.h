@@ -9,13 +9,13 @@
 #include "server/net/name_table.h"
 #include "server/net/tcp.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
 // For one thread at a time.
 class NameServer {
  public:
-  NameServer(Link& link, NameTable& names, const Outside& outside)
-      : link_(link), names_(names), outside_(outside) {}
+  NameServer(Link& link, NameTable& names, const EgressDeps& deps)
+      : link_(link), names_(names), deps_(deps) {}
 
   void Receive(const Datagram& datagram);
   void Receive(const Segment& segment);
@@ -30,7 +30,7 @@ class NameServer {
 
   Link& link_;
   NameTable& names_;
-  const Outside& outside_;
+  const EgressDeps& deps_;
   std::map<Flow, TcpStream> clients_;
 
   // Programs ask for both kinds of address at once, which is one attempt.
@@ -41,4 +41,4 @@ class NameServer {
   } last_refusal_;
 };
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

@@ -3,7 +3,7 @@
 #include "server/net/address.h"
 #include "vmm/addresses.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 // 198.18.0.1 to 198.19.254.254.
@@ -65,4 +65,4 @@ const NameTable::Entry& NameTable::Use(Entries::iterator entry) {
   return *entry;
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

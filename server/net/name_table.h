@@ -10,7 +10,7 @@
 
 #include "snapvm/store/v1/network.pb.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
 // For one thread at a time.
 class NameTable {
@@ -42,4 +42,4 @@ class NameTable {
   uint32_t last_address_ = 0;
 };
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

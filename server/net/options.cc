@@ -17,7 +17,7 @@ std::string Trimmed(std::string_view text) {
 std::optional<std::string> ReadAddress(std::string_view text) {
   const std::string address = Trimmed(text);
   const bool bracketed = address.starts_with('[') && address.ends_with(']');
-  return egress::CanonicalAddress(bracketed ? address.substr(1, address.size() - 2) : address);
+  return net::CanonicalAddress(bracketed ? address.substr(1, address.size() - 2) : address);
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ Status AddResolver(const std::string& text, EgressOptions& options) {
 
 Status AddHost(const std::string& text, EgressOptions& options) {
   const size_t equals = text.find('=');
-  const std::optional<std::string> name = egress::CanonicalName(Trimmed(text.substr(0, equals)));
+  const std::optional<std::string> name = net::CanonicalName(Trimmed(text.substr(0, equals)));
   const std::optional<std::string> address = ReadAddress(text.substr(equals + 1));
   if (equals == std::string::npos || !name || !address) {
     return absl::InvalidArgumentError(

@@ -5,8 +5,8 @@
 #include <netinet/in.h>
 
 #include <memory>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "base/time.h"
 
 namespace snapvm::server {
@@ -36,10 +36,10 @@ StatusOr<std::set<policy::Range>> ListOwnAddresses() {
 }  // namespace
 
 StatusOr<std::set<policy::Range>> OwnAddresses() {
-  static std::mutex mutex;
+  static Mutex mutex;
   static StatusOr<std::set<policy::Range>> known;
   static Deadline expiry;
-  const std::lock_guard lock(mutex);
+  const MutexLock lock(mutex);
   if (!known.ok() || Clock::now() >= expiry) {
     known = ListOwnAddresses();
     expiry = After(std::chrono::seconds(1));

@@ -8,7 +8,7 @@
 #include "server/net/bytes.h"
 #include "vmm/addresses.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 using vmm::kGatewayAddress;
@@ -81,8 +81,8 @@ Packet ParseIpv4(std::string_view packet) {
     return {};
   }
   packet = packet.substr(0, total_bytes);
-  if (source != kGuestAddress) return Uncarried{"a forged sender", address};
-  if (fragment != 0) return Uncarried{"an IP fragment", address, packet};
+  if (source != kGuestAddress) return UnsupportedPacket{"a forged sender", address};
+  if (fragment != 0) return UnsupportedPacket{"an IP fragment", address, packet};
 
   Reader body(packet.substr(header_bytes));
   if (protocol == IPPROTO_TCP) return ParseTcp(address, body);
@@ -91,11 +91,11 @@ Packet ParseIpv4(std::string_view packet) {
     body.Bytes(4);  // The size and the checksum.
     return body.ok() ? Packet(Datagram{flow, body.rest(), packet}) : Packet();
   }
-  if (protocol != IPPROTO_ICMP) return Uncarried{"this IP protocol", address, packet};
+  if (protocol != IPPROTO_ICMP) return UnsupportedPacket{"this IP protocol", address, packet};
   // This is how a guest answers a name server whose client has left.
   constexpr uint32_t kUnreachable = 3;
   if (body.Number(1) == kUnreachable) return {};
-  return Uncarried{"ICMP", address, packet};
+  return UnsupportedPacket{"ICMP", address, packet};
 }
 
 Packet ParseIpv6(Reader in) {
@@ -104,7 +104,7 @@ Packet ParseIpv6(Reader in) {
   if (!in.ok() || address.starts_with('\xff')) return {};
   char text[INET6_ADDRSTRLEN] = {};
   inet_ntop(AF_INET6, address.data(), text, sizeof text);
-  return Uncarried{.what = "IPv6", .ipv6_address = text};
+  return UnsupportedPacket{.what = "IPv6", .ipv6_address = text};
 }
 
 Packet ParseArp(Reader in) {
@@ -236,4 +236,4 @@ std::string AddressText(uint32_t address) {
   return inet_ntop(AF_INET, &binary, text, sizeof text);
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <variant>
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
 // The two ends of an exchange, whichever way a packet goes.
 struct Flow {
@@ -47,7 +47,7 @@ struct Datagram {
 struct ArpRequest {};
 
 // An attempt to reach another host by anything but TCP or UDP over IPv4.
-struct Uncarried {
+struct UnsupportedPacket {
   const char* what;
   std::optional<uint32_t> address;
   std::string_view packet;  // For Unreachable. Empty if it gets no answer.
@@ -55,7 +55,7 @@ struct Uncarried {
 };
 
 // The first stands for what needs no answer: damage, broadcasts and a link's own chatter.
-using Packet = std::variant<std::monostate, ArpRequest, Segment, Datagram, Uncarried>;
+using Packet = std::variant<std::monostate, ArpRequest, Segment, Datagram, UnsupportedPacket>;
 
 // The result points into `frame`. Checksums are not verified: the link damages nothing, and no
 // packet is passed on as it came.
@@ -75,4 +75,4 @@ std::string Unreachable(std::string_view packet, Obstacle obstacle);
 // Such as "192.0.2.1".
 std::string AddressText(uint32_t address);
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

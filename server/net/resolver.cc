@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "server/net/address.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 constexpr int kTimeoutMilliseconds = 2000;  // Doubled for the second try.
@@ -125,4 +125,4 @@ void Resolver::Advance(std::span<const pollfd> polled) {
   ares_process_fd(channel_.get(), ARES_SOCKET_BAD, ARES_SOCKET_BAD);  // For its timeouts.
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

@@ -14,7 +14,7 @@
 
 struct ares_channeldata;
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
 struct Lookup {
   bool done = false;
@@ -45,4 +45,4 @@ class Resolver {
   std::unique_ptr<ares_channeldata, void (*)(ares_channeldata*)> channel_{nullptr, nullptr};
 };
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

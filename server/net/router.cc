@@ -7,7 +7,7 @@
 #include "server/net/dns.h"
 #include "vmm/addresses.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 using namespace std::chrono_literals;
@@ -33,12 +33,12 @@ bool IsOwn(uint32_t address) { return (address & vmm::kOwnNetworkMask) == vmm::k
 
 }  // namespace
 
-Router::Router(Link& link, NameTable& names, Outside outside, const std::vector<Flow>& lost,
+Router::Router(Link& link, NameTable& names, EgressDeps deps, const std::vector<Flow>& lost,
                std::function<void()> wake)
     : link_(link),
       names_(names),
-      outside_(std::move(outside)),
-      shared_{link_, outside_, resolver_, std::move(wake)} {
+      deps_(std::move(deps)),
+      shared_{link_, deps_, resolver_, std::move(wake)} {
   for (const Flow& flow : lost) {
     if (doubts_.size() < kMaxDoubts) doubts_[flow] = {Clock::now()};
   }
@@ -107,16 +107,16 @@ void Router::Take(ArpRequest /*request*/) { link_.Send(ArpReply()); }
 void Router::Take(const Datagram& datagram) {
   // At any address, for the programs that have a name server of their own in mind.
   if (datagram.flow.port == kDnsPort) return name_server_.Receive(datagram);
-  outside_.Refuse(v1::Connection::UDP, HostAt(datagram.flow.address), datagram.flow.port,
-                  Refusal(v1::Connection::NOT_CARRIED, "UDP is not carried, only TCP"));
+  deps_.Refuse(v1::Connection::UDP, HostAt(datagram.flow.address), datagram.flow.port,
+               Refusal(v1::Connection::NOT_CARRIED, "UDP is not carried, only TCP"));
   link_.Send(Unreachable(datagram.packet, Obstacle::kPortClosed));
 }
 
-void Router::Take(const Uncarried& packet) {
-  outside_.Refuse(v1::Connection::OTHER,
-                  packet.address ? HostAt(*packet.address) : packet.ipv6_address, 0,
-                  Refusal(v1::Connection::NOT_CARRIED,
-                          Cat(packet.what, " is not carried, only TCP over IPv4")));
+void Router::Take(const UnsupportedPacket& packet) {
+  deps_.Refuse(v1::Connection::OTHER,
+               packet.address ? HostAt(*packet.address) : packet.ipv6_address, 0,
+               Refusal(v1::Connection::NOT_CARRIED,
+                       Cat(packet.what, " is not carried, only TCP over IPv4")));
   if (!packet.packet.empty()) link_.Send(Unreachable(packet.packet, Obstacle::kProhibited));
 }
 
@@ -142,8 +142,8 @@ void Router::Take(const Segment& segment) {
 void Router::Connect(const Segment& opening) {
   const std::optional<std::string> name = names_.NameAt(opening.flow.address);
   Destination destination{name.value_or(AddressText(opening.flow.address)), opening.flow.port};
-  const auto refuse = [&](const Ruling& ruling) {
-    outside_.Refuse(v1::Connection::TCP, destination.host, destination.port, ruling);
+  const auto refuse = [&](const NetworkVerdict& verdict) {
+    deps_.Refuse(v1::Connection::TCP, destination.host, destination.port, verdict);
     Reject(link_, opening);
   };
   const auto over_limit = [&](std::string detail) {
@@ -152,20 +152,21 @@ void Router::Connect(const Segment& opening) {
   if (!name && IsOwn(opening.flow.address)) {
     return refuse(Refusal(v1::Connection::NOT_CARRIED, "this address stands for no name"));
   }
-  const Ruling ruling = outside_.warden->Judge(destination);
-  if (ruling.action != v1::ACTION_ALLOW && ruling.action != v1::ACTION_ASK) return refuse(ruling);
-  if (connections_.size() >= outside_.egress->MaxConnectionsOfOneGuest()) {
+  const NetworkVerdict verdict = deps_.policy->Judge(destination);
+  if (verdict.action != v1::ACTION_ALLOW && verdict.action != v1::ACTION_ASK)
+    return refuse(verdict);
+  if (connections_.size() >= deps_.egress->MaxConnectionsOfOneGuest()) {
     return over_limit(Cat("the session has ", connections_.size(), " connections open"));
   }
   const auto inspected = [](const auto& entry) { return entry.second->inspected(); };
-  if (ruling.inspect && std::ranges::count_if(connections_, inspected) >= kMaxInspectedOfGuest) {
+  if (verdict.inspect && std::ranges::count_if(connections_, inspected) >= kMaxInspectedOfGuest) {
     return over_limit(Cat("the session has ", kMaxInspectedOfGuest, " inspected connections open"));
   }
-  StatusOr<Lease> room = outside_.egress->Reserve(outside_.tenant, ruling.inspect);
+  StatusOr<Lease> room = deps_.egress->Reserve(deps_.tenant, verdict.inspect);
   if (!room.ok()) return over_limit(std::string(room.status().message()));
-  if (!outside_.ledger->Admit()) return over_limit("they come faster than they can be recorded");
+  if (!deps_.log->Admit()) return over_limit("they come faster than they can be recorded");
   auto connection = std::make_unique<Connection>(shared_, opening, BufferBytes(connections_.size()),
-                                                 std::move(destination), ruling, *std::move(room));
+                                                 std::move(destination), verdict, *std::move(room));
   connections_[opening.flow] = std::move(connection);
 }
 
@@ -191,4 +192,4 @@ std::vector<Flow> Router::Flows() const {
   return flows;
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

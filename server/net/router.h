@@ -11,13 +11,13 @@
 #include "server/net/connection.h"
 #include "server/net/name_server.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
 // It never waits. For one thread at a time.
 class Router {
  public:
   // `link` and `names` must outlive it. `lost` are connections that only the guest still has.
-  Router(Link& link, NameTable& names, Outside outside, const std::vector<Flow>& lost,
+  Router(Link& link, NameTable& names, EgressDeps deps, const std::vector<Flow>& lost,
          std::function<void()> wake);
 
   // Does what can be done. Takes back from poll(2) what it last left in `wanted`, and returns when
@@ -40,7 +40,7 @@ class Router {
   void Take(std::monostate /*nothing*/) {}
   void Take(ArpRequest request);
   void Take(const Datagram& datagram);
-  void Take(const Uncarried& packet);
+  void Take(const UnsupportedPacket& packet);
   void Take(const Segment& segment);
   void Connect(const Segment& opening);
   std::string HostAt(uint32_t address);
@@ -50,9 +50,9 @@ class Router {
 
   Link& link_;
   NameTable& names_;
-  const Outside outside_;
-  NameServer name_server_{link_, names_, outside_};
-  Resolver resolver_{outside_.egress->options()};
+  const EgressDeps deps_;
+  NameServer name_server_{link_, names_, deps_};
+  Resolver resolver_{deps_.egress->options()};
   Connection::Shared shared_;
 
   std::map<Flow, std::unique_ptr<Connection>> connections_;
@@ -63,4 +63,4 @@ class Router {
   Deadline hold_until_;
 };
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

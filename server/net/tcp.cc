@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "vmm/addresses.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 using namespace std::chrono_literals;
@@ -198,4 +198,4 @@ void Probe(Link& link, const Flow& flow, int attempt) {
   link.Send(SegmentHeaders({.flow = flow, .sequence = sequence, .flags = Segment::kAck}));
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

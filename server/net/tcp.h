@@ -13,7 +13,7 @@
 #include "server/net/link.h"
 #include "server/net/packet.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 
 // For one thread at a time.
 class TcpStream {
@@ -106,4 +106,4 @@ void Reject(Link& link, const Segment& segment);
 // reset. It may take two `attempt`s in a row.
 void Probe(Link& link, const Flow& flow, int attempt);
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

@@ -5,7 +5,7 @@
 #include "server/net/bytes.h"
 #include "server/net/host_filter.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 constexpr uint32_t kHandshakeRecord = 22;
@@ -44,9 +44,9 @@ StatusOr<std::string_view> ServerNameOf(std::string_view hello) {
 }
 
 // Until the server has accepted a ClientHello, each handshake record must be part of one.
-class TlsScreen final : public Screen {
+class TlsHostFilter final : public HostFilter {
  public:
-  explicit TlsScreen(HostCheck check) : check_(std::move(check)) {}
+  explicit TlsHostFilter(HostCheck check) : check_(std::move(check)) {}
 
   Status FromGuest(std::string_view bytes, std::string& passed) override {
     unread_.Append(bytes);
@@ -107,8 +107,8 @@ class TlsScreen final : public Screen {
 
 }  // namespace
 
-std::unique_ptr<Screen> MakeTlsScreen(HostCheck check) {
-  return std::make_unique<TlsScreen>(std::move(check));
+std::unique_ptr<HostFilter> MakeTlsHostFilter(HostCheck check) {
+  return std::make_unique<TlsHostFilter>(std::move(check));
 }
 
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

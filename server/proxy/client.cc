@@ -19,13 +19,15 @@ Status GuestLeft() { return absl::CancelledError("the guest broke it off"); }
 
 }  // namespace
 
-Notice MakeNotice(int status, v1::Connection::Refusal refusal, std::string_view message) {
+LocalResponse MakeLocalResponse(int status, v1::Connection::Refusal refusal,
+                                std::string_view message) {
   const std::map<int, const char*> reasons = {{400, "Bad Request"},
                                               {403, "Forbidden"},
                                               {421, "Misdirected Request"},
                                               {429, "Too Many Requests"},
                                               {502, "Bad Gateway"}};
-  Notice notice{{.status = status, .reason = reasons.at(status)}, Cat("snapvm: ", message, "\n")};
+  LocalResponse notice{{.status = status, .reason = reasons.at(status)},
+                       Cat("snapvm: ", message, "\n")};
   Head& head = notice.head;
   head.length = notice.body.size();
   head.fields = {{"Content-Type", "text/plain; charset=utf-8"},
@@ -37,30 +39,30 @@ Notice MakeNotice(int status, v1::Connection::Refusal refusal, std::string_view 
   return notice;
 }
 
-Status Client::Greet(const Tls& tls) {
+Status Client::Handshake(const Tls& tls) {
   const Deadline deadline = After(kIdleTimeout);
   char first = 0;
   ssize_t got = 0;
-  while ((got = recv(wire_.socket(), &first, 1, MSG_PEEK)) < 0 && errno == EAGAIN) {
-    RETURN_IF_ERROR(alarm_.Wait({wire_.wanted()}, deadline));
+  while ((got = recv(stream_.socket(), &first, 1, MSG_PEEK)) < 0 && errno == EAGAIN) {
+    RETURN_IF_ERROR(poller_.Wait({stream_.wanted()}, deadline));
   }
   if (got <= 0) return GuestLeft();
-  if (first != egress::kTlsHandshake) return OkStatus();
+  if (first != net::kTlsHandshake) return OkStatus();
   ASSIGN_OR_RETURN(TlsSession session, tls.TowardsGuest(destination_.host));
-  return wire_.Secure(std::move(session), alarm_, deadline);
+  return stream_.Secure(std::move(session), poller_, deadline);
 }
 
 StatusOr<Request> Client::NextRequest() {
-  RETURN_IF_ERROR(Await([this] { return wire_.unsent_bytes() == 0; }, kNoDeadline));
+  RETURN_IF_ERROR(Await([this] { return stream_.unsent_bytes() == 0; }, kNoDeadline));
   reader_ = MessageReader::ForRequest();
-  reading_body_ = head_only_ = keep_alive_ = uninvited_ = ended_ = false;
+  reading_body_ = head_only_ = keep_alive_ = expects_continue_ = ended_ = false;
   body_ = body_start_ = "";
   body_bytes_ = 0;
   crypto_generichash_init(&body_hash_, nullptr, 0, crypto_generichash_BYTES);
 
   StatusOr<std::optional<Head>> read;
   const auto has_news = [&] {
-    read = reader_->ReadHead(wire_.received());
+    read = reader_->ReadHead(stream_.received());
     return !read.ok() || read->has_value() || left();
   };
   RETURN_IF_ERROR(Await(has_news, After(kIdleTimeout)));
@@ -68,22 +70,22 @@ StatusOr<Request> Client::NextRequest() {
   if (!head) return GuestLeft();
   head_only_ = head->method == "HEAD";
   version_1_0_ = head->version_1_0;
-  ASSIGN_OR_RETURN(Request request, CheckRequest(*std::move(head), destination_, wire_.secure()));
+  ASSIGN_OR_RETURN(Request request, CheckRequest(*std::move(head), destination_, stream_.secure()));
   reading_body_ = request.head.has_body;
   keep_alive_ = request.head.keep_alive && !version_1_0_;
-  uninvited_ = request.expects_invitation;
+  expects_continue_ = request.expects_invitation;
   return request;
 }
 
 StatusOr<bool> Client::Pump() {
-  RETURN_IF_ERROR(alarm_.Check());
-  const bool moved = wire_.Pump();
-  if (wire_.deaf()) return GuestLeft();
+  RETURN_IF_ERROR(poller_.Check());
+  const bool moved = stream_.Pump();
+  if (stream_.write_closed()) return GuestLeft();
   if (!reading_body_ || body_.size() >= kQueueBytes) return moved;
 
   const size_t before = body_.size();
-  const size_t unread = wire_.received().size();
-  const Status read = reader_->ReadBody(wire_.received(), /*last=*/false, body_);
+  const size_t unread = stream_.received().size();
+  const Status read = reader_->ReadBody(stream_.received(), /*last=*/false, body_);
   reading_body_ = read.ok() && !reader_->done();
   RETURN_IF_ERROR(read);
   const std::string_view news = std::string_view(body_).substr(before);
@@ -91,8 +93,8 @@ StatusOr<bool> Client::Pump() {
                             news.size());
   body_bytes_ += news.size();
   body_start_ += news.substr(0, kBodyStartBytes - body_start_.size());
-  if (reading_body_ && wire_.ended()) return GuestLeft();
-  return moved || wire_.received().size() < unread;
+  if (reading_body_ && stream_.ended()) return GuestLeft();
+  return moved || stream_.received().size() < unread;
 }
 
 Status Client::Await(const std::function<bool()>& condition, Deadline deadline) {
@@ -100,12 +102,12 @@ Status Client::Await(const std::function<bool()>& condition, Deadline deadline) 
     ASSIGN_OR_RETURN(const bool moved, Pump());
     if (condition()) return OkStatus();
     if (!moved || Clock::now() >= deadline)
-      RETURN_IF_ERROR(alarm_.Wait({wire_.wanted()}, deadline));
+      RETURN_IF_ERROR(poller_.Wait({stream_.wanted()}, deadline));
   }
 }
 
-void Client::Invite() {
-  if (std::exchange(uninvited_, false)) wire_.Queue("HTTP/1.1 100 Continue\r\n\r\n");
+void Client::SendContinue() {
+  if (std::exchange(expects_continue_, false)) stream_.Queue("HTTP/1.1 100 Continue\r\n\r\n");
 }
 
 std::string Client::BodyHash() const {
@@ -123,20 +125,20 @@ void Client::Begin(Head head) {
   chunked_ = !bodiless && !head.length && !version_1_0_;
   if (chunked_) head.Set("Transfer-Encoding", "chunked");
   if (!keep_alive_ && !upgrade) head.Set("Connection", "close");
-  wire_.Queue(head.Text());
+  stream_.Queue(head.Text());
 }
 
 void Client::Send(std::string_view data) {
   if (data.empty() || head_only_) return;
-  chunked_ ? wire_.Queue(Chunk(data)) : wire_.Queue(data);
+  chunked_ ? stream_.Queue(Chunk(data)) : stream_.Queue(data);
 }
 
 void Client::End() {
-  if (chunked_) wire_.Queue(Chunk(""));
+  if (chunked_) stream_.Queue(Chunk(""));
   ended_ = true;
 }
 
-void Client::Send(const Notice& notice) {
+void Client::Send(const LocalResponse& notice) {
   Begin(notice.head);
   Send(notice.body);
   End();
@@ -147,16 +149,16 @@ void Client::Close() {
   const auto after_dropping = [this](const std::function<bool()>& condition, Deadline deadline) {
     return Await(
         [&] {
-          wire_.received().Drop(wire_.received().size());
+          stream_.received().Drop(stream_.received().size());
           return condition();
         },
         deadline);
   };
-  if (after_dropping([this] { return wire_.unsent_bytes() == 0; }, kNoDeadline).ok()) {
-    wire_.Finish();
+  if (after_dropping([this] { return stream_.unsent_bytes() == 0; }, kNoDeadline).ok()) {
+    stream_.Finish();
     after_dropping([this] { return left(); }, After(kLingerTimeout)).IgnoreError();
   }
-  shutdown(wire_.socket(), SHUT_RDWR);
+  shutdown(stream_.socket(), SHUT_RDWR);
 }
 
 }  // namespace snapvm::server::proxy

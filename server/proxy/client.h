@@ -22,26 +22,27 @@ inline constexpr size_t kBodyStartBytes = kApprovedBodyBytes + kMaxSpellingBytes
 static_assert(kBodyStartBytes <= kQueueBytes);
 
 // An answer of the daemon's own.
-struct Notice {
+struct LocalResponse {
   Head head;
   std::string body;
 };
 
 // `refusal` may be unspecified.
-Notice MakeNotice(int status, v1::Connection::Refusal refusal, std::string_view message);
+LocalResponse MakeLocalResponse(int status, v1::Connection::Refusal refusal,
+                                std::string_view message);
 
-// For one thread. Each call that waits fails as Alarm::Wait does, or with CANCELLED if the guest
+// For one thread. Each call that waits fails as Poller::Wait does, or with CANCELLED if the guest
 // has left.
 class Client {
  public:
-  Client(Fd socket, Destination destination, const Alarm& alarm)
-      : wire_(std::move(socket)), destination_(std::move(destination)), alarm_(alarm) {}
+  Client(Fd socket, Destination destination, const Poller& poller)
+      : stream_(std::move(socket)), destination_(std::move(destination)), poller_(poller) {}
 
-  const Alarm& alarm() const { return alarm_; }
-  Wire& wire() { return wire_; }
+  const Poller& poller() const { return poller_; }
+  Stream& stream() { return stream_; }
 
-  // Makes the handshake, if the guest begins one. Also fails as Wire::Secure.
-  Status Greet(const Tls& tls);
+  // Makes the handshake, if the guest begins one. Also fails as Stream::Secure.
+  Status Handshake(const Tls& tls);
 
   // Also fails as CheckRequest.
   StatusOr<Request> NextRequest();
@@ -50,17 +51,17 @@ class Client {
   StatusOr<bool> Pump();
   Status Await(const std::function<bool()>& condition, Deadline deadline);
   // Whether it has closed its side, which it may do and still listen.
-  bool left() const { return wire_.ended() || wire_.deaf(); }
+  bool left() const { return stream_.ended() || stream_.write_closed(); }
   // The same, even if not all that it sent before has been read. Any thread may say so.
   bool leaving() const { return leaving_ || left(); }
   void NoteLeaving() {
-    if (!leaving_.exchange(true)) alarm_.Wake();
+    if (!leaving_.exchange(true)) poller_.Wake();
   }
 
   // The request's body.
 
   // Asks for it, if the guest waits for that.
-  void Invite();
+  void SendContinue();
   // What has come since the last call. Only so much comes until it is taken.
   std::string TakeBody() { return std::exchange(body_, {}); }
   bool body_done() const { return reader_->done(); }
@@ -75,8 +76,8 @@ class Client {
   void Begin(Head head);
   void Send(std::string_view data);
   void End();
-  void Send(const Notice& notice);
-  bool has_room() const { return wire_.unsent_bytes() < kQueueBytes; }
+  void Send(const LocalResponse& notice);
+  bool has_room() const { return stream_.unsent_bytes() < kQueueBytes; }
 
   // Whether the answer is whole, and another request may follow.
   bool reusable() const { return ended_ && keep_alive_; }
@@ -85,9 +86,9 @@ class Client {
   void Close();
 
  private:
-  Wire wire_;
+  Stream stream_;
   const Destination destination_;
-  const Alarm& alarm_;
+  const Poller& poller_;
   std::atomic<bool> leaving_ = false;
 
   std::unique_ptr<MessageReader> reader_;
@@ -95,7 +96,7 @@ class Client {
   bool head_only_ = false;
   bool version_1_0_ = false;
   bool keep_alive_ = false;
-  bool uninvited_ = false;
+  bool expects_continue_ = false;
   std::string body_;
   std::string body_start_;
   uint64_t body_bytes_ = 0;

@@ -17,22 +17,23 @@ constexpr size_t kMaxSummaryBytes = 300;
 
 }  // namespace
 
-Minutes::Minutes(const egress::Outside& outside, snapshot::Volumes& volumes, Client& client,
-                 const Request& request, Redactor redactor, uint64_t answer_limit_bytes)
-    : ledger_(*outside.ledger),
+ExchangeRecorder::ExchangeRecorder(const net::EgressDeps& deps, snapshot::Volumes& volumes,
+                                   Client& client, const Request& request, Redactor redactor,
+                                   uint64_t answer_limit_bytes)
+    : log_(*deps.log),
       volumes_(volumes),
       client_(client),
       request_(request),
       redactor_(std::move(redactor)),
       whole_(OnRecord(request, redactor_)),
       limit_bytes_(answer_limit_bytes),
-      record_(outside.Attempt(request.secure ? v1::Connection::TLS : v1::Connection::HTTP,
-                              request.destination.host, request.destination.port)) {
+      record_(deps.Attempt(request.secure ? v1::Connection::TLS : v1::Connection::HTTP,
+                           request.destination.host, request.destination.port)) {
   *record_.mutable_request() = Abridged(whole_);
   if (limit_bytes_ > 0) body_.emplace(volumes_, limit_bytes_, kBatchBytes);
 }
 
-std::vector<std::string> Minutes::Shown(const std::vector<std::string>& secrets) const {
+std::vector<std::string> ExchangeRecorder::Shown(const std::vector<std::string>& secrets) const {
   std::vector<std::string> shown = {Summary(record_.request())};
   if (record_.request().url() != whole_.url()) shown.push_back("whole URL: " + whole_.url());
   for (const std::string& name : secrets) shown.push_back("secret: " + name);
@@ -46,25 +47,25 @@ std::vector<std::string> Minutes::Shown(const std::vector<std::string>& secrets)
   return shown;
 }
 
-void Minutes::NoteSent() {
+void ExchangeRecorder::NoteSent() {
   v1::Connection sent = record_;
   sent.mutable_request()->set_url(whole_.url());
   *sent.mutable_request()->mutable_headers() = whole_.headers();
-  ledger_.RequestSent(sent);
+  log_.RequestSent(sent);
   record_.set_id(sent.id());
 }
 
-void Minutes::Begin(const Head& head) {
+void ExchangeRecorder::Begin(const Head& head) {
   head_ = head.Text();
   const bool too_long = head.has_body && head.length > limit_bytes_;
-  if (head.status == 101 || too_long || (body_ && !ledger_.TakeRoomForAnswer(head_.size())))
+  if (head.status == 101 || too_long || (body_ && !log_.TakeRoomForAnswer(head_.size())))
     body_.reset();
   client_.Begin(head);
 }
 
-void Minutes::Send(std::string_view data) {
+void ExchangeRecorder::Send(std::string_view data) {
   record_.set_received_bytes(record_.received_bytes() + data.size());
-  if (body_ && record_.received_bytes() <= limit_bytes_ && ledger_.TakeRoomForAnswer(data.size())) {
+  if (body_ && record_.received_bytes() <= limit_bytes_ && log_.TakeRoomForAnswer(data.size())) {
     body_->Append(data);
   } else {
     body_.reset();
@@ -72,22 +73,22 @@ void Minutes::Send(std::string_view data) {
   client_.Send(data);
 }
 
-void Minutes::Refuse(int status, const Ruling& ruling) {
-  egress::NoteRuling(ruling, record_);
-  Tell(MakeNotice(status, ruling.refusal,
-                  Cat(Summary(record_.request()), " was refused: ", record_.detail())));
-  egress::Ledger::Exchange exchange = Conclude(Exchange::WHOLE);
-  ledger_.Refused(record_, std::move(exchange));
+void ExchangeRecorder::Refuse(int status, const NetworkVerdict& verdict) {
+  net::NoteVerdict(verdict, record_);
+  Tell(MakeLocalResponse(status, verdict.refusal,
+                         Cat(Summary(record_.request()), " was refused: ", record_.detail())));
+  net::ConnectionLog::Exchange exchange = Conclude(Exchange::WHOLE);
+  log_.Refused(record_, std::move(exchange));
 }
 
-void Minutes::Fail(std::string_view cause) {
+void ExchangeRecorder::Fail(std::string_view cause) {
   record_.set_detail(Printable(cause));
-  Tell(MakeNotice(502, v1::Connection::REFUSAL_UNSPECIFIED,
-                  Cat(Summary(record_.request()), " failed: ", record_.detail())));
+  Tell(MakeLocalResponse(502, v1::Connection::REFUSAL_UNSPECIFIED,
+                         Cat(Summary(record_.request()), " failed: ", record_.detail())));
   End(Exchange::WHOLE);
 }
 
-void Minutes::Close(const Status& outcome) {
+void ExchangeRecorder::Close(const Status& outcome) {
   if (outcome.ok()) client_.End();
   record_.set_detail(Printable(ToStd(outcome.message())));
   End(outcome.ok()                 ? Exchange::WHOLE
@@ -95,22 +96,22 @@ void Minutes::Close(const Status& outcome) {
                                    : Exchange::BROKEN_OFF);
 }
 
-void Minutes::Tell(const Notice& notice) {
+void ExchangeRecorder::Tell(const LocalResponse& notice) {
   Begin(notice.head);
   Send(notice.body);
   client_.End();
   record_.clear_received_bytes();
 }
 
-void Minutes::End(Exchange::Ending ending) {
-  egress::Ledger::Exchange exchange = Conclude(ending);
+void ExchangeRecorder::End(Exchange::Ending ending) {
+  net::ConnectionLog::Exchange exchange = Conclude(ending);
   record_.mutable_request()->clear_headers();
   record_.mutable_request()->set_body_start(
       redactor_.Show(client_.body_start(), kRecordedBodyBytes));
-  ledger_.RequestEnded(record_, std::move(exchange));
+  log_.RequestEnded(record_, std::move(exchange));
 }
 
-egress::Ledger::Exchange Minutes::Conclude(Exchange::Ending ending) {
+net::ConnectionLog::Exchange ExchangeRecorder::Conclude(Exchange::Ending ending) {
   Exchange exchange;
   const auto& steps = record_.steps();
   exchange.mutable_steps()->Add(steps.end() - std::min(steps.size(), audit::kMaxStepsOfExchange),

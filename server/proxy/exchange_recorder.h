@@ -14,11 +14,11 @@ namespace snapvm::server::proxy {
 
 // One of Refuse, Fail and Close must end it. Each does so before the guest has the last of the
 // answer, so that the step which it ends has the request. For one thread.
-class Minutes {
+class ExchangeRecorder {
  public:
   // The ledger has admitted the request.
-  Minutes(const egress::Outside& outside, snapshot::Volumes& volumes, Client& client,
-          const Request& request, Redactor redactor, uint64_t answer_limit_bytes);
+  ExchangeRecorder(const net::EgressDeps& deps, snapshot::Volumes& volumes, Client& client,
+                   const Request& request, Redactor redactor, uint64_t answer_limit_bytes);
 
   v1::Connection& record() { return record_; }
 
@@ -34,18 +34,18 @@ class Minutes {
   bool begun() const { return !head_.empty(); }
 
   // These two tell the guest why.
-  void Refuse(int status, const Ruling& ruling);
+  void Refuse(int status, const NetworkVerdict& verdict);
   void Fail(std::string_view cause);
 
   // `outcome` is OK for a whole answer, and CANCELLED if the guest left.
   void Close(const Status& outcome);
 
  private:
-  void Tell(const Notice& notice);
-  egress::Ledger::Exchange Conclude(store::v1::Exchange::Ending ending);
+  void Tell(const LocalResponse& notice);
+  net::ConnectionLog::Exchange Conclude(store::v1::Exchange::Ending ending);
   void End(store::v1::Exchange::Ending ending);
 
-  egress::Ledger& ledger_;
+  net::ConnectionLog& log_;
   snapshot::Volumes& volumes_;
   Client& client_;
   const Request& request_;

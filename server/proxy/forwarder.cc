@@ -1,20 +1,28 @@
 #include "server/proxy/forwarder.h"
 
 #include <algorithm>
-#include <mutex>
 
-#include "server/access/vault.h"
-#include "server/core/context.h"
+#include "base/mutex.h"
+#include "server/core/lease.h"
 #include "server/net/address.h"
+#include "server/net/connection_policy.h"
+#include "server/net/egress_deps.h"
+#include "server/proxy/client.h"
 #include "server/proxy/credentials.h"
 #include "server/proxy/dial.h"
+#include "server/proxy/exchange_recorder.h"
+#include "server/proxy/http.h"
 #include "server/proxy/inspected_connection.h"
 #include "server/proxy/relay.h"
+#include "server/proxy/request.h"
+#include "server/proxy/scrubber.h"
+#include "server/proxy/secret.h"
+#include "server/proxy/stream.h"
 
 namespace snapvm::server::proxy {
 namespace {
 
-using egress::Refusal;
+using net::Refusal;
 using v1::Connection;
 
 constexpr std::chrono::seconds kHandshakeTimeout(20);
@@ -24,61 +32,62 @@ constexpr std::chrono::seconds kBodyTimeout(30);
 constexpr std::chrono::seconds kMoreBodyTimeout(3);
 
 // Of one connection.
-class Forwarding final : public Answerer {
+class Forwarding final : public Responder {
  public:
-  Forwarding(Context& context, RequestWarden& warden, const egress::Outside& outside)
-      : context_(context), warden_(warden), outside_(outside) {}
+  Forwarding(snapshot::Volumes& volumes, const Tls& tls, RequestPolicy& policy,
+             const net::EgressDeps& deps)
+      : volumes_(volumes), tls_(tls), policy_(policy), deps_(deps) {}
 
   void Answer(Client& client, const Request& request) override {
     // A long head goes on record whole, and so counts as several.
     const size_t weight =
         1 + request.head.Text().size() / (kAbridgedUrlBytes + kAbridgedHeadersBytes);
-    if (!outside_.ledger->AdmitRequest(static_cast<int>(weight))) {
-      const Ruling ruling =
+    if (!deps_.log->AdmitRequest(static_cast<int>(weight))) {
+      const NetworkVerdict verdict =
           Refusal(Connection::OVER_LIMIT, "requests come faster than they can be recorded");
-      outside_.Refuse(Connection::TCP, request.destination.host, request.destination.port, ruling);
-      Notice notice = MakeNotice(429, ruling.refusal, ruling.detail);
+      deps_.Refuse(Connection::TCP, request.destination.host, request.destination.port, verdict);
+      LocalResponse notice = MakeLocalResponse(429, verdict.refusal, verdict.detail);
       notice.head.Set("Retry-After", "1");
       return client.Send(notice);
     }
-    Minutes minutes(outside_, context_.volumes, client, request,
-                    context_.secrets->RedactorFor(request.destination), warden_.AnswerLimit());
-    Forward(client, request, minutes);
-    const std::lock_guard lock(mutex_);
+    ExchangeRecorder recorder(deps_, volumes_, client, request,
+                              policy_.RedactorFor(request.destination), policy_.AnswerLimit());
+    Forward(client, request, recorder);
+    const MutexLock lock(mutex_);
     flight_.reset();
   }
 
-  std::optional<Ruling> Objection() override {
-    const std::lock_guard lock(mutex_);
-    return flight_ ? ObjectionTo(*flight_) : std::nullopt;
+  std::optional<NetworkVerdict> PolicyViolation() override {
+    const MutexLock lock(mutex_);
+    return flight_ ? ViolationBy(*flight_) : std::nullopt;
   }
 
  private:
   // A request that has been let through, and all that this rests on.
-  struct Flight {
+  struct InFlight {
     GuestRequest request;
     bool approved = false;
     std::vector<std::string> secrets;
     std::string address;  // Empty until there is one.
   };
 
-  void Forward(Client& client, const Request& request, Minutes& minutes) {
+  void Forward(Client& client, const Request& request, ExchangeRecorder& recorder) {
     Head head = request.head;
-    const std::vector<SecretOffer> offers = warden_.SecretsFor(request.destination);
+    const std::vector<SecretOffer> offers = policy_.SecretsFor(request.destination);
     StatusOr<std::vector<std::string>> secrets = InsertSecrets(offers, request.secure, head);
-    Ruling ruling = warden_.JudgeRequest(request);
-    if (ruling.action != v1::ACTION_DENY && !secrets.ok()) {
-      ruling = Refusal(Connection::SECRET_WITHHELD, Cat(secrets.status().message()));
+    NetworkVerdict verdict = policy_.JudgeRequest(request);
+    if (verdict.action != v1::ACTION_DENY && !secrets.ok()) {
+      verdict = Refusal(Connection::SECRET_WITHHELD, Cat(secrets.status().message()));
     }
-    if (ruling.action == v1::ACTION_ASK) ruling = Ask(client, request, minutes, *secrets);
-    if (ruling.action != v1::ACTION_ALLOW) return minutes.Refuse(403, ruling);
-    egress::NoteRuling(ruling, minutes.record());
-    Send(client, request, /*approved=*/!ruling.approval_id.empty(), minutes);
+    if (verdict.action == v1::ACTION_ASK) verdict = Ask(client, request, recorder, *secrets);
+    if (verdict.action != v1::ACTION_ALLOW) return recorder.Refuse(403, verdict);
+    net::NoteVerdict(verdict, recorder.record());
+    Send(client, request, /*approved=*/!verdict.approval_id.empty(), recorder);
   }
 
-  Ruling Ask(Client& client, const Request& request, const Minutes& minutes,
-             const std::vector<std::string>& secrets) {
-    client.Invite();
+  NetworkVerdict Ask(Client& client, const Request& request, const ExchangeRecorder& recorder,
+                     const std::vector<std::string>& secrets) {
+    client.SendContinue();
     const auto await_body = [&](size_t bytes, Duration timeout) {
       return client.Await([&] { return client.body_done() || client.body_bytes() >= bytes; },
                           After(timeout));
@@ -91,18 +100,18 @@ class Forwarding final : public Answerer {
         !read.ok() && !absl::IsDeadlineExceeded(read)) {
       return Refusal(Connection::NOT_APPROVED, "it ended before an approver decided");
     }
-    const std::vector<std::string> shown = minutes.Shown(secrets);
+    const std::vector<std::string> shown = recorder.Shown(secrets);
 
-    std::mutex mutex;
-    std::optional<Ruling> decision;
-    const Lease question = warden_.AskAboutRequest(request, shown, [&](Ruling decided) {
-      const std::lock_guard lock(mutex);
+    Mutex mutex;
+    std::optional<NetworkVerdict> decision;
+    const Lease question = policy_.AskAboutRequest(request, shown, [&](NetworkVerdict decided) {
+      const MutexLock lock(mutex);
       decision = std::move(decided);
-      client.alarm().Wake();
+      client.poller().Wake();
     });
-    std::optional<Ruling> known;
+    std::optional<NetworkVerdict> known;
     const auto over = [&] {
-      const std::lock_guard lock(mutex);
+      const MutexLock lock(mutex);
       known = decision;
       return known || client.leaving();
     };
@@ -111,52 +120,53 @@ class Forwarding final : public Answerer {
     return Refusal(Connection::NOT_APPROVED, "it ended before an approver decided");
   }
 
-  void Send(Client& client, const Request& request, bool approved, Minutes& minutes) {
+  void Send(Client& client, const Request& request, bool approved, ExchangeRecorder& recorder) {
     // Once more, since they may have changed while it waited.
     Head head = request.head;
-    const std::vector<SecretOffer> offers = warden_.SecretsFor(request.destination);
+    const std::vector<SecretOffer> offers = policy_.SecretsFor(request.destination);
     const StatusOr<std::vector<std::string>> secrets = InsertSecrets(offers, request.secure, head);
     if (!secrets.ok()) {
-      return minutes.Refuse(403,
-                            Refusal(Connection::SECRET_WITHHELD, Cat(secrets.status().message())));
+      return recorder.Refuse(403,
+                             Refusal(Connection::SECRET_WITHHELD, Cat(secrets.status().message())));
     }
     // A server sends nothing between answers but its goodbye.
     if (server_ && (server_->Pump() || server_->ended() || !server_->received().empty()))
       server_.reset();
     const bool reused = server_.has_value();
-    Flight flight{request, approved, *secrets, reused ? address_ : ""};
-    std::optional<Ruling> objection = Launch(flight);
+    InFlight flight{request, approved, *secrets, reused ? address_ : ""};
+    std::optional<NetworkVerdict> objection = Launch(flight);
     const Status connected =
-        objection || reused ? OkStatus() : Connect(client.alarm(), flight, objection);
-    minutes.record().set_address(flight.address);
+        objection || reused ? OkStatus() : Connect(client.poller(), flight, objection);
+    recorder.record().set_address(flight.address);
     if (objection)
-      return minutes.Refuse(objection->refusal == Connection::UNTRUSTED_SERVER ? 502 : 403,
-                            *objection);
-    if (!connected.ok()) return minutes.Fail(ToStd(connected.message()));
+      return recorder.Refuse(objection->refusal == Connection::UNTRUSTED_SERVER ? 502 : 403,
+                             *objection);
+    if (!connected.ok()) return recorder.Fail(ToStd(connected.message()));
 
-    minutes.record().mutable_request()->mutable_secrets()->Assign(secrets->begin(), secrets->end());
-    minutes.NoteSent();
+    recorder.record().mutable_request()->mutable_secrets()->Assign(secrets->begin(),
+                                                                   secrets->end());
+    recorder.NoteSent();
     Scrubber scrubber(offers);
     scrubber.Prepare(head);
-    const StatusOr<bool> relayed = Relay(client, request, head, *server_, scrubber, minutes);
-    if (!relayed.ok()) egress::BreakOff(server_->socket());
+    const StatusOr<bool> relayed = Relay(client, request, head, *server_, scrubber, recorder);
+    if (!relayed.ok()) net::BreakOff(server_->socket());
     // A request is never sent twice from here. When a server closes an old connection just as one
     // comes, the guest sees the same, and knows best whether to try again.
-    const bool stale = reused && server_->ended() && minutes.record().request().status() == 0;
+    const bool stale = reused && server_->ended() && recorder.record().request().status() == 0;
     if (!relayed.value_or(false)) server_.reset();
-    if (absl::IsUnavailable(relayed.status()) && !minutes.begun() && !stale) {
-      return minutes.Fail(ToStd(relayed.status().message()));
+    if (absl::IsUnavailable(relayed.status()) && !recorder.begun() && !stale) {
+      return recorder.Fail(ToStd(relayed.status().message()));
     }
-    minutes.Close(relayed.status());
+    recorder.Close(relayed.status());
   }
 
   // Sets `objection` if it is the policy or the server's certificate that stands in the way.
-  Status Connect(const Alarm& alarm, Flight& flight, std::optional<Ruling>& objection) {
+  Status Connect(const Poller& poller, InFlight& flight, std::optional<NetworkVerdict>& objection) {
     const Destination& destination = flight.request.destination;
-    std::optional<Ruling> passed_over;
+    std::optional<NetworkVerdict> passed_over;
     StatusOr<Fd> socket =
-        Dial(outside_.egress->options(), destination, alarm, [&](const std::string& address) {
-          Flight next = flight;
+        Dial(deps_.egress->options(), destination, poller, [&](const std::string& address) {
+          InFlight next = flight;
           next.address = address;
           passed_over = Launch(next);
           if (!passed_over || flight.address.empty()) flight.address = address;
@@ -164,42 +174,42 @@ class Forwarding final : public Answerer {
         });
     if (absl::IsPermissionDenied(socket.status())) objection = passed_over;
     RETURN_IF_ERROR(socket.status());
-    Wire wire(*std::move(socket));
+    Stream stream(*std::move(socket));
     if (flight.request.secure) {
-      ASSIGN_OR_RETURN(TlsSession session, context_.tls->TowardsServer(destination.host));
-      const Status secured = wire.Secure(std::move(session), alarm, After(kHandshakeTimeout));
+      ASSIGN_OR_RETURN(TlsSession session, tls_.TowardsServer(destination.host));
+      const Status secured = stream.Secure(std::move(session), poller, After(kHandshakeTimeout));
       if (absl::IsPermissionDenied(secured)) {
         objection = Refusal(Connection::UNTRUSTED_SERVER,
                             Cat("the server cannot be verified: ", secured.message()));
       }
       RETURN_IF_ERROR(Annotate(secured, "TLS with the server failed"));
     }
-    server_.emplace(std::move(wire));
+    server_.emplace(std::move(stream));
     address_ = flight.address;
     return OkStatus();
   }
 
   // Judges it and makes it the one under way in one instant, so that no change of policy is missed.
-  std::optional<Ruling> Launch(const Flight& flight) {
-    const std::lock_guard lock(mutex_);
-    std::optional<Ruling> objection = ObjectionTo(flight);
+  std::optional<NetworkVerdict> Launch(const InFlight& flight) {
+    const MutexLock lock(mutex_);
+    std::optional<NetworkVerdict> objection = ViolationBy(flight);
     if (!objection) flight_ = flight;
     return objection;
   }
 
-  std::optional<Ruling> ObjectionTo(const Flight& flight) const {
+  std::optional<NetworkVerdict> ViolationBy(const InFlight& flight) const {
     const Destination& destination = flight.request.destination;
-    Ruling ruling = warden_.JudgeRequest(flight.request);
-    if (ruling.action == v1::ACTION_DENY) return ruling;
-    if (ruling.action == v1::ACTION_ASK && !flight.approved) {
+    NetworkVerdict verdict = policy_.JudgeRequest(flight.request);
+    if (verdict.action == v1::ACTION_DENY) return verdict;
+    if (verdict.action == v1::ACTION_ASK && !flight.approved) {
       return Refusal(Connection::NOT_APPROVED, "the policy has come to ask about it");
     }
     if (!flight.address.empty()) {
-      ruling = outside_.warden->JudgeAddress(destination, flight.address);
-      if (ruling.action != v1::ACTION_ALLOW) return ruling;
+      verdict = deps_.policy->JudgeAddress(destination, flight.address);
+      if (verdict.action != v1::ACTION_ALLOW) return verdict;
     }
     if (flight.secrets.empty()) return std::nullopt;
-    for (const auto& [secret, granted] : warden_.SecretsFor(destination)) {
+    for (const auto& [secret, granted] : policy_.SecretsFor(destination)) {
       if (!granted && std::ranges::count(flight.secrets, secret->info.name()) > 0) {
         return Refusal(Connection::SECRET_WITHHELD,
                        Cat("the secret ", secret->info.name(), " is no longer granted"));
@@ -208,36 +218,40 @@ class Forwarding final : public Answerer {
     return std::nullopt;
   }
 
-  Context& context_;
-  RequestWarden& warden_;
-  const egress::Outside& outside_;
-  std::optional<Wire> server_;
+  snapshot::Volumes& volumes_;
+  const Tls& tls_;
+  RequestPolicy& policy_;
+  const net::EgressDeps& deps_;
+  std::optional<Stream> server_;
   std::string address_;  // Of that server.
 
-  std::mutex mutex_;
-  std::optional<Flight> flight_;
+  Mutex mutex_;
+  std::optional<InFlight> flight_ ABSL_GUARDED_BY(mutex_);
 };
 
-class Forwarder final : public egress::Inspector {
+class Forwarder final : public net::Inspector {
  public:
-  Forwarder(Context& context, RequestWarden& warden) : context_(context), warden_(warden) {}
+  Forwarder(snapshot::Volumes& volumes, const Tls& tls, RequestPolicy& policy)
+      : volumes_(volumes), tls_(tls), policy_(policy) {}
 
-  StatusOr<std::unique_ptr<egress::Inspection>> Inspect(const egress::Outside& outside,
-                                                        const Destination& destination,
-                                                        Fd guest) override {
-    return StartConversation(*context_.tls, outside, destination, std::move(guest),
-                             std::make_unique<Forwarding>(context_, warden_, outside));
+  StatusOr<std::unique_ptr<net::Inspection>> Inspect(const net::EgressDeps& deps,
+                                                     const Destination& destination,
+                                                     Fd guest) override {
+    return StartInspection(tls_, deps, destination, std::move(guest),
+                           std::make_unique<Forwarding>(volumes_, tls_, policy_, deps));
   }
 
  private:
-  Context& context_;
-  RequestWarden& warden_;
+  snapshot::Volumes& volumes_;
+  const Tls& tls_;
+  RequestPolicy& policy_;
 };
 
 }  // namespace
 
-std::shared_ptr<egress::Inspector> MakeForwarder(Context& context, RequestWarden& warden) {
-  return std::make_shared<Forwarder>(context, warden);
+std::shared_ptr<net::Inspector> MakeForwarder(snapshot::Volumes& volumes, const Tls& tls,
+                                              RequestPolicy& policy) {
+  return std::make_shared<Forwarder>(volumes, tls, policy);
 }
 
 }  // namespace snapvm::server::proxy

@@ -6,14 +6,13 @@
 
 #include "server/net/inspector.h"
 #include "server/proxy/request_policy.h"
-
-namespace snapvm::server {
-struct Context;
-}
+#include "server/proxy/tls.h"
+#include "snapshot/volume.h"
 
 namespace snapvm::server::proxy {
 
-// Both must outlive its inspections.
-std::shared_ptr<egress::Inspector> MakeForwarder(Context& context, RequestWarden& warden);
+// All must outlive its inspections.
+std::shared_ptr<net::Inspector> MakeForwarder(snapshot::Volumes& volumes, const Tls& tls,
+                                              RequestPolicy& policy);
 
 }  // namespace snapvm::server::proxy

@@ -14,7 +14,7 @@
 
 namespace snapvm::server::proxy {
 
-using egress::ByteQueue;
+using net::ByteQueue;
 
 struct Field {
   std::string name;

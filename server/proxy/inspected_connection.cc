@@ -11,30 +11,30 @@
 namespace snapvm::server::proxy {
 namespace {
 
-class Conversation final : public egress::Inspection {
+class InspectedConnection final : public net::Inspection {
  public:
-  Conversation(const Tls& tls, const egress::Outside& outside, const Destination& destination,
-               Fd guest, Fd event, std::unique_ptr<Answerer> answerer)
+  InspectedConnection(const Tls& tls, const net::EgressDeps& deps, const Destination& destination,
+                      Fd guest, Fd event, std::unique_ptr<Responder> responder)
       : tls_(tls),
-        outside_(outside),
+        deps_(deps),
         destination_(destination),
-        alarm_(std::move(event)),
-        client_(std::move(guest), destination, alarm_),
-        answerer_(std::move(answerer)) {}
+        poller_(std::move(event)),
+        client_(std::move(guest), destination, poller_),
+        responder_(std::move(responder)) {}
 
   Status Start() {
     ASSIGN_OR_RETURN(thread_, StartThread("requests", [this] { Run(); }));
     return OkStatus();
   }
 
-  ~Conversation() override { alarm_.Stop(); }
+  ~InspectedConnection() override { poller_.Stop(); }
 
-  std::optional<Ruling> Objection() override { return answerer_->Objection(); }
+  std::optional<NetworkVerdict> PolicyViolation() override { return responder_->PolicyViolation(); }
   void NoteGuestFinished() override { client_.NoteLeaving(); }
 
  private:
   void Run() {
-    const Status greeted = client_.Greet(tls_);
+    const Status greeted = client_.Handshake(tls_);
     if (absl::IsPermissionDenied(greeted)) {
       const bool http2 = absl::StrContains(greeted.message(), "application protocol");
       Refuse(v1::Connection::MALFORMED,
@@ -52,7 +52,7 @@ class Conversation final : public egress::Inspection {
   bool TakeRequest() {
     const StatusOr<Request> request = client_.NextRequest();
     if (request.ok()) {
-      answerer_->Answer(client_, *request);
+      responder_->Answer(client_, *request);
       return client_.reusable();
     }
     const bool misdirected = absl::IsPermissionDenied(request.status());
@@ -61,35 +61,35 @@ class Conversation final : public egress::Inspection {
       const std::string cause = Printable(ToStd(request.status().message()));
       Refuse(refusal, cause);
       client_.Send(
-          MakeNotice(misdirected ? 421 : 400, refusal, "the request was refused: " + cause));
+          MakeLocalResponse(misdirected ? 421 : 400, refusal, "the request was refused: " + cause));
     }
     return false;
   }
 
   void Refuse(v1::Connection::Refusal refusal, std::string detail) {
-    outside_.Refuse(client_.wire().secure() ? v1::Connection::TLS : v1::Connection::HTTP,
-                    destination_.host, destination_.port,
-                    egress::Refusal(refusal, std::move(detail)));
+    deps_.Refuse(client_.stream().secure() ? v1::Connection::TLS : v1::Connection::HTTP,
+                 destination_.host, destination_.port, net::Refusal(refusal, std::move(detail)));
   }
 
   const Tls& tls_;
-  const egress::Outside& outside_;
+  const net::EgressDeps& deps_;
   const Destination destination_;
-  Alarm alarm_;
+  Poller poller_;
   Client client_;
-  const std::unique_ptr<Answerer> answerer_;
+  const std::unique_ptr<Responder> responder_;
   std::jthread thread_;
 };
 
 }  // namespace
 
-StatusOr<std::unique_ptr<egress::Inspection>> StartConversation(
-    const Tls& tls, const egress::Outside& outside, const Destination& destination, Fd guest,
-    std::unique_ptr<Answerer> answerer) {
+StatusOr<std::unique_ptr<net::Inspection>> StartInspection(const Tls& tls,
+                                                           const net::EgressDeps& deps,
+                                                           const Destination& destination, Fd guest,
+                                                           std::unique_ptr<Responder> responder) {
   Fd event(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!event.valid()) return ErrnoError("make an event descriptor");
-  auto conversation = std::make_unique<Conversation>(tls, outside, destination, std::move(guest),
-                                                     std::move(event), std::move(answerer));
+  auto conversation = std::make_unique<InspectedConnection>(
+      tls, deps, destination, std::move(guest), std::move(event), std::move(responder));
   RETURN_IF_ERROR(conversation->Start());
   return conversation;
 }

@@ -10,22 +10,21 @@
 namespace snapvm::server::proxy {
 
 // Where one connection's answers come from.
-class Answerer {
+class Responder {
  public:
-  virtual ~Answerer() = default;
+  virtual ~Responder() = default;
 
   // Unless it ends an answer, the connection is closed after what it has queued.
   virtual void Answer(Client& client, const Request& request) = 0;
 
-  // As Inspection::Objection, and so on another thread.
-  virtual std::optional<Ruling> Objection() { return std::nullopt; }
+  // As Inspection::PolicyViolation, and so on another thread.
+  virtual std::optional<NetworkVerdict> PolicyViolation() { return std::nullopt; }
 };
 
 // For Inspector::Inspect. What is not a request that CheckRequest passes is refused here.
-StatusOr<std::unique_ptr<egress::Inspection>> StartConversation(const Tls& tls,
-                                                                const egress::Outside& outside,
-                                                                const Destination& destination,
-                                                                Fd guest,
-                                                                std::unique_ptr<Answerer> answerer);
+StatusOr<std::unique_ptr<net::Inspection>> StartInspection(const Tls& tls,
+                                                           const net::EgressDeps& deps,
+                                                           const Destination& destination, Fd guest,
+                                                           std::unique_ptr<Responder> responder);
 
 }  // namespace snapvm::server::proxy

@@ -12,7 +12,7 @@ namespace snapvm::server::proxy {
 namespace {
 
 namespace http = boost::beast::http;
-using egress::kMaxHeadBytes;
+using net::kMaxHeadBytes;
 
 constexpr size_t kMaxHeadFields = 256;
 

@@ -13,25 +13,25 @@ Status ServersFault(const Status& status) {
                      : absl::UnavailableError(Cat("the server failed: ", status.message()));
 }
 
-class Carrier {
+class Relayer {
  public:
-  Carrier(Client& client, const Request& request, Wire& server, Scrubber& scrubber,
-          Minutes& minutes)
+  Relayer(Client& client, const Request& request, Stream& server, Scrubber& scrubber,
+          ExchangeRecorder& recorder)
       : client_(client),
         request_(request),
         server_(server),
         scrubber_(scrubber),
-        minutes_(minutes) {}
+        recorder_(recorder) {}
 
   StatusOr<bool> Run(const Head& head) {
     server_.Queue(head.Text());
-    client_.Invite();
+    client_.SendContinue();
     while (true) {
       ASSIGN_OR_RETURN(bool moved, client_.Pump());
       moved |= PassBody();
       moved |= server_.Pump();
-      ASSIGN_OR_RETURN(const bool answered, minutes_.begun() ? PassAnswer() : PassHead());
-      if (minutes_.begun() && answer_->done()) break;
+      ASSIGN_OR_RETURN(const bool answered, recorder_.begun() ? PassAnswer() : PassHead());
+      if (recorder_.begun() && answer_->done()) break;
       if (!moved && !answered) RETURN_IF_ERROR(Wait());
     }
     if (upgraded_) {
@@ -46,7 +46,8 @@ class Carrier {
   // These three return whether anything changed.
 
   bool PassBody() {
-    if (body_passed_ || server_.unsent_bytes() >= kQueueBytes || server_.deaf()) return false;
+    if (body_passed_ || server_.unsent_bytes() >= kQueueBytes || server_.write_closed())
+      return false;
     const std::string data = client_.TakeBody();
     if (!data.empty()) server_.Queue(request_.chunked() ? Chunk(data) : data);
     NoteSent(data.size());
@@ -72,7 +73,7 @@ class Carrier {
       answer_ = MessageReader::ForAnswer(request_.head.method);
       return true;
     }
-    minutes_.record().mutable_request()->set_status(head.status);
+    recorder_.record().mutable_request()->set_status(head.status);
     if (request_.is_websocket() && head.status / 100 == 2) {
       return absl::UnavailableError("the server opened no WebSocket, and took it for a GET");
     }
@@ -82,7 +83,7 @@ class Carrier {
     head.Remove("alt-svc");  // It offers HTTP/2 or HTTP/3.
     if (upgraded_)
       head.fields.insert(head.fields.end(), {{"Connection", "Upgrade"}, {"Upgrade", "websocket"}});
-    minutes_.Begin(head);
+    recorder_.Begin(head);
     return true;
   }
 
@@ -92,10 +93,10 @@ class Carrier {
     std::string data;
     const Status read =
         answer_->ReadBody(server_.received(), server_.ended() && !server_.reset(), data);
-    minutes_.Send(scrubber_.Pass(data));
+    recorder_.Send(scrubber_.Pass(data));
     RETURN_IF_ERROR(ServersFault(read));
     // What is held back of a body that breaks off may be most of a secret.
-    if (answer_->done()) minutes_.Send(scrubber_.Flush());
+    if (answer_->done()) recorder_.Send(scrubber_.Flush());
     if (!answer_->done() && server_.ended())
       return absl::UnavailableError("the server broke it off");
     return server_.received().size() < unread;
@@ -103,7 +104,7 @@ class Carrier {
 
   Status Tunnel() {
     FrameScrubber frames(scrubber_);
-    Wire& guest = client_.wire();
+    Stream& guest = client_.stream();
     while (true) {
       ASSIGN_OR_RETURN(bool moved, client_.Pump());
       moved |= server_.Pump();
@@ -114,14 +115,14 @@ class Carrier {
         moved = true;
       }
       if (ByteQueue& down = server_.received(); !down.empty() && client_.has_room()) {
-        minutes_.Send(frames.Pass(down.view()));
+        recorder_.Send(frames.Pass(down.view()));
         down.Drop(down.size());
         moved = true;
       }
       if (server_.ended() && server_.received().empty()) return OkStatus();
       if (moved) continue;
       if (client_.left() && server_.unsent_bytes() == 0) return OkStatus();
-      RETURN_IF_ERROR(client_.alarm().Wait({guest.wanted(), server_.wanted()}, kNoDeadline));
+      RETURN_IF_ERROR(client_.poller().Wait({guest.wanted(), server_.wanted()}, kNoDeadline));
     }
   }
 
@@ -129,12 +130,12 @@ class Carrier {
     const Status left = absl::CancelledError("the guest broke it off");
     if (client_.left() && request_.secure) return left;
     const Status waited =
-        client_.alarm().Wait({client_.wire().wanted(), server_.wanted()}, SilenceEnd());
+        client_.poller().Wait({client_.stream().wanted(), server_.wanted()}, SilenceEnd());
     return absl::IsDeadlineExceeded(waited) ? left : waited;
   }
 
   Deadline SilenceEnd() {
-    const uint64_t received = minutes_.record().received_bytes();
+    const uint64_t received = recorder_.record().received_bytes();
     if (!client_.left()) return kNoDeadline;
     if (std::exchange(heard_bytes_, received) != received)
       silence_end_ = After(kSilenceAfterLeaving);
@@ -142,14 +143,14 @@ class Carrier {
   }
 
   void NoteSent(size_t bytes) {
-    minutes_.record().set_sent_bytes(minutes_.record().sent_bytes() + bytes);
+    recorder_.record().set_sent_bytes(recorder_.record().sent_bytes() + bytes);
   }
 
   Client& client_;
   const Request& request_;
-  Wire& server_;
+  Stream& server_;
   Scrubber& scrubber_;
-  Minutes& minutes_;
+  ExchangeRecorder& recorder_;
   std::unique_ptr<MessageReader> answer_ = MessageReader::ForAnswer(request_.head.method);
   bool body_passed_ = false;
   bool upgraded_ = false;
@@ -160,9 +161,9 @@ class Carrier {
 
 }  // namespace
 
-StatusOr<bool> Relay(Client& client, const Request& request, const Head& head, Wire& server,
-                     Scrubber& scrubber, Minutes& minutes) {
-  return Carrier(client, request, server, scrubber, minutes).Run(head);
+StatusOr<bool> Relay(Client& client, const Request& request, const Head& head, Stream& server,
+                     Scrubber& scrubber, ExchangeRecorder& recorder) {
+  return Relayer(client, request, server, scrubber, recorder).Run(head);
 }
 
 }  // namespace snapvm::server::proxy

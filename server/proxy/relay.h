@@ -9,7 +9,7 @@ namespace snapvm::server::proxy {
 // `head` is what the server is sent for `request`. Returns, once the answer is whole, whether
 // `server` can take another request. Fails as Client's calls do, or with UNAVAILABLE for a fault of
 // the server's.
-StatusOr<bool> Relay(Client& client, const Request& request, const Head& head, Wire& server,
-                     Scrubber& scrubber, Minutes& minutes);
+StatusOr<bool> Relay(Client& client, const Request& request, const Head& head, Stream& server,
+                     Scrubber& scrubber, ExchangeRecorder& recorder);
 
 }  // namespace snapvm::server::proxy

@@ -34,7 +34,7 @@ Status CheckMethod(const std::string& method) {
 Status CheckAuthority(std::string_view authority, const Destination& destination) {
   const size_t colon = std::min(authority.find(':'), authority.size());
   const std::string_view port = authority.substr(colon);
-  if (egress::CanonicalName(authority.substr(0, colon)) == destination.host &&
+  if (net::CanonicalName(authority.substr(0, colon)) == destination.host &&
       (port.empty() || port == Cat(":", destination.port))) {
     return OkStatus();
   }

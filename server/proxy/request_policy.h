@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "policy/request_rules.h"
+#include "server/core/lease.h"
 #include "server/net/connection_policy.h"
+#include "server/proxy/redactor.h"
 #include "server/proxy/secret.h"
 
 namespace snapvm::server {
@@ -21,21 +23,24 @@ struct GuestRequest {
   std::string Origin() const;
 };
 
-// As Warden. Thread-safe.
-class RequestWarden {
+// As ConnectionPolicy. Thread-safe.
+class RequestPolicy {
  public:
-  virtual ~RequestWarden() = default;
+  virtual ~RequestPolicy() = default;
 
   // Quick.
-  virtual Ruling JudgeRequest(const GuestRequest& request) const = 0;
+  virtual NetworkVerdict JudgeRequest(const GuestRequest& request) const = 0;
 
-  // As Warden::Ask, but one yes is for this request alone. `shown` is what the approver sees of
-  // it: a subject, and then details.
+  // As ConnectionPolicy::Ask, but one yes is for this request alone. `shown` is what the approver
+  // sees of it: a subject, and then details.
   virtual Lease AskAboutRequest(const GuestRequest& request, const std::vector<std::string>& shown,
-                                std::function<void(Ruling)> decided) = 0;
+                                std::function<void(NetworkVerdict)> decided) = 0;
 
   // Quick.
   virtual std::vector<SecretOffer> SecretsFor(const Destination& destination) const = 0;
+
+  // For what is shown and recorded of a request that goes there. Quick.
+  virtual Redactor RedactorFor(const Destination& destination) const = 0;
 
   // As Policy.record_answers_bytes. Quick.
   virtual uint64_t AnswerLimit() const = 0;

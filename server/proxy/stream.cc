@@ -11,28 +11,28 @@
 
 namespace snapvm::server::proxy {
 
-void Alarm::Wake() const { eventfd_write(event_.get(), 1); }
+void Poller::Wake() const { eventfd_write(event_.get(), 1); }
 
-void Alarm::Stop() {
+void Poller::Stop() {
   stopped_ = true;
   Wake();
 }
 
-Status Alarm::Check() const {
+Status Poller::Check() const {
   return stopped_ ? absl::AbortedError("its connection was ended") : OkStatus();
 }
 
-Status Alarm::Wait(std::vector<pollfd>& wanted, Deadline deadline) const {
+Status Poller::Wait(std::vector<pollfd>& wanted, Deadline deadline) const {
   RETURN_IF_ERROR(Check());
   if (Clock::now() >= deadline) return absl::DeadlineExceededError("it took too long");
   wanted.push_back({event_.get(), POLLIN, 0});
-  poll(wanted.data(), wanted.size(), egress::MillisecondsUntil(deadline));
+  poll(wanted.data(), wanted.size(), net::MillisecondsUntil(deadline));
   if (eventfd_t count = 0; wanted.back().revents != 0) eventfd_read(event_.get(), &count);
   wanted.pop_back();
   return Check();
 }
 
-Status Wire::Secure(TlsSession session, const Alarm& alarm, Deadline deadline) {
+Status Stream::Secure(TlsSession session, const Poller& poller, Deadline deadline) {
   tls_ = std::move(session);
   if (SSL_set_fd(tls_.get(), socket()) != 1) return absl::InternalError(TlsFailure());
   // After a stop it reads once more, since a peer that leaves may have sent an alert that says why.
@@ -52,34 +52,34 @@ Status Wire::Secure(TlsSession session, const Alarm& alarm, Deadline deadline) {
       return absl::UnavailableError(TlsFailure());
     }
     const short event = error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
-    waited = alarm.Wait({{socket(), event, 0}}, deadline);
+    waited = poller.Wait({{socket(), event, 0}}, deadline);
   }
 }
 
-bool Wire::Pump() {
+bool Stream::Pump() {
   bool moved = false;
   while (!unsent_.empty() && Send()) moved = true;
   while (!ended_ && received_.size() < kQueueBytes && Receive()) moved = true;
   return moved;
 }
 
-pollfd Wire::wanted() const {
+pollfd Stream::wanted() const {
   short events = unsent_.empty() ? 0 : POLLOUT;
   if (!ended_ && received_.size() < kQueueBytes) events |= reader_must_write_ ? POLLOUT : POLLIN;
   return {events != 0 ? socket() : -1, events, 0};
 }
 
-void Wire::Queue(std::string_view bytes) {
-  if (!deaf_) unsent_.Append(bytes);
+void Stream::Queue(std::string_view bytes) {
+  if (!write_closed_) unsent_.Append(bytes);
 }
 
-void Wire::Finish() {
-  if (secure() && !deaf_ && !reset_ && SSL_is_init_finished(tls_.get()) == 1)
+void Stream::Finish() {
+  if (secure() && !write_closed_ && !reset_ && SSL_is_init_finished(tls_.get()) == 1)
     SSL_shutdown(tls_.get());
   shutdown(socket(), SHUT_WR);
 }
 
-bool Wire::Send() {
+bool Stream::Send() {
   const std::string_view bytes = unsent_.view();
   size_t sent = 0;
   if (secure()) {
@@ -94,12 +94,12 @@ bool Wire::Send() {
   } else if (errno == EAGAIN) {
     return false;
   }
-  deaf_ = sent == 0;
-  unsent_.Drop(deaf_ ? bytes.size() : sent);
+  write_closed_ = sent == 0;
+  unsent_.Drop(write_closed_ ? bytes.size() : sent);
   return true;
 }
 
-bool Wire::Receive() {
+bool Stream::Receive() {
   char buffer[32 << 10];
   size_t got = 0;
   if (secure()) {

@@ -17,9 +17,9 @@ namespace snapvm::server::proxy {
 inline constexpr size_t kQueueBytes = 96 << 10;
 
 // Where one thread waits. Any other may call Wake and Stop.
-class Alarm {
+class Poller {
  public:
-  explicit Alarm(Fd event) : event_(std::move(event)) {}
+  explicit Poller(Fd event) : event_(std::move(event)) {}
 
   void Wake() const;
   void Stop();
@@ -38,17 +38,17 @@ class Alarm {
   std::atomic<bool> stopped_ = false;
 };
 
-class Wire {
+class Stream {
  public:
   // `socket` does not block.
-  explicit Wire(Fd socket) : socket_(std::move(socket)) {}
+  explicit Stream(Fd socket) : socket_(std::move(socket)) {}
 
   int socket() const { return socket_.get(); }
   bool secure() const { return tls_ != nullptr; }
 
-  // Before anything is passed. Fails as Alarm::Wait, with UNAVAILABLE if the peer just left, or
+  // Before anything is passed. Fails as Poller::Wait, with UNAVAILABLE if the peer just left, or
   // with PERMISSION_DENIED.
-  Status Secure(TlsSession session, const Alarm& alarm, Deadline deadline);
+  Status Secure(TlsSession session, const Poller& poller, Deadline deadline);
 
   // Sends and receives what it can without waiting. Returns whether anything changed.
   bool Pump();
@@ -63,7 +63,7 @@ class Wire {
   void Queue(std::string_view bytes);
   size_t unsent_bytes() const { return unsent_.size(); }
   // Whether the peer takes no more. What is queued is then dropped.
-  bool deaf() const { return deaf_; }
+  bool write_closed() const { return write_closed_; }
 
   // Tells the peer that no more will come.
   void Finish();
@@ -78,7 +78,7 @@ class Wire {
   ByteQueue unsent_;
   bool ended_ = false;
   bool reset_ = false;
-  bool deaf_ = false;
+  bool write_closed_ = false;
   bool reader_must_write_ = false;
 };
 

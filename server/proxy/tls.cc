@@ -82,7 +82,9 @@ StatusOr<std::string> NewAuthority() {
   return Pem(certificate.get(), key.get());
 }
 
-const unsigned char* Offer() { return reinterpret_cast<const unsigned char*>(kOnlyHttp11.data()); }
+const unsigned char* OfferPending() {
+  return reinterpret_cast<const unsigned char*>(kOnlyHttp11.data());
+}
 
 int ChooseHttp11(SSL* /*session*/, const unsigned char** chosen, unsigned char* size,
                  const unsigned char* offered, unsigned offered_size, void* /*data*/) {
@@ -159,7 +161,7 @@ class OpenSslTls final : public Tls {
     SSL_CTX_set_verify(servers_.get(), SSL_VERIFY_PEER, nullptr);
     if (SSL_CTX_set_cipher_list(servers_.get(), "ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES:!aNULL") !=
             1 ||
-        SSL_CTX_set_alpn_protos(servers_.get(), Offer(), kOnlyHttp11.size()) != 0) {
+        SSL_CTX_set_alpn_protos(servers_.get(), OfferPending(), kOnlyHttp11.size()) != 0) {
       return Failed("set up TLS");
     }
     for (const std::string& path : trusted_files) {

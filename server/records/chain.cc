@@ -1,5 +1,7 @@
 #include "server/records/chain.h"
 
+#include "server/records/tables.h"
+
 namespace snapvm::server {
 namespace {
 
@@ -11,11 +13,11 @@ void PutDerived(snapshot::Transaction& transaction, const records::Entry& entry,
 }
 
 // What a session's next entry follows: its own head or, at its birth, its parent's.
-StatusOr<audit::Head> Predecessor(Context& context, const v1::Session& session, bool birth) {
+StatusOr<audit::Head> Predecessor(Database& db, const v1::Session& session, bool birth) {
   std::string head = session.record_head();
   if (birth) {
     ASSIGN_OR_RETURN(const std::optional<records::Session> parent,
-                     context.catalog.Find(snapshot::kSessions, session.origin().session_id()));
+                     db.catalog().Find(snapshot::kSessions, session.origin().session_id()));
     head = parent ? parent->info().record_head() : "";
   }
   return head.empty() ? audit::Head() : audit::Head::Parse(head);
@@ -36,7 +38,7 @@ void PutEntry(snapshot::Transaction& transaction, const audit::SealedEntry& seal
   PutDerived(transaction, sealed.entry, sealed.event);
 }
 
-Status ExtendChain(Context& context, snapshot::Transaction& transaction, records::Session& session,
+Status ExtendChain(Database& db, snapshot::Transaction& transaction, records::Session& session,
                    records::Entry first, const std::vector<v1::Event>& events) {
   if (events.empty()) return OkStatus();
   v1::Session& info = *session.mutable_info();
@@ -50,10 +52,9 @@ Status ExtendChain(Context& context, snapshot::Transaction& transaction, records
     }
     return OkStatus();
   }
-  SNAPVM_CHECK(context.notary != nullptr);
 
   const bool birth = events[0].sequence() == 1;
-  ASSIGN_OR_RETURN(audit::Head head, Predecessor(context, info, birth));
+  ASSIGN_OR_RETURN(audit::Head head, Predecessor(db, info, birth));
   info.clear_record_head();
   *first.mutable_session() = session;
   ClearSharing(*first.mutable_session());
@@ -63,12 +64,20 @@ Status ExtendChain(Context& context, snapshot::Transaction& transaction, records
   }
   for (const v1::Event& event : events) {
     const audit::SealedEntry sealed =
-        audit::SealEntry(context.notary->signer(), head, std::exchange(first, later), event);
+        audit::SealEntry(db.signer(), head, std::exchange(first, later), event);
     PutEntry(transaction, sealed);
     head = sealed.head;
   }
   info.set_record_head(head.ToString());
   return OkStatus();
+}
+
+Status EraseChain(Database& db, snapshot::Transaction& transaction, const std::string& session_id) {
+  return db.catalog().Scan(kChain, snapshot::Key(session_id, ""), "",
+                           [&](std::string_view sequence, const records::Seal&) {
+                             transaction.Erase(kChain, snapshot::Key(session_id, sequence));
+                             return true;
+                           });
 }
 
 }  // namespace snapvm::server

@@ -3,40 +3,13 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "audit/entry.h"
-#include "server/core/context.h"
-#include "server/core/key_file.h"
+#include "base/mutex.h"
+#include "server/records/database.h"
 
 namespace snapvm::server {
-
-inline constexpr snapshot::Table<records::Seal> kChain{"chain/"};  // record id, sequence
-// One record, with an empty key, whose `id` is the head of the daemon's own record.
-inline constexpr snapshot::Table<records::Link> kDaemonHead{"daemon-head"};
-
-// Thread-safe.
-class Notary {
- public:
-  Notary(std::string_view seed, const audit::Head& head)
-      : seed_(seed), signer_(seed), head_(head) {}
-
-  const audit::Signer& signer() const { return signer_; }
-
-  // Secret.
-  std::string key_file_text() const { return RandomKeyText(seed_); }
-
-  // See CommitWithDaemonEvent.
-  Status Commit(snapshot::Catalog& catalog, snapshot::Transaction transaction, v1::Event event);
-
- private:
-  const std::string seed_;
-  const audit::Signer signer_;
-
-  std::mutex mutex_;  // Held across a commit.
-  audit::Head head_;  // Of the daemon's own record.
-};
 
 // Calls `visit(table, key, record)` for what an entry puts into the tables of steps, commands,
 // inputs and exchanges. Committing, importing and verifying all go by this.
@@ -69,7 +42,10 @@ void PutEntry(snapshot::Transaction& transaction, const audit::SealedEntry& seal
 
 // Adds the `events` of one commit to a session's chain, and moves the head in `session`. `first`
 // has what else the commit writes. A throw-away copy's records are written with no chain.
-Status ExtendChain(Context& context, snapshot::Transaction& transaction, records::Session& session,
+Status ExtendChain(Database& db, snapshot::Transaction& transaction, records::Session& session,
                    records::Entry first, const std::vector<v1::Event>& events);
+
+// Erases what the chain keeps of a session that is being purged, beside its events.
+Status EraseChain(Database& db, snapshot::Transaction& transaction, const std::string& session_id);
 
 }  // namespace snapvm::server

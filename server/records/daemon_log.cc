@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "proto/times.h"
 #include "server/records/chain.h"
+#include "server/records/tables.h"
 
 namespace snapvm::server {
 namespace {
@@ -19,9 +20,8 @@ StatusOr<std::string> LoadSeed(snapshot::Catalog& catalog, const std::string& ho
 
 }  // namespace
 
-Status Notary::Commit(snapshot::Catalog& catalog, snapshot::Transaction transaction,
-                      v1::Event event) {
-  const std::lock_guard lock(mutex_);
+Status DaemonLog::Commit(snapshot::Transaction transaction, v1::Event event) {
+  const MutexLock lock(mutex_);
   event.set_sequence(head_.sequence + 1);
   event.set_detail(Printable(event.detail()));
   *event.mutable_time() = TimestampNow();
@@ -31,31 +31,18 @@ Status Notary::Commit(snapshot::Catalog& catalog, snapshot::Transaction transact
       audit::SealEntry(signer_, head_, std::move(entry), std::move(event));
   PutEntry(transaction, sealed);
   transaction.Put(kDaemonHead, "", snapshot::LinkTo(sealed.head.ToString()));
-  RETURN_IF_ERROR(catalog.Commit(transaction));
+  RETURN_IF_ERROR(catalog_.Commit(transaction));
   head_ = sealed.head;
   return OkStatus();
 }
 
-StatusOr<std::shared_ptr<Notary>> OpenNotary(snapshot::Catalog& catalog, const std::string& home) {
+StatusOr<std::unique_ptr<DaemonLog>> DaemonLog::Open(snapshot::Catalog& catalog,
+                                                     const std::string& home) {
   ASSIGN_OR_RETURN(const std::string seed, LoadSeed(catalog, home));
   ASSIGN_OR_RETURN(const std::optional<records::Link> stored, catalog.Find(kDaemonHead, ""));
   ASSIGN_OR_RETURN(const audit::Head head,
                    stored ? audit::Head::Parse(stored->id()) : audit::Head());
-  return std::make_shared<Notary>(seed, head);
-}
-
-Status CommitWithDaemonEvent(Context& context, snapshot::Transaction transaction, v1::Event event) {
-  SNAPVM_CHECK(context.notary != nullptr);
-  return context.notary->Commit(context.catalog, std::move(transaction), std::move(event));
-}
-
-Status EraseChain(Context& context, snapshot::Transaction& transaction,
-                  const std::string& session_id) {
-  return context.catalog.Scan(kChain, snapshot::Key(session_id, ""), "",
-                              [&](std::string_view sequence, const records::Seal&) {
-                                transaction.Erase(kChain, snapshot::Key(session_id, sequence));
-                                return true;
-                              });
+  return std::make_unique<DaemonLog>(catalog, seed, head);
 }
 
 }  // namespace snapvm::server

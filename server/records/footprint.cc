@@ -36,8 +36,8 @@ StatusOr<uint64_t> RecordBytesOf(const storage::RecordReader& reader,
 
 }  // namespace
 
-StatusOr<uint64_t> FootprintOf(storage::Store& store, const std::string& owner,
-                               const storage::Progress& progress) {
+StatusOr<uint64_t> StoredBytesOf(storage::Store& store, const std::string& owner,
+                                 const storage::Progress& progress) {
   const std::unique_ptr<storage::RecordReader> view = store.View();
   const snapshot::Records records(*view);
   ASSIGN_OR_RETURN(std::vector<std::string> sessions,

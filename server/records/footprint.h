@@ -10,7 +10,7 @@ namespace snapvm::server {
 
 // The records of its sessions, removed ones too, and each object that they name once, less those of
 // the images that they began from. What others have stored makes no difference.
-StatusOr<uint64_t> FootprintOf(storage::Store& store, const std::string& owner,
-                               const storage::Progress& progress);
+StatusOr<uint64_t> StoredBytesOf(storage::Store& store, const std::string& owner,
+                                 const storage::Progress& progress);
 
 }  // namespace snapvm::server

@@ -1,4 +1,7 @@
-#include "server/evidence/audit.h"
+#include "server/records/import_limits.h"
+
+#include "audit/history.h"
+#include "server/core/validation.h"
 
 namespace snapvm::server {
 namespace {

@@ -7,11 +7,13 @@
 #include <string>
 
 #include "proto/times.h"
-#include "server/core/context.h"
+#include "server/core/caller.h"
+#include "server/core/lease.h"
+#include "server/records/database.h"
 
 namespace snapvm::server {
 
-// One call's hold on its request id. While it is held, a retry waits.
+// One call's lock on its request id. While it is held, a retry waits.
 //
 // A call records itself in the same transaction as its first lasting effect. One that fails before
 // that leaves no record, so its retry runs.
@@ -21,9 +23,9 @@ class Request {
   Request() = default;
 
   // `message` is all that makes this call what it is. REQUEST_ID_REUSED if the caller has used
-  // `id` for another. QUOTA_EXCEEDED if it is no retry, and the caller may store no more.
-  static StatusOr<Request> Open(Context& context, const Caller& caller, const std::string& id,
-                                const google::protobuf::Message& message);
+  // `id` for another. Unless it is a retry, it fails as `quota` does. See Requests.
+  static StatusOr<Request> Open(Database& db, const Caller& caller, const std::string& id,
+                                const google::protobuf::Message& message, const Status& quota);
 
   const Caller& caller() const { return caller_; }
   const std::string& id() const { return id_; }

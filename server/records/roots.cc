@@ -1,7 +1,5 @@
 #include "server/records/roots.h"
 
-#include "server/records/chain.h"
-#include "server/sharing/arrivals.h"
 #include "snapshot/lineage.h"
 
 namespace snapvm::server {
@@ -108,6 +106,12 @@ Status ForEachRoot(const snapshot::Records& records,
 bool NeedsHead(const v1::Session& session) {
   return !session.throw_away() && session.state() != v1::Session::REMOVED &&
          session.state() != v1::Session::IMPORTED;
+}
+
+snapshot::Roots RootsOfArrival(const records::Arrival& arrival) {
+  return {.volumes = {arrival.volumes().begin(), arrival.volumes().end()},
+          .system = arrival.system(),
+          .commands = arrival.commands()};
 }
 
 }  // namespace snapvm::server

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "server/records/tables.h"
 #include "snapshot/collector.h"
 #include "snapvm/store/v1/chain.pb.h"
 
@@ -30,5 +31,7 @@ Status ForEachRoot(const snapshot::Records& records,
 
 // Whether the session's latest snapshot must be in the store.
 bool NeedsHead(const v1::Session& session);
+
+snapshot::Roots RootsOfArrival(const records::Arrival& arrival);
 
 }  // namespace snapvm::server

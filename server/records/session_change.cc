@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "proto/times.h"
-#include "server/disk/gaps.h"
 #include "server/records/chain.h"
-#include "server/records/session_index.h"
+#include "server/records/snapshots.h"
 #include "snapshot/lineage.h"
 #include "snapshot/roots.h"
 
@@ -105,7 +104,7 @@ v1::Step SessionChange::AddWholeStep(const StepIntent& intent, const std::string
 }
 
 StatusOr<v1::Step> SessionChange::LoadStep(uint64_t number) const {
-  return context_.catalog.Get(snapshot::kSteps, Key(record_.info().id(), number));
+  return db_.catalog().Get(snapshot::kSteps, Key(record_.info().id(), number));
 }
 
 Status SessionChange::InterruptSteps(std::string_view cause,
@@ -127,7 +126,7 @@ void SessionChange::PutStepCommand(uint64_t step, const records::Command& comman
 
 Status SessionChange::PutPayload(uint64_t step, const records::StepInput& input) {
   ASSIGN_OR_RETURN(const std::optional<records::StepInput> begun,
-                   context_.catalog.Find(snapshot::kStepInputs, Key(info().id(), step)));
+                   db_.catalog().Find(snapshot::kStepInputs, Key(info().id(), step)));
   records::StepInput& whole = step_inputs_[step] = input;
   if (begun) {
     whole.set_request_type(begun->request_type());
@@ -151,12 +150,12 @@ StatusOr<records::Session> SessionChange::Finish() {
   first.mutable_step_commands()->insert(step_commands_.begin(), step_commands_.end());
   first.mutable_step_inputs()->insert(step_inputs_.begin(), step_inputs_.end());
   for (records::Exchange& exchange : exchanges_) *first.add_exchanges() = std::move(exchange);
-  RETURN_IF_ERROR(ExtendChain(context_, transaction_, record_, std::move(first), events_));
+  RETURN_IF_ERROR(ExtendChain(db_, transaction_, record_, std::move(first), events_));
   transaction_.Put(snapshot::kSessions, info().id(), record_);
   if (!events_.empty() && info().settings().has_push_to() && !info().throw_away()) {
     transaction_.Put(kUnpushed, info().id(), snapshot::LinkTo(info().id()));
   }
-  Charge(object_bytes + BytesIn(transaction_) - bytes_before);
+  added_bytes_ = object_bytes + BytesIn(transaction_) - bytes_before;
   return record_;
 }
 
@@ -176,12 +175,6 @@ uint64_t SessionChange::NewObjectBytes() const {
   return bytes;
 }
 
-void SessionChange::Charge(uint64_t bytes) {
-  const std::string tenant = context_.tokens.TenantOf(info().owner());
-  if (info().throw_away()) return context_.stored_bytes.ChargeUntilCollected(tenant, bytes);
-  context_.stored_bytes.Charge(tenant, bytes, &transaction_);
-}
-
 Status SessionChange::Complete() {
   // Only an event has an entry, so nothing may be written without one.
   if (events_.empty() && !(snapshots_.empty() && commands_.empty())) {
@@ -196,13 +189,13 @@ Status SessionChange::Complete() {
   for (auto& [step, input] : step_inputs_) {
     if (!input.request().has_content()) continue;
     ASSIGN_OR_RETURN(*input.mutable_request(),
-                     snapshot::WriteBlob(context_.volumes, input.request().content()));
+                     snapshot::WriteBlob(db_.volumes(), input.request().content()));
   }
   // A snapshot that the session is put on is covered like its own, since it may outlive its maker.
   const std::string& head = info().head_snapshot();
   const auto is_head = [&](const records::Snapshot& each) { return each.info().id() == head; };
   if (head != former_head_ && !info().throw_away() && std::ranges::none_of(snapshots_, is_head)) {
-    ASSIGN_OR_RETURN(snapshots_.emplace_back(), context_.catalog.Get(snapshot::kSnapshots, head));
+    ASSIGN_OR_RETURN(snapshots_.emplace_back(), db_.catalog().Get(snapshot::kSnapshots, head));
   }
   // The step keeps this, since its snapshot may expire.
   for (v1::Event& event : events_) {
@@ -213,7 +206,7 @@ Status SessionChange::Complete() {
     if (made != snapshots_.end()) {
       step.set_disk_unsynced(!made->info().disk_synced());
     } else {
-      RETURN_IF_ERROR(MarkIfUnsynced(context_.catalog, step));
+      RETURN_IF_ERROR(MarkIfUnsynced(db_.catalog(), step));
     }
   }
   return OkStatus();

@@ -7,8 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "server/core/context.h"
+#include "server/core/caller.h"
 #include "server/core/validation.h"
+#include "server/records/database.h"
 #include "server/records/request.h"
 
 namespace snapvm::server {
@@ -29,12 +30,12 @@ struct StepIntent {
 // commands and inputs reach the transaction in Finish, which signs them into the session's chain.
 class SessionChange {
  public:
-  SessionChange(Context& context, records::Session record, snapshot::Transaction& transaction)
-      : context_(context),
+  SessionChange(Database& db, records::Session record, snapshot::Transaction& transaction)
+      : db_(db),
         record_(std::move(record)),
         former_head_(record_.info().head_snapshot()),
         transaction_(transaction) {
-    transaction.Hold(context.volumes.store().TakeGuard());
+    transaction.Hold(db.store().TakeGuard());
   }
 
   v1::Session& info() { return *record_.mutable_info(); }
@@ -94,22 +95,25 @@ class SessionChange {
 
   void PutSnapshot(const records::Snapshot& snapshot);
 
-  // Adds the record itself to the transaction, and returns it. Its owner's quota is charged.
+  // Adds the record itself to the transaction, and returns it.
   StatusOr<records::Session> Finish();
+
+  // After Finish: what the change adds to the store, for its owner's quota.
+  uint64_t added_bytes() const { return added_bytes_; }
 
  private:
   v1::Step NewStep(const StepIntent& intent);
   void PutStep(const v1::Step& step, v1::Event::Kind kind);
   Status Complete();
   uint64_t NewObjectBytes() const;
-  void Charge(uint64_t bytes);
 
-  Context& context_;
+  Database& db_;
   records::Session record_;
   const std::string former_head_;
   snapshot::Transaction& transaction_;
   std::function<void(v1::Step&)> before_step_ends_;
   std::string caller_;
+  uint64_t added_bytes_ = 0;
 
   // What Finish has yet to add.
   std::vector<v1::Event> events_;

@@ -2,6 +2,7 @@
 
 #include "proto/errors.h"
 #include "proto/times.h"
+#include "server/records/chain.h"
 
 namespace snapvm::server {
 namespace {
@@ -16,13 +17,13 @@ std::string NameKey(const v1::Session& session, const google::protobuf::Timestam
 
 }  // namespace
 
-void FileLive(snapshot::Transaction& transaction, const v1::Session& session) {
+void IndexLive(snapshot::Transaction& transaction, const v1::Session& session) {
   transaction.Put(snapshot::kSessionNames, session.name(), LinkTo(session.id()));
   transaction.Put(snapshot::kOwnedSessions, Key(session.owner(), session.name()),
                   LinkTo(session.id()));
 }
 
-void UnfileLive(snapshot::Transaction& transaction, const v1::Session& session) {
+void UnindexLive(snapshot::Transaction& transaction, const v1::Session& session) {
   transaction.Erase(snapshot::kSessionNames, session.name());
   transaction.Erase(snapshot::kOwnedSessions, Key(session.owner(), session.name()));
 }
@@ -34,22 +35,22 @@ Status CheckNotBeingErased(const snapshot::Catalog& catalog, const v1::Session& 
                                      " is still being purged; try again in a minute"));
 }
 
-void FileRemoved(snapshot::Transaction& transaction, const v1::Session& session) {
+void IndexRemoved(snapshot::Transaction& transaction, const v1::Session& session) {
   const std::string key = NameKey(session, session.remove_time());
   transaction.Put(kRemovedSessions, key, LinkTo(session.id()));
   transaction.Put(kOwnedRemovedSessions, Key(session.owner(), key), LinkTo(session.id()));
 }
 
-Status FileImported(const snapshot::Catalog& catalog, snapshot::Transaction& transaction,
-                    const v1::Session& session, const std::vector<std::string>& snapshots) {
+Status IndexImported(const snapshot::Catalog& catalog, snapshot::Transaction& transaction,
+                     const v1::Session& session, const std::vector<std::string>& snapshots) {
   RETURN_IF_ERROR(CheckNotBeingErased(catalog, session));
   transaction.Put(kImportedSessions, NameKey(session, TimestampNow()), LinkTo(session.id()));
-  for (const std::string& id : snapshots) Borrow(transaction, session.id(), id);
+  for (const std::string& id : snapshots) AddReference(transaction, session.id(), id);
   return OkStatus();
 }
 
-Status Unfile(const snapshot::Catalog& catalog, snapshot::Transaction& transaction,
-              const v1::Session& session) {
+Status UnindexArchived(const snapshot::Catalog& catalog, snapshot::Transaction& transaction,
+                       const v1::Session& session) {
   if (session.state() == v1::Session::REMOVED) {
     const std::string key = NameKey(session, session.remove_time());
     transaction.Erase(kRemovedSessions, key);
@@ -85,18 +86,18 @@ StatusOr<std::optional<std::string>> FindArchived(const snapshot::Catalog& catal
   return id;
 }
 
-void Borrow(snapshot::Transaction& transaction, const std::string& session_id,
-            const std::string& snapshot_id) {
+void AddReference(snapshot::Transaction& transaction, const std::string& session_id,
+                  const std::string& snapshot_id) {
   transaction.Put(kBorrowers, Key(snapshot_id, session_id), LinkTo(session_id));
   transaction.Put(kBorrowed, Key(session_id, snapshot_id), LinkTo(snapshot_id));
 }
 
-StatusOr<Lease> ClaimRecord(Context& context, const std::string& id, Deadline deadline) {
-  std::optional<Lease> sole = context.claims.Exclusive(Cat("record/", id), deadline);
-  if (!sole)
+StatusOr<Lease> LockRecord(Database& db, const std::string& id, Deadline deadline) {
+  std::optional<Lease> lock = db.locks().LockExclusive({LockKind::kRecord, id}, deadline);
+  if (!lock)
     return Error(v1::SESSION_BUSY,
                  Cat("session ", id, " is being purged, pulled or imported; try again"));
-  return *std::move(sole);
+  return *std::move(lock);
 }
 
 StatusOr<std::vector<std::string>> LinkedIds(const snapshot::Records& records, LinkTable table,
@@ -123,6 +124,25 @@ StatusOr<std::set<std::string>> SnapshotsOfImages(const snapshot::Records& recor
                                  return true;
                                }));
   return ids;
+}
+
+Status MakeReadOnly(const snapshot::Catalog& catalog, snapshot::Transaction& transaction,
+                    records::Session& record) {
+  ClearSharing(record);
+  v1::Session& session = *record.mutable_info();
+  session.set_state(v1::Session::IMPORTED);
+  session.clear_pause_reason();
+  transaction.Put(snapshot::kSessions, session.id(), record);
+  transaction.Put(kGivenUp, session.id(), TimestampNow());
+  UnindexLive(transaction, session);
+  ErasePolicy(transaction, session.id());
+  transaction.Erase(kUnpushed, session.id());
+  return IndexImported(catalog, transaction, session, {});
+}
+
+void ErasePolicy(snapshot::Transaction& transaction, const std::string& session_id) {
+  transaction.Erase(kPolicies, session_id);
+  transaction.Erase(kDecisions, session_id);
 }
 
 }  // namespace snapvm::server

@@ -1,34 +1,39 @@
-// Holding, keeping and removing snapshots that are on record.
+// Locking, keeping and removing snapshots that are on record.
 #pragma once
 
 #include <string>
 
-#include "server/core/context.h"
+#include "server/core/lease.h"
+#include "server/records/database.h"
 #include "server/records/request.h"
 
 namespace snapvm::server {
 
 // A snapshot that cannot be removed while this is held.
-struct PinnedSnapshot {
+struct LockedSnapshot {
   records::Snapshot record;
-  Lease pin;
+  Lease lock;
 
   const v1::Snapshot& info() const { return record.info(); }
 };
 
 // SNAPSHOT_NOT_FOUND if it has been removed.
-StatusOr<PinnedSnapshot> PinSnapshot(Context& context, const std::string& id);
+StatusOr<LockedSnapshot> LockSnapshot(Database& db, const std::string& id);
 
-// Marks a snapshot as kept and gives it `name`, which is empty or claimed.
-StatusOr<v1::Snapshot> KeepSnapshot(Context& context, const PinnedSnapshot& snapshot,
+// Marks a snapshot as kept and gives it `name`, which is empty or reserved.
+StatusOr<v1::Snapshot> KeepSnapshot(Database& db, const LockedSnapshot& snapshot,
                                     const std::string& name, const Request& request);
 
 // Frees a snapshot's names and no longer marks it as kept. It stays, as a part of its session's
 // record.
-Status ReleaseSnapshot(Context& context, const PinnedSnapshot& snapshot, const Request& request);
+Status ReleaseSnapshot(Database& db, const LockedSnapshot& snapshot, const Request& request);
 
-// Keeps everyone from pinning a snapshot, so that it can be removed. SNAPSHOT_IN_USE if it is still
-// pinned at the deadline.
-StatusOr<Lease> SeizeSnapshot(Context& context, const std::string& id, Deadline deadline);
+// For removing a snapshot. SNAPSHOT_IN_USE if it is still locked at the deadline, which must be
+// near: those who have it locked may be waiting for anything.
+StatusOr<Lease> LockSnapshotExclusive(Database& db, const std::string& id, Deadline deadline);
+
+// Sets `disk_unsynced` from the step's snapshot, if that is still there. The first release did not
+// store the field.
+Status MarkIfUnsynced(const snapshot::Catalog& catalog, v1::Step& step);
 
 }  // namespace snapvm::server

@@ -1,12 +1,12 @@
-// Checks a chain in the store, and then that the tables which calls read say the same.
+#include "server/records/verification.h"
 
 #include <map>
 #include <optional>
 
+#include "audit/bundle.h"
 #include "audit/finding.h"
-#include "server/evidence/audit.h"
-#include "server/records/stored_records.h"
-#include "server/session/policy_state.h"
+#include "server/records/chain.h"
+#include "server/records/tables.h"
 
 namespace snapvm::server {
 namespace {
@@ -175,9 +175,9 @@ class TableCheck {
 
 class Verification {
  public:
-  Verification(Context& context, const StoredRecords& stored, audit::Verifier& verifier,
+  Verification(Database& db, const StoredRecords& stored, audit::Verifier& verifier,
                const audit::Progress& progress)
-      : context_(context), stored_(stored), verifier_(verifier), progress_(progress) {}
+      : db_(db), stored_(stored), verifier_(verifier), progress_(progress) {}
 
   void AcceptAnyKeys() { any_keys_ = true; }
 
@@ -187,7 +187,7 @@ class Verification {
       return page ? audit::CheckIsPage(id, store().Get(id)) : progress_("Checking", 0, 0);
     };
     walker_.emplace(audit::Walker::Objects{get, reach},
-                    audit::IndexFilesIn(context_.scratch_directory));
+                    audit::IndexFilesIn(db_.scratch_directory()));
   }
 
   Status OfDaemon() {
@@ -215,7 +215,7 @@ class Verification {
     if (IsImported(session)) {
       verifier_.result().add_caveats("It was imported: this daemon saw none of it happen.");
     } else if (std::ranges::any_of(verifier_.result().keys(), [&](const std::string& key) {
-                 return key != Hex(context_.notary->signer().key());
+                 return key != Hex(db_.signer().key());
                })) {
       verifier_.result().add_caveats("Some of it is signed with another key than this daemon's.");
     }
@@ -223,10 +223,10 @@ class Verification {
   }
 
  private:
-  storage::Store& store() const { return context_.volumes.store(); }
+  storage::Store& store() const { return db_.store(); }
 
   Status Check(audit::RecordSource source, const records::Session* session, bool whole) {
-    const std::string& own_key = context_.notary->signer().key();
+    const std::string& own_key = db_.signer().key();
     if (session != nullptr && !session->info().bucket_id().empty()) {
       // It may have begun on another daemon.
       if (whole && !session->info().released()) source.last_key = own_key;
@@ -247,7 +247,7 @@ class Verification {
     return verifier_.AddRecord(source.id, history, present);
   }
 
-  Context& context_;
+  Database& db_;
   const StoredRecords& stored_;
   audit::Verifier& verifier_;
   const audit::Progress& progress_;
@@ -257,30 +257,20 @@ class Verification {
 
 }  // namespace
 
-StatusOr<v1::Verification> VerifyRecord(Sessions& sessions, const Caller& caller,
-                                        const v1::VerifyRecordRequest& request,
-                                        const audit::Progress& progress) {
-  if (caller.role() == v1::ROLE_AGENT && (request.daemon() || request.pages())) {
-    return Error(v1::NOT_PERMITTED,
-                 Cat("the role agent may not verify ",
-                     request.daemon() ? "the daemon's record" : "pages", "; ask an auditor"));
-  }
-  ASSIGN_OR_RETURN(audit::Verifier verifier, audit::Verifier::Create(request.trust()));
-  std::shared_ptr<Session> session;
-  if (!request.daemon()) {
-    ASSIGN_OR_RETURN(session, sessions.Find(caller, request.session()));
-  }
-  const StoredRecords stored(sessions.context().volumes.store());
-  Verification verification(sessions.context(), stored, verifier, progress);
-  if (request.pages()) verification.ReadPagesToo();
-  return verifier.Conclude(session == nullptr ? verification.OfDaemon()
-                                              : verification.OfSession(caller, session->id()));
+StatusOr<v1::Verification> VerifyStoredRecord(Database& db, const Caller& caller,
+                                              const std::string& id, audit::Verifier& verifier,
+                                              bool read_pages, const audit::Progress& progress) {
+  const StoredRecords stored(db.store());
+  Verification verification(db, stored, verifier, progress);
+  if (read_pages) verification.ReadPagesToo();
+  return verifier.Conclude(id == audit::kDaemonRecord ? verification.OfDaemon()
+                                                      : verification.OfSession(caller, id));
 }
 
-Status CheckStoredRecord(Context& context, const StoredRecords& stored, const std::string& id,
+Status CheckStoredRecord(Database& db, const StoredRecords& stored, const std::string& id,
                          const audit::Progress& progress) {
   ASSIGN_OR_RETURN(audit::Verifier verifier, audit::Verifier::Create({}));
-  Verification verification(context, stored, verifier, progress);
+  Verification verification(db, stored, verifier, progress);
   verification.AcceptAnyKeys();
   return id == audit::kDaemonRecord ? verification.OfDaemon()
                                     : verification.OfSessionAlone(id).status();

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "proto/errors.h"
+
 namespace snapvm::server {
 namespace {
 
@@ -28,7 +30,7 @@ Status FileCheck::Compare(const records::Volume& recorded, const records::Volume
   size_t report_bytes = 0;
   const auto take = [&](v1::DiffDisksResponse& response) {
     for (v1::DiskChange& change : *response.mutable_changes()) {
-      if (noise_.CoversPath(change.path())) continue;
+      if (ignore_rules_.CoversPath(change.path())) continue;
       diverged_ = {recorded, replayed};
       if (earlier && !changed.contains(change.path())) continue;
       if (const std::string& problem = change.before().problem().empty()
@@ -51,12 +53,12 @@ Status FileCheck::Compare(const records::Volume& recorded, const records::Volume
     }
     return OkStatus();
   };
-  const Status status = CompareDisks(context_, access_,
-                                     {.before = recorded,
-                                      .after = replayed,
-                                      .max_hunk_bytes = kMaxHunkBytes,
-                                      .volumes = &volumes_},
-                                     take);
+  const Status status = readers_.Compare(access_,
+                                         {.before = recorded,
+                                          .after = replayed,
+                                          .max_hunk_bytes = kMaxHunkBytes,
+                                          .volumes = &volumes_},
+                                         take);
   return status.ok() || replay.more_files() ? unreadable : status;
 }
 
@@ -65,16 +67,15 @@ Status FileCheck::AddChanged(const records::Volume& before, const records::Volum
   size_t bytes = 0;
   const auto take = [&](v1::DiffDisksResponse& response) {
     for (const v1::DiskChange& change : response.changes()) {
-      if (noise_.CoversPath(change.path())) continue;
+      if (ignore_rules_.CoversPath(change.path())) continue;
       bytes += change.path().size() + sizeof(std::string);
       paths.insert(change.path());
     }
     return bytes <= kMaxChangedPathBytes ? OkStatus()
                                          : Error(v1::LIMIT_EXCEEDED, "it changed too many files");
   };
-  return CompareDisks(context_, access_,
-                      {.before = before, .after = after, .omit_hunks = true, .volumes = &volumes_},
-                      take);
+  return readers_.Compare(
+      access_, {.before = before, .after = after, .omit_hunks = true, .volumes = &volumes_}, take);
 }
 
 }  // namespace snapvm::server

@@ -5,8 +5,9 @@
 #include <set>
 #include <string>
 
-#include "server/core/context.h"
 #include "server/disk/compare.h"
+#include "server/disk/readers.h"
+#include "server/records/tables.h"
 #include "server/replay/ignore_rules.h"
 
 namespace snapvm::server {
@@ -15,8 +16,12 @@ namespace snapvm::server {
 class FileCheck {
  public:
   // `volumes` has the disks of both sides. All but `access` must outlive this.
-  FileCheck(Context& context, snapshot::Volumes& volumes, DiskAccess access, const Noise& noise)
-      : context_(context), volumes_(volumes), access_(std::move(access)), noise_(noise) {}
+  FileCheck(DiskReaders& readers, snapshot::Volumes& volumes, DiskAccess access,
+            const IgnoreRules& ignore_rules)
+      : readers_(readers),
+        volumes_(volumes),
+        access_(std::move(access)),
+        ignore_rules_(ignore_rules) {}
 
   // Adds to `replay` the files that differ, but for those that neither side has changed since the
   // last call: in a chain, a difference counts against the step that made it. DISK_UNREADABLE or
@@ -33,10 +38,10 @@ class FileCheck {
   Status AddChanged(const records::Volume& before, const records::Volume& after,
                     std::set<std::string>& paths);
 
-  Context& context_;
+  DiskReaders& readers_;
   snapshot::Volumes& volumes_;
   const DiskAccess access_;
-  const Noise& noise_;
+  const IgnoreRules& ignore_rules_;
   std::optional<Disks> diverged_;  // At the last call, if they differed.
 };
 

@@ -34,14 +34,14 @@ Status CheckPatterns(const google::protobuf::RepeatedPtrField<std::string>& patt
 
 }  // namespace
 
-StatusOr<Noise> Noise::Of(const v1::ReplayRequest& request) {
+StatusOr<IgnoreRules> IgnoreRules::Of(const v1::ReplayRequest& request) {
   RETURN_IF_ERROR(CheckPatterns(request.ignore_paths(), "paths"));
   RETURN_IF_ERROR(CheckPatterns(request.ignore_output(), "output"));
-  Noise noise;
+  IgnoreRules ignore_rules;
   for (std::string path : request.ignore_paths()) {
     while (path.ends_with('/')) path.pop_back();
     while (path.starts_with("./")) path.erase(0, 2);
-    noise.paths_.push_back(std::move(path));  // "/" is now "", which leads every path.
+    ignore_rules.paths_.push_back(std::move(path));  // "/" is now "", which leads every path.
   }
   RE2::Options options;
   options.set_log_errors(false);
@@ -55,12 +55,12 @@ StatusOr<Noise> Noise::Of(const v1::ReplayRequest& request) {
                                             "RE2's syntax: ",
                                             Printable(expression->error(), 256)));
     }
-    noise.expressions_.push_back(std::move(expression));
+    ignore_rules.expressions_.push_back(std::move(expression));
   }
-  return noise;
+  return ignore_rules;
 }
 
-bool Noise::CoversPath(const std::string& path) const {
+bool IgnoreRules::CoversPath(const std::string& path) const {
   return std::any_of(paths_.begin(), paths_.end(), [&](const std::string& pattern) {
     const auto matches = [&](size_t from) {
       return fnmatch(pattern.c_str(), path.c_str() + from, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
@@ -73,7 +73,7 @@ bool Noise::CoversPath(const std::string& path) const {
   });
 }
 
-std::string Noise::Clean(std::string line) const {
+std::string IgnoreRules::Clean(std::string line) const {
   if (!covers_output()) return line;
   const std::string_view end = line.ends_with("\r\n") ? "\r\n" : line.ends_with('\n') ? "\n" : "";
   line.resize(line.size() - end.size());

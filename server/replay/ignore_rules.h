@@ -15,10 +15,10 @@ class RE2;
 namespace snapvm::server {
 
 // Thread-safe.
-class Noise {
+class IgnoreRules {
  public:
   // Checks the request's patterns.
-  static StatusOr<Noise> Of(const v1::ReplayRequest& request);
+  static StatusOr<IgnoreRules> Of(const v1::ReplayRequest& request);
 
   // `path` is absolute.
   bool CoversPath(const std::string& path) const;

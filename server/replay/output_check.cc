@@ -36,41 +36,43 @@ std::optional<std::string> OutputCheck::Lines::Next() {
 }
 
 OutputCheck::OutputCheck(snapshot::Volumes& volumes, const OutputLog& recorded,
-                         std::optional<uint64_t> limit, const Noise& noise,
+                         std::optional<uint64_t> limit, const IgnoreRules& ignore_rules,
                          vmm::Cancelled cancelled)
     : limit_(limit),
-      noise_(noise),
+      ignore_rules_(ignore_rules),
       cancelled_(std::move(cancelled)),
       streams_{Stream{v1::Output::STDOUT, {volumes, recorded}},
                Stream{v1::Output::STDERR, {volumes, recorded}}} {}
 
 void OutputCheck::Take(const v1::Output& piece) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Stream& stream = streams_[piece.stream() == v1::Output::STDERR ? 1 : 0];
   if (stream.settled || !status_.ok()) return;
   stream.replayed.Add(piece.data());
   while (!stream.settled && Working()) {
     std::optional<std::string> line = stream.replayed.Next();
     if (!line) break;
-    const std::string clean = noise_.Clean(*std::move(line));
+    const std::string clean = ignore_rules_.Clean(*std::move(line));
     if (!clean.empty()) Compare(stream, clean);
   }
 }
 
 bool OutputCheck::CaughtUp() {
-  const std::lock_guard lock(mutex_);
-  return std::all_of(streams_.begin(), streams_.end(), [this](Stream& stream) {
-    if (stream.settled) return true;
-    LookAhead(stream);
-    return !stream.expected && (noise_.covers_output() ||
-                                stream.replayed.rest().size() >= stream.recorded.rest().size());
-  });
+  const MutexLock lock(mutex_);
+  return std::all_of(streams_.begin(), streams_.end(),
+                     [this](Stream& stream) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+                       if (stream.settled) return true;
+                       LookAhead(stream);
+                       return !stream.expected &&
+                              (ignore_rules_.covers_output() ||
+                               stream.replayed.rest().size() >= stream.recorded.rest().size());
+                     });
 }
 
 Status OutputCheck::Finish(v1::StepReplay& replay) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (Stream& stream : streams_) {
-    if (!stream.settled) Compare(stream, noise_.Clean(std::string(stream.replayed.rest())));
+    if (!stream.settled) Compare(stream, ignore_rules_.Clean(std::string(stream.replayed.rest())));
     if (!stream.settled) Compare(stream, "");
     stream.settled = true;
     if (stream.difference) *replay.add_outputs() = *stream.difference;
@@ -88,7 +90,7 @@ void OutputCheck::LookAhead(Stream& stream) {
   while (!stream.expected && Working()) {
     if (std::optional<std::string> line = stream.recorded.Next()) {
       ++stream.lines;
-      std::string clean = noise_.Clean(*std::move(line));
+      std::string clean = ignore_rules_.Clean(*std::move(line));
       if (!clean.empty()) stream.expected = std::move(clean);
       continue;
     }
@@ -115,12 +117,12 @@ void OutputCheck::Compare(Stream& stream, const std::string& line) {
     expected = *std::exchange(stream.expected, std::nullopt);
   } else {
     ++stream.lines;
-    expected = noise_.Clean(std::string(stream.recorded.rest()));
+    expected = ignore_rules_.Clean(std::string(stream.recorded.rest()));
     stream.recorded = {};
     if (stream.cut) {
       stream.settled = true;
       // An expression cannot be trusted on half a line.
-      if (noise_.covers_output() || line.starts_with(expected)) return;
+      if (ignore_rules_.covers_output() || line.starts_with(expected)) return;
     }
   }
   if (line == expected) return;

@@ -3,11 +3,11 @@
 
 #include <array>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/mutex.h"
 #include "server/machine/output_log.h"
 #include "server/replay/ignore_rules.h"
 #include "vmm/agent_call.h"
@@ -19,9 +19,9 @@ namespace snapvm::server {
 class OutputCheck {
  public:
   // With `limit`, the record counts only up to that offset, and the copy may print more. So it does
-  // up to where output was dropped. `noise` must outlive this.
+  // up to where output was dropped. `ignore_rules` must outlive this.
   OutputCheck(snapshot::Volumes& volumes, const OutputLog& recorded, std::optional<uint64_t> limit,
-              const Noise& noise, vmm::Cancelled cancelled = {});
+              const IgnoreRules& ignore_rules, vmm::Cancelled cancelled = {});
 
   void Take(const v1::Output& piece);
 
@@ -58,17 +58,17 @@ class OutputCheck {
     std::optional<v1::StepReplay::OutputDifference> difference;
   };
 
-  bool Working();
-  void LookAhead(Stream& stream);
-  void Compare(Stream& stream, const std::string& line);
+  bool Working() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void LookAhead(Stream& stream) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Compare(Stream& stream, const std::string& line) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::optional<uint64_t> limit_;
-  const Noise& noise_;
+  const IgnoreRules& ignore_rules_;
   const vmm::Cancelled cancelled_;
 
-  std::mutex mutex_;
-  std::array<Stream, 2> streams_;
-  Status status_;
+  Mutex mutex_;
+  std::array<Stream, 2> streams_ ABSL_GUARDED_BY(mutex_);
+  Status status_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::server

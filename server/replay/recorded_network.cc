@@ -2,14 +2,22 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <set>
 
+#include "base/mutex.h"
 #include "policy/request_forms.h"
-#include "server/access/vault.h"
+#include "server/core/lease.h"
 #include "server/net/address.h"
+#include "server/net/connection_log.h"
+#include "server/net/connection_policy.h"
+#include "server/net/inspector.h"
+#include "server/proxy/client.h"
 #include "server/proxy/credentials.h"
+#include "server/proxy/http.h"
 #include "server/proxy/inspected_connection.h"
+#include "server/proxy/redactor.h"
+#include "server/proxy/request.h"
+#include "server/proxy/stream.h"
 #include "server/records/payload.h"
 
 namespace snapvm::server {
@@ -30,7 +38,7 @@ void AddDifference(Difference::Kind kind, std::string_view request, std::vector<
 }
 
 // One step's exchanges, and what the copy has made of them. Not thread-safe.
-class Reel {
+class Exchanges {
  public:
   Status Read(const snapshot::Catalog& catalog, const std::string& session_id,
               const v1::Step& step) {
@@ -63,7 +71,7 @@ class Reel {
   // Any name that the original was not refused is let through, so that a request to it is seen.
   bool Reaches(const Place& place) const {
     return reached_.contains(place) ||
-           (any_host_ && !WasRefused(place) && !egress::CanonicalAddress(place.first));
+           (any_host_ && !WasRefused(place) && !net::CanonicalAddress(place.first));
   }
 
   bool WasRefused(const Place& place) const { return refused_.contains(place); }
@@ -111,8 +119,8 @@ class Reel {
     return found->exchange;
   }
 
-  TapeResult Result() const {
-    TapeResult result = result_;
+  NetworkResult Result() const {
+    NetworkResult result = result_;
     for (const Track& track : tracks_) {
       if (!track.played)
         AddDifference(Difference::NOT_MADE, track.exchange.summary(), result.unmade);
@@ -131,7 +139,7 @@ class Reel {
   std::set<Place> reached_;
   std::set<Place> refused_;  // To the original, before any request.
   bool any_host_ = false;
-  TapeResult result_;
+  NetworkResult result_;
 };
 
 // An imported record may hold anything.
@@ -174,91 +182,93 @@ Status Play(snapshot::Volumes& volumes, const Exchange& exchange, const proxy::R
   return OkStatus();
 }
 
-class StoredTape final : public Tape,
-                         public Warden,
-                         public egress::Inspector,
-                         public std::enable_shared_from_this<StoredTape> {
+class StoredNetwork final : public RecordedNetwork,
+                            public ConnectionPolicy,
+                            public net::Inspector,
+                            public std::enable_shared_from_this<StoredNetwork> {
  public:
-  explicit StoredTape(Context& context) : context_(context) {}
+  StoredNetwork(Database& db, Egress& egress, const proxy::Tls& tls, const Vault& vault)
+      : db_(db), egress_(egress), tls_(tls), vault_(vault) {}
 
-  egress::Outside outside() override {
-    return {.egress = context_.egress,
-            .warden = shared_from_this(),
-            .ledger = ledger_,
+  net::EgressDeps deps() override {
+    return {.egress = {shared_from_this(), &egress_},
+            .policy = shared_from_this(),
+            .log = log_,
             .inspector = shared_from_this()};
   }
 
   Status Load(const std::string& session_id, const v1::Step& step) override {
-    Reel reel;
-    RETURN_IF_ERROR(reel.Read(context_.catalog, session_id, step));
-    ledger_->SetOpenSteps({step.number()});
-    const std::lock_guard lock(mutex_);
+    Exchanges exchanges;
+    RETURN_IF_ERROR(exchanges.Read(db_.catalog(), session_id, step));
+    log_->SetOpenSteps({step.number()});
+    const MutexLock lock(mutex_);
     step_ = step.number();
-    reel_ = std::move(reel);
+    exchanges_ = std::move(exchanges);
     return OkStatus();
   }
 
-  StatusOr<TapeResult> Result() override {
-    const std::lock_guard lock(mutex_);
+  StatusOr<NetworkResult> Result() override {
+    const MutexLock lock(mutex_);
     RETURN_IF_ERROR(failure_);
-    TapeResult result = reel_.Result();
-    const v1::NetworkUse use = ledger_->UseOf(step_).value_or(v1::NetworkUse());
-    result.refused =
-        std::any_of(use.refusals().begin(), use.refusals().end(), [&](const auto& refusal) {
-          return !result.covers_step || !reel_.WasRefused({refusal.host(), refusal.port()});
+    NetworkResult result = exchanges_.Result();
+    const v1::NetworkUse use = log_->UseOf(step_).value_or(v1::NetworkUse());
+    result.refused = std::any_of(
+        use.refusals().begin(), use.refusals().end(),
+        [&](const auto& refusal) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+          return !result.covers_step || !exchanges_.WasRefused({refusal.host(), refusal.port()});
         });
     return result;
   }
 
-  Ruling JudgeLookup(const std::string& name) const override { return Judge({name, 0}); }
-  Ruling Judge(const Destination& destination) const override {
-    const std::lock_guard lock(mutex_);
-    if (!reel_.Reaches({destination.host, destination.port})) return egress::NoNetwork();
+  NetworkVerdict JudgeLookup(const std::string& name) const override { return Judge({name, 0}); }
+  NetworkVerdict Judge(const Destination& destination) const override {
+    const MutexLock lock(mutex_);
+    if (!exchanges_.Reaches({destination.host, destination.port})) return net::NoNetwork();
     return {.action = v1::ACTION_ALLOW, .inspect = true};
   }
-  Ruling JudgeAddress(const Destination&, const std::string&) const override {
-    return egress::NoNetwork();
+  NetworkVerdict JudgeAddress(const Destination&, const std::string&) const override {
+    return net::NoNetwork();
   }
-  Lease Ask(const Destination&, std::function<void(Ruling)> decided) override {
-    decided(egress::NoNetwork());
+  Lease Ask(const Destination&, std::function<void(NetworkVerdict)> decided) override {
+    decided(net::NoNetwork());
     return {};
   }
   Lease Watch(std::function<void()>) override { return {}; }
 
-  StatusOr<std::unique_ptr<egress::Inspection>> Inspect(const egress::Outside& outside,
-                                                        const Destination& destination,
-                                                        Fd guest) override {
-    return proxy::StartConversation(*context_.tls, outside, destination, std::move(guest),
-                                    std::make_unique<Player>(*this));
+  StatusOr<std::unique_ptr<net::Inspection>> Inspect(const net::EgressDeps& deps,
+                                                     const Destination& destination,
+                                                     Fd guest) override {
+    return proxy::StartInspection(tls_, deps, destination, std::move(guest),
+                                  std::make_unique<Player>(*this));
   }
 
  private:
-  class Player final : public proxy::Answerer {
+  class Player final : public proxy::Responder {
    public:
-    explicit Player(StoredTape& tape) : tape_(tape) {}
+    explicit Player(StoredNetwork& network) : network_(network) {}
     void Answer(proxy::Client& client, const proxy::Request& request) override {
-      tape_.Answer(client, request);
+      network_.Answer(client, request);
     }
 
    private:
-    StoredTape& tape_;
+    StoredNetwork& network_;
   };
 
   void Answer(proxy::Client& client, const proxy::Request& request) {
-    std::unique_lock lock(mutex_);
-    if (!reel_.AnswersEarly(request)) {
+    MutexLock lock(mutex_);
+    if (!exchanges_.AnswersEarly(request)) {
       lock.unlock();
-      client.Invite();
+      client.SendContinue();
       if (!Await(client, [&] { return client.body_done(); })) return;
       lock.lock();
     }
     const StatusOr<Exchange> exchange =
-        reel_.Take(request, client.BodyHash(), context_.secrets->RedactorFor(request.destination));
+        exchanges_.Take(request, client.BodyHash(), vault_.RedactorFor(request.destination));
     lock.unlock();
     const Status played =
-        exchange.ok() ? Play(context_.volumes, *exchange, request, client) : exchange.status();
+        exchange.ok() ? Play(db_.volumes(), *exchange, request, client) : exchange.status();
     if (absl::IsNotFound(played) && ReasonOf(played) == v1::ERROR_REASON_UNSPECIFIED) {
-      return client.Send(proxy::MakeNotice(
+      return client.Send(proxy::MakeLocalResponse(
           502, v1::Connection::REFUSAL_UNSPECIFIED,
           Cat("this is a replay, which sends no request, and ", played.message())));
     }
@@ -269,23 +279,29 @@ class StoredTape final : public Tape,
   // Only its counts are wanted.
   void DropEntries() {
     do {
-      ledger_->Offer();
-      ledger_->Settle();
-    } while (!ledger_->CaughtUp());
+      log_->OfferPending();
+      log_->DropOffered();
+    } while (!log_->CaughtUp());
   }
 
-  Context& context_;
-  const std::shared_ptr<egress::Ledger> ledger_ =
-      std::make_shared<egress::Ledger>([this] { DropEntries(); });
+  Database& db_;
+  Egress& egress_;
+  const proxy::Tls& tls_;
+  const Vault& vault_;
+  const std::shared_ptr<net::ConnectionLog> log_ =
+      std::make_shared<net::ConnectionLog>([this] { DropEntries(); });
 
-  mutable std::mutex mutex_;
-  uint64_t step_ = 0;
-  Reel reel_;
-  Status failure_;
+  mutable Mutex mutex_;
+  uint64_t step_ ABSL_GUARDED_BY(mutex_) = 0;
+  Exchanges exchanges_ ABSL_GUARDED_BY(mutex_);
+  Status failure_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
 
-std::shared_ptr<Tape> Tape::Make(Context& context) { return std::make_shared<StoredTape>(context); }
+std::shared_ptr<RecordedNetwork> RecordedNetwork::Make(Database& db, Egress& egress,
+                                                       const proxy::Tls& tls, const Vault& vault) {
+  return std::make_shared<StoredNetwork>(db, egress, tls, vault);
+}
 
 }  // namespace snapvm::server

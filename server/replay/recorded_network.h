@@ -8,8 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "server/core/context.h"
+#include "server/access/vault.h"
+#include "server/net/egress.h"
 #include "server/net/egress_deps.h"
+#include "server/proxy/tls.h"
+#include "server/records/database.h"
 #include "snapvm/v1/replay.pb.h"
 
 namespace snapvm::server {
@@ -17,7 +20,7 @@ namespace snapvm::server {
 inline constexpr int kMaxRequestDifferences = 100;
 
 // What a copy did on the network during one step.
-struct TapeResult {
+struct NetworkResult {
   // Whether the original made inspected requests, and used the network for nothing else.
   bool covers_step = false;
   // Why the record could not give the copy all that the original had, if it was asked to.
@@ -31,20 +34,21 @@ struct TapeResult {
 };
 
 // Thread-safe.
-class Tape {
+class RecordedNetwork {
  public:
-  static std::shared_ptr<Tape> Make(Context& context);
+  static std::shared_ptr<RecordedNetwork> Make(Database& db, Egress& egress, const proxy::Tls& tls,
+                                               const Vault& vault);
 
-  virtual ~Tape() = default;
+  virtual ~RecordedNetwork() = default;
 
   // For the copy's gateway. Until Load, it refuses everything.
-  virtual egress::Outside outside() = 0;
+  virtual net::EgressDeps deps() = 0;
 
   // Puts the answers of this step in the place of any others.
   virtual Status Load(const std::string& session_id, const v1::Step& step) = 0;
 
   // Since Load. Fails if an answer could not be read from the store.
-  virtual StatusOr<TapeResult> Result() = 0;
+  virtual StatusOr<NetworkResult> Result() = 0;
 };
 
 }  // namespace snapvm::server

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "server/machine/command_input.h"
+#include "server/core/validation.h"
+#include "server/machine/command_requests.h"
 #include "server/machine/file_steps.h"
+#include "server/machine/output_log.h"
 #include "server/records/payload.h"
 #include "server/replay/recording.h"
 
@@ -58,7 +60,7 @@ StatusOr<std::optional<Obstacle>> CheckOverlaps(const Session& session, const v1
                     Cat("it overlapped ", kMaxListedOverlaps, " steps or more")};
   }
   for (const uint64_t number : step.overlapping_steps()) {
-    ASSIGN_OR_RETURN(const v1::Step other, session.GetStep(number));
+    ASSIGN_OR_RETURN(const v1::Step other, session.record().GetStep(number));
     const bool same_command = !step.command_id().empty() && other.command_id() == step.command_id();
     if (!TouchesMachine(other) || (same_command && step.kind() == v1::Step::EXEC)) continue;
     return Obstacle{
@@ -71,7 +73,7 @@ StatusOr<std::optional<Obstacle>> CheckOverlaps(const Session& session, const v1
 // A session that takes snapshots only on request has steps that its latest snapshot lacks.
 StatusOr<std::optional<Obstacle>> CheckStart(const Session& session, const v1::Step& step) {
   for (uint64_t number = step.number(); number-- > 1;) {
-    ASSIGN_OR_RETURN(const v1::Step earlier, session.GetStep(number));
+    ASSIGN_OR_RETURN(const v1::Step earlier, session.record().GetStep(number));
     if (earlier.snapshot_before() != step.snapshot_before() || !earlier.snapshot().empty()) break;
     if (!TouchesMachine(earlier) || earlier.state() == v1::Step::INTERRUPTED) continue;
     return Obstacle{StepReplay::NO_SNAPSHOT, Cat("no snapshot was taken between step ", number,
@@ -87,8 +89,8 @@ Obstacle Dropped(uint64_t bytes) {
 
 Obstacle Unrecorded() { return {StepReplay::INPUT_NOT_ON_RECORD, "its request is not on record"}; }
 
-StatusOr<uint64_t> OutputBefore(Context& context, const Command::Mark& command, Duration time) {
-  OutputLog::Cursor cursor(context.volumes, command.output);
+StatusOr<uint64_t> OutputBefore(Database& db, const Command::State& command, Duration time) {
+  OutputLog::Cursor cursor(db.volumes(), command.output);
   while (true) {
     ASSIGN_OR_RETURN(const OutputLog::Piece piece, cursor.Next());
     if (piece == nullptr) return command.output.end();
@@ -98,83 +100,87 @@ StatusOr<uint64_t> OutputBefore(Context& context, const Command::Mark& command, 
 
 // The step only started the command. If that ended before anything else was done to the machine,
 // all of it can be compared, with the snapshot that came next.
-Status FollowDetached(const Session& session, const Command::Mark& command, Script& script) {
+Status FollowDetached(Database& db, const Session& session, const Command::State& command,
+                      RecordedStep& recorded_step) {
   const v1::Session now = session.Describe();
   Duration next_start = Duration::max();
-  script.snapshot = now.head_snapshot();
-  for (uint64_t number = script.step.number() + 1; number <= now.last_step(); ++number) {
-    ASSIGN_OR_RETURN(const v1::Step next, session.GetStep(number));
+  recorded_step.snapshot = now.head_snapshot();
+  for (uint64_t number = recorded_step.step.number() + 1; number <= now.last_step(); ++number) {
+    ASSIGN_OR_RETURN(const v1::Step next, session.record().GetStep(number));
     if (!TouchesMachine(next)) continue;
     next_start = TimeOf(next.start_time());
-    script.snapshot = next.snapshot_before();
+    recorded_step.snapshot = next.snapshot_before();
     break;
   }
   const v1::Command& info = command.record.info();
-  script.end = TimeOf(info.end_time());
-  if (info.has_exit() && info.exit().cause() != v1::Exit::LOST && script.end < next_start) {
+  recorded_step.end = TimeOf(info.end_time());
+  if (info.has_exit() && info.exit().cause() != v1::Exit::LOST && recorded_step.end < next_start) {
     ASSIGN_OR_RETURN(const std::optional<records::Snapshot> after,
-                     session.context().catalog.Find(snapshot::kSnapshots, script.snapshot));
-    if (!after || TimeOf(after->info().create_time()) >= script.end) return OkStatus();
+                     db.catalog().Find(snapshot::kSnapshots, recorded_step.snapshot));
+    if (!after || TimeOf(after->info().create_time()) >= recorded_step.end) return OkStatus();
   }
-  script.snapshot.clear();
-  script.end = std::min(next_start, TimeOf(info.start_time()) + kMaxWindow);
-  ASSIGN_OR_RETURN(const uint64_t printed, OutputBefore(session.context(), command, script.end));
-  script.output_limit = printed;
+  recorded_step.snapshot.clear();
+  recorded_step.end = std::min(next_start, TimeOf(info.start_time()) + kMaxWindow);
+  ASSIGN_OR_RETURN(const uint64_t printed, OutputBefore(db, command, recorded_step.end));
+  recorded_step.output_limit = printed;
   return OkStatus();
 }
 
-StatusOr<std::optional<Obstacle>> ReadCommand(const Session& session, Script& script) {
-  ASSIGN_OR_RETURN(script.command, RecordedCommand(session, script.step));
-  if (!script.command) return Unrecorded();
-  const Command::Mark& command = *script.command;
+StatusOr<std::optional<Obstacle>> ReadCommand(Database& db, const Session& session,
+                                              RecordedStep& recorded_step) {
+  ASSIGN_OR_RETURN(recorded_step.command, RecordedCommand(db, session, recorded_step.step));
+  if (!recorded_step.command) return Unrecorded();
+  const Command::State& command = *recorded_step.command;
   if (command.input.dropped_bytes() > 0) return Dropped(command.input.dropped_bytes());
-  ASSIGN_OR_RETURN(script.spec, SpecOf(session.context(), command.record));
-  RETURN_IF_ERROR(CheckCommand(script.spec));
-  if (!script.step.has_exit_status() && !script.step.has_error()) {
-    RETURN_IF_ERROR(FollowDetached(session, command, script));
+  ASSIGN_OR_RETURN(recorded_step.spec, SpecOf(db, command.record));
+  RETURN_IF_ERROR(CheckCommand(recorded_step.spec));
+  if (!recorded_step.step.has_exit_status() && !recorded_step.step.has_error()) {
+    RETURN_IF_ERROR(FollowDetached(db, session, command, recorded_step));
   }
   return std::nullopt;
 }
 
 template <typename Message>
-StatusOr<std::optional<Obstacle>> ReadRequest(const Session& session, Script& script) {
-  Context& context = session.context();
+StatusOr<std::optional<Obstacle>> ReadRequest(Database& db, const Session& session,
+                                              RecordedStep& recorded_step) {
   ASSIGN_OR_RETURN(const std::optional<records::StepInput> input,
-                   context.catalog.Find(snapshot::kStepInputs,
-                                        snapshot::Key(session.id(), script.step.number())));
+                   db.catalog().Find(snapshot::kStepInputs,
+                                     snapshot::Key(session.id(), recorded_step.step.number())));
   if (!input || input->request_type() != Message::descriptor()->full_name()) return Unrecorded();
   if (input->dropped_bytes() > 0) return Dropped(input->dropped_bytes());
   RETURN_IF_ERROR(CheckSize("a request on record", SizeOf(input->request()), 4 * kMiB));
   Message message;
-  RETURN_IF_ERROR(snapshot::ReadBlob(context.volumes, input->request(), message));
+  RETURN_IF_ERROR(snapshot::ReadBlob(db.volumes(), input->request(), message));
   if constexpr (std::is_same_v<Message, v1::SignalCommandRequest>) {
     v1::Input signal;
     signal.set_signal(message.signal());
-    script.request = RequestFor(message.command_id(), signal);
+    recorded_step.request = RequestFor(message.command_id(), signal);
   } else {
     ASSIGN_OR_RETURN(const FileStep step, PlanFileStep(message));
-    script.request = step.request;
+    recorded_step.request = step.request;
   }
-  if (script.request.has_write() || script.request.has_copy_in()) script.payload = input->payload();
+  if (recorded_step.request.has_write() || recorded_step.request.has_copy_in())
+    recorded_step.payload = input->payload();
   return std::nullopt;
 }
 
-StatusOr<std::optional<Obstacle>> ReadWork(const Session& session, Script& script) {
-  switch (script.step.kind()) {
+StatusOr<std::optional<Obstacle>> ReadWork(Database& db, const Session& session,
+                                           RecordedStep& recorded_step) {
+  switch (recorded_step.step.kind()) {
     case v1::Step::EXEC:
-      return ReadCommand(session, script);
+      return ReadCommand(db, session, recorded_step);
     case v1::Step::SIGNAL:
-      return ReadRequest<v1::SignalCommandRequest>(session, script);
+      return ReadRequest<v1::SignalCommandRequest>(db, session, recorded_step);
     case v1::Step::WRITE_FILE:
-      return ReadRequest<v1::WriteFileRequest::Start>(session, script);
+      return ReadRequest<v1::WriteFileRequest::Start>(db, session, recorded_step);
     case v1::Step::COPY_IN:
-      return ReadRequest<v1::CopyInRequest::Start>(session, script);
+      return ReadRequest<v1::CopyInRequest::Start>(db, session, recorded_step);
     case v1::Step::MAKE_DIRECTORY:
-      return ReadRequest<v1::MakeDirectoryRequest>(session, script);
+      return ReadRequest<v1::MakeDirectoryRequest>(db, session, recorded_step);
     case v1::Step::MOVE_FILE:
-      return ReadRequest<v1::MoveFileRequest>(session, script);
+      return ReadRequest<v1::MoveFileRequest>(db, session, recorded_step);
     case v1::Step::REMOVE_FILE:
-      return ReadRequest<v1::RemoveFileRequest>(session, script);
+      return ReadRequest<v1::RemoveFileRequest>(db, session, recorded_step);
     default:
       return Obstacle{StepReplay::NOTHING_TO_RUN, "this daemon cannot run a step of its kind"};
   }
@@ -182,18 +188,18 @@ StatusOr<std::optional<Obstacle>> ReadWork(const Session& session, Script& scrip
 
 }  // namespace
 
-StatusOr<Script> ReadScript(const Session& session, uint64_t number) {
-  Script script;
-  ASSIGN_OR_RETURN(script.step, session.GetStep(number));
-  script.end = TimeOf(script.step.end_time());
-  script.snapshot = script.step.snapshot();
-  script.obstacle = CheckState(script.step);
-  if (script.obstacle) return script;
-  ASSIGN_OR_RETURN(script.obstacle, CheckOverlaps(session, script.step));
-  if (script.obstacle) return script;
-  ASSIGN_OR_RETURN(script.no_start, CheckStart(session, script.step));
-  ASSIGN_OR_RETURN(script.obstacle, ReadWork(session, script));
-  return script;
+StatusOr<RecordedStep> ReadRecordedStep(Database& db, const Session& session, uint64_t number) {
+  RecordedStep recorded_step;
+  ASSIGN_OR_RETURN(recorded_step.step, session.record().GetStep(number));
+  recorded_step.end = TimeOf(recorded_step.step.end_time());
+  recorded_step.snapshot = recorded_step.step.snapshot();
+  recorded_step.obstacle = CheckState(recorded_step.step);
+  if (recorded_step.obstacle) return recorded_step;
+  ASSIGN_OR_RETURN(recorded_step.obstacle, CheckOverlaps(session, recorded_step.step));
+  if (recorded_step.obstacle) return recorded_step;
+  ASSIGN_OR_RETURN(recorded_step.no_start, CheckStart(session, recorded_step.step));
+  ASSIGN_OR_RETURN(recorded_step.obstacle, ReadWork(db, session, recorded_step));
+  return recorded_step;
 }
 
 bool TouchesMachine(const v1::Step& step) {

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "server/machine/command.h"
+#include "server/records/database.h"
 #include "server/session/session.h"
 #include "snapvm/v1/replay.pb.h"
 
@@ -16,7 +18,7 @@ struct Obstacle {
 };
 
 // Times are those of TimeOf.
-struct Script {
+struct RecordedStep {
   v1::Step step;
   // If this is set, the step is not to be run, and the rest may be missing.
   std::optional<Obstacle> obstacle;
@@ -24,7 +26,7 @@ struct Script {
   std::optional<Obstacle> no_start;
 
   // For EXEC.
-  std::optional<Command::Mark> command;
+  std::optional<Command::State> command;
   v1::CommandSpec spec;
   // Set for a detached command that ran on after `end`: how much it had printed by then.
   std::optional<uint64_t> output_limit;
@@ -39,7 +41,7 @@ struct Script {
   std::string snapshot;
 };
 
-StatusOr<Script> ReadScript(const Session& session, uint64_t number);
+StatusOr<RecordedStep> ReadRecordedStep(Database& db, const Session& session, uint64_t number);
 
 // Whether a step of this kind can change the machine.
 bool TouchesMachine(const v1::Step& step);

@@ -7,6 +7,9 @@
 #include <type_traits>
 
 #include "proto/times.h"
+#include "server/core/validation.h"
+#include "server/machine/guest.h"
+#include "server/machine/output_log.h"
 #include "server/records/payload.h"
 
 namespace snapvm::server {
@@ -104,9 +107,9 @@ class Track {
 // The parts of one step.
 class StepReader {
  public:
-  static StatusOr<std::unique_ptr<StepReader>> Open(const Session& session, const v1::Step& step,
+  static StatusOr<std::unique_ptr<StepReader>> Open(Database& db, const Session& session,
+                                                    const v1::Step& step,
                                                     const v1::ReadRecordingRequest& request) {
-    Context& context = session.context();
     auto reader = std::make_unique<StepReader>();
     reader->part_ = PartAt(TimeOf(step.start_time()));
     reader->part_.set_step(step.number());
@@ -114,24 +117,24 @@ class StepReader {
     v1::RecordingPart::Begun& begun = *reader->part_.mutable_begun();
     *begun.mutable_step() = step;
 
-    ASSIGN_OR_RETURN(const std::optional<Command::Mark> mark, RecordedCommand(session, step));
-    if (mark) {
-      const v1::Command& command = *begun.mutable_command() = mark->record.info();
-      begun.mutable_command()->set_output_bytes(mark->output.end());
-      begun.mutable_command()->set_dropped_output_bytes(mark->output.dropped_bytes());
-      ASSIGN_OR_RETURN(*begun.mutable_spec(), SpecOf(context, mark->record));
-      begun.set_input_bytes(mark->input.end());
-      begun.set_dropped_input_bytes(mark->input.dropped_bytes());
+    ASSIGN_OR_RETURN(const std::optional<Command::State> state, RecordedCommand(db, session, step));
+    if (state) {
+      const v1::Command& command = *begun.mutable_command() = state->record.info();
+      begun.mutable_command()->set_output_bytes(state->output.end());
+      begun.mutable_command()->set_dropped_output_bytes(state->output.dropped_bytes());
+      ASSIGN_OR_RETURN(*begun.mutable_spec(), SpecOf(db, state->record));
+      begun.set_input_bytes(state->input.end());
+      begun.set_dropped_input_bytes(state->input.dropped_bytes());
       reader->end_time_ = std::max(reader->end_time_, TimeOf(command.end_time()));
-      reader->output_.emplace(context.volumes, command, mark->output, request);
+      reader->output_.emplace(db.volumes(), command, state->output, request);
       if (request.with_input()) {
-        reader->input_.emplace(context.volumes, command, mark->input, request);
+        reader->input_.emplace(db.volumes(), command, state->input, request);
       }
       return reader;
     }
     ASSIGN_OR_RETURN(
         const std::optional<records::StepInput> input,
-        context.catalog.Find(snapshot::kStepInputs, snapshot::Key(session.id(), step.number())));
+        db.catalog().Find(snapshot::kStepInputs, snapshot::Key(session.id(), step.number())));
     if (input) {
       begun.set_input_bytes(SizeOf(input->payload()) + input->dropped_bytes());
       begun.set_dropped_input_bytes(input->dropped_bytes());
@@ -182,58 +185,56 @@ StatusOr<StepRange> ResolveRange(const Session& session, uint64_t from,
     return Error(v1::INVALID_REQUEST,
                  Cat("the last step, ", *to, ", comes before the first, ", from));
   }
-  RETURN_IF_ERROR(session.GetStep(from).status());
+  RETURN_IF_ERROR(session.record().GetStep(from).status());
   return StepRange{from, std::min(to.value_or(UINT64_MAX), session.Describe().last_step())};
 }
 
-StatusOr<std::optional<Command::Mark>> RecordedCommand(const Session& session,
-                                                       const std::string& command_id) {
-  Context& context = session.context();
+StatusOr<std::optional<Command::State>> RecordedCommand(Database& db, const Session& session,
+                                                        const std::string& command_id) {
   // In this order, so that a command that ends meanwhile is not missed by both.
   const std::shared_ptr<Guest> guest = session.guest();
   if (const auto live = guest != nullptr ? guest->commands().Find(command_id) : nullptr) {
-    return live->TakeMark();
+    return live->GetState();
   }
-  ASSIGN_OR_RETURN(
-      std::optional<records::Command> record,
-      context.catalog.Find(snapshot::kCommands, snapshot::Key(session.id(), command_id)));
+  ASSIGN_OR_RETURN(std::optional<records::Command> record,
+                   db.catalog().Find(snapshot::kCommands, snapshot::Key(session.id(), command_id)));
   if (!record || record->info().state() == v1::Command::RUNNING) {
     const StatusOr<std::vector<std::shared_ptr<Command>>> listed = session.Commands();
     if (listed.ok()) {
       for (const auto& command : *listed) {
-        if (command->id() == command_id) return command->TakeMark();
+        if (command->id() == command_id) return command->GetState();
       }
     } else if (ReasonOf(listed.status()) != v1::SNAPSHOT_NOT_FOUND) {
       return listed.status();
     }
   }
   if (!record) return std::nullopt;
-  return MarkOf(context, *std::move(record));
+  return StateOf(*std::move(record));
 }
 
-StatusOr<std::optional<Command::Mark>> RecordedCommand(const Session& session,
-                                                       const v1::Step& step) {
+StatusOr<std::optional<Command::State>> RecordedCommand(Database& db, const Session& session,
+                                                        const v1::Step& step) {
   if (step.kind() != v1::Step::EXEC) return std::nullopt;
-  Context& context = session.context();
   ASSIGN_OR_RETURN(
       std::optional<records::Command> record,
-      context.catalog.Find(snapshot::kStepCommands, snapshot::Key(session.id(), step.number())));
-  if (record) return MarkOf(context, *std::move(record));
-  return RecordedCommand(session, step.command_id());
+      db.catalog().Find(snapshot::kStepCommands, snapshot::Key(session.id(), step.number())));
+  if (record) return StateOf(*std::move(record));
+  return RecordedCommand(db, session, step.command_id());
 }
 
-Command::Mark MarkOf(Context& context, records::Command record) {
-  OutputLog output(context.output_cap_bytes, record.output());
-  InputLog input(context.output_cap_bytes, record.input());
+Command::State StateOf(records::Command record) {
+  // Nothing is added to these, so they need no cap.
+  OutputLog output(UINT64_MAX, record.output());
+  InputLog input(UINT64_MAX, record.input());
   record.clear_output();
   record.clear_input();
   return {std::move(record), std::move(output), std::move(input)};
 }
 
-StatusOr<v1::CommandSpec> SpecOf(Context& context, const records::Command& command) {
+StatusOr<v1::CommandSpec> SpecOf(Database& db, const records::Command& command) {
   RETURN_IF_ERROR(CheckSize("a command on record", SizeOf(command.spec()), 4 * kMiB));
   v1::CommandSpec spec;
-  RETURN_IF_ERROR(snapshot::ReadBlob(context.volumes, command.spec(), spec));
+  RETURN_IF_ERROR(snapshot::ReadBlob(db.volumes(), command.spec(), spec));
   return spec;
 }
 
@@ -248,7 +249,7 @@ Duration TimeOf(const v1::Command& command, uint64_t elapsed_micros) {
   return start + std::chrono::microseconds(std::min<uint64_t>(elapsed_micros, room));
 }
 
-Status ReadRecording(const Session& session, const v1::ReadRecordingRequest& request,
+Status ReadRecording(Database& db, const Session& session, const v1::ReadRecordingRequest& request,
                      const std::function<Status(const v1::RecordingPart&)>& send) {
   ASSIGN_OR_RETURN(
       const StepRange range,
@@ -268,10 +269,11 @@ Status ReadRecording(const Session& session, const v1::ReadRecordingRequest& req
     return OkStatus();
   };
   for (uint64_t number = range.first; number <= range.last; ++number) {
-    ASSIGN_OR_RETURN(const v1::Step step, session.GetStep(number));
+    ASSIGN_OR_RETURN(const v1::Step step, session.record().GetStep(number));
     const Duration start = TimeOf(step.start_time());
     RETURN_IF_ERROR(send_until(request.interleave() ? start : Duration::max()));
-    ASSIGN_OR_RETURN(std::unique_ptr<StepReader> reader, StepReader::Open(session, step, request));
+    ASSIGN_OR_RETURN(std::unique_ptr<StepReader> reader,
+                     StepReader::Open(db, session, step, request));
     open.emplace(start, std::move(reader));
   }
   return send_until(Duration::max());

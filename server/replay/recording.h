@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "server/machine/command.h"
+#include "server/records/database.h"
 #include "server/session/session.h"
 #include "snapvm/v1/replay.pb.h"
 
@@ -20,15 +22,15 @@ struct StepRange {
 StatusOr<StepRange> ResolveRange(const Session& session, uint64_t from, std::optional<uint64_t> to);
 
 // The most that the session knows of a command, if anything. Does not wake the session.
-StatusOr<std::optional<Command::Mark>> RecordedCommand(const Session& session,
-                                                       const std::string& command_id);
+StatusOr<std::optional<Command::State>> RecordedCommand(Database& db, const Session& session,
+                                                        const std::string& command_id);
 
 // The same for the command of an EXEC step, as it was when the step stopped waiting for it.
-StatusOr<std::optional<Command::Mark>> RecordedCommand(const Session& session,
-                                                       const v1::Step& step);
+StatusOr<std::optional<Command::State>> RecordedCommand(Database& db, const Session& session,
+                                                        const v1::Step& step);
 
-Command::Mark MarkOf(Context& context, records::Command record);
-StatusOr<v1::CommandSpec> SpecOf(Context& context, const records::Command& command);
+Command::State StateOf(records::Command record);
+StatusOr<v1::CommandSpec> SpecOf(Database& db, const records::Command& command);
 
 // A time on record, since the epoch. An imported record may hold any, so it is clamped to 200
 // years, and the difference of two cannot overflow.
@@ -36,7 +38,7 @@ Duration TimeOf(const google::protobuf::Timestamp& time);
 Duration TimeOf(const v1::Command& command, uint64_t elapsed_micros);
 
 // As ReplayService.ReadRecording.
-Status ReadRecording(const Session& session, const v1::ReadRecordingRequest& request,
+Status ReadRecording(Database& db, const Session& session, const v1::ReadRecordingRequest& request,
                      const std::function<Status(const v1::RecordingPart&)>& send);
 
 }  // namespace snapvm::server

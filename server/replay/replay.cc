@@ -4,15 +4,20 @@
 #include <atomic>
 #include <condition_variable>
 #include <map>
-#include <mutex>
 #include <thread>
 #include <vector>
 
+#include "base/mutex.h"
 #include "base/parallel.h"
 #include "proto/times.h"
-#include "server/machine/launcher.h"
+#include "server/access/quotas.h"
+#include "server/core/lease.h"
+#include "server/core/shutdown.h"
+#include "server/records/session_state.h"
+#include "server/replay/ignore_rules.h"
 #include "server/replay/recording.h"
 #include "server/replay/runner.h"
+#include "server/replay/step_run.h"
 
 namespace snapvm::server {
 namespace {
@@ -25,14 +30,15 @@ constexpr uint64_t kMaxUnsentSteps = 64;
 
 // Hands out the steps to runners on threads of their own, and gives back the results in order.
 // Destruction stops them.
-class Crew {
+class RunnerPool {
  public:
-  Crew(const Session& session, const Caller& caller, const v1::ReplayRequest& request,
-       const Noise& noise, StepRange range)
-      : job_{session,
+  RunnerPool(const ReplayDeps& deps, const Session& session, const Caller& caller,
+             const v1::ReplayRequest& request, const IgnoreRules& ignore_rules, StepRange range)
+      : job_{deps,
+             session,
              caller,
              request,
-             noise,
+             ignore_rules,
              [this](const records::Snapshot& snapshot) { return Reserve(snapshot); },
              [this] { return stopped_.load(); }},
         last_(range.last),
@@ -46,16 +52,16 @@ class Crew {
     return OkStatus();
   }
 
-  ~Crew() {
-    const std::lock_guard lock(mutex_);
+  ~RunnerPool() {
+    const MutexLock lock(mutex_);
     stopped_ = true;
     changed_.notify_all();
   }
 
   StatusOr<v1::StepReplay> Next(const vmm::Cancelled& cancelled) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     while (!results_.contains(next_to_send_)) {
-      if (job_.session.context().stopping) return ShuttingDown();
+      RETURN_IF_ERROR(job_.deps.shutdown.Check());
       if (cancelled()) return vmm::CallerGone();
       changed_.wait_for(lock, vmm::kCancelCheckInterval);
     }
@@ -68,7 +74,7 @@ class Crew {
     Runner runner(job_);
     while (const std::optional<uint64_t> number = TakeStep()) {
       StatusOr<v1::StepReplay> result = runner.Run(*number);
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       if (!result.ok()) last_ = std::min(last_, *number);
       results_.emplace(*number, std::move(result));
       changed_.notify_all();
@@ -76,27 +82,31 @@ class Crew {
   }
 
   std::optional<uint64_t> TakeStep() {
-    std::unique_lock lock(mutex_);
-    const auto over = [this] { return stopped_ || next_to_run_ > last_; };
-    changed_.wait(lock, [&] { return over() || next_to_run_ - next_to_send_ < kMaxUnsentSteps; });
+    MutexLock lock(mutex_);
+    const auto over = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      return stopped_ || next_to_run_ > last_;
+    };
+    changed_.wait(lock, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      return over() || next_to_run_ - next_to_send_ < kMaxUnsentSteps;
+    });
     return over() ? std::nullopt : std::optional(next_to_run_++);
   }
 
   // Waits for room only while one of our own copies is sure to give some back.
   StatusOr<Lease> Reserve(const records::Snapshot& snapshot) {
     const v1::Machine& machine = snapshot.info().machine();
-    Context& context = job_.session.context();
-    std::unique_lock lock(mutex_);
-    while (!stopped_ && !context.stopping) {
-      StatusOr<Lease> quota = context.quotas.Reserve(job_.caller, ShareOf(machine));
-      StatusOr<Lease> room =
-          quota.ok() ? ReserveGuest(context, job_.caller.tenant(), snapshot) : quota.status();
+    MutexLock lock(mutex_);
+    while (!stopped_ && !job_.deps.shutdown.is_set()) {
+      StatusOr<Lease> quota = job_.deps.quotas.Reserve(job_.caller, ShareOf(machine));
+      StatusOr<Lease> room = quota.ok()
+                                 ? job_.deps.launcher.ReserveOne(job_.caller.tenant(), snapshot)
+                                 : quota.status();
       if (room.ok()) {
         ++copies_;
         return Lease([this, held = std::make_shared<std::pair<Lease, Lease>>(*std::move(quota),
                                                                              *std::move(room))] {
           *held = {};
-          const std::lock_guard done(mutex_);
+          const MutexLock done(mutex_);
           --copies_;
           changed_.notify_all();
         });
@@ -111,13 +121,13 @@ class Crew {
   const ReplayJob job_;
   std::atomic<bool> stopped_ = false;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  uint64_t last_;
-  uint64_t next_to_run_;
-  uint64_t next_to_send_;
-  size_t copies_ = 0;
-  std::map<uint64_t, StatusOr<v1::StepReplay>> results_;
+  uint64_t last_ ABSL_GUARDED_BY(mutex_);
+  uint64_t next_to_run_ ABSL_GUARDED_BY(mutex_);
+  uint64_t next_to_send_ ABSL_GUARDED_BY(mutex_);
+  size_t copies_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<uint64_t, StatusOr<v1::StepReplay>> results_ ABSL_GUARDED_BY(mutex_);
 
   std::vector<std::jthread> threads_;
 };
@@ -148,13 +158,14 @@ void Count(const v1::StepReplay& replay, v1::ReplaySummary& summary) {
 
 }  // namespace
 
-Status Replay(const Session& session, const Caller& caller, const v1::ReplayRequest& request,
+Status Replay(const ReplayDeps& deps, const Session& session, const Caller& caller,
+              const v1::ReplayRequest& request,
               const std::function<Status(const v1::ReplayResponse&)>& send,
               const vmm::Cancelled& cancelled) {
   RETURN_IF_ERROR(CheckLimits(request));
   RETURN_IF_ERROR(CheckNotPausedAgainst(caller, session.Describe()));
-  RETURN_IF_ERROR(session.context().stored_bytes.CheckRoom(caller.tenant()));
-  ASSIGN_OR_RETURN(const Noise noise, Noise::Of(request));
+  RETURN_IF_ERROR(deps.stored_bytes.CheckRoom(caller.tenant()));
+  ASSIGN_OR_RETURN(const IgnoreRules ignore_rules, IgnoreRules::Of(request));
   ASSIGN_OR_RETURN(
       StepRange range,
       ResolveRange(session, request.from_step(),
@@ -165,10 +176,10 @@ Status Replay(const Session& session, const Caller& caller, const v1::ReplayRequ
   v1::ReplaySummary summary;
   v1::ReplayResponse response;
   {
-    Crew crew(session, caller, request, noise, range);
-    RETURN_IF_ERROR(crew.Start(request.chain() ? 1 : wanted));
+    RunnerPool runners(deps, session, caller, request, ignore_rules, range);
+    RETURN_IF_ERROR(runners.Start(request.chain() ? 1 : wanted));
     for (uint64_t number = range.first; number <= range.last; ++number) {
-      StatusOr<v1::StepReplay> replay = crew.Next(cancelled);
+      StatusOr<v1::StepReplay> replay = runners.Next(cancelled);
       RETURN_IF_ERROR(Annotate(replay.status(), Cat("step ", number)));
       Count(*replay, summary);
       *response.mutable_step() = *std::move(replay);

@@ -4,10 +4,11 @@
 #include <vector>
 
 #include "base/thread.h"
-#include "server/net/gateway.h"
+#include "server/access/stored_bytes.h"
+#include "server/machine/command_requests.h"
+#include "server/net/egress_deps.h"
 #include "server/replay/recording.h"
 #include "server/replay/scratch_store.h"
-#include "server/session/follower.h"
 
 namespace snapvm::server {
 namespace {
@@ -19,21 +20,23 @@ constexpr std::chrono::milliseconds kMinLag(50);
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Copy>> Copy::Start(Context& context, const std::string& tenant, Lease room,
-                                            Identity identity, PinnedSnapshot snapshot,
-                                            vmm::Cancelled cancelled) {
+StatusOr<std::unique_ptr<ReplayGuest>> ReplayGuest::Start(const ReplayDeps& deps,
+                                                          const std::string& tenant, Lease room,
+                                                          Identity identity,
+                                                          LockedSnapshot snapshot,
+                                                          vmm::Cancelled cancelled) {
   ASSIGN_OR_RETURN(std::unique_ptr<storage::Store> store,
-                   MakeScratchStore(context.volumes.store(), context.scratch_directory));
-  auto copy =
-      std::make_unique<Copy>(context, std::move(store), std::move(identity), std::move(snapshot));
-  ASSIGN_OR_RETURN(copy->guest_, Guest::Restore(context, std::move(room), copy->identity_,
-                                                copy->snapshot_.record, &copy->volumes_));
+                   MakeScratchStore(deps.db.store(), deps.db.scratch_directory()));
+  auto copy = std::make_unique<ReplayGuest>(deps, std::move(store), std::move(identity),
+                                            std::move(snapshot));
+  ASSIGN_OR_RETURN(copy->guest_, deps.launcher.Restore(std::move(room), copy->identity_,
+                                                       copy->snapshot_.record, &copy->volumes_));
   copy->clock_set_ = Clock::now();
-  egress::Outside outside = copy->tape_->outside();
-  outside.tenant = tenant;
-  copy->guest_->network().Open(outside);
+  net::EgressDeps egress = copy->network_->deps();
+  egress.tenant = tenant;
+  copy->guest_->network().Open(egress);
   for (const auto& command : copy->guest_->restored_commands()) {
-    copy->commands_.emplace_back(*copy->guest_, command->TakeMark(),
+    copy->commands_.emplace_back(*copy->guest_, command->GetState(),
                                  TimeOf(copy->snapshot_.info().create_time()));
   }
   ASSIGN_OR_RETURN(copy->watchdog_, StartThread("replay-watch", [self = copy.get(), tenant,
@@ -43,20 +46,20 @@ StatusOr<std::unique_ptr<Copy>> Copy::Start(Context& context, const std::string&
   return copy;
 }
 
-Copy::Copy(Context& context, std::unique_ptr<storage::Store> store, Identity identity,
-           PinnedSnapshot snapshot)
-    : context_(context),
+ReplayGuest::ReplayGuest(const ReplayDeps& deps, std::unique_ptr<storage::Store> store,
+                         Identity identity, LockedSnapshot snapshot)
+    : deps_(deps),
       snapshot_(std::move(snapshot)),
       store_(std::move(store)),
       volumes_(*store_, kVolumeCacheBytes),
       identity_(std::move(identity)) {}
 
-Copy::~Copy() {
+ReplayGuest::~ReplayGuest() {
   if (guest_ != nullptr) guest_->End(absl::CancelledError("the copy is no longer needed"));
 }
 
-void Copy::Watch(const std::string& tenant, const vmm::Cancelled& cancelled) {
-  ScratchCharge scratch(context_.stored_bytes, tenant);
+void ReplayGuest::Watch(const std::string& tenant, const vmm::Cancelled& cancelled) {
+  ScratchCharge scratch(deps_.stored_bytes, tenant);
   while (guest_->AwaitEnd(After(vmm::kCancelCheckInterval)).ok()) {
     timed_out_ = Clock::now() >= deadline_.load();
     if (timed_out_ || cancelled()) guest_->End(absl::CancelledError("the copy was stopped"));
@@ -64,23 +67,25 @@ void Copy::Watch(const std::string& tenant, const vmm::Cancelled& cancelled) {
   }
 }
 
-Status Copy::AdvanceClock(Duration time) {
+Status ReplayGuest::AdvanceClock(Duration time) {
   if (time - identity_.clock.value_or(time) < Clock::now() - clock_set_ + kMinLag)
     return OkStatus();
   identity_.clock = time;
   clock_set_ = Clock::now();
   std::vector<std::string> running;
-  for (const Rerun& command : Running()) running.push_back(command.id());
+  for (const ReplayedCommand& command : Running()) running.push_back(command.id());
   return guest_->Reactivate(identity_, running);
 }
 
-Rerun& Copy::Run(const v1::Command& original, const v1::CommandSpec& spec, Rerun::Sink sink) {
-  return commands_.emplace_back(*guest_, original, RunRequest(context_, original, spec),
-                                std::move(sink));
+ReplayedCommand& ReplayGuest::Run(const v1::Command& original, const v1::CommandSpec& spec,
+                                  ReplayedCommand::Sink sink) {
+  return commands_.emplace_back(
+      *guest_, original, RunRequest(original, spec, deps_.tls.certificate()), std::move(sink));
 }
 
-std::list<Rerun>& Copy::Running() {
-  commands_.remove_if([](Rerun& command) { return command.AwaitEnd(Clock::now()).has_value(); });
+std::list<ReplayedCommand>& ReplayGuest::Running() {
+  commands_.remove_if(
+      [](ReplayedCommand& command) { return command.AwaitEnd(Clock::now()).has_value(); });
   return commands_;
 }
 

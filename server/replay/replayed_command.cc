@@ -4,9 +4,10 @@
 #include <utility>
 
 #include "base/thread.h"
-#include "server/machine/command_input.h"
+#include "server/machine/command_requests.h"
+#include "server/machine/output_log.h"
+#include "server/machine/output_relay.h"
 #include "server/replay/recording.h"
-#include "server/session/follower.h"
 
 namespace snapvm::server {
 namespace {
@@ -17,12 +18,13 @@ constexpr std::chrono::seconds kPatience(5);
 
 }  // namespace
 
-Rerun::Rerun(Guest& guest, const v1::Command& original, agent::Request run, Sink sink)
+ReplayedCommand::ReplayedCommand(Guest& guest, const v1::Command& original, agent::Request run,
+                                 Sink sink)
     : guest_(guest), id_(original.id()), fed_time_(TimeOf(original.start_time())) {
   Start(std::move(run), std::move(sink));
 }
 
-Rerun::Rerun(Guest& guest, const Command::Mark& restored, Duration time)
+ReplayedCommand::ReplayedCommand(Guest& guest, const Command::State& restored, Duration time)
     : guest_(guest),
       id_(restored.record.info().id()),
       fed_time_(time),
@@ -35,11 +37,11 @@ Rerun::Rerun(Guest& guest, const Command::Mark& restored, Duration time)
   Start(std::move(request), [](const v1::Output&) {});
 }
 
-void Rerun::Start(agent::Request request, Sink sink) {
+void ReplayedCommand::Start(agent::Request request, Sink sink) {
   StatusOr<std::jthread> thread =
       StartThread("rerun", [this, request = std::move(request), sink = std::move(sink)] {
         StatusOr<v1::Exit> end = Follow(request, sink);
-        const std::lock_guard lock(mutex_);
+        const MutexLock lock(mutex_);
         end_ = std::move(end);
         changed_.notify_all();
       });
@@ -50,11 +52,11 @@ void Rerun::Start(agent::Request request, Sink sink) {
   }
 }
 
-StatusOr<v1::Exit> Rerun::Follow(const agent::Request& request, const Sink& sink) {
+StatusOr<v1::Exit> ReplayedCommand::Follow(const agent::Request& request, const Sink& sink) {
   ASSIGN_OR_RETURN(vmm::AgentCall call, guest_.StartCall(request));
   const auto take = [&](agent::Reply& reply) {
     if (reply.has_output()) sink(reply.output());
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (reply.pid() != 0) started_ = true;
     output_bytes_ += reply.output().data().size();
     changed_.notify_all();
@@ -66,26 +68,27 @@ StatusOr<v1::Exit> Rerun::Follow(const agent::Request& request, const Sink& sink
   return exit;
 }
 
-uint64_t Rerun::output_bytes() const {
-  const std::lock_guard lock(mutex_);
+uint64_t ReplayedCommand::output_bytes() const {
+  const MutexLock lock(mutex_);
   return output_bytes_;
 }
 
-bool Rerun::AwaitStart() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return started_ || end_; });
+bool ReplayedCommand::AwaitStart() {
+  MutexLock lock(mutex_);
+  changed_.wait(lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return started_ || end_; });
   return started_;
 }
 
-std::optional<StatusOr<v1::Exit>> Rerun::AwaitEnd(Deadline deadline) {
-  std::unique_lock lock(mutex_);
-  changed_.wait_until(lock, deadline, [this] { return end_.has_value(); });
+std::optional<StatusOr<v1::Exit>> ReplayedCommand::AwaitEnd(Deadline deadline) {
+  MutexLock lock(mutex_);
+  changed_.wait_until(lock, deadline,
+                      [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return end_.has_value(); });
   return end_;
 }
 
-StatusOr<std::optional<Duration>> Rerun::Feed(snapshot::Volumes& volumes,
-                                              const Command::Mark& original, Duration until,
-                                              bool with_signals) {
+StatusOr<std::optional<Duration>> ReplayedCommand::Feed(snapshot::Volumes& volumes,
+                                                        const Command::State& original,
+                                                        Duration until, bool with_signals) {
   const Duration from = fed_time_;
   const uint64_t from_bytes = fed_bytes_;
   Duration last_time = from;
@@ -107,16 +110,19 @@ StatusOr<std::optional<Duration>> Rerun::Feed(snapshot::Volumes& volumes,
   }
 }
 
-void Rerun::AwaitOutput(uint64_t offset) {
-  std::unique_lock lock(mutex_);
+void ReplayedCommand::AwaitOutput(uint64_t offset) {
+  MutexLock lock(mutex_);
   while (in_step_ && output_bytes_ < offset && !end_) {
     const uint64_t seen = output_bytes_;
-    in_step_ = changed_.wait_for(lock, kPatience, [&] { return output_bytes_ > seen || end_; });
+    in_step_ = changed_.wait_for(
+        lock, kPatience,
+        [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_)
+            ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return output_bytes_ > seen || end_; });
   }
 }
 
 // The record has what was sent, not what was taken, so a refusal is no failure.
-void Rerun::Send(const v1::Input& input) {
+void ReplayedCommand::Send(const v1::Input& input) {
   // The original, too, may have got a signal while a write was stuck.
   const bool overtakes = input.signal() != 0 || input.has_resize();
   if (write_) {

@@ -4,11 +4,12 @@
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
 
+#include "base/mutex.h"
+#include "server/machine/command.h"
 #include "server/machine/guest.h"
 
 namespace snapvm::server {
@@ -18,16 +19,16 @@ inline constexpr std::chrono::seconds kMaxIdle(30);
 
 // The guest must be ended before this is destroyed, unless the command has. Every wait ends with
 // the guest. For one thread at a time.
-class Rerun {
+class ReplayedCommand {
  public:
   using Sink = std::function<void(const v1::Output&)>;
 
   // Starts a command. `sink` is called on another thread. Times are those of TimeOf.
-  Rerun(Guest& guest, const v1::Command& original, agent::Request run, Sink sink);
+  ReplayedCommand(Guest& guest, const v1::Command& original, agent::Request run, Sink sink);
 
   // Follows one that the guest was restored with, from a snapshot taken at `time`. Its output goes
   // nowhere, but it would stall if nobody took it.
-  Rerun(Guest& guest, const Command::Mark& restored, Duration time);
+  ReplayedCommand(Guest& guest, const Command::State& restored, Duration time);
 
   const std::string& id() const { return id_; }
   uint64_t output_bytes() const;
@@ -41,7 +42,7 @@ class Rerun {
   // Sends what `original` was sent before `until` and this has not been, at the same pace, and each
   // piece once the output that it answered has come. Signals are steps of their own, so they are
   // left out unless wanted. Returns the time of the next piece, if there is one.
-  StatusOr<std::optional<Duration>> Feed(snapshot::Volumes& volumes, const Command::Mark& original,
+  StatusOr<std::optional<Duration>> Feed(snapshot::Volumes& volumes, const Command::State& original,
                                          Duration until, bool with_signals);
 
  private:
@@ -58,11 +59,11 @@ class Rerun {
   bool in_step_ = true;                  // Its output has kept up with the original's so far.
   std::optional<vmm::AgentCall> write_;  // The latest, if the command has yet to take it.
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::condition_variable changed_;
-  bool started_ = false;
-  uint64_t output_bytes_ = 0;
-  std::optional<StatusOr<v1::Exit>> end_;
+  bool started_ ABSL_GUARDED_BY(mutex_) = false;
+  uint64_t output_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::optional<StatusOr<v1::Exit>> end_ ABSL_GUARDED_BY(mutex_);
 
   std::jthread thread_;
 };

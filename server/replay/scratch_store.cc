@@ -1,11 +1,11 @@
 #include "server/replay/scratch_store.h"
 
-#include <mutex>
 #include <unordered_map>
 #include <utility>
 
 #include "base/extent.h"
 #include "base/fd.h"
+#include "base/mutex.h"
 
 namespace snapvm::server {
 namespace {
@@ -19,7 +19,7 @@ class ScratchStore final : public storage::Store {
 
   StatusOr<storage::PutSizes> Put(std::span<const storage::Object> objects) override {
     RETURN_IF_ERROR(storage::CheckScratchRoom(directory_, objects.size() * kPageBytes));
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const uint64_t size_before = size_bytes_;
     for (const auto& [id, content] : objects) {
       if (id.zero() || places_.contains(id)) continue;
@@ -33,7 +33,7 @@ class ScratchStore final : public storage::Store {
   }
 
   StatusOr<std::string> Get(const ObjectId& id) const override {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     const auto found = places_.find(id);
     if (found == places_.end()) {
       lock.unlock();
@@ -77,9 +77,9 @@ class ScratchStore final : public storage::Store {
   const std::string directory_;
   const Fd file_;
 
-  mutable std::mutex mutex_;
-  std::unordered_map<ObjectId, Extent, ObjectId::Hash> places_;
-  uint64_t size_bytes_ = 0;
+  mutable Mutex mutex_;
+  std::unordered_map<ObjectId, Extent, ObjectId::Hash> places_ ABSL_GUARDED_BY(mutex_);
+  uint64_t size_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace

@@ -5,10 +5,18 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "server/core/locks.h"
+#include "server/machine/command.h"
+#include "server/machine/command_requests.h"
 #include "server/machine/file_steps.h"
+#include "server/machine/guest.h"
 #include "server/records/payload.h"
+#include "server/records/session_change.h"
+#include "server/records/snapshots.h"
 #include "server/replay/output_check.h"
+#include "server/replay/recorded_network.h"
 #include "server/replay/recording.h"
+#include "server/replay/replayed_command.h"
 
 namespace snapvm::server {
 namespace {
@@ -43,39 +51,39 @@ bool IsHostsFault(const Status& status) {
   return reason == v1::STORE_DAMAGED || reason == v1::STORE_FULL || reason == v1::QUOTA_EXCEEDED;
 }
 
-class Trial {
+class StepRun {
  public:
-  Trial(const TrialSetting& setting, const Script& script)
+  StepRun(const StepRunOptions& setting, const RecordedStep& recorded_step)
       : setting_(setting),
-        script_(script),
-        context_(setting.session.context()),
+        step_(recorded_step),
+        db_(setting.db),
         copy_(setting.copy),
         guest_(copy_.guest()),
-        recorded_(Describe(OutcomeOf(script.step))) {}
+        recorded_(Describe(OutcomeOf(recorded_step.step))) {}
 
-  StatusOr<TrialResult> Run() {
-    StatusOr<PinnedSnapshot> after = PinSnapshot(context_, script_.snapshot);
+  StatusOr<StepRunResult> Run() {
+    StatusOr<LockedSnapshot> after = LockSnapshot(db_, step_.snapshot);
     if (after.ok()) {
       after_ = *std::move(after);
     } else if (ReasonOf(after.status()) != v1::SNAPSHOT_NOT_FOUND) {
       return after.status();
     }
-    RETURN_IF_ERROR(copy_.tape().Load(setting_.session.id(), script_.step));
+    RETURN_IF_ERROR(copy_.network().Load(setting_.session.id(), step_.step));
     copy_.SetTimeLimit(setting_.time_limit + kMaxIdle);
     RETURN_IF_ERROR(LeadIn());
     copy_.SetTimeLimit(setting_.time_limit);
-    RETURN_IF_ERROR(script_.command ? RunCommand(*script_.command) : RunRequest());
+    RETURN_IF_ERROR(step_.command ? RunCommand(*step_.command) : RunRequest());
     if (Status ended = guest_.AwaitEnd(Clock::now()); IsHostsFault(ended)) return ended;
     copy_.SetTimeLimit(kMaxWait);
     if (copy_.timed_out()) {
       replayed_ = Cat("still running after ", FormatDuration(setting_.time_limit));
-    } else if (!script_.output_limit) {
+    } else if (!step_.output_limit) {
       RETURN_IF_ERROR(CompareFiles());
     }
     copy_.SetTimeLimit(kMaxStepTimeout);  // A chain waits here for a slow client.
     if (setting_.cancelled()) return vmm::CallerGone();
-    ASSIGN_OR_RETURN(const TapeResult tape, copy_.tape().Result());
-    Judge(tape);
+    ASSIGN_OR_RETURN(const NetworkResult network, copy_.network().Result());
+    Judge(network);
     return std::move(result_);
   }
 
@@ -83,19 +91,19 @@ class Trial {
   // Brings the copy from its snapshot, or its last step, to the start of this one. If the guest
   // fails meanwhile, the step will show it.
   Status LeadIn() {
-    const Duration start = TimeOf(script_.step.start_time());
+    const Duration start = TimeOf(step_.step.start_time());
     result_.background = guest_.Ping().value_or(false);
     const Deadline rested = After(result_.background ? setting_.lead_in : Duration());
     records::CommandTable table;
     if (after_ && !copy_.Running().empty()) {
-      RETURN_IF_ERROR(snapshot::ReadBlob(context_.volumes, after_->record.commands(), table));
+      RETURN_IF_ERROR(snapshot::ReadBlob(db_.volumes(), after_->record.commands(), table));
     }
-    for (Rerun& command : copy_.Running()) {
-      ASSIGN_OR_RETURN(const std::optional<Command::Mark> original, Original(table, command.id()));
+    for (ReplayedCommand& command : copy_.Running()) {
+      ASSIGN_OR_RETURN(const std::optional<Command::State> original, Original(table, command.id()));
       if (!original) continue;
       ASSIGN_OR_RETURN(const std::optional<Duration> next,
-                       command.Feed(context_.volumes, *original, start, /*with_signals=*/false));
-      if (next && *next < script_.end) {
+                       command.Feed(db_.volumes(), *original, start, /*with_signals=*/false));
+      if (next && *next < step_.end) {
         excuse_ = {StepReplay::OVERLAPPED,
                    Cat("command ", command.id(), " was sent input meanwhile")};
       }
@@ -105,60 +113,59 @@ class Trial {
   }
 
   // The step's own snapshot is asked first, since a rewind can give a command another life.
-  StatusOr<std::optional<Command::Mark>> Original(const records::CommandTable& table,
-                                                  const std::string& id) const {
+  StatusOr<std::optional<Command::State>> Original(const records::CommandTable& table,
+                                                   const std::string& id) const {
     for (const records::Command& command : table.commands()) {
-      if (command.info().id() == id) return MarkOf(context_, command);
+      if (command.info().id() == id) return StateOf(command);
     }
-    return RecordedCommand(setting_.session, id);
+    return RecordedCommand(db_, setting_.session, id);
   }
 
   Status RunRequest() {
     const auto produce = [&](const PayloadSink& send) {
-      return ReadPayload(context_.volumes, script_.payload.value_or(records::Blob()),
-                         script_.request.has_copy_in(), send);
+      return ReadPayload(db_.volumes(), step_.payload.value_or(records::Blob()),
+                         step_.request.has_copy_in(), send);
     };
-    const Status status = script_.payload ? SendToGuest(guest_, script_.request, produce)
-                                          : guest_.Call(script_.request, kNoDeadline).status();
+    const Status status = step_.payload ? SendToGuest(guest_, step_.request, produce)
+                                        : guest_.Call(step_.request, kNoDeadline).status();
     replayed_ = Describe(status);
     return IsHostsFault(status) ? status : OkStatus();
   }
 
-  Status RunCommand(const Command::Mark& original) {
+  Status RunCommand(const Command::State& original) {
     const v1::Command& info = original.record.info();
     // The command may outlive this trial, but not the copy.
     const auto output = std::make_shared<OutputCheck>(
-        context_.volumes, original.output, script_.output_limit, setting_.noise,
+        db_.volumes(), original.output, step_.output_limit, setting_.ignore_rules,
         [&copy = copy_, cancelled = setting_.cancelled] {
           return copy.timed_out() || cancelled();
         });
-    Rerun& command =
-        copy_.Run(info, script_.spec, [output](const v1::Output& piece) { output->Take(piece); });
+    ReplayedCommand& command =
+        copy_.Run(info, step_.spec, [output](const v1::Output& piece) { output->Take(piece); });
     const bool started = command.AwaitStart();
     RETURN_IF_ERROR(
-        command.Feed(context_.volumes, original, script_.end, /*with_signals=*/true).status());
+        command.Feed(db_.volumes(), original, step_.end, /*with_signals=*/true).status());
 
-    const bool runs_on = script_.output_limit && started;
+    const bool runs_on = step_.output_limit && started;
     if (runs_on) {
-      const Deadline deadline = After(script_.end - TimeOf(info.start_time()) + kOutputGrace);
+      const Deadline deadline = After(step_.end - TimeOf(info.start_time()) + kOutputGrace);
       while (!output->CaughtUp() && Clock::now() < deadline) {
         if (command.AwaitEnd(After(kOutputPoll))) break;
       }
       result_.replay.add_notes("it ran on after its step, so only its start and its first " +
-                               FormatSize(*script_.output_limit) +
+                               FormatSize(*step_.output_limit) +
                                " of output were compared, and no files");
       replayed_ = "started";
     } else if (const auto end = command.AwaitEnd(kNoDeadline)) {
       replayed_ = end->ok() ? Describe(**end) : Describe(end->status());
     }
-    if (!script_.step.has_error())
-      recorded_ = script_.output_limit ? "started" : Describe(info.exit());
+    if (!step_.step.has_error()) recorded_ = step_.output_limit ? "started" : Describe(info.exit());
 
     if (const uint64_t dropped = original.output.dropped_bytes(); dropped > 0 && !runs_on) {
       unproven_ = {
           StepReplay::OUTPUT_NOT_ON_RECORD,
           Cat(FormatSize(dropped), " of its output is not on record; the rest is the same")};
-      if (!setting_.noise.covers_output()) {
+      if (!setting_.ignore_rules.covers_output()) {
         recorded_ += Cat(", ", original.output.end(), " bytes of output");
         replayed_ += Cat(", ", command.output_bytes(), " bytes of output");
       }
@@ -191,67 +198,67 @@ class Trial {
     return OkStatus();
   }
 
-  void CompareRequests(const TapeResult& tape) {
+  void CompareRequests(const NetworkResult& network) {
     StepReplay& replay = result_.replay;
-    replay.set_answered_requests(tape.answered);
-    replay.mutable_requests()->Add(tape.unknown.begin(), tape.unknown.end());
+    replay.set_answered_requests(network.answered);
+    replay.mutable_requests()->Add(network.unknown.begin(), network.unknown.end());
     // A command that ran on was not followed to its end, and another process may have made them.
-    if (tape.unmade.empty() || script_.output_limit || tape.gap) return;
+    if (network.unmade.empty() || step_.output_limit || network.gap) return;
     if (result_.background) {
-      replay.add_notes(Cat("the copy did not ask for ", tape.unmade[0].request(),
+      replay.add_notes(Cat("the copy did not ask for ", network.unmade[0].request(),
                            ", as an earlier step's process may have"));
       return;
     }
-    for (const auto& unmade : tape.unmade) {
+    for (const auto& unmade : network.unmade) {
       if (replay.requests_size() < kMaxRequestDifferences) *replay.add_requests() = unmade;
     }
   }
 
   // Why the step's use of the network keeps it from being compared, if it does.
-  std::optional<std::string> NetworkObstacle(const TapeResult& tape, bool differs) const {
-    if (tape.gap) return tape.gap;
-    if (tape.covers_step && !(tape.refused && differs)) return std::nullopt;
-    const v1::NetworkUse& network = script_.step.network();
+  std::optional<std::string> NetworkObstacle(const NetworkResult& network, bool differs) const {
+    if (network.gap) return network.gap;
+    if (network.covers_step && !(network.refused && differs)) return std::nullopt;
+    const v1::NetworkUse& used = step_.step.network();
     // A step's record misses a look-up that was allowed, and what a detached command did later. But
     // where it shows nothing, an attempt may as well have been a background process's.
     const bool own_attempt =
-        tape.refused && (network.refused() > 0 || !result_.background ||
-                         (script_.command && script_.command->record.info().detached()));
-    if (network.connections() > 0 ? tape.refused || differs : own_attempt && differs) {
+        network.refused && (used.refused() > 0 || !result_.background ||
+                            (step_.command && step_.command->record.info().detached()));
+    if (used.connections() > 0 ? network.refused || differs : own_attempt && differs) {
       return "it needed the network, which a copy does not have";
     }
     return std::nullopt;
   }
 
-  void Judge(const TapeResult& tape) {
+  void Judge(const NetworkResult& network) {
     StepReplay& replay = result_.replay;
-    CompareRequests(tape);
+    CompareRequests(network);
     if (recorded_ != replayed_) {
       replay.mutable_result()->set_recorded(recorded_);
       replay.mutable_result()->set_replayed(replayed_);
     }
     const bool differs = replay.has_result() || !replay.outputs().empty() ||
                          !replay.files().empty() || !replay.requests().empty();
-    if (std::optional<std::string> cause = NetworkObstacle(tape, differs)) {
+    if (std::optional<std::string> cause = NetworkObstacle(network, differs)) {
       SetObstacle({StepReplay::NEEDED_NETWORK, *std::move(cause)}, replay);
     } else if (const std::optional<Obstacle>& obstacle = differs ? excuse_ : unproven_) {
       SetObstacle(*obstacle, replay);
     } else {
       replay.set_verdict(differs ? StepReplay::DIFFERENT : StepReplay::SAME);
-      if (tape.refused) replay.add_notes("the copy tried the network, and was refused");
+      if (network.refused) replay.add_notes("the copy tried the network, and was refused");
       if (differs && result_.background)
         replay.add_notes("processes of earlier steps were running");
     }
   }
 
-  const TrialSetting& setting_;
-  const Script& script_;
-  Context& context_;
-  Copy& copy_;
+  const StepRunOptions& setting_;
+  const RecordedStep& step_;
+  Database& db_;
+  ReplayGuest& copy_;
   Guest& guest_;
-  std::optional<PinnedSnapshot> after_;
+  std::optional<LockedSnapshot> after_;
 
-  TrialResult result_;
+  StepRunResult result_;
   std::string recorded_;
   std::string replayed_;
   std::optional<Obstacle> excuse_;    // Why a difference would prove nothing.
@@ -260,8 +267,8 @@ class Trial {
 
 }  // namespace
 
-StatusOr<TrialResult> RunTrial(const TrialSetting& setting, const Script& script) {
-  return Trial(setting, script).Run();
+StatusOr<StepRunResult> RunStep(const StepRunOptions& setting, const RecordedStep& recorded_step) {
+  return StepRun(setting, recorded_step).Run();
 }
 
 void SetObstacle(const Obstacle& obstacle, v1::StepReplay& replay) {

@@ -1,19 +1,22 @@
 // Running one step in a copy, and judging what came of it.
 #pragma once
 
+#include "server/records/database.h"
 #include "server/replay/file_check.h"
 #include "server/replay/ignore_rules.h"
 #include "server/replay/recorded_step.h"
 #include "server/replay/replay_guest.h"
+#include "server/session/session.h"
 
 namespace snapvm::server {
 
 inline constexpr std::chrono::hours kMaxStepTimeout(24);
 
-struct TrialSetting {
+struct StepRunOptions {
+  Database& db;
   const Session& session;
-  const Noise& noise;
-  Copy& copy;
+  const IgnoreRules& ignore_rules;
+  ReplayGuest& copy;
   FileCheck& files;
   vmm::Cancelled cancelled;
   Duration time_limit;
@@ -21,14 +24,14 @@ struct TrialSetting {
   Duration lead_in;
 };
 
-struct TrialResult {
+struct StepRunResult {
   v1::StepReplay replay;
   // Whether processes of earlier steps were running.
   bool background = false;
 };
 
-// `script` has no obstacle. Whatever the guest does is a result; an error is the host's.
-StatusOr<TrialResult> RunTrial(const TrialSetting& setting, const Script& script);
+// `recorded_step` has no obstacle. Whatever the guest does is a result; an error is the host's.
+StatusOr<StepRunResult> RunStep(const StepRunOptions& setting, const RecordedStep& recorded_step);
 
 // Makes `replay` NOT_COMPARABLE.
 void SetObstacle(const Obstacle& obstacle, v1::StepReplay& replay);

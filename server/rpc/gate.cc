@@ -13,7 +13,7 @@
 #include "base/log.h"
 #include "server/access/methods.h"
 #include "server/core/host_limits.h"
-#include "server/rpc/handlers.h"
+#include "server/core/lease.h"
 
 namespace snapvm::server::rpc {
 namespace {
@@ -59,13 +59,13 @@ LogLevel LevelOf(const Status& status) {
 }
 
 // One call, from its arrival to its count, its line in the log and its answer.
-struct Visit {
+struct CallLog {
   std::string method;
   std::string caller;
   Deadline arrival = Clock::now();
 
-  grpc::Status End(Context& context, const Status& status) const {
-    context.metrics.CountCall(method, status.code(), Clock::now() - arrival);
+  grpc::Status End(Metrics& metrics, const Status& status) const {
+    metrics.CountCall(method, status.code(), Clock::now() - arrival);
     if (status.ok()) return grpc::Status::OK;
     LogMessage(LevelOf(status), Cat("a call failed: ", status.message()),
                {{"method", method},
@@ -78,7 +78,7 @@ struct Visit {
 
 class TokenCheck final : public grpc::AuthMetadataProcessor {
  public:
-  explicit TokenCheck(Context& context) : context_(context) {}
+  TokenCheck(const Tokens& tokens, Metrics& metrics) : tokens_(tokens), metrics_(metrics) {}
 
   // Or gRPC would start a thread for each call, however many come.
   bool IsBlocking() const override { return false; }
@@ -89,14 +89,15 @@ class TokenCheck final : public grpc::AuthMetadataProcessor {
     const std::string_view path = entry != metadata.end() ? View(entry->second) : "";
     if (path == kHealthCheck && !metadata.contains(kTokenKey)) return grpc::Status::OK;
     const StatusOr<std::string_view> secret = SecretIn(metadata);
-    const Status status = secret.ok() ? context_.tokens.Find(*secret).status() : secret.status();
+    const Status status = secret.ok() ? tokens_.Find(*secret).status() : secret.status();
     if (status.ok()) return grpc::Status::OK;
     const std::string_view method = path.substr(path.rfind('/') + 1);
-    return Visit{std::string(IsMethod(method) ? method : "other")}.End(context_, status);
+    return CallLog{std::string(IsMethod(method) ? method : "other")}.End(metrics_, status);
   }
 
  private:
-  Context& context_;
+  const Tokens& tokens_;
+  Metrics& metrics_;
 };
 
 // Whether the call on this thread fits into its token's share. gRPC runs a call's interceptor and
@@ -107,8 +108,9 @@ thread_local Status call_fits;
 // read it, and for the calls that gRPC serves by itself.
 class CallCounter final : public grpc::experimental::Interceptor {
  public:
-  CallCounter(Context& context, const CallNoter& note, grpc::experimental::ServerRpcInfo& call)
-      : context_(context), note_(note), call_(call) {}
+  CallCounter(const Tokens& tokens, Pool& calls, const Gate::CallListener& note,
+              grpc::experimental::ServerRpcInfo& call)
+      : tokens_(tokens), calls_(calls), note_(note), call_(call) {}
 
   void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
     using Hook = grpc::experimental::InterceptionHookPoints;
@@ -127,63 +129,66 @@ class CallCounter final : public grpc::experimental::Interceptor {
     if (!metadata.contains(kTokenKey) && !peer.starts_with("unix:")) return OkStatus();
     std::string tenant;
     if (const StatusOr<std::string_view> secret = SecretIn(metadata); secret.ok()) {
-      const StatusOr<v1::Token> token = context_.tokens.Find(*secret);
+      const StatusOr<v1::Token> token = tokens_.Find(*secret);
       if (!token.ok()) return token.status();
       tenant = Caller(*token, Need::kRead).tenant();
       // Such as "ipv6:%5B::1%5D:7443".
       note_(absl::StrReplaceAll(peer.substr(peer.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}}),
             token->name());
     }
-    ASSIGN_OR_RETURN(share_, context_.shares.calls.Take(tenant, 1));
+    ASSIGN_OR_RETURN(share_, calls_.Take(tenant, 1));
     return OkStatus();
   }
 
-  Context& context_;
-  const CallNoter& note_;
+  const Tokens& tokens_;
+  Pool& calls_;
+  const Gate::CallListener& note_;
   grpc::experimental::ServerRpcInfo& call_;
   Lease share_;
 };
 
 class CallCounters final : public grpc::experimental::ServerInterceptorFactoryInterface {
  public:
-  CallCounters(Context& context, CallNoter note) : context_(context), note_(std::move(note)) {}
+  CallCounters(const Tokens& tokens, Pool& calls, Gate::CallListener note)
+      : tokens_(tokens), calls_(calls), note_(std::move(note)) {}
 
   grpc::experimental::Interceptor* CreateServerInterceptor(
       grpc::experimental::ServerRpcInfo* call) override {
-    return std::make_unique<CallCounter>(context_, note_, *call).release();
+    return std::make_unique<CallCounter>(tokens_, calls_, note_, *call).release();
   }
 
  private:
-  Context& context_;
-  const CallNoter note_;
+  const Tokens& tokens_;
+  Pool& calls_;
+  const Gate::CallListener note_;
 };
 
 }  // namespace
 
-void CountCalls(grpc::ServerBuilder& builder, Context& context, CallNoter note) {
+void Gate::CountCalls(grpc::ServerBuilder& builder, CallListener listener) {
   std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> factories;
-  factories.push_back(std::make_unique<CallCounters>(context, std::move(note)));
+  factories.push_back(std::make_unique<CallCounters>(tokens_, calls_, std::move(listener)));
   builder.experimental().SetInterceptorCreators(std::move(factories));
 }
 
-std::shared_ptr<grpc::AuthMetadataProcessor> MakeTokenCheck(Context& context) {
-  return std::make_shared<TokenCheck>(context);
+std::shared_ptr<grpc::AuthMetadataProcessor> Gate::MakeTokenCheck() {
+  return std::make_shared<TokenCheck>(tokens_, metrics_);
 }
 
-grpc::Status Handlers::Handle(Call* call, const google::protobuf::Descriptor& request,
-                              const Body& body) const {
-  Visit visit{MethodOf(request).name()};
+grpc::Status Gate::Handle(Call* call, const google::protobuf::Descriptor& request,
+                          const Body& body) {
+  CallLog log{MethodOf(request).name()};
   const Status status = [&]() -> Status {
-    ASSIGN_OR_RETURN(Tokens::Bearer bearer, Authenticate(context().tokens, call));
-    visit.caller = bearer.token.name();
-    ASSIGN_OR_RETURN(const Caller caller, Admit(std::move(bearer.token), visit.method));
+    ASSIGN_OR_RETURN(Tokens::Bearer bearer, Authenticate(tokens_, call));
+    log.caller = bearer.token.name();
+    ASSIGN_OR_RETURN(const Caller caller, Admit(std::move(bearer.token), log.method));
     RETURN_IF_ERROR(call_fits);
     return ExplainShortage(body(caller));
   }();
   if (!status.ok()) {
     call->AddTrailingMetadata(kReasonMetadataKey, v1::ErrorReason_Name(ReasonOf(status)));
   }
-  return visit.End(context(), status);
+  return log.End(metrics_, status);
 }
 
 }  // namespace snapvm::server::rpc

@@ -1,110 +1,121 @@
-// What the gRPC handlers share. A handler unpacks a request and calls the rest of the daemon; the
-// code of an error was chosen where its cause was known.
+// What the gRPC handlers share. A handler only adapts gRPC's types, and calls the rest of the
+// daemon.
 #pragma once
 
 #include <grpcpp/impl/service_type.h>
-#include <grpcpp/server_context.h>
 #include <grpcpp/support/sync_stream.h>
 
-#include <functional>
-#include <memory>
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
 
-#include "server/rpc/services.h"
-#include "server/session/registry.h"
+#include "server/core/caller.h"
+#include "server/core/shutdown.h"
+#include "server/core/streams.h"
+#include "server/rpc/gate.h"
 #include "storage/upkeep.h"
+#include "vmm/agent_call.h"
 
 namespace snapvm::server::rpc {
 
-using Call = grpc::ServerContext;
-
 // What each service is built on.
 class Handlers {
- public:
-  using Body = std::function<Status(const Caller&)>;
-
-  explicit Handlers(Sessions& sessions) : sessions_(sessions) {}
-
  protected:
-  // Runs a handler's body if the caller is known and its role allows the method, which the type of
-  // the request tells. Nothing else makes a Caller of a client, or gRPC's status of ours.
+  explicit Handlers(Gate& gate) : gate_(gate) {}
+
+  // As Gate::Handle.
   template <typename In>
-  grpc::Status Handle(Call* call, const In* /*in*/, const Body& body) const {
-    return Handle(call, *In::descriptor(), body);
+  grpc::Status Handle(Call* call, const In* /*in*/, const Gate::Body& body) const {
+    return gate_.Handle(call, *In::descriptor(), body);
   }
   template <typename In>
-  grpc::Status Handle(Call* call, grpc::ServerReader<In>* /*in*/, const Body& body) const {
-    return Handle(call, *In::descriptor(), body);
+  grpc::Status Handle(Call* call, grpc::ServerReader<In>* /*in*/, const Gate::Body& body) const {
+    return gate_.Handle(call, *In::descriptor(), body);
   }
   template <typename Out, typename In>
   grpc::Status Handle(Call* call, grpc::ServerReaderWriter<Out, In>* /*in*/,
-                      const Body& body) const {
-    return Handle(call, *In::descriptor(), body);
+                      const Gate::Body& body) const {
+    return gate_.Handle(call, *In::descriptor(), body);
   }
 
-  Context& context() const { return sessions_.context(); }
+  const ShutdownFlag& shutdown() const { return gate_.shutdown(); }
 
-  Sessions& sessions_;
+  // Ends long work when its caller or the daemon goes. Passes on to `report` a few calls a second.
+  storage::Progress Watched(Call* call, storage::Progress report = nullptr) const {
+    return [this, call, report = std::move(report), next = Clock::now()](
+               std::string_view stage, uint64_t done, uint64_t total) mutable -> Status {
+      if (Clock::now() < next) return OkStatus();
+      next = After(std::chrono::milliseconds(100));
+      RETURN_IF_ERROR(shutdown().Check());
+      if (call->IsCancelled()) return vmm::CallerGone();
+      return report ? report(stage, done, total) : OkStatus();
+    };
+  }
+
+  // For a long call that streams its progress, and then one result. Each message also tells the
+  // client that the call is alive.
+  template <typename In, typename Out, typename Work>
+  grpc::Status HandleWithProgress(Call* call, const In* in, grpc::ServerWriter<Out>* out,
+                                  const Work& work) const;
 
  private:
-  grpc::Status Handle(Call* call, const google::protobuf::Descriptor& request,
-                      const Body& body) const;
+  Gate& gate_;
 };
 
-inline vmm::Cancelled CancelledFn(Call* call) {
-  return [call] { return call->IsCancelled(); };
+inline ClientCall ClientOf(Call* call) {
+  return {[call] { return call->IsCancelled(); }, [call] { call->TryCancel(); }};
 }
 
-// Ends long work when its caller or the daemon goes. Passes on to `report` a few calls a second.
-inline storage::Progress Watched(Context& context, Call* call, storage::Progress report = nullptr) {
-  return [&context, call, report = std::move(report), next = Clock::now()](
-             std::string_view stage, uint64_t done, uint64_t total) mutable -> Status {
-    if (Clock::now() < next) return OkStatus();
-    next = After(std::chrono::milliseconds(100));
-    if (context.stopping) return ShuttingDown();
-    if (call->IsCancelled()) return vmm::CallerGone();
-    return report ? report(stage, done, total) : OkStatus();
+template <typename Stream>
+auto ReaderOf(Stream* stream) {
+  return [stream](auto& message) { return stream->Read(&message); };
+}
+
+template <typename Stream>
+auto WriterOf(Stream* stream) {
+  return [stream](const auto& message) {
+    return stream->Write(message) ? OkStatus() : vmm::CallerGone();
   };
 }
 
-template <typename Writer, typename Message>
-Status Send(Writer* writer, const Message& message) {
-  return writer->Write(message) ? OkStatus() : vmm::CallerGone();
+template <typename Out>
+Status Reply(Out* out, StatusOr<Out> result) {
+  ASSIGN_OR_RETURN(*out, std::move(result));
+  return OkStatus();
 }
 
-// The first message of a client's stream.
-template <typename Message, typename Reader>
-StatusOr<typename Message::Start> ReadStart(Reader* reader) {
-  Message message;
-  if (reader->Read(&message) && message.has_start()) return std::move(*message.mutable_start());
-  return Error(v1::INVALID_REQUEST, "the stream must begin with `start`");
+// Reports an upload's progress in the `progress` of its responses.
+template <typename Out, typename In>
+storage::Progress UploadProgress(grpc::ServerReaderWriter<Out, In>* stream) {
+  return [stream](std::string_view stage, uint64_t done, uint64_t total) {
+    Out response;
+    response.mutable_progress()->set_stage(std::string(stage));
+    response.mutable_progress()->set_done_bytes(done);
+    response.mutable_progress()->set_total_bytes(total);
+    return WriterOf(stream)(response);
+  };
 }
 
-// Passes `take` the messages after that, up to `finish`.
-template <typename Message, typename Reader>
-Status ReadUntilFinish(Reader* reader, const std::function<Status(Message&)>& take) {
-  for (Message message; reader->Read(&message);) {
-    if (message.finish()) return OkStatus();
-    RETURN_IF_ERROR(take(message));
-  }
-  return absl::CancelledError("the upload broke off before its end");
+template <typename In, typename Out, typename Work>
+grpc::Status Handlers::HandleWithProgress(Call* call, const In* in, grpc::ServerWriter<Out>* out,
+                                          const Work& work) const {
+  return Handle(call, in, [&](const Caller& caller) -> Status {
+    Out update;
+    const auto report = [&](std::string_view stage, uint64_t done, uint64_t total) {
+      auto& progress = *update.mutable_progress();
+      if (!stage.empty()) {
+        progress.set_stage(std::string(stage));
+        progress.set_done(done);
+        progress.set_total(total);
+      }
+      return WriterOf(out)(update);
+    };
+    ASSIGN_OR_RETURN(auto result, work(caller, Watched(call, report)));
+    *update.mutable_result() = std::move(result);
+    return WriterOf(out)(update);
+  });
 }
-
-// A call's hold on its request id, and the session that it is about.
-struct SessionCall {
-  Request request;
-  std::shared_ptr<Session> session;
-
-  bool retry() const { return request.earlier().has_value(); }
-
-  template <typename Message>
-  static StatusOr<SessionCall> Open(Sessions& sessions, const Caller& caller,
-                                    const Message& message) {
-    SessionCall call;
-    ASSIGN_OR_RETURN(call.request,
-                     Request::Open(sessions.context(), caller, message.request_id(), message));
-    ASSIGN_OR_RETURN(call.session, sessions.Find(message.session(), call.request));
-    return call;
-  }
-};
 
 }  // namespace snapvm::server::rpc

@@ -1,6 +1,15 @@
-#include "server/records/holds.h"
+#include <functional>
+#include <memory>
+
+#include "server/core/caller.h"
+#include "server/evidence/holds.h"
+#include "server/records/database.h"
 #include "server/records/paging.h"
+#include "server/records/tables.h"
+#include "server/rpc/gate.h"
 #include "server/rpc/handlers.h"
+#include "server/rpc/services.h"
+#include "server/session/registry.h"
 #include "snapvm/v1/hold.grpc.pb.h"
 
 namespace snapvm::server::rpc {
@@ -8,19 +17,19 @@ namespace {
 
 class HoldService final : public v1::HoldService::Service, Handlers {
  public:
-  using Handlers::Handlers;
+  HoldService(Gate& gate, Database& db, SessionRegistry& sessions)
+      : Handlers(gate), db_(db), sessions_(sessions) {}
 
   grpc::Status PlaceHold(Call* call, const v1::PlaceHoldRequest* in, v1::Hold* out) override {
-    return Handle(call, in, [&](const Caller& caller) -> Status {
-      ASSIGN_OR_RETURN(*out, server::PlaceHold(sessions_, caller, *in));
-      return OkStatus();
+    return Handle(call, in, [&](const Caller& caller) {
+      return Reply(out, server::PlaceHold(db_, sessions_, caller, *in));
     });
   }
 
   grpc::Status ReleaseHold(Call* call, const v1::ReleaseHoldRequest* in,
                            v1::ReleaseHoldResponse* out) override {
     return Handle(call, in, [&](const Caller& caller) -> Status {
-      ASSIGN_OR_RETURN(const bool released, server::ReleaseHold(sessions_, caller, *in));
+      ASSIGN_OR_RETURN(const bool released, server::ReleaseHold(db_, sessions_, caller, *in));
       out->set_released(released);
       return OkStatus();
     });
@@ -30,16 +39,21 @@ class HoldService final : public v1::HoldService::Service, Handlers {
                          v1::ListHoldsResponse* out) override {
     return Handle(call, in, [&](const Caller& /*caller*/) -> Status {
       ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
-      return ListPage(context().catalog, kHolds, "", page, *out, *out->mutable_holds(),
+      return ListPage(db_.catalog(), kHolds, "", page, *out, *out->mutable_holds(),
                       std::identity());
     });
   }
+
+ private:
+  Database& db_;
+  SessionRegistry& sessions_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeHoldService(Sessions& sessions) {
-  return std::make_unique<HoldService>(sessions);
+std::shared_ptr<grpc::Service> MakeHoldService(Gate& gate, Database& db,
+                                               SessionRegistry& sessions) {
+  return std::make_shared<HoldService>(gate, db, sessions);
 }
 
 }  // namespace snapvm::server::rpc

@@ -17,8 +17,6 @@
 #include "base/home.h"
 #include "base/log.h"
 #include "server/access/acceptor.h"
-#include "server/rpc/gate.h"
-#include "server/rpc/handlers.h"
 
 namespace snapvm::server::rpc {
 namespace {
@@ -27,18 +25,11 @@ namespace {
 // share.
 constexpr int kSpareCallThreads = 16;
 
-constexpr std::array kServices = {MakeApprovalService, MakeAuditService,      MakeCommandService,
-                                  MakeDiskService,     MakeFileService,       MakeHoldService,
-                                  MakeImageService,    MakeInspectionService, MakePolicyService,
-                                  MakePortService,     MakeRemoteService,     MakeReplayService,
-                                  MakeSecretService,   MakeSessionService,    MakeSnapshotService,
-                                  MakeStoreService,    MakeTokenService};
-
-std::shared_ptr<grpc::ServerCredentials> TlsWithTokens(const Doors::Tcp& tcp, Context& context) {
+std::shared_ptr<grpc::ServerCredentials> TlsWithTokens(const ListenConfig::Tcp& tcp, Gate& gate) {
   grpc::SslServerCredentialsOptions options;
   options.pem_key_cert_pairs.push_back({tcp.key, tcp.certificates});
   std::shared_ptr<grpc::ServerCredentials> credentials = grpc::SslServerCredentials(options);
-  credentials->SetAuthMetadataProcessor(MakeTokenCheck(context));
+  credentials->SetAuthMetadataProcessor(gate.MakeTokenCheck());
   return credentials;
 }
 
@@ -55,8 +46,8 @@ void SetLimits(grpc::ServerBuilder& builder, int max_calls) {
 }
 
 // gRPC's own listener takes any number of connections, and stops for good when an accept fails.
-struct Entrance {
-  Entrance(Fd listener, bool tcp, size_t max_connections)
+struct Endpoint {
+  Endpoint(Fd listener, bool tcp, size_t max_connections)
       : acceptor(std::move(listener), tcp, max_connections) {}
 
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> handover;
@@ -70,42 +61,40 @@ class GrpcListener final : public Listener {
     if (server_) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
   }
 
-  Status Listen(const std::string& home, const Doors& doors, Sessions& sessions,
-                const v1::Daemon& daemon) {
-    Context& context = sessions.context();
+  Status Listen(const std::string& home, const ListenConfig& listen, const Shares& shares,
+                Gate& gate, Services services) {
     // Any stranger can make gRPC complain of a handshake.
     gpr_set_log_function(
         [](gpr_log_func_args* entry) { Log(LogLevel::kDebug, "gRPC: ", entry->message); });
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-    services_.push_back(MakeDaemonService(sessions, daemon));
-    for (const auto make : kServices) services_.push_back(make(sessions));
+    services_ = std::move(services);
     grpc::ServerBuilder builder;
     for (const auto& service : services_) builder.RegisterService(service.get());
-    SetLimits(builder, static_cast<int>(context.shares.calls.size()));
-    CountCalls(builder, context, [this](const std::string& peer, const std::string& token) {
-      for (Entrance& entrance : entrances_) entrance.acceptor.NoteCall(peer, token);
+    SetLimits(builder, static_cast<int>(shares.calls.size()));
+    gate.CountCalls(builder, [this](const std::string& peer, const std::string& token) {
+      for (Endpoint& endpoint : endpoints_) endpoint.acceptor.NoteCall(peer, token);
     });
 
     std::vector<HostPort> addresses;
-    if (doors.tcp) {
-      ASSIGN_OR_RETURN(addresses, OpenPorts(builder, *doors.tcp, context));
+    if (listen.tcp) {
+      ASSIGN_OR_RETURN(addresses, OpenPorts(builder, *listen.tcp, gate, shares));
     }
     ASSIGN_OR_RETURN(socket_, SocketInHome(home));
     socket_path_ = std::string(absl::StripPrefix(socket_.address, "unix:"));
     ASSIGN_OR_RETURN(Fd socket, ListenUnix(socket_path_));
     Add(builder, grpc::InsecureServerCredentials(), std::move(socket), /*tcp=*/false,
-        context.shares.max_client_connections);
-    RETURN_IF_ERROR(SetSocketAccess(home, doors.group));
+        shares.max_client_connections);
+    RETURN_IF_ERROR(SetSocketAccess(home, listen.group));
 
     server_ = builder.BuildAndStart();
     if (!server_) return absl::InternalError("gRPC did not start; --log-level debug shows why");
-    for (Entrance& entrance : entrances_) {
-      RETURN_IF_ERROR(entrance.acceptor.Start([&entrance](int listener, Fd connection) {
+    for (Endpoint& endpoint : endpoints_) {
+      RETURN_IF_ERROR(endpoint.acceptor.Start([&endpoint](int listener, Fd connection) {
         grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
         parameters.listener_fd = listener;
         parameters.fd = connection.Release();
-        entrance.handover->HandleNewConnection(&parameters);
+        endpoint.handover->HandleNewConnection(&parameters);
       }));
     }
     for (const HostPort& address : addresses) {
@@ -118,8 +107,9 @@ class GrpcListener final : public Listener {
 
  private:
   // On those of its addresses that this host has. "localhost" may well name one that it lacks.
-  StatusOr<std::vector<HostPort>> OpenPorts(grpc::ServerBuilder& builder, const Doors::Tcp& tcp,
-                                            Context& context) {
+  StatusOr<std::vector<HostPort>> OpenPorts(grpc::ServerBuilder& builder,
+                                            const ListenConfig::Tcp& tcp, Gate& gate,
+                                            const Shares& shares) {
     ASSIGN_OR_RETURN(std::vector<HostPort> all, LookUp(tcp.address));
     std::vector<HostPort> opened;
     Status first;
@@ -127,8 +117,8 @@ class GrpcListener final : public Listener {
       StatusOr<Fd> port = ListenTcp(address);
       first.Update(port.status());
       if (!port.ok()) continue;
-      Add(builder, TlsWithTokens(tcp, context), *std::move(port), /*tcp=*/true,
-          context.shares.max_client_connections / all.size());
+      Add(builder, TlsWithTokens(tcp, gate), *std::move(port), /*tcp=*/true,
+          shares.max_client_connections / all.size());
       opened.push_back(address);
     }
     if (opened.empty()) return first;
@@ -137,7 +127,7 @@ class GrpcListener final : public Listener {
 
   void Add(grpc::ServerBuilder& builder, std::shared_ptr<grpc::ServerCredentials> credentials,
            Fd listener, bool tcp, size_t max_connections) {
-    entrances_.emplace_back(std::move(listener), tcp, max_connections).handover =
+    endpoints_.emplace_back(std::move(listener), tcp, max_connections).handover =
         builder.experimental().AddExternalConnectionAcceptor(
             grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
             std::move(credentials));
@@ -145,17 +135,19 @@ class GrpcListener final : public Listener {
 
   HomeSocket socket_;
   std::string socket_path_;
-  std::vector<std::unique_ptr<grpc::Service>> services_;
-  std::list<Entrance> entrances_;
+  Services services_;
+  std::list<Endpoint> endpoints_;
   std::unique_ptr<grpc::Server> server_;
 };
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Listener>> Listener::Start(const std::string& home, const Doors& doors,
-                                                    Sessions& sessions, const v1::Daemon& daemon) {
+StatusOr<std::unique_ptr<Listener>> Listener::Start(const std::string& home,
+                                                    const ListenConfig& listen,
+                                                    const Shares& shares, Gate& gate,
+                                                    Services services) {
   auto listener = std::make_unique<GrpcListener>();
-  RETURN_IF_ERROR(listener->Listen(home, doors, sessions, daemon));
+  RETURN_IF_ERROR(listener->Listen(home, listen, shares, gate, std::move(services)));
   return listener;
 }
 

@@ -1,6 +1,10 @@
-#include "policy/suggest.h"
+#include <memory>
+
+#include "server/api/policies.h"
+#include "server/core/caller.h"
+#include "server/rpc/gate.h"
 #include "server/rpc/handlers.h"
-#include "server/session/policy.h"
+#include "server/rpc/services.h"
 #include "snapvm/v1/policy_service.grpc.pb.h"
 
 namespace snapvm::server::rpc {
@@ -8,60 +12,33 @@ namespace {
 
 class PolicyService final : public v1::PolicyService::Service, Handlers {
  public:
-  using Handlers::Handlers;
+  PolicyService(Gate& gate, PolicyApi& api) : Handlers(gate), api_(api) {}
 
   grpc::Status GetPolicy(Call* call, const v1::GetPolicyRequest* in,
                          v1::GetPolicyResponse* out) override {
-    return Handle(call, in, [&](const Caller& caller) -> Status {
-      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
-      ASSIGN_OR_RETURN(*out->mutable_policy(), session->policy().Get());
-      ASSIGN_OR_RETURN(const auto decisions, session->policy().Decisions());
-      out->mutable_decisions()->Add(decisions.begin(), decisions.end());
-      return OkStatus();
-    });
+    return Handle(call, in, [&](const Caller& caller) { return api_.Get(caller, *in, *out); });
   }
 
   grpc::Status SetPolicy(Call* call, const v1::SetPolicyRequest* in,
                          v1::SetPolicyResponse* out) override {
-    return Handle(call, in, [&](const Caller& caller) -> Status {
-      ASSIGN_OR_RETURN(const SessionCall on, SessionCall::Open(sessions_, caller, *in));
-      if (!in->has_policy() && !in->has_additions()) {
-        return Error(v1::INVALID_REQUEST, "give `policy` or `additions`");
-      }
-      using Change = SessionPolicy::Change;
-      ASSIGN_OR_RETURN(
-          *out->mutable_step(),
-          on.session->policy().Set(in->has_policy() ? Change::kReplace : Change::kAdd,
-                                   in->has_policy() ? in->policy() : in->additions(),
-                                   {v1::Step::SET_POLICY, "", in->labels(), on.request}));
-      ASSIGN_OR_RETURN(*out->mutable_policy(), on.session->policy().Get());
-      return OkStatus();
-    });
+    return Handle(call, in, [&](const Caller& caller) { return api_.Set(caller, *in, *out); });
   }
 
   grpc::Status SuggestPolicy(Call* call, const v1::SuggestPolicyRequest* in,
                              v1::SuggestPolicyResponse* out) override {
-    return Handle(call, in, [&](const Caller& caller) -> Status {
-      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
-      policy::Suggester suggester(in->include_refused());
-      const auto take = [&](std::string_view, const v1::Event& event) -> StatusOr<bool> {
-        if (call->IsCancelled()) return vmm::CallerGone();
-        suggester.Take(event);
-        return true;
-      };
-      RETURN_IF_ERROR(
-          context().catalog.Scan(snapshot::kEvents, snapshot::Key(session->id(), ""), "", take));
-      ASSIGN_OR_RETURN(const v1::Policy present, session->policy().Get());
-      ASSIGN_OR_RETURN(*out, suggester.Finish(present));
-      return OkStatus();
+    return Handle(call, in, [&](const Caller& caller) {
+      return api_.Suggest(caller, *in, *out, ClientOf(call));
     });
   }
+
+ private:
+  PolicyApi& api_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakePolicyService(Sessions& sessions) {
-  return std::make_unique<PolicyService>(sessions);
+std::shared_ptr<grpc::Service> MakePolicyService(Gate& gate, PolicyApi& api) {
+  return std::make_shared<PolicyService>(gate, api);
 }
 
 }  // namespace snapvm::server::rpc

@@ -1,22 +1,39 @@
+#include <memory>
+
+#include "server/access/ceiling.h"
+#include "server/access/requests.h"
+#include "server/core/caller.h"
+#include "server/records/database.h"
 #include "server/records/paging.h"
-#include "server/rpc/progress.h"
+#include "server/records/request.h"
+#include "server/records/tables.h"
+#include "server/rpc/gate.h"
+#include "server/rpc/handlers.h"
+#include "server/rpc/services.h"
+#include "server/session/registry.h"
+#include "server/sharing/arrivals.h"
+#include "server/sharing/remotes.h"
 #include "server/sharing/transfers.h"
 #include "snapvm/v1/remote.grpc.pb.h"
 
 namespace snapvm::server::rpc {
 namespace {
 
-// Begins the page tokens among sessions, which are listed after images. No name begins so.
-constexpr char kSessionSection[] = "/";
-
 class RemoteService final : public v1::RemoteService::Service, Handlers {
  public:
-  using Handlers::Handlers;
+  RemoteService(Gate& gate, Database& db, Requests& requests, SessionRegistry& sessions,
+                const PolicyCeilings& ceilings, Remotes& remotes, ArrivalFetcher& fetcher)
+      : Handlers(gate),
+        db_(db),
+        requests_(requests),
+        sessions_(sessions),
+        ceilings_(ceilings),
+        remotes_(remotes),
+        fetcher_(fetcher) {}
 
   grpc::Status AddRemote(Call* call, const v1::AddRemoteRequest* in, v1::Remote* out) override {
-    return Handle(call, in, [&](const Caller& caller) -> Status {
-      ASSIGN_OR_RETURN(*out, remotes().Add(context(), caller, *in, Watched(context(), call)));
-      return OkStatus();
+    return Handle(call, in, [&](const Caller& caller) {
+      return Reply(out, remotes_.Add(caller, *in, Watched(call)));
     });
   }
 
@@ -24,68 +41,56 @@ class RemoteService final : public v1::RemoteService::Service, Handlers {
                            v1::ListRemotesResponse* out) override {
     return Handle(call, in, [&](const Caller& /*caller*/) -> Status {
       ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
-      return ListPage(context().catalog, kRemotes, "", page, *out, *out->mutable_remotes(),
-                      [&](const records::Remote& record) { return remotes().Describe(record); });
+      return ListPage(db_.catalog(), kRemotes, "", page, *out, *out->mutable_remotes(),
+                      [&](const records::Remote& record) { return remotes_.Describe(record); });
     });
   }
 
   grpc::Status DeleteRemote(Call* call, const v1::DeleteRemoteRequest* in,
                             v1::DeleteRemoteResponse* /*out*/) override {
     return Handle(call, in, [&](const Caller& caller) -> Status {
-      ASSIGN_OR_RETURN(const Request request,
-                       Request::Open(context(), caller, in->request_id(), *in));
-      if (request.earlier()) return OkStatus();
-      return remotes().Delete(context(), in->name(), in->force(), request);
+      ASSIGN_OR_RETURN(const Request request, requests_.Open(caller, *in));
+      return request.earlier() ? OkStatus() : remotes_.Delete(in->name(), in->force(), request);
     });
   }
 
   grpc::Status ListRemoteItems(Call* call, const v1::ListRemoteItemsRequest* in,
                                v1::ListRemoteItemsResponse* out) override {
-    return Handle(call, in, [&](const Caller& /*caller*/) -> Status {
-      ASSIGN_OR_RETURN(PageRequest page, PageRequest::Of(*in));
-      ASSIGN_OR_RETURN(const RemoteUse use,
-                       BeginTransfer(context(), in->remote(), Watched(context(), call)));
-      const auto list = [&](auto table) {
-        return ListPage(context().catalog, table, snapshot::Key(use.ledger().bucket_id(), ""), page,
-                        *out, *out->mutable_items(), [](const auto& each) { return each.item(); });
-      };
-      const bool past_images = page.after.starts_with(kSessionSection);
-      if (!past_images) RETURN_IF_ERROR(list(kSharedImages));
-      if (!out->next_page_token().empty()) return OkStatus();
-      page.section = kSessionSection;
-      page.after = past_images ? page.after.substr(page.section.size()) : "";
-      return list(kSharedSessions);
+    return Handle(call, in, [&](const Caller& /*caller*/) {
+      return server::ListRemoteItems(db_, remotes_, *in, *out, Watched(call));
     });
   }
 
   grpc::Status Push(Call* call, const v1::PushRequest* in,
                     grpc::ServerWriter<v1::PushResponse>* out) override {
-    return Transfer(call, *in, out, server::Push);
+    return HandleWithProgress(call, in, out, [&](const Caller& caller, const auto& progress) {
+      return server::Push(db_, sessions_, remotes_, caller, *in, progress);
+    });
   }
 
   grpc::Status Pull(Call* call, const v1::PullRequest* in,
                     grpc::ServerWriter<v1::PullResponse>* out) override {
-    return Transfer(call, *in, out, server::Pull);
+    return HandleWithProgress(call, in, out, [&](const Caller& caller, const auto& progress) {
+      return server::Pull(db_, sessions_, ceilings_, remotes_, fetcher_, caller, *in, progress);
+    });
   }
 
  private:
-  Remotes& remotes() const { return *context().remotes; }
-
-  template <typename In, typename Out, typename Work>
-  grpc::Status Transfer(Call* call, const In& in, grpc::ServerWriter<Out>* out, const Work& work) {
-    return Handle(call, &in, [&](const Caller& caller) -> Status {
-      Out response;
-      ASSIGN_OR_RETURN(*response.mutable_result(),
-                       work(sessions_, caller, in, StreamedTo(context(), call, out)));
-      return Send(out, response);
-    });
-  }
+  Database& db_;
+  Requests& requests_;
+  SessionRegistry& sessions_;
+  const PolicyCeilings& ceilings_;
+  Remotes& remotes_;
+  ArrivalFetcher& fetcher_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeRemoteService(Sessions& sessions) {
-  return std::make_unique<RemoteService>(sessions);
+std::shared_ptr<grpc::Service> MakeRemoteService(Gate& gate, Database& db, Requests& requests,
+                                                 SessionRegistry& sessions,
+                                                 const PolicyCeilings& ceilings, Remotes& remotes,
+                                                 ArrivalFetcher& fetcher) {
+  return std::make_shared<RemoteService>(gate, db, requests, sessions, ceilings, remotes, fetcher);
 }
 
 }  // namespace snapvm::server::rpc

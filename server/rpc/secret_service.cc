@@ -1,7 +1,10 @@
-#include "policy/rulebook.h"
+#include <memory>
+
 #include "server/access/vault.h"
-#include "server/records/paging.h"
+#include "server/core/caller.h"
+#include "server/rpc/gate.h"
 #include "server/rpc/handlers.h"
+#include "server/rpc/services.h"
 #include "snapvm/v1/secret.grpc.pb.h"
 
 namespace snapvm::server::rpc {
@@ -9,42 +12,33 @@ namespace {
 
 class SecretService final : public v1::SecretService::Service, Handlers {
  public:
-  using Handlers::Handlers;
+  SecretService(Gate& gate, Vault& vault) : Handlers(gate), vault_(vault) {}
 
   grpc::Status SetSecret(Call* call, const v1::SetSecretRequest* in, v1::Secret* out) override {
-    return Handle(call, in, [&](const Caller& caller) -> Status {
-      ASSIGN_OR_RETURN(*out, context().secrets->Set(caller, *in));
-      return OkStatus();
-    });
+    return Handle(call, in,
+                  [&](const Caller& caller) { return Reply(out, vault_.Set(caller, *in)); });
   }
 
   grpc::Status DeleteSecret(Call* call, const v1::DeleteSecretRequest* in,
                             v1::DeleteSecretResponse* /*out*/) override {
-    return Handle(call, in, [&](const Caller& caller) {
-      return context().secrets->Remove(caller, in->name());
-    });
+    return Handle(call, in,
+                  [&](const Caller& caller) { return vault_.Remove(caller, in->name()); });
   }
 
   grpc::Status ListSecrets(Call* call, const v1::ListSecretsRequest* in,
                            v1::ListSecretsResponse* out) override {
-    return Handle(call, in, [&](const Caller& caller) -> Status {
-      ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
-      const policy::Rulebook ceiling(caller.token().ceiling());
-      const auto shown = [&](const records::Secret& record) -> std::optional<v1::Secret> {
-        const std::string& name = record.info().name();
-        const auto secret = context().secrets->Find(name);
-        const bool hidden = caller.role() == v1::ROLE_AGENT && !ceiling.secrets().contains(name);
-        return secret.ok() && !hidden ? std::optional((*secret)->info) : std::nullopt;
-      };
-      return ListPage(context().catalog, kSecrets, "", page, *out, *out->mutable_secrets(), shown);
-    });
+    return Handle(call, in,
+                  [&](const Caller& caller) { return Reply(out, vault_.List(caller, *in)); });
   }
+
+ private:
+  Vault& vault_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeSecretService(Sessions& sessions) {
-  return std::make_unique<SecretService>(sessions);
+std::shared_ptr<grpc::Service> MakeSecretService(Gate& gate, Vault& vault) {
+  return std::make_shared<SecretService>(gate, vault);
 }
 
 }  // namespace snapvm::server::rpc

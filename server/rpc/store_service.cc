@@ -1,4 +1,12 @@
-#include "server/rpc/progress.h"
+#include <memory>
+
+#include "server/access/vault.h"
+#include "server/core/caller.h"
+#include "server/proxy/tls.h"
+#include "server/records/database.h"
+#include "server/rpc/gate.h"
+#include "server/rpc/handlers.h"
+#include "server/rpc/services.h"
 #include "server/upkeep/backup.h"
 #include "server/upkeep/check.h"
 #include "server/upkeep/collection.h"
@@ -9,46 +17,44 @@ namespace {
 
 class StoreService final : public v1::StoreService::Service, Handlers {
  public:
-  using Handlers::Handlers;
+  StoreService(Gate& gate, Database& db, GarbageCollector& collector, const Vault& vault,
+               const proxy::Tls& tls)
+      : Handlers(gate), db_(db), collector_(collector), vault_(vault), tls_(tls) {}
 
   grpc::Status CollectGarbage(Call* call, const v1::CollectGarbageRequest* in,
                               grpc::ServerWriter<v1::CollectGarbageResponse>* out) override {
-    return Handle(call, in, [&](const Caller& caller) -> Status {
-      v1::CollectGarbageRequest request = *in;
-      ASSIGN_OR_RETURN(*request.mutable_retention(),
-                       CompleteRetention(in->retention(), context().retention));
-      v1::CollectGarbageResponse response;
-      ASSIGN_OR_RETURN(
-          *response.mutable_result(),
-          server::CollectGarbage(sessions_, caller, request, StreamedTo(context(), call, out)));
-      return Send(out, response);
+    return HandleWithProgress(call, in, out, [&](const Caller& caller, const auto& progress) {
+      return collector_.Collect(caller, *in, progress);
     });
   }
 
   grpc::Status CheckStore(Call* call, const v1::CheckStoreRequest* in,
                           grpc::ServerWriter<v1::CheckStoreResponse>* out) override {
-    return Handle(call, in, [&](const Caller& /*caller*/) -> Status {
-      v1::CheckStoreResponse response;
-      ASSIGN_OR_RETURN(
-          *response.mutable_result(),
-          server::CheckStore(context(), in->read_data(), StreamedTo(context(), call, out)));
-      return Send(out, response);
+    return HandleWithProgress(call, in, out, [&](const Caller& /*caller*/, const auto& progress) {
+      return server::CheckStore(db_, in->read_data(), progress);
     });
   }
 
   grpc::Status BackUpStore(Call* call, const v1::BackUpStoreRequest* in,
                            grpc::ServerWriter<v1::BackUpStoreResponse>* out) override {
     return Handle(call, in, [&](const Caller& caller) {
-      return server::BackUpStore(context(), caller,
-                                 [&](const auto& response) { return Send(out, response); });
+      return server::BackUpStore(db_, vault_, tls_, shutdown(), caller, WriterOf(out));
     });
   }
+
+ private:
+  Database& db_;
+  GarbageCollector& collector_;
+  const Vault& vault_;
+  const proxy::Tls& tls_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeStoreService(Sessions& sessions) {
-  return std::make_unique<StoreService>(sessions);
+std::shared_ptr<grpc::Service> MakeStoreService(Gate& gate, Database& db,
+                                                GarbageCollector& collector, const Vault& vault,
+                                                const proxy::Tls& tls) {
+  return std::make_shared<StoreService>(gate, db, collector, vault, tls);
 }
 
 }  // namespace snapvm::server::rpc

@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "base/log.h"
+#include "proto/errors.h"
 #include "proto/times.h"
 #include "server/core/callback.h"
-#include "server/session/session.h"
 
 namespace snapvm::server {
 namespace {
@@ -40,15 +40,15 @@ Approval Closed(Approval approval, Approval::State state, std::string_view comme
 }  // namespace
 
 // One thread attends to each. All but `question` is guarded by mutex_.
-struct Approvals::Request {
-  explicit Request(Question asked) : question(std::move(asked)) {}
+struct Approvals::Pending {
+  explicit Pending(ApprovalRequest asked) : question(std::move(asked)) {}
 
   struct Decision {
     Approval approval;
     std::optional<Status> recorded;
   };
 
-  const Question question;
+  const ApprovalRequest question;
   std::optional<Change> listed;  // Once it is on record.
   std::vector<std::shared_ptr<Callback<const Approval&>>> waiters;
   Deadline wanted_until = kNoDeadline;
@@ -57,16 +57,16 @@ struct Approvals::Request {
   std::condition_variable wake;
 };
 
-StatusOr<Lease> Approvals::Ask(const std::shared_ptr<Session>& session, Question question,
-                               Ended ended) {
+StatusOr<Lease> Approvals::Ask(const std::shared_ptr<SessionRecord>& session,
+                               ApprovalRequest question, Ended ended) {
   const Approval::Kind kind = question.approval.kind();
   const std::string& tenant = session->tenant();
-  const std::lock_guard lock(mutex_);
-  if (context_.stopping) return ShuttingDown();
-  std::shared_ptr<Request> request;
+  const MutexLock lock(mutex_);
+  RETURN_IF_ERROR(shutdown_.Check());
+  std::shared_ptr<Pending> request;
   int count = 0;
   for (auto [it, end] = requests_.equal_range(session->id()); it != end; ++it) {
-    const Request& other = *it->second;
+    const Pending& other = *it->second;
     if (other.question.approval.kind() != kind) continue;
     ++count;
     if (kind == Approval::CONNECTION && other.question.key == question.key && !other.closing) {
@@ -79,11 +79,11 @@ StatusOr<Lease> Approvals::Ask(const std::shared_ptr<Session>& session, Question
                    Cat("session ", Quoted(session->name()), " has ", kMaxRequestsOfSession,
                        " such requests waiting already; 'snapctl approvals' lists them"));
     }
-    request = std::make_shared<Request>(std::move(question));
-    ASSIGN_OR_RETURN(Lease share, context_.shares.threads.Take(tenant, 1));
-    RETURN_IF_ERROR(context_.threads.Start(
+    request = std::make_shared<Pending>(std::move(question));
+    ASSIGN_OR_RETURN(Lease share, thread_shares_.Take(tenant, 1));
+    RETURN_IF_ERROR(threads_.Start(
         "approval", [this, session, request, held = std::make_shared<Lease>(std::move(share))] {
-          Attend(*session, *request);
+          Serve(*session, *request);
         }));
     requests_.emplace(session->id(), request);
   }
@@ -92,14 +92,14 @@ StatusOr<Lease> Approvals::Ask(const std::shared_ptr<Session>& session, Question
   request->wanted_until = kNoDeadline;
   return Lease([this, request, waiter, kind] {
     waiter->Revoke();
-    const std::lock_guard leaving(mutex_);
+    const MutexLock leaving(mutex_);
     std::erase(request->waiters, waiter);
     if (!request->waiters.empty()) return;
     request->wanted_until = kind == Approval::CONNECTION ? After(kLinger) : Clock::now();
   });
 }
 
-void Approvals::Attend(Session& session, Request& request) {
+void Approvals::Serve(SessionRecord& session, Pending& request) {
   const std::string owner = session.Describe().owner();
   Approval approval = request.question.approval;
   approval.set_id(Hex(RandomBytes(kIdBytes)));
@@ -112,7 +112,7 @@ void Approvals::Attend(Session& session, Request& request) {
                                               request.question.timeout / std::chrono::seconds(1));
 
   const Status recorded = request.question.record(approval);
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (recorded.ok()) Publish(request.listed.emplace(Change{approval, owner}));
   lock.unlock();
   approval = recorded.ok() ? AwaitEnd(session, request, approval)
@@ -129,7 +129,7 @@ void Approvals::Attend(Session& session, Request& request) {
   for (const auto& waiter : waiters) waiter->Run(approval);
 }
 
-Approval Approvals::AwaitEnd(Session& session, Request& request, const Approval& pending) {
+Approval Approvals::AwaitEnd(SessionRecord& session, Pending& request, const Approval& pending) {
   const Deadline expiry = After(request.question.timeout);
   while (true) {
     std::optional<Approval> end;
@@ -137,13 +137,13 @@ Approval Approvals::AwaitEnd(Session& session, Request& request, const Approval&
       end = Closed(pending, Approval::WITHDRAWN, "the policy now has an answer");
     } else if (session.Describe().state() == v1::Session::REMOVED) {
       end = Closed(pending, Approval::WITHDRAWN, "the session was removed");
-    } else if (context_.stopping) {
+    } else if (shutdown_.is_set()) {
       end = Closed(pending, Approval::WITHDRAWN, "the daemon was shut down");
     } else if (Clock::now() >= expiry) {
       end = Closed(pending, Approval::EXPIRED);
     }
 
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (!end && Clock::now() >= request.wanted_until) end = Closed(pending, Approval::WITHDRAWN);
     if (!end && request.decision == nullptr) {
       request.wake.wait_for(lock, kCancelCheckInterval);
@@ -166,9 +166,9 @@ Approval Approvals::AwaitEnd(Session& session, Request& request, const Approval&
 }
 
 StatusOr<Approval> Approvals::Decide(const Caller& caller, const Approval& decision) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto found = std::ranges::find_if(requests_, [&](const auto& entry) {
-    const Request& request = *entry.second;
+    const Pending& request = *entry.second;
     return request.listed && request.listed->approval.id() == decision.id() && !request.closing;
   });
   if (found == requests_.end()) {
@@ -176,8 +176,8 @@ StatusOr<Approval> Approvals::Decide(const Caller& caller, const Approval& decis
                  Cat("no request ", Quoted(decision.id()),
                      " is waiting; it may have ended, and 'snapctl approvals' lists the others"));
   }
-  Request& request = *found->second;
-  const auto mine = request.decision = std::make_shared<Request::Decision>();
+  Pending& request = *found->second;
+  const auto mine = request.decision = std::make_shared<Pending::Decision>();
   mine->approval = Closed(request.listed->approval, decision.state(), decision.comment());
   mine->approval.set_scope(decision.scope());
   mine->approval.set_decider(caller.name());
@@ -189,7 +189,7 @@ StatusOr<Approval> Approvals::Decide(const Caller& caller, const Approval& decis
 }
 
 std::vector<Approval> Approvals::List(const Caller& caller, const std::string& session_id) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return ListLocked(caller, session_id);
 }
 
@@ -209,7 +209,7 @@ std::vector<Approval> Approvals::ListLocked(const Caller& caller,
 Status Approvals::Watch(const Caller& caller, const std::string& session_id,
                         const std::function<Status(const Approval*)>& send,
                         const vmm::Cancelled& cancelled) const {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   uint64_t seen = change_count_;
   const std::vector<Approval> waiting = ListLocked(caller, session_id);
   lock.unlock();
@@ -217,10 +217,12 @@ Status Approvals::Watch(const Caller& caller, const std::string& session_id,
   RETURN_IF_ERROR(send(nullptr));
 
   while (!cancelled()) {
-    if (context_.stopping) return ShuttingDown();
+    RETURN_IF_ERROR(shutdown_.Check());
     lock.lock();
     std::optional<Change> change;
-    if (changed_.wait_for(lock, kCancelCheckInterval, [&] { return seen < change_count_; })) {
+    if (changed_.wait_for(lock, kCancelCheckInterval, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+          return seen < change_count_;
+        })) {
       const uint64_t behind = change_count_ - seen++;
       if (behind > changes_.size()) {
         return absl::AbortedError("requests came faster than they were read; watch again");
@@ -244,10 +246,6 @@ void Approvals::Publish(const Change& change) {
   }
   ++change_count_;
   changed_.notify_all();
-}
-
-std::shared_ptr<Approvals> MakeApprovals(Context& context) {
-  return std::make_shared<Approvals>(context);
 }
 
 std::string SortKey(const Approval& approval) {

@@ -6,22 +6,23 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "server/core/caller.h"
 #include "server/core/lease.h"
+#include "server/core/shares.h"
+#include "server/core/shutdown.h"
+#include "server/core/threads.h"
+#include "server/session/record.h"
 #include "snapvm/v1/approval.pb.h"
 #include "vmm/agent_call.h"
 
 namespace snapvm::server {
 
-class Session;
-struct Context;
-
 // What a session's policy puts before the approvers.
-struct Question {
+struct ApprovalRequest {
   // With its kind, subject, rule and details, and its requester unless that is the guest.
   v1::Approval approval;
   // The same for requests for the same thing.
@@ -39,12 +40,15 @@ class Approvals {
  public:
   using Ended = std::function<void(const v1::Approval&)>;
 
-  explicit Approvals(Context& context) : context_(context) {}
+  // Each request takes a thread of `thread_shares` from its tenant.
+  Approvals(Threads& threads, Pool& thread_shares, const ShutdownFlag& shutdown)
+      : threads_(threads), thread_shares_(thread_shares), shutdown_(shutdown) {}
 
   // Runs `ended` once, on another thread, unless the lease ends first. Connections to one place
   // share a request; all else has its own, so that one yes runs one command. NO_CAPACITY if too
   // many of the session's wait. Quick.
-  StatusOr<Lease> Ask(const std::shared_ptr<Session>& session, Question question, Ended ended);
+  StatusOr<Lease> Ask(const std::shared_ptr<SessionRecord>& session, ApprovalRequest question,
+                      Ended ended);
 
   // `decision` has the id, the state, the scope and the comment.
   StatusOr<v1::Approval> Decide(const Caller& caller, const v1::Approval& decision);
@@ -58,30 +62,31 @@ class Approvals {
                const vmm::Cancelled& cancelled) const;
 
  private:
-  struct Request;
+  struct Pending;
   struct Change {
     v1::Approval approval;
     std::string owner;  // Of its session.
   };
 
-  void Attend(Session& session, Request& request);
-  v1::Approval AwaitEnd(Session& session, Request& request, const v1::Approval& pending);
+  void Serve(SessionRecord& session, Pending& request);
+  v1::Approval AwaitEnd(SessionRecord& session, Pending& request, const v1::Approval& pending);
 
-  // These need mutex_.
-  void Publish(const Change& change);
-  std::vector<v1::Approval> ListLocked(const Caller& caller, const std::string& session_id) const;
+  void Publish(const Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::vector<v1::Approval> ListLocked(const Caller& caller, const std::string& session_id) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  Context& context_;
+  Threads& threads_;
+  Pool& thread_shares_;
+  const ShutdownFlag& shutdown_;
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::condition_variable changed_;
-  std::multimap<std::string, std::shared_ptr<Request>> requests_;  // By session id.
-  std::deque<Change> changes_;                                     // The latest.
-  size_t change_bytes_ = 0;                                        // Of those.
-  uint64_t change_count_ = 0;
+  std::multimap<std::string, std::shared_ptr<Pending>> requests_
+      ABSL_GUARDED_BY(mutex_);                          // By session id.
+  std::deque<Change> changes_ ABSL_GUARDED_BY(mutex_);  // The latest.
+  size_t change_bytes_ ABSL_GUARDED_BY(mutex_) = 0;     // Of those.
+  uint64_t change_count_ ABSL_GUARDED_BY(mutex_) = 0;
 };
-
-std::shared_ptr<Approvals> MakeApprovals(Context& context);
 
 // A text by which requests sort as they were made.
 std::string SortKey(const v1::Approval& approval);

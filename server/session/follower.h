@@ -1,28 +1,41 @@
-// Following a command in the guest: bringing its output to the host, and then its end. That takes a
-// thread only while the command prints.
+// Following a session's commands in its guest: bringing their output to the host, and then their
+// ends. That takes a thread only while a command prints.
 #pragma once
 
-#include <functional>
 #include <memory>
 
-#include "server/session/session.h"
+#include "server/core/lease.h"
+#include "server/core/threads.h"
+#include "server/machine/command.h"
+#include "server/machine/guest.h"
+#include "server/session/policy.h"
+#include "server/session/record.h"
+#include "server/session/step_queue.h"
 
 namespace snapvm::server {
 
-// Passes `take` each reply to Run or Follow, up to the command's exit, and acknowledges the output.
-// `take` may move that out of the reply.
-StatusOr<v1::Exit> RelayUntilExit(vmm::AgentCall& call,
-                                  const std::function<Status(agent::Reply&)>& take);
+// Thread-safe.
+class CommandFollowers {
+ public:
+  CommandFollowers(Threads& threads, const GuestOptions& options, SessionRecord& record,
+                   SessionPolicy& policy, StepQueue& queue)
+      : threads_(threads), options_(options), record_(record), policy_(policy), queue_(queue) {}
 
-// The call to the agent that starts `command`, the first time and in a replay.
-agent::Request RunRequest(const Context& context, const v1::Command& command, v1::CommandSpec spec);
+  // Starts the command with `run`, and follows it. `share` is held until its end.
+  void Start(std::shared_ptr<Guest> guest, std::shared_ptr<Command> command, agent::Request run,
+             Lease share);
 
-// Starts the command, and follows it. `share` is held until its end.
-void RunAndFollow(std::shared_ptr<Session> session, std::shared_ptr<Guest> guest,
-                  std::shared_ptr<Command> command, v1::CommandSpec spec, Lease share);
+  // Follows the commands that were running when the guest's snapshot was taken.
+  void Resume(const std::shared_ptr<Guest>& guest);
 
-// Follows a command that was running when the guest's snapshot was taken.
-void FollowAgain(std::shared_ptr<Session> session, std::shared_ptr<Guest> guest,
-                 std::shared_ptr<Command> command);
+ private:
+  class Follower;
+
+  Threads& threads_;
+  const GuestOptions& options_;
+  SessionRecord& record_;
+  SessionPolicy& policy_;
+  StepQueue& queue_;
+};
 
 }  // namespace snapvm::server

@@ -1,16 +1,19 @@
-// Session: gaining, losing and replacing its guest.
+#include "server/session/lifecycle.h"
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <utility>
 
 #include "base/log.h"
 #include "base/thread.h"
-#include "server/machine/launcher.h"
+#include "proto/times.h"
 #include "server/records/session_index.h"
-#include "server/session/session.h"
+#include "server/records/session_state.h"
+#include "server/session/lost_commands.h"
 
 namespace snapvm::server {
 namespace {
-
-// With the commands' own, this leaves streams of the channel free for snapshots.
-constexpr size_t kMaxUsers = 512;
 
 const char* Explain(v1::Session::PauseReason reason) {
   switch (reason) {
@@ -41,7 +44,7 @@ Status Paused(const v1::Session& session) {
                    session.name()));
 }
 
-// Whether the caller's pause holds against a session's tenant.
+// Whether the caller's pause stands against a session's tenant.
 bool Overrules(const Caller& caller, const std::string& tenant) {
   return caller.is_admin() && !caller.name().empty() && !tenant.empty();
 }
@@ -73,188 +76,66 @@ uint64_t MemoryOf(const std::shared_ptr<Guest>& guest) {
 
 }  // namespace
 
-StatusOr<Session::Use> Session::Wake() {
-  // Whoever holds the turn may be starting or ending the guest. Wait for it only then.
-  Turn turn;
+StatusOr<GuestHandle> Lifecycle::Wake() {
+  // The lock's holder may be starting or ending the guest. Wait for it only then.
+  std::optional<OperationLock::Held> held;
   while (true) {
-    std::unique_lock lock(mutex_);
-    if (guest_ != nullptr && !leaving_) {
-      if (users_ >= kMaxUsers) {
-        return Error(v1::NO_CAPACITY, Cat("session ", Quoted(name_), " has ", kMaxUsers,
-                                          " calls in progress; wait for some to end"));
-      }
-      ++users_;
-      return Use{guest_, Lease([self = shared_from_this()] {
-                   const std::lock_guard done(self->mutex_);
-                   --self->users_;
-                   self->last_use_ = Clock::now();
-                 })};
-    }
-    const v1::Session info = record_.info();
-    lock.unlock();
-    if (!turn) {
-      ASSIGN_OR_RETURN(turn, TakeTurn());
+    ASSIGN_OR_RETURN(std::optional<GuestHandle> handle, slot_.Acquire());
+    if (handle) return *std::move(handle);
+    const v1::Session info = record_.Describe();
+    if (!held) {
+      ASSIGN_OR_RETURN(held, operation_.Lock());
     } else if (info.state() == v1::Session::FAILED) {
       return Failed(info, info.failure());
     } else if (info.pause_reason() == v1::Session::REQUESTED) {
       return Paused(info);
     } else {
-      RETURN_IF_ERROR(StartFromHead("it was used", Request()));
+      RETURN_IF_ERROR(StartFromHead(*held, "it was used", Request()));
     }
   }
 }
 
-Status Session::Pause(v1::Session::PauseReason reason, const Request& request) {
-  const bool overrules = Overrules(request.caller(), tenant_);
-  const std::shared_ptr<Guest> present = overrules ? guest() : nullptr;
-  const Lease hurry = present != nullptr ? present->Hurry() : Lease();
-  ASSIGN_OR_RETURN(const Turn turn, TakeTurn());
-  if (const std::shared_ptr<Guest> running = guest()) {
-    const Lease held = HoldOffUsers();
-    const Lease hurry_too = overrules ? running->Hurry() : Lease();
-    Status paused = PauseGuest(running, reason, request);
+Status Lifecycle::Pause(v1::Session::PauseReason reason, const Request& request) {
+  const bool overrules = Overrules(request.caller(), record_.tenant());
+  const std::shared_ptr<Guest> present = overrules ? slot_.guest() : nullptr;
+  const Lease hurry = present != nullptr ? present->ShortenTimeouts() : Lease();
+  ASSIGN_OR_RETURN(const OperationLock::Held held, operation_.Lock());
+  if (const std::shared_ptr<Guest> running = slot_.guest()) {
+    const Lease blocked = slot_.BlockNewUsers(held);
+    const Lease hurry_too = overrules ? running->ShortenTimeouts() : Lease();
+    Status paused = PauseGuest(held, running, reason, request);
     // A tenant does not get away by crashing its guest.
-    if (paused.ok() || !overrules || guest() != nullptr) return paused;
+    if (paused.ok() || !overrules || slot_.guest() != nullptr) return paused;
   }
   if (reason != v1::Session::REQUESTED) return OkStatus();
   // Only its owner can put that on record.
-  if (overrules && Describe().paused_by().empty()) RETURN_IF_ERROR(OwnInTurn(request.caller()));
-  return Commit([&](SessionChange& change) {
+  if (overrules && record_.Describe().paused_by().empty())
+    RETURN_IF_ERROR(sharing_.Claim(held, request.caller()));
+  return record_.Commit([&](SessionChange& change) {
     v1::Session& info = change.info();
     const bool failed = info.state() == v1::Session::FAILED;
     if (failed && !overrules) return Failed(info, info.failure());
-    const bool takes_hold = overrules && info.paused_by().empty();
-    if (takes_hold || (!failed && info.pause_reason() != reason)) {
+    const bool takes_effect = overrules && info.paused_by().empty();
+    if (takes_effect || (!failed && info.pause_reason() != reason)) {
       change.AddEvent(v1::Event::PAUSED, Explain(reason), CausedBy(request));
     }
-    if (takes_hold) info.set_paused_by(request.caller().name());
+    if (takes_effect) info.set_paused_by(request.caller().name());
     if (!failed) info.set_pause_reason(reason);
     change.RecordRequest(request);
     return OkStatus();
   });
 }
 
-Status Session::Resume(const Request& request) {
-  ASSIGN_OR_RETURN(const Turn turn, TakeTurn());
-  if (guest() == nullptr) return StartFromHead("it was asked to resume", request);
-  return Commit([&](SessionChange& change) {
-    last_use_ = Clock::now();
-    change.RecordRequest(request);
-    return OkStatus();
-  });
-}
-
-Status Session::ColdBoot(const StepIntent& intent, bool allow_unsynced) {
-  ASSIGN_OR_RETURN(const Turn turn, TakeTurn());
-  RETURN_IF_ERROR(CheckMayStart(intent.request.caller()));
-  RETURN_IF_ERROR(OwnInTurn(intent.request.caller()));
-  const Lease held = HoldOffUsers();
-  const std::shared_ptr<Guest> former = guest();
-  ASSIGN_OR_RETURN(PinnedSnapshot head, PinSnapshot(context_, Describe().head_snapshot()));
-  std::unique_lock lock(mutex_);
-  const bool steps_on_disk = head.info().disk_synced() && !uncaptured_;
-  lock.unlock();
-  ASSIGN_OR_RETURN(const Lease saved, SaveBeforeLeaving(former, Guest::Patience::kBrief));
-  ASSIGN_OR_RETURN(head, PinSnapshot(context_, Describe().head_snapshot()));
-  // A guest that has hung loses no more than in a crash: nothing of any step that has ended.
-  const bool hung = former != nullptr && !former->answered_sync();
-  if (!head.info().disk_synced() && !allow_unsynced && !(hung && steps_on_disk)) {
-    return Error(
-        v1::DISK_NOT_SYNCED,
-        Cat("the guest of ", Quoted(name_), " could not sync its disk, so a cold boot may ",
-            "lose its latest writes; copy them out with 'snapctl cp', rewind it, or give ",
-            "them up with --allow-unsynced"));
-  }
-  const v1::Machine& machine = head.info().machine();
-  ASSIGN_OR_RETURN(Lease room, ReserveGuest(context_, tenant_, head.record, MemoryOf(guest())));
-  ASSIGN_OR_RETURN(const std::shared_ptr<Guest> booted,
-                   Guest::Boot(context_, std::move(room), identity(), machine, head.record.disk(),
-                               head.record.system()));
-  ASSIGN_OR_RETURN(Capture capture, booted->TakeCapture(Guest::Patience::kFull));
-  booted->Advance(capture);  // If the commit fails, this guest is dropped.
-
-  const auto edit = [&](SessionChange& change) -> Status {
-    constexpr char kCause[] = "the session was booted afresh";
-    RETURN_IF_ERROR(change.InterruptSteps(kCause, {}));
-    RecordLostCommands(change, former.get(), kCause);
-    v1::Snapshot& snapshot = *capture.snapshot.mutable_info();
-    change.AddWholeStep(intent, snapshot.id());
-    snapshot.set_parent(head.info().id());
-    Claim(change, snapshot, v1::Snapshot::STEP);
-    change.PutSnapshot(capture.snapshot);
-    change.SetState(v1::Session::RUNNING);
-    return OkStatus();
-  };
-  return Commit(edit, nullptr, Handover{booted, Replaced(name_, "booted afresh")});
-}
-
-StatusOr<v1::Step> Session::Rewind(const PinnedSnapshot& target, const StepIntent& intent) {
-  ASSIGN_OR_RETURN(const Turn turn, TakeTurn());
-  RETURN_IF_ERROR(CheckMayStart(intent.request.caller()));
-  const Lease held = HoldOffUsers();
-  const std::shared_ptr<Guest> former = guest();
-  ASSIGN_OR_RETURN(const Lease quota, context_.quotas.Reserve(
-                                          intent.request.caller(),
-                                          GrowthOf(Describe().machine(), target.info().machine())));
-  ASSIGN_OR_RETURN(Lease room, ReserveGuest(context_, tenant_, target.record, MemoryOf(former)));
-  // The new VM starts while the old one is saved, but only one of them has processes running.
-  auto loading = Async([&]() -> StatusOr<std::shared_ptr<Guest>> {
-    ASSIGN_OR_RETURN(auto loaded, Guest::Load(context_, std::move(room), target.record));
-    if (former != nullptr) RETURN_IF_ERROR(loaded->WarmUp());
-    return loaded;
-  });
-  ASSIGN_OR_RETURN(const Lease saved, SaveBeforeLeaving(former, Guest::Patience::kFull));
-  ASSIGN_OR_RETURN(const std::shared_ptr<Guest> restored, loading.get());
-  RETURN_IF_ERROR(OwnInTurn(intent.request.caller()));
-  RETURN_IF_ERROR(restored->GoOnAs(identity()));
-  uint64_t number = 0;
-  const auto edit = [&](SessionChange& change) -> Status {
-    constexpr char kCause[] = "the session was rewound";
-    RETURN_IF_ERROR(change.InterruptSteps(kCause, {}));
-    RecordLostCommands(change, former.get(), kCause);
-    number = change.AddWholeStep(intent, target.info().id()).number();
-    change.SetHead(target.info());
-    if (target.info().session_id() != id_) Borrow(change.transaction(), id_, target.info().id());
-    change.info().set_image(target.info().image());
-    change.SetState(v1::Session::RUNNING);
-    return OkStatus();
-  };
-  RETURN_IF_ERROR(Commit(edit, nullptr, Handover{restored, Replaced(name_, "rewound")}));
-  return GetStep(number);
-}
-
-void Session::Fail(const std::shared_ptr<Guest>& guest, std::string_view cause) {
-  const Status reason = Failed(Describe(), cause);
-  const auto edit = [&](SessionChange& change) {
-    change.SetState(v1::Session::FAILED);
-    change.info().set_failure(Printable(cause));
-    change.AddEvent(v1::Event::FAILED, cause);
-    Log(LogLevel::kWarning, "session ", name_, ": failed: ", cause);
-    return OkStatus();
-  };
-  CommitLoss(guest, cause, edit, reason);
-  guest->End(reason);
-}
-
-Lease Session::HoldOffUsers() {
-  const std::lock_guard lock(mutex_);
-  leaving_ = true;
-  return Lease([this] {
-    const std::lock_guard done(mutex_);
-    leaving_ = false;
-  });
-}
-
-Status Session::PauseGuest(const std::shared_ptr<Guest>& guest, v1::Session::PauseReason reason,
-                           const Request& request) {
-  const Lease held = guest->HoldAfterCapture();
-  CheckpointOptions options{.cause = v1::Snapshot::PAUSE};
-  v1::Session after = Describe();
-  if (Overrules(request.caller(), tenant_)) after.set_paused_by(request.caller().name());
-  options.handover = {nullptr, reason == v1::Session::SHUTDOWN ? ShuttingDown() : Paused(after)};
+Status Lifecycle::PauseGuest(const OperationLock::Held& held, const std::shared_ptr<Guest>& guest,
+                             v1::Session::PauseReason reason, const Request& request) {
+  const Lease frozen = guest->FreezeAfterCapture();
+  StepQueue::SnapshotOptions options{.cause = v1::Snapshot::PAUSE};
+  v1::Session after = record_.Describe();
+  if (Overrules(request.caller(), record_.tenant())) after.set_paused_by(request.caller().name());
+  options.end_reason = reason == v1::Session::SHUTDOWN ? ShuttingDown() : Paused(after);
   if (reason == v1::Session::OVER_QUOTA) {
-    options.handover->reason = context_.stored_bytes.CheckRoom(tenant_);
-    if (options.handover->reason.ok()) return OkStatus();
+    options.end_reason = stored_bytes_.CheckRoom(record_.tenant());
+    if (options.end_reason.ok()) return OkStatus();
   }
   options.edit = [&](SessionChange& change, v1::Snapshot& snapshot,
                      const records::CommandTable& commands) -> Status {
@@ -268,30 +149,171 @@ Status Session::PauseGuest(const std::shared_ptr<Guest>& guest, v1::Session::Pau
     change.RecordRequest(request);
     return OkStatus();
   };
-  RETURN_IF_ERROR(Checkpoint(guest, options).status());
-  Log(LogLevel::kInfo, "session ", name_, ": paused: ", Explain(reason));
+  RETURN_IF_ERROR(queue_.TakeSnapshot(held, guest, options).status());
+  Log(LogLevel::kInfo, "session ", record_.name(), ": paused: ", Explain(reason));
   return OkStatus();
 }
 
-Status Session::CheckMayStart(const Caller& caller) {
-  if (context_.stopping) return ShuttingDown();
-  RETURN_IF_ERROR(CheckNotPausedAgainst(caller, Describe()));
-  return context_.stored_bytes.CheckRoom(tenant_);
+std::optional<Deadline> Lifecycle::IdleSince() const {
+  return !slot_.blocked() && MayPauseAsIdle() ? std::optional(slot_.last_use()) : std::nullopt;
 }
 
-Status Session::StartFromHead(std::string_view detail, const Request& request) {
+StatusOr<bool> Lifecycle::PauseForMemory(bool only_if_idle) {
+  const std::optional<OperationLock::Held> held = operation_.TryLock(Clock::now());
+  if (!held) return false;
+  const Lease blocked = slot_.BlockNewUsers(*held);
+  const std::shared_ptr<Guest> running = slot_.guest();
+  if (running == nullptr || record_.throw_away() || (only_if_idle && !MayPauseAsIdle()))
+    return false;
+  const Status status = PauseGuest(*held, running, v1::Session::LOW_MEMORY, Request());
+  // One that has died or been removed meanwhile has freed its memory too.
+  if (slot_.guest() == nullptr) return true;
+  return status;
+}
+
+Status Lifecycle::Resume(const Request& request) {
+  ASSIGN_OR_RETURN(const OperationLock::Held held, operation_.Lock());
+  if (slot_.guest() == nullptr) return StartFromHead(held, "it was asked to resume", request);
+  return record_.Commit([&](SessionChange& change) {
+    slot_.Touch();
+    change.RecordRequest(request);
+    return OkStatus();
+  });
+}
+
+Status Lifecycle::ColdBoot(const StepIntent& intent, bool allow_unsynced) {
+  ASSIGN_OR_RETURN(const OperationLock::Held held, operation_.Lock());
+  RETURN_IF_ERROR(CheckMayStart(intent.request.caller()));
+  RETURN_IF_ERROR(sharing_.Claim(held, intent.request.caller()));
+  const Lease blocked = slot_.BlockNewUsers(held);
+  const std::shared_ptr<Guest> former = slot_.guest();
+  ASSIGN_OR_RETURN(LockedSnapshot head, LockSnapshot(db_, record_.Describe().head_snapshot()));
+
+  const bool steps_on_disk = head.info().disk_synced() && !queue_.lag().steps_ended;
+
+  ASSIGN_OR_RETURN(const Lease saved, SaveBeforeLeaving(held, former, Guest::SyncTimeout::kShort));
+  ASSIGN_OR_RETURN(head, LockSnapshot(db_, record_.Describe().head_snapshot()));
+  // A guest that has hung loses no more than in a crash: nothing of any step that has ended.
+  const bool hung = former != nullptr && !former->answered_sync();
+  if (!head.info().disk_synced() && !allow_unsynced && !(hung && steps_on_disk)) {
+    return Error(v1::DISK_NOT_SYNCED,
+                 Cat("the guest of ", Quoted(record_.name()),
+                     " could not sync its disk, so a cold boot may ",
+                     "lose its latest writes; copy them out with 'snapctl cp', rewind it, or give ",
+                     "them up with --allow-unsynced"));
+  }
+  const v1::Machine& machine = head.info().machine();
+  ASSIGN_OR_RETURN(Lease reservation,
+                   launcher_.ReserveOne(record_.tenant(), head.record, MemoryOf(slot_.guest())));
+  ASSIGN_OR_RETURN(const std::shared_ptr<Guest> booted,
+                   launcher_.Boot(std::move(reservation), identity(), machine, head.record.disk(),
+                                  head.record.system()));
+  ASSIGN_OR_RETURN(Capture capture, booted->TakeCapture(Guest::SyncTimeout::kNormal));
+  booted->Advance(capture);  // If the commit fails, this guest is dropped.
+
+  const auto edit = [&](SessionChange& change, Guest*) -> Status {
+    constexpr char kCause[] = "the session was booted afresh";
+    RETURN_IF_ERROR(change.InterruptSteps(kCause, {}));
+    RecordLostCommands(db_, change, former.get(), kCause);
+    v1::Snapshot& snapshot = *capture.snapshot.mutable_info();
+    change.AddWholeStep(intent, snapshot.id());
+    snapshot.set_parent(head.info().id());
+    AdoptSnapshot(change, snapshot, v1::Snapshot::STEP);
+    change.PutSnapshot(capture.snapshot);
+    change.SetState(v1::Session::RUNNING);
+    return OkStatus();
+  };
+  return slot_.Replace({.next = booted, .reason = Replaced(record_.name(), "booted afresh")}, edit);
+}
+
+StatusOr<v1::Step> Lifecycle::Rewind(const LockedSnapshot& target, const StepIntent& intent) {
+  ASSIGN_OR_RETURN(const OperationLock::Held held, operation_.Lock());
+  RETURN_IF_ERROR(CheckMayStart(intent.request.caller()));
+  const Lease blocked = slot_.BlockNewUsers(held);
+  const std::shared_ptr<Guest> former = slot_.guest();
+  ASSIGN_OR_RETURN(const Lease quota,
+                   quotas_.Reserve(intent.request.caller(), GrowthOf(record_.Describe().machine(),
+                                                                     target.info().machine())));
+  ASSIGN_OR_RETURN(Lease reservation,
+                   launcher_.ReserveOne(record_.tenant(), target.record, MemoryOf(former)));
+  // The new VM starts while the old one is saved, but only one of them has processes running.
+  auto loading = Async([&]() -> StatusOr<std::shared_ptr<Guest>> {
+    ASSIGN_OR_RETURN(auto loaded, launcher_.Load(std::move(reservation), target.record));
+    if (former != nullptr) RETURN_IF_ERROR(loaded->WarmUp());
+    return loaded;
+  });
+  ASSIGN_OR_RETURN(const Lease saved, SaveBeforeLeaving(held, former, Guest::SyncTimeout::kNormal));
+  ASSIGN_OR_RETURN(const std::shared_ptr<Guest> restored, loading.get());
+  RETURN_IF_ERROR(sharing_.Claim(held, intent.request.caller()));
+  RETURN_IF_ERROR(restored->ActivateAs(identity()));
+  uint64_t number = 0;
+  const auto edit = [&](SessionChange& change, Guest*) -> Status {
+    constexpr char kCause[] = "the session was rewound";
+    RETURN_IF_ERROR(change.InterruptSteps(kCause, {}));
+    RecordLostCommands(db_, change, former.get(), kCause);
+    number = change.AddWholeStep(intent, target.info().id()).number();
+    change.SetHead(target.info());
+    if (target.info().session_id() != record_.id())
+      AddReference(change.transaction(), record_.id(), target.info().id());
+    change.info().set_image(target.info().image());
+    change.SetState(v1::Session::RUNNING);
+    return OkStatus();
+  };
+  RETURN_IF_ERROR(
+      slot_.Replace({.next = restored, .reason = Replaced(record_.name(), "rewound")}, edit));
+  return record_.GetStep(number);
+}
+
+void Lifecycle::Fail(const std::shared_ptr<Guest>& guest, std::string_view cause) {
+  const Status reason = Failed(record_.Describe(), cause);
+  const auto edit = [&](SessionChange& change) {
+    change.SetState(v1::Session::FAILED);
+    change.info().set_failure(Printable(cause));
+    change.AddEvent(v1::Event::FAILED, cause);
+    Log(LogLevel::kWarning, "session ", record_.name(), ": failed: ", cause);
+    return OkStatus();
+  };
+  RecordGuestLost(guest, cause, edit, reason);
+  guest->End(reason);
+}
+
+void Lifecycle::Recover() {
+  if (record_.Describe().state() != v1::Session::RUNNING) return;
+  constexpr char kCause[] = "the daemon died";
+  const auto edit = [&](SessionChange& change) {
+    change.SetState(v1::Session::PAUSED);
+    change.info().set_pause_reason(v1::Session::DAEMON_DIED);
+    change.AddEvent(v1::Event::PAUSED, kCause);
+    return OkStatus();
+  };
+  RecordGuestLost(nullptr, kCause, edit, ShuttingDown());
+}
+
+bool Lifecycle::MayPauseAsIdle() const {
+  return slot_.guest() != nullptr && !slot_.busy() &&
+         FromProto(record_.Describe().settings().idle_timeout()) > Duration::zero();
+}
+
+Status Lifecycle::CheckMayStart(const Caller& caller) {
+  RETURN_IF_ERROR(shutdown_.Check());
+  RETURN_IF_ERROR(CheckNotPausedAgainst(caller, record_.Describe()));
+  return stored_bytes_.CheckRoom(record_.tenant());
+}
+
+Status Lifecycle::StartFromHead(const OperationLock::Held& held, std::string_view detail,
+                                const Request& request) {
   RETURN_IF_ERROR(CheckMayStart(request.caller()));
-  const v1::Session info = Describe();
-  if (info.state() == v1::Session::REMOVED) return Removed(info);
+  const v1::Session info = record_.Describe();
+  if (info.state() == v1::Session::REMOVED) return RemovedError(info);
   RETURN_IF_ERROR(CheckNotThrowAway(info));
-  ASSIGN_OR_RETURN(const PinnedSnapshot head, PinSnapshot(context_, info.head_snapshot()));
-  ASSIGN_OR_RETURN(Lease room, ReserveGuest(context_, tenant_, head.record));
+  ASSIGN_OR_RETURN(const LockedSnapshot head, LockSnapshot(db_, info.head_snapshot()));
+  ASSIGN_OR_RETURN(Lease reservation, launcher_.ReserveOne(record_.tenant(), head.record));
   ASSIGN_OR_RETURN(const std::shared_ptr<Guest> restored,
-                   Guest::Load(context_, std::move(room), head.record));
+                   launcher_.Load(std::move(reservation), head.record));
   // After a host that cannot run it has found that out, and before any of its processes runs.
-  RETURN_IF_ERROR(OwnInTurn(request.caller()));
-  RETURN_IF_ERROR(restored->GoOnAs(identity()));
-  const auto edit = [&](SessionChange& change) -> Status {
+  RETURN_IF_ERROR(sharing_.Claim(held, request.caller()));
+  RETURN_IF_ERROR(restored->ActivateAs(identity()));
+  const auto edit = [&](SessionChange& change, Guest*) -> Status {
     // There are such steps only if the store could not take the news of their guest's end.
     std::set<std::string> running;
     for (const auto& command : restored->restored_commands()) running.insert(command->id());
@@ -303,52 +325,44 @@ Status Session::StartFromHead(std::string_view detail, const Request& request) {
     change.RecordRequest(request);
     return OkStatus();
   };
-  RETURN_IF_ERROR(Commit(edit, nullptr, Handover{restored, ShuttingDown()}));
-  Log(LogLevel::kInfo, "session ", name_, ": resumed: ", detail);
+  RETURN_IF_ERROR(slot_.Replace({.next = restored, .reason = ShuttingDown()}, edit));
+  Log(LogLevel::kInfo, "session ", record_.name(), ": resumed: ", detail);
   return OkStatus();
 }
 
 // So that leaving a guest loses no history. It stays as it was saved while the lease is held. One
 // that dies meanwhile has no more to save.
-StatusOr<Lease> Session::SaveBeforeLeaving(const std::shared_ptr<Guest>& guest,
-                                           Guest::Patience patience) {
+StatusOr<Lease> Lifecycle::SaveBeforeLeaving(const OperationLock::Held& held,
+                                             const std::shared_ptr<Guest>& guest,
+                                             Guest::SyncTimeout timeout) {
   if (guest == nullptr) return Lease();
-  Lease held = guest->HoldAfterCapture();
+  Lease frozen = guest->FreezeAfterCapture();
   const Status status =
-      Checkpoint(guest, {.cause = v1::Snapshot::PRESENT_STATE, .patience = patience}).status();
+      queue_.TakeSnapshot(held, guest, {.cause = v1::Snapshot::PRESENT_STATE, .timeout = timeout})
+          .status();
   const bool dead = !guest->AwaitEnd(Clock::now()).ok() || guest->WaitForVm(Clock::now()).ok();
   if (!dead) RETURN_IF_ERROR(status);
-  const std::lock_guard lock(mutex_);
-  saved_ = status.ok();
-  Lease noted([this] {
-    const std::lock_guard done(mutex_);
-    saved_ = false;
+  return Both(status.ok() ? slot_.MarkSaved(held) : Lease(), std::move(frozen));
+}
+
+// For a guest that has gone, whether or not the store can take the news.
+void Lifecycle::RecordGuestLost(const std::shared_ptr<Guest>& guest, std::string_view cause,
+                                const SessionRecord::Edit& edit, const Status& reason) {
+  const auto whole_edit = [&](SessionChange& change, Guest*) -> Status {
+    // A command that the latest snapshot has goes on from there, and so does its step.
+    ASSIGN_OR_RETURN(const records::CommandTable table, CommandsAtHead(db_, change));
+    RETURN_IF_ERROR(change.InterruptSteps(cause, RunningIn(table)));
+    RecordLostCommands(db_, change, guest.get(), cause);
+    return edit(change);
+  };
+  const Status status = slot_.Replace({.expected = guest, .reason = reason}, whole_edit);
+  if (status.ok()) return;
+  slot_.ClearUnstored([&](SessionChange& change, Guest* former) -> Status {
+    if (former != guest.get() || change.info().state() != v1::Session::RUNNING) return status;
+    Log(LogLevel::kError, "session ", record_.name(), ": cannot record that ", cause, ": ",
+        status.message());
+    return edit(change);
   });
-  return Both(std::move(noted), std::move(held));
-}
-
-// Keeps, as far as the store allows, what the running commands have printed: those of `guest`, or
-// else of the latest snapshot. If one lives on in a snapshot, that one's table is looked at first.
-void Session::RecordLostCommands(SessionChange& change, Guest* guest, std::string_view cause) {
-  records::CommandTable table;
-  if (guest == nullptr) {
-    table = CommandsAt(change.info().head_snapshot()).value_or(table);
-  } else {
-    for (const auto& command : guest->commands().Running()) {
-      StatusOr<records::Command> record = command->TakeMark().Record(context_.volumes);
-      if (record.ok()) *table.add_commands() = *std::move(record);
-    }
-  }
-  RecordAsLost(change, std::move(table), cause);
-}
-
-void Session::RecordAsLost(SessionChange& change, records::CommandTable table,
-                           std::string_view cause) {
-  for (records::Command& record : *table.mutable_commands()) {
-    if (record.info().state() != v1::Command::RUNNING) continue;
-    SetExit(*record.mutable_info(), LostExit(cause));
-    change.PutCommand(record);
-  }
 }
 
 }  // namespace snapvm::server

@@ -5,6 +5,8 @@
 
 #include "base/log.h"
 #include "server/core/repeat.h"
+#include "server/machine/guest.h"
+#include "server/session/session.h"
 
 namespace snapvm::server {
 namespace {
@@ -22,7 +24,7 @@ StatusOr<bool> PauseFirst(Ranking<Rank> ranking, bool only_if_idle) {
   std::ranges::sort(ranking, {}, [](const auto& entry) { return entry.first; });
   Status failure;
   for (const auto& [rank, session] : ranking) {
-    const StatusOr<bool> paused = session->PauseForMemory(only_if_idle);
+    const StatusOr<bool> paused = session->lifecycle().PauseForMemory(only_if_idle);
     if (paused.value_or(false) || ReasonOf(paused.status()) == v1::STORE_FULL) return paused;
     failure.Update(Annotate(paused.status(), Cat("session ", Quoted(session->name()))));
   }
@@ -30,11 +32,12 @@ StatusOr<bool> PauseFirst(Ranking<Rank> ranking, bool only_if_idle) {
   return false;
 }
 
-StatusOr<bool> PauseLeastRecentlyUsed(Sessions& sessions, const Capacity::Shortfall& wanted) {
+StatusOr<bool> PauseLeastRecentlyUsed(SessionRegistry& sessions,
+                                      const Capacity::Shortfall& wanted) {
   Ranking<Deadline> idle;
   Capacity::Shortfall spare;
   for (const std::shared_ptr<Session>& session : sessions.AllInMemory()) {
-    const std::optional<Deadline> since = session->IdleSince();
+    const std::optional<Deadline> since = session->lifecycle().IdleSince();
     const std::shared_ptr<Guest> guest = session->guest();
     if (!since || guest == nullptr) continue;
     idle.emplace_back(*since, session);
@@ -45,7 +48,7 @@ StatusOr<bool> PauseLeastRecentlyUsed(Sessions& sessions, const Capacity::Shortf
   return PauseFirst(std::move(idle), /*only_if_idle=*/true);
 }
 
-StatusOr<bool> PauseLargest(Sessions& sessions) {
+StatusOr<bool> PauseLargest(SessionRegistry& sessions) {
   Ranking<int64_t> running;
   for (const std::shared_ptr<Session>& session : sessions.AllInMemory()) {
     if (const std::shared_ptr<Guest> guest = session->guest()) {
@@ -56,8 +59,8 @@ StatusOr<bool> PauseLargest(Sessions& sessions) {
 }
 
 // Returns whether it paused one.
-StatusOr<bool> Relieve(Sessions& sessions) {
-  const uint64_t min_free_bytes = sessions.context().capacity.min_free_bytes();
+StatusOr<bool> Relieve(SessionRegistry& sessions, const Capacity& capacity) {
+  const uint64_t min_free_bytes = capacity.min_free_bytes();
   const uint64_t available_bytes = Capacity::available_bytes();
   if (available_bytes >= min_free_bytes) return false;
   const StatusOr<bool> paused = PauseLeastRecentlyUsed(sessions, {});
@@ -67,24 +70,25 @@ StatusOr<bool> Relieve(Sessions& sessions) {
 
 }  // namespace
 
-Lease WatchMemory(Sessions& sessions) {
-  Context& context = sessions.context();
-  context.capacity.SetEvictor([&sessions](const Capacity::Shortfall& wanted) {
+Lease WatchMemory(SessionRegistry& sessions, Capacity& capacity, const ShutdownFlag& shutdown) {
+  capacity.SetEvictor([&sessions](const Capacity::Shortfall& wanted) {
     return PauseLeastRecentlyUsed(sessions, wanted).value_or(false);
   });
-  const auto relieve = [&sessions, next_try = Clock::now()](const std::stop_token& stop) mutable {
-    while (Clock::now() >= next_try && !stop.stop_requested() && !sessions.context().stopping) {
-      const StatusOr<bool> paused = Relieve(sessions);
+  const auto relieve = [&sessions, &capacity, &shutdown,
+                        next_try = Clock::now()](const std::stop_token& stop) mutable {
+    while (Clock::now() >= next_try && !stop.stop_requested() && !shutdown.is_set()) {
+      const StatusOr<bool> paused = Relieve(sessions, capacity);
       if (paused.value_or(false)) continue;
       if (paused.ok()) return;
       Log(LogLevel::kError, "memory is short, and a pause failed: ", paused.status().message());
       next_try = After(kComplaintInterval);
     }
   };
-  return Lease([&context, watch = std::make_shared<Lease>(Repeat("memory", kMemoryTick, relieve))] {
-    watch->Release();
-    context.capacity.SetEvictor(nullptr);
-  });
+  return Lease(
+      [&capacity, watch = std::make_shared<Lease>(Repeat("memory", kMemoryTick, relieve))] {
+        watch->Release();
+        capacity.SetEvictor(nullptr);
+      });
 }
 
 }  // namespace snapvm::server

@@ -1,49 +1,61 @@
-// Joins a session's guest to its policy, and puts what the guest does on the network on record.
+// Joins a session's guest to its policy.
 #pragma once
 
 #include <memory>
-#include <mutex>
 
-#include "snapvm/v1/step.pb.h"
+#include "base/mutex.h"
+#include "server/core/shutdown.h"
+#include "server/core/threads.h"
+#include "server/machine/guest.h"
+#include "server/net/connection_log.h"
+#include "server/net/egress.h"
+#include "server/proxy/tls.h"
+#include "server/session/policy.h"
+#include "server/session/record.h"
 
 namespace snapvm::server {
 
-class Guest;
-class Session;
-class SessionChange;
-
-namespace egress {
-class Ledger;
-}
-
-// One for each Session, which owns it. Thread-safe.
+// Thread-safe.
 class SessionNetwork {
  public:
-  // `session` is still being constructed.
-  explicit SessionNetwork(Session& session);
+  SessionNetwork(Egress& egress, const proxy::Tls& tls, snapshot::Volumes& volumes,
+                 Threads& threads, const ShutdownFlag& shutdown, SessionRecord& record,
+                 SessionPolicy& policy, net::ConnectionLog& log)
+      : egress_(egress),
+        tls_(tls),
+        volumes_(volumes),
+        threads_(threads),
+        shutdown_(shutdown),
+        record_(record),
+        policy_(policy),
+        log_(log) {}
   ~SessionNetwork();
 
   // `guest` has become the session's. Until then its packets wait.
   void Open(const std::shared_ptr<Guest>& guest);
 
-  // Ends the open connections, so that the commit in which their guest leaves can say so. The
-  // session's lock is not held.
+  // Ends the open connections, so that the commit in which their guest leaves can say so. No lock
+  // of the session may be held but its OperationLock.
   void CutConnections();
 
-  // These three run under the session's lock, for each commit: before its edit, for each step that
-  // the edit ends, and once it is durable. A commit that fails never gets to the last.
-  void AddPendingEvents(SessionChange& change);
-  void Describe(v1::Step& step);
-  void Committed(const SessionChange& change);
+  // Entries have begun to wait in the log. Commits them soon, unless another commit does.
+  void ScheduleCommit();
 
  private:
   std::shared_ptr<Guest> guest();
+  void CommitEntries();
 
-  Session& session_;
-  const std::shared_ptr<egress::Ledger> ledger_;
+  Egress& egress_;
+  const proxy::Tls& tls_;
+  snapshot::Volumes& volumes_;
+  Threads& threads_;
+  const ShutdownFlag& shutdown_;
+  SessionRecord& record_;
+  SessionPolicy& policy_;
+  net::ConnectionLog& log_;
 
-  std::mutex mutex_;
-  std::weak_ptr<Guest> guest_;
+  Mutex mutex_;
+  std::weak_ptr<Guest> guest_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::server

@@ -6,9 +6,8 @@
 
 #include "base/log.h"
 #include "policy/policy.h"
-#include "server/access/ceiling.h"
+#include "server/records/tables.h"
 #include "server/session/policy_state.h"
-#include "server/session/session.h"
 #include "storage/object.h"
 
 namespace snapvm::server {
@@ -17,93 +16,82 @@ namespace {
 constexpr int kMaxDecisions = 512;
 
 // Whether this session started the command, and has not seen it end or be lost since.
-bool RunsOnRecord(const Session& session, const std::string& command_id) {
-  const auto record =
-      session.context().catalog.Find(snapshot::kCommands, snapshot::Key(session.id(), command_id));
+bool RunsOnRecord(const snapshot::Catalog& catalog, const std::string& session_id,
+                  const std::string& command_id) {
+  const auto record = catalog.Find(snapshot::kCommands, snapshot::Key(session_id, command_id));
   return record.ok() && record->has_value() && (*record)->info().state() == v1::Command::RUNNING;
 }
 
 }  // namespace
 
-const v1::Approval* SessionPolicy::Grants::DecisionOn(const std::string& key) const {
+const v1::Approval* SessionPolicy::State::DecisionOn(const std::string& key) const {
   for (const records::Decisions::Decision& decision : decisions.decisions()) {
     if (decision.key() == key) return &decision.approval();
   }
   return nullptr;
 }
 
-SessionPolicy::SessionPolicy(Session& session) : session_(session) {}
-SessionPolicy::~SessionPolicy() = default;
-
 StatusOr<v1::Policy> SessionPolicy::Get() const {
-  ASSIGN_OR_RETURN(const auto grants, LoadGrants());
-  return grants->rules->policy();
+  ASSIGN_OR_RETURN(const auto state, LoadState());
+  return state->rules->policy();
 }
 
 StatusOr<std::vector<v1::Approval>> SessionPolicy::Decisions() const {
-  ASSIGN_OR_RETURN(const auto grants, LoadGrants());
+  ASSIGN_OR_RETURN(const auto state, LoadState());
   std::vector<v1::Approval> approvals;
-  for (const auto& decision : grants->decisions.decisions()) {
+  for (const auto& decision : state->decisions.decisions()) {
     approvals.push_back(decision.approval());
   }
   return approvals;
 }
 
-StatusOr<v1::Step> SessionPolicy::Set(Change change, const v1::Policy& given, StepIntent intent) {
-  if (intent.request.earlier()) return session_.GetStep(intent.request.earlier()->step());
-  const Caller& caller = intent.request.caller();
-  const v1::Session info = session_.Describe();
-  if (info.throw_away()) {
-    return Error(v1::SESSION_READ_ONLY, Cat("session ", Quoted(info.name()), " is a throw-away ",
-                                            "copy, which never has a network; make a fork"));
-  }
-  // Before its policy is read, which a pull could replace until then.
-  RETURN_IF_ERROR(session_.Own(caller));
-  std::unique_lock changing(changes_);
-  ASSIGN_OR_RETURN(const auto present, LoadGrants());
+StatusOr<v1::Step> SessionPolicy::Set(Change change, const v1::Policy& given, const Caller& caller,
+                                      const CommitStep& commit) {
+  const std::string owner = record_.Describe().owner();
+  MutexLock changing(changes_);
+  ASSIGN_OR_RETURN(const auto present, LoadState());
   const v1::Policy& before = present->rules->policy();
   v1::Policy wanted = given;
   if (change == Change::kAdd) {
     ASSIGN_OR_RETURN(wanted, policy::WithAdded(before, given));
   }
-  ASSIGN_OR_RETURN(v1::Policy after,
-                   PermittedPolicy(session_.context(), caller, info.owner(), wanted, &before));
+  ASSIGN_OR_RETURN(v1::Policy after, ceilings_.Permit(caller, owner, wanted, &before));
   ASSIGN_OR_RETURN(const v1::Policy told, policy::Normalised(given));
-  intent.summary = Cat(change == Change::kAdd ? "add: " : "", policy::Summary(told));
+  std::string summary = Cat(change == Change::kAdd ? "add: " : "", policy::Summary(told));
 
   const bool forget = change == Change::kReplace && caller.is_admin();
-  const auto next = std::make_shared<const Grants>(
-      Grants{std::make_shared<const policy::Rulebook>(std::move(after)),
-             forget ? records::Decisions() : present->decisions});
+  const auto next = std::make_shared<const State>(
+      State{std::make_shared<const policy::Rulebook>(std::move(after)),
+            forget ? records::Decisions() : present->decisions});
   const auto edit = [&](SessionChange& edited) {
     RecordPolicy(edited, caller, next->rules->policy());
-    if (forget) edited.transaction().Erase(kDecisions, session_.id());
+    if (forget) edited.transaction().Erase(kDecisions, record_.id());
     return OkStatus();
   };
-  StatusOr<v1::Step> step = session_.RecordStep(intent, edit, [&] { Install(next); });
+  StatusOr<v1::Step> step = commit(std::move(summary), edit, [&] { Install(next); });
   changing.unlock();
   Recheck();
   return step;
 }
 
 void SessionPolicy::Adopt(const std::shared_ptr<Guest>& guest) {
-  if (const Status loaded = LoadGrants().status(); !loaded.ok()) {
-    Log(LogLevel::kError, "session ", session_.name(), ": has no network: ", loaded.message());
+  if (const Status loaded = LoadState().status(); !loaded.ok()) {
+    Log(LogLevel::kError, "session ", record_.name(), ": has no network: ", loaded.message());
   }
   std::map<const Command*, RunningCommand> restored;
   for (const auto& command : guest->restored_commands()) {
     const std::string tool = command->Describe().tool();
-    restored[command.get()] = {guest.get(), tool,
-                               !tool.empty() && !RunsOnRecord(session_, command->id())};
+    restored[command.get()] = {
+        guest.get(), tool, !tool.empty() && !RunsOnRecord(catalog_, record_.id(), command->id())};
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   guest_ = guest.get();
   commands_.merge(restored);
 }
 
 void SessionPolicy::CommandStarts(const Guest& guest, const Command& command) {
   RunningCommand running{&guest, command.Describe().tool(), /*foreign=*/false};
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   commands_[&command] = std::move(running);
   const bool tools =
       std::ranges::any_of(commands_, [](const auto& entry) { return !entry.second.tool.empty(); });
@@ -112,7 +100,7 @@ void SessionPolicy::CommandStarts(const Guest& guest, const Command& command) {
 }
 
 void SessionPolicy::CommandEnded(const Command& command) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto ended = commands_.extract(&command);
   lock.unlock();
   if (ended && !ended.mapped().tool.empty()) Recheck();
@@ -120,45 +108,45 @@ void SessionPolicy::CommandEnded(const Command& command) {
 
 Lease SessionPolicy::Watch(std::function<void()> recheck) {
   const auto watcher = std::make_shared<Callback<>>(std::move(recheck));
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   watchers_.push_back(watcher);
   return Lease([this, watcher] {
     watcher->Revoke();
-    const std::lock_guard done(mutex_);
+    const MutexLock done(mutex_);
     std::erase(watchers_, watcher);
   });
 }
 
-StatusOr<std::shared_ptr<const SessionPolicy::Grants>> SessionPolicy::LoadGrants() const {
-  const std::lock_guard lock(mutex_);
-  if (grants_ != nullptr) return grants_;
-  const snapshot::Catalog& catalog = session_.context().catalog;
-  ASSIGN_OR_RETURN(const auto stored, catalog.Find(kPolicies, session_.id()));
-  ASSIGN_OR_RETURN(const auto decisions, catalog.Find(kDecisions, session_.id()));
+StatusOr<std::shared_ptr<const SessionPolicy::State>> SessionPolicy::LoadState() const {
+  const MutexLock lock(mutex_);
+  if (state_ != nullptr) return state_;
+
+  ASSIGN_OR_RETURN(const auto stored, catalog_.Find(kPolicies, record_.id()));
+  ASSIGN_OR_RETURN(const auto decisions, catalog_.Find(kDecisions, record_.id()));
   // This refuses a newer release's rules, which would be wider without the fields that we lack.
   ASSIGN_OR_RETURN(v1::Policy checked, policy::Normalised(stored.value_or(v1::Policy())));
-  grants_ = std::make_shared<const Grants>(
-      Grants{std::make_shared<const policy::Rulebook>(std::move(checked)),
-             decisions.value_or(records::Decisions())});
-  return grants_;
+  state_ = std::make_shared<const State>(
+      State{std::make_shared<const policy::Rulebook>(std::move(checked)),
+            decisions.value_or(records::Decisions())});
+  return state_;
 }
 
-void SessionPolicy::Install(std::shared_ptr<const Grants> grants) {
-  const std::lock_guard lock(mutex_);
-  grants_ = std::move(grants);
+void SessionPolicy::Install(std::shared_ptr<const State> state) {
+  const MutexLock lock(mutex_);
+  state_ = std::move(state);
 }
 
-SessionPolicy::Moment SessionPolicy::Now() const {
-  const std::lock_guard lock(mutex_);
-  Moment now{grants_};
-  if (grants_ == nullptr) {
+SessionPolicy::View SessionPolicy::CurrentView() const {
+  const MutexLock lock(mutex_);
+  View now{state_};
+  if (state_ == nullptr) {
     now.closed = "the session's policy cannot be read";
     return now;
   }
   for (const auto& [key, command] : commands_) {
     if (command.guest != guest_) continue;
     now.running.insert(command.tool);
-    const v1::ToolGrant* tool = policy::FindTool(grants_->rules->policy(), command.tool);
+    const v1::ToolGrant* tool = policy::FindTool(state_->rules->policy(), command.tool);
     if (command.foreign && tool != nullptr && tool->action() == v1::ACTION_ASK) {
       now.closed = Cat("a command of tool ", command.tool,
                        " came back with a snapshot, and has no approval; kill it");
@@ -179,17 +167,17 @@ Status SessionPolicy::RecordApproval(const std::string& key, const v1::Approval&
                     std::move(event));
     return OkStatus();
   };
-  if (approval.scope() != v1::Approval::SESSION) return session_.Record(tell);
+  if (approval.scope() != v1::Approval::SESSION) return record_.Commit(tell);
 
-  std::unique_lock changing(changes_);
-  ASSIGN_OR_RETURN(const auto present, LoadGrants());
-  const auto next = std::make_shared<Grants>(*present);
+  MutexLock changing(changes_);
+  ASSIGN_OR_RETURN(const auto present, LoadState());
+  const auto next = std::make_shared<State>(*present);
   auto& decisions = *next->decisions.mutable_decisions();
   const auto same = [&](const auto& decision) { return decision.key() == key; };
   decisions.erase(std::remove_if(decisions.begin(), decisions.end(), same), decisions.end());
   if (decisions.size() >= kMaxDecisions) {
     return Error(v1::LIMIT_EXCEEDED,
-                 Cat("session ", Quoted(session_.name()), " has ", kMaxDecisions,
+                 Cat("session ", Quoted(record_.name()), " has ", kMaxDecisions,
                      " decisions that stand already; decide once, or change its policy"));
   }
   records::Decisions::Decision& decision = *decisions.Add();
@@ -199,23 +187,23 @@ Status SessionPolicy::RecordApproval(const std::string& key, const v1::Approval&
   kept.set_subject(Summarise(approval.subject()));
   kept.set_comment(Summarise(approval.comment()));
   const auto edit = [&](SessionChange& change) {
-    change.transaction().Put(kDecisions, session_.id(), next->decisions);
+    change.transaction().Put(kDecisions, record_.id(), next->decisions);
     return tell(change);
   };
-  RETURN_IF_ERROR(session_.Record(edit, [&] { Install(next); }));
+  RETURN_IF_ERROR(record_.Commit(edit, {.then = [&] { Install(next); }}));
   changing.unlock();
   if (approval.state() == v1::Approval::REJECTED) Recheck();
   return OkStatus();
 }
 
 void SessionPolicy::Recheck() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto watchers = watchers_;
   lock.unlock();
   for (const auto& watcher : watchers) watcher->Run();
 }
 
-std::string QuestionKey(v1::Approval::Kind kind, std::string_view identity) {
+std::string ApprovalKey(v1::Approval::Kind kind, std::string_view identity) {
   return std::string(storage::ObjectId::Of(Cat(kind, ":", identity)).bytes());
 }
 
@@ -225,11 +213,6 @@ void RecordPolicy(SessionChange& change, const Caller& caller, const v1::Policy&
   *event.mutable_policy() = policy;
   event.set_caller(caller.name());
   change.AddEvent(v1::Event::POLICY_SET, Summarise(policy::Summary(policy)), std::move(event));
-}
-
-void ErasePolicy(snapshot::Transaction& transaction, const std::string& session_id) {
-  transaction.Erase(kPolicies, session_id);
-  transaction.Erase(kDecisions, session_id);
 }
 
 }  // namespace snapvm::server

@@ -4,13 +4,26 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
+#include "server/access/ceiling.h"
+#include "server/access/vault.h"
 #include "server/core/callback.h"
+#include "server/core/caller.h"
+#include "server/core/lease.h"
+#include "server/core/shutdown.h"
+#include "server/machine/command.h"
+#include "server/machine/guest.h"
+#include "server/net/connection_policy.h"
+#include "server/proxy/redactor.h"
 #include "server/proxy/request_policy.h"
+#include "server/proxy/secret.h"
 #include "server/records/request.h"
+#include "server/records/session_change.h"
+#include "server/session/approvals.h"
+#include "server/session/record.h"
 #include "snapvm/v1/command.pb.h"
 #include "snapvm/v1/file.pb.h"
 #include "vmm/agent_call.h"
@@ -21,22 +34,21 @@ struct Verdict;
 
 namespace snapvm::server {
 
-class Command;
-class Guest;
-class Session;
-class SessionChange;
-struct Question;
-struct StepIntent;
-
-// One for each Session, which owns it. Thread-safe. No method may be called under the session's
-// lock. Each group of methods has its own file, named beside it.
-class SessionPolicy final : public Warden, public RequestWarden {
+// Thread-safe. No edit of the record may call it. Each group of methods has its own file, named
+// beside it.
+class SessionPolicy final : public ConnectionPolicy, public RequestPolicy {
  public:
-  // session_policy.cc
+  // policy.cc
 
-  // `session` is still being constructed.
-  explicit SessionPolicy(Session& session);
-  ~SessionPolicy() override;
+  SessionPolicy(const snapshot::Catalog& catalog, const PolicyCeilings& ceilings,
+                const Vault& vault, Approvals& approvals, const ShutdownFlag& shutdown,
+                SessionRecord& record)
+      : catalog_(catalog),
+        ceilings_(ceilings),
+        vault_(vault),
+        approvals_(approvals),
+        shutdown_(shutdown),
+        record_(record) {}
 
   // A session that has none on record, such as a throw-away copy, has the empty policy.
   StatusOr<v1::Policy> Get() const;
@@ -46,8 +58,13 @@ class SessionPolicy final : public Warden, public RequestWarden {
 
   enum class Change { kReplace, kAdd };
 
-  // Changes it as a step, and returns once the connections that it no longer allows are cut.
-  StatusOr<v1::Step> Set(Change change, const v1::Policy& given, StepIntent intent);
+  // Commits the step of a change, as SessionRecord::Commit.
+  using CommitStep = std::function<StatusOr<v1::Step>(
+      std::string summary, const SessionRecord::Edit& edit, const std::function<void()>& then)>;
+
+  // For Steps::SetPolicy.
+  StatusOr<v1::Step> Set(Change change, const v1::Policy& given, const Caller& caller,
+                         const CommitStep& commit);
 
   // What is on record has been replaced, while the session has no guest.
   void Reload() { Install(nullptr); }
@@ -63,27 +80,31 @@ class SessionPolicy final : public Warden, public RequestWarden {
 
   Lease Watch(std::function<void()> recheck) override;
 
-  // rulings.cc
+  // policy_network.cc
 
-  Ruling JudgeLookup(const std::string& name) const override;
-  Ruling Judge(const Destination& destination) const override;
-  Ruling JudgeAddress(const Destination& destination, const std::string& address) const override;
-  Lease Ask(const Destination& destination, std::function<void(Ruling)> decided) override;
+  NetworkVerdict JudgeLookup(const std::string& name) const override;
+  NetworkVerdict Judge(const Destination& destination) const override;
+  NetworkVerdict JudgeAddress(const Destination& destination,
+                              const std::string& address) const override;
+  Lease Ask(const Destination& destination, std::function<void(NetworkVerdict)> decided) override;
 
-  Ruling JudgeRequest(const GuestRequest& request) const override;
+  NetworkVerdict JudgeRequest(const GuestRequest& request) const override;
   Lease AskAboutRequest(const GuestRequest& request, const std::vector<std::string>& shown,
-                        std::function<void(Ruling)> decided) override;
+                        std::function<void(NetworkVerdict)> decided) override;
   std::vector<SecretOffer> SecretsFor(const Destination& destination) const override;
+  Redactor RedactorFor(const Destination& destination) const override {
+    return vault_.RedactorFor(destination);
+  }
   uint64_t AnswerLimit() const override;
 
-  // admission.cc
+  // policy_admission.cc
 
   // What a command that is run for `tool`, or for none, is given.
-  struct Provisions {
+  struct CommandGrants {
     std::vector<std::string> environment;  // The placeholders of its secrets.
     bool authority = false;
   };
-  StatusOr<Provisions> ProvisionsFor(const std::string& tool) const;
+  StatusOr<CommandGrants> GrantsFor(const std::string& tool) const;
 
   // Returns when the rules, or an approver, let the caller run the command. `line` is what an
   // approver is shown of it.
@@ -95,9 +116,9 @@ class SessionPolicy final : public Warden, public RequestWarden {
                     const std::vector<v1::GuestPath>& paths, const vmm::Cancelled& cancelled);
 
  private:
-  // grants.h defines these two.
-  struct Grants;
-  struct Moment;
+  // policy_state.h defines these two.
+  struct State;
+  struct View;
 
   struct RunningCommand {
     const Guest* guest;
@@ -105,45 +126,48 @@ class SessionPolicy final : public Warden, public RequestWarden {
     bool foreign;  // It came from another session, or from a past that this one has left.
   };
 
-  // session_policy.cc
+  // policy.cc
 
   // Reads them from the store on first use.
-  StatusOr<std::shared_ptr<const Grants>> LoadGrants() const;
-  void Install(std::shared_ptr<const Grants> grants);
-  Moment Now() const;
+  StatusOr<std::shared_ptr<const State>> LoadState() const;
+  void Install(std::shared_ptr<const State> state);
+  View CurrentView() const;
   Status RecordApproval(const std::string& key, const v1::Approval& approval);
   void Recheck();
 
-  // rulings.cc
+  // policy_network.cc
 
   // `ruling`, with the decision that stands on requests with this key if it asks.
-  static Ruling Settled(Ruling ruling, const Moment& now, const std::string& key);
-  Lease AskForGuest(Question question, const std::function<Ruling()>& judge,
-                    const std::function<void(Ruling)>& decided);
+  static NetworkVerdict WithStandingDecision(NetworkVerdict ruling, const View& now,
+                                             const std::string& key);
+  Lease AskForGuest(ApprovalRequest question, const std::function<NetworkVerdict()>& judge,
+                    const std::function<void(NetworkVerdict)>& decided);
 
-  // admission.cc
+  // policy_admission.cc
 
-  Status Admit(const Request& request, Question question,
-               const std::function<policy::Verdict(const Grants&)>& judge,
+  Status Admit(const Request& request, ApprovalRequest question,
+               const std::function<policy::Verdict(const State&)>& judge,
                const vmm::Cancelled& cancelled);
-  StatusOr<v1::Approval> AwaitAnswer(Question question, const vmm::Cancelled& cancelled);
+  StatusOr<v1::Approval> AwaitAnswer(ApprovalRequest question, const vmm::Cancelled& cancelled);
 
-  Session& session_;
+  const snapshot::Catalog& catalog_;
+  const PolicyCeilings& ceilings_;
+  const Vault& vault_;
+  Approvals& approvals_;
+  const ShutdownFlag& shutdown_;
+  SessionRecord& record_;
 
-  // Held from reading the grants to committing their successor. Taken before the session's lock.
-  std::mutex changes_;
+  // Held from reading the state to committing their successor. Taken before the record's mutex.
+  Mutex changes_;
 
-  mutable std::mutex mutex_;  // Taken after the session's lock.
-  mutable std::shared_ptr<const Grants> grants_;
-  const Guest* guest_ = nullptr;
-  std::map<const Command*, RunningCommand> commands_;
-  std::vector<std::shared_ptr<Callback<>>> watchers_;
+  mutable Mutex mutex_;  // Taken after the record's mutex.
+  mutable std::shared_ptr<const State> state_ ABSL_GUARDED_BY(mutex_);
+  const Guest* guest_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  std::map<const Command*, RunningCommand> commands_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::shared_ptr<Callback<>>> watchers_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Makes the normalised `policy` the session's, and says so in its record.
 void RecordPolicy(SessionChange& change, const Caller& caller, const v1::Policy& policy);
-
-// Erases what this part keeps of a session that is being purged.
-void ErasePolicy(snapshot::Transaction& transaction, const std::string& session_id);
 
 }  // namespace snapvm::server

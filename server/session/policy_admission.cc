@@ -6,9 +6,15 @@
 
 #include "absl/strings/str_join.h"
 #include "policy/policy.h"
+#include "server/access/methods.h"
+#include "server/core/lease.h"
+#include "server/core/validation.h"
+#include "server/proxy/secret.h"
+#include "server/records/request.h"
+#include "server/records/session_change.h"
 #include "server/session/approvals.h"
+#include "server/session/policy.h"
 #include "server/session/policy_state.h"
-#include "server/session/session.h"
 
 namespace snapvm::server {
 namespace {
@@ -36,23 +42,23 @@ std::string_view Verb(v1::Step::Kind kind) {
 
 }  // namespace
 
-StatusOr<SessionPolicy::Provisions> SessionPolicy::ProvisionsFor(const std::string& tool) const {
-  ASSIGN_OR_RETURN(const auto grants, LoadGrants());
-  Provisions provisions{.authority = grants->rules->inspects()};
-  for (const std::string& name : grants->rules->secrets()) {
-    if (!grants->rules->GrantsSecret(name, {tool})) continue;
-    provisions.environment.push_back(Cat(name, "=", PlaceholderOf(name)));
+StatusOr<SessionPolicy::CommandGrants> SessionPolicy::GrantsFor(const std::string& tool) const {
+  ASSIGN_OR_RETURN(const auto state, LoadState());
+  CommandGrants grants{.authority = state->rules->inspects()};
+  for (const std::string& name : state->rules->secrets()) {
+    if (!state->rules->GrantsSecret(name, {tool})) continue;
+    grants.environment.push_back(Cat(name, "=", PlaceholderOf(name)));
   }
-  return provisions;
+  return grants;
 }
 
 Status SessionPolicy::AdmitCommand(const Request& request, const v1::ExecRequest& exec,
                                    const std::string& line, const vmm::Cancelled& cancelled) {
   // A copy runs again what was run for a tool, and has no network to grant.
-  if (session_.Describe().throw_away()) return OkStatus();
+  if (record_.Describe().throw_away()) return OkStatus();
   const v1::CommandSpec& spec = exec.spec();
-  Question question{
-      .key = QuestionKey(v1::Approval::COMMAND,
+  ApprovalRequest question{
+      .key = ApprovalKey(v1::Approval::COMMAND,
                          Cat(exec.tool().size(), ":", exec.tool(), spec.SerializeAsString()))};
   v1::Approval& approval = question.approval;
   approval.set_kind(v1::Approval::COMMAND);
@@ -70,8 +76,8 @@ Status SessionPolicy::AdmitCommand(const Request& request, const v1::ExecRequest
     AddDetail(approval, "variables not shown", Cat(spec.environment_size() - kMaxVariablesShown));
   }
   const auto judge = [argv = std::vector<std::string>(spec.argv().begin(), spec.argv().end()),
-                      tool = exec.tool()](const Grants& grants) {
-    return grants.rules->JudgeCommand(argv, tool);
+                      tool = exec.tool()](const State& state) {
+    return state.rules->JudgeCommand(argv, tool);
   };
   return Admit(request, std::move(question), judge, cancelled);
 }
@@ -80,30 +86,30 @@ Status SessionPolicy::AdmitWrite(const Request& request, v1::Step::Kind kind,
                                  const std::vector<v1::GuestPath>& paths,
                                  const vmm::Cancelled& cancelled) {
   if (request.earlier()) return OkStatus();
-  Question question;
+  ApprovalRequest question;
   std::string identity = Cat(kind);
   std::vector<std::string> names;
   for (const v1::GuestPath& path : paths) {
     identity += path.path() + '\0' + path.user() + '\0';
     names.push_back(path.path());
   }
-  question.key = QuestionKey(v1::Approval::WRITE, identity);
+  question.key = ApprovalKey(v1::Approval::WRITE, identity);
   question.approval.set_kind(v1::Approval::WRITE);
   question.approval.set_subject(
       Printable(Cat(Verb(kind), " ", absl::StrJoin(names, " to ")), 3 * kMaxPathBytes));
   if (!paths.empty()) AddDetail(question.approval, "user", paths[0].user());
 
   const bool whole_tree = kind != v1::Step::WRITE_FILE && kind != v1::Step::MAKE_DIRECTORY;
-  const auto judge = [names, whole_tree, kind](const Grants& grants) {
+  const auto judge = [names, whole_tree, kind](const State& state) {
     policy::Verdict strictest{v1::ACTION_ALLOW};
     for (const std::string& name : names) {
-      policy::Verdict verdict = grants.rules->JudgeWrite(name, whole_tree);
+      policy::Verdict verdict = state.rules->JudgeWrite(name, whole_tree);
       if (policy::Strictness(verdict.action) > policy::Strictness(strictest.action)) {
         strictest = std::move(verdict);
       }
     }
     if (kind == v1::Step::COPY_IN && strictest.action == v1::ACTION_DENY &&
-        grants.rules->JudgeWrite(names[0], /*whole_tree=*/false).action != v1::ACTION_DENY) {
+        state.rules->JudgeWrite(names[0], /*whole_tree=*/false).action != v1::ACTION_DENY) {
       strictest.detail = "a copy may change all in its destination, so give the copy's own path";
     }
     return strictest;
@@ -111,37 +117,37 @@ Status SessionPolicy::AdmitWrite(const Request& request, v1::Step::Kind kind,
   return Admit(request, std::move(question), judge, cancelled);
 }
 
-Status SessionPolicy::Admit(const Request& request, Question question,
-                            const std::function<policy::Verdict(const Grants&)>& judge,
+Status SessionPolicy::Admit(const Request& request, ApprovalRequest question,
+                            const std::function<policy::Verdict(const State&)>& judge,
                             const vmm::Cancelled& cancelled) {
   const std::string key = question.key;
   const std::string subject = Quoted(question.approval.subject());
-  const auto needs_answer = [key](const policy::Verdict& verdict, const Grants& grants) {
-    return verdict.action == v1::ACTION_ASK && grants.DecisionOn(key) == nullptr;
+  const auto needs_answer = [key](const policy::Verdict& verdict, const State& state) {
+    return verdict.action == v1::ACTION_ASK && state.DecisionOn(key) == nullptr;
   };
-  ASSIGN_OR_RETURN(std::shared_ptr<const Grants> grants, LoadGrants());
-  policy::Verdict verdict = judge(*grants);
+  ASSIGN_OR_RETURN(std::shared_ptr<const State> state, LoadState());
+  policy::Verdict verdict = judge(*state);
   std::optional<v1::Approval> answer;
-  if (needs_answer(verdict, *grants)) {
+  if (needs_answer(verdict, *state)) {
     question.approval.set_rule(verdict.rule);
     question.approval.set_requester(request.caller().name());
-    question.timeout = policy::AskTimeout(grants->rules->policy());
+    question.timeout = policy::AskTimeout(state->rules->policy());
     // A long command line takes time to judge, so that is done again only after a change.
-    question.is_open = [this, judge, needs_answer, judged = grants]() mutable {
-      const auto present = Now().grants;
+    question.is_open = [this, judge, needs_answer, judged = state]() mutable {
+      const auto present = CurrentView().state;
       return std::exchange(judged, present) == present || needs_answer(judge(*present), *present);
     };
     question.record = [this, key](const v1::Approval& approval) {
       return RecordApproval(key, approval);
     };
     ASSIGN_OR_RETURN(answer, AwaitAnswer(std::move(question), cancelled));
-    grants = Now().grants;
-    verdict = judge(*grants);
+    state = CurrentView().state;
+    verdict = judge(*state);
   }
 
   const bool asked = answer.has_value();
   const bool decided = asked && !answer->decider().empty();
-  if (const v1::Approval* standing = grants->DecisionOn(key); standing != nullptr && !decided) {
+  if (const v1::Approval* standing = state->DecisionOn(key); standing != nullptr && !decided) {
     answer = *standing;
   }
   Status refusal;
@@ -149,7 +155,7 @@ Status SessionPolicy::Admit(const Request& request, Question question,
     const std::string rule = verdict.rule.empty() ? ""
                                                   : Cat("its rule is ", Quoted(verdict.rule),
                                                         verdict.detail.empty() ? "" : "; ");
-    refusal = Error(v1::POLICY_DENIED, Cat("the policy of session ", Quoted(session_.name()),
+    refusal = Error(v1::POLICY_DENIED, Cat("the policy of session ", Quoted(record_.name()),
                                            " refuses ", subject, ": ", rule, verdict.detail));
   } else if ((verdict.action == v1::ACTION_ASK || decided) &&
              answer->state() != v1::Approval::APPROVED) {
@@ -158,7 +164,7 @@ Status SessionPolicy::Admit(const Request& request, Question question,
     if (asked) return refusal;  // The end of its request is on record.
   }
   if (refusal.ok()) return OkStatus();
-  RETURN_IF_ERROR(session_.Record([&](SessionChange& change) {
+  RETURN_IF_ERROR(record_.Commit([&](SessionChange& change) {
     v1::Event event;
     event.set_caller(request.caller().name());
     change.AddEvent(v1::Event::CALL_REFUSED, ToStd(refusal.message()), std::move(event));
@@ -167,19 +173,18 @@ Status SessionPolicy::Admit(const Request& request, Question question,
   return refusal;
 }
 
-StatusOr<v1::Approval> SessionPolicy::AwaitAnswer(Question question,
+StatusOr<v1::Approval> SessionPolicy::AwaitAnswer(ApprovalRequest question,
                                                   const vmm::Cancelled& cancelled) {
   std::promise<v1::Approval> promise;
   std::future<v1::Approval> answer = promise.get_future();
   ASSIGN_OR_RETURN(const Lease waiting,
-                   session_.context().approvals->Ask(
-                       session_.shared_from_this(), std::move(question),
-                       [&](const v1::Approval& ended) { promise.set_value(ended); }));
+                   approvals_.Ask(record_.Retain(), std::move(question),
+                                  [&](const v1::Approval& ended) { promise.set_value(ended); }));
   while (answer.wait_for(vmm::kCancelCheckInterval) != std::future_status::ready) {
     if (cancelled && cancelled()) return vmm::CallerGone();
   }
   // The caller's retry asks the next daemon.
-  if (session_.context().stopping) return ShuttingDown();
+  RETURN_IF_ERROR(shutdown_.Check());
   return answer.get();
 }
 

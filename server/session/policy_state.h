@@ -5,16 +5,14 @@
 #include <string>
 
 #include "policy/rulebook.h"
-#include "server/session/policy.h"
+#include "server/net/connection_policy.h"
+#include "server/records/tables.h"
 #include "snapvm/store/v1/grants.pb.h"
 
 namespace snapvm::server {
 
-inline constexpr snapshot::Table<v1::Policy> kPolicies{"policy/"};              // session id
-inline constexpr snapshot::Table<records::Decisions> kDecisions{"decisions/"};  // session id
-
 // What is on record. Never changed, only replaced.
-struct SessionPolicy::Grants {
+struct SessionPolicy::State {
   std::shared_ptr<const policy::Rulebook> rules;
   records::Decisions decisions;
 
@@ -23,16 +21,16 @@ struct SessionPolicy::Grants {
 };
 
 // All that an answer to the guest depends on, at one instant.
-struct SessionPolicy::Moment {
-  std::shared_ptr<const Grants> grants;
+struct SessionPolicy::View {
+  std::shared_ptr<const State> state;
   policy::Running running;
   // Why the guest has no network at all, if it has none.
   std::string closed;
 
-  Ruling Rule(const std::function<policy::Verdict(const policy::Rulebook&)>& judge) const;
+  NetworkVerdict Rule(const std::function<policy::Verdict(const policy::Rulebook&)>& judge) const;
 };
 
 // Question::key for a request of this kind, where `identity` is all that makes it what it is.
-std::string QuestionKey(v1::Approval::Kind kind, std::string_view identity);
+std::string ApprovalKey(v1::Approval::Kind kind, std::string_view identity);
 
 }  // namespace snapvm::server

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "server/records/names.h"
+#include "server/records/session_state.h"
 #include "snapshot/lineage.h"
 
 namespace snapvm::server {
@@ -14,8 +15,8 @@ Status NoSuchRef(const std::string& ref) {
                                            "; 'snapctl ls' and 'snapctl snapshot ls' list them"));
 }
 
-StatusOr<ResolvedRef> ResolveStep(Sessions& sessions, const Caller& caller, const std::string& ref,
-                                  size_t at) {
+StatusOr<ResolvedRef> ResolveStep(Database& db, SessionRegistry& sessions, const Caller& caller,
+                                  const std::string& ref, size_t at) {
   ResolvedRef resolved;
   const char* end = ref.data() + ref.size();
   const auto [rest, error] = std::from_chars(ref.data() + at + 1, end, resolved.step);
@@ -25,7 +26,7 @@ StatusOr<ResolvedRef> ResolveStep(Sessions& sessions, const Caller& caller, cons
   }
   ASSIGN_OR_RETURN(resolved.session, sessions.Find(caller.Needing(Need::kRead), ref.substr(0, at)));
   RETURN_IF_ERROR(CheckNotThrowAway(resolved.session->Describe()));
-  ASSIGN_OR_RETURN(const v1::Step step, resolved.session->GetStep(resolved.step));
+  ASSIGN_OR_RETURN(const v1::Step step, resolved.session->record().GetStep(resolved.step));
   if (step.snapshot().empty()) {
     const char* cause = step.state() == v1::Step::RUNNING ? "it has not ended"
                         : step.state() == v1::Step::INTERRUPTED
@@ -34,22 +35,22 @@ StatusOr<ResolvedRef> ResolveStep(Sessions& sessions, const Caller& caller, cons
     return Error(v1::SNAPSHOT_NOT_FOUND,
                  Cat(Quoted(ref), " was not captured, and has no snapshot: ", cause));
   }
-  ASSIGN_OR_RETURN(resolved.snapshot, PinSnapshot(sessions.context(), step.snapshot()));
+  ASSIGN_OR_RETURN(resolved.snapshot, LockSnapshot(db, step.snapshot()));
   return resolved;
 }
 
 // A removed or imported session does not hold its name, so a snapshot may have taken it. And a
 // bundle may have named its session after the start of the id of a snapshot here.
-StatusOr<bool> YieldsToSnapshot(Sessions& sessions, const Caller& caller,
+StatusOr<bool> YieldsToSnapshot(Database& db, SessionRegistry& sessions, const Caller& caller,
                                 const std::shared_ptr<Session>& session, const std::string& name) {
   if (session == nullptr || session->id() == name) return false;
   const v1::Session::State state = session->Describe().state();
   if (state != v1::Session::REMOVED && state != v1::Session::IMPORTED) return false;
   if (state == v1::Session::IMPORTED) {
-    ASSIGN_OR_RETURN(const bool hides, HidesAnId(sessions.context(), name));
+    ASSIGN_OR_RETURN(const bool hides, ShadowsSnapshotId(db, name));
     if (hides) return true;
   }
-  const snapshot::Catalog& catalog = sessions.context().catalog;
+  const snapshot::Catalog& catalog = db.catalog();
   ASSIGN_OR_RETURN(const auto link, catalog.Find(snapshot::kSnapshotNames, name));
   if (!link) return false;
   ASSIGN_OR_RETURN(const auto named, catalog.Find(snapshot::kSnapshots, link->id()));
@@ -83,31 +84,31 @@ StatusOr<std::optional<std::string>> FindIdAs(const Caller& caller,
 
 }  // namespace
 
-StatusOr<ResolvedRef> ResolveRef(Sessions& sessions, const Caller& caller, const std::string& ref,
-                                 Moment moment) {
+StatusOr<ResolvedRef> ResolveRef(Database& db, SessionRegistry& sessions, const Caller& caller,
+                                 const std::string& ref, RefTime time) {
   if (ref.empty()) return Error(v1::INVALID_REQUEST, "no session or snapshot was given");
   if (const size_t at = ref.find('@'); at != std::string::npos) {
-    return ResolveStep(sessions, caller, ref, at);
+    return ResolveStep(db, sessions, caller, ref, at);
   }
-  Context& context = sessions.context();
   ResolvedRef resolved;
   ASSIGN_OR_RETURN(resolved.session, sessions.Lookup(caller, ref));
-  ASSIGN_OR_RETURN(const bool yields, YieldsToSnapshot(sessions, caller, resolved.session, ref));
+  ASSIGN_OR_RETURN(const bool yields,
+                   YieldsToSnapshot(db, sessions, caller, resolved.session, ref));
   if (resolved.session != nullptr && !yields) {
     const v1::Session info = resolved.session->Describe();
     RETURN_IF_ERROR(CheckNotThrowAway(info));
     const bool fresh =
-        moment == Moment::kPresent && info.state() != v1::Session::REMOVED && caller.MayUse(info);
-    ASSIGN_OR_RETURN(resolved.snapshot, fresh ? resolved.session->SnapshotPresent()
-                                              : PinSnapshot(context, info.head_snapshot()));
+        time == RefTime::kPresent && info.state() != v1::Session::REMOVED && caller.MayUse(info);
+    ASSIGN_OR_RETURN(resolved.snapshot, fresh ? resolved.session->queue().SnapshotPresent()
+                                              : LockSnapshot(db, info.head_snapshot()));
     resolved.step = resolved.session->Describe().last_step();
     resolved.bare_name = true;
     return resolved;
   }
 
-  ASSIGN_OR_RETURN(const std::optional<std::string> id, FindIdAs(caller, context.catalog, ref));
+  ASSIGN_OR_RETURN(const std::optional<std::string> id, FindIdAs(caller, db.catalog(), ref));
   if (!id) return NoSuchRef(ref);
-  ASSIGN_OR_RETURN(resolved.snapshot, PinSnapshot(context, *id));
+  ASSIGN_OR_RETURN(resolved.snapshot, LockSnapshot(db, *id));
   ASSIGN_OR_RETURN(resolved.session,
                    sessions.Lookup(caller, resolved.snapshot.info().session_id()));
   if (resolved.session == nullptr && !caller.Sees(v1::Session())) return NoSuchRef(ref);

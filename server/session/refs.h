@@ -5,18 +5,22 @@
 #include <optional>
 #include <string>
 
+#include "server/core/caller.h"
+#include "server/records/database.h"
+#include "server/records/snapshots.h"
 #include "server/session/registry.h"
+#include "server/session/session.h"
 
 namespace snapvm::server {
 
 // What a session's bare name stands for.
-enum class Moment {
+enum class RefTime {
   kPresent,  // A running session gets a new snapshot, if the caller may use it.
   kLatest,   // Its latest snapshot.
 };
 
 struct ResolvedRef {
-  PinnedSnapshot snapshot;
+  LockedSnapshot snapshot;
   // The session that the ref named or, failing that, the one that the snapshot was taken of.
   std::shared_ptr<Session> session;
   uint64_t step = 0;       // Of that session.
@@ -24,7 +28,7 @@ struct ResolvedRef {
 };
 
 // Finds only what the caller sees: a snapshot belongs to the session that it was taken of.
-StatusOr<ResolvedRef> ResolveRef(Sessions& sessions, const Caller& caller, const std::string& ref,
-                                 Moment moment);
+StatusOr<ResolvedRef> ResolveRef(Database& db, SessionRegistry& sessions, const Caller& caller,
+                                 const std::string& ref, RefTime time);
 
 }  // namespace snapvm::server

@@ -5,56 +5,61 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "proto/times.h"
+#include "server/core/lease.h"
+#include "server/core/shutdown.h"
+#include "server/machine/guest.h"
 #include "server/machine/launcher.h"
 #include "server/records/session_index.h"
-#include "server/session/committed.h"
+#include "server/records/session_state.h"
+#include "server/session/record_writer.h"
 
 namespace snapvm::server {
 namespace {
 
-// Whoever holds it exclusively is the only one who may make an object for the session.
-std::string LoadKey(const std::string& id) { return Cat("load/", id); }
+// Only its exclusive holder may make an object for the session.
+LockKey LoadKey(const std::string& id) { return {LockKind::kSessionLoad, id}; }
 
-StatusOr<records::Session> RecordBirth(Context& context, const Birth& birth,
-                                       const Identity& identity,
-                                       snapshot::Transaction& transaction) {
-  SessionChange change(context, {}, transaction);
-  v1::Session& info = change.info() = birth.model;
+StatusOr<records::Session> RecordNew(Database& db, RecordWriter& writer, const NewSessions& spec,
+                                     const Identity& identity, snapshot::Transaction& transaction) {
+  SessionChange change(db, {}, transaction);
+  v1::Session& info = change.info() = spec.model;
   info.set_id(identity.session_id);
   info.set_name(identity.host_name);
-  info.set_owner(birth.intent.request.caller().name());
+  info.set_owner(spec.intent.request.caller().name());
   *info.mutable_create_time() = TimestampNow();
-  info.mutable_origin()->set_snapshot(birth.snapshot.info().id());
+  info.mutable_origin()->set_snapshot(spec.snapshot.info().id());
   change.SetState(v1::Session::RUNNING);
-  change.SetHead(birth.snapshot.info());
-  change.AddWholeStep(birth.intent, birth.snapshot.info().id());
-  if (birth.edit) RETURN_IF_ERROR(birth.edit(change));
+  change.SetHead(spec.snapshot.info());
+  change.AddWholeStep(spec.intent, spec.snapshot.info().id());
+  if (spec.edit) RETURN_IF_ERROR(spec.edit(change));
   if (info.throw_away()) {
     // It is found by its id alone, and a daemon that dies leaves word to erase it.
     transaction.Put(kErasures, info.id(), snapshot::LinkTo(info.id()));
-    return change.Finish();
+    return writer.Finish(change);
   }
-  Borrow(transaction, info.id(), birth.snapshot.info().id());
-  FileLive(transaction, info);
-  return change.Finish();
+  AddReference(transaction, info.id(), spec.snapshot.info().id());
+  IndexLive(transaction, info);
+  return writer.Finish(change);
 }
 
-StatusOr<std::vector<std::shared_ptr<Guest>>> RestoreAll(Context& context, const Birth& birth,
+StatusOr<std::vector<std::shared_ptr<Guest>>> RestoreAll(GuestLauncher& launcher,
+                                                         const ShutdownFlag& shutdown,
+                                                         const NewSessions& spec,
                                                          const std::vector<Identity>& identities) {
-  const records::Snapshot& snapshot = birth.snapshot.record;
-  const Request& request = birth.intent.request;
-  ASSIGN_OR_RETURN(std::vector<Lease> rooms,
-                   ReserveGuests(context, request.caller().tenant(), snapshot, identities.size()));
+  const records::Snapshot& snapshot = spec.snapshot.record;
+  const Request& request = spec.intent.request;
+  ASSIGN_OR_RETURN(std::vector<Lease> reservations,
+                   launcher.Reserve(request.caller().tenant(), snapshot, identities.size()));
   std::vector<std::shared_ptr<Guest>> guests(identities.size());
-  std::mutex mutex;
+  Mutex mutex;  // Guards `failure`.
   Status failure;
   ParallelFor(guests.size(), 2 * CoreCount(), [&](size_t i) {
-    std::unique_lock lock(mutex);
-    if (context.stopping) failure.Update(ShuttingDown());
+    MutexLock lock(mutex);
+    if (shutdown.is_set()) failure.Update(ShuttingDown());
     if (request.cancelled()) failure.Update(vmm::CallerGone());
     if (!failure.ok()) return;
     lock.unlock();
-    auto guest = Guest::Restore(context, std::move(rooms[i]), identities[i], snapshot);
+    auto guest = launcher.Restore(std::move(reservations[i]), identities[i], snapshot);
     lock.lock();
     failure.Update(guest.status());
     guests[i] = guest.value_or(nullptr);
@@ -65,8 +70,8 @@ StatusOr<std::vector<std::shared_ptr<Guest>>> RestoreAll(Context& context, const
 
 }  // namespace
 
-StatusOr<std::shared_ptr<Session>> Sessions::Lookup(const Caller& caller,
-                                                    const std::string& name_or_id) {
+StatusOr<std::shared_ptr<Session>> SessionRegistry::Lookup(const Caller& caller,
+                                                           const std::string& name_or_id) {
   const auto load = [&](const std::string& id) -> StatusOr<std::shared_ptr<Session>> {
     ASSIGN_OR_RETURN(std::shared_ptr<Session> session, Load(id));
     return session != nullptr && caller.Sees(session->Describe()) ? session : nullptr;
@@ -77,21 +82,21 @@ StatusOr<std::shared_ptr<Session>> Sessions::Lookup(const Caller& caller,
     if (session != nullptr) return session;
   }
   ASSIGN_OR_RETURN(const std::optional<records::Link> live,
-                   context_.catalog.Find(snapshot::kSessionNames, name_or_id));
+                   db_.catalog().Find(snapshot::kSessionNames, name_or_id));
   if (live) {
     ASSIGN_OR_RETURN(std::shared_ptr<Session> session, load(live->id()));
     if (session != nullptr) return session;
   }
   const bool own = caller.role() == v1::ROLE_AGENT;
-  ASSIGN_OR_RETURN(const std::optional<std::string> archived,
-                   FindArchived(context_.catalog, name_or_id,
-                                own ? std::optional(caller.name()) : std::nullopt));
+  ASSIGN_OR_RETURN(
+      const std::optional<std::string> archived,
+      FindArchived(db_.catalog(), name_or_id, own ? std::optional(caller.name()) : std::nullopt));
   if (!archived) return nullptr;
   return load(*archived);
 }
 
-StatusOr<std::shared_ptr<Session>> Sessions::Find(const Caller& caller,
-                                                  const std::string& name_or_id) {
+StatusOr<std::shared_ptr<Session>> SessionRegistry::Find(const Caller& caller,
+                                                         const std::string& name_or_id) {
   if (name_or_id.empty()) return Error(v1::INVALID_REQUEST, "no session was given");
   ASSIGN_OR_RETURN(std::shared_ptr<Session> session, Lookup(caller, name_or_id));
   if (session == nullptr) {
@@ -102,32 +107,32 @@ StatusOr<std::shared_ptr<Session>> Sessions::Find(const Caller& caller,
   return session;
 }
 
-StatusOr<std::shared_ptr<Session>> Sessions::Find(const std::string& name_or_id,
-                                                  const Request& request) {
+StatusOr<std::shared_ptr<Session>> SessionRegistry::Find(const std::string& name_or_id,
+                                                         const Request& request) {
   const bool retry = request.earlier() && !request.earlier()->session_ids().empty();
   return Find(request.caller(), retry ? request.earlier()->session_ids(0) : name_or_id);
 }
 
-StatusOr<v1::Session> Sessions::Describe(const std::string& id) {
+StatusOr<v1::Session> SessionRegistry::Describe(const std::string& id) {
   if (const std::shared_ptr<Session> session = InMemory(id)) return session->Describe();
   ASSIGN_OR_RETURN(const std::optional<records::Session> record,
-                   context_.catalog.Find(snapshot::kSessions, id));
+                   db_.catalog().Find(snapshot::kSessions, id));
   if (!record) return Error(v1::SESSION_NOT_FOUND, Cat("session ", id, " has been purged"));
   // It may have been started or woken while we read.
-  const std::optional<Lease> loaded = context_.claims.Shared(LoadKey(id), After(kMaxWait));
+  const std::optional<Lease> loaded = db_.locks().LockShared(LoadKey(id), After(kMaxWait));
   if (const std::shared_ptr<Session> session = InMemory(id)) return session->Describe();
   return DescribeStored(*record);
 }
 
-StatusOr<std::vector<v1::Session>> Sessions::Start(const Birth& birth) {
+StatusOr<std::vector<v1::Session>> SessionRegistry::Start(const NewSessions& spec) {
   std::vector<Identity> identities;
-  identities.reserve(birth.names.size());
-  for (const std::string& name : birth.names) identities.push_back({snapshot::NewId(), name});
+  identities.reserve(spec.names.size());
+  for (const std::string& name : spec.names) identities.push_back({snapshot::NewId(), name});
   ASSIGN_OR_RETURN(const std::vector<std::shared_ptr<Guest>> guests,
-                   RestoreAll(context_, birth, identities));
+                   RestoreAll(deps_.launcher, deps_.shutdown, spec, identities));
 
-  const std::shared_lock lock(births_);
-  if (context_.stopping) return ShuttingDown();
+  const std::optional<Lease> starting = starting_.LockShared({LockKind::kStart}, kNoDeadline);
+  RETURN_IF_ERROR(deps_.shutdown.Check());
   snapshot::Transaction transaction;
   records::Request outcome;
   std::vector<std::shared_ptr<Session>> sessions;
@@ -136,33 +141,32 @@ StatusOr<std::vector<v1::Session>> Sessions::Start(const Birth& birth) {
   std::vector<std::optional<Lease>> unpublished;
   for (size_t i = 0; i < guests.size(); ++i) {
     ASSIGN_OR_RETURN(records::Session record,
-                     RecordBirth(context_, birth, identities[i], transaction));
+                     RecordNew(db_, deps_.writer, spec, identities[i], transaction));
     outcome.add_session_ids(record.info().id());
-    unpublished.push_back(context_.claims.Exclusive(LoadKey(record.info().id()), Clock::now()));
-    sessions.push_back(std::make_shared<Session>(context_, std::move(record), guests[i]));
+    unpublished.push_back(db_.locks().LockExclusive(LoadKey(record.info().id()), Clock::now()));
+    sessions.push_back(std::make_shared<Session>(deps_, std::move(record), guests[i]));
     infos.push_back(sessions.back()->Describe());
   }
-  birth.intent.request.Record(transaction, outcome);
+  spec.intent.request.Record(transaction, outcome);
   // A caller who has gone would never learn their names.
-  if (birth.intent.request.cancelled()) return vmm::CallerGone();
-  RETURN_IF_ERROR(context_.catalog.Commit(transaction));
-  CountCommitted(transaction, context_.metrics);
+  if (spec.intent.request.cancelled()) return vmm::CallerGone();
+  RETURN_IF_ERROR(deps_.writer.Commit(transaction));
   for (size_t i = 0; i < sessions.size(); ++i) {
-    sessions[i]->StartThreads(guests[i]);
+    sessions[i]->OnGuestStarted(guests[i]);
     Remember(sessions[i]);
-    Log(LogLevel::kInfo, "session ", sessions[i]->name(), ": started: ", birth.intent.summary);
+    Log(LogLevel::kInfo, "session ", sessions[i]->name(), ": started: ", spec.intent.summary);
   }
   return infos;
 }
 
-void Sessions::Forget(const std::string& id) {
+void SessionRegistry::Forget(const std::string& id) {
   // A load that read the record before it was erased must not bring it back.
-  const std::optional<Lease> sole = context_.claims.Exclusive(LoadKey(id), After(kMaxWait));
-  const std::lock_guard lock(mutex_);
+  const std::optional<Lease> loading = db_.locks().LockExclusive(LoadKey(id), After(kMaxWait));
+  const MutexLock lock(mutex_);
   in_memory_.erase(id);
 }
 
-uint64_t Sessions::CountRunning() {
+uint64_t SessionRegistry::CountRunning() {
   const std::vector<std::shared_ptr<Session>> sessions = AllInMemory();
   return std::count_if(sessions.begin(), sessions.end(), [](const auto& session) {
     const v1::Session info = session->Describe();
@@ -170,19 +174,19 @@ uint64_t Sessions::CountRunning() {
   });
 }
 
-Status Sessions::Shutdown() {
-  {
-    const std::lock_guard lock(births_);
-    context_.stopping = true;
-  }
+Status SessionRegistry::Shutdown() {
+  SNAPVM_CHECK(deps_.shutdown.is_set());
+  // Those that got past the flag are being put on record.
+  starting_.LockExclusive({LockKind::kStart}, kNoDeadline);
   const std::vector<std::shared_ptr<Session>> sessions = AllInMemory();
   std::vector<Status> results(sessions.size());
   ParallelFor(sessions.size(), 4 * CoreCount(), [&](size_t i) {
-    if (sessions[i]->Describe().throw_away()) return sessions[i]->Discard();
+    if (sessions[i]->Describe().throw_away()) return sessions[i]->removal().Discard();
     const bool ran = sessions[i]->guest() != nullptr;
-    const Status status = sessions[i]->Pause(v1::Session::SHUTDOWN, Request());
+    const Status status = sessions[i]->lifecycle().Pause(v1::Session::SHUTDOWN, Request());
     if (const std::shared_ptr<Guest> left = sessions[i]->guest()) {
-      sessions[i]->Fail(left, Cat("it could not be paused at shutdown: ", status.message()));
+      sessions[i]->lifecycle().Fail(left,
+                                    Cat("it could not be paused at shutdown: ", status.message()));
     }
     const v1::Session info = sessions[i]->Describe();
     if (!ran || info.state() != v1::Session::FAILED) return;
@@ -194,40 +198,40 @@ Status Sessions::Shutdown() {
   return first;
 }
 
-std::shared_ptr<Session> Sessions::InMemory(const std::string& id) {
-  const std::lock_guard lock(mutex_);
+std::shared_ptr<Session> SessionRegistry::InMemory(const std::string& id) {
+  const MutexLock lock(mutex_);
   const auto found = in_memory_.find(id);
   return found != in_memory_.end() ? found->second.lock() : nullptr;
 }
 
-std::vector<std::shared_ptr<Session>> Sessions::AllInMemory() {
+std::vector<std::shared_ptr<Session>> SessionRegistry::AllInMemory() {
   std::vector<std::shared_ptr<Session>> sessions;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& entry : in_memory_) {
     if (auto session = entry.second.lock()) sessions.push_back(std::move(session));
   }
   return sessions;
 }
 
-void Sessions::Remember(const std::shared_ptr<Session>& session) {
-  const std::lock_guard lock(mutex_);
+void SessionRegistry::Remember(const std::shared_ptr<Session>& session) {
+  const MutexLock lock(mutex_);
   in_memory_[session->id()] = session;
   if (in_memory_.size() < sweep_size_) return;
   std::erase_if(in_memory_, [](const auto& entry) { return entry.second.expired(); });
   sweep_size_ = 2 * in_memory_.size() + 64;
 }
 
-StatusOr<std::shared_ptr<Session>> Sessions::Load(const std::string& id) {
+StatusOr<std::shared_ptr<Session>> SessionRegistry::Load(const std::string& id) {
   if (std::shared_ptr<Session> session = InMemory(id)) return session;
   // Two objects for one session would each think that they own its record.
-  const std::optional<Lease> sole = context_.claims.Exclusive(LoadKey(id), After(kMaxWait));
-  if (!sole) return Error(v1::SESSION_BUSY, Cat("session ", Quoted(id), " is still being read"));
+  const std::optional<Lease> lock = db_.locks().LockExclusive(LoadKey(id), After(kMaxWait));
+  if (!lock) return Error(v1::SESSION_BUSY, Cat("session ", Quoted(id), " is still being read"));
   if (std::shared_ptr<Session> session = InMemory(id)) return session;
   ASSIGN_OR_RETURN(std::optional<records::Session> record,
-                   context_.catalog.Find(snapshot::kSessions, id));
+                   db_.catalog().Find(snapshot::kSessions, id));
   if (!record) return nullptr;
-  auto session = std::make_shared<Session>(context_, *std::move(record), nullptr);
-  session->Recover();
+  auto session = std::make_shared<Session>(deps_, *std::move(record), nullptr);
+  session->lifecycle().Recover();
   Remember(session);
   return session;
 }

@@ -3,32 +3,37 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <shared_mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
+#include "server/core/caller.h"
+#include "server/core/locks.h"
+#include "server/records/database.h"
+#include "server/records/request.h"
+#include "server/records/session_change.h"
+#include "server/records/snapshots.h"
+#include "server/session/record.h"
 #include "server/session/session.h"
 
 namespace snapvm::server {
 
 // What new sessions are made from.
-struct Birth {
-  const PinnedSnapshot& snapshot;
-  std::vector<std::string> names;  // Claimed.
+struct NewSessions {
+  const LockedSnapshot& snapshot;
+  std::vector<std::string> names;  // Reserved.
   // All that the sessions have in common: image, settings, origin and labels.
   v1::Session model;
   StepIntent intent;
   // More for the commit that puts each on record, after its first step. Optional.
-  Session::Edit edit;
+  SessionRecord::Edit edit;
 };
 
 // Only sessions that are running or in use are in memory. Thread-safe.
-class Sessions {
+class SessionRegistry {
  public:
-  explicit Sessions(Context& context) : context_(context) {}
-
-  Context& context() const { return context_; }
+  explicit SessionRegistry(const SessionDeps& deps) : deps_(deps), db_(deps.db) {}
 
   // By id or by name. A name that no live session has stands for the latest removed or imported
   // one that had it. Null if there is none that the caller sees. Every call finds its sessions
@@ -46,7 +51,7 @@ class Sessions {
   StatusOr<v1::Session> Describe(const std::string& id);
 
   // Starts a session for each name, and puts them on record together: all, or none.
-  StatusOr<std::vector<v1::Session>> Start(const Birth& birth);
+  StatusOr<std::vector<v1::Session>> Start(const NewSessions& spec);
 
   // For a session whose record has been erased: it is no longer found, even while it is in use.
   void Forget(const std::string& id);
@@ -57,8 +62,8 @@ class Sessions {
   // Throw-away copies do not count.
   uint64_t CountRunning();
 
-  // Lets no more guests start, pauses all that run and ends all throw-away copies. One that cannot
-  // be paused is ended, and the error says so.
+  // Once the daemon is stopping, which lets no more guests start: pauses all that run and ends all
+  // throw-away copies. One that cannot be paused is ended, and the error says so.
   Status Shutdown();
 
  private:
@@ -66,14 +71,15 @@ class Sessions {
   void Remember(const std::shared_ptr<Session>& session);
   StatusOr<std::shared_ptr<Session>> Load(const std::string& id);
 
-  Context& context_;
+  const SessionDeps deps_;
+  Database& db_;
 
-  // Shared while new sessions are put on record, so that Shutdown sees them all.
-  std::shared_mutex births_;
+  // Locked shared while new sessions are put on record, so that Shutdown sees them all.
+  LockTable starting_;
 
-  std::mutex mutex_;
-  std::map<std::string, std::weak_ptr<Session>> in_memory_;
-  size_t sweep_size_ = 0;
+  Mutex mutex_;
+  std::map<std::string, std::weak_ptr<Session>> in_memory_ ABSL_GUARDED_BY(mutex_);
+  size_t sweep_size_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace snapvm::server

@@ -1,15 +1,26 @@
-// Session: its end.
+#include "server/session/removal.h"
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
 
 #include "base/log.h"
 #include "proto/times.h"
+#include "server/core/lease.h"
+#include "server/core/locks.h"
+#include "server/machine/guest.h"
+#include "server/records/session_change.h"
 #include "server/records/session_index.h"
-#include "server/session/session.h"
+#include "server/records/session_state.h"
+#include "server/session/lost_commands.h"
 
 namespace snapvm::server {
 namespace {
 
 constexpr char kRemovalCause[] = "the session was removed";
-constexpr std::chrono::milliseconds kTurnTick(50);
+constexpr std::chrono::milliseconds kLockTick(50);
 constexpr size_t kMaxFailureBytes = 1000;
 
 // `uncaptured` says why a session that ran has no last snapshot.
@@ -22,69 +33,80 @@ Status RecordRemoved(SessionChange& change, const Request& request, const Status
   change.info().set_last_snapshot_failure(failure);
   change.AddEvent(v1::Event::REMOVED,
                   uncaptured.ok() ? "" : Cat("with no last snapshot: ", failure));
-  FileRemoved(change.transaction(), change.info());
-  UnfileLive(change.transaction(), change.info());
+  IndexRemoved(change.transaction(), change.info());
+  UnindexLive(change.transaction(), change.info());
   change.RecordRequest(request);
   return OkStatus();
 }
 
 }  // namespace
 
-Status Session::Remove(const Request& request) {
-  if (throw_away_) {
+Status SessionRemoval::Remove(const Request& request) {
+  if (record_.throw_away()) {
     Discard();
     return OkStatus();
   }
-  RETURN_IF_ERROR(CheckNotPausedAgainst(request.caller(), Describe()));
-  if (Describe().released()) return RemoveReleased(request);
-  for (bool started_meanwhile = true; started_meanwhile;) {
+  RETURN_IF_ERROR(CheckNotPausedAgainst(request.caller(), record_.Describe()));
+  if (record_.Describe().released()) return sharing_.RemoveReleased(request);
+  while (true) {
     const StatusOr<bool> removed = RemoveWithSnapshot(request);
     if (removed.value_or(false)) break;
-    // This does not wait for the turn: its holder's next commit fails, or its guest dies under it.
-    const auto edit = [&](SessionChange& change) -> Status {
-      started_meanwhile = removed.ok() && guest_ != nullptr && !saved_;
-      if (started_meanwhile) return absl::AbortedError("it has a guest to save");
-      RecordLostCommands(change, guest_.get(), kRemovalCause);
+    // This does not wait for the lock: its holder's next commit fails, or its guest dies under it.
+    const auto edit = [&](SessionChange& change, Guest* former) {
+      RecordLostCommands(db_, change, former, kRemovalCause);
       return RecordRemoved(change, request, removed.status());
     };
-    started_meanwhile = false;
-    const Status status = Commit(edit, nullptr, Handover{nullptr, Removed(Describe())});
-    if (!started_meanwhile) RETURN_IF_ERROR(status);
+    const Status status = slot_.Replace(
+        {.reason = RemovedError(record_.Describe()), .only_if_saved = removed.ok()}, edit);
+    if (status == GuestNotSaved()) continue;  // One has started meanwhile.
+    RETURN_IF_ERROR(status);
+    break;
   }
-  const std::string failure = Describe().last_snapshot_failure();
-  Log(failure.empty() ? LogLevel::kInfo : LogLevel::kWarning, "session ", name_, ": removed",
-      failure.empty() ? "" : ", with no last snapshot: ", failure);
+  const std::string failure = record_.Describe().last_snapshot_failure();
+  Log(failure.empty() ? LogLevel::kInfo : LogLevel::kWarning, "session ", record_.name(),
+      ": removed", failure.empty() ? "" : ", with no last snapshot: ", failure);
   return OkStatus();
 }
 
-StatusOr<bool> Session::RemoveWithSnapshot(const Request& request) {
-  ++removers_;
-  const Lease counted([this] { --removers_; });
+void SessionRemoval::Discard() {
+  SNAPVM_CHECK(record_.throw_away());
+  network_.CutConnections();
+  const std::shared_ptr<Guest> former = slot_.ClearUnstored([](SessionChange& change, Guest*) {
+    change.info().set_state(v1::Session::REMOVED);
+    return OkStatus();
+  });
+  if (former != nullptr)
+    former->End(shutdown_.is_set() ? ShuttingDown() : RemovedError(record_.Describe()));
+}
+
+StatusOr<bool> SessionRemoval::RemoveWithSnapshot(const Request& request) {
+  ++waiting_calls_;
+  const Lease counted([this] { --waiting_calls_; });
   std::shared_ptr<Guest> running;
   Lease hurry;
-  // Whoever has the turn may be waiting for the guest, may replace it, or may have saved it.
-  Turn turn(turn_, std::defer_lock);
+  // The lock's holder may be waiting for the guest, may replace it, or may have saved it.
+  std::optional<OperationLock::Held> held;
   for (const Deadline deadline = After(kMaxWait);;) {
-    std::unique_lock lock(mutex_);
-    if (guest_ == nullptr || saved_) {
-      const bool died = running != nullptr && record_.info().state() == v1::Session::FAILED;
-      if (died) return absl::UnavailableError(record_.info().failure());
-      return false;
+    std::shared_ptr<Guest> present = slot_.unsaved_guest();
+    if (present == nullptr) {
+      const v1::Session info = record_.Describe();
+      if (running == nullptr || info.state() != v1::Session::FAILED) return false;
+      return absl::UnavailableError(info.failure());
     }
-    std::shared_ptr<Guest> present = guest_;
-    lock.unlock();
-    hurry = present->Hurry();
+    hurry = present->ShortenTimeouts();
     running = std::move(present);
-    if (turn) break;
-    if (!turn.try_lock_for(kTurnTick) && Clock::now() >= deadline) {
+    if (held) break;
+    held = operation_.TryLock(After(kLockTick));
+    if (!held && Clock::now() >= deadline) {
       return absl::DeadlineExceededError(Cat("it was busy for ", FormatDuration(kMaxWait)));
     }
   }
 
-  const Lease no_users = HoldOffUsers();
-  const Lease frozen = running->HoldAfterCapture();
-  CheckpointOptions options{.cause = v1::Snapshot::REMOVAL, .patience = Guest::Patience::kBrief};
-  options.handover = {nullptr, Removed(Describe())};
+  const Lease blocked = slot_.BlockNewUsers(*held);
+  const Lease frozen = running->FreezeAfterCapture();
+  StepQueue::SnapshotOptions options{.cause = v1::Snapshot::REMOVAL,
+                                     .timeout = Guest::SyncTimeout::kShort};
+  options.end_reason = RemovedError(record_.Describe());
   options.edit = [&](SessionChange& change, v1::Snapshot& snapshot,
                      const records::CommandTable& commands) {
     v1::Event event;
@@ -93,10 +115,10 @@ StatusOr<bool> Session::RemoveWithSnapshot(const Request& request) {
     RecordAsLost(change, commands, kRemovalCause);
     return RecordRemoved(change, request, OkStatus());
   };
-  const Status status = Checkpoint(running, options).status();
+  const Status status = queue_.TakeSnapshot(*held, running, options).status();
   if (status.ok()) return true;
   // The session's own words on a failure advise a resume.
-  const std::string failure = Describe().failure();
+  const std::string failure = record_.Describe().failure();
   return failure.empty() ? status : absl::UnavailableError(failure);
 }
 

@@ -1,6 +1,10 @@
 #include "server/sharing/arrivals.h"
 
+#include "server/core/lease.h"
+#include "server/core/locks.h"
 #include "server/records/maintenance_lock.h"
+#include "server/records/roots.h"
+#include "server/records/tables.h"
 #include "server/sharing/blocks.h"
 #include "snapshot/tracer.h"
 
@@ -15,18 +19,18 @@ constexpr uint64_t kFetchingMemoryBytes = 16 * kMiB;
 class Fetching {
  public:
   // `may_finish`: whether arrivals that are found whole are erased.
-  Fetching(Context& context, const RemoteUse& use, bool may_finish)
-      : context_(context),
-        store_(context.volumes.store()),
-        use_(use),
+  Fetching(Database& db, const RemoteHandle& handle, bool may_finish)
+      : db_(db),
+        store_(db.store()),
+        handle_(handle),
         may_finish_(may_finish),
-        queue_(store_, use.ledger(), *use.transfer),
+        queue_(store_, handle.ledger(), *handle.transfer),
         tracer_(store_, snapshot::Tracer::Pages::kTrust, kFetchingMemoryBytes,
                 [this](const storage::ObjectId& id, uint64_t) { return Want(id); }) {}
 
   Status Run(const std::vector<std::string>& keys) {
     for (const std::string& key : keys) {
-      ASSIGN_OR_RETURN(const auto arrival, context_.catalog.Find(kArrivals, key));
+      ASSIGN_OR_RETURN(const auto arrival, db_.catalog().Find(kArrivals, key));
       if (!arrival) continue;
       RETURN_IF_ERROR(Tolerate(tracer_.Trace(RootsOfArrival(*arrival))));
       walked_.push_back(key);
@@ -39,18 +43,18 @@ class Fetching {
  private:
   // A node is wanted too if it was read, and the store had no room for it.
   Status Want(const storage::ObjectId& id) {
-    RETURN_IF_ERROR(use_.transfer->Tick());
+    RETURN_IF_ERROR(handle_.transfer->Tick());
     if (store_.upkeep().Holds(id)) return OkStatus();
-    ASSIGN_OR_RETURN(const auto place, use_.ledger().Find(kPlaces, id.bytes()));
+    ASSIGN_OR_RETURN(const auto place, handle_.ledger().Find(kPlaces, id.bytes()));
     if (!place) return storage::BucketDamaged("its ledger", Cat("lacks page ", Hex(id.bytes())));
     queue_.Add(*place, id);
     return queue_.size() < kMaxQueuedBlocks ? OkStatus() : Drain();
   }
 
   Status Drain() {
-    const uint64_t before = use_.transfer->received_bytes;
+    const uint64_t before = handle_.transfer->received_bytes;
     const Status status = queue_.Fetch();
-    use_.remote->arrived_bytes += use_.transfer->received_bytes - before;
+    handle_.remote->arrived_bytes += handle_.transfer->received_bytes - before;
     return Tolerate(status);
   }
 
@@ -68,14 +72,14 @@ class Fetching {
     if (std::exchange(spoiled_, false) || !may_finish_ || keys.empty()) return OkStatus();
     snapshot::Transaction transaction;
     for (const std::string& key : keys) transaction.Erase(kArrivals, key);
-    RETURN_IF_ERROR(context_.catalog.Commit(transaction));
-    use_.remote->arriving -= keys.size();
+    RETURN_IF_ERROR(db_.catalog().Commit(transaction));
+    handle_.remote->arriving -= keys.size();
     return OkStatus();
   }
 
-  Context& context_;
+  Database& db_;
   storage::Store& store_;
-  const RemoteUse& use_;
+  const RemoteHandle& handle_;
   const bool may_finish_;
   BlockQueue queue_;
   snapshot::Tracer tracer_;
@@ -84,32 +88,33 @@ class Fetching {
   Status damage_;
 };
 
-std::optional<Lease> TryFetchTurn(Context& context, const Remote& remote, Deadline deadline) {
-  return context.claims.Exclusive(Cat("fetch/", remote.name), deadline);
+std::optional<Lease> LockFetching(Database& db, const Remote& remote, Deadline deadline) {
+  return db.locks().LockExclusive({LockKind::kFetch, remote.name}, deadline);
 }
 
-Status FetchInTurn(Context& context, const RemoteUse& use) {
-  const std::string prefix = snapshot::Key(use.ledger().bucket_id(), "");
+Status FetchLocked(Database& db, const RemoteHandle& handle) {
+  const std::string prefix = snapshot::Key(handle.ledger().bucket_id(), "");
   std::vector<std::string> keys;
   RETURN_IF_ERROR(
-      context.catalog.reader().ScanKeys(Cat(kArrivals.prefix, prefix), [&](std::string_view rest) {
+      db.catalog().reader().ScanKeys(Cat(kArrivals.prefix, prefix), [&](std::string_view rest) {
         keys.push_back(Cat(prefix, rest));
         return OkStatus();
       }));
   if (keys.empty()) return OkStatus();
-  use.transfer->SetStage("Fetching pages");
+  handle.transfer->SetStage("Fetching pages");
   // A push may have mended a pack that was found damaged. If the ledger itself is, packs may not
   // be.
-  const Status caught_up = use.ledger().CatchUp(*use.transfer);
+  const Status caught_up = handle.ledger().CatchUp(*handle.transfer);
   if (!absl::IsDataLoss(caught_up)) RETURN_IF_ERROR(caught_up);
   // A collection that began before these arrivals may yet delete a page that the store is found to
   // have. So nothing counts as whole until that one has ended.
-  if (!IsTurnFree(context, "collection")) {
-    RETURN_IF_ERROR(Fetching(context, use, /*may_finish=*/false).Run(keys));
-    RETURN_IF_ERROR(
-        AwaitTurn(context, "collection", [&](auto...) { return use.transfer->Tick(); }).status());
+  if (!db.locks().LockExclusive({LockKind::kCollection}, Clock::now())) {
+    RETURN_IF_ERROR(Fetching(db, handle, /*may_finish=*/false).Run(keys));
+    RETURN_IF_ERROR(LockMaintenance(db, LockKind::kCollection, [&](auto...) {
+                      return handle.transfer->Tick();
+                    }).status());
   }
-  return Fetching(context, use, /*may_finish=*/true).Run(keys);
+  return Fetching(db, handle, /*may_finish=*/true).Run(keys);
 }
 
 }  // namespace
@@ -132,35 +137,33 @@ Status Arrivals::Commit(const std::function<Status()>& commit) {
   return status;
 }
 
-snapshot::Roots RootsOfArrival(const records::Arrival& arrival) {
-  return {.volumes = {arrival.volumes().begin(), arrival.volumes().end()},
-          .system = arrival.system(),
-          .commands = arrival.commands()};
-}
-
-Status AwaitArrivals(Context& context, const RemoteUse& use) {
-  use.transfer->SetStage("Fetching pages");
-  // The turn's holder fetches the same, and each of its requests is bounded.
-  std::optional<Lease> turn;
-  for (uint64_t seen = use.remote->arrived_bytes; !turn;) {
-    turn = TryFetchTurn(context, *use.remote, After(std::chrono::milliseconds(100)));
-    const uint64_t arrived = use.remote->arrived_bytes;
-    use.transfer->received_bytes += arrived - std::exchange(seen, arrived);
-    RETURN_IF_ERROR(use.transfer->Tick());
+Status ArrivalFetcher::FetchAll(const RemoteHandle& handle) {
+  handle.transfer->SetStage("Fetching pages");
+  // The lock's holder fetches the same, and each of its requests is bounded.
+  std::optional<Lease> lock;
+  for (uint64_t seen = handle.remote->arrived_bytes; !lock;) {
+    lock = LockFetching(db_, *handle.remote, After(std::chrono::milliseconds(100)));
+    const uint64_t arrived = handle.remote->arrived_bytes;
+    handle.transfer->received_bytes += arrived - std::exchange(seen, arrived);
+    RETURN_IF_ERROR(handle.transfer->Tick());
   }
-  Status status = FetchInTurn(context, use);
+  Status status = FetchLocked(db_, handle);
   if (!absl::IsCancelled(status)) {
-    context.remotes->NoteOutcome(*use.remote, Remotes::Chore::kFetch, status);
+    remotes_.NoteOutcome(*handle.remote, Remotes::Task::kFetch, status);
   }
   return status;
 }
 
-void FetchArrivals(Context& context, const std::shared_ptr<Remote>& remote) {
-  const std::optional<Lease> turn = TryFetchTurn(context, *remote, Clock::now());
-  const StatusOr<RemoteUse> use = context.remotes->Use(
-      remote, [&](auto...) { return context.stopping ? ShuttingDown() : OkStatus(); });
-  if (!turn || !use.ok()) return;
-  context.remotes->NoteOutcome(*remote, Remotes::Chore::kFetch, FetchInTurn(context, *use));
+void ArrivalFetcher::FetchUnlessBusy(const std::shared_ptr<Remote>& remote) {
+  const std::optional<Lease> lock = LockFetching(db_, *remote, Clock::now());
+  const StatusOr<RemoteHandle> handle =
+      remotes_.Acquire(remote, [&](auto...) { return shutdown_.Check(); });
+  if (!lock || !handle.ok()) return;
+  remotes_.NoteOutcome(*remote, Remotes::Task::kFetch, FetchLocked(db_, *handle));
+}
+
+void ArrivalFetcher::FetchInBackground(const std::shared_ptr<Remote>& remote) {
+  threads_.StartWhenPossible("fetch", [this, remote] { FetchUnlessBusy(remote); });
 }
 
 }  // namespace snapvm::server

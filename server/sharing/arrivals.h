@@ -9,6 +9,9 @@
 
 #include <functional>
 
+#include "server/core/shutdown.h"
+#include "server/core/threads.h"
+#include "server/records/database.h"
 #include "server/sharing/remotes.h"
 #include "snapshot/roots.h"
 
@@ -32,13 +35,27 @@ class Arrivals {
   uint64_t count_ = 0;
 };
 
-snapshot::Roots RootsOfArrival(const records::Arrival& arrival);
+// Thread-safe.
+class ArrivalFetcher {
+ public:
+  ArrivalFetcher(Database& db, Remotes& remotes, Threads& threads, const ShutdownFlag& shutdown)
+      : db_(db), remotes_(remotes), threads_(threads), shutdown_(shutdown) {}
 
-// Returns when the remote has no arrival left that it had at the call. It fetches all that it can
-// before it fails for damage.
-Status AwaitArrivals(Context& context, const RemoteUse& use);
+  // Returns when the remote has no arrival left that it had at the call. It fetches all that it can
+  // before it fails for damage.
+  Status FetchAll(const RemoteHandle& handle);
 
-// Does that for the daemon, unless it is being done.
-void FetchArrivals(Context& context, const std::shared_ptr<Remote>& remote);
+  // Does that on a thread of its own, so that one bucket's outage does not hold up another. Does
+  // nothing if it is being done.
+  void FetchInBackground(const std::shared_ptr<Remote>& remote);
+
+ private:
+  void FetchUnlessBusy(const std::shared_ptr<Remote>& remote);
+
+  Database& db_;
+  Remotes& remotes_;
+  Threads& threads_;
+  const ShutdownFlag& shutdown_;
+};
 
 }  // namespace snapvm::server

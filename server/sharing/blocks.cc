@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/mutex.h"
 #include "base/parallel.h"
 #include "proto/errors.h"
+#include "server/records/tables.h"
 #include "storage/remote/pack.h"
 
 namespace snapvm::server {
@@ -73,13 +75,13 @@ Status BlockQueue::Fetch() {
   }
   starts.push_back(wanted.end());
 
-  std::mutex mutex;
+  Mutex mutex;
   Status damage;
   Status failure;
   ParallelFor(starts.size() - 1, kRunsAtOnce, [&](size_t i) {
-    if (const std::lock_guard lock(mutex); !failure.ok()) return;
+    if (const MutexLock lock(mutex); !failure.ok()) return;
     const Status status = FetchRun(starts[i], starts[i + 1]);
-    const std::lock_guard lock(mutex);
+    const MutexLock lock(mutex);
     (ReasonOf(status) == v1::REMOTE_DAMAGED ? damage : failure).Update(status);
   });
   return failure.ok() ? damage : failure;

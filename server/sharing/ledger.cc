@@ -49,17 +49,17 @@ Status EraseTable(snapshot::Catalog& catalog, snapshot::Table<Record> table,
 }  // namespace
 
 std::shared_ptr<storage::Bucket> Ledger::bucket() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return bucket_;
 }
 
 void Ledger::SetBucket(std::shared_ptr<storage::Bucket> bucket) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   bucket_ = std::move(bucket);
 }
 
 Status Ledger::CatchUp(storage::Transfer& transfer) {
-  ASSIGN_OR_RETURN(const Turn turn, TakeTurn(transfer));
+  ASSIGN_OR_RETURN(const Lease lock, Lock(transfer));
   ASSIGN_OR_RETURN(records::LedgerPosition position, Position());
   if (position.entries() > 0) {
     // A bucket that has been emptied, or put back to an earlier day, would look up to date.
@@ -74,7 +74,7 @@ Status Ledger::CatchUp(storage::Transfer& transfer) {
 
 Status Ledger::Append(const std::function<StatusOr<records::LedgerEntry>()>& prepare,
                       storage::Transfer& transfer) {
-  ASSIGN_OR_RETURN(const Turn turn, TakeTurn(transfer));
+  ASSIGN_OR_RETURN(const Lease lock, Lock(transfer));
   ASSIGN_OR_RETURN(records::LedgerPosition position, Position());
   for (const Deadline deadline = After(kMaxLedgerWait); Clock::now() < deadline;) {
     ASSIGN_OR_RETURN(records::LedgerEntry entry, prepare());
@@ -99,7 +99,7 @@ Status Ledger::Append(const std::function<StatusOr<records::LedgerEntry>()>& pre
 }
 
 Status Ledger::Forget() {
-  const std::lock_guard turn(turn_);
+  const std::optional<Lease> lock = locks_.LockExclusive({LockKind::kLedger}, kNoDeadline);
   // With this gone, whatever a crash leaves of the rest is written over in order.
   snapshot::Transaction transaction;
   transaction.Erase(kPositions, bucket_id());
@@ -112,9 +112,11 @@ Status Ledger::Forget() {
   return EraseTable(catalog_, kPlaces, bucket_id());
 }
 
-StatusOr<Ledger::Turn> Ledger::TakeTurn(storage::Transfer& transfer) {
+StatusOr<Lease> Ledger::Lock(storage::Transfer& transfer) {
   for (const Deadline deadline = After(kMaxLedgerWait); Clock::now() < deadline;) {
-    if (Turn turn(turn_, std::chrono::milliseconds(100)); turn) return turn;
+    std::optional<Lease> lock =
+        locks_.LockExclusive({LockKind::kLedger}, After(std::chrono::milliseconds(100)));
+    if (lock) return *std::move(lock);
     RETURN_IF_ERROR(transfer.Tick());
   }
   return Error(v1::SESSION_BUSY, "another call is still reading the bucket's ledger; try again");

@@ -5,26 +5,18 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
+#include "base/mutex.h"
+#include "server/core/lease.h"
+#include "server/core/locks.h"
+#include "server/records/tables.h"
 #include "snapshot/catalog.h"
 #include "snapvm/store/v1/remote.pb.h"
 #include "storage/remote/sealer.h"
 
 namespace snapvm::server {
-
-namespace records = ::snapvm::store::v1;
-
-// Each key begins with the bucket's id, and goes on with what is named here.
-inline constexpr snapshot::Table<records::Place> kPlaces{"bucket-object/"};       // id, in bytes
-inline constexpr snapshot::Table<records::Segment> kSegments{"bucket-segment/"};  // session, first
-inline constexpr snapshot::Table<records::SharedSession> kSharedSessions{"bucket-session/"};  // id
-inline constexpr snapshot::Table<records::SharedSnapshot> kSharedSnapshots{"bucket-snapshot/"};
-// The snapshot that was last given a name, and may have lost it since.
-inline constexpr snapshot::Table<records::Link> kSharedNames{"bucket-name/"};           // name
-inline constexpr snapshot::Table<records::SharedImage> kSharedImages{"bucket-image/"};  // name
 
 // Thread-safe.
 class Ledger {
@@ -64,11 +56,10 @@ class Ledger {
   }
 
  private:
-  using Turn = std::unique_lock<std::timed_mutex>;
+  // For reading or writing entries.
+  StatusOr<Lease> Lock(storage::Transfer& transfer);
 
-  StatusOr<Turn> TakeTurn(storage::Transfer& transfer);
-
-  // These need the turn.
+  // These need that lock.
   StatusOr<records::LedgerPosition> Position() const;
   Status ReadOn(records::LedgerPosition& position, storage::Transfer& transfer);
   Status Apply(records::LedgerPosition& position, const std::string& sealed);
@@ -76,10 +67,10 @@ class Ledger {
   snapshot::Catalog& catalog_;
   const storage::Sealer sealer_;
 
-  std::timed_mutex turn_;  // Held to read or write entries.
+  LockTable locks_;
 
-  mutable std::mutex mutex_;
-  std::shared_ptr<storage::Bucket> bucket_;
+  mutable Mutex mutex_;
+  std::shared_ptr<storage::Bucket> bucket_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::server

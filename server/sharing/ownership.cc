@@ -31,14 +31,14 @@ bool IsOurs(const records::SharedSession& theirs, const Claims& claims) {
   return std::find(claims.begin(), claims.end(), theirs.claim()) != claims.end();
 }
 
-Item::Kind KindAfter(Offer::Role role, Item::Kind before) {
+Item::Kind KindAfter(PushOffer::Role role, Item::Kind before) {
   switch (role) {
-    case Offer::Role::kOwn:
+    case PushOffer::Role::kOwn:
       return Item::OWNED_SESSION;
-    case Offer::Role::kRelease:
+    case PushOffer::Role::kRelease:
       return before == Item::OWNED_SESSION ? Item::RELEASED_SESSION : before;
-    case Offer::Role::kEnd:
-    case Offer::Role::kLeave:
+    case PushOffer::Role::kEnd:
+    case PushOffer::Role::kLeave:
       return Item::RECORD;
     default:
       return before;
@@ -47,8 +47,8 @@ Item::Kind KindAfter(Offer::Role role, Item::Kind before) {
 
 }  // namespace
 
-StatusOr<std::optional<records::SharedSession>> JudgeOffer(
-    const Offer& offer, const std::optional<records::SharedSession>& theirs, bool follows) {
+StatusOr<std::optional<records::SharedSession>> CheckOffer(
+    const PushOffer& offer, const std::optional<records::SharedSession>& theirs, bool follows) {
   const std::string& name = offer.item.name();
   records::SharedSession next;
   *next.mutable_item() = offer.item;
@@ -56,7 +56,7 @@ StatusOr<std::optional<records::SharedSession>> JudgeOffer(
   const uint64_t offered = EntriesOf(next);
   const uint64_t there = theirs ? EntriesOf(*theirs) : 0;
   const bool ours = theirs && IsOurs(*theirs, offer.claims);
-  const bool owner = offer.role == Offer::Role::kOwn || offer.role == Offer::Role::kEnd;
+  const bool owner = offer.role == PushOffer::Role::kOwn || offer.role == PushOffer::Role::kEnd;
   if (theirs && !follows) {
     // A copy may well be behind. Whether it is of the same history, its pull will show.
     if (!owner && there > offered) return std::nullopt;
@@ -76,7 +76,7 @@ StatusOr<std::optional<records::SharedSession>> JudgeOffer(
   return next;
 }
 
-Status JudgeClaim(const records::Session& ours,
+Status CheckClaim(const records::Session& ours,
                   const std::optional<records::SharedSession>& theirs) {
   const std::string& name = ours.info().name();
   if (!theirs || theirs->item().kind() == Item::RECORD) {
@@ -104,48 +104,6 @@ std::vector<std::string> ClaimsForAttempt(const records::Session& ours,
   }
   claims.push_back(snapshot::NewId());
   return claims;
-}
-
-StatusOr<bool> MayStillOwn(Context& context, const records::Session& session) {
-  const std::shared_ptr<Remote> remote = context.remotes->FindBucket(session.info().bucket_id());
-  if (remote == nullptr) return false;
-  ASSIGN_OR_RETURN(const auto theirs, remote->ledger.Find(kSharedSessions, session.info().id()));
-  if (!JudgeClaim(session, theirs).ok()) return false;
-  return theirs->item().kind() == Item::OWNED_SESSION || session.claims_size() > 1;
-}
-
-Status ClaimInBucket(Context& context, records::Session session,
-                     const std::function<Status(const std::vector<std::string>&)>& remember) {
-  const v1::Session& info = session.info();
-  const std::shared_ptr<Remote> remote = context.remotes->FindBucket(info.bucket_id());
-  if (remote == nullptr) {
-    return Error(v1::REMOTE_NOT_FOUND,
-                 Cat("session ", Quoted(info.name()), " was released to a remote that has been ",
-                     "removed; add that again, or fork the session"));
-  }
-  ASSIGN_OR_RETURN(const RemoteUse use, context.remotes->Use(remote, [&](auto...) {
-    return context.stopping ? ShuttingDown() : OkStatus();
-  }));
-  // It always makes an entry. A release whose answer was lost may still be on its way, and must
-  // find its number taken.
-  const auto prepare = [&]() -> StatusOr<records::LedgerEntry> {
-    ASSIGN_OR_RETURN(const auto theirs, use.ledger().Find(kSharedSessions, info.id()));
-    RETURN_IF_ERROR(JudgeClaim(session, theirs));
-    const std::vector<std::string> claims = ClaimsForAttempt(session, *theirs);
-    RETURN_IF_ERROR(remember(claims));
-    session.mutable_claims()->Assign(claims.begin(), claims.end());
-    records::LedgerEntry entry;
-    records::SharedSession& next = *entry.add_sessions() = *theirs;
-    next.set_claim(claims.back());
-    next.mutable_item()->set_kind(Item::OWNED_SESSION);
-    context.remotes->Stamp(*next.mutable_item());
-    return entry;
-  };
-  Status status = use.ledger().CatchUp(*use.transfer);
-  if (status.ok()) status = use.ledger().Append(prepare, *use.transfer);
-  if (ReasonOf(status) == v1::SESSION_ELSEWHERE) return status;
-  return Annotate(status,
-                  Cat("session ", Quoted(info.name()), " is released, and cannot be claimed"));
 }
 
 }  // namespace snapvm::server

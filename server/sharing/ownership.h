@@ -1,4 +1,4 @@
-// Which daemon may add to a session's record. Session::Release and Session::Own give the order of
+// Which daemon may add to a session's record. SessionSharing gives the order of
 // the steps; these are their decisions on what a bucket says.
 #pragma once
 
@@ -7,14 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "server/sharing/ledger.h"
+#include "server/records/tables.h"
 
 namespace snapvm::server {
 
-struct Context;
-
 // What a push has of one session.
-struct Offer {
+struct PushOffer {
   enum class Role {
     kCopy,     // It adds entries, where nobody else owns the session.
     kOwn,      // It also makes or keeps this daemon the owner.
@@ -30,24 +28,16 @@ struct Offer {
 
 // What the bucket should say after the offer, or nothing if that is what it says. SESSION_ELSEWHERE
 // if the offer cannot be taken. `follows` is whether this daemon's record has the bucket's head.
-StatusOr<std::optional<records::SharedSession>> JudgeOffer(
-    const Offer& offer, const std::optional<records::SharedSession>& theirs, bool follows);
+StatusOr<std::optional<records::SharedSession>> CheckOffer(
+    const PushOffer& offer, const std::optional<records::SharedSession>& theirs, bool follows);
 
 // SESSION_ELSEWHERE unless this daemon may claim its released copy of a session.
-Status JudgeClaim(const records::Session& ours,
+Status CheckClaim(const records::Session& ours,
                   const std::optional<records::SharedSession>& theirs);
 
 // What a copy's claims become before an attempt, which uses the last. That one is new, so that a
 // copy of the daemon's home cannot pass for the winner.
 std::vector<std::string> ClaimsForAttempt(const records::Session& ours,
                                           const records::SharedSession& theirs);
-
-// Claims a session in its bucket, once `remember` has made those claims durable. After a failure
-// the claim may have been made, and can be again.
-Status ClaimInBucket(Context& context, records::Session session,
-                     const std::function<Status(const std::vector<std::string>&)>& remember);
-
-// Whether the bucket, as far as this daemon has seen, may have its released copy as the owner.
-StatusOr<bool> MayStillOwn(Context& context, const records::Session& session);
 
 }  // namespace snapvm::server

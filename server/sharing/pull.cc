@@ -6,7 +6,17 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "audit/bundle.h"
+#include "server/access/ceiling.h"
+#include "server/core/caller.h"
+#include "server/core/lease.h"
+#include "server/core/locks.h"
+#include "server/records/database.h"
+#include "server/records/tables.h"
+#include "server/session/registry.h"
+#include "server/sharing/arrivals.h"
+#include "server/sharing/ledger.h"
 #include "server/sharing/pulled_record.h"
+#include "server/sharing/remotes.h"
 #include "server/sharing/segments.h"
 #include "server/sharing/transfers.h"
 
@@ -18,7 +28,7 @@ constexpr size_t kMaxNamedCandidates = 5;
 
 struct Subject {
   records::SharedSession session;
-  PulledRecord::Wish wish;
+  PulledRecord::Options options;
 };
 
 Status Ambiguous(const std::string& ref, std::vector<std::string> ids) {
@@ -70,35 +80,35 @@ StatusOr<std::optional<records::SharedSnapshot>> FindSharedSnapshot(const Ledger
   return ledger.Find(kSharedSnapshots, ids[0]);
 }
 
-Status NotInBucket(const RemoteUse& use, v1::ErrorReason reason, std::string_view what) {
-  return Error(reason, Cat("the remote ", Quoted(use.remote->name), " has no ", what,
-                           "; 'snapctl remote ls ", use.remote->name, "' lists what it has"));
+Status NotInBucket(const RemoteHandle& handle, v1::ErrorReason reason, std::string_view what) {
+  return Error(reason, Cat("the remote ", Quoted(handle.remote->name), " has no ", what,
+                           "; 'snapctl remote ls ", handle.remote->name, "' lists what it has"));
 }
 
-StatusOr<Subject> ResolveInBucket(const snapshot::Catalog& catalog, const RemoteUse& use,
+StatusOr<Subject> ResolveInBucket(const snapshot::Catalog& catalog, const RemoteHandle& handle,
                                   const std::string& ref) {
   const size_t at = ref.find('@');
   Subject subject;
   if (at != std::string::npos) {
     const char* end = ref.data() + ref.size();
     const auto [rest, error] =
-        std::from_chars(ref.data() + at + 1, end, subject.wish.step.emplace());
+        std::from_chars(ref.data() + at + 1, end, subject.options.step.emplace());
     if (error != std::errc() || rest != end) {
       return Error(v1::INVALID_REQUEST,
                    Cat(Quoted(ref), " is not a ref; a step's number follows the @, as in work@3"));
     }
   }
-  ASSIGN_OR_RETURN(auto session, FindSharedSession(catalog, use.ledger(), ref.substr(0, at)));
-  subject.wish.whole = session && at == std::string::npos;
+  ASSIGN_OR_RETURN(auto session, FindSharedSession(catalog, handle.ledger(), ref.substr(0, at)));
+  subject.options.whole = session && at == std::string::npos;
   if (!session && at == std::string::npos) {
-    ASSIGN_OR_RETURN(const auto snapshot, FindSharedSnapshot(use.ledger(), ref));
+    ASSIGN_OR_RETURN(const auto snapshot, FindSharedSnapshot(handle.ledger(), ref));
     if (snapshot) {
-      subject.wish.snapshot = snapshot->id();
-      ASSIGN_OR_RETURN(session, use.ledger().Find(kSharedSessions, snapshot->session_id()));
+      subject.options.snapshot = snapshot->id();
+      ASSIGN_OR_RETURN(session, handle.ledger().Find(kSharedSessions, snapshot->session_id()));
     }
   }
   if (!session) {
-    return NotInBucket(use, v1::SESSION_NOT_FOUND, Cat("session or snapshot ", Quoted(ref)));
+    return NotInBucket(handle, v1::SESSION_NOT_FOUND, Cat("session or snapshot ", Quoted(ref)));
   }
   subject.session = *std::move(session);
   return subject;
@@ -116,47 +126,48 @@ StatusOr<std::optional<Subject>> ParentToPull(const snapshot::Catalog& catalog,
   return Subject{*std::move(theirs), {.entries = entries}};
 }
 
-Status CheckHasSnapshot(Context& context, const RemoteUse& use, const PulledRecord& record,
+Status CheckHasSnapshot(Database& db, const RemoteHandle& handle, const PulledRecord& record,
                         const std::string& ref) {
   const auto& covered = record.history().snapshots();
   const auto found = covered.find(record.snapshot());
-  ASSIGN_OR_RETURN(const auto theirs, use.ledger().Find(kSharedSnapshots, record.snapshot()));
-  ASSIGN_OR_RETURN(const auto ours, context.catalog.Find(snapshot::kSnapshots, record.snapshot()));
+  ASSIGN_OR_RETURN(const auto theirs, handle.ledger().Find(kSharedSnapshots, record.snapshot()));
+  ASSIGN_OR_RETURN(const auto ours, db.catalog().Find(snapshot::kSnapshots, record.snapshot()));
   if (found != covered.end() && (ours || (theirs && !found->second.removed))) return OkStatus();
-  return NotInBucket(use, v1::SNAPSHOT_NOT_FOUND, Cat("snapshot ", Quoted(ref)));
+  return NotInBucket(handle, v1::SNAPSHOT_NOT_FOUND, Cat("snapshot ", Quoted(ref)));
 }
 
-StatusOr<v1::Transfer> PullRef(Sessions& sessions, const Caller& caller, const RemoteUse& use,
-                               const v1::PullRequest& request) {
-  Context& context = sessions.context();
+StatusOr<v1::Transfer> PullRef(Database& db, SessionRegistry& sessions,
+                               const PolicyCeilings& ceilings, const Caller& caller,
+                               const RemoteHandle& handle, const v1::PullRequest& request) {
   ASSIGN_OR_RETURN(audit::Verifier verifier, audit::Verifier::Create(request.trust()));
-  // Imports take this too, before they claim several records.
-  const std::optional<Lease> sole = context.claims.Exclusive("import", After(kMaxWait));
-  if (!sole) return Error(v1::SESSION_BUSY, "another pull or an import is under way; try again");
-  ASSIGN_OR_RETURN(const Subject subject, ResolveInBucket(context.catalog, use, request.ref()));
+  // Imports take this too, before they lock several records.
+  const std::optional<Lease> lock = db.locks().LockExclusive({LockKind::kImport}, After(kMaxWait));
+  if (!lock) return Error(v1::SESSION_BUSY, "another pull or an import is under way; try again");
+  ASSIGN_OR_RETURN(const Subject subject, ResolveInBucket(db.catalog(), handle, request.ref()));
   v1::Transfer result;
   *result.mutable_item() = subject.session.item();
   verifier.SetSubject(result.item().id());
 
-  use.transfer->SetStage("Fetching the record");
+  handle.transfer->SetStage("Fetching the record");
   std::deque<PulledRecord> line;
   std::set<std::string> seen;
   std::optional<Subject> next = subject;
-  next->wish.read_only = request.read_only();
-  next->wish.repair = request.repair();
+  next->options.read_only = request.read_only();
+  next->options.repair = request.repair();
   while (next && line.size() < audit::kMaxBundleSessions &&
          seen.insert(next->session.item().id()).second) {
     const Status status =
-        line.emplace_back(sessions, use, next->session, next->wish).Verify(verifier);
+        line.emplace_back(db, sessions, ceilings, handle, next->session, next->options)
+            .Verify(verifier);
     if (line.size() > 1 && ReasonOf(status) == v1::SESSION_ELSEWHERE) {
       line.pop_back();  // The fork is of a copy that had diverged, and comes without its past.
       break;
     }
     RETURN_IF_ERROR(status);
-    ASSIGN_OR_RETURN(next, ParentToPull(context.catalog, use.ledger(), line.back().history()));
+    ASSIGN_OR_RETURN(next, ParentToPull(db.catalog(), handle.ledger(), line.back().history()));
   }
-  if (!subject.wish.whole) {
-    RETURN_IF_ERROR(CheckHasSnapshot(context, use, line[0], request.ref()));
+  if (!subject.options.whole) {
+    RETURN_IF_ERROR(CheckHasSnapshot(db, handle, line[0], request.ref()));
     result.set_snapshot(line[0].snapshot());
   }
   for (PulledRecord& record : line) RETURN_IF_ERROR(record.Plan(caller));
@@ -167,26 +178,25 @@ StatusOr<v1::Transfer> PullRef(Sessions& sessions, const Caller& caller, const R
 
 }  // namespace
 
-StatusOr<v1::Transfer> Pull(Sessions& sessions, const Caller& caller,
+StatusOr<v1::Transfer> Pull(Database& db, SessionRegistry& sessions, const PolicyCeilings& ceilings,
+                            Remotes& remotes, ArrivalFetcher& fetcher, const Caller& caller,
                             const v1::PullRequest& request, const storage::Progress& progress) {
-  Context& context = sessions.context();
   const std::string& what = request.has_image() ? request.image() : request.ref();
   RETURN_IF_ERROR(CheckSubject(what));
   if (request.has_image() && request.trust().ByteSizeLong() > 0) {
     return Error(v1::INVALID_REQUEST,
                  "an image has no signed record to check a key or a head with");
   }
-  ASSIGN_OR_RETURN(const RemoteUse use, BeginTransfer(context, request.remote(), progress));
+  ASSIGN_OR_RETURN(const RemoteHandle handle, BeginTransfer(remotes, request.remote(), progress));
   StatusOr<v1::Transfer> result = request.has_image()
-                                      ? PullImage(context, caller, use, what, request.repair())
-                                      : PullRef(sessions, caller, use, request);
+                                      ? PullImage(db, caller, handle, what, request.repair())
+                                      : PullRef(db, sessions, ceilings, caller, handle, request);
   if (result.ok() && request.wait()) {
-    RETURN_IF_ERROR(Annotate(AwaitArrivals(context, use), "the record is here, but not all pages"));
-  } else if (use.remote->arriving > 0) {
-    context.threads.StartWhenPossible(
-        "fetch", [&context, remote = use.remote] { FetchArrivals(context, remote); });
+    RETURN_IF_ERROR(Annotate(fetcher.FetchAll(handle), "the record is here, but not all pages"));
+  } else if (handle.remote->arriving > 0) {
+    fetcher.FetchInBackground(handle.remote);
   }
-  if (result.ok()) Summarise(use, *result);
+  if (result.ok()) Summarise(handle, *result);
   return result;
 }
 

@@ -1,14 +1,16 @@
 #include "server/sharing/pulled_record.h"
 
 #include "audit/finding.h"
-#include "server/access/ceiling.h"
-#include "server/evidence/audit.h"
-#include "server/records/daemon_log.h"
+#include "server/access/tokens.h"
+#include "server/core/validation.h"
+#include "server/records/chain.h"
+#include "server/records/import_limits.h"
 #include "server/records/names.h"
 #include "server/records/roots.h"
-#include "server/records/session_index.h"
+#include "server/records/snapshots.h"
 #include "server/records/stored_records.h"
-#include "server/session/policy_state.h"
+#include "server/records/tables.h"
+#include "server/session/session.h"
 #include "server/sharing/segments.h"
 #include "server/sharing/transfers.h"
 #include "snapshot/lineage.h"
@@ -41,27 +43,27 @@ Status ExplainFinding(const Status& status) {
 Status PulledRecord::Verify(audit::Verifier& verifier) {
   const uint64_t there = EntriesOf(theirs_);
   if (!audit::IsId(id()) || there == 0) return storage::BucketDamaged("its ledger", "is malformed");
-  ASSIGN_OR_RETURN(leases_.emplace_back(), ClaimRecord(context_, id()));
-  std::optional<StoredRecords> stored(std::in_place, context_.volumes.store());
+  ASSIGN_OR_RETURN(leases_.emplace_back(), LockRecord(db_, id()));
+  std::optional<StoredRecords> stored(std::in_place, db_.store());
   ASSIGN_OR_RETURN(ours_, stored->Find(snapshot::kSessions, id()));
   const uint64_t here = entries_here();
-  uint64_t last = wish_.entries == 0 ? there : wish_.entries;
+  uint64_t last = options_.entries == 0 ? there : options_.entries;
   if (ours_ && last > here && !IsImported(*ours_)) {
     if (!released_here()) return OtherHistory(ours_->info().name());
     last = there;
-    wish_.whole = true;
+    options_.whole = true;
   }
   const auto read = [&](const std::function<Status(records::StoredEntry)>& take) {
     if (ours_) RETURN_IF_ERROR(stored->Whole(id(), here).read(take));
     stored.reset();  // No collection should wait for a network.
-    return FetchEntries(use_, id(), here + 1, last, take);
+    return FetchEntries(handle_, id(), here + 1, last, take);
   };
   StatusOr<audit::History> history =
       verifier.CheckRecord({.id = id(), .entries = std::max(here, last), .read = read},
                            [this](const audit::SealedEntry& sealed) { return Take(sealed); });
   const std::optional<v1::Finding> finding = audit::FindingOf(history.status());
   if (finding && finding->kind() == v1::Finding::REWRITTEN &&
-      ((finding->sequence() == here && last > here) || finding->sequence() == wish_.entries)) {
+      ((finding->sequence() == here && last > here) || finding->sequence() == options_.entries)) {
     return OtherHistory(theirs_.item().name());
   }
   RETURN_IF_ERROR(ExplainFinding(history.status()));
@@ -80,17 +82,17 @@ Status PulledRecord::Take(const audit::SealedEntry& sealed) {
     covered_.try_emplace(snapshot.info().id(), snapshot);
   }
   if (event.kind() == v1::Event::POLICY_SET) policy_ = event.policy();
-  if (event.has_step() && event.step().number() == wish_.step) {
-    wish_.snapshot = event.step().snapshot();
+  if (event.has_step() && event.step().number() == options_.step) {
+    options_.snapshot = event.step().snapshot();
   }
   const bool known = sealed.head.sequence <= entries_here();
-  if (!known || (wish_.repair && sealed.head.sequence <= EntriesOf(theirs_))) {
+  if (!known || (options_.repair && sealed.head.sequence <= EntriesOf(theirs_))) {
     for (const auto& volume : RootsOfEntry(sealed.entry).volumes) step_roots_.Add(volume);
   }
   if (step_roots_.volumes.size() >= kVolumesPerArrival) {
     arrivals_.Add(transaction_, std::exchange(step_roots_, {}), Arrivals::Rank::kLater);
   }
-  if (known) return use_.transfer->Tick();
+  if (known) return handle_.transfer->Tick();
 
   RETURN_IF_ERROR(CheckAdmissible(sealed));
   new_bytes_ += sealed.stored.ByteSizeLong();
@@ -99,11 +101,11 @@ Status PulledRecord::Take(const audit::SealedEntry& sealed) {
                                          FormatSize(kMaxPulledEntryBytes), " of new entries"));
   }
   PutEntry(transaction_, sealed);
-  return use_.transfer->Tick();
+  return handle_.transfer->Tick();
 }
 
 Status PulledRecord::Plan(const Caller& caller) {
-  if (owned_here() && !wish_.repair) return OkStatus();
+  if (owned_here() && !options_.repair) return OkStatus();
   next_ = history_.Session();
   RETURN_IF_ERROR(PlanSnapshots());
   if (!step_roots_.volumes.empty()) {
@@ -112,7 +114,7 @@ Status PulledRecord::Plan(const Caller& caller) {
   const uint64_t entries = history_.head().sequence;
   const bool grows = entries > entries_here();
   const bool live = next_.info().state() != v1::Session::REMOVED &&
-                    (released_here() || (wish_.whole && !wish_.read_only &&
+                    (released_here() || (options_.whole && !options_.read_only &&
                                          theirs_.item().kind() != v1::RemoteItem::RECORD &&
                                          entries == EntriesOf(theirs_)));
   if (owned_here() || (ours_ && !grows && live == released_here())) {
@@ -124,19 +126,20 @@ Status PulledRecord::Plan(const Caller& caller) {
   info.clear_jail();
   RETURN_IF_ERROR(live ? PlanLive(caller) : PlanReadOnly());
   for (const auto& [snapshot_id, snapshot] : history_.snapshots()) {
-    if (!snapshot.own && !snapshot.removed) Borrow(transaction_, id(), snapshot_id);
+    if (!snapshot.own && !snapshot.removed) AddReference(transaction_, id(), snapshot_id);
   }
   transaction_.Put(snapshot::kSessions, id(), next_);
   return OkStatus();
 }
 
 Status PulledRecord::PlanSnapshots() {
-  const std::string first = wish_.snapshot.empty() ? next_.info().head_snapshot() : wish_.snapshot;
+  const std::string first =
+      options_.snapshot.empty() ? next_.info().head_snapshot() : options_.snapshot;
   std::multimap<uint64_t, std::string> by_age;
   for (const auto& [snapshot_id, snapshot] : history_.snapshots()) {
     if (snapshot.removed && snapshot.own && released_here())
       RETURN_IF_ERROR(FreeNames(snapshot_id));
-    if (!snapshot.removed && (wish_.whole || snapshot_id == wish_.snapshot)) {
+    if (!snapshot.removed && (options_.whole || snapshot_id == options_.snapshot)) {
       by_age.emplace(snapshot.sequence, snapshot_id);
     }
   }
@@ -154,16 +157,16 @@ Status PulledRecord::PlanSnapshots() {
 // Returns whether the store will have it.
 StatusOr<bool> PulledRecord::PlanSnapshot(const std::string& snapshot_id, bool own,
                                           Arrivals::Rank rank) {
-  ASSIGN_OR_RETURN(const auto shared, use_.ledger().Find(kSharedSnapshots, snapshot_id));
+  ASSIGN_OR_RETURN(const auto shared, handle_.ledger().Find(kSharedSnapshots, snapshot_id));
   records::Snapshot record = covered_.at(snapshot_id);
-  StatusOr<PinnedSnapshot> here = PinSnapshot(context_, snapshot_id);
+  StatusOr<LockedSnapshot> here = LockSnapshot(db_, snapshot_id);
   if (here.ok()) {
     if (audit::Canonical(audit::Immutable(here->record)) != audit::Canonical(record)) {
       return storage::BucketDamaged(Cat("snapshot ", snapshot_id), "differs from the one here");
     }
     record = std::move(here->record);
-    leases_.push_back(std::move(here->pin));
-    if (shared && wish_.repair) arrivals_.Add(transaction_, snapshot::RootsOf(record), rank);
+    leases_.push_back(std::move(here->lock));
+    if (shared && options_.repair) arrivals_.Add(transaction_, snapshot::RootsOf(record), rank);
   } else {
     if (ReasonOf(here.status()) != v1::SNAPSHOT_NOT_FOUND) return here.status();
     if (!shared || owned_here()) return false;
@@ -177,13 +180,13 @@ StatusOr<bool> PulledRecord::PlanSnapshot(const std::string& snapshot_id, bool o
     info.set_kept(true);
     for (const std::string& name : shared->names()) {
       if (std::ranges::count(info.names(), name) > 0) continue;
-      StatusOr<Lease> claimed =
-          freed_names_.erase(name) > 0 ? Lease() : ClaimName(context_, "snapshot", name);
-      if (!claimed.ok()) {
+      StatusOr<Lease> reserved =
+          freed_names_.erase(name) > 0 ? Lease() : ReserveName(db_, "snapshot", name);
+      if (!reserved.ok()) {
         skipped_names_.push_back(Printable(name, kMaxNameBytes));
         continue;
       }
-      leases_.push_back(*std::move(claimed));
+      leases_.push_back(*std::move(reserved));
       info.add_names(name);
       changed = true;
     }
@@ -194,7 +197,7 @@ StatusOr<bool> PulledRecord::PlanSnapshot(const std::string& snapshot_id, bool o
 
 // Its owner has removed it. Here it stays, for whatever stands on it, until it expires.
 Status PulledRecord::FreeNames(const std::string& snapshot_id) {
-  StatusOr<PinnedSnapshot> here = PinSnapshot(context_, snapshot_id);
+  StatusOr<LockedSnapshot> here = LockSnapshot(db_, snapshot_id);
   if (ReasonOf(here.status()) == v1::SNAPSHOT_NOT_FOUND) return OkStatus();
   RETURN_IF_ERROR(here.status());
   v1::Snapshot& info = *here->record.mutable_info();
@@ -202,7 +205,7 @@ Status PulledRecord::FreeNames(const std::string& snapshot_id) {
   freed_names_.insert(info.names().begin(), info.names().end());
   snapshot::EraseSnapshot(transaction_, info);
   snapshot::PutSnapshot(transaction_, audit::Immutable(here->record));
-  leases_.push_back(std::move(here->pin));
+  leases_.push_back(std::move(here->lock));
   return OkStatus();
 }
 
@@ -211,13 +214,13 @@ Status PulledRecord::FreeNames(const std::string& snapshot_id) {
 Status PulledRecord::CheckOwner(const Caller& caller) const {
   const std::string& owner = next_.info().owner();
   const char* way_out = released_here() ? "" : kReadOnlyAdvice;
-  ASSIGN_OR_RETURN(const auto token, context_.catalog.Find(kTokens, owner));
+  ASSIGN_OR_RETURN(const auto token, db_.catalog().Find(kTokens, owner));
   if (!token && !IsBuiltInCaller(owner)) {
     return Error(v1::TOKEN_NOT_FOUND, Cat("the session belongs to the token ", Quoted(owner),
                                           ", which must first be made here", way_out));
   }
   const v1::Policy policy = policy_.value_or(v1::Policy());
-  const auto permitted = PermittedPolicy(context_, caller, owner, policy, nullptr);
+  const auto permitted = ceilings_.Permit(caller, owner, policy, nullptr);
   if (!permitted.ok())
     return Error(v1::POLICY_TOO_WIDE, Cat(permitted.status().message(), way_out));
   if (audit::Canonical(*permitted) == audit::Canonical(policy)) return OkStatus();
@@ -233,15 +236,15 @@ Status PulledRecord::PlanLive(const Caller& caller) {
     return storage::BucketDamaged("its ledger", "lacks the session's latest snapshot");
   }
   if (!released_here()) {
-    StatusOr<Lease> name = ClaimName(context_, "session", info.name());
+    StatusOr<Lease> name = ReserveName(db_, "session", info.name());
     if (ReasonOf(name.status()) == v1::NAME_IN_USE) {
       return Error(v1::NAME_IN_USE,
                    Cat("the name ", Quoted(info.name()), " is taken here", kReadOnlyAdvice));
     }
     ASSIGN_OR_RETURN(leases_.emplace_back(), std::move(name));
-    RETURN_IF_ERROR(ours_ ? Unfile(context_.catalog, transaction_, ours_->info())
-                          : CheckNotBeingErased(context_.catalog, info));
-    FileLive(transaction_, info);
+    RETURN_IF_ERROR(ours_ ? UnindexArchived(db_.catalog(), transaction_, ours_->info())
+                          : CheckNotBeingErased(db_.catalog(), info));
+    IndexLive(transaction_, info);
   }
   ErasePolicy(transaction_, id());
   RETURN_IF_ERROR(CheckOwner(caller));
@@ -250,33 +253,34 @@ Status PulledRecord::PlanLive(const Caller& caller) {
   info.set_pause_reason(v1::Session::REQUESTED);
   info.set_bucket_id(released_here() && theirs_.item().kind() == v1::RemoteItem::RECORD
                          ? ours_->info().bucket_id()
-                         : use_.ledger().bucket_id());
+                         : handle_.ledger().bucket_id());
   info.set_released(true);
   return OkStatus();
 }
 
 Status PulledRecord::PlanReadOnly() {
-  if (released_here()) return MakeReadOnly(context_.catalog, transaction_, next_);
+  if (released_here()) return MakeReadOnly(db_.catalog(), transaction_, next_);
   next_.mutable_info()->set_state(v1::Session::IMPORTED);
   next_.mutable_info()->clear_pause_reason();
-  return ours_ ? OkStatus() : FileImported(context_.catalog, transaction_, next_.info(), {});
+  return ours_ ? OkStatus() : IndexImported(db_.catalog(), transaction_, next_.info(), {});
 }
 
 Status PulledRecord::Commit(const Caller& caller, v1::Transfer& result) {
   if (!transaction_.batch().empty()) {
     const std::string detail = Cat(history_.name(), " (session ", id(), ", head ",
-                                   history_.head().ToString(), ") from ", use_.remote->name);
+                                   history_.head().ToString(), ") from ", handle_.remote->name);
     const auto commit = [&] {
       return arrivals_.Commit([&] {
-        return CommitWithDaemonEvent(context_, std::move(transaction_),
-                                     TransferEvent(v1::Event::PULLED, caller, detail));
+        return db_.daemon_log().Commit(std::move(transaction_),
+                                       TransferEvent(v1::Event::PULLED, caller, detail));
       });
     };
     std::shared_ptr<Session> session;
     if (ours_ && !owned_here()) {
       ASSIGN_OR_RETURN(session, sessions_.Find(Caller().Needing(Need::kRead), id()));
     }
-    RETURN_IF_ERROR(session != nullptr ? session->Replace(*ours_, next_, commit) : commit());
+    RETURN_IF_ERROR(session != nullptr ? session->sharing().Replace(*ours_, next_, commit)
+                                       : commit());
     result.set_entries(result.entries() + history_.head().sequence - entries_here());
     result.set_snapshots(result.snapshots() + new_snapshots_);
   }

@@ -7,16 +7,21 @@
 #include <vector>
 
 #include "audit/verifier.h"
+#include "server/access/ceiling.h"
+#include "server/core/caller.h"
+#include "server/core/lease.h"
+#include "server/records/database.h"
 #include "server/records/session_index.h"
 #include "server/session/registry.h"
 #include "server/sharing/arrivals.h"
+#include "server/sharing/remotes.h"
 
 namespace snapvm::server {
 
 class PulledRecord {
  public:
   // What is asked of it. A record that can be resumed here gets all, whatever is asked.
-  struct Wish {
+  struct Options {
     uint64_t entries = 0;  // 0: all.
     // All its snapshots, or the one with this id, or that of this step, or none.
     bool whole = false;
@@ -26,13 +31,15 @@ class PulledRecord {
     bool repair = false;
   };
 
-  PulledRecord(Sessions& sessions, const RemoteUse& use, records::SharedSession theirs, Wish wish)
-      : sessions_(sessions),
-        context_(sessions.context()),
-        use_(use),
+  PulledRecord(Database& db, SessionRegistry& sessions, const PolicyCeilings& ceilings,
+               const RemoteHandle& handle, records::SharedSession theirs, Options options)
+      : db_(db),
+        sessions_(sessions),
+        ceilings_(ceilings),
+        handle_(handle),
         theirs_(std::move(theirs)),
-        wish_(std::move(wish)),
-        arrivals_(*use.remote) {}
+        options_(std::move(options)),
+        arrivals_(*handle.remote) {}
 
   // Fetches the entries that the store lacks, and checks the whole record. Changes nothing.
   // SESSION_ELSEWHERE if the bucket has another history than the store, or than a fork began from.
@@ -41,7 +48,7 @@ class PulledRecord {
   // The rest is for use after that.
   const audit::History& history() const { return history_; }
   // The id of the snapshot that was asked for.
-  const std::string& snapshot() const { return wish_.snapshot; }
+  const std::string& snapshot() const { return options_.snapshot; }
 
   // Takes the names that it needs, and finds all else that could refuse it. Changes nothing.
   Status Plan(const Caller& caller);
@@ -54,7 +61,7 @@ class PulledRecord {
   uint64_t entries_here() const { return ours_ ? ours_->last_event() : 0; }
   bool released_here() const { return ours_ && ours_->info().released(); }
   // Then it has all the records that it should.
-  bool owned_here() const { return ours_ && !IsAnothers(ours_->info()); }
+  bool owned_here() const { return ours_ && !IsForeign(ours_->info()); }
 
   Status Take(const audit::SealedEntry& sealed);
   Status PlanSnapshots();
@@ -64,11 +71,12 @@ class PulledRecord {
   Status PlanLive(const Caller& caller);
   Status PlanReadOnly();
 
-  Sessions& sessions_;
-  Context& context_;
-  const RemoteUse& use_;
+  Database& db_;
+  SessionRegistry& sessions_;
+  const PolicyCeilings& ceilings_;
+  const RemoteHandle& handle_;
   const records::SharedSession theirs_;
-  Wish wish_;
+  Options options_;
 
   std::vector<Lease> leases_;
   std::optional<records::Session> ours_;

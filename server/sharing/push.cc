@@ -3,12 +3,17 @@
 
 #include <map>
 
-#include "server/records/daemon_log.h"
+#include "server/core/caller.h"
+#include "server/records/database.h"
 #include "server/records/roots.h"
 #include "server/records/session_index.h"
 #include "server/records/stored_records.h"
+#include "server/records/tables.h"
 #include "server/session/refs.h"
+#include "server/session/registry.h"
+#include "server/session/session.h"
 #include "server/sharing/ownership.h"
+#include "server/sharing/remotes.h"
 #include "server/sharing/segments.h"
 #include "server/sharing/transfers.h"
 #include "server/sharing/uploader.h"
@@ -19,20 +24,20 @@ namespace {
 using SharedOrNone = std::optional<records::SharedSession>;
 
 // One session's record, its ancestors' up to each fork, and some of their snapshots.
-class Shipment {
+class PushBatch {
  public:
-  Shipment(Context& context, const RemoteUse& use, bool repair)
-      : context_(context), use_(use), repair_(repair) {}
+  PushBatch(Database& db, const Remotes& remotes, const RemoteHandle& handle, bool repair)
+      : db_(db), remotes_(remotes), handle_(handle), repair_(repair) {}
 
-  // With no `snapshot_id`, all of the session. `releasing` needs the session's turn.
+  // With no `snapshot_id`, all of the session. `releasing` needs the session's OperationLock.
   Status Plan(const std::string& session_id, const std::string& snapshot_id, bool releasing) {
     // It holds a guard, so it goes once all is pinned.
-    const StoredRecords stored(context_.volumes.store());
+    const StoredRecords stored(db_.store());
     ASSIGN_OR_RETURN(const records::Session session, stored.Session(session_id));
     RETURN_IF_ERROR(
         PlanRecord(stored, session, session.last_event(), snapshot_id.empty(), releasing));
     if (!snapshot_id.empty()) {
-      RETURN_IF_ERROR(PlanSnapshot(stored, session_id, snapshot_id, !IsAnothers(session.info())));
+      RETURN_IF_ERROR(PlanSnapshot(stored, session_id, snapshot_id, !IsForeign(session.info())));
     }
     ASSIGN_OR_RETURN(const auto ancestors, stored.Ancestors(Caller(), session));
     for (const auto& [ancestor, entries] : ancestors) {
@@ -47,25 +52,26 @@ class Shipment {
 
   // Adds to the counts in `result`, and sets its item.
   Status Send(v1::Transfer& result) {
-    Uploader uploader(context_.volumes.store(), use_, repair_);
+    Uploader uploader(db_.store(), handle_, repair_);
     for (size_t i = 0; i < trees_.size(); ++i) {
-      use_.transfer->SetStage(Cat("Sending snapshot ", i + 1, " of ", trees_.size()));
+      handle_.transfer->SetStage(Cat("Sending snapshot ", i + 1, " of ", trees_.size()));
       RETURN_IF_ERROR(uploader.Add(trees_[i].first));
     }
-    use_.transfer->SetStage("Sending the record");
+    handle_.transfer->SetStage("Sending the record");
     for (Record& record : records_) {
       const v1::RemoteItem& offered = record.offer.item;
       ASSIGN_OR_RETURN(record.segments,
-                       SendEntries(context_.catalog, use_, offered.id(), record.first, record.last,
+                       SendEntries(db_.catalog(), handle_, offered.id(), record.first, record.last,
                                    [&](const audit::SealedEntry& sealed) {
                                      return uploader.Add(RootsOfEntry(sealed.entry));
                                    }));
     }
     ASSIGN_OR_RETURN(const records::Pack pack, uploader.Finish());
     uint64_t entries = 0;
-    RETURN_IF_ERROR(use_.ledger().Append([&] { return Prepare(pack, entries); }, *use_.transfer));
+    RETURN_IF_ERROR(
+        handle_.ledger().Append([&] { return Prepare(pack, entries); }, *handle_.transfer));
     ASSIGN_OR_RETURN(const SharedOrNone now,
-                     use_.ledger().Find(kSharedSessions, records_[0].offer.item.id()));
+                     handle_.ledger().Find(kSharedSessions, records_[0].offer.item.id()));
     if (now) *result.mutable_item() = now->item();
     result.set_entries(result.entries() + entries);
     result.set_snapshots(result.snapshots() + new_snapshots_);
@@ -74,35 +80,35 @@ class Shipment {
 
  private:
   struct Record {
-    Offer offer;
+    PushOffer offer;
     // The entries to send.
     uint64_t first = 0;
     uint64_t last = 0;
     std::vector<records::Segment> segments;
   };
 
-  Offer::Role RoleFor(const records::Session& session, bool whole, bool releasing) const {
+  PushOffer::Role RoleFor(const records::Session& session, bool whole, bool releasing) const {
     const v1::Session& info = session.info();
-    if (!whole || IsImported(session)) return Offer::Role::kCopy;
-    if (info.state() == v1::Session::REMOVED) return Offer::Role::kEnd;
-    if (info.bucket_id() != use_.ledger().bucket_id()) return Offer::Role::kLeave;
-    if (!info.released()) return Offer::Role::kOwn;
-    return releasing ? Offer::Role::kRelease : Offer::Role::kCopy;
+    if (!whole || IsImported(session)) return PushOffer::Role::kCopy;
+    if (info.state() == v1::Session::REMOVED) return PushOffer::Role::kEnd;
+    if (info.bucket_id() != handle_.ledger().bucket_id()) return PushOffer::Role::kLeave;
+    if (!info.released()) return PushOffer::Role::kOwn;
+    return releasing ? PushOffer::Role::kRelease : PushOffer::Role::kCopy;
   }
 
   // By the store as it is now, since another push of ours may have got further than this one.
-  StatusOr<SharedOrNone> Judge(const Offer& offer, const SharedOrNone& theirs) const {
-    if (!theirs) return JudgeOffer(offer, theirs, /*follows=*/true);
+  StatusOr<SharedOrNone> Judge(const PushOffer& offer, const SharedOrNone& theirs) const {
+    if (!theirs) return CheckOffer(offer, theirs, /*follows=*/true);
     ASSIGN_OR_RETURN(const auto event,
-                     context_.catalog.Find(snapshot::kEvents,
-                                           snapshot::Key(theirs->item().id(), EntriesOf(*theirs))));
-    return JudgeOffer(offer, theirs, event && event->record_head() == theirs->item().record_head());
+                     db_.catalog().Find(snapshot::kEvents,
+                                        snapshot::Key(theirs->item().id(), EntriesOf(*theirs))));
+    return CheckOffer(offer, theirs, event && event->record_head() == theirs->item().record_head());
   }
 
   Status PlanRecord(const StoredRecords& stored, const records::Session& session, uint64_t entries,
                     bool whole, bool releasing) {
     const std::string& id = session.info().id();
-    ASSIGN_OR_RETURN(const SharedOrNone theirs, use_.ledger().Find(kSharedSessions, id));
+    ASSIGN_OR_RETURN(const SharedOrNone theirs, handle_.ledger().Find(kSharedSessions, id));
     const uint64_t there = theirs ? EntriesOf(*theirs) : 0;
     // What can be resumed from the bucket must have there every snapshot that its record names.
     if (theirs && theirs->item().kind() != v1::RemoteItem::RECORD && entries > there) whole = true;
@@ -114,8 +120,8 @@ class Shipment {
     RETURN_IF_ERROR(Judge(record.offer, theirs).status());
     record.first = repair_ ? 1 : there + 1;
     record.last = entries;
-    const Offer::Role role = record.offer.role;
-    const bool may_rename = role != Offer::Role::kCopy && role != Offer::Role::kLeave;
+    const PushOffer::Role role = record.offer.role;
+    const bool may_rename = role != PushOffer::Role::kCopy && role != PushOffer::Role::kLeave;
     records_.push_back(std::move(record));
     if (!whole) return OkStatus();
     for (const LinkTable index : {kBorrowed, snapshot::kSessionSnapshots}) {
@@ -132,7 +138,7 @@ class Shipment {
     v1::RemoteItem item;
     item.set_id(session.info().id());
     item.set_name(session.info().name());
-    context_.remotes->Stamp(item);
+    remotes_.Stamp(item);
     // The first entry of a commit has the session.
     for (uint64_t sequence = entries; sequence > 0; --sequence) {
       ASSIGN_OR_RETURN(const auto sealed, stored.Entry(item.id(), sequence));
@@ -159,10 +165,10 @@ class Shipment {
       *shared.mutable_names() = record->info().names();
       shared.set_kept(record->info().kept());
     }
-    ASSIGN_OR_RETURN(const auto theirs, use_.ledger().Find(kSharedSnapshots, id));
+    ASSIGN_OR_RETURN(const auto theirs, handle_.ledger().Find(kSharedSnapshots, id));
     if ((!theirs || repair_) && !snapshots_.contains(id)) {
       const snapshot::Roots roots = snapshot::RootsOf(*record);
-      trees_.emplace_back(roots, context_.volumes.pins().Add(roots));
+      trees_.emplace_back(roots, db_.volumes().pins().Add(roots));
       new_snapshots_ += theirs ? 0 : 1;
     }
     if (!theirs || (own && may_rename && audit::Canonical(*theirs) != audit::Canonical(shared))) {
@@ -178,7 +184,7 @@ class Shipment {
     entries = 0;
     for (const Record& record : records_) {
       ASSIGN_OR_RETURN(const SharedOrNone theirs,
-                       use_.ledger().Find(kSharedSessions, record.offer.item.id()));
+                       handle_.ledger().Find(kSharedSessions, record.offer.item.id()));
       ASSIGN_OR_RETURN(const SharedOrNone next, Judge(record.offer, theirs));
       if (next) {
         *entry.add_sessions() = *next;
@@ -192,8 +198,9 @@ class Shipment {
     return entry;
   }
 
-  Context& context_;
-  const RemoteUse& use_;
+  Database& db_;
+  const Remotes& remotes_;
+  const RemoteHandle& handle_;
   const bool repair_;
   std::vector<Record> records_;  // The one that was asked for is first.
   std::vector<std::pair<snapshot::Roots, snapshot::Pin>> trees_;
@@ -201,15 +208,16 @@ class Shipment {
   uint64_t new_snapshots_ = 0;
 };
 
-StatusOr<v1::Transfer> PushRef(Sessions& sessions, const Caller& caller, const RemoteUse& use,
+StatusOr<v1::Transfer> PushRef(Database& db, SessionRegistry& sessions, const Remotes& remotes,
+                               const Caller& caller, const RemoteHandle& handle,
                                const v1::PushRequest& request) {
   const std::string& ref = request.ref();
   ASSIGN_OR_RETURN(std::shared_ptr<Session> session, sessions.Lookup(caller, ref));
   // A record can be pushed even if its latest snapshot is gone.
-  StatusOr<ResolvedRef> resolved = ResolveRef(sessions, caller, ref, Moment::kLatest);
+  StatusOr<ResolvedRef> resolved = ResolveRef(db, sessions, caller, ref, RefTime::kLatest);
   if (session != nullptr && (!resolved.ok() || resolved->session == session)) {
-    resolved = absl::CancelledError();  // Its pin must not hold up the session's own work.
-    return PushSession(*session, caller, use, request);
+    resolved = absl::CancelledError();  // Its lock must not hold up the session's own work.
+    return PushSession(db, remotes, *session, caller, handle, request);
   }
   RETURN_IF_ERROR(resolved.status());
   if (resolved->session == nullptr) {
@@ -218,46 +226,48 @@ StatusOr<v1::Transfer> PushRef(Sessions& sessions, const Caller& caller, const R
   }
   v1::Transfer result;
   result.set_snapshot(resolved->snapshot.info().id());
-  Shipment shipment(sessions.context(), use, request.repair());
-  RETURN_IF_ERROR(shipment.Plan(resolved->session->id(), result.snapshot(), /*releasing=*/false));
-  RETURN_IF_ERROR(shipment.Send(result));
+  PushBatch batch(db, remotes, handle, request.repair());
+  RETURN_IF_ERROR(batch.Plan(resolved->session->id(), result.snapshot(), /*releasing=*/false));
+  RETURN_IF_ERROR(batch.Send(result));
   return result;
 }
 
 }  // namespace
 
-StatusOr<v1::Transfer> PushSession(Session& session, const Caller& caller, const RemoteUse& use,
+StatusOr<v1::Transfer> PushSession(Database& db, const Remotes& remotes, Session& session,
+                                   const Caller& caller, const RemoteHandle& handle,
                                    const v1::PushRequest& request) {
   v1::Transfer result;
   const auto ship = [&](bool repair, bool releasing) {
-    Shipment shipment(session.context(), use, repair);
-    RETURN_IF_ERROR(shipment.Plan(session.id(), "", releasing));
-    return shipment.Send(result);
+    PushBatch batch(db, remotes, handle, repair);
+    RETURN_IF_ERROR(batch.Plan(session.id(), "", releasing));
+    return batch.Send(result);
   };
-  const std::string& bucket_id = use.ledger().bucket_id();
-  RETURN_IF_ERROR(session.Share(bucket_id));
+  const std::string& bucket_id = handle.ledger().bucket_id();
+  RETURN_IF_ERROR(session.sharing().Share(bucket_id));
   // All is sent while the session is still ours, so that an outage seldom finds it released.
   RETURN_IF_ERROR(ship(request.repair(), /*releasing=*/false));
   if (request.keep()) return result;
-  RETURN_IF_ERROR(session.Release(caller, bucket_id, use.remote->name,
-                                  [&] { return ship(/*repair=*/false, /*releasing=*/true); }));
+  RETURN_IF_ERROR(session.sharing().Release(caller, bucket_id, handle.remote->name, [&] {
+    return ship(/*repair=*/false, /*releasing=*/true);
+  }));
   return result;
 }
 
-StatusOr<v1::Transfer> Push(Sessions& sessions, const Caller& caller,
-                            const v1::PushRequest& request, const storage::Progress& progress) {
-  Context& context = sessions.context();
+StatusOr<v1::Transfer> Push(Database& db, SessionRegistry& sessions, Remotes& remotes,
+                            const Caller& caller, const v1::PushRequest& request,
+                            const storage::Progress& progress) {
   const std::string& what = request.has_image() ? request.image() : request.ref();
   RETURN_IF_ERROR(CheckSubject(what));
-  ASSIGN_OR_RETURN(const RemoteUse use, BeginTransfer(context, request.remote(), progress));
-  RETURN_IF_ERROR(CommitWithDaemonEvent(
-      context, {},
+  ASSIGN_OR_RETURN(const RemoteHandle handle, BeginTransfer(remotes, request.remote(), progress));
+  RETURN_IF_ERROR(db.daemon_log().Commit(
+      {},
       TransferEvent(v1::Event::PUSH_STARTED, caller,
-                    Cat(request.has_image() ? "image " : "", what, " to ", use.remote->name))));
-  ASSIGN_OR_RETURN(v1::Transfer result, request.has_image()
-                                            ? PushImage(context, use, what, request.repair())
-                                            : PushRef(sessions, caller, use, request));
-  Summarise(use, result);
+                    Cat(request.has_image() ? "image " : "", what, " to ", handle.remote->name))));
+  ASSIGN_OR_RETURN(v1::Transfer result,
+                   request.has_image() ? PushImage(db, remotes, handle, what, request.repair())
+                                       : PushRef(db, sessions, remotes, caller, handle, request));
+  Summarise(handle, result);
   return result;
 }
 

@@ -4,8 +4,9 @@
 
 #include "audit/keys.h"
 #include "base/log.h"
+#include "server/core/shutdown.h"
 #include "server/core/validation.h"
-#include "server/records/daemon_log.h"
+#include "server/records/tables.h"
 #include "server/sharing/blocks.h"
 #include "server/sharing/transfers.h"
 
@@ -15,7 +16,7 @@ namespace {
 constexpr size_t kMaxRemotes = 64;
 
 // A guest, or a call, stands still for this long, and for the attempt that is then under way.
-constexpr std::chrono::seconds kMaxPatienceForAPage(20);
+constexpr std::chrono::seconds kMaxPageTimeout(20);
 
 StatusOr<std::string> EncryptionKeyOf(const v1::AddRemoteRequest& settings) {
   if (settings.encryption_key().empty()) return "";
@@ -50,10 +51,9 @@ Status NoSuchRemote(const std::string& name) {
 
 }  // namespace
 
-Remotes::Remotes(storage::Store& store, const Options& options)
-    : store_(store),
-      catalog_(store),
-      patience_(options.patience),
+Remotes::Remotes(Database& db, const Options& options)
+    : db_(db),
+      retry_timeout_(options.retry_timeout),
       host_name_(Printable(options.host_name.empty() ? SystemHostName() : options.host_name, 255)) {
 }
 
@@ -62,19 +62,19 @@ void Remotes::Stamp(v1::RemoteItem& item) const {
   *item.mutable_time() = TimestampNow();
 }
 
-StatusOr<std::unique_ptr<Remotes>> Remotes::Open(storage::Store& store, const Options& options) {
-  auto remotes = std::make_unique<Remotes>(store, options);
-  RETURN_IF_ERROR(remotes->catalog_.Scan(
+StatusOr<std::unique_ptr<Remotes>> Remotes::Open(Database& db, const Options& options) {
+  auto remotes = std::make_unique<Remotes>(db, options);
+  RETURN_IF_ERROR(db.catalog().Scan(
       kRemotes, "", "", [&](std::string_view, const records::Remote& record) -> StatusOr<bool> {
         RETURN_IF_ERROR(remotes->Load(record));
         return true;
       }));
-  store.upkeep().FallBackOn(remotes.get());
+  db.store().upkeep().FallBackOn(remotes.get());
   return remotes;
 }
 
-StatusOr<v1::Remote> Remotes::Add(Context& context, const Caller& caller,
-                                  v1::AddRemoteRequest request, const storage::Progress& progress) {
+StatusOr<v1::Remote> Remotes::Add(const Caller& caller, v1::AddRemoteRequest request,
+                                  const storage::Progress& progress) {
   const std::string name = request.name();
   RETURN_IF_ERROR(CheckName("remote", name));
   if (request.region().empty()) request.set_region("us-east-1");
@@ -82,10 +82,10 @@ StatusOr<v1::Remote> Remotes::Add(Context& context, const Caller& caller,
   ASSIGN_OR_RETURN(const std::string key, EncryptionKeyOf(request));
   ASSIGN_OR_RETURN(const std::unique_ptr<storage::Bucket> bucket, BucketOf(request));
   // Someone is waiting, and the likeliest cause is a wrong address.
-  storage::Transfer transfer(std::min<Duration>(patience_, std::chrono::seconds(5)), progress);
+  storage::Transfer transfer(std::min<Duration>(retry_timeout_, std::chrono::seconds(5)), progress);
   ASSIGN_OR_RETURN(const storage::Sealer sealer, storage::JoinBucket(*bucket, key, transfer));
 
-  const std::lock_guard changing(changes_);
+  const MutexLock changing(changes_);
   const std::shared_ptr<Remote> known = FindBucket(sealer.bucket_id());
   if (known != nullptr && known->name != name) {
     return Error(v1::NAME_IN_USE,
@@ -103,18 +103,17 @@ StatusOr<v1::Remote> Remotes::Add(Context& context, const Caller& caller,
   record.set_bucket_id(sealer.bucket_id());
   snapshot::Transaction transaction;
   transaction.Put(kRemotes, name, record);
-  RETURN_IF_ERROR(CommitWithDaemonEvent(
-      context, std::move(transaction),
+  RETURN_IF_ERROR(db_.daemon_log().Commit(
+      std::move(transaction),
       RemoteEvent(caller, Cat(known == nullptr ? "added " : "changed ", name, ": ", request.url(),
                               key.empty() ? "" : ", encrypted"))));
   RETURN_IF_ERROR(Load(record));
   return Describe(record);
 }
 
-Status Remotes::Delete(Context& context, const std::string& name, bool force,
-                       const Request& request) {
+Status Remotes::Delete(const std::string& name, bool force, const Request& request) {
   if (name.empty()) return Error(v1::INVALID_REQUEST, "no remote was given");
-  const std::lock_guard changing(changes_);
+  const MutexLock changing(changes_);
   ASSIGN_OR_RETURN(const std::shared_ptr<Remote> remote, Find(name));
   const auto check_unused = [&] {
     if (force || remote->arriving == 0) return OkStatus();
@@ -124,24 +123,26 @@ Status Remotes::Delete(Context& context, const std::string& name, bool force,
   RETURN_IF_ERROR(check_unused());
   remote->closed = true;
   Lease reopen([&] { remote->closed = !Find(name).ok(); });
-  const std::optional<Lease> sole = claims_.Exclusive("use/" + name, After(kMaxWait));
-  if (!sole) return Error(v1::SESSION_BUSY, Cat("the remote ", Quoted(name), " is still in use"));
+  const std::optional<Lease> exclusive =
+      locks_.LockExclusive({LockKind::kRemote, name}, After(kMaxWait));
+  if (!exclusive)
+    return Error(v1::SESSION_BUSY, Cat("the remote ", Quoted(name), " is still in use"));
   RETURN_IF_ERROR(check_unused());
 
   snapshot::Transaction transaction;
   transaction.Erase(kRemotes, name);
   const std::string prefix = snapshot::Key(remote->ledger.bucket_id(), "");
-  RETURN_IF_ERROR(store_.ScanKeys(Cat(kArrivals.prefix, prefix), [&](std::string_view rest) {
+  RETURN_IF_ERROR(db_.store().ScanKeys(Cat(kArrivals.prefix, prefix), [&](std::string_view rest) {
     transaction.Erase(kArrivals, Cat(prefix, rest));
     return OkStatus();
   }));
   request.Record(transaction);
-  RETURN_IF_ERROR(CommitWithDaemonEvent(
-      context, std::move(transaction),
+  RETURN_IF_ERROR(db_.daemon_log().Commit(
+      std::move(transaction),
       RemoteEvent(
           request.caller(),
           Cat("removed ", name, remote->arriving > 0 ? ", with pages still to come" : ""))));
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   by_name_.erase(name);
   std::erase_if(failures_, [&](const auto& failure) { return failure.first.first == name; });
   lock.unlock();
@@ -157,16 +158,16 @@ v1::Remote Remotes::Describe(const records::Remote& record) const {
   info.set_bucket_id(record.bucket_id());
   info.set_encrypted(!settings.encryption_key().empty());
   if (const auto remote = FindBucket(record.bucket_id())) info.set_arriving(remote->arriving);
-  const std::lock_guard lock(mutex_);
-  for (const Chore chore : {Chore::kPush, Chore::kFetch}) {
-    const auto failure = failures_.find({settings.name(), chore});
+  const MutexLock lock(mutex_);
+  for (const Task task : {Task::kPush, Task::kFetch}) {
+    const auto failure = failures_.find({settings.name(), task});
     if (failure != failures_.end()) info.set_failure(failure->second);
   }
   return info;
 }
 
 StatusOr<std::shared_ptr<Remote>> Remotes::Find(const std::string& name) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (name.empty() && by_name_.size() == 1) return by_name_.begin()->second;
   if (const auto found = by_name_.find(name); found != by_name_.end()) return found->second;
   if (!name.empty()) return NoSuchRemote(name);
@@ -183,31 +184,32 @@ std::shared_ptr<Remote> Remotes::FindBucket(const std::string& bucket_id) const 
 
 std::vector<std::shared_ptr<Remote>> Remotes::All() const {
   std::vector<std::shared_ptr<Remote>> all;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   all.reserve(by_name_.size());
   for (const auto& [name, remote] : by_name_) all.push_back(remote);
   return all;
 }
 
-StatusOr<RemoteUse> Remotes::Use(std::shared_ptr<Remote> remote, storage::Progress progress) {
-  std::optional<Lease> lease = claims_.Shared("use/" + remote->name, Clock::now());
+StatusOr<RemoteHandle> Remotes::Acquire(std::shared_ptr<Remote> remote,
+                                        storage::Progress progress) {
+  std::optional<Lease> lease = locks_.LockShared({LockKind::kRemote, remote->name}, Clock::now());
   if (!lease || remote->closed) return NoSuchRemote(remote->name);
-  auto transfer = NewTransfer(remote, patience_, std::move(progress));
-  return RemoteUse{std::move(remote), *std::move(lease), std::move(transfer)};
+  auto transfer = NewTransfer(remote, retry_timeout_, std::move(progress));
+  return RemoteHandle{std::move(remote), *std::move(lease), std::move(transfer)};
 }
 
-void Remotes::NoteOutcome(const Remote& remote, Chore chore, const Status& outcome) {
+void Remotes::NoteOutcome(const Remote& remote, Task task, const Status& outcome) {
   if (remote.closed || ReasonOf(outcome) == v1::DAEMON_UNAVAILABLE) return;
-  const std::lock_guard lock(mutex_);
-  if (outcome.ok()) return static_cast<void>(failures_.erase({remote.name, chore}));
+  const MutexLock lock(mutex_);
+  if (outcome.ok()) return static_cast<void>(failures_.erase({remote.name, task}));
   const std::string text = Printable(ToStd(outcome.message()));
-  if (std::exchange(failures_[{remote.name, chore}], text) != text) {
+  if (std::exchange(failures_[{remote.name, task}], text) != text) {
     Log(LogLevel::kError, "remote ", remote.name, ": ", text);
   }
 }
 
 bool Remotes::active() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::ranges::any_of(by_name_, [](const auto& each) { return each.second->arriving > 0; });
 }
 
@@ -221,31 +223,33 @@ StatusOr<bool> Remotes::Has(const storage::ObjectId& id) const {
 }
 
 StatusOr<std::optional<std::string>> Remotes::Fetch(const storage::ObjectId& id) {
-  const Deadline deadline = After(std::min<Duration>(patience_, kMaxPatienceForAPage));
+  const Deadline deadline = After(std::min<Duration>(retry_timeout_, kMaxPageTimeout));
   Status failure;
   for (const std::shared_ptr<Remote>& remote : All()) {
     if (remote->arriving == 0) continue;
     ASSIGN_OR_RETURN(const auto place, remote->ledger.Find(kPlaces, id.bytes()));
     if (!place) continue;
     // Its neighbours are likely to be wanted at the same time, and need no request of their own.
-    const auto sole = claims_.Exclusive(place->SerializeAsString(), deadline);
-    const Duration patience = std::max<Duration>(deadline - Clock::now(), std::chrono::seconds(1));
-    if (store_.upkeep().Holds(id)) return std::nullopt;
-    StatusOr<std::string> content =
-        FetchObject(store_, remote->ledger, *place, id, *NewTransfer(remote, patience, nullptr));
+    const auto lock =
+        locks_.LockExclusive({LockKind::kBlock, place->SerializeAsString()}, deadline);
+    const Duration retry_timeout =
+        std::max<Duration>(deadline - Clock::now(), std::chrono::seconds(1));
+    if (db_.store().upkeep().Holds(id)) return std::nullopt;
+    StatusOr<std::string> content = FetchObject(db_.store(), remote->ledger, *place, id,
+                                                *NewTransfer(remote, retry_timeout, nullptr));
     if (content.ok()) return *std::move(content);
     failure.Update(Annotate(content.status(), Cat("a page has yet to arrive from ", remote->name)));
-    NoteOutcome(*remote, Chore::kFetch, content.status());
+    NoteOutcome(*remote, Task::kFetch, content.status());
   }
   RETURN_IF_ERROR(failure);
   return std::nullopt;
 }
 
 std::unique_ptr<storage::Transfer> Remotes::NewTransfer(const std::shared_ptr<Remote>& remote,
-                                                        Duration patience,
+                                                        Duration retry_timeout,
                                                         storage::Progress progress) {
   return std::make_unique<storage::Transfer>(
-      patience, [this, remote, progress = std::move(progress)](auto... state) -> Status {
+      retry_timeout, [this, remote, progress = std::move(progress)](auto... state) -> Status {
         if (stopped_) return ShuttingDown();
         if (remote->closed) return NoSuchRemote(remote->name);
         return progress ? progress(state...) : OkStatus();
@@ -259,14 +263,14 @@ Status Remotes::Load(const records::Remote& record) {
     return OkStatus();
   }
   ASSIGN_OR_RETURN(std::string key, EncryptionKeyOf(record.settings()));
-  auto remote = std::make_shared<Remote>(record.settings().name(), catalog_, std::move(bucket),
+  auto remote = std::make_shared<Remote>(record.settings().name(), db_.catalog(), std::move(bucket),
                                          storage::Sealer(record.bucket_id(), std::move(key)));
-  RETURN_IF_ERROR(store_.ScanKeys(Cat(kArrivals.prefix, snapshot::Key(record.bucket_id(), "")),
-                                  [&](std::string_view) {
-                                    ++remote->arriving;
-                                    return OkStatus();
-                                  }));
-  const std::lock_guard lock(mutex_);
+  RETURN_IF_ERROR(db_.store().ScanKeys(Cat(kArrivals.prefix, snapshot::Key(record.bucket_id(), "")),
+                                       [&](std::string_view) {
+                                         ++remote->arriving;
+                                         return OkStatus();
+                                       }));
+  const MutexLock lock(mutex_);
   by_name_[remote->name] = remote;
   return OkStatus();
 }

@@ -5,20 +5,19 @@
 #include <atomic>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
-#include "server/core/context.h"
+#include "base/mutex.h"
+#include "server/core/caller.h"
+#include "server/core/lease.h"
+#include "server/core/locks.h"
+#include "server/records/database.h"
 #include "server/records/request.h"
 #include "server/sharing/ledger.h"
 #include "storage/upkeep.h"
 
 namespace snapvm::server {
-
-inline constexpr snapshot::Table<records::Remote> kRemotes{"remote/"};  // name
-inline constexpr snapshot::Table<records::Arrival> kArrivals{
-    "arrival/"};  // bucket id, rank, random
 
 // One known bucket. Thread-safe.
 struct Remote {
@@ -37,7 +36,7 @@ struct Remote {
 };
 
 // Work with a remote, which cannot be removed until this has gone.
-struct RemoteUse {
+struct RemoteHandle {
   std::shared_ptr<Remote> remote;
   Lease lease;
   std::unique_ptr<storage::Transfer> transfer;
@@ -49,18 +48,18 @@ struct RemoteUse {
 class Remotes final : public storage::ObjectSource {
  public:
   // What the daemon does by itself, and whose failure is shown with the remote.
-  enum class Chore { kFetch, kPush };
+  enum class Task { kFetch, kPush };
 
   struct Options {
-    Duration patience{};    // For how long a request is tried again.
-    std::string host_name;  // Only for people: nothing rests on it. Empty: the host's.
+    Duration retry_timeout{};  // For how long a request is tried again.
+    std::string host_name;     // Only for people: nothing rests on it. Empty: the host's.
   };
 
   // It reaches no bucket.
-  static StatusOr<std::unique_ptr<Remotes>> Open(storage::Store& store, const Options& options);
+  static StatusOr<std::unique_ptr<Remotes>> Open(Database& db, const Options& options);
 
-  Remotes(storage::Store& store, const Options& options);
-  ~Remotes() override { store_.upkeep().FallBackOn(nullptr); }
+  Remotes(Database& db, const Options& options);
+  ~Remotes() override { db_.store().upkeep().FallBackOn(nullptr); }
 
   const std::string& host_name() const { return host_name_; }
 
@@ -68,9 +67,9 @@ class Remotes final : public storage::ObjectSource {
   void Stamp(v1::RemoteItem& item) const;
 
   // As in remote.proto.
-  StatusOr<v1::Remote> Add(Context& context, const Caller& caller, v1::AddRemoteRequest request,
+  StatusOr<v1::Remote> Add(const Caller& caller, v1::AddRemoteRequest request,
                            const storage::Progress& progress);
-  Status Delete(Context& context, const std::string& name, bool force, const Request& request);
+  Status Delete(const std::string& name, bool force, const Request& request);
   v1::Remote Describe(const records::Remote& record) const;
 
   // An empty name stands for the only remote. REMOTE_NOT_FOUND if there is none.
@@ -79,10 +78,10 @@ class Remotes final : public storage::ObjectSource {
   std::shared_ptr<Remote> FindBucket(const std::string& bucket_id) const;
   std::vector<std::shared_ptr<Remote>> All() const;
 
-  StatusOr<RemoteUse> Use(std::shared_ptr<Remote> remote, storage::Progress progress);
+  StatusOr<RemoteHandle> Acquire(std::shared_ptr<Remote> remote, storage::Progress progress);
 
   // Logs a failure, unless it is the same as the last.
-  void NoteOutcome(const Remote& remote, Chore chore, const Status& outcome);
+  void NoteOutcome(const Remote& remote, Task task, const Status& outcome);
 
   // Ends every transfer, now and from now on.
   void Stop() { stopped_ = true; }
@@ -93,21 +92,21 @@ class Remotes final : public storage::ObjectSource {
 
  private:
   std::unique_ptr<storage::Transfer> NewTransfer(const std::shared_ptr<Remote>& remote,
-                                                 Duration patience, storage::Progress progress);
+                                                 Duration retry_timeout,
+                                                 storage::Progress progress);
   Status Load(const records::Remote& record);
 
-  storage::Store& store_;
-  snapshot::Catalog catalog_;
-  const Duration patience_;
+  Database& db_;
+  const Duration retry_timeout_;
   const std::string host_name_;
-  Claims claims_;
+  LockTable locks_;
   std::atomic<bool> stopped_ = false;
 
-  std::mutex changes_;  // Held to put a remote on record, or to take it off. Before mutex_.
+  Mutex changes_;  // Held to put a remote on record, or to take it off. Before mutex_.
 
-  mutable std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Remote>> by_name_;
-  std::map<std::pair<std::string, Chore>, std::string> failures_;
+  mutable Mutex mutex_;
+  std::map<std::string, std::shared_ptr<Remote>> by_name_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::pair<std::string, Task>, std::string> failures_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::server

@@ -36,15 +36,15 @@ StatusOr<audit::SealedEntry> LoadEntry(const snapshot::Catalog& catalog, const s
   return audit::OpenEntry(std::move(stored));
 }
 
-StatusOr<records::SegmentContent> FetchSegment(const RemoteUse& use,
+StatusOr<records::SegmentContent> FetchSegment(const RemoteHandle& handle,
                                                const records::Segment& segment) {
   const std::string path = SegmentPath(segment);
   ASSIGN_OR_RETURN(const auto sealed,
-                   use.ledger().bucket()->Read(
-                       path, std::min(segment.size_bytes(), kMaxSegmentBytes), *use.transfer));
+                   handle.ledger().bucket()->Read(
+                       path, std::min(segment.size_bytes(), kMaxSegmentBytes), *handle.transfer));
   if (!sealed) return storage::BucketDamaged(path, "is missing");
   ASSIGN_OR_RETURN(const std::string bytes,
-                   use.ledger().sealer().Open(path, *sealed, kMaxSegmentBytes));
+                   handle.ledger().sealer().Open(path, *sealed, kMaxSegmentBytes));
   records::SegmentContent content;
   if (audit::ParseBounded(bytes, content) &&
       static_cast<uint64_t>(content.entries_size()) == segment.entries()) {
@@ -84,7 +84,7 @@ uint64_t EntriesOf(const records::SharedSession& session) {
 }
 
 StatusOr<std::vector<records::Segment>> SendEntries(
-    const snapshot::Catalog& catalog, const RemoteUse& use, const std::string& session_id,
+    const snapshot::Catalog& catalog, const RemoteHandle& handle, const std::string& session_id,
     uint64_t first, uint64_t last, const std::function<Status(const audit::SealedEntry&)>& visit) {
   std::vector<records::Segment> segments;
   while (first <= last) {
@@ -101,22 +101,22 @@ StatusOr<std::vector<records::Segment>> SendEntries(
     }
     segment.set_entries(content.entries_size());
     const std::string path = SegmentPath(segment);
-    const std::string file = use.ledger().sealer().Seal(path, content.SerializeAsString());
+    const std::string file = handle.ledger().sealer().Seal(path, content.SerializeAsString());
     segment.set_size_bytes(file.size());
-    RETURN_IF_ERROR(use.ledger().bucket()->Create(path, file, *use.transfer).status());
+    RETURN_IF_ERROR(handle.ledger().bucket()->Create(path, file, *handle.transfer).status());
   }
   return segments;
 }
 
-Status FetchEntries(const RemoteUse& use, const std::string& session_id, uint64_t first,
+Status FetchEntries(const RemoteHandle& handle, const std::string& session_id, uint64_t first,
                     uint64_t last, const std::function<Status(records::StoredEntry)>& take) {
-  ASSIGN_OR_RETURN(const auto needed, SegmentsFor(use.ledger(), session_id, first, last));
+  ASSIGN_OR_RETURN(const auto needed, SegmentsFor(handle.ledger(), session_id, first, last));
   uint64_t next = first;
   for (size_t start = 0; start < needed.size(); start += kSegmentsAtOnce) {
     std::vector<StatusOr<records::SegmentContent>> contents(
         std::min(kSegmentsAtOnce, needed.size() - start));
     ParallelFor(contents.size(), contents.size(),
-                [&](size_t i) { contents[i] = FetchSegment(use, needed[start + i]); });
+                [&](size_t i) { contents[i] = FetchSegment(handle, needed[start + i]); });
     for (size_t i = 0; i < contents.size(); ++i) {
       RETURN_IF_ERROR(contents[i].status());
       const records::Segment& segment = needed[start + i];

@@ -8,16 +8,16 @@ constexpr uint64_t kUploadingMemoryBytes = 16 * kMiB;
 
 }  // namespace
 
-Uploader::Uploader(storage::Store& store, const RemoteUse& use, bool everything)
+Uploader::Uploader(storage::Store& store, const RemoteHandle& handle, bool everything)
     : store_(store),
-      use_(use),
+      handle_(handle),
       tracer_(store, snapshot::Tracer::Pages::kTrust, kUploadingMemoryBytes,
               [this](const storage::ObjectId& id, uint64_t) { return Take(id); }) {
   tracer_.PassOver([this, everything](const storage::ObjectId& id) -> StatusOr<bool> {
-    RETURN_IF_ERROR(use_.transfer->Tick());
+    RETURN_IF_ERROR(handle_.transfer->Tick());
     if (building_.contains(id) || sending_.contains(id)) return true;
     if (everything) return false;
-    ASSIGN_OR_RETURN(const auto place, use_.ledger().Find(kPlaces, id.bytes()));
+    ASSIGN_OR_RETURN(const auto place, handle_.ledger().Find(kPlaces, id.bytes()));
     return place.has_value();
   });
 }
@@ -39,18 +39,18 @@ Status Uploader::Take(const storage::ObjectId& id) {
     RETURN_IF_ERROR(pack.status());
     records::LedgerEntry entry;
     *entry.mutable_pack() = *std::move(pack);
-    return use_.ledger().Append([&] { return entry; }, *use_.transfer);
+    return handle_.ledger().Append([&] { return entry; }, *handle_.transfer);
   });
   return OkStatus();
 }
 
 StatusOr<records::Pack> Uploader::Send(storage::PackBuilder builder) const {
   records::Pack pack;
-  const std::string file = std::move(builder).Seal(use_.ledger().sealer(), pack);
+  const std::string file = std::move(builder).Seal(handle_.ledger().sealer(), pack);
   // The name is random, so a file that has it is ours.
-  RETURN_IF_ERROR(use_.ledger()
+  RETURN_IF_ERROR(handle_.ledger()
                       .bucket()
-                      ->Create(storage::PackPath(pack.name()), file, *use_.transfer)
+                      ->Create(storage::PackPath(pack.name()), file, *handle_.transfer)
                       .status());
   return pack;
 }

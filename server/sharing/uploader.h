@@ -15,7 +15,7 @@ namespace snapvm::server {
 class Uploader {
  public:
   // `everything`: even what the bucket has.
-  Uploader(storage::Store& store, const RemoteUse& use, bool everything);
+  Uploader(storage::Store& store, const RemoteHandle& handle, bool everything);
 
   // Something must keep `roots` from collection meanwhile.
   Status Add(const snapshot::Roots& roots) { return tracer_.Trace(roots); }
@@ -31,7 +31,7 @@ class Uploader {
   Status AwaitSent();
 
   storage::Store& store_;
-  const RemoteUse& use_;
+  const RemoteHandle& handle_;
   snapshot::Tracer tracer_;
   storage::PackBuilder builder_;
   IdSet building_;

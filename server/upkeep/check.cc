@@ -3,11 +3,14 @@
 #include <set>
 
 #include "absl/strings/strip.h"
-#include "server/evidence/audit.h"
+#include "server/core/lease.h"
+#include "server/core/locks.h"
+#include "server/core/validation.h"
 #include "server/records/maintenance_lock.h"
 #include "server/records/roots.h"
-#include "server/records/session_index.h"
 #include "server/records/stored_records.h"
+#include "server/records/tables.h"
+#include "server/records/verification.h"
 #include "snapshot/lineage.h"
 #include "snapshot/tracer.h"
 
@@ -32,13 +35,13 @@ Damage Affecting(Damage::Kind kind, const std::string& session_id = "",
 
 class Checker {
  public:
-  Checker(Context& context, bool read_data, const storage::Progress& progress)
-      : context_(context),
-        stored_(context.volumes.store()),
+  Checker(Database& db, bool read_data, const storage::Progress& progress)
+      : db_(db),
+        stored_(db.store()),
         records_(stored_.view()),
         progress_(progress),
-        stats_(context.volumes.store().Stats()),
-        tracer_(context.volumes.store(),
+        stats_(db.store().Stats()),
+        tracer_(db.store(),
                 read_data ? snapshot::Tracer::Pages::kRead : snapshot::Tracer::Pages::kLocate,
                 kCheckingMemoryBytes, [this](const storage::ObjectId&, uint64_t) {
                   ++reached_;
@@ -56,7 +59,7 @@ class Checker {
                            return CheckSnapshot(id, record);
                          })));
     RETURN_IF_ERROR(ForEachKey("", &Checker::CheckKey));
-    RETURN_IF_ERROR(Note(Affecting(Damage::KEY), context_.volumes.store().upkeep().CheckKeys(
+    RETURN_IF_ERROR(Note(Affecting(Damage::KEY), db_.store().upkeep().CheckKeys(
                                                      [this](auto, auto, auto) { return Tick(); })));
     for (const LinkTable index : {snapshot::kSessionNames, snapshot::kOwnedSessions,
                                   kRemovedSessions, kOwnedRemovedSessions, kImportedSessions}) {
@@ -102,7 +105,7 @@ class Checker {
   }
 
   Status CheckChain(const std::string& id) {
-    return CheckStoredRecord(context_, stored_, id, [this](auto, auto, auto) { return Tick(); });
+    return CheckStoredRecord(db_, stored_, id, [this](auto, auto, auto) { return Tick(); });
   }
 
   Status CheckHead(const v1::Session& session) {
@@ -179,7 +182,7 @@ class Checker {
     return Note(Affecting(Damage::KEY), stored_.view().ScanKeys(index.prefix, visit));
   }
 
-  Context& context_;
+  Database& db_;
   const StoredRecords stored_;
   const snapshot::Records records_;
   const storage::Progress& progress_;
@@ -193,10 +196,10 @@ class Checker {
 
 }  // namespace
 
-StatusOr<v1::StoreCheck> CheckStore(Context& context, bool read_data,
+StatusOr<v1::StoreCheck> CheckStore(Database& db, bool read_data,
                                     const storage::Progress& progress) {
-  ASSIGN_OR_RETURN(const Lease sole, AwaitTurn(context, "check", progress));
-  return Checker(context, read_data, progress).Run();
+  ASSIGN_OR_RETURN(const Lease lock, LockMaintenance(db, LockKind::kCheck, progress));
+  return Checker(db, read_data, progress).Run();
 }
 
 }  // namespace snapvm::server

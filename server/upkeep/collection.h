@@ -1,14 +1,43 @@
-// One whole collection: expiry, deletion, and giving room back.
+// One whole garbage collection: expiry, deletion, and giving room back.
 #pragma once
 
-#include "server/upkeep/expiry.h"
+#include <utility>
+
+#include "server/access/stored_bytes.h"
+#include "server/core/caller.h"
+#include "server/records/database.h"
+#include "server/session/purge.h"
+#include "server/session/registry.h"
+#include "snapvm/v1/store.pb.h"
+#include "storage/upkeep.h"
 
 namespace snapvm::server {
 
-// `request` has every limit filled in: see CompleteRetention.
-StatusOr<v1::Collection> CollectGarbage(Sessions& sessions, const Caller& caller,
-                                        const v1::CollectGarbageRequest& request,
-                                        const storage::Progress& progress);
+// Thread-safe.
+class GarbageCollector {
+ public:
+  GarbageCollector(Database& db, SessionRegistry& sessions, Purger& purger,
+                   StoredBytes& stored_bytes, v1::Retention retention)
+      : db_(db),
+        sessions_(sessions),
+        purger_(purger),
+        stored_bytes_(stored_bytes),
+        retention_(std::move(retention)) {}
+
+  // The operator's.
+  const v1::Retention& retention() const { return retention_; }
+
+  // The limits that `request` leaves open are those.
+  StatusOr<v1::Collection> Collect(const Caller& caller, v1::CollectGarbageRequest request,
+                                   const storage::Progress& progress);
+
+ private:
+  Database& db_;
+  SessionRegistry& sessions_;
+  Purger& purger_;
+  StoredBytes& stored_bytes_;
+  const v1::Retention retention_;
+};
 
 // `given`, checked, with what it leaves open taken from `usual`.
 StatusOr<v1::Retention> CompleteRetention(const v1::Retention& given, v1::Retention usual);

@@ -4,6 +4,9 @@
 #include <map>
 #include <string>
 
+#include "server/access/stored_bytes.h"
+#include "server/core/caller.h"
+#include "server/records/database.h"
 #include "server/session/registry.h"
 #include "snapvm/v1/store.pb.h"
 #include "storage/upkeep.h"
@@ -29,7 +32,7 @@ struct ExpiryPlan {
 uint64_t ObjectBytes(const storage::Store& store);
 
 // Changes nothing. It reads only records, unless the store is over its size.
-StatusOr<ExpiryPlan> PlanExpiry(Context& context, const v1::Retention& retention,
+StatusOr<ExpiryPlan> PlanExpiry(Database& db, const v1::Retention& retention,
                                 const storage::Progress& progress);
 
 // Whether a session other than its own, or a request to keep it, stands in the way of its expiry.
@@ -39,7 +42,7 @@ StatusOr<bool> IsWanted(const snapshot::Records& records, const v1::Snapshot& sn
 
 // Removes the snapshots, each in one commit with the event that says so. Those that are in use, or
 // no longer due, stay and are taken out of the plan.
-Status Expire(Sessions& sessions, const Caller& caller, ExpiryPlan& plan,
-              const storage::Progress& progress);
+Status Expire(Database& db, SessionRegistry& sessions, StoredBytes& stored_bytes,
+              const Caller& caller, ExpiryPlan& plan, const storage::Progress& progress);
 
 }  // namespace snapvm::server

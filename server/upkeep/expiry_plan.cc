@@ -1,6 +1,7 @@
 #include <optional>
 #include <set>
 
+#include "server/records/database.h"
 #include "server/records/holds.h"
 #include "server/records/roots.h"
 #include "server/records/session_index.h"
@@ -89,7 +90,7 @@ class Planner {
 
   Status PlanSession(const v1::Session& session) {
     ASSIGN_OR_RETURN(const auto hold, FindHold(records_, session.id()));
-    if (hold || IsAnothers(session)) return OkStatus();
+    if (hold || IsForeign(session)) return OkStatus();
     const uint64_t max_count = plan_.retention.max_snapshots();
     uint64_t later = 0;
     if (max_count > 0) {
@@ -174,9 +175,9 @@ uint64_t ObjectBytes(const storage::Store& store) {
   return stats.page_bytes + stats.index_bytes;
 }
 
-StatusOr<ExpiryPlan> PlanExpiry(Context& context, const v1::Retention& retention,
+StatusOr<ExpiryPlan> PlanExpiry(Database& db, const v1::Retention& retention,
                                 const storage::Progress& progress) {
-  return Planner(context.volumes.store(), retention, progress).Run();
+  return Planner(db.store(), retention, progress).Run();
 }
 
 StatusOr<bool> IsWanted(const snapshot::Records& records, const v1::Snapshot& snapshot) {

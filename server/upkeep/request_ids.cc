@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kRequestsPerCommit = 10'000;
 
-Status EraseOldRequests(Context& context, Duration lifetime, const std::stop_token& stop) {
+Status EraseOldRequests(Database& db, Duration lifetime, const std::stop_token& stop) {
   const google::protobuf::Timestamp now = TimestampNow();
   snapshot::Transaction transaction;
   const auto visit = [&](std::string_view key, records::Request request) -> StatusOr<bool> {
@@ -23,22 +23,22 @@ Status EraseOldRequests(Context& context, Duration lifetime, const std::stop_tok
       transaction.Erase(snapshot::kRequests, key);
     }
     if (transaction.batch().size() == kRequestsPerCommit) {
-      RETURN_IF_ERROR(context.catalog.Commit(std::exchange(transaction, {})));
+      RETURN_IF_ERROR(db.catalog().Commit(std::exchange(transaction, {})));
     }
     return !stop.stop_requested();
   };
-  RETURN_IF_ERROR(context.catalog.Scan(snapshot::kRequests, "", "", visit));
-  return transaction.batch().empty() ? OkStatus() : context.catalog.Commit(transaction);
+  RETURN_IF_ERROR(db.catalog().Scan(snapshot::kRequests, "", "", visit));
+  return transaction.batch().empty() ? OkStatus() : db.catalog().Commit(transaction);
 }
 
 }  // namespace
 
-Lease ExpireRequestIds(Context& context, Duration lifetime) {
+Lease ExpireRequestIds(Database& db, Duration lifetime) {
   if (lifetime == Duration::zero()) return {};
   // Seldom, since any removal makes a collection due.
   const Duration interval = std::max<Duration>(lifetime / 7, std::chrono::seconds(1));
-  return Repeat("request-ids", interval, [&context, lifetime](const std::stop_token& stop) {
-    if (const Status status = EraseOldRequests(context, lifetime, stop); !status.ok()) {
+  return Repeat("request-ids", interval, [&db, lifetime](const std::stop_token& stop) {
+    if (const Status status = EraseOldRequests(db, lifetime, stop); !status.ok()) {
       Log(LogLevel::kError, "cannot expire request ids: ", status.message());
     }
   });

@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "base/log.h"
+#include "server/core/caller.h"
 #include "server/core/repeat.h"
-#include "server/records/session_index.h"
-#include "server/upkeep/collection.h"
+#include "server/upkeep/expiry.h"
 
 namespace snapvm::server {
 namespace {
@@ -21,13 +21,17 @@ constexpr uint64_t kWasteShare = 10;
 
 class Schedule {
  public:
-  Schedule(Sessions& sessions, Duration interval)
-      : sessions_(sessions), interval_(interval), next_(After(interval)) {}
+  Schedule(Database& db, GarbageCollector& collector, const ShutdownFlag& shutdown,
+           Duration interval)
+      : db_(db),
+        collector_(collector),
+        shutdown_(shutdown),
+        interval_(interval),
+        next_(After(interval)) {}
 
   void Tick(const std::stop_token& stop) {
-    Context& context = sessions_.context();
     const storage::Progress progress = [&](std::string_view, uint64_t, uint64_t) {
-      return stop.stop_requested() || context.stopping ? ShuttingDown() : OkStatus();
+      return stop.stop_requested() ? ShuttingDown() : shutdown_.Check();
     };
     const Status status = CollectIfDue(progress);
     if (!status.ok() && progress("", 0, 0).ok()) {
@@ -37,9 +41,8 @@ class Schedule {
 
  private:
   Status CollectIfDue(const storage::Progress& progress) {
-    Context& context = sessions_.context();
-    const storage::Store& store = context.volumes.store();
-    const uint64_t max_bytes = context.retention.max_store_bytes();
+    const storage::Store& store = db_.store();
+    const uint64_t max_bytes = collector_.retention().max_store_bytes();
     const uint64_t bytes = ObjectBytes(store);
     left_bytes_ = std::min(left_bytes_, bytes);
     const bool too_large = max_bytes > 0 && bytes > max_bytes;
@@ -53,18 +56,16 @@ class Schedule {
     more_due_ = false;
     const uint64_t removals = store.Stats().removals;
     bool scrub_due = false;
-    RETURN_IF_ERROR(context.catalog.Scan(kScrubs, "", "", [&](std::string_view, const auto&) {
+    RETURN_IF_ERROR(db_.catalog().Scan(kScrubs, "", "", [&](std::string_view, const auto&) {
       scrub_due = true;
       return false;
     }));
     if (!too_large && !scrub_due && removals == collected_removals_) {
-      ASSIGN_OR_RETURN(const ExpiryPlan plan, PlanExpiry(context, context.retention, progress));
+      ASSIGN_OR_RETURN(const ExpiryPlan plan, PlanExpiry(db_, collector_.retention(), progress));
       if (plan.snapshots.empty()) return OkStatus();
     }
-    v1::CollectGarbageRequest request;
-    *request.mutable_retention() = context.retention;
-    ASSIGN_OR_RETURN(const v1::Collection result,
-                     CollectGarbage(sessions_, Caller(), request, progress));
+
+    ASSIGN_OR_RETURN(const v1::Collection result, collector_.Collect(Caller(), {}, progress));
     // As during a backup, it may have left more waste than it should.
     const bool shrunk = result.waste_bytes() <= result.disk_bytes_after() / kWasteShare;
     collected_removals_ = shrunk ? std::optional(removals) : std::nullopt;
@@ -72,7 +73,9 @@ class Schedule {
     return OkStatus();
   }
 
-  Sessions& sessions_;
+  Database& db_;
+  GarbageCollector& collector_;
+  const ShutdownFlag& shutdown_;
   const Duration interval_;
   Deadline next_;
   uint64_t left_bytes_ = 0;  // By the latest collection.
@@ -83,10 +86,11 @@ class Schedule {
 
 }  // namespace
 
-Lease ScheduleCollections(Sessions& sessions, Duration interval) {
+Lease ScheduleCollections(Database& db, GarbageCollector& collector, const ShutdownFlag& shutdown,
+                          Duration interval) {
   if (interval == Duration::zero()) return {};
   return Repeat("collect", std::min(interval, kSizeCheckInterval),
-                [schedule = std::make_shared<Schedule>(sessions, interval)](
+                [schedule = std::make_shared<Schedule>(db, collector, shutdown, interval)](
                     const std::stop_token& stop) { schedule->Tick(stop); });
 }
 

@@ -22,7 +22,7 @@ bool Run(std::string_view input) {
     return false;
   }
   SNAPVM_CHECK(options->action == server::Options::Action::kServe && options->max_running == 7);
-  SNAPVM_CHECK(!options->doors.listen || !options->doors.tls_key.empty());
+  SNAPVM_CHECK(!options->listen.listen || !options->listen.tls_key.empty());
   SNAPVM_CHECK(options->vmm.allow_emulation || options->accelerator != v1::ACCELERATOR_EMULATION);
   return true;
 }

@@ -9,7 +9,7 @@ namespace snapvm::fuzz::dns_target {
 namespace {
 
 using namespace std::string_literals;
-namespace egress = server::egress;
+namespace net = server::net;
 
 constexpr size_t kHeaderBytes = 12;
 
@@ -25,24 +25,24 @@ std::string Labels(std::string_view name) {
 }
 
 bool Run(std::string_view input) {
-  const std::optional<egress::Query> query = egress::ParseQuery(input);
+  const std::optional<net::Query> query = net::ParseQuery(input);
   if (!query) {
-    SNAPVM_CHECK(egress::NotUnderstood(input).size() <= input.size());
+    SNAPVM_CHECK(net::NotUnderstood(input).size() <= input.size());
     return false;
   }
   for (const std::string& answer :
-       {egress::Answer(*query, 1), egress::Answer(*query, {}), egress::NoSuchName(*query)}) {
+       {net::Answer(*query, 1), net::Answer(*query, {}), net::NoSuchName(*query)}) {
     SNAPVM_CHECK(answer.size() <= 512 && answer.starts_with(input.substr(0, 2)));
     SNAPVM_CHECK(answer.substr(kHeaderBytes, query->question.size()) ==
                  input.substr(kHeaderBytes, query->question.size()));
     // Or two name servers could answer each other for ever.
-    SNAPVM_CHECK(!egress::ParseQuery(answer) && egress::NotUnderstood(answer).empty());
+    SNAPVM_CHECK(!net::ParseQuery(answer) && net::NotUnderstood(answer).empty());
   }
   // The name that the policy judges is the one that was asked for, and cannot pass for an address.
-  if (const std::optional<std::string> name = egress::CanonicalName(query->name)) {
+  if (const std::optional<std::string> name = net::CanonicalName(query->name)) {
     SNAPVM_CHECK(query->question.starts_with(Labels(query->name)));
-    SNAPVM_CHECK(egress::CanonicalName(*name) == name && IsPrintable(*name));
-    SNAPVM_CHECK(!egress::CanonicalAddress(*name));
+    SNAPVM_CHECK(net::CanonicalName(*name) == name && IsPrintable(*name));
+    SNAPVM_CHECK(!net::CanonicalAddress(*name));
   }
   return true;
 }

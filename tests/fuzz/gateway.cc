@@ -11,28 +11,28 @@ namespace snapvm::fuzz::gateway_target {
 namespace {
 
 using namespace std::string_literals;
-namespace egress = server::egress;
+namespace net = server::net;
 using server::Destination;
 using server::Lease;
-using server::Ruling;
+using server::NetworkVerdict;
 
 constexpr char kName[] = "a.test";
 constexpr size_t kIp = 14;
 constexpr size_t kBody = kIp + 20;
-constexpr uint8_t kSynAck = egress::Segment::kSyn | egress::Segment::kAck;
+constexpr uint8_t kSynAck = net::Segment::kSyn | net::Segment::kAck;
 
 // Lets connections get as far as the dialling, and no further: nothing leaves this process.
-class DoorlessWarden final : public server::Warden {
-  Ruling JudgeLookup(const std::string& name) const override {
+class DoorlessWarden final : public server::ConnectionPolicy {
+  NetworkVerdict JudgeLookup(const std::string& name) const override {
     return {name.ends_with(".test") ? v1::ACTION_ALLOW : v1::ACTION_DENY};
   }
-  Ruling Judge(const Destination& destination) const override {
+  NetworkVerdict Judge(const Destination& destination) const override {
     // Another name would be looked up.
     if (destination.host == kName) return {v1::ACTION_ALLOW};
     return {destination.port == 22 ? v1::ACTION_ASK : v1::ACTION_DENY};
   }
-  Ruling JudgeAddress(const Destination&, const std::string&) const override { return {}; }
-  Lease Ask(const Destination&, std::function<void(Ruling)>) override { return {}; }
+  NetworkVerdict JudgeAddress(const Destination&, const std::string&) const override { return {}; }
+  Lease Ask(const Destination&, std::function<void(NetworkVerdict)>) override { return {}; }
   Lease Watch(std::function<void()>) override { return {}; }
 };
 
@@ -51,7 +51,7 @@ bool IsTcp(std::string_view frame) {
 // It is one that the guest's kernel takes, and it accepts no connection but to the name server.
 void CheckAnswer(const std::string& frame) {
   SNAPVM_CHECK(frame.starts_with(vmm::kGuestMac));
-  if (frame == egress::ArpReply()) return;
+  if (frame == net::ArpReply()) return;
   SNAPVM_CHECK(NumberAt(frame, kIp + 2, 2) == frame.size() - kIp);
   SNAPVM_CHECK(NumberAt(frame, kIp + 16, 4) == vmm::kGuestAddress);
   SNAPVM_CHECK(SumsToOnes(frame.substr(kIp, 20)));
@@ -67,15 +67,15 @@ void CheckAnswer(const std::string& frame) {
 bool Run(std::string_view input) {
   SocketPair sockets = MakeSocketPair(SOCK_SEQPACKET).value();
   const int guest = sockets.theirs.get();
-  egress::Link link(std::move(sockets.ours));
-  egress::NameTable names;
-  const auto ledger = std::make_shared<egress::Ledger>();
+  net::Link link(std::move(sockets.ours));
+  net::NameTable names;
+  const auto log = std::make_shared<net::ConnectionLog>();
   const server::EgressOptions options{.hosts = {{kName, {"127.0.0.1"}}}};
   static server::Shares shares;
-  egress::Router router(link, names,
-                        {std::make_shared<server::Egress>(options, &shares),
-                         std::make_shared<DoorlessWarden>(), ledger},
-                        {}, [] {});
+  net::Router router(
+      link, names,
+      {std::make_shared<server::Egress>(options, &shares), std::make_shared<DoorlessWarden>(), log},
+      {}, [] {});
 
   std::vector<pollfd> wanted;
   uint32_t first_sequence = 0;
@@ -100,7 +100,7 @@ bool Run(std::string_view input) {
   }
   router.Recheck();
   router.Cut("the input has ended");
-  for (const egress::Ledger::Entry& entry : ledger->Offer()) {
+  for (const net::ConnectionLog::Entry& entry : log->OfferPending()) {
     SNAPVM_CHECK(IsPrintable(entry.connection.host()) && IsPrintable(entry.connection.detail()));
   }
   return resolved;
@@ -129,7 +129,7 @@ std::string Tcp(uint32_t to, uint16_t port, uint8_t flags, uint32_t sequence = 0
 }
 
 Inputs Seeds() {
-  using enum egress::Segment::Flag;
+  using enum net::Segment::Flag;
   constexpr uint32_t kGateway = vmm::kGatewayAddress;
   constexpr uint32_t kElsewhere = 0xc0000201;  // 192.0.2.1
   const std::string header = "id\1\0\0\1\0\0\0\0\0\0"s;
@@ -137,7 +137,7 @@ Inputs Seeds() {
   const std::string arp =
       Cat(Ethernet(0x806), "\0\1\x08\0\6\4\0\1"s, std::string(16, 'x'), BigEndian(kGateway, 4));
   return {
-      Join({arp, Udp(53, query), Tcp(egress::NameTable().AddressOf(kName), 443, kSyn),
+      Join({arp, Udp(53, query), Tcp(net::NameTable().AddressOf(kName), 443, kSyn),
             Tcp(kElsewhere, 22, kSyn), Tcp(kElsewhere, 22, kSyn, 9), Tcp(kElsewhere, 80, kSyn)}),
       Join({Tcp(kGateway, 53, kSyn), Tcp(kGateway, 53, kAck, 1, 1, Counted(2, query)),
             Tcp(kGateway, 53, kAck | kFin, 27, 43), Tcp(kGateway, 53, kAck, 28, 44)}),

@@ -55,16 +55,16 @@ void Serve(std::string_view bytes) {
 }
 
 bool Run(std::string_view input) {
-  using server::egress::MakeHttpScreen;
+  using server::net::MakeHttpHostFilter;
   const std::vector<std::string> turns = Parts(input);
-  const Talk talk(MakeHttpScreen, turns, /*in_pieces=*/false);
-  SNAPVM_CHECK(Talk(MakeHttpScreen, turns, /*in_pieces=*/true) == talk);
+  const Talk talk(MakeHttpHostFilter, turns, /*in_pieces=*/false);
+  SNAPVM_CHECK(Talk(MakeHttpHostFilter, turns, /*in_pieces=*/true) == talk);
   SNAPVM_CHECK(IsPrintable(ToStd(talk.status.message())));
   // Only a server's 101 ends HTTP.
   if (input.find("101", turns[0].size()) == std::string_view::npos) Serve(talk.passed);
 
   // On the web's ports nothing else gets by, but for SSH.
-  const Talk web([](auto check) { return server::egress::MakeScreen(80, std::move(check)); },
+  const Talk web([](auto check) { return server::net::MakeHostFilter(80, std::move(check)); },
                  {turns[0]}, /*in_pieces=*/true);
   if (!web.passed.starts_with("SSH-") && !web.passed.starts_with('\x16')) Serve(web.passed);
   return talk.status.ok() && !talk.passed.empty();

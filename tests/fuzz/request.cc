@@ -16,7 +16,7 @@ StatusOr<proxy::Request> Checked(const Message& message) {
 
 // The screen's reader shares no code with Beast.
 void ReadAsAnother(std::string_view sent, const proxy::Request& request) {
-  server::egress::HttpReader reader;
+  server::net::HttpReader reader;
   const auto head = reader.Read(sent, nullptr);
   SNAPVM_CHECK(head.ok() && head->has_value() && (*head)->Values("host").size() == 1);
   SNAPVM_CHECK((*head)->first_line ==

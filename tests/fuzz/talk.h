@@ -14,11 +14,11 @@ namespace snapvm::fuzz {
 inline constexpr char kAllowedName[] = "a.test";
 
 struct Talk {
-  using MakeScreen = std::function<std::unique_ptr<server::egress::Screen>(  //
-      server::egress::HostCheck)>;
+  using MakeHostFilter = std::function<std::unique_ptr<server::net::HostFilter>(  //
+      server::net::HostCheck)>;
 
   // `turns` are the guest's and the server's, by turns.
-  Talk(const MakeScreen& make, const std::vector<std::string>& turns, bool in_pieces) {
+  Talk(const MakeHostFilter& make, const std::vector<std::string>& turns, bool in_pieces) {
     const auto screen = make([](std::string_view host) {
       return host == kAllowedName ? OkStatus() : absl::PermissionDeniedError("another name");
     });
@@ -39,7 +39,7 @@ struct Talk {
 
   Status status;
   std::string passed;
-  server::egress::Screen::Protocol protocol{};  // Unknown after a refusal.
+  server::net::HostFilter::Protocol protocol{};  // Unknown after a refusal.
 };
 
 }  // namespace snapvm::fuzz

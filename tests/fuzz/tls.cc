@@ -37,14 +37,14 @@ bool ServerFindsHello(const std::string& bytes) {
 
 bool Run(std::string_view input) {
   const std::vector<std::string> turns = Parts(input);
-  const Talk talk(server::egress::MakeTlsScreen, turns, /*in_pieces=*/false);
-  SNAPVM_CHECK(Talk(server::egress::MakeTlsScreen, turns, /*in_pieces=*/true) == talk);
+  const Talk talk(server::net::MakeTlsHostFilter, turns, /*in_pieces=*/false);
+  SNAPVM_CHECK(Talk(server::net::MakeTlsHostFilter, turns, /*in_pieces=*/true) == talk);
   std::string sent;
   for (size_t i = 0; i < turns.size(); i += 2) sent += turns[i];
   SNAPVM_CHECK(sent.starts_with(talk.passed));
 
   // On any port, a hello is known for one before the server has it.
-  const Talk unknown([](auto check) { return server::egress::MakeScreen(8000, std::move(check)); },
+  const Talk unknown([](auto check) { return server::net::MakeHostFilter(8000, std::move(check)); },
                      {turns[0]}, /*in_pieces=*/true);
   if (!unknown.passed.empty()) ServerFindsHello(unknown.passed);
   return !talk.passed.empty() && ServerFindsHello(talk.passed) && talk.status.ok();

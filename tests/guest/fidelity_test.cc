@@ -4,9 +4,13 @@
 #include <thread>
 
 #include "base/process.h"
+#include "server/core/lease.h"
 #include "server/core/validation.h"
+#include "server/daemon/daemon.h"
 #include "server/images/images.h"
 #include "server/machine/guest.h"
+#include "server/machine/hints.h"
+#include "server/records/snapshots.h"
 #include "tests/guest/settings.h"
 #include "tests/support/testing.h"
 
@@ -82,28 +86,29 @@ class WatchedVm final : public vmm::Vm {
 
 class WatchedVmm final : public vmm::Vmm {
  public:
-  WatchedVmm(vmm::Vmm& vmm, Witness& witness) : vmm_(vmm), witness_(witness) {}
+  WatchedVmm(std::unique_ptr<vmm::Vmm> vmm, Witness& witness)
+      : vmm_(std::move(vmm)), witness_(witness) {}
 
   StatusOr<std::unique_ptr<vmm::Vm>> Restore(const vmm::RestoreSpec& spec) override {
     vmm::RestoreSpec watched = spec;
     watched.disk = std::make_shared<WatchedDisk>(spec.disk, witness_);
-    ASSIGN_OR_RETURN(std::unique_ptr<vmm::Vm> vm, vmm_.Restore(watched));
+    ASSIGN_OR_RETURN(std::unique_ptr<vmm::Vm> vm, vmm_->Restore(watched));
     return std::make_unique<WatchedVm>(std::move(vm), witness_);
   }
 
   StatusOr<std::unique_ptr<vmm::Vm>> Boot(const vmm::BootSpec& spec) override {
-    return vmm_.Boot(spec);
+    return vmm_->Boot(spec);
   }
-  const v1::Platform& platform() const override { return vmm_.platform(); }
+  const v1::Platform& platform() const override { return vmm_->platform(); }
   v1::Platform PlatformFor(const v1::Platform& theirs) const override {
-    return vmm_.PlatformFor(theirs);
+    return vmm_->PlatformFor(theirs);
   }
-  std::string BootRecipe() const override { return vmm_.BootRecipe(); }
-  void SaveHints(records::RestoreHints& hints) override { vmm_.SaveHints(hints); }
-  void Prepare(const records::RestoreHints& hints) override { vmm_.Prepare(hints); }
+  std::string BootRecipe() const override { return vmm_->BootRecipe(); }
+  void SaveHints(records::RestoreHints& hints) override { vmm_->SaveHints(hints); }
+  void Prepare(const records::RestoreHints& hints) override { vmm_->Prepare(hints); }
 
  private:
-  vmm::Vmm& vmm_;
+  const std::unique_ptr<vmm::Vmm> vmm_;
   Witness& witness_;
 };
 
@@ -125,7 +130,7 @@ class FidelityTest : public ::testing::Test {
  protected:
   StatusOr<std::shared_ptr<Guest>> Restore(const records::Snapshot& snapshot) {
     witness_.sectors = witness_.sectors_at_stop;
-    return Guest::Restore(context_, Lease(), {"id", "name"}, snapshot);
+    return daemon_->launcher.Restore(Lease(), {"id", "name"}, snapshot);
   }
 
   void ExpectSameAsTheVm(const Capture& capture) {
@@ -145,21 +150,18 @@ class FidelityTest : public ::testing::Test {
 
   TempDirectory scratch_;
   Witness witness_{.memory_file = scratch_.path() + "/memory"};
-  std::unique_ptr<storage::Store> store_ =
-      storage::Store::Open({Setting("SNAPVM_TEST_HOME") + "/store"}).value();
-  snapshot::Volumes volumes_{*store_, 32 * kMiB};
-  snapshot::Catalog catalog_{*store_};
-  std::unique_ptr<vmm::Vmm> qemu_ = vmm::OpenQemu(QemuOptions()).value();
-  WatchedVmm vmm_{*qemu_, witness_};
-  Context context_{volumes_, catalog_, vmm_, scratch_.path(), 120s, kMiB, kGiB, Capacity(8, 0)};
+  const std::unique_ptr<Daemon> daemon_ =
+      OpenHome(std::make_unique<WatchedVmm>(vmm::OpenQemu(QemuOptions()).value(), witness_));
+  snapshot::Volumes& volumes_ = daemon_->db.volumes();
 };
 
 TEST_F(FidelityTest, SnapshotsUnderHeavyWritesHoldEveryByteAndRestoreToThem) {
-  ASSERT_OK_AND_ASSIGN(const records::Image image, FindImage(context_, "busybox"));
+  ASSERT_OK_AND_ASSIGN(const records::Image image, FindImage(daemon_->db, "busybox"));
   v1::Machine machine;
   machine.set_memory_bytes(kMemoryBytes);
   ASSERT_OK_AND_ASSIGN(machine, ResolveMachine(machine, image.info()));
-  ASSERT_OK_AND_ASSIGN(const PinnedSnapshot booted, BootedSnapshot(context_, image, machine));
+  ASSERT_OK_AND_ASSIGN(const LockedSnapshot booted,
+                       BootedSnapshot(daemon_->db, daemon_->launcher, image, machine));
   ASSERT_OK_AND_ASSIGN(std::shared_ptr<Guest> guest, Restore(booted.record));
 
   // The writers leave the workload's cgroup, so that they are not frozen for the snapshot and the
@@ -182,7 +184,7 @@ TEST_F(FidelityTest, SnapshotsUnderHeavyWritesHoldEveryByteAndRestoreToThem) {
   for (int round = 1; round <= 4; ++round) {
     SCOPED_TRACE(Cat("snapshot ", round));
     std::this_thread::sleep_for(1s);
-    ASSERT_OK_AND_ASSIGN(const Capture capture, guest->TakeCapture(Guest::Patience::kFull));
+    ASSERT_OK_AND_ASSIGN(const Capture capture, guest->TakeCapture(Guest::SyncTimeout::kNormal));
     if (round == 3) guest = nullptr;
     EXPECT_GT(capture.snapshot.info().cost().changed_memory_pages(), 200);
     EXPECT_GT(capture.snapshot.info().cost().changed_disk_pages(), 50);

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/process.h"
+#include "tests/support/test_daemon.h"
 #include "vmm/jail/jail.h"
 #include "vmm/qemu/qemu.h"
 
@@ -30,6 +31,12 @@ inline vmm::QemuOptions QemuOptions() {
   const auto obstacles = vmm::jail::FindObstacles({}, options.helper_directory).value();
   for (const auto& obstacle : obstacles) options.jail.waived.insert(obstacle.first);
   return options;
+}
+
+inline std::unique_ptr<Daemon> OpenHome(std::unique_ptr<vmm::Vmm> vmm) {
+  Options options;
+  options.hang_timeout = std::chrono::minutes(2);
+  return OpenTestDaemon(Setting("SNAPVM_TEST_HOME"), {.vmm = std::move(vmm)}, options).value();
 }
 
 }  // namespace snapvm::server

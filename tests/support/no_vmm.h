@@ -1,4 +1,4 @@
-// A VMM for unit tests that need a daemon's context and start no guest.
+// A VMM for unit tests that need a daemon and start no guest.
 #pragma once
 
 #include <memory>

@@ -53,8 +53,8 @@ struct Comparison {
   // If unset, every file is a suspect.
   std::optional<std::unordered_set<Inode>> suspects;
 
-  // The folders that are being walked, each with the entries that are left.
-  std::vector<std::pair<std::string, std::map<std::string, Pair>>> folders;
+  // The directories that are being walked, each with the entries that are left.
+  std::vector<std::pair<std::string, std::map<std::string, Pair>>> directories;
 
   bool Cleared(Pair pair) const {
     return pair.before == pair.after && suspects && !suspects->contains(pair.before);
@@ -113,7 +113,7 @@ struct Comparison {
       *change.mutable_after() = std::move(stop.file);
       for (const auto& [name, inode] : stop.entries) entries[name].after = inode;
     }
-    folders.emplace_back(path, std::move(entries));
+    directories.emplace_back(path, std::move(entries));
     CompareContent(change);
     if (change.kind() == DiskChange::MODIFIED && change.content() == DiskChange::SAME &&
         SameApartFromContent(change.before(), change.after())) {
@@ -123,10 +123,10 @@ struct Comparison {
   }
 
   std::optional<DiskChange> Next() {
-    while (!folders.empty()) {
-      auto& [path, entries] = folders.back();
+    while (!directories.empty()) {
+      auto& [path, entries] = directories.back();
       if (entries.empty()) {
-        folders.pop_back();
+        directories.pop_back();
         continue;
       }
       const auto entry = entries.extract(entries.begin());

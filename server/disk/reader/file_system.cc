@@ -92,23 +92,24 @@ Status AddAttributes(ext2_filsys fs, Inode number, v1::DiskFile& file) {
 
 int AddEntry(ext2_ino_t /*folder*/, int kind, ext2_dir_entry* entry, int /*offset*/,
              int /*block_size*/, char* /*block*/, void* payload) {
-  auto& folder = *static_cast<FileSystem::Folder*>(payload);
+  auto& directory = *static_cast<FileSystem::Directory*>(payload);
   const std::string name(entry->name, ext2fs_dirent_name_len(entry));
   if (kind == (name == "." ? DIRENT_DOT_FILE : DIRENT_DOT_DOT_FILE) &&
       (name == "." || name == "..")) {
     return 0;
   }
-  // In a folder that lies inside its inode, libext2fs does not mark the parent as such.
-  if (name == ".." && folder.entries.empty()) return 0;
-  if (folder.entries.size() == kMaxEntries) {
-    folder.problem.Update(Damaged(Cat("it passes the limit of ", kMaxEntries, " entries")));
+  // In a directory that lies inside its inode, libext2fs does not mark the parent as such.
+  if (name == ".." && directory.entries.empty()) return 0;
+  if (directory.entries.size() == kMaxEntries) {
+    directory.problem.Update(Damaged(Cat("it passes the limit of ", kMaxEntries, " entries")));
     return DIRENT_ABORT;
   }
   if (name.empty() || name == "." || name == ".." ||
       name.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
-    folder.problem.Update(Damaged(Cat("it has an entry with the impossible name ", Quoted(name))));
-  } else if (!folder.entries.emplace(name, entry->inode).second) {
-    folder.problem.Update(Damaged(Cat("it has two entries named ", Quoted(name))));
+    directory.problem.Update(
+        Damaged(Cat("it has an entry with the impossible name ", Quoted(name))));
+  } else if (!directory.entries.emplace(name, entry->inode).second) {
+    directory.problem.Update(Damaged(Cat("it has two entries named ", Quoted(name))));
   }
   return 0;
 }
@@ -189,13 +190,13 @@ StatusOr<Content> FileSystem::Map(Inode number) {
   return MapInode(fs_.get(), blocks_, number, Small(inode));
 }
 
-FileSystem::Folder FileSystem::List(Inode number) {
+FileSystem::Directory FileSystem::List(Inode number) {
   // libext2fs would follow a tree of blocks however far it went.
-  Folder folder{.problem = Map(number).status()};
-  if (!folder.problem.ok()) return folder;
-  const errcode_t code = ext2fs_dir_iterate2(fs_.get(), number, 0, nullptr, AddEntry, &folder);
-  folder.problem.Update(Ext4Status(code));
-  return folder;
+  Directory directory{.problem = Map(number).status()};
+  if (!directory.problem.ok()) return directory;
+  const errcode_t code = ext2fs_dir_iterate2(fs_.get(), number, 0, nullptr, AddEntry, &directory);
+  directory.problem.Update(Ext4Status(code));
+  return directory;
 }
 
 FileSystem::Footprint FileSystem::Trace(Inode number) {
@@ -215,8 +216,8 @@ FileSystem::Footprint FileSystem::Trace(Inode number) {
 
   blocks_.set_trail(&print.blocks);
   if (LINUX_S_ISDIR(inode.i_mode)) {
-    const Folder folder = List(number);
-    for (const auto& [name, child] : folder.entries) print.children.push_back(child);
+    const Directory directory = List(number);
+    for (const auto& [name, child] : directory.entries) print.children.push_back(child);
   } else if (LINUX_S_ISREG(inode.i_mode) || LINUX_S_ISLNK(inode.i_mode)) {
     if (const auto content = MapInode(fs_.get(), blocks_, number, Small(inode)); content.ok()) {
       for (const Content::Run& run : content->runs) print.blocks.push_back({run.block, run.count});

@@ -23,7 +23,7 @@ inline constexpr Inode kRootInode = 2;
 // Damage to one file spoils only what is said of that file.
 class FileSystem {
  public:
-  struct Folder {
+  struct Directory {
     // Without "." and "..". Each name is a proper part of a path.
     std::map<std::string, Inode> entries;
     Status problem;  // Why some entries may be missing.
@@ -46,8 +46,8 @@ class FileSystem {
   Status Load(Inode number, ext2_inode_large& inode);
   // For a regular file.
   StatusOr<Content> Map(Inode number);
-  // For a folder.
-  Folder List(Inode number);
+  // For a directory.
+  Directory List(Inode number);
 
   Footprint Trace(Inode number);
 

@@ -1,7 +1,7 @@
 // From changed blocks to the files that they can have changed.
 //
-// ext4 has no way from a block to its file, or from a file to its folders, so the first diff of a
-// folder traces all that is under it. What it learns is kept. For a later disk, only the files
+// ext4 has no way from a block to its file, or from a file to its directories, so the first diff of
+// a directory traces all that is under it. What it learns is kept. For a later disk, only the files
 // whose blocks have changed are traced again.
 #pragma once
 
@@ -45,7 +45,7 @@ class Index {
   BlockSet stale_;
   std::unordered_map<Inode, FileSystem::Footprint> footprints_;
   std::set<Use> uses_;
-  std::set<std::pair<Inode, Inode>> parents_;  // A file, and a folder that it is in.
+  std::set<std::pair<Inode, Inode>> parents_;  // A file, and a directory that it is in.
 };
 
 }  // namespace snapvm::reader

@@ -88,19 +88,19 @@ Status ListFiles(FileSystem& files, const v1::ListDiskFilesRequest& request) {
   };
   ASSIGN_OR_RETURN(const Found found, Resolve(files, request.path(), /*follow=*/false));
   Walk walk(files);
-  std::vector<Walk::Stop> folders;
-  const v1::DiskFile& top = folders.emplace_back(walk.Visit(found.path, found.inode)).file;
+  std::vector<Walk::Stop> directories;
+  const v1::DiskFile& top = directories.emplace_back(walk.Visit(found.path, found.inode)).file;
   if (top.info().type() != v1::FileInfo::DIRECTORY || !top.problem().empty()) send(top);
-  while (!folders.empty()) {
-    auto& [folder, entries] = folders.back();
+  while (!directories.empty()) {
+    auto& [directory, entries] = directories.back();
     if (entries.empty()) {
-      folders.pop_back();
+      directories.pop_back();
       continue;
     }
     const auto entry = entries.extract(entries.begin());
-    const std::string path = JoinPath(folder.info().name(), entry.key());
+    const std::string path = JoinPath(directory.info().name(), entry.key());
     if (request.recursive()) {
-      send(folders.emplace_back(walk.Visit(path, entry.mapped())).file);
+      send(directories.emplace_back(walk.Visit(path, entry.mapped())).file);
     } else {
       v1::DiskFile file = files.Describe(entry.mapped());
       file.mutable_info()->set_name(path);

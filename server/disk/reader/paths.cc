@@ -34,12 +34,12 @@ Status Unreadable(const std::string& path, std::string_view cause) {
 
 }  // namespace
 
-std::string JoinPath(std::string_view folder, std::string_view name) {
-  return Cat(folder, folder == "/" ? "" : "/", name);
+std::string JoinPath(std::string_view directory, std::string_view name) {
+  return Cat(directory, directory == "/" ? "" : "/", name);
 }
 
 StatusOr<Found> Resolve(FileSystem& files, std::string_view path, bool follow) {
-  // ".." is taken from here, and not from what a folder says its parent is.
+  // ".." is taken from here, and not from what a directory says its parent is.
   std::vector<Found> trail = {{"/", kRootInode}};
   std::vector<std::string> parts;
   PushParts(path, parts);
@@ -49,12 +49,12 @@ StatusOr<Found> Resolve(FileSystem& files, std::string_view path, bool follow) {
     if (name == ".." && trail.size() > 1) trail.pop_back();
     if (name.empty() || name == "." || name == "..") continue;
 
-    const FileSystem::Folder folder = files.List(trail.back().inode);
+    const FileSystem::Directory directory = files.List(trail.back().inode);
     std::string here = JoinPath(trail.back().path, name);
-    const auto entry = folder.entries.find(name);
-    if (entry == folder.entries.end()) {
-      if (folder.problem.ok()) return Missing(here);
-      return Unreadable(trail.back().path, ToStd(folder.problem.message()));
+    const auto entry = directory.entries.find(name);
+    if (entry == directory.entries.end()) {
+      if (directory.problem.ok()) return Missing(here);
+      return Unreadable(trail.back().path, ToStd(directory.problem.message()));
     }
     if (here.size() > kMaxPathBytes) return Unreadable(here, "its path is over 4,095 bytes");
     const v1::DiskFile file = files.Describe(entry->second);
@@ -85,15 +85,15 @@ Walk::Stop Walk::Visit(const std::string& path, Inode inode) {
     NoteProblem(stop.file, Damaged("it is a second name for a folder, whose entries came earlier"));
     return stop;
   }
-  FileSystem::Folder folder = files_.List(inode);
-  NoteProblem(stop.file, folder.problem);
+  FileSystem::Directory directory = files_.List(inode);
+  NoteProblem(stop.file, directory.problem);
   const auto too_long = [&](const auto& entry) {
     return path.size() + 1 + entry.first.size() > kMaxPathBytes;
   };
-  if (std::erase_if(folder.entries, too_long) > 0) {
+  if (std::erase_if(directory.entries, too_long) > 0) {
     NoteProblem(stop.file, Damaged("it has entries whose paths are over 4,095 bytes"));
   }
-  stop.entries = std::move(folder.entries);
+  stop.entries = std::move(directory.entries);
   return stop;
 }
 

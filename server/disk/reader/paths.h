@@ -1,4 +1,4 @@
-// Finding files by their paths, and walking folders that may not form a tree.
+// Finding files by their paths, and walking directories that may not form a tree.
 #pragma once
 
 #include <string>
@@ -17,14 +17,14 @@ struct Found {
 // Links never lead off the disk. One at the end is followed if `follow`, or if '/' comes after it.
 StatusOr<Found> Resolve(FileSystem& files, std::string_view path, bool follow);
 
-std::string JoinPath(std::string_view folder, std::string_view name);
+std::string JoinPath(std::string_view directory, std::string_view name);
 
-// One walk of one disk. It enters each folder once, and makes no path that is too long.
+// One walk of one disk. It enters each directory once, and makes no path that is too long.
 class Walk {
  public:
   struct Stop {
     v1::DiskFile file;
-    std::map<std::string, Inode> entries;  // If it is a folder.
+    std::map<std::string, Inode> entries;  // If it is a directory.
   };
 
   explicit Walk(FileSystem& files) : files_(files) {}

@@ -134,7 +134,7 @@ class LiveTree {
     const Found* parent = nullptr;
     std::string_view name;
     bool has_other_names = false;
-    bool listed = false;  // Only a folder is.
+    bool listed = false;  // Only a directory is.
     Node node;
   };
 
@@ -176,10 +176,10 @@ class LiveTree {
   }
 
   Status AddChildren(Found& parent) {
-    const reader::FileSystem::Folder folder = files_.List(parent.inode);
-    RETURN_IF_ERROR(folder.problem);
+    const reader::FileSystem::Directory directory = files_.List(parent.inode);
+    RETURN_IF_ERROR(directory.problem);
     parent.listed = true;
-    for (const auto& [name, inode] : folder.entries) {
+    for (const auto& [name, inode] : directory.entries) {
       RETURN_IF_ERROR(budget_.SpendEntry());
       RETURN_IF_ERROR(budget_.SpendMemory(name.size()));
       const auto entry = parent.node.children.emplace(name, nullptr).first;

@@ -75,7 +75,7 @@ TEST_F(ConfigTest, IsReadAsItsFlagsWouldBe) {
   EXPECT_EQ(options.metrics.value_or(HostPort()).ToString(), "127.0.0.1:9100");
   EXPECT_EQ(options.vmm.jail.waived.size(), 2);
   EXPECT_EQ(options.home, directory_.path() + "/state");
-  EXPECT_EQ(options.doors.tls_key, "/etc/key");
+  EXPECT_EQ(options.listen.tls_key, "/etc/key");
   EXPECT_EQ(options.vmm.program, "qemu-kvm");
   EXPECT_FALSE(Parse("allow-emulation = false").value().vmm.allow_emulation);
 }

@@ -1,11 +1,17 @@
 // Bundles, damaged by accident and made with ill will.
 
+#include "audit/bundle.h"
+
 #include <algorithm>
 #include <thread>
 
 #include "audit/parse.h"
-#include "server/records/chain.h"
-#include "server/session/purge.h"
+#include "server/core/caller.h"
+#include "server/core/key_file.h"
+#include "server/core/lease.h"
+#include "server/records/request.h"
+#include "server/records/session_change.h"
+#include "server/records/snapshots.h"
 #include "server/session/refs.h"
 #include "server/upkeep/removed.h"
 #include "tests/unit/audit/rig.h"
@@ -36,7 +42,7 @@ std::string Join(const Frames& frames, Rig& signer) {
     return OkStatus();
   });
   for (const auto& [type, payload] : frames) SNAPVM_CHECK(writer.Write(type, payload).ok());
-  SNAPVM_CHECK(writer.Finish(signer.context().notary->signer()).ok());
+  SNAPVM_CHECK(writer.Finish(signer.db().signer()).ok());
   return bundle;
 }
 
@@ -142,7 +148,7 @@ TEST_F(BundleTest, MalformedTreesAreRefused) {
       {"malformed CommandTable", [](auto& it) { it.mutable_commands()->set_content("\xff"); }},
       {"past its end", [&](records::Snapshot& it) {
          *it.mutable_devices() =
-             snapshot::WriteBlob(there_.context().volumes, std::string(9000, 'd')).value();
+             snapshot::WriteBlob(there_.db().volumes(), std::string(9000, 'd')).value();
          it.mutable_devices()->mutable_volume()->set_size_bytes(kPageBytes);
        }}};
   for (const auto& [why, edit] : cases) {
@@ -169,7 +175,7 @@ TEST_F(BundleTest, WhatThisDaemonWouldNotMakeIsRefused) {
 
 TEST_F(BundleTest, AFewPagesCannotStandForMoreThanMemoryHolds) {
   const auto blob = [&](uint64_t parts) {
-    return snapshot::WriteBlob(there_.context().volumes, EmptyParts(parts)).value();
+    return snapshot::WriteBlob(there_.db().volumes(), EmptyParts(parts)).value();
   };
   const records::Blob endless = blob(audit::kMaxMessageParts + 1);
   const std::vector<std::pair<std::string, Rig::SnapshotEdit>> cases = {
@@ -235,7 +241,7 @@ TEST_F(BundleTest, AnExporterCannotQuietlyLeaveOutASnapshot) {
 TEST_F(BundleTest, AnAncestorsSnapshotMayHaveBeenRemovedAfterTheFork) {
   there_.Exec(id_);
   const std::string fork = there_.Fork(id_, "fork");
-  ASSERT_OK(DeleteSnapshot(there_.sessions(), snapshot_, Request()));
+  ASSERT_OK(there_.daemon().purger.DeleteSnapshot(snapshot_, Request()));
   ASSERT_OK(here_.Import(there_.Export(fork).value()));
   EXPECT_EQ(VerifyFile(here_.Export(id_).value()).value().records(0).absent_snapshots(), 1);
 }
@@ -249,7 +255,7 @@ TEST_F(BundleTest, ABundlesNamesHideNoEvidenceThatIsHere) {
   ASSERT_OK(here_.Import(Export()));
   for (const std::string& ref : {std::string("work"), digits}) {
     ASSERT_OK_AND_ASSIGN(const ResolvedRef found,
-                         ResolveRef(here_.sessions(), Caller(), ref, Moment::kLatest));
+                         ResolveRef(here_.db(), here_.sessions(), Caller(), ref, RefTime::kLatest));
     EXPECT_EQ(found.snapshot.info().id(), snapshot) << ref;
   }
 }
@@ -257,13 +263,15 @@ TEST_F(BundleTest, ABundlesNamesHideNoEvidenceThatIsHere) {
 TEST_F(BundleTest, APurgeThatIsCutShortIsFinishedAfterTheNextStart) {
   const std::string bundle = Export();
   ASSERT_OK(here_.Import(bundle));
-  here_.context().stopping = true;
-  ASSERT_OK(PurgeSession(here_.sessions(), id_, "", Request()));
-  here_.context().stopping = false;
-  ASSERT_OK(PinSnapshot(here_.context(), snapshot_));
+  here_.daemon().shutdown.Set();
+  ASSERT_OK(here_.daemon().purger.PurgeSession(id_, "", Request()));
+  here_.Restart();
+  ASSERT_OK(LockSnapshot(here_.db(), snapshot_));
   EXPECT_TRUE(Refused(bundle, "still being purged"));
 
-  ASSERT_OK_AND_ASSIGN(Lease sweeper, StartPurging(here_.sessions(), {}));
+  ASSERT_OK_AND_ASSIGN(Lease sweeper,
+                       StartPurging(here_.db(), here_.sessions(), here_.daemon().purger,
+                                    here_.daemon().shutdown, {}));
   const Deadline deadline = After(std::chrono::minutes(1));
   while (here_.store().Read("erasure/" + id_).value() && Clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
@@ -291,7 +299,7 @@ TEST_F(BundleTest, ImportingAgainAddsOnlyWhatIsNew) {
   EXPECT_EQ(here_.Fingerprint(), before);
   EXPECT_TRUE(IsIntact(here_.Verify(id_, Trusting(there_.key(), there_.Head(id_)), true)));
 
-  ASSERT_OK(PurgeSession(here_.sessions(), id_, "", Request()));
+  ASSERT_OK(here_.daemon().purger.PurgeSession(id_, "", Request()));
   EXPECT_EQ(outcome(shorter), Item::ADDED);
   EXPECT_EQ(there_.Import(shorter).value().sessions(0).outcome(), Item::UNCHANGED);
 }
@@ -306,7 +314,7 @@ TEST_F(BundleTest, ABundleCannotTakeOverASessionsId) {
 TEST_F(BundleTest, AnImportedRecordGoesOnOnlyUnderItsOwnKey) {
   ASSERT_OK(here_.Import(Export()));
   v1::Trust both = Trusting(there_.key());
-  there_.context().notary = std::make_shared<Notary>(RandomBytes(32), audit::Head());
+  there_.Restart(RandomKeyText(RandomBytes(32)));
   both.add_keys(there_.key());
   there_.Exec(id_);
   EXPECT_TRUE(Refused(Export(), "signed with the key"));
@@ -319,7 +327,7 @@ TEST_F(BundleTest, ABundleCannotTakeOverASnapshotsIdEvenOnceThatIsRemoved) {
   here_.Exec(mine);
   there_.Exec(id_, "", [&](auto& snapshot) { snapshot.mutable_info()->set_id(taken); });
   EXPECT_TRUE(Refused(Export(), "differs from the one of that id"));
-  ASSERT_OK(DeleteSnapshot(here_.sessions(), taken, Request()));
+  ASSERT_OK(here_.daemon().purger.DeleteSnapshot(taken, Request()));
   EXPECT_TRUE(Refused(Export(), "differs from the one of that id"));
 }
 
@@ -328,7 +336,7 @@ TEST_F(BundleTest, ABundleCannotAddASnapshotOrAForkToALocalSession) {
   const std::string planted =
       there_.Exec(id_, "", [&](auto& snapshot) { snapshot.mutable_info()->set_session_id(mine); });
   ASSERT_OK(here_.Import(Export()));
-  EXPECT_TRUE(FailsWith(PinSnapshot(here_.context(), planted), "has been removed"));
+  EXPECT_TRUE(FailsWith(LockSnapshot(here_.db(), planted), "has been removed"));
 
   const std::string fork = there_.Fork(there_.Create("namesake", mine), "fork");
   there_.Write({{"session/" + mine, std::nullopt}});
@@ -340,7 +348,7 @@ TEST_F(BundleTest, ABundleCannotAddASnapshotOrAForkToALocalSession) {
 TEST_F(BundleTest, AStrangerUnderAPurgedParentsIdDoesNotSpoilItsFork) {
   const std::string fork = here_.Fork(here_.Create("parent", id_), "fork");
   here_.Remove(id_);
-  ASSERT_OK(PurgeSession(here_.sessions(), id_, "", Request()));
+  ASSERT_OK(here_.daemon().purger.PurgeSession(id_, "", Request()));
   ASSERT_OK(here_.Import(Export()));
   EXPECT_TRUE(IsIntact(here_.Verify(fork)));
   EXPECT_EQ(VerifyFile(here_.Export(fork).value()).value().records_size(), 1);
@@ -357,14 +365,14 @@ TEST_F(BundleTest, ABundleHasForksAndAncestorsUpToTheForkButNoSiblings) {
   for (const Item& item : done.sessions()) names.push_back(item.name());
   EXPECT_EQ(names, (std::vector<std::string>{"child", "grandchild", "work"}));
   EXPECT_EQ(here_.Record(id_).last_event(), 3);
-  EXPECT_FALSE(PinSnapshot(here_.context(), later).ok());
+  EXPECT_FALSE(LockSnapshot(here_.db(), later).ok());
   for (const std::string& name : names) EXPECT_TRUE(IsIntact(here_.Verify(name, {}, true)));
   EXPECT_EQ(VerifyFile(there_.Export(child, true).value()).value().records_size(), 2);
 }
 
 TEST_F(BundleTest, ARemovedSnapshotIsLeftOutAndSaidToBe) {
   there_.Exec(id_);
-  ASSERT_OK(DeleteSnapshot(there_.sessions(), snapshot_, Request()));
+  ASSERT_OK(there_.daemon().purger.DeleteSnapshot(snapshot_, Request()));
   ASSERT_OK_AND_ASSIGN(const v1::BundleImport done, here_.Import(Export()));
   EXPECT_EQ(done.verification().records(0).removed_snapshots(), 1);
   EXPECT_TRUE(IsIntact(here_.Verify(id_, {}, true)));

@@ -5,10 +5,13 @@
 
 #include <fstream>
 
-#include "server/records/chain.h"
+#include "server/core/caller.h"
+#include "server/core/key_file.h"
 #include "server/records/daemon_log.h"
+#include "server/records/request.h"
+#include "server/records/session_change.h"
+#include "server/records/snapshots.h"
 #include "server/session/policy.h"
-#include "server/session/purge.h"
 #include "server/session/refs.h"
 #include "tests/unit/audit/rig.h"
 
@@ -123,11 +126,11 @@ TEST_F(RecordTest, OnlyAKeptHeadShowsThatTheStoreWasRolledBackOrRewritten) {
 }
 
 TEST_F(RecordTest, EntriesSignedWithAnotherKeyAreFoundUnlessItIsTrusted) {
-  const auto own = rig_.context().notary;
-  rig_.context().notary = std::make_shared<Notary>(RandomBytes(32), audit::Head());
+  const std::string own = rig_.db().daemon_log().key_file_text();
+  rig_.Restart(RandomKeyText(RandomBytes(32)));
   v1::Trust both = Trusting(rig_.key());
   rig_.Exec(id_);
-  rig_.context().notary = own;
+  rig_.Restart(own);
   EXPECT_TRUE(Finds(rig_.Verify(id_), Finding::UNTRUSTED_KEY, 8));
   EXPECT_TRUE(Finds(rig_.Verify(id_, both), Finding::UNTRUSTED_KEY, 1));
   both.add_keys(rig_.key());
@@ -204,9 +207,9 @@ TEST_F(RecordTest, ThePolicyInForceMustBeTheLatestOnRecord) {
 }
 
 TEST_F(RecordTest, ASnapshotMayBeNamedOrRemovedOnRecord) {
-  const PinnedSnapshot second = PinSnapshot(rig_.context(), snapshots_[1]).value();
-  ASSERT_OK(KeepSnapshot(rig_.context(), second, "good", Request()));
-  ASSERT_OK(DeleteSnapshot(rig_.sessions(), snapshots_[0], Request()));
+  const LockedSnapshot second = LockSnapshot(rig_.db(), snapshots_[1]).value();
+  ASSERT_OK(KeepSnapshot(rig_.db(), second, "good", Request()));
+  ASSERT_OK(rig_.daemon().purger.DeleteSnapshot(snapshots_[0], Request()));
   const v1::Verification result = rig_.Verify(id_, {}, true);
   ASSERT_TRUE(IsIntact(result));
   EXPECT_EQ(result.records(0).removed_snapshots(), 1);
@@ -239,7 +242,7 @@ TEST_F(RecordTest, AForkVouchesForItsParentUpToTheForkAndOutlivesIt) {
   EXPECT_TRUE(Finds(rig_.Verify(fork), Finding::REWRITTEN, 9));
 
   rig_.Remove(id_);
-  ASSERT_OK(PurgeSession(rig_.sessions(), id_, "", Request()));
+  ASSERT_OK(rig_.daemon().purger.PurgeSession(id_, "", Request()));
   const v1::Verification orphan = rig_.Verify(fork);
   EXPECT_TRUE(IsIntact(orphan));
   EXPECT_THAT(orphan.caveats(), Contains(HasSubstr("is not there to be checked")));
@@ -257,7 +260,7 @@ TEST_F(RecordTest, AnAgentLearnsNoIdOfAnothersSnapshotFromAPrefix) {
   token.set_role(v1::ROLE_AGENT);
   const Caller agent(token, Need::kRead);
   const auto resolve = [&](const Caller& caller) {
-    return ResolveRef(rig_.sessions(), caller, "abcdabcd", Moment::kLatest);
+    return ResolveRef(rig_.db(), rig_.sessions(), caller, "abcdabcd", RefTime::kLatest);
   };
   take(id_);
   take(id_);
@@ -271,16 +274,16 @@ TEST_F(RecordTest, AnAgentLearnsNoIdOfAnothersSnapshotFromAPrefix) {
 
 TEST_F(RecordTest, TheDaemonsOwnRecordIsAChainToo) {
   EXPECT_TRUE(IsIntact(rig_.Verify("daemon")));
-  for (int i = 0; i < 3; ++i) ASSERT_OK(CommitWithDaemonEvent(rig_.context(), {}, {}));
+  for (int i = 0; i < 3; ++i) ASSERT_OK(rig_.db().daemon_log().Commit({}, {}));
   EXPECT_EQ(rig_.Verify("daemon").records(0).entries(), 3);
   rig_.Write({{KeyOf("chain", "daemon", 2), std::nullopt}});
   EXPECT_TRUE(Finds(rig_.Verify("daemon"), Finding::DROPPED, 2, "the daemon's record"));
 }
 
 TEST_F(RecordTest, TheKeyIsKeptPrivatelyAndNeverReplacedForBeingMalformed) {
-  const std::string home = rig_.context().scratch_directory;
+  const std::string home = rig_.home();
   const std::string path = home + "/signing.key";
-  const auto reopen = [&] { return OpenNotary(rig_.context().catalog, home); };
+  const auto reopen = [&] { return DaemonLog::Open(rig_.db().catalog(), home); };
   const std::string seed = ReadFile(path, kKiB).value().substr(0, 64);
   std::ofstream(path) << "\xEF\xBB\xBF" << seed << " \r\n";
   EXPECT_EQ(Hex(reopen().value()->signer().key()), rig_.key());

@@ -1,9 +1,13 @@
 #include "tests/unit/audit/rig.h"
 
+#include <fstream>
+
 #include "base/process.h"
-#include "server/helper/process.h"
-#include "server/records/chain.h"
+#include "server/core/caller.h"
+#include "server/core/validation.h"
+#include "server/evidence/audit.h"
 #include "server/records/daemon_log.h"
+#include "server/records/request.h"
 #include "server/records/session_index.h"
 #include "snapshot/lineage.h"
 #include "snapshot/volume_writer.h"
@@ -24,12 +28,16 @@ records::Volume VolumeOf(snapshot::Volumes& volumes, uint64_t size, std::string_
 
 }  // namespace
 
-Rig::Rig() { context_.notary = OpenNotary(catalog_, home_.path()).value(); }
+void Rig::Restart(const std::string& key_file_text) {
+  daemon_.reset();
+  if (!key_file_text.empty()) std::ofstream(Cat(home(), "/", kSigningKey.name)) << key_file_text;
+  daemon_ = OpenTestDaemon(home()).value();
+}
 
-std::string Rig::key() const { return Hex(context_.notary->signer().key()); }
+std::string Rig::key() { return Hex(db().signer().key()); }
 
 records::Blob Rig::Blob(std::string_view content) {
-  return snapshot::WriteBlob(volumes_, content).value();
+  return snapshot::WriteBlob(db().volumes(), content).value();
 }
 
 records::Snapshot Rig::NewSnapshot(const v1::Session& of, const SnapshotEdit& edit) {
@@ -41,8 +49,8 @@ records::Snapshot Rig::NewSnapshot(const v1::Session& of, const SnapshotEdit& ed
   info.set_image("base");
   *info.mutable_create_time() = TimestampNow();
   *info.mutable_machine() = ResolveMachine({}, {}).value();
-  *snapshot.mutable_memory() = VolumeOf(volumes_, info.machine().memory_bytes(), info.id());
-  *snapshot.mutable_disk() = VolumeOf(volumes_, info.machine().disk_bytes(), "the same disk");
+  *snapshot.mutable_memory() = VolumeOf(db().volumes(), info.machine().memory_bytes(), info.id());
+  *snapshot.mutable_disk() = VolumeOf(db().volumes(), info.machine().disk_bytes(), "the same disk");
   records::System system;
   *system.mutable_kernel()->mutable_image() = Blob(std::string(5000, 'k'));
   *snapshot.mutable_system() = Blob(system.SerializeAsString());
@@ -52,15 +60,15 @@ records::Snapshot Rig::NewSnapshot(const v1::Session& of, const SnapshotEdit& ed
 
 std::string Rig::Begin(v1::Session info, v1::Step::Kind kind, const records::Snapshot& start) {
   snapshot::Transaction transaction;
-  SessionChange change(context_, {}, transaction);
+  SessionChange change(db(), {}, transaction);
   info.set_image("base");
   (*info.mutable_labels())["team"] = "blue";
   change.info() = info;
   change.SetState(v1::Session::PAUSED);
   change.SetHead(start.info());
   change.AddWholeStep({kind, "", info.labels(), Request()}, start.info().id());
-  Borrow(transaction, info.id(), start.info().id());
-  SNAPVM_CHECK(change.Finish().ok() && catalog_.Commit(transaction).ok());
+  AddReference(transaction, info.id(), start.info().id());
+  SNAPVM_CHECK(change.Finish().ok() && db().catalog().Commit(transaction).ok());
   return info.id();
 }
 
@@ -80,8 +88,9 @@ std::string Rig::Fork(const std::string& parent, const std::string& name) {
   info.set_id(snapshot::NewId());
   info.set_name(name);
   info.mutable_origin()->set_session_id(parent);
-  return Begin(info, v1::Step::FORK,
-               catalog_.Get(snapshot::kSnapshots, Record(parent).info().head_snapshot()).value());
+  return Begin(
+      info, v1::Step::FORK,
+      db().catalog().Get(snapshot::kSnapshots, Record(parent).info().head_snapshot()).value());
 }
 
 std::string Rig::Exec(const std::string& id, const std::string& output, const SnapshotEdit& edit) {
@@ -114,19 +123,19 @@ void Rig::Remove(const std::string& id) {
     change.SetState(v1::Session::REMOVED);
     *change.info().mutable_remove_time() = TimestampNow();
     change.AddEvent(v1::Event::REMOVED, "");
-    FileRemoved(change.transaction(), change.info());
+    IndexRemoved(change.transaction(), change.info());
   });
 }
 
 void Rig::Change(const std::string& id, const std::function<void(SessionChange&)>& edit) {
   snapshot::Transaction transaction;
-  SessionChange change(context_, Record(id), transaction);
+  SessionChange change(db(), Record(id), transaction);
   edit(change);
-  SNAPVM_CHECK(change.Finish().ok() && catalog_.Commit(transaction).ok());
+  SNAPVM_CHECK(change.Finish().ok() && db().catalog().Commit(transaction).ok());
 }
 
 records::Session Rig::Record(const std::string& id) {
-  return catalog_.Get(snapshot::kSessions, id).value();
+  return db().catalog().Get(snapshot::kSessions, id).value();
 }
 
 std::string Rig::Fingerprint() {
@@ -135,8 +144,8 @@ std::string Rig::Fingerprint() {
     all += Cat(key, "=", value);
     return true;
   };
-  SNAPVM_CHECK(store_->Scan("", "", add).ok());
-  return Cat(Hex(audit::Hash::Of(all).bytes()), " ", store_->Stats().pages);
+  SNAPVM_CHECK(store().Scan("", "", add).ok());
+  return Cat(Hex(audit::Hash::Of(all).bytes()), " ", store().Stats().pages);
 }
 
 v1::Verification Rig::Verify(const std::string& id, const v1::Trust& trust, bool pages) {
@@ -145,7 +154,7 @@ v1::Verification Rig::Verify(const std::string& id, const v1::Trust& trust, bool
   if (id == audit::kDaemonRecord) request.set_daemon(true);
   *request.mutable_trust() = trust;
   request.set_pages(pages);
-  return VerifyRecord(sessions_, Reader(), request, Quiet).value();
+  return VerifyRecord(db(), sessions(), Reader(), request, Quiet).value();
 }
 
 StatusOr<std::string> Rig::Export(const std::string& id, bool without_forks) {
@@ -157,20 +166,20 @@ StatusOr<std::string> Rig::Export(const std::string& id, bool without_forks) {
     bundle += piece;
     return OkStatus();
   };
-  RETURN_IF_ERROR(ExportBundle(sessions_, Reader(), request, append).status());
+  RETURN_IF_ERROR(ExportBundle(db(), sessions(), Reader(), request, append).status());
   return bundle;
 }
 
 StatusOr<v1::BundleImport> Rig::Import(const std::string& bundle, const v1::Trust& trust) {
-  if (context_.helpers == nullptr) {
+  if (helpers_ == nullptr) {
     const std::string helpers = ProgramDirectory().value() + "/../libexec/snapvm";
     vmm::jail::Options options;
     const auto obstacles = vmm::jail::FindObstacles(options, helpers).value();
     for (const auto& obstacle : obstacles) options.waived.insert(obstacle.first);
-    context_.helpers = HelperLauncher::Open(options, helpers).value();
+    helpers_ = HelperLauncher::Open(options, helpers).value();
   }
   ASSIGN_OR_RETURN(const Fd file, MakeMemoryFile("bundle", bundle));
-  return ImportBundle(sessions_, Reader(), file, bundle.size(), trust, Quiet);
+  return ImportBundle(db(), sessions(), *helpers_, Reader(), file, bundle.size(), trust, Quiet);
 }
 
 StatusOr<v1::Verification> VerifyFile(const std::string& bundle, const v1::Trust& trust) {

@@ -5,8 +5,13 @@
 #include <memory>
 #include <string>
 
-#include "server/evidence/audit.h"
-#include "tests/support/no_vmm.h"
+#include "audit/bundle.h"
+#include "server/daemon/daemon.h"
+#include "server/helper/process.h"
+#include "server/records/database.h"
+#include "server/records/session_change.h"
+#include "server/session/registry.h"
+#include "tests/support/test_daemon.h"
 #include "tests/support/testing.h"
 
 namespace snapvm::server {
@@ -16,12 +21,15 @@ class Rig {
  public:
   using SnapshotEdit = std::function<void(records::Snapshot&)>;
 
-  Rig();
+  Daemon& daemon() { return *daemon_; }
+  Database& db() { return daemon_->db; }
+  SessionRegistry& sessions() { return daemon_->sessions; }
+  storage::Store& store() { return db().store(); }
+  const std::string& home() const { return home_.path(); }
 
-  Context& context() { return context_; }
-  Sessions& sessions() { return sessions_; }
-  storage::Store& store() { return *store_; }
-  std::string key() const;
+  // Stops the daemon and starts another, with `key_file_text` as its signing key if that is given.
+  void Restart(const std::string& key_file_text = "");
+  std::string key();
 
   // Each returns the session's id. A birth is one entry.
   std::string Create(const std::string& name, std::string id = snapshot::NewId(),
@@ -38,8 +46,8 @@ class Rig {
   std::string Head(const std::string& id) { return Record(id).info().record_head(); }
 
   // Behind the daemon's back.
-  std::string Read(const std::string& key) { return store_->Read(key).value().value(); }
-  void Write(const storage::Batch& batch) { SNAPVM_CHECK(store_->Commit(batch).ok()); }
+  std::string Read(const std::string& key) { return store().Read(key).value().value(); }
+  void Write(const storage::Batch& batch) { SNAPVM_CHECK(store().Commit(batch).ok()); }
   // All its records, and how many pages it has.
   std::string Fingerprint();
 
@@ -53,12 +61,8 @@ class Rig {
   std::string Begin(v1::Session info, v1::Step::Kind kind, const records::Snapshot& start);
 
   TempDirectory home_;
-  std::unique_ptr<storage::Store> store_ = storage::Store::Open({home_.path() + "/store"}).value();
-  snapshot::Volumes volumes_{*store_, kMiB};
-  snapshot::Catalog catalog_{*store_};
-  NoVmm vmm_;
-  Context context_{volumes_, catalog_, vmm_, home_.path(), {}, kMiB, kGiB, Capacity(1, 0)};
-  Sessions sessions_{context_};
+  std::unique_ptr<Daemon> daemon_ = OpenTestDaemon(home_.path()).value();
+  std::shared_ptr<HelperLauncher> helpers_;
 };
 
 StatusOr<v1::Verification> VerifyFile(const std::string& bundle, const v1::Trust& trust = {});

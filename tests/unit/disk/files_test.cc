@@ -58,8 +58,8 @@ TEST_F(DiskTest, FindsChangesThatLeaveTheInodeAlone) {
   const Disk attribute = Store();
   EXPECT_THAT(Changes(target, attribute), ElementsAre(HasSubstr("M /a/b/tagged")));
 
-  const uint64_t folder = BlockOf("/a/b");
-  Poke(folder, Peek(folder).find("file"), "p");
+  const uint64_t directory = BlockOf("/a/b");
+  Poke(directory, Peek(directory).find("file"), "p");
   EXPECT_THAT(Changes(attribute, Store()), ElementsAre("D /a/b/file", "A /a/b/pile"));
 }
 
@@ -89,12 +89,12 @@ TEST_F(DiskTest, AgreesWithAModelOverRandomHistoriesInAnyOrder) {
   using Model = std::map<std::string, std::string>;
   Model model;
   std::string script;
-  const Lines folders = {"/a", "/a/b", "/a/b/c", "/d", "/d/e"};
-  for (const std::string& folder : folders) script += Cat("mkdir ", folder, "\n");
+  const Lines directories = {"/a", "/a/b", "/a/b/c", "/d", "/d/e"};
+  for (const std::string& directory : directories) script += Cat("mkdir ", directory, "\n");
   std::vector<std::pair<Disk, Model>> versions;
   for (int version = 0; version < 16; ++version) {
     for (int edits = version == 0 ? 200 : 4; edits > 0; --edits) {
-      const std::string path = Cat(folders[random() % folders.size()], "/", random() % 40);
+      const std::string path = Cat(directories[random() % directories.size()], "/", random() % 40);
       if (model.erase(path) > 0) script += Cat("rm ", path, "\n");
       if (random() % 4 != 0) script += Write(path, model[path] = Cat(random() % 5, "\n"));
     }
@@ -107,7 +107,7 @@ TEST_F(DiskTest, AgreesWithAModelOverRandomHistoriesInAnyOrder) {
   for (int round = 0; round < 100; ++round) {
     const auto& [before, old_files] = versions[random() % versions.size()];
     const auto& [after, new_files] = versions[random() % versions.size()];
-    const std::string under = random() % 2 == 0 ? "" : folders[random() % folders.size()];
+    const std::string under = random() % 2 == 0 ? "" : directories[random() % directories.size()];
     Lines expected;
     for (const auto& [path, content] : old_files) {
       if (!path.starts_with(under)) continue;
@@ -150,10 +150,10 @@ TEST_F(DiskTest, ReplaysCommittedTransactionsAndNoOthers) {
 
 TEST_F(DiskTest, FollowsAFolderThatOnlyTheJournalHasChanged) {
   const Disk clean = Edit("mkdir d\n" + Write("/d/name", "1\n"));
-  const uint64_t folder = BlockOf("/d");
-  std::string entries = Peek(folder);
+  const uint64_t directory = BlockOf("/d");
+  std::string entries = Peek(directory);
   entries.replace(entries.find("name"), 4, "hide");
-  const Disk dirty = Edit(Cat("jo\njw -b ", folder, " ", Host(entries), "\njc"));
+  const Disk dirty = Edit(Cat("jo\njw -b ", directory, " ", Host(entries), "\njc"));
   EXPECT_THAT(Changes(clean, dirty), ElementsAre("A /d/hide", "D /d/name"));
   Poke(BlockOf("/d/name"), 0, "2");
   EXPECT_THAT(Changes(dirty, Store()), ElementsAre("M /d/hide"));

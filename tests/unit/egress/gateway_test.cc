@@ -12,7 +12,7 @@
 #include "server/net/tcp.h"
 #include "tests/support/testing.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 using namespace std::chrono_literals;
@@ -201,56 +201,56 @@ v1::Connection To(const std::string& host) {
 
 TEST(LedgerTest, LosesNothingToAFailedCommitOrToOneUnderWay) {
   int calls = 0;
-  Ledger ledger([&] { ++calls; });
-  ledger.Refused(To("a.test"));
-  ledger.Refused(To("a.test"));
-  ledger.Offer();
-  EXPECT_EQ(ledger.Offer().at(0).connection.repeats(), 1);
-  ledger.Refused(To("a.test"));
-  ledger.Settle();
-  EXPECT_FALSE(ledger.CaughtUp());
-  EXPECT_EQ(ledger.Offer().at(0).connection.repeats(), 0);
-  ledger.Settle();
-  EXPECT_TRUE(ledger.CaughtUp());
+  ConnectionLog log([&] { ++calls; });
+  log.Refused(To("a.test"));
+  log.Refused(To("a.test"));
+  log.OfferPending();
+  EXPECT_EQ(log.OfferPending().at(0).connection.repeats(), 1);
+  log.Refused(To("a.test"));
+  log.DropOffered();
+  EXPECT_FALSE(log.CaughtUp());
+  EXPECT_EQ(log.OfferPending().at(0).connection.repeats(), 0);
+  log.DropOffered();
+  EXPECT_TRUE(log.CaughtUp());
   EXPECT_EQ(calls, 1);
 }
 
 TEST(LedgerTest, CountsAFloodWithoutListingIt) {
-  Ledger ledger;
-  ledger.SetOpenSteps({1});
-  for (int i = 0; i < 2000; ++i) ledger.Refused(To(Cat(i, ".test")));
-  const std::vector<Ledger::Entry> entries = ledger.Offer();
+  ConnectionLog log;
+  log.SetOpenSteps({1});
+  for (int i = 0; i < 2000; ++i) log.Refused(To(Cat(i, ".test")));
+  const std::vector<ConnectionLog::Entry> entries = log.OfferPending();
   uint64_t total = 0;
-  for (const Ledger::Entry& entry : entries) total += 1 + entry.connection.repeats();
+  for (const ConnectionLog::Entry& entry : entries) total += 1 + entry.connection.repeats();
   EXPECT_EQ(total, 2000);
   EXPECT_LT(entries.size(), 700);
-  const v1::NetworkUse use = ledger.UseOf(1).value_or(v1::NetworkUse());
+  const v1::NetworkUse use = log.UseOf(1).value_or(v1::NetworkUse());
   EXPECT_EQ(use.refused(), 2000);
   EXPECT_EQ(use.refusals_size(), 16);
 }
 
 TEST(LedgerTest, AdmitsNoConnectionThatItCouldNotRecord) {
-  Ledger ledger;
-  for (int i = 0; i < 8192; ++i) ledger.Closed(To("a.test"));
-  EXPECT_FALSE(ledger.Admit());
-  ledger.Offer();
-  ledger.Settle();
-  EXPECT_TRUE(ledger.Admit());
+  ConnectionLog log;
+  for (int i = 0; i < 8192; ++i) log.Closed(To("a.test"));
+  EXPECT_FALSE(log.Admit());
+  log.OfferPending();
+  log.DropOffered();
+  EXPECT_TRUE(log.Admit());
 }
 
 TEST(LedgerTest, CountsAConnectionInEachStepThatItOverlaps) {
-  Ledger ledger;
+  ConnectionLog log;
   v1::Connection connection = To("a.test");
-  ledger.Opened(connection);
-  ledger.SetOpenSteps({1});
-  ledger.Closed(connection);
-  ledger.SetOpenSteps({1, 2});
-  EXPECT_EQ(ledger.UseOf(1).value_or(v1::NetworkUse()).connections(), 1);
-  EXPECT_FALSE(ledger.UseOf(2).has_value());
+  log.Opened(connection);
+  log.SetOpenSteps({1});
+  log.Closed(connection);
+  log.SetOpenSteps({1, 2});
+  EXPECT_EQ(log.UseOf(1).value_or(v1::NetworkUse()).connections(), 1);
+  EXPECT_FALSE(log.UseOf(2).has_value());
 }
 
 TEST(AllowanceTest, GivesABurstAndThenARate) {
-  Allowance allowance(3, 2);
+  RateLimiter allowance(3, 2);
   const Deadline now = Clock::now();
   for (int i = 0; i < 3; ++i) EXPECT_TRUE(allowance.Take(now));
   EXPECT_FALSE(allowance.Take(now + 499ms));
@@ -276,4 +276,4 @@ TEST(EgressOptionsTest, ReadsAddressesAsPeopleWriteThem) {
 }
 
 }  // namespace
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

@@ -10,7 +10,7 @@
 #include "server/net/packet.h"
 #include "tests/support/testing.h"
 
-namespace snapvm::server::egress {
+namespace snapvm::server::net {
 namespace {
 
 using namespace std::string_literals;
@@ -23,20 +23,20 @@ constexpr char kWrongGet[] = "GET / HTTP/1.1\r\nHost: b.test\r\n\r\n";
 class Talk {
  public:
   explicit Talk(size_t piece_bytes, uint16_t port = kAnyPort)
-      : piece_bytes_(piece_bytes), screen_(MakeScreen(port, [](std::string_view host) {
+      : piece_bytes_(piece_bytes), filter_(MakeHostFilter(port, [](std::string_view host) {
           return CanonicalName(host) == "a.test" ? OkStatus() : absl::PermissionDeniedError("name");
         })) {}
 
   Status Guest(std::string_view bytes) {
     for (size_t at = 0; at < bytes.size(); at += piece_bytes_) {
-      RETURN_IF_ERROR(screen_->FromGuest(bytes.substr(at, piece_bytes_), passed_));
+      RETURN_IF_ERROR(filter_->FromGuest(bytes.substr(at, piece_bytes_), passed_));
     }
     return OkStatus();
   }
 
   void Server(std::string_view bytes) {
     for (size_t at = 0; at < bytes.size(); at += piece_bytes_) {
-      screen_->FromServer(bytes.substr(at, piece_bytes_));
+      filter_->FromServer(bytes.substr(at, piece_bytes_));
     }
   }
 
@@ -44,7 +44,7 @@ class Talk {
 
  private:
   const size_t piece_bytes_;
-  const std::unique_ptr<Screen> screen_;
+  const std::unique_ptr<HostFilter> filter_;
   std::string passed_;
 };
 
@@ -278,4 +278,4 @@ TEST(ParsersTest, SurviveDamagedInput) {
 }
 
 }  // namespace
-}  // namespace snapvm::server::egress
+}  // namespace snapvm::server::net

@@ -27,7 +27,7 @@ StatusOr<Request> RequestOf(const std::string& text, std::string* body = nullptr
   return CheckRequest(*std::move(head), {"a.test", 443}, /*secure=*/true);
 }
 
-std::vector<SecretOffer> Offer(bool granted = true) {
+std::vector<SecretOffer> OfferPending(bool granted = true) {
   Secret secret{.value = kValue, .spellings = SpellingsOf(kValue)};
   secret.info.set_name("K");
   secret.info.set_placeholder(PlaceholderOf("K"));
@@ -93,7 +93,7 @@ TEST(CredentialsTest, KnowsThemByTheirNames) {
 }
 
 TEST(CredentialsTest, HidesNothingButTheValuesOfSecrets) {
-  const Redactor redactor({Offer()[0].secret});
+  const Redactor redactor({OfferPending()[0].secret});
   const auto shown = [&](const std::string& value) {
     const Request request =
         RequestOf(Cat("GET / HTTP/1.1\r\nAuthorization: ", value, "\r\n", kHost, "\r\n")).value();
@@ -112,7 +112,7 @@ TEST(CredentialsTest, HidesNothingButTheValuesOfSecrets) {
 }
 
 TEST(RedactorTest, LeavesNoStartOfAValueWhereATextIsCut) {
-  const Redactor redactor({Offer()[0].secret});
+  const Redactor redactor({OfferPending()[0].secret});
   const std::string text = Cat("ab", kValue, "\ncd");
   EXPECT_EQ(redactor.Show(text, 2), "ab...");
   for (size_t limit = 3; limit <= text.size() - 3; ++limit) {
@@ -128,12 +128,15 @@ TEST(CredentialsTest, PutsASecretInOnlyIfItMayBeUsed) {
                    .fields = {{"Authorization", "basic " + absl::Base64Escape("me:" + placeholder)},
                               {"Referer", placeholder}}};
   Head head = given;
-  EXPECT_EQ(InsertSecrets(Offer(), /*secure=*/true, head).value(), std::vector<std::string>{"K"});
+  EXPECT_EQ(InsertSecrets(OfferPending(), /*secure=*/true, head).value(),
+            std::vector<std::string>{"K"});
   EXPECT_EQ(head.target, Cat("/", placeholder, "?q=", placeholder, "&key=s3cr3t%2Fva%2Blue%22x"));
   EXPECT_EQ(head.fields[0].value, "Basic " + absl::Base64Escape(Cat("me:", kValue)));
   EXPECT_EQ(head.fields[1].value, placeholder);
-  EXPECT_TRUE(FailsWith(InsertSecrets(Offer(), /*secure=*/false, head = given), "only by HTTPS"));
-  EXPECT_TRUE(FailsWith(InsertSecrets(Offer(false), /*secure=*/true, head = given), "not granted"));
+  EXPECT_TRUE(
+      FailsWith(InsertSecrets(OfferPending(), /*secure=*/false, head = given), "only by HTTPS"));
+  EXPECT_TRUE(
+      FailsWith(InsertSecrets(OfferPending(false), /*secure=*/true, head = given), "not granted"));
 }
 
 TEST(ScrubberTest, FindsEachFormWhereverABodyIsCut) {
@@ -141,7 +144,7 @@ TEST(ScrubberTest, FindsEachFormWhereverABodyIsCut) {
                                absl::Base64Escape(Cat("me:", kValue)), ">");
   const auto stars = [](size_t count) { return std::string(count, '*'); };
   for (size_t cut = 0; cut <= body.size(); ++cut) {
-    Scrubber scrubber(Offer());
+    Scrubber scrubber(OfferPending());
     std::string out = scrubber.Pass(body.substr(0, cut));
     out += scrubber.Pass(body.substr(cut));
     EXPECT_EQ(out + scrubber.Flush(),
@@ -150,7 +153,9 @@ TEST(ScrubberTest, FindsEachFormWhereverABodyIsCut) {
 }
 
 TEST(ScrubberTest, WhatItHoldsBackSaysNothingOfTheSecret) {
-  const auto passed = [](const std::string& piece) { return Scrubber(Offer()).Pass(piece).size(); };
+  const auto passed = [](const std::string& piece) {
+    return Scrubber(OfferPending()).Pass(piece).size();
+  };
   EXPECT_EQ(passed("line\ns3cr"), passed("line\nxxxx"));
   EXPECT_EQ(passed("data: event\n\n"), 13);
 }
@@ -160,7 +165,7 @@ TEST(ScrubberTest, FindsASecretInAMessageOfSeveralFrames) {
   const std::string frames = Cat("\x01\x06", value.substr(0, 6), "\x8a\x01!\x80\x7e",
                                  std::string("\0\x09", 2), value.substr(6), "\x81\x02hi");
   for (size_t cut = 0; cut <= frames.size(); ++cut) {
-    Scrubber scrubber(Offer());
+    Scrubber scrubber(OfferPending());
     FrameScrubber frame_scrubber(scrubber);
     std::string out = frame_scrubber.Pass(frames.substr(0, cut));
     out += frame_scrubber.Pass(frames.substr(cut));

@@ -14,7 +14,7 @@ namespace snapvm::server {
 namespace {
 
 using Item = v1::RemoteItem;
-using Role = Offer::Role;
+using Role = PushOffer::Role;
 using storage::ObjectId;
 using storage::Sealer;
 
@@ -263,10 +263,10 @@ class Handovers {
   void Push(size_t host, Role role) {
     const std::string& record = copies_[host].record;
     if (record.empty()) return;
-    Offer offer{.role = role};
+    PushOffer offer{.role = role};
     offer.claims = copies_[host].claims;
     offer.item.set_record_head(HeadOf(record));
-    const auto next = JudgeOffer(offer, shared_, record.starts_with(in_bucket_));
+    const auto next = CheckOffer(offer, shared_, record.starts_with(in_bucket_));
     ASSERT_OK(next);
     if (!*next) return;
     shared_ = *next;
@@ -280,7 +280,7 @@ class Handovers {
     session.mutable_claims()->Add(copy.claims.begin(), copy.claims.end());
     session.set_last_event(copy.record.size());
     session.mutable_info()->set_record_head(HeadOf(copy.record));
-    if (!JudgeClaim(session, shared_).ok()) return;
+    if (!CheckClaim(session, shared_).ok()) return;
     copy.claims = ClaimsForAttempt(session, *shared_);
     if (crash && random_() % 2 == 0) return;
     shared_->set_claim(copy.claims.back());
@@ -319,12 +319,12 @@ TEST(Ownership, AnOwnerRestoredFromABackupCannotOverwriteWhatFollowed) {
     session.mutable_item()->set_record_head(Cat(entries, ":", std::string(64, 'a')));
     return session;
   };
-  const Offer stale{at(9, "", Item::KIND_UNSPECIFIED).item(), {"ours"}, Role::kOwn};
+  const PushOffer stale{at(9, "", Item::KIND_UNSPECIFIED).item(), {"ours"}, Role::kOwn};
   for (const auto& [theirs, follows] : {std::pair(at(12, "ours", Item::OWNED_SESSION), false),
                                         std::pair(at(7, "ours", Item::OWNED_SESSION), false),
                                         std::pair(at(7, "ours", Item::RELEASED_SESSION), true),
                                         std::pair(at(9, "theirs", Item::OWNED_SESSION), true)}) {
-    EXPECT_EQ(ReasonOf(JudgeOffer(stale, theirs, follows).status()), v1::SESSION_ELSEWHERE);
+    EXPECT_EQ(ReasonOf(CheckOffer(stale, theirs, follows).status()), v1::SESSION_ELSEWHERE);
   }
 }
 

@@ -44,20 +44,20 @@ TEST(ScreenFilterTest, ColoursPassAndEndWithTheLine) {
   EXPECT_EQ(Filtered("\x1b[>4;2m\x1b[38;2;1m\x1b[38;9;8ma", true), "a");
 }
 
-Noise NoiseOf(const Strings& paths, const Strings& expressions) {
+IgnoreRules NoiseOf(const Strings& paths, const Strings& expressions) {
   v1::ReplayRequest request;
   for (const std::string& path : paths) request.add_ignore_paths(path);
   for (const std::string& expression : expressions) request.add_ignore_output(expression);
-  return Noise::Of(request).value();
+  return IgnoreRules::Of(request).value();
 }
 
 TEST(NoiseTest, APathPatternCoversWhatIsUnderItAndFloatsUnlessAnchored) {
-  const Noise noise = NoiseOf({"/var/log/", "*.pyc", ".git/index", "./out"}, {});
+  const IgnoreRules ignore_rules = NoiseOf({"/var/log/", "*.pyc", ".git/index", "./out"}, {});
   for (const char* path : {"/var/log", "/var/log/a/b", "/a.pyc", "/x/.git/index", "/src/out/a"}) {
-    EXPECT_TRUE(noise.CoversPath(path)) << path;
+    EXPECT_TRUE(ignore_rules.CoversPath(path)) << path;
   }
   for (const char* path : {"/", "/var", "/var/logs", "/x/var/log", "/a.pyc2", "/x.git/index"}) {
-    EXPECT_FALSE(noise.CoversPath(path)) << path;
+    EXPECT_FALSE(ignore_rules.CoversPath(path)) << path;
   }
   EXPECT_TRUE(NoiseOf({"/"}, {}).CoversPath("/etc"));
 }
@@ -65,9 +65,9 @@ TEST(NoiseTest, APathPatternCoversWhatIsUnderItAndFloatsUnlessAnchored) {
 TEST(NoiseTest, CostlyOrTooManyExpressionsAreRefused) {
   v1::ReplayRequest request;
   request.add_ignore_output("((\\pL{100}){10})");
-  EXPECT_TRUE(FailsWith(Noise::Of(request), "too large"));
+  EXPECT_TRUE(FailsWith(IgnoreRules::Of(request), "too large"));
   for (int i = 0; i < 64; ++i) request.add_ignore_output("a");
-  EXPECT_TRUE(FailsWith(Noise::Of(request), "the limit is 64"));
+  EXPECT_TRUE(FailsWith(IgnoreRules::Of(request), "the limit is 64"));
 }
 
 class OutputCheckTest : public WithStore {
@@ -85,8 +85,8 @@ class OutputCheckTest : public WithStore {
                          const Strings& expressions = {}, std::optional<uint64_t> limit = {}) {
     OutputLog log(kMiB, {});
     for (const std::string& text : recorded) log.Append(Piece(text, log.end()));
-    const Noise noise = NoiseOf({}, expressions);
-    OutputCheck check(volumes_, OutputLog(kMiB, log.Record(volumes_).value()), limit, noise);
+    const IgnoreRules ignore_rules = NoiseOf({}, expressions);
+    OutputCheck check(volumes_, OutputLog(kMiB, log.Record(volumes_).value()), limit, ignore_rules);
     for (const std::string& text : replayed) check.Take(Piece(text, 0));
     v1::StepReplay replay;
     EXPECT_OK(check.Finish(replay));
@@ -111,10 +111,12 @@ TEST_F(OutputCheckTest, TheFirstLineThatDiffersIsNamed) {
 }
 
 TEST_F(OutputCheckTest, IgnoredTextAndWholeIgnoredLinesDoNotCount) {
-  const Strings noise = {"[0-9]+s$", "^wait.*"};
-  EXPECT_EQ(Difference({"wait\nin 5s\r\n\n"}, {"wait\nwait 2\nin 12s\r\n\nwait"}, noise), "");
-  EXPECT_EQ(Difference({"wait\nok in 5s\n"}, {"bad in 5s\n"}, noise), "2:ok in \n|bad in \n");
-  EXPECT_EQ(Difference({"\n"}, {}, noise), "1:\n|");
+  const Strings ignore_rules = {"[0-9]+s$", "^wait.*"};
+  EXPECT_EQ(Difference({"wait\nin 5s\r\n\n"}, {"wait\nwait 2\nin 12s\r\n\nwait"}, ignore_rules),
+            "");
+  EXPECT_EQ(Difference({"wait\nok in 5s\n"}, {"bad in 5s\n"}, ignore_rules),
+            "2:ok in \n|bad in \n");
+  EXPECT_EQ(Difference({"\n"}, {}, ignore_rules), "1:\n|");
 }
 
 TEST_F(OutputCheckTest, WithALimitTheCopyMustPrintAtLeastThat) {

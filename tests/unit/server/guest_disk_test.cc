@@ -30,7 +30,7 @@ class ThrottledDiskTest : public WithStore {
 };
 
 TEST_F(ThrottledDiskTest, AWriteWaitsForTheNextSnapshot) {
-  EXPECT_OK(disk_.obstacle());
+  EXPECT_OK(disk_.stall());
   disk_.volume().Seal();
   ASSERT_OK_AND_ASSIGN(const snapshot::WrittenVolume stored, disk_.volume().Store());
   EXPECT_TRUE(disk_.throttled());

@@ -1,12 +1,17 @@
+#include "server/access/stored_bytes.h"
+#include "server/core/lease.h"
 #include "server/core/validation.h"
+#include "server/daemon/daemon.h"
 #include "server/daemon/options.h"
 #include "server/disk/gaps.h"
 #include "server/machine/capacity.h"
 #include "server/machine/output_log.h"
 #include "server/net/own_addresses.h"
 #include "server/records/paging.h"
+#include "server/records/request.h"
 #include "server/records/session_change.h"
-#include "tests/support/no_vmm.h"
+#include "server/records/snapshots.h"
+#include "tests/support/test_daemon.h"
 #include "tests/support/test_store.h"
 
 namespace snapvm::server {
@@ -81,10 +86,11 @@ TEST_F(OutputLogTest, TheStartAndTheEndAreKeptAndTheRestIsCountedAcrossRestores)
   }
 }
 
-class RecordsTest : public WithStore {
+class RecordsTest : public ::testing::Test {
  protected:
-  NoVmm vmm_;
-  Context context_{volumes_, catalog_, vmm_, directory_.path(), {}, kMiB, kGiB, Capacity(1, 0)};
+  TempDirectory home_;
+  const std::unique_ptr<Daemon> daemon_ = OpenTestDaemon(home_.path()).value();
+  snapshot::Catalog& catalog_ = daemon_->db.catalog();
 };
 
 TEST_F(RecordsTest, ACountKeepsTheChargeOfAnOpenTransactionAndDropsThatOfAnAbandonedOne) {
@@ -94,19 +100,19 @@ TEST_F(RecordsTest, ACountKeepsTheChargeOfAnOpenTransactionAndDropsThatOfAnAband
   snapshot::Transaction making;
   making.Put(kTokens, "ci", token);
   ASSERT_OK(catalog_.Commit(making));
-  StoredBytes& accounts = context_.stored_bytes;
+  StoredBytes& accounts = daemon_->stored_bytes;
   const Lease counting = accounts.StartCounting();
   {
     snapshot::Transaction transaction;
     accounts.Charge("ci", 30 * kMiB, &transaction);
-    EXPECT_EQ(accounts.StandingOf("ci", After(std::chrono::seconds(1)))->used_bytes, 30 * kMiB);
+    EXPECT_EQ(accounts.UsageOf("ci", After(std::chrono::seconds(1)))->used_bytes, 30 * kMiB);
   }
-  EXPECT_EQ(accounts.StandingOf("ci", After(std::chrono::seconds(30)))->used_bytes, 0);
+  EXPECT_EQ(accounts.UsageOf("ci", After(std::chrono::seconds(30)))->used_bytes, 0);
 }
 
 TEST_F(RecordsTest, OverlappingStepsNameEachOther) {
   snapshot::Transaction transaction;
-  SessionChange change(context_, {}, transaction);
+  SessionChange change(daemon_->db, {}, transaction);
   const Labels labels;
   const Request request;
   const StepIntent intent{v1::Step::EXEC, "", labels, request};

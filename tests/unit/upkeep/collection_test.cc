@@ -1,10 +1,9 @@
 // Collecting garbage, beside other work.
 
-#include "server/upkeep/collection.h"
-
 #include <future>
 #include <thread>
 
+#include "server/records/snapshots.h"
 #include "snapshot/collector.h"
 #include "tests/unit/upkeep/fixture.h"
 
@@ -84,7 +83,7 @@ TEST_F(Upkeep, ACollectionWaitsForAWriterThatBeganBeforeIt) {
   snapshot::Pin pin;
   const auto finish_writing = [&](std::string_view stage, uint64_t, uint64_t) {
     if (stage.starts_with("Waiting") && guard != nullptr) {
-      pin = home_->context().volumes.pins().Add(snapshot::RootsOf(volume));
+      pin = home_->db().volumes().pins().Add(snapshot::RootsOf(volume));
       guard = nullptr;
     }
     return OkStatus();
@@ -119,10 +118,10 @@ TEST_F(Upkeep, ASnapshotThatComesIntoUseAfterItWasFoundDueStaysWhole) {
   const std::string pinned = Step({{0, 8}});
   const std::string unused = Step({{0, 10}});
   Step({{0, 11}});
-  PinnedSnapshot in_use;
+  LockedSnapshot in_use;
   const auto come_in = [&](std::string_view stage, uint64_t, uint64_t) {
     if (stage != "Expiring") return OkStatus();
-    in_use = PinSnapshot(home_->context(), pinned).value();
+    in_use = LockSnapshot(home_->db(), pinned).value();
     return home_->Fork(snapshot::NewId(), forked);
   };
   ASSERT_OK_AND_ASSIGN(const v1::Collection result, home_->Collect(KeepingOnly(1), come_in));
@@ -160,7 +159,7 @@ TEST_F(Upkeep, WithLittleMemoryItTakesSeveralPassesToTheSameEnd) {
     ++passes;
     return sink(snapshot::RootsOf(live));
   };
-  ASSERT_OK(snapshot::Collect(home_->context().volumes,
+  ASSERT_OK(snapshot::Collect(home_->db().volumes(),
                               {.roots = roots, .progress = Silent, .memory_bytes = 2 * kKiB}));
   EXPECT_GE(passes, 4);
   EXPECT_OK(home_->ComparePages(live, Distinct(1, 1500)));

@@ -3,7 +3,6 @@
 #include <future>
 #include <thread>
 
-#include "server/upkeep/collection.h"
 #include "tests/unit/upkeep/fixture.h"
 
 namespace snapvm::server {

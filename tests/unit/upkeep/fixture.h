@@ -4,7 +4,7 @@
 #include <fstream>
 #include <set>
 
-#include "server/evidence/audit.h"
+#include "server/records/tables.h"
 #include "snapshot/volume_writer.h"
 #include "tests/support/testing.h"
 #include "tests/unit/upkeep/home.h"
@@ -50,7 +50,7 @@ class Upkeep : public ::testing::Test {
     return Snapshots().Find(snapshot::kSnapshots, id)->has_value();
   }
   bool HasPage(uint64_t seed) { return home_->store().Get(storage::PageId(PageFor(seed))).ok(); }
-  snapshot::Catalog& Snapshots() { return home_->context().catalog; }
+  snapshot::Catalog& Snapshots() { return home_->db().catalog(); }
 
   Status Compare(const std::string& id, const Pages& pages) {
     return home_->ComparePages(Snapshots().Get(snapshot::kSnapshots, id)->disk(), pages);
@@ -64,7 +64,7 @@ class Upkeep : public ::testing::Test {
 
   // A volume that no record names. The caller holds a guard, or wants it to be garbage.
   records::Volume Loose(const Pages& pages) {
-    snapshot::VolumeWriter writer(home_->context().volumes, {.size_bytes = 16 * kMiB});
+    snapshot::VolumeWriter writer(home_->db().volumes(), {.size_bytes = 16 * kMiB});
     for (const auto& [page, seed] : pages) {
       SNAPVM_CHECK(writer.Write(page * kPageBytes, PageFor(seed)).ok());
     }

@@ -1,10 +1,11 @@
 #include "tests/unit/upkeep/home.h"
 
-#include "server/records/daemon_log.h"
+#include "server/core/caller.h"
+#include "server/records/request.h"
+#include "server/records/session_change.h"
 #include "server/records/session_index.h"
-#include "server/session/purge.h"
+#include "server/records/snapshots.h"
 #include "server/upkeep/check.h"
-#include "server/upkeep/collection.h"
 #include "snapshot/lineage.h"
 #include "snapshot/volume_writer.h"
 #include "tests/support/pages.h"
@@ -35,49 +36,41 @@ std::string PageFor(uint64_t seed) {
 
 StatusOr<std::unique_ptr<Home>> Home::Open(const std::string& folder,
                                            std::shared_ptr<rocksdb::FileSystem> file_system) {
-  ASSIGN_OR_RETURN(auto store, storage::Store::Open({.directory = Cat(folder, "/", kStoreFolder),
-                                                     .memory_bytes = storage::kMinStoreMemoryBytes,
-                                                     .file_system = std::move(file_system)}));
-  auto home = std::make_unique<Home>(folder, std::move(store));
-  ASSIGN_OR_RETURN(home->context_.notary, OpenNotary(home->catalog_, folder));
-  return home;
+  ASSIGN_OR_RETURN(auto daemon, OpenTestDaemon(folder, {.file_system = std::move(file_system)}));
+  return std::make_unique<Home>(std::move(daemon));
 }
-
-Home::Home(const std::string& folder, std::unique_ptr<storage::Store> store)
-    : store_(std::move(store)), context_{volumes_, catalog_, vmm_, folder,
-                                         {},       kMiB,     kGiB, Capacity(1, 0)} {}
 
 Status Home::Begin(const std::string& id, const v1::Snapshot& start, v1::Step::Kind kind) {
   snapshot::Transaction transaction;
-  SessionChange change(context_, {}, transaction);
+  SessionChange change(db(), {}, transaction);
   change.info().set_id(id);
   change.info().set_name(NameFor(id));
   change.SetState(v1::Session::PAUSED);
   change.SetHead(start);
   change.AddWholeStep({kind, "", {}, Request()}, start.id());
-  Borrow(transaction, id, start.id());
+  AddReference(transaction, id, start.id());
   transaction.Put(snapshot::kSessionNames, NameFor(id), snapshot::LinkTo(id));
   RETURN_IF_ERROR(change.Finish().status());
-  return catalog_.Commit(transaction);
+  return db().catalog().Commit(transaction);
 }
 
 Status Home::Create(const std::string& id, const std::string& first_snapshot) {
   records::Snapshot first = SnapshotOf(first_snapshot, {.size_bytes = kDiskPages * kPageBytes});
   snapshot::Transaction transaction;
-  transaction.Hold(store_->TakeGuard());
+  transaction.Hold(store().TakeGuard());
   records::System system;
   ASSIGN_OR_RETURN(*system.mutable_kernel()->mutable_image(),
-                   snapshot::WriteBlob(volumes_, PageFor(1) + first_snapshot));
+                   snapshot::WriteBlob(db().volumes(), PageFor(1) + first_snapshot));
   ASSIGN_OR_RETURN(*first.mutable_system(),
-                   snapshot::WriteBlob(volumes_, system.SerializeAsString()));
+                   snapshot::WriteBlob(db().volumes(), system.SerializeAsString()));
   snapshot::PutSnapshot(transaction, first);
-  Borrow(transaction, id, first_snapshot);
-  RETURN_IF_ERROR(catalog_.Commit(transaction));
+  AddReference(transaction, id, first_snapshot);
+  RETURN_IF_ERROR(db().catalog().Commit(transaction));
   return Begin(id, first.info(), v1::Step::CREATE);
 }
 
 Status Home::Fork(const std::string& id, const std::string& from_snapshot) {
-  ASSIGN_OR_RETURN(const PinnedSnapshot start, PinSnapshot(context_, from_snapshot));
+  ASSIGN_OR_RETURN(const LockedSnapshot start, LockSnapshot(db(), from_snapshot));
   return Begin(id, start.info(), v1::Step::FORK);
 }
 
@@ -86,12 +79,12 @@ std::string Home::OutputOf(const std::string& snapshot_id) {
 }
 
 Status Home::Step(const std::string& id, const std::string& snapshot_id, const Pages& changes) {
-  ASSIGN_OR_RETURN(const auto session, sessions_.Find(Caller(), id));
-  ASSIGN_OR_RETURN(const PinnedSnapshot head,
-                   PinSnapshot(context_, session->Describe().head_snapshot()));
+  ASSIGN_OR_RETURN(const auto session, sessions().Find(Caller(), id));
+  ASSIGN_OR_RETURN(const LockedSnapshot head,
+                   LockSnapshot(db(), session->Describe().head_snapshot()));
   ASSIGN_OR_RETURN(const snapshot::Volume base, snapshot::FromRecord(head.record.disk()));
-  const storage::Guard guard = store_->TakeGuard();
-  snapshot::VolumeWriter writer(volumes_, base);
+  const storage::Guard guard = store().TakeGuard();
+  snapshot::VolumeWriter writer(db().volumes(), base);
   for (const auto& [page, seed] : changes) {
     RETURN_IF_ERROR(writer.Write(page * kPageBytes, PageFor(seed)));
   }
@@ -101,8 +94,8 @@ Status Home::Step(const std::string& id, const std::string& snapshot_id, const P
   records::Command command;
   command.mutable_info()->set_id(CommandIdFor(snapshot_id));
   ASSIGN_OR_RETURN(*command.add_output()->mutable_content(),
-                   snapshot::WriteBlob(volumes_, OutputOf(snapshot_id)));
-  return session->Record([&](SessionChange& change) {
+                   snapshot::WriteBlob(db().volumes(), OutputOf(snapshot_id)));
+  return session->record().Commit([&](SessionChange& change) {
     v1::Snapshot& info = *record.mutable_info();
     info.set_step(change.AddWholeStep({v1::Step::EXEC, "", {}, Request()}, snapshot_id).number());
     info.set_session_id(id);
@@ -115,45 +108,43 @@ Status Home::Step(const std::string& id, const std::string& snapshot_id, const P
 }
 
 Status Home::Rewind(const std::string& id, const std::string& snapshot_id) {
-  ASSIGN_OR_RETURN(const auto session, sessions_.Find(Caller(), id));
-  ASSIGN_OR_RETURN(const PinnedSnapshot target, PinSnapshot(context_, snapshot_id));
-  return session->Record([&](SessionChange& change) {
+  ASSIGN_OR_RETURN(const auto session, sessions().Find(Caller(), id));
+  ASSIGN_OR_RETURN(const LockedSnapshot target, LockSnapshot(db(), snapshot_id));
+  return session->record().Commit([&](SessionChange& change) {
     change.AddWholeStep({v1::Step::REWIND, "", {}, Request()}, snapshot_id);
     change.SetHead(target.info());
-    if (target.info().session_id() != id) Borrow(change.transaction(), id, snapshot_id);
+    if (target.info().session_id() != id) AddReference(change.transaction(), id, snapshot_id);
     return OkStatus();
   });
 }
 
 Status Home::Keep(const std::string& snapshot_id) {
-  ASSIGN_OR_RETURN(const PinnedSnapshot pinned, PinSnapshot(context_, snapshot_id));
-  return KeepSnapshot(context_, pinned, "", Request()).status();
+  ASSIGN_OR_RETURN(const LockedSnapshot pinned, LockSnapshot(db(), snapshot_id));
+  return KeepSnapshot(db(), pinned, "", Request()).status();
 }
 
 Status Home::RemoveSnapshot(const std::string& snapshot_id) {
-  return DeleteSnapshot(sessions_, snapshot_id, Request());
+  return daemon_->purger.DeleteSnapshot(snapshot_id, Request());
 }
 
 Status Home::RemoveAndPurge(const std::string& id) {
-  ASSIGN_OR_RETURN(const auto session, sessions_.Find(Caller(), id));
+  ASSIGN_OR_RETURN(const auto session, sessions().Find(Caller(), id));
   if (session->Describe().state() != v1::Session::REMOVED) {
-    RETURN_IF_ERROR(session->Remove(Request()));
+    RETURN_IF_ERROR(session->removal().Remove(Request()));
   }
-  RETURN_IF_ERROR(PurgeSession(sessions_, id, "", Request()));
-  return FinishErasure(context_, id);
+  RETURN_IF_ERROR(daemon_->purger.PurgeSession(id, "", Request()));
+  return daemon_->purger.FinishErasure(id);
 }
 
 StatusOr<v1::Collection> Home::Collect(const v1::CollectGarbageRequest& request,
                                        const storage::Progress& progress) {
-  return CollectGarbage(sessions_, Caller(), request, progress);
+  return daemon_->collector.Collect(Caller(), request, progress);
 }
 
-v1::StoreCheck Home::Check(bool read_data) {
-  return CheckStore(context_, read_data, Silent).value();
-}
+v1::StoreCheck Home::Check(bool read_data) { return CheckStore(db(), read_data, Silent).value(); }
 
 Status Home::ComparePages(const records::Volume& disk, const Pages& expected) {
-  snapshot::Volumes uncached(*store_, 64 * kKiB);
+  snapshot::Volumes uncached(store(), 64 * kKiB);
   ASSIGN_OR_RETURN(const snapshot::Volume volume, snapshot::FromRecord(disk));
   uint64_t data_pages = 0;
   std::string content(kPageBytes, '\0');
@@ -166,9 +157,10 @@ Status Home::ComparePages(const records::Volume& disk, const Pages& expected) {
 }
 
 StatusOr<std::string> Home::ReadOutput(const std::string& id, const std::string& snapshot_id) {
-  ASSIGN_OR_RETURN(const records::Command command,
-                   catalog_.Get(snapshot::kCommands, snapshot::Key(id, CommandIdFor(snapshot_id))));
-  snapshot::Volumes uncached(*store_, 0);
+  ASSIGN_OR_RETURN(
+      const records::Command command,
+      db().catalog().Get(snapshot::kCommands, snapshot::Key(id, CommandIdFor(snapshot_id))));
+  snapshot::Volumes uncached(store(), 0);
   return snapshot::ReadBlob(uncached, command.output(0).content());
 }
 

@@ -5,9 +5,11 @@
 #include <memory>
 #include <string>
 
+#include "server/daemon/daemon.h"
+#include "server/records/database.h"
 #include "server/session/registry.h"
 #include "storage/upkeep.h"
-#include "tests/support/no_vmm.h"
+#include "tests/support/test_daemon.h"
 
 namespace snapvm::server {
 
@@ -26,11 +28,12 @@ class Home {
   static StatusOr<std::unique_ptr<Home>> Open(
       const std::string& folder, std::shared_ptr<rocksdb::FileSystem> file_system = nullptr);
 
-  Home(const std::string& folder, std::unique_ptr<storage::Store> store);
+  explicit Home(std::unique_ptr<Daemon> daemon) : daemon_(std::move(daemon)) {}
 
-  Context& context() { return context_; }
-  Sessions& sessions() { return sessions_; }
-  storage::Store& store() { return *store_; }
+  Daemon& daemon() { return *daemon_; }
+  Database& db() { return daemon_->db; }
+  SessionRegistry& sessions() { return daemon_->sessions; }
+  storage::Store& store() { return db().store(); }
 
   // A snapshot of an empty disk, which belongs to no session, and a session that begins from it.
   Status Create(const std::string& id, const std::string& first_snapshot);
@@ -56,12 +59,7 @@ class Home {
  private:
   Status Begin(const std::string& id, const v1::Snapshot& start, v1::Step::Kind kind);
 
-  const std::unique_ptr<storage::Store> store_;
-  snapshot::Volumes volumes_{*store_, kMiB};
-  snapshot::Catalog catalog_{*store_};
-  NoVmm vmm_;
-  Context context_;
-  Sessions sessions_{context_};
+  const std::unique_ptr<Daemon> daemon_;
 };
 
 }  // namespace snapvm::server

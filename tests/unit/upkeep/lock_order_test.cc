@@ -1,8 +1,10 @@
-// A pull claims a session's record, and then pins its snapshots. Nothing may wait the other way.
+// A pull locks a session's record, and then its snapshots. Nothing may wait the other way.
 
 #include <future>
 #include <thread>
 
+#include "server/core/lease.h"
+#include "server/core/locks.h"
 #include "server/records/session_index.h"
 #include "tests/unit/upkeep/fixture.h"
 
@@ -11,18 +13,19 @@ namespace {
 
 class LockOrder : public Upkeep {
  protected:
-  // Runs `removal` while the record is claimed. Returns whether the snapshot could then be pinned.
+  // Runs `removal` while the record is locked. Returns whether the snapshot could then be locked.
   bool APullGetsPast(const std::function<Status()>& removal) {
-    Lease record = ClaimRecord(home_->context(), session_).value();
+    Lease record = LockRecord(home_->db(), session_).value();
     std::future<Status> removed = std::async(std::launch::async, removal);
     std::this_thread::sleep_for(std::chrono::seconds(1));
-    const bool pinned = home_->context()
-                            .claims.Shared("snapshot/" + old_, After(std::chrono::seconds(1)))
+    const bool locked = home_->db()
+                            .locks()
+                            .LockShared({LockKind::kSnapshot, old_}, After(std::chrono::seconds(1)))
                             .has_value();
     EXPECT_TRUE(Has(old_));
     record.Release();
     EXPECT_OK(removed.get());
-    return pinned;
+    return locked;
   }
 
   void SetUp() override {

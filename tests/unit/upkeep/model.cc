@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "server/records/tables.h"
+
 namespace snapvm::server {
 namespace {
 
 // Few, so that a page which has just become garbage is soon written again.
 constexpr uint64_t kSeeds = 200;
-constexpr uint64_t kPlaces = 48;
+constexpr uint64_t kPagesToWrite = 48;
 constexpr size_t kMaxSessions = 6;
 
 uint64_t NumberIn(const char* variable, uint64_t usual) {
@@ -98,7 +100,7 @@ Status Model::Step(Home& home, const std::string& id) {
   Pages changes;
   for (uint64_t count = 1 + random_() % 12; count > 0; --count) {
     const uint64_t page =
-        random_() % kPlaces * (Home::kDiskPages / kPlaces) / (1 + random_() % 2 * 31);
+        random_() % kPagesToWrite * (Home::kDiskPages / kPagesToWrite) / (1 + random_() % 2 * 31);
     changes[page] = random_() % kSeeds;
   }
   Snapshot& snapshot = snapshots_[made] = {id, changes};
@@ -207,7 +209,7 @@ Status Model::Collect(Home& home) {
 
 Status Model::Settle(Home& home, const std::vector<std::string>& doomed) {
   for (const std::string& id : doomed) {
-    ASSIGN_OR_RETURN(const auto left, home.context().catalog.Find(snapshot::kSnapshots, id));
+    ASSIGN_OR_RETURN(const auto left, home.db().catalog().Find(snapshot::kSnapshots, id));
     if (left && !in_doubt_) return Wrong(id, "should have gone");
     if (!left) snapshots_[id].life.gone = now_();
   }
@@ -216,7 +218,7 @@ Status Model::Settle(Home& home, const std::vector<std::string>& doomed) {
 
 Status Model::JudgeSnapshot(Home& home, const std::string& id, uint64_t time) const {
   const Snapshot& snapshot = snapshots_.at(id);
-  ASSIGN_OR_RETURN(const auto record, home.context().catalog.Find(snapshot::kSnapshots, id));
+  ASSIGN_OR_RETURN(const auto record, home.db().catalog().Find(snapshot::kSnapshots, id));
   const bool made = snapshot.life.made < time;
   if (!record && made && snapshot.life.doomed >= time) return Wrong(id, "is lost");
   if (record && snapshot.life.gone < time) return Wrong(id, "is back");
@@ -232,7 +234,7 @@ Status Model::JudgeSnapshot(Home& home, const std::string& id, uint64_t time) co
 Status Model::Judge(Home& home, uint64_t time) const {
   for (const auto& [id, snapshot] : snapshots_) RETURN_IF_ERROR(JudgeSnapshot(home, id, time));
   for (const auto& [id, session] : sessions_) {
-    ASSIGN_OR_RETURN(const auto record, home.context().catalog.Find(snapshot::kSessions, id));
+    ASSIGN_OR_RETURN(const auto record, home.db().catalog().Find(snapshot::kSessions, id));
     if (!record && session.life.made < time && session.life.doomed >= time) {
       return Wrong(id, "is lost");
     }

@@ -2,8 +2,10 @@
 
 #include <thread>
 
-#include "server/records/holds.h"
-#include "server/upkeep/collection.h"
+#include "server/core/caller.h"
+#include "server/evidence/audit.h"
+#include "server/evidence/holds.h"
+#include "server/upkeep/expiry.h"
 #include "tests/unit/upkeep/fixture.h"
 
 namespace snapvm::server {
@@ -27,7 +29,7 @@ TEST_F(Upkeep, SnapshotsExpireByAgeAndTheRecordSaysSo) {
   v1::VerifyRecordRequest verify;
   verify.set_session(session_);
   ASSERT_OK_AND_ASSIGN(const auto verified,
-                       VerifyRecord(home_->sessions(), Caller(), verify, Silent));
+                       VerifyRecord(home_->db(), home_->sessions(), Caller(), verify, Silent));
   EXPECT_TRUE(verified.intact());
   EXPECT_EQ(verified.records(0).expired_snapshots(), 1);
   EXPECT_EQ(verified.records(0).absent_snapshots() + verified.records(0).removed_snapshots(), 0);
@@ -64,7 +66,7 @@ TEST_F(Upkeep, AHoldStopsExpiryRemovalAndPurge) {
   // It counts even if it comes after the snapshots were found due.
   const auto place = [&](std::string_view stage, uint64_t, uint64_t) {
     if (stage != "Expiring") return OkStatus();
-    return PlaceHold(home_->sessions(), auditor("first"), hold).status();
+    return PlaceHold(home_->db(), home_->sessions(), auditor("first"), hold).status();
   };
   EXPECT_EQ(home_->Collect(KeepingOnly(1), place)->expired_snapshots(), 0);
   EXPECT_EQ(ReasonOf(home_->RemoveSnapshot(first)), v1::SESSION_HELD);
@@ -72,15 +74,16 @@ TEST_F(Upkeep, AHoldStopsExpiryRemovalAndPurge) {
   EXPECT_OK(Compare(first, {{0, 7}}));
 
   const Caller second = auditor("second");
-  ASSERT_OK(PlaceHold(home_->sessions(), second, hold));
+  ASSERT_OK(PlaceHold(home_->db(), home_->sessions(), second, hold));
   v1::ReleaseHoldRequest release;
   release.set_session(session_);
   release.set_holder("first");
-  EXPECT_EQ(ReasonOf(ReleaseHold(home_->sessions(), second, release).status()), v1::NOT_PERMITTED);
-  EXPECT_TRUE(ReleaseHold(home_->sessions(), Caller(), release).value());
+  EXPECT_EQ(ReasonOf(ReleaseHold(home_->db(), home_->sessions(), second, release).status()),
+            v1::NOT_PERMITTED);
+  EXPECT_TRUE(ReleaseHold(home_->db(), home_->sessions(), Caller(), release).value());
   EXPECT_EQ(home_->Collect(KeepingOnly(1))->expired_snapshots(), 0);
   release.clear_holder();
-  EXPECT_TRUE(ReleaseHold(home_->sessions(), second, release).value());
+  EXPECT_TRUE(ReleaseHold(home_->db(), home_->sessions(), second, release).value());
   EXPECT_EQ(home_->Collect(KeepingOnly(1))->expired_snapshots(), 1);
   EXPECT_TRUE(home_->Check().whole());
 }

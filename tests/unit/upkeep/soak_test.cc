@@ -5,6 +5,7 @@
 #include <fstream>
 #include <iostream>
 
+#include "server/records/database.h"
 #include "storage/format_file.h"
 #include "tests/support/testing.h"
 #include "tests/unit/upkeep/faulty_disk.h"
@@ -163,7 +164,7 @@ TEST(Soak, ALossOfPowerLosesNothingThatWasAcknowledged) {
   for (const uint64_t n : chosen) {
     SCOPED_TRACE(Cat("seed ", SoakSeed(), ", before operation ", moments[n].operation));
     const TempDirectory left;
-    const std::string store = Cat(left.path(), "/", kStoreFolder);
+    const std::string store = Cat(left.path(), "/", kStoreDirectory);
     ASSERT_OK(storage::CheckOrWriteFormat(store));
     std::filesystem::copy(folder.path() + "/signing.key", left.path());
     if (disk->LosePower(moments[n], random, store)) ++zeroed;

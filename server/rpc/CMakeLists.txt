@@ -1,7 +1,3 @@
-pkg_check_modules(ops REQUIRED IMPORTED_TARGET
-  libssl libcrypto prometheus-cpp-core prometheus-cpp-pull)
-target_link_libraries(snapvm_server PRIVATE PkgConfig::ops)
-
 # gRPC serves health checks by itself, but reflection can describe them only if this is linked in.
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
 set(health ${CMAKE_CURRENT_BINARY_DIR}/grpc/health/v1/health.pb)
@@ -15,4 +11,4 @@ target_include_directories(snapvm_health SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_D
 target_link_libraries(snapvm_health PRIVATE protobuf::libprotobuf)
 
 find_library(GRPC_REFLECTION_LIBRARY grpc++_reflection REQUIRED)
-target_link_libraries(snapvmd PRIVATE snapvm_health ${GRPC_REFLECTION_LIBRARY})
+target_link_libraries(snapvm_server_rpc PRIVATE ${GRPC_REFLECTION_LIBRARY})

@@ -1,4 +1,4 @@
-// What callers send to a running command, on its way to the guest.
+// The calls to the agent that start a command, and that carry what callers send it.
 #pragma once
 
 #include <string>
@@ -24,6 +24,16 @@ inline guest::v1::Request RequestFor(const std::string& command_id, const v1::In
     write.set_close(input.close());
     if (input.has_claimed_offset()) write.set_offset(input.claimed_offset());
   }
+  return request;
+}
+
+// The call that starts `command`. `authority` is the certificate of inspected connections, in PEM.
+inline guest::v1::Request RunRequest(const v1::Command& command, v1::CommandSpec spec,
+                                     const std::string& authority) {
+  guest::v1::Request request;
+  request.mutable_run()->set_command_id(command.id());
+  *request.mutable_run()->mutable_spec() = std::move(spec);
+  if (command.trusts_authority()) request.mutable_run()->set_authority(authority);
   return request;
 }
 
