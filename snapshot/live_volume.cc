@@ -16,7 +16,7 @@ LiveVolume::LiveVolume(Volumes& volumes, const Volume& base, std::string scratch
 
 Status LiveVolume::Read(uint64_t offset, std::span<char> buffer) {
   SNAPVM_CHECK(offset <= size_bytes_ && buffer.size() <= size_bytes_ - offset);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   while (!buffer.empty()) {
     const size_t skip = offset % kPageBytes;
     size_t size = buffer.size() - buffer.size() % kPageBytes;
@@ -36,7 +36,7 @@ Status LiveVolume::Read(uint64_t offset, std::span<char> buffer) {
 
 Status LiveVolume::Write(uint64_t offset, std::string_view data) {
   SNAPVM_CHECK(offset <= size_bytes_ && data.size() <= size_bytes_ - offset);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   while (!data.empty()) {
     const size_t skip = offset % kPageBytes;
     size_t size = data.size() - data.size() % kPageBytes;
@@ -56,22 +56,23 @@ Status LiveVolume::Write(uint64_t offset, std::string_view data) {
 }
 
 Status LiveVolume::Compact() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   while (overlays_.size() > 2) {
+    Overlay& oldest = *overlays_[0];
     RETURN_IF_ERROR(overlays_[1]->ForEachRun(
-        [&](uint64_t offset, std::string_view run) { return overlays_[0]->Write(offset, run); }));
+        [&](uint64_t offset, std::string_view run) { return oldest.Write(offset, run); }));
     overlays_.erase(overlays_.begin() + 1);
   }
   return OkStatus();
 }
 
 void LiveVolume::Seal() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!overlays_.back()->empty()) overlays_.push_back(NewOverlay());
 }
 
 StatusOr<WrittenVolume> LiveVolume::Store() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   WrittenVolume total{base_.volume()};
   const std::vector<std::shared_ptr<Overlay>> sealed(overlays_.begin(), overlays_.end() - 1);
   lock.unlock();
@@ -88,7 +89,7 @@ StatusOr<WrittenVolume> LiveVolume::Store() {
 void LiveVolume::Advance(const Volume& stored) {
   // Freed after the lock is released: closing a large scratch file takes a while.
   std::vector<std::shared_ptr<Overlay>> sealed;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   base_ = ReadAhead(volumes_, stored);
   sealed.swap(overlays_);
   overlays_.push_back(sealed.back());

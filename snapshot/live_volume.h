@@ -4,12 +4,12 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/mutex.h"
 #include "snapshot/overlay.h"
 #include "snapshot/read_ahead.h"
 
@@ -46,9 +46,9 @@ class LiveVolume {
 
  private:
   std::shared_ptr<Overlay> NewOverlay() const;
-  const Overlay* OverlayWith(uint64_t offset) const;
-  void CountUnsaved();
-  Status ReadPages(uint64_t offset, std::span<char> pages);
+  const Overlay* OverlayWith(uint64_t offset) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CountUnsaved() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Status ReadPages(uint64_t offset, std::span<char> pages) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Volumes& volumes_;
   const uint64_t size_bytes_;
@@ -56,9 +56,10 @@ class LiveVolume {
   const uint64_t memory_limit_bytes_;
   std::atomic<uint64_t> unsaved_bytes_ = 0;
 
-  std::mutex mutex_;
-  ReadAhead base_;
-  std::vector<std::shared_ptr<Overlay>> overlays_;  // Oldest first. All but the last are sealed.
+  Mutex mutex_;
+  ReadAhead base_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::shared_ptr<Overlay>> overlays_
+      ABSL_GUARDED_BY(mutex_);  // Oldest first. All but the last are sealed.
 };
 
 }  // namespace snapvm::snapshot

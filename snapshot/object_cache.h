@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 #include <utility>
 
+#include "base/mutex.h"
 #include "storage/object.h"
 
 namespace snapvm::snapshot {
@@ -20,7 +20,7 @@ class ObjectCache {
 
   // Null if it is not here.
   std::shared_ptr<const Value> Find(const storage::ObjectId& id) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto found = index_.find(id);
     if (found == index_.end()) return nullptr;
     entries_.splice(entries_.begin(), entries_, found->second);
@@ -28,7 +28,7 @@ class ObjectCache {
   }
 
   void Insert(const storage::ObjectId& id, std::shared_ptr<const Value> value) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (index_.contains(id)) return;
     entries_.emplace_front(id, std::move(value));
     index_.emplace(id, entries_.begin());
@@ -39,7 +39,7 @@ class ObjectCache {
   }
 
   uint64_t used_bytes() const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return entries_.size() * kEntryBytes;
   }
 
@@ -51,9 +51,10 @@ class ObjectCache {
 
   const size_t capacity_;
 
-  mutable std::mutex mutex_;
-  Entries entries_;  // The latest used first.
-  std::unordered_map<storage::ObjectId, typename Entries::iterator, storage::ObjectId::Hash> index_;
+  mutable Mutex mutex_;
+  Entries entries_ ABSL_GUARDED_BY(mutex_);  // The latest used first.
+  std::unordered_map<storage::ObjectId, typename Entries::iterator, storage::ObjectId::Hash> index_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::snapshot

@@ -8,23 +8,23 @@ namespace snapvm::snapshot {
 
 Pin Pins::Add(Roots roots) {
   const auto shared = std::make_shared<const Roots>(std::move(roots));
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (watched_) watched_->push_back(shared);
   const auto place = pinned_.insert(pinned_.end(), shared);
   lock.unlock();
   return {this, [this, place](const void*) {
-            const std::lock_guard release(mutex_);
+            const MutexLock release(mutex_);
             pinned_.erase(place);
           }};
 }
 
 void Pins::Watch() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   watched_.emplace(pinned_.begin(), pinned_.end());
 }
 
 std::vector<std::shared_ptr<const Roots>> Pins::Take() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::exchange(watched_, std::nullopt)
       .value_or(std::vector<std::shared_ptr<const Roots>>());
 }

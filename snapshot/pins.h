@@ -4,9 +4,10 @@
 
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
+
+#include "base/mutex.h"
 
 namespace snapvm::snapshot {
 
@@ -28,9 +29,9 @@ class Pins {
   std::vector<std::shared_ptr<const Roots>> Take();
 
  private:
-  std::mutex mutex_;
-  std::list<std::shared_ptr<const Roots>> pinned_;
-  std::optional<std::vector<std::shared_ptr<const Roots>>> watched_;
+  Mutex mutex_;
+  std::list<std::shared_ptr<const Roots>> pinned_ ABSL_GUARDED_BY(mutex_);
+  std::optional<std::vector<std::shared_ptr<const Roots>>> watched_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::snapshot

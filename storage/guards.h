@@ -4,9 +4,9 @@
 #include <condition_variable>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <set>
 
+#include "base/mutex.h"
 #include "base/time.h"
 
 namespace snapvm::storage {
@@ -26,10 +26,10 @@ class Guards {
   bool AwaitFirst(uint64_t count, Deadline deadline) const;
 
  private:
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::condition_variable released_;
-  uint64_t count_ = 0;
-  std::set<uint64_t> open_;
+  uint64_t count_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::set<uint64_t> open_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::storage

@@ -33,7 +33,7 @@ Room::Room(std::string directory, uint64_t reserve_bytes)
     : directory_(std::move(directory)), reserve_bytes_(reserve_bytes) {}
 
 Status Room::Check(Use use, uint64_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   FillReserve();
   const uint64_t owed_bytes = reserve_bytes_ - held_bytes_;
   const uint64_t margin_bytes = use == Use::kObjects   ? owed_bytes + kFreeForObjectsBytes
@@ -43,7 +43,7 @@ Status Room::Check(Use use, uint64_t bytes) {
 }
 
 std::shared_ptr<const void> Room::OpenReserve(uint64_t enough_bytes) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const uint64_t wanted_bytes = enough_bytes + kFreeForRecordsBytes;
   const uint64_t lacking_bytes = wanted_bytes - std::min(wanted_bytes, free_bytes());
   const uint64_t kept_bytes = held_bytes_ - std::min(held_bytes_, lacking_bytes);
@@ -53,13 +53,12 @@ std::shared_ptr<const void> Room::OpenReserve(uint64_t enough_bytes) {
   ++openers_;
   lock.unlock();
   return {this, [this](const void*) {
-            const std::lock_guard close(mutex_);
+            const MutexLock close(mutex_);
             --openers_;
             FillReserve();
           }};
 }
 
-// Under mutex_.
 void Room::FillReserve() {
   if (held_bytes_ == reserve_bytes_ || openers_ > 0 || Clock::now() < next_try_) return;
   const uint64_t free = free_bytes();

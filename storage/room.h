@@ -3,10 +3,10 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "base/fd.h"
+#include "base/mutex.h"
 #include "base/units.h"
 
 namespace snapvm::storage {
@@ -36,16 +36,16 @@ class Room {
   uint64_t free_bytes() const;
 
  private:
-  void FillReserve();
+  void FillReserve() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::string directory_;
   const uint64_t reserve_bytes_;
 
-  std::mutex mutex_;
-  Fd reserve_;
-  uint64_t held_bytes_ = 0;
-  int openers_ = 0;
-  Deadline next_try_;
+  Mutex mutex_;
+  Fd reserve_ ABSL_GUARDED_BY(mutex_);
+  uint64_t held_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  int openers_ ABSL_GUARDED_BY(mutex_) = 0;
+  Deadline next_try_ ABSL_GUARDED_BY(mutex_);
 };
 
 Status StoreFull();

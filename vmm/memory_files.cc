@@ -12,11 +12,11 @@
 #include <cstdlib>
 #include <future>
 #include <map>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "base/log.h"
+#include "base/mutex.h"
 #include "base/parallel.h"
 #include "vmm/prefetcher.h"
 #include "vmm/sweeps.h"
@@ -75,7 +75,7 @@ class FuseMemoryFiles final : public MemoryFiles {
 
   std::shared_ptr<const File> Publish(std::shared_ptr<const MemoryImage> image) override {
     const std::string key = image->key();
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (auto& [inode, entry] : entries_) {
       if (entry.key != key) continue;
       entry.last_use = ++clock_;
@@ -92,7 +92,7 @@ class FuseMemoryFiles final : public MemoryFiles {
     auto opened =
         std::make_shared<const Fd>(openat(root_.get(), file.name.c_str(), O_RDONLY | O_CLOEXEC));
     if (!opened->valid()) return nullptr;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto is_it = [&](const auto& each) { return each.second.file.get() == &file; };
     Entry& entry = std::ranges::find_if(entries_, is_it)->second;
     if (std::shared_ptr<const Fd> earlier = entry.opened.lock()) return earlier;
@@ -108,10 +108,10 @@ class FuseMemoryFiles final : public MemoryFiles {
   WorkingSets& working_sets() override { return working_sets_; }
 
   std::shared_ptr<const void> SignalFailedReads(const Child& process) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     signalled_.push_back(&process);
     return std::shared_ptr<const Child>(&process, [this](const Child* gone) {
-      const std::lock_guard release(mutex_);
+      const MutexLock release(mutex_);
       std::erase(signalled_, gone);
     });
   }
@@ -153,7 +153,7 @@ class FuseMemoryFiles final : public MemoryFiles {
     fuse_entry_param reply{.attr_timeout = kCacheSeconds, .entry_timeout = kCacheSeconds};
     {
       FuseMemoryFiles& self = Self(request);
-      const std::lock_guard lock(self.mutex_);
+      const MutexLock lock(self.mutex_);
       for (const auto& [inode, entry] : self.entries_) {
         if (entry.file->name != name) continue;
         reply.ino = inode;
@@ -187,7 +187,7 @@ class FuseMemoryFiles final : public MemoryFiles {
     std::future<void> slow_read = Async(answer);
     if (slow_read.wait_for(Duration::zero()) == std::future_status::deferred)
       return slow_read.get();
-    const std::lock_guard lock(self.mutex_);
+    const MutexLock lock(self.mutex_);
     std::erase_if(self.slow_reads_, [](const std::future<void>& read) {
       return read.wait_for(Duration::zero()) == std::future_status::ready;
     });
@@ -224,7 +224,7 @@ class FuseMemoryFiles final : public MemoryFiles {
 
   // Returns whether a guest is waiting for it.
   bool NoteRead(fuse_ino_t inode, uint64_t offset, pid_t reader) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto found = entries_.find(inode);
     if (found == entries_.end() || prefetcher_.IsReader(reader)) return false;
     Entry& entry = found->second;
@@ -238,7 +238,7 @@ class FuseMemoryFiles final : public MemoryFiles {
   }
 
   void SignalOwnerOf(pid_t thread) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const Child* process : signalled_) {
       const std::string task = Cat("/proc/", process->pid(), "/task/", thread);
       if (access(task.c_str(), F_OK) == 0) process->Signal(SIGBUS);
@@ -246,12 +246,12 @@ class FuseMemoryFiles final : public MemoryFiles {
   }
 
   std::shared_ptr<const File> Find(fuse_ino_t inode) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto found = entries_.find(inode);
     return found != entries_.end() ? found->second.file : nullptr;
   }
 
-  void DropUnusedFiles() {
+  void DropUnusedFiles() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     while (entries_.size() >= kMaxFiles) {
       auto oldest = entries_.end();
       for (auto it = entries_.begin(); it != entries_.end(); ++it) {
@@ -269,11 +269,12 @@ class FuseMemoryFiles final : public MemoryFiles {
   WorkingSets working_sets_;
   Prefetcher prefetcher_;
 
-  std::mutex mutex_;
-  uint64_t clock_ = FUSE_ROOT_ID;  // Also gives inode numbers, so that none is used twice.
-  std::map<fuse_ino_t, Entry> entries_;
-  std::vector<const Child*> signalled_;
-  std::vector<std::future<void>> slow_reads_;
+  Mutex mutex_;
+  uint64_t clock_ ABSL_GUARDED_BY(mutex_) =
+      FUSE_ROOT_ID;  // Also gives inode numbers, so that none is used twice.
+  std::map<fuse_ino_t, Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  std::vector<const Child*> signalled_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::future<void>> slow_reads_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -86,7 +86,7 @@ Status NbdServer::Start() {
 NbdServer::~NbdServer() { shutdown(socket_.get(), SHUT_RDWR); }
 
 void NbdServer::Attach(std::shared_ptr<Disk> disk) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   disk_ = std::move(disk);
 }
 
@@ -137,7 +137,7 @@ Status NbdServer::ServeRequest() {
 // Returns the protocol's error number, which for these is Linux's.
 uint32_t NbdServer::Perform(uint16_t command, uint64_t offset, std::span<char> data) {
   if (offset > size_bytes_ || data.size() > size_bytes_ - offset) return EINVAL;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (disk_ == nullptr) {
     std::fill(data.begin(), data.end(), '\0');
     return command == kRead ? 0 : EPERM;

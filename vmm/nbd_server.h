@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <thread>
 
 #include "base/fd.h"
+#include "base/mutex.h"
 #include "vmm/vm.h"
 
 namespace snapvm::vmm {
@@ -39,8 +39,8 @@ class NbdServer {
   std::string buffer_;
   bool failure_logged_ = false;
 
-  std::mutex mutex_;
-  std::shared_ptr<Disk> disk_;
+  Mutex mutex_;
+  std::shared_ptr<Disk> disk_ ABSL_GUARDED_BY(mutex_);
 
   std::jthread thread_;
 };

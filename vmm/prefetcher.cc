@@ -30,7 +30,7 @@ void Ask(int file, Extent extent) {
 Prefetcher::Prefetcher() : thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 void Prefetcher::Soon(const File& file, const std::vector<Extent>& extents) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const Extent& extent : extents) {
     if (soon_.size() < kMaxSoonJobs) soon_.push_back({file, extent});
   }
@@ -39,7 +39,7 @@ void Prefetcher::Soon(const File& file, const std::vector<Extent>& extents) {
 
 void Prefetcher::Later(const File& file, const std::vector<Extent>& extents) {
   if (extents.empty()) return;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ptrdiff_t waiting =
       std::ranges::count(later_, file.lock(), [](const Job& job) { return job.file.lock(); });
   for (const Extent& extent : extents) {
@@ -51,8 +51,10 @@ void Prefetcher::Later(const File& file, const std::vector<Extent>& extents) {
 void Prefetcher::Run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "prefetch");
   thread_id_ = gettid();
-  const auto any = [this] { return !soon_.empty() || !later_.empty(); };
-  std::unique_lock lock(mutex_);
+  const auto any = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return !soon_.empty() || !later_.empty();
+  };
+  MutexLock lock(mutex_);
   while (changed_.wait(lock, stop, any) && !stop.stop_requested()) {
     std::deque<Job>& jobs = soon_.empty() ? later_ : soon_;
     const Job job = std::move(jobs.front());

@@ -7,12 +7,12 @@
 #include <condition_variable>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "base/extent.h"
 #include "base/fd.h"
+#include "base/mutex.h"
 
 namespace snapvm::vmm {
 
@@ -47,10 +47,10 @@ class Prefetcher {
 
   std::atomic<pid_t> thread_id_ = -1;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<Job> soon_;
-  std::deque<Job> later_;
+  std::deque<Job> soon_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Job> later_ ABSL_GUARDED_BY(mutex_);
 
   std::jthread thread_;
 };

@@ -4,9 +4,9 @@
 #include <condition_variable>
 #include <deque>
 #include <future>
-#include <mutex>
 #include <thread>
 
+#include "base/mutex.h"
 #include "base/process.h"
 
 namespace snapvm::vmm {
@@ -21,7 +21,7 @@ class Spawner {
     Task task([&options] { return Child::Spawn(options); });
     std::future<StatusOr<Child>> child = task.get_future();
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       tasks_.push_back(std::move(task));
     }
     changed_.notify_one();
@@ -32,16 +32,17 @@ class Spawner {
   using Task = std::packaged_task<StatusOr<Child>()>;
 
   void Run(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    while (changed_.wait(lock, stop, [this] { return !tasks_.empty(); })) {
+    MutexLock lock(mutex_);
+    while (changed_.wait(
+        lock, stop, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !tasks_.empty(); })) {
       tasks_.front()();
       tasks_.pop_front();
     }
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<Task> tasks_;
+  std::deque<Task> tasks_ ABSL_GUARDED_BY(mutex_);
 
   std::jthread thread_;
 };

@@ -13,7 +13,7 @@ constexpr size_t kMaxFamilies = 256;
 
 void WorkingSets::NoteMiss(const std::string& family, uint64_t page, Duration when) {
   Miss miss{page, static_cast<uint32_t>(when / std::chrono::milliseconds(1))};
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::deque<Miss>& misses = SetOf(family);
   if (const auto known = std::ranges::find(misses, page, &Miss::page); known != misses.end()) {
     miss.milliseconds = std::min(miss.milliseconds, known->milliseconds);
@@ -24,7 +24,7 @@ void WorkingSets::NoteMiss(const std::string& family, uint64_t page, Duration wh
 }
 
 std::vector<uint64_t> WorkingSets::Of(const std::string& family) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = sets_.find(family);
   if (found == sets_.end()) return {};
   std::vector<Miss> misses(found->second.begin(), found->second.end());
@@ -35,7 +35,7 @@ std::vector<uint64_t> WorkingSets::Of(const std::string& family) const {
 }
 
 void WorkingSets::Save(store::v1::RestoreHints& hints) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [family, misses] : sets_) {
     store::v1::RestoreHints::WorkingSet& set = *hints.add_working_sets();
     set.set_family(family);
@@ -47,7 +47,7 @@ void WorkingSets::Save(store::v1::RestoreHints& hints) const {
 }
 
 void WorkingSets::Load(const store::v1::RestoreHints& hints) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& set : hints.working_sets()) {
     std::deque<Miss>& misses = SetOf(set.family());
     misses.resize(std::min<int>({set.pages_size(), set.milliseconds_size(), kMaxPages}));

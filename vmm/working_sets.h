@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "vmm/vm.h"
 
 namespace snapvm::vmm {
@@ -34,10 +34,10 @@ class WorkingSets {
     uint32_t milliseconds;
   };
 
-  std::deque<Miss>& SetOf(const std::string& family);
+  std::deque<Miss>& SetOf(const std::string& family) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  mutable std::mutex mutex_;
-  std::map<std::string, std::deque<Miss>> sets_;
+  mutable Mutex mutex_;
+  std::map<std::string, std::deque<Miss>> sets_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::vmm

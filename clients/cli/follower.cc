@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <condition_variable>
 #include <csignal>
@@ -13,6 +14,7 @@
 #include <thread>
 
 #include "base/fd.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "clients/cli/blocked.h"
@@ -62,10 +64,8 @@ class Follower {
       : options_(std::move(options)), signals_(std::move(signals)), stop_(std::move(stop)) {}
 
   ~Follower() {
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-    }
+    const MutexLock lock(mutex_);
+    stopping_ = true;
     changed_.notify_all();
     stop_.write.Reset();
     if (command_) command_->Cancel();
@@ -90,7 +90,7 @@ class Follower {
 
  private:
   CommandHandle& Adopt(CommandHandle started) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const v1::Command& info = started.started().command();
     joined_ = options_.join_terminals && !options_.json && info.terminal() &&
               info.state() != v1::Command::ENDED && isatty(STDIN_FILENO) != 0;
@@ -150,7 +150,7 @@ class Follower {
   }
 
   Status Explain(const Status& failure, const std::string& id) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const Status& cause = input_failure_.ok() ? failure : input_failure_;
     if (options_.ends_with_us) return cause;
     if (ErrnoOf(cause) != 0 && ErrnoOf(cause) != EPIPE) {
@@ -175,7 +175,7 @@ class Follower {
     const v1::ErrorReason reason = ReasonOf(status);
     if (status.ok() || reason == v1::COMMAND_CLOSED || reason == v1::COMMAND_NOT_FOUND) return;
     // Closing the input instead would pass off a part of it as the whole.
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     input_failure_ = status;
     command.Cancel();
   }
@@ -205,11 +205,11 @@ class Follower {
   // A terminal's input has no lasting end, only a key for it, which is lost if it comes before the
   // reader has set up the terminal.
   Status EndInput(CommandHandle& command) {
-    const auto stopping = [this] { return stopping_; };
+    const auto stopping = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return stopping_; };
     while (true) {
       RETURN_IF_ERROR(command.CloseInput());
       if (!command.started().command().terminal()) return OkStatus();
-      std::unique_lock lock(mutex_);
+      MutexLock lock(mutex_);
       if (changed_.wait_for(lock, kEndOfInputInterval, stopping)) return OkStatus();
     }
   }
@@ -222,7 +222,7 @@ class Follower {
       signalfd_siginfo info{};
       const bool caught = AwaitReadable(signals_.get(), start_by) &&
                           read(signals_.get(), &info, sizeof info) == sizeof info;
-      std::unique_lock lock(mutex_);
+      MutexLock lock(mutex_);
       if (stopping_) return;
       const bool started = command_.has_value();
       const bool passes = options_.signals || joined_;
@@ -246,7 +246,7 @@ class Follower {
   }
 
   void Enqueue(int signal) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (std::find(pending_.begin(), pending_.end(), signal) == pending_.end()) {
       pending_.push_back(signal);
     }
@@ -255,8 +255,10 @@ class Follower {
 
   void DeliverSignals(CommandHandle& command) {
     while (true) {
-      std::unique_lock lock(mutex_);
-      changed_.wait(lock, [this] { return stopping_ || !pending_.empty(); });
+      MutexLock lock(mutex_);
+      changed_.wait(lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+        return stopping_ || !pending_.empty();
+      });
       if (stopping_) return;
       const int signal = pending_.front();
       pending_.pop_front();
@@ -273,7 +275,7 @@ class Follower {
   // Ends the process from a thread that cannot wait for the one that copies output.
   [[noreturn]] void Leave(int exit_status) {
     raw_mode_.Restore();
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (joined_) WriteAll(STDERR_FILENO, "\n").IgnoreError();
     // Not into a full pipe, which may be what the user is trying to get away from.
     const bool can_remark =
@@ -300,13 +302,16 @@ class Follower {
   bool output_closed_ = false;
   Deadline kill_at_;
 
-  std::mutex mutex_;
+  // Whether the two terminals are joined. Set once, with `command_`.
+  std::atomic<bool> joined_ = false;
+
+  Mutex mutex_;
   std::condition_variable changed_;
-  std::optional<CommandHandle> command_;  // Set once, with `joined_`, by the output thread.
-  bool joined_ = false;
-  std::deque<int> pending_;  // Signals to deliver; SIGWINCH stands for a new size.
-  Status input_failure_;
-  bool stopping_ = false;
+  std::optional<CommandHandle> command_ ABSL_GUARDED_BY(mutex_);  // Set once, by the output thread.
+  std::deque<int> pending_
+      ABSL_GUARDED_BY(mutex_);  // Signals to deliver; SIGWINCH stands for a new size.
+  Status input_failure_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 
   std::vector<std::jthread> threads_;  // Last, so that they end before what they use.
 };

@@ -16,7 +16,7 @@ WindowSize CurrentWindowSize() {
 }
 
 Status RawMode::Enter() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (restored_ || saved_) return OkStatus();
   termios mode{};
   if (tcgetattr(STDIN_FILENO, &mode) != 0) return ErrnoError("read the terminal's mode");
@@ -27,7 +27,7 @@ Status RawMode::Enter() {
 }
 
 void RawMode::Restore() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (saved_ && !restored_) tcsetattr(STDIN_FILENO, TCSANOW, &*saved_);
   restored_ = true;
 }

@@ -4,11 +4,11 @@
 #include <termios.h>
 
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/mutex.h"
 #include "base/status.h"
 
 namespace snapvm::cli {
@@ -31,9 +31,9 @@ class RawMode {
   void Restore();
 
  private:
-  std::mutex mutex_;
-  std::optional<termios> saved_;
-  bool restored_ = false;
+  Mutex mutex_;
+  std::optional<termios> saved_ ABSL_GUARDED_BY(mutex_);
+  bool restored_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 // Finds "~." at the start of a line in what the user types. There, "~~" stands for one "~". Control

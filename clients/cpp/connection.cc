@@ -12,9 +12,9 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <mutex>
 #include <optional>
 
+#include "base/mutex.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "proto/errors.h"
@@ -147,7 +147,7 @@ class GrpcCall final : public Call {
 
   // Whichever thread comes first takes events from the queue, for itself and for the other.
   bool Await(Operation& operation, Deadline deadline) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     while (!operation.done) {
       if (Clock::now() >= deadline) {
         timed_out_ = true;
@@ -238,9 +238,9 @@ class GrpcCall final : public Call {
   bool write_closed_ = false;      // The writing thread's.
   std::optional<Status> outcome_;  // The reading thread's.
 
-  std::mutex mutex_;  // Guards these, and each Operation.
+  Mutex mutex_;  // Also guards each Operation.
   std::condition_variable polled_;
-  bool polling_ = false;
+  bool polling_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 std::unique_ptr<Call> GrpcConnection::NewCall(std::string_view method, Deadline deadline) {

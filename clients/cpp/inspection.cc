@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <mutex>
 #include <set>
 #include <stop_token>
 #include <thread>
 
+#include "base/mutex.h"
 #include "clients/cpp/bisection.h"
 #include "clients/cpp/transport.h"
 #include "proto/errors.h"
@@ -62,8 +62,8 @@ Status RunWatched(const Client& client, const ThrowAwayCopy& copy, const v1::Com
   const Duration timeout = FromProto(spec.timeout());
   const Deadline limit = timeout > Duration::zero() ? After(timeout + kTimeoutGrace) : kNoDeadline;
   const std::jthread watchdog([&](const std::stop_token& stop) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
+    Mutex mutex;  // Guards nothing: a wait needs one.
+    MutexLock lock(mutex);
     std::condition_variable_any().wait_until(lock, stop, limit, [] { return false; });
     if (!stop.stop_requested()) copy.Cancel();
   });

@@ -76,7 +76,7 @@ Status ProtocolError(std::string_view what) {
 }
 
 void Canceller::Cancel() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   cancelled_ = true;
   for (const std::weak_ptr<Call>& watched : calls_) {
     if (const std::shared_ptr<Call> call = watched.lock()) call->Cancel();
@@ -85,20 +85,21 @@ void Canceller::Cancel() {
 }
 
 void Canceller::Watch(const std::shared_ptr<Call>& call) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (cancelled_) call->Cancel();
   std::erase_if(calls_, [](const std::weak_ptr<Call>& watched) { return watched.expired(); });
   calls_.push_back(call);
 }
 
 Status Canceller::Sleep(Duration duration) {
-  std::unique_lock lock(mutex_);
-  const bool cancelled = changed_.wait_for(lock, duration, [this] { return cancelled_; });
+  MutexLock lock(mutex_);
+  const bool cancelled = changed_.wait_for(
+      lock, duration, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return cancelled_; });
   return cancelled ? absl::CancelledError("the call was cancelled") : OkStatus();
 }
 
 StatusOr<std::shared_ptr<Connection>> Transport::Connect() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!connection_ || !connection_->IsUsable()) {
     ASSIGN_OR_RETURN(connection_, endpoint_.Connect());
   }

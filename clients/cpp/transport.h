@@ -3,11 +3,11 @@
 
 #include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/mutex.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "clients/cpp/connection.h"
@@ -26,10 +26,10 @@ class Canceller {
   Status Sleep(Duration duration);
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  bool cancelled_ = false;
-  std::vector<std::weak_ptr<Call>> calls_;
+  bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<std::weak_ptr<Call>> calls_ ABSL_GUARDED_BY(mutex_);
 };
 
 struct CallOptions {
@@ -83,8 +83,8 @@ class Transport {
   const Endpoint endpoint_;
   const ClientOptions options_;
 
-  std::mutex mutex_;
-  std::shared_ptr<Connection> connection_;
+  Mutex mutex_;
+  std::shared_ptr<Connection> connection_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Refuses what the daemon could not parse.

@@ -103,7 +103,7 @@ StatusOr<HttpAnswer> SignedHttp::Send(const HttpRequest& request, Transfer& tran
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &exchange.answer.code);
   transfer.sent_bytes += sent_bytes;
   curl_easy_reset(curl);  // It keeps its connection, and forgets all that it was lent.
-  if (const std::lock_guard lock(mutex_); idle_.size() < kMaxIdleHandles) {
+  if (const MutexLock lock(mutex_); idle_.size() < kMaxIdleHandles) {
     idle_.push_back(std::move(handle));
   }
   if (code == CURLE_OK || exchange.answer.too_long) return std::move(exchange.answer);
@@ -113,7 +113,7 @@ StatusOr<HttpAnswer> SignedHttp::Send(const HttpRequest& request, Transfer& tran
 }
 
 SignedHttp::Handle SignedHttp::TakeHandle() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (idle_.empty()) idle_.emplace_back(curl_easy_init(), curl_easy_cleanup);
   Handle handle = std::move(idle_.back());
   idle_.pop_back();

@@ -4,9 +4,9 @@
 
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <string>
 
+#include "base/mutex.h"
 #include "base/time.h"
 #include "storage/upkeep.h"
 
@@ -24,20 +24,20 @@ class Transfer {
 
   // Once it has failed, it fails every time.
   Status Tick() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const std::string& stage = trouble_.empty() ? stage_ : trouble_;
     if (stopped_.ok()) stopped_ = progress_(stage, sent_bytes + received_bytes, 0);
     return stopped_;
   }
 
   void SetStage(std::string stage) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stage_ = std::move(stage);
   }
 
   // Is shown in place of the stage, unless it is empty.
   void SetTrouble(std::string trouble) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     trouble_ = std::move(trouble);
   }
 
@@ -47,11 +47,11 @@ class Transfer {
  private:
   const Duration patience_;
 
-  std::mutex mutex_;
-  Progress progress_;
-  std::string stage_;
-  std::string trouble_;
-  Status stopped_;
+  Mutex mutex_;
+  Progress progress_ ABSL_GUARDED_BY(mutex_);
+  std::string stage_ ABSL_GUARDED_BY(mutex_);
+  std::string trouble_ ABSL_GUARDED_BY(mutex_);
+  Status stopped_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::storage

@@ -223,18 +223,18 @@ Status Database::Recover() {
           .PermitUncheckedError();
     }
   }
-  if (watcher_->failures == mended_failures_ && !watcher_->needs_restart) return OkStatus();
-  const std::lock_guard lock(recovering_);
+  if (watcher_->failures == recovered_failures_ && !watcher_->needs_restart) return OkStatus();
+  const MutexLock lock(recovery_mutex_);
   if (watcher_->needs_restart) {
     return absl::InternalError(
         "a write to the store's log has failed; mend the cause, which the daemon's log names, and "
         "restart snapvmd");
   }
   const uint64_t failures = watcher_->failures;
-  if (failures == mended_failures_) return OkStatus();
+  if (failures == recovered_failures_) return OkStatus();
   const auto reserve = room_.OpenReserve(kReserveBytes);
   RETURN_IF_ERROR(FromRocks(db_->Resume()));
-  mended_failures_ = failures;
+  recovered_failures_ = failures;
   return OkStatus();
 }
 

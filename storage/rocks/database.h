@@ -7,10 +7,10 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "storage/store.h"
 
 namespace snapvm::storage {
@@ -70,8 +70,8 @@ class Database {
   std::atomic<int> keepers_ = 0;
   std::atomic<bool> unthrottled_ = false;
 
-  std::mutex recovering_;
-  std::atomic<uint64_t> mended_failures_ = 0;  // Changed under recovering_.
+  Mutex recovery_mutex_;                          // Lets one thread at a time recover.
+  std::atomic<uint64_t> recovered_failures_ = 0;  // Changed under recovery_mutex_.
 };
 
 Status FromRocks(const rocksdb::Status& status);

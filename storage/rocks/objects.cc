@@ -31,12 +31,13 @@ void Count(store::v1::Totals& totals, bool page, int64_t sign, uint64_t bytes) {
 
 Status RocksObjects::LoadTotals() {
   ASSIGN_OR_RETURN(const auto totals, RocksRecords(database_.db()).Read(kTotalsKey));
+  const MutexLock lock(put_mutex_);
   if (!totals || totals_.ParseFromString(*totals)) return OkStatus();
   return Error(v1::STORE_DAMAGED, "the store is damaged: its totals cannot be read");
 }
 
 StatusOr<PutSizes> RocksObjects::Put(std::span<const Object> objects) {
-  if (const std::lock_guard lock(marks_mutex_); marks_ != nullptr) {
+  if (const MutexLock lock(marks_mutex_); marks_ != nullptr) {
     for (const Object& object : objects) marks_->Add(object.id);
   }
   const uint64_t puts_before = puts_;
@@ -52,7 +53,7 @@ StatusOr<PutSizes> RocksObjects::Put(std::span<const Object> objects) {
   }
   if (candidates.empty()) return sizes;
 
-  const std::lock_guard lock(put_mutex_);
+  const MutexLock lock(put_mutex_);
   store::v1::Totals totals = totals_;
   rocksdb::WriteBatch batch;
   for (const auto& [object, value] : candidates) {
@@ -90,12 +91,12 @@ StatusOr<std::string> RocksObjects::Get(const ObjectId& id) const {
 }
 
 Guard RocksObjects::MarkWrites(Marks& marks) {
-  std::unique_lock lock(marks_mutex_);
+  MutexLock lock(marks_mutex_);
   SNAPVM_CHECK(marks_ == nullptr);
   marks_ = &marks;
   lock.unlock();
   return {this, [this](const void*) {
-            const std::lock_guard done(marks_mutex_);
+            const MutexLock done(marks_mutex_);
             marks_ = nullptr;
           }};
 }
@@ -104,8 +105,8 @@ Status RocksObjects::DeleteUnmarked(std::span<const Place> places, Garbage& garb
   std::vector<bool> pages;
   for (const Place& place : places) pages.push_back(IsPage(place));
 
-  const std::lock_guard marking(marks_mutex_);
-  const std::lock_guard putting(put_mutex_);
+  const MutexLock marking(marks_mutex_);
+  const MutexLock putting(put_mutex_);
   SNAPVM_CHECK(marks_ != nullptr);
   store::v1::Totals totals = totals_;
   rocksdb::WriteBatch batch;
@@ -120,7 +121,7 @@ Status RocksObjects::DeleteUnmarked(std::span<const Place> places, Garbage& garb
 }
 
 void RocksObjects::Describe(StoreStats& stats) const {
-  const std::lock_guard lock(put_mutex_);
+  const MutexLock lock(put_mutex_);
   stats.pages = totals_.pages();
   stats.page_bytes = totals_.page_bytes();
   stats.nodes = totals_.nodes();
@@ -146,7 +147,7 @@ bool RocksObjects::IsPage(const Place& place) const {
 }
 
 // Whether another thread has added an object that was missing after so many puts. Only the totals
-// would mind. Under put_mutex_.
+// would mind.
 bool RocksObjects::AddedSince(uint64_t puts, const ObjectId& id) const {
   const uint64_t count = puts_ - puts;
   if (count > recent_puts_.size()) return Has(id);
@@ -154,7 +155,6 @@ bool RocksObjects::AddedSince(uint64_t puts, const ObjectId& id) const {
                      [&](const IdSet& ids) { return ids.contains(id); });
 }
 
-// Under put_mutex_.
 Status RocksObjects::WriteWithTotals(rocksdb::WriteBatch& batch, const store::v1::Totals& totals,
                                      Room::Use use) {
   RETURN_IF_ERROR(

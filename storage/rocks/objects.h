@@ -3,10 +3,10 @@
 
 #include <atomic>
 #include <deque>
-#include <mutex>
 #include <span>
 #include <unordered_set>
 
+#include "base/mutex.h"
 #include "snapvm/store/v1/records.pb.h"
 #include "storage/rocks/inventory.h"
 #include "storage/upkeep.h"
@@ -46,21 +46,23 @@ class RocksObjects {
   // The size of its value, if Has.
   std::optional<uint64_t> SizeOf(const ObjectId& id) const;
   bool IsPage(const Place& place) const;
-  bool AddedSince(uint64_t puts, const ObjectId& id) const;
-  Status WriteWithTotals(rocksdb::WriteBatch& batch, const store::v1::Totals& totals,
-                         Room::Use use);
+  bool AddedSince(uint64_t puts, const ObjectId& id) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(put_mutex_);
+  Status WriteWithTotals(rocksdb::WriteBatch& batch, const store::v1::Totals& totals, Room::Use use)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(put_mutex_);
 
   Database& database_;
   ObjectSource* source_ = nullptr;
   mutable std::atomic<uint64_t> pages_read_ = 0;
 
-  std::mutex marks_mutex_;  // Held across a deletion. Taken before put_mutex_.
-  Marks* marks_ = nullptr;
+  Mutex marks_mutex_ ABSL_ACQUIRED_BEFORE(put_mutex_);  // Held across a deletion.
+  Marks* marks_ ABSL_GUARDED_BY(marks_mutex_) = nullptr;
 
-  mutable std::mutex put_mutex_;
+  mutable Mutex put_mutex_;
   std::atomic<uint64_t> puts_ = 0;  // Changed under put_mutex_.
-  std::deque<IdSet> recent_puts_;   // What the latest of them were given, oldest first.
-  store::v1::Totals totals_;
+  std::deque<IdSet> recent_puts_
+      ABSL_GUARDED_BY(put_mutex_);  // What the latest of them were given, oldest first.
+  store::v1::Totals totals_ ABSL_GUARDED_BY(put_mutex_);
 };
 
 }  // namespace snapvm::storage

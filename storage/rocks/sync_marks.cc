@@ -6,13 +6,13 @@
 #include <cstring>
 #include <filesystem>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/log.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -94,7 +94,7 @@ class MarkedLog final : public rocksdb::FSWritableFileOwnerWrapper {
   IOStatus Append(const rocksdb::Slice& data, const IOOptions& options,
                   IODebugContext* debug) override {
     RETURN_IF_IO_ERROR(target()->Append(data, options, debug));
-    const std::lock_guard lock(written_mutex_);
+    const MutexLock lock(written_mutex_);
     written_.Add(data);
     return IOStatus::OK();
   }
@@ -104,8 +104,8 @@ class MarkedLog final : public rocksdb::FSWritableFileOwnerWrapper {
   }
 
   IOStatus Sync(const IOOptions& options, IODebugContext* debug) override {
-    const std::lock_guard syncing(sync_mutex_);
-    std::unique_lock lock(written_mutex_);
+    const MutexLock syncing(sync_mutex_);
+    MutexLock lock(written_mutex_);
     const Mark mark = written_.Get();
     lock.unlock();
     RETURN_IF_IO_ERROR(target()->Sync(options, debug));
@@ -117,11 +117,11 @@ class MarkedLog final : public rocksdb::FSWritableFileOwnerWrapper {
   }
 
  private:
-  std::mutex sync_mutex_;
-  const std::unique_ptr<rocksdb::FSRandomRWFile> mark_file_;
+  Mutex sync_mutex_ ABSL_ACQUIRED_BEFORE(written_mutex_);
+  const std::unique_ptr<rocksdb::FSRandomRWFile> mark_file_ ABSL_PT_GUARDED_BY(sync_mutex_);
 
-  std::mutex written_mutex_;
-  RunningMark written_;
+  Mutex written_mutex_;
+  RunningMark written_ ABSL_GUARDED_BY(written_mutex_);
 };
 
 // A mark that says more than 0 is never without its log, and a log that is not empty gets its mark

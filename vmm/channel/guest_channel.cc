@@ -20,8 +20,10 @@ class GuestEnd final : public Multiplexer {
       : Multiplexer(std::move(port), kGuestBudget), closed_(wire_.status()) {}
 
   StatusOr<std::unique_ptr<ListenableStream>> Accept(Deadline deadline) {
-    std::unique_lock lock(mutex_);
-    if (!arrived_.wait_until(lock, deadline, [&] { return !closed_.ok() || !ready_.empty(); })) {
+    MutexLock lock(mutex_);
+    if (!arrived_.wait_until(lock, deadline, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+          return !closed_.ok() || !ready_.empty();
+        })) {
       return absl::DeadlineExceededError("no stream came in time");
     }
     RETURN_IF_ERROR(closed_);
@@ -31,7 +33,7 @@ class GuestEnd final : public Multiplexer {
   }
 
   void Close() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     closed_.Update(absl::UnavailableError("the channel is closed"));
     Disconnect();
     wire_.HangUp();
@@ -39,7 +41,7 @@ class GuestEnd final : public Multiplexer {
   }
 
  private:
-  void OnFrame(const StatusOr<Frame>& frame) override {
+  void OnFrame(const StatusOr<Frame>& frame) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (frame.ok() && frame->type == FrameType::kHello && closed_.ok()) {
       Disconnect();
       connected_ = true;
@@ -55,9 +57,9 @@ class GuestEnd final : public Multiplexer {
 
   // The port's driver may learn that the host is there only after the host's first bytes, so a
   // hang-up proves nothing. A connection lasts until the next hello.
-  void OnHangUp() override {}
+  void OnHangUp() override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {}
 
-  Status Take(Frame frame) {
+  Status Take(Frame frame) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (frame.type == FrameType::kOpen) {
       if (streams_.contains(frame.stream)) return absl::DataLossError("a stream was opened twice");
       const StreamPtr stream = opening_[frame.stream] = AddStream(frame.stream);
@@ -79,7 +81,7 @@ class GuestEnd final : public Multiplexer {
     return OkStatus();
   }
 
-  void Disconnect() {
+  void Disconnect() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     connected_ = false;
     EndStreams(absl::UnavailableError("the connection to the daemon is over"));
     opening_.clear();
@@ -87,11 +89,11 @@ class GuestEnd final : public Multiplexer {
     wire_.StartOver();
   }
 
-  Status closed_;
-  bool connected_ = false;
+  Status closed_ ABSL_GUARDED_BY(mutex_);
+  bool connected_ ABSL_GUARDED_BY(mutex_) = false;
   // Streams that have not been accepted: before their first message is whole, and after.
-  std::map<uint32_t, StreamPtr> opening_;
-  std::deque<StreamPtr> ready_;
+  std::map<uint32_t, StreamPtr> opening_ ABSL_GUARDED_BY(mutex_);
+  std::deque<StreamPtr> ready_ ABSL_GUARDED_BY(mutex_);
   std::condition_variable arrived_;
 };
 

@@ -15,6 +15,7 @@ constexpr ReceiveBudget kHostBudget{.read_ahead_bytes = 16 << 20, .large_message
 class HostEnd final : public Multiplexer {
  public:
   explicit HostEnd(Fd socket) : Multiplexer(std::move(socket), kHostBudget) {
+    const MutexLock lock(mutex_);
     wire_.StartOver();
     wire_.Queue({FrameType::kHello, 0, kProtocolVersion, nonce_});
     Flush();
@@ -22,7 +23,7 @@ class HostEnd final : public Multiplexer {
   }
 
   StatusOr<std::unique_ptr<Stream>> Open() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     RETURN_IF_ERROR(end_);
     if (streams_.size() >= kMaxOpenStreams) {
       return Error(v1::NO_CAPACITY, Cat("the guest has ", kMaxOpenStreams,
@@ -35,29 +36,29 @@ class HostEnd final : public Multiplexer {
   }
 
   std::optional<uint32_t> peer_version() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return peer_version_;
   }
 
   std::optional<std::string> breach() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return breach_;
   }
 
   void Close() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     End("the connection to the guest is closed");
   }
 
   // In place of Pump.
   void Refuse(const Status& cause) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     end_.Update(cause);
     End("");
   }
 
  private:
-  void OnFrame(const StatusOr<Frame>& frame) override {
+  void OnFrame(const StatusOr<Frame>& frame) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (!peer_version_) {
       // All that comes before the answer to our own hello was meant for an earlier daemon.
       if (frame.ok() && frame->type == FrameType::kWelcome && frame->payload == nonce_) {
@@ -70,24 +71,26 @@ class HostEnd final : public Multiplexer {
     }
   }
 
-  void OnHangUp() override { End("the connection to the guest was lost"); }
+  void OnHangUp() override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    End("the connection to the guest was lost");
+  }
 
-  void EndForBreach(const std::string& why) {
+  void EndForBreach(const std::string& why) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (end_.ok()) breach_ = why;
     End(why);
   }
 
-  void End(std::string_view why) {
+  void End(std::string_view why) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     end_.Update(absl::UnavailableError(ToAbsl(why)));
     EndStreams(end_);
     wire_.HangUp();
   }
 
   const std::string nonce_ = RandomBytes(kNonceBytes);
-  std::optional<uint32_t> peer_version_;
-  uint32_t last_id_ = 0;
-  Status end_;
-  std::optional<std::string> breach_;
+  std::optional<uint32_t> peer_version_ ABSL_GUARDED_BY(mutex_);
+  uint32_t last_id_ ABSL_GUARDED_BY(mutex_) = 0;
+  Status end_ ABSL_GUARDED_BY(mutex_);
+  std::optional<std::string> breach_ ABSL_GUARDED_BY(mutex_);
 };
 
 class PumpedHostChannel final : public HostChannel {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/mutex.h"
 #include "base/text.h"
 
 namespace snapvm::vmm {
@@ -19,8 +20,7 @@ constexpr size_t kMaxUnsentBytes = 1024 * 1024;
 Status Closed() { return absl::CancelledError("the stream is closed"); }
 
 template <typename Predicate>
-bool Await(std::condition_variable& changed, std::unique_lock<std::mutex>& lock, Deadline deadline,
-           Predicate ready) {
+bool Await(std::condition_variable& changed, MutexLock& lock, Deadline deadline, Predicate ready) {
   if (deadline == kNoDeadline) changed.wait(lock, ready);
   return ready() || (Clock::now() < deadline && changed.wait_until(lock, deadline, ready));
 }
@@ -34,16 +34,16 @@ class Multiplexer::Handle final : public ListenableStream {
   ~Handle() override { Close(); }
 
   Status Send(std::string_view message, Deadline deadline) override {
-    const std::lock_guard turn(sending_);
-    Lock lock(owner_->mutex_);
+    const MutexLock sending(send_mutex_);
+    MutexLock lock(owner_->mutex_);
     Status sent = owner_->Send(lock, *stream_, message, deadline);
     owner_->Flush();
     return sent;
   }
 
   Status SendAndClose(std::string_view message, Deadline deadline) override {
-    const std::lock_guard turn(sending_);
-    Lock lock(owner_->mutex_);
+    const MutexLock sending(send_mutex_);
+    MutexLock lock(owner_->mutex_);
     Status sent = owner_->Send(lock, *stream_, message, deadline);
     owner_->CloseStream(*stream_);
     owner_->Flush();
@@ -51,12 +51,12 @@ class Multiplexer::Handle final : public ListenableStream {
   }
 
   StatusOr<std::string> Receive(Deadline deadline) override {
-    Lock lock(owner_->mutex_);
+    MutexLock lock(owner_->mutex_);
     return owner_->Receive(lock, *stream_, deadline);
   }
 
   void Listen(Listener listener) override {
-    const Lock lock(owner_->mutex_);
+    const MutexLock lock(owner_->mutex_);
     stream_->listener = std::move(listener);
     stream_->awaited = true;
     owner_->Announce(*stream_);
@@ -64,7 +64,7 @@ class Multiplexer::Handle final : public ListenableStream {
   }
 
   void WhenReady(std::function<void()> ready) override {
-    const Lock lock(owner_->mutex_);
+    const MutexLock lock(owner_->mutex_);
     stream_->when_ready = std::move(ready);
     stream_->awaited = true;
     owner_->Announce(*stream_);
@@ -72,7 +72,7 @@ class Multiplexer::Handle final : public ListenableStream {
   }
 
   void Close() override {
-    const Lock lock(owner_->mutex_);
+    const MutexLock lock(owner_->mutex_);
     owner_->CloseStream(*stream_);
     owner_->Flush();
   }
@@ -80,23 +80,23 @@ class Multiplexer::Handle final : public ListenableStream {
  private:
   const std::shared_ptr<Multiplexer> owner_;
   const StreamPtr stream_;
-  std::mutex sending_;  // Keeps the pieces of two messages apart.
+  Mutex send_mutex_;  // Keeps the pieces of two messages apart.
 };
 
 void Multiplexer::Pump() {
   FrameDecoder decoder;
   char buffer[64 * 1024];
-  while (wire_.Wait()) {
+  while (unlocked_wire_.Wait()) {
     for (bool more = true; more;) {
-      StatusOr<std::string_view> input = wire_.Read(buffer);
+      StatusOr<std::string_view> input = unlocked_wire_.Read(buffer);
       more = input.ok() && !input->empty();
       while (more) {
         const std::optional<StatusOr<Frame>> frame = decoder.Next(*input);
         if (!frame) break;
-        const Lock lock(mutex_);
+        const MutexLock lock(mutex_);
         OnFrame(*frame);
       }
-      const Lock lock(mutex_);
+      const MutexLock lock(mutex_);
       if (!input.ok()) OnHangUp();
       if (wire_.hung_up()) return;
       Flush();
@@ -175,7 +175,7 @@ void Multiplexer::Flush() {
   }
 }
 
-Status Multiplexer::Send(Lock& lock, StreamState& stream, std::string_view message,
+Status Multiplexer::Send(MutexLock& lock, StreamState& stream, std::string_view message,
                          Deadline deadline) {
   if (message.size() > kMaxMessageBytes) {
     return absl::InvalidArgumentError(
@@ -188,13 +188,14 @@ Status Multiplexer::Send(Lock& lock, StreamState& stream, std::string_view messa
   return queued;
 }
 
-Status Multiplexer::QueuePieces(Lock& lock, StreamState& stream, std::string_view message,
+Status Multiplexer::QueuePieces(MutexLock& lock, StreamState& stream, std::string_view message,
                                 Deadline deadline) {
   const size_t room = message.size() <= kShortMessageBytes ? 2 * kRoomBytes : kRoomBytes;
   Frame frame{stream.known_to_peer ? FrameType::kMessage : FrameType::kOpen, stream.id,
               static_cast<uint32_t>(message.size())};
   size_t cost = kMessageCost;
   const auto ready = [&] {
+    mutex_.AssumeHeld();
     if (!stream.end.ok()) return true;
     if (wire_.unsent_bytes() < room) return stream.credit >= std::max<size_t>(cost, 1);
     some_want_room_ = stream.wants_room = true;
@@ -217,7 +218,8 @@ Status Multiplexer::QueuePieces(Lock& lock, StreamState& stream, std::string_vie
   return OkStatus();
 }
 
-StatusOr<std::string> Multiplexer::Receive(Lock& lock, StreamState& stream, Deadline deadline) {
+StatusOr<std::string> Multiplexer::Receive(MutexLock& lock, StreamState& stream,
+                                           Deadline deadline) {
   const auto ready = [&] { return !stream.end.ok() || stream.inbox->has_message(); };
   if (!ready()) {
     stream.awaited = true;

@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/mutex.h"
 #include "vmm/channel/frame.h"
 #include "vmm/channel/guest_channel.h"
 #include "vmm/channel/inbox.h"
@@ -28,6 +28,7 @@ class Multiplexer : public std::enable_shared_from_this<Multiplexer> {
   void Pump();
 
  protected:
+  // Guarded by `mutex_`.
   struct StreamState {
     uint32_t id = 0;
     std::condition_variable changed;
@@ -45,43 +46,44 @@ class Multiplexer : public std::enable_shared_from_this<Multiplexer> {
   };
   using StreamPtr = std::shared_ptr<StreamState>;
 
-  // Everything from here on needs `mutex_`.
-
   // Called by Pump: for a frame or for damage in place of one, and when there is no peer.
-  virtual void OnFrame(const StatusOr<Frame>& frame) = 0;
-  virtual void OnHangUp() = 0;
+  virtual void OnFrame(const StatusOr<Frame>& frame) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
+  virtual void OnHangUp() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
 
   // A stream stays in `streams_` until this end closes it or the connection ends.
-  StreamPtr AddStream(uint32_t id);
-  std::unique_ptr<ListenableStream> MakeHandle(StreamPtr stream);
-  void CloseStream(StreamState& stream);
-  void EndStreams(const Status& why);
+  StreamPtr AddStream(uint32_t id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::unique_ptr<ListenableStream> MakeHandle(StreamPtr stream)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CloseStream(StreamState& stream) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EndStreams(const Status& why) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // Acts on a frame that belongs to a stream. An error is the peer's breach of protocol.
-  Status Deliver(const Frame& frame);
+  Status Deliver(const Frame& frame) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  void Flush();
+  void Flush() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  std::mutex mutex_;
-  Wire wire_;
-  ReceiveBudget budget_;
-  std::map<uint32_t, StreamPtr> streams_;
+  Mutex mutex_;
+  Wire wire_ ABSL_GUARDED_BY(mutex_);
+  ReceiveBudget budget_ ABSL_GUARDED_BY(mutex_);
+  std::map<uint32_t, StreamPtr> streams_ ABSL_GUARDED_BY(mutex_);
 
  private:
   class Handle;
-  using Lock = std::unique_lock<std::mutex>;
-
-  Status Send(Lock& lock, StreamState& stream, std::string_view message, Deadline deadline);
-  Status QueuePieces(Lock& lock, StreamState& stream, std::string_view message, Deadline deadline);
-  StatusOr<std::string> Receive(Lock& lock, StreamState& stream, Deadline deadline);
+  Status Send(MutexLock& lock, StreamState& stream, std::string_view message, Deadline deadline)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Status QueuePieces(MutexLock& lock, StreamState& stream, std::string_view message,
+                     Deadline deadline) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  StatusOr<std::string> Receive(MutexLock& lock, StreamState& stream, Deadline deadline)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // Tells whoever reads the stream that something has arrived, or that nothing more will.
-  void Announce(StreamState& stream);
-  void GrantCredit(StreamState& stream);
-  void FeedStarvedStreams();
+  void Announce(StreamState& stream) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void GrantCredit(StreamState& stream) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void FeedStarvedStreams() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  bool some_want_room_ = false;
-  bool some_starved_ = false;
+  Wire& unlocked_wire_ = wire_;  // For Pump to call Wait and Read, which need no lock.
+  bool some_want_room_ ABSL_GUARDED_BY(mutex_) = false;
+  bool some_starved_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace snapvm::vmm

@@ -18,66 +18,72 @@ namespace snapvm::guest {
 namespace {
 
 // How often a call that is held up looks whether the daemon still wants it.
-constexpr std::chrono::milliseconds kPatience{200};
+constexpr std::chrono::milliseconds kAbandonCheckInterval{200};
 
 Status HasEnded() { return Error(api::COMMAND_CLOSED, "the command has ended"); }
 Status InputClosed() { return Error(api::COMMAND_CLOSED, "the command's input is closed"); }
 
-// Asks without `lock`, so that signals need not wait for the channel.
-Status CheckWanted(std::unique_lock<std::mutex>& lock, Call& call) {
-  lock.unlock();
-  const bool abandoned = call.Abandoned();
-  lock.lock();
-  return abandoned ? absl::CancelledError("the call was abandoned") : OkStatus();
+// Call it under no lock, so that signals need not wait for the channel.
+Status CheckNotAbandoned(Call& call) {
+  return call.Abandoned() ? absl::CancelledError("the call was abandoned") : OkStatus();
 }
 
 }  // namespace
 
 void Command::Started(Controls controls) {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   controls_ = std::move(controls);
   if (abandoned_) controls_.input.reset();
   changed_.notify_all();
 }
 
 void Command::Ended() {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   ended_ = true;
   controls_ = {.pid = controls_.pid};
   changed_.notify_all();
 }
 
 std::optional<pid_t> Command::AwaitStart() {
-  Lock lock(mutex_);
-  changed_.wait(lock, [&] { return ended_ || controls_.pid != 0; });
+  MutexLock lock(mutex_);
+  changed_.wait(
+      lock, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return ended_ || controls_.pid != 0; });
   return controls_.pid != 0 ? std::optional(controls_.pid) : std::nullopt;
 }
 
 bool Command::killed() {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return killed_;
 }
 
 void Command::Abandon() {
   output_.Discard();
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   abandoned_ = true;
   controls_.input.reset();
 }
 
-Status Command::AwaitRunning(Lock& lock, Call& call) {
-  while (!changed_.wait_for(lock, kPatience, [&] { return ended_ || controls_.pid != 0; })) {
-    RETURN_IF_ERROR(CheckWanted(lock, call));
+Status Command::AwaitStartOrEnd(Call& call) {
+  while (true) {
+    MutexLock lock(mutex_);
+    if (changed_.wait_for(lock, kAbandonCheckInterval, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+          return ended_ || controls_.pid != 0;
+        })) {
+      return OkStatus();
+    }
+    lock.unlock();
+    RETURN_IF_ERROR(CheckNotAbandoned(call));
   }
-  return ended_ ? HasEnded() : OkStatus();
 }
 
 Status Command::WriteInput(const v1::WriteInput& request, Call& call) {
-  std::unique_lock turn(writing_, std::defer_lock);
-  while (!turn.try_lock_for(kPatience)) {
-    if (call.Abandoned()) return absl::CancelledError("the call was abandoned");
-  }
-  Lock lock(mutex_);
+  while (!input_mutex_.TryLockFor(kAbandonCheckInterval)) RETURN_IF_ERROR(CheckNotAbandoned(call));
+  Status written = WriteInputLocked(request, call);
+  input_mutex_.Unlock();
+  return written;
+}
+
+Status Command::WriteInputLocked(const v1::WriteInput& request, Call& call) {
   std::string_view data = request.data();
   if (request.has_offset()) {
     if (request.offset() > input_bytes_) {
@@ -90,21 +96,22 @@ Status Command::WriteInput(const v1::WriteInput& request, Call& call) {
       return OkStatus();
     }
   }
-  RETURN_IF_ERROR(AwaitRunning(lock, call));
-  if (!controls_.input) return InputClosed();
+  RETURN_IF_ERROR(AwaitStartOrEnd(call));
+  if (const MutexLock lock(mutex_); !controls_.input) return ended_ ? HasEnded() : InputClosed();
   while (!data.empty()) {
-    ASSIGN_OR_RETURN(const size_t put, WriteSome(lock, data, call));
+    ASSIGN_OR_RETURN(const size_t put, WriteSome(data, call));
     input_bytes_ += put;
     input_in_mid_line_ = data[put - 1] != '\n' && data[put - 1] != '\r';
     // A terminal can be typed on after its end-of-file character.
     input_closed_ = false;
     data.remove_prefix(put);
   }
-  return request.close() ? CloseInput(lock, call) : OkStatus();
+  return request.close() ? CloseInput(call) : OkStatus();
 }
 
-StatusOr<size_t> Command::WriteSome(Lock& lock, std::string_view data, Call& call) {
+StatusOr<size_t> Command::WriteSome(std::string_view data, Call& call) {
   while (true) {
+    MutexLock lock(mutex_);
     const std::shared_ptr<Fd> input = controls_.input;
     if (!input) return ended_ ? HasEnded() : InputClosed();
     const ssize_t put = write(input->get(), data.data(), data.size());
@@ -112,32 +119,35 @@ StatusOr<size_t> Command::WriteSome(Lock& lock, std::string_view data, Call& cal
     if (errno == EPIPE || errno == EIO) return InputClosed();
     if (errno != EAGAIN && errno != EINTR) return ErrnoError("write the command's input");
     lock.unlock();
-    WaitFor(input->get(), POLLOUT, After(kPatience)).IgnoreError();
-    lock.lock();
-    RETURN_IF_ERROR(CheckWanted(lock, call));
+    WaitFor(input->get(), POLLOUT, After(kAbandonCheckInterval)).IgnoreError();
+    RETURN_IF_ERROR(CheckNotAbandoned(call));
   }
 }
 
-Status Command::CloseInput(Lock& lock, Call& call) {
+Status Command::CloseInput(Call& call) {
+  MutexLock lock(mutex_);
   if (controls_.terminal && controls_.input) {
     termios modes{};
     if (tcgetattr(controls_.input->get(), &modes) != 0) return ErrnoError("ask the terminal");
+    lock.unlock();
     const std::string end_of_file(1, static_cast<char>(modes.c_cc[VEOF]));
     // In the middle of a line, the first only hands over what has been typed.
     if (std::exchange(input_in_mid_line_, false) && (modes.c_lflag & ICANON) != 0) {
-      RETURN_IF_ERROR(WriteSome(lock, end_of_file, call).status());
+      RETURN_IF_ERROR(WriteSome(end_of_file, call).status());
     }
-    RETURN_IF_ERROR(WriteSome(lock, end_of_file, call).status());
+    RETURN_IF_ERROR(WriteSome(end_of_file, call).status());
   } else {
     controls_.input.reset();
+    lock.unlock();
   }
   input_closed_ = true;
   return OkStatus();
 }
 
 Status Command::Resize(const api::TerminalSize& size, Call& call) {
-  Lock lock(mutex_);
-  RETURN_IF_ERROR(AwaitRunning(lock, call));
+  RETURN_IF_ERROR(AwaitStartOrEnd(call));
+  const MutexLock lock(mutex_);
+  if (ended_) return HasEnded();
   if (!controls_.terminal || !controls_.input) {
     return Error(api::INVALID_REQUEST, "the command has no terminal");
   }
@@ -148,8 +158,9 @@ Status Command::Signal(int signal, Call& call) {
   if (signal < 1 || signal >= NSIG) {
     return Error(api::INVALID_REQUEST, Cat("there is no signal ", signal, "; use 1 to 64"));
   }
-  Lock lock(mutex_);
-  RETURN_IF_ERROR(AwaitRunning(lock, call));
+  RETURN_IF_ERROR(AwaitStartOrEnd(call));
+  const MutexLock lock(mutex_);
+  if (ended_) return HasEnded();
   if (signal == SIGKILL) {
     killed_ = true;
     controls_.cgroup->Kill();

@@ -5,9 +5,10 @@
 
 #include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <optional>
 
+#include "base/mutex.h"
+#include "base/timed_mutex.h"
 #include "vmm/guest/call.h"
 #include "vmm/guest/output_log.h"
 #include "vmm/guest/workload.h"
@@ -55,26 +56,28 @@ class Command {
   void Abandon();
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
-
-  Status AwaitRunning(Lock& lock, Call& call);
-  StatusOr<size_t> WriteSome(Lock& lock, std::string_view data, Call& call);
-  Status CloseInput(Lock& lock, Call& call);
+  // Returns once the command has started or ended.
+  Status AwaitStartOrEnd(Call& call);
+  Status WriteInputLocked(const v1::WriteInput& request, Call& call)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(input_mutex_);
+  StatusOr<size_t> WriteSome(std::string_view data, Call& call)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(input_mutex_);
+  Status CloseInput(Call& call) ABSL_EXCLUSIVE_LOCKS_REQUIRED(input_mutex_);
 
   OutputLog output_;
 
-  // Held for a whole WriteInput, so that two do not mix. Taken before `mutex_`.
-  std::timed_mutex writing_;
+  // Held for a whole WriteInput, so that two do not mix.
+  TimedMutex input_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
+  uint64_t input_bytes_ ABSL_GUARDED_BY(input_mutex_) = 0;
+  bool input_closed_ ABSL_GUARDED_BY(input_mutex_) = false;
+  bool input_in_mid_line_ ABSL_GUARDED_BY(input_mutex_) = false;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  Controls controls_;
-  bool ended_ = false;
-  bool killed_ = false;
-  bool abandoned_ = false;
-  uint64_t input_bytes_ = 0;
-  bool input_closed_ = false;
-  bool input_in_mid_line_ = false;
+  Controls controls_ ABSL_GUARDED_BY(mutex_);
+  bool ended_ ABSL_GUARDED_BY(mutex_) = false;
+  bool killed_ ABSL_GUARDED_BY(mutex_) = false;
+  bool abandoned_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 Status SetTerminalSize(int terminal, const api::TerminalSize& size);

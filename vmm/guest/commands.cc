@@ -45,7 +45,7 @@ Status Commands::Start(const std::string& id, api::CommandSpec spec, std::string
   if (!spec.shell().empty() && spec.has_terminal()) {
     return Error(api::INVALID_REQUEST, "a command in a persistent shell cannot have a terminal");
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (commands_.contains(id)) {
     return Error(api::INVALID_REQUEST, Cat("the guest has a command ", Quoted(id), " already"));
   }
@@ -75,7 +75,7 @@ Status Commands::Start(const std::string& id, api::CommandSpec spec, std::string
                              : named->shell.Run(job, number, std::exchange(spec, {}), extended);
         {
           // Before the daemon hears of the end, so that it can start the next command at once.
-          const std::lock_guard ending(mutex_);
+          const MutexLock ending(mutex_);
           --running_;
           if (named != nullptr) named->busy = false;
         }
@@ -91,19 +91,19 @@ Status Commands::Start(const std::string& id, api::CommandSpec spec, std::string
 }
 
 StatusOr<std::shared_ptr<Command>> Commands::Find(const std::string& id) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto entry = commands_.find(id); entry != commands_.end()) return entry->second;
   return Error(api::COMMAND_NOT_FOUND, Cat("the guest has no command ", Quoted(id)));
 }
 
 void Commands::Forget(const std::string& id, const Command& command) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto entry = commands_.find(id);
   if (entry != commands_.end() && entry->second.get() == &command) commands_.erase(entry);
 }
 
 void Commands::KeepOnly(const google::protobuf::RepeatedPtrField<std::string>& ids) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (auto entry = commands_.begin(); entry != commands_.end();) {
     if (std::find(ids.begin(), ids.end(), entry->first) != ids.end()) {
       ++entry;

@@ -3,9 +3,9 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 
+#include "base/mutex.h"
 #include "vmm/guest/command.h"
 #include "vmm/guest/job.h"
 #include "vmm/guest/random/openssl_config.h"
@@ -40,19 +40,19 @@ class Commands {
     bool busy = false;
   };
 
-  // Needs `mutex_`. The shell stays where it is until it is marked as not busy.
-  StatusOr<NamedShell*> ReserveShell(const std::string& name);
+  // The shell stays where it is until it is marked as not busy.
+  StatusOr<NamedShell*> ReserveShell(const std::string& name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   JobContext context_;
   OutputBudget budget_;
   Trust trust_;
   OpenSslConfig openssl_;
 
-  std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Command>> commands_;
-  std::map<std::string, NamedShell> shells_;
-  size_t running_ = 0;
-  uint64_t last_number_ = 0;
+  Mutex mutex_;
+  std::map<std::string, std::shared_ptr<Command>> commands_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, NamedShell> shells_ ABSL_GUARDED_BY(mutex_);
+  size_t running_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t last_number_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace snapvm::guest

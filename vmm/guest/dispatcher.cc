@@ -3,9 +3,9 @@
 #include <atomic>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <utility>
 
+#include "base/mutex.h"
 #include "base/text.h"
 #include "proto/errors.h"
 #include "vmm/guest/call.h"
@@ -45,10 +45,11 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   using Work = std::function<Status()>;
 
   void Serve();
-  StatusOr<Work> Admit(v1::Request& request, ListenableCall& call);
+  StatusOr<Work> Admit(v1::Request& request, ListenableCall& call)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(accept_mutex_);
   StatusOr<Work> AdmitForCommand(const std::string& id, std::function<Status(Command&)> work);
-  Status Activate(const v1::Activate& request);
-  void GoOnAs(const v1::Activate& request);
+  Status Activate(const v1::Activate& request) ABSL_EXCLUSIVE_LOCKS_REQUIRED(accept_mutex_);
+  void FinishActivate(const v1::Activate& request) ABSL_EXCLUSIVE_LOCKS_REQUIRED(accept_mutex_);
   Status Freeze(uint64_t hold, Call& call);
   Status Follow(const std::string& id, Command& command, uint64_t offset, ListenableCall& call);
 
@@ -59,12 +60,14 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   const Identity identity_;
   std::atomic<int> idle_threads_ = 0;
 
-  std::mutex turn_;
-  std::shared_ptr<const api::ImageConfig> defaults_ = std::make_shared<api::ImageConfig>();
+  // Held while a call is accepted and admitted.
+  Mutex accept_mutex_;
+  std::shared_ptr<const api::ImageConfig> defaults_ ABSL_GUARDED_BY(accept_mutex_) =
+      std::make_shared<api::ImageConfig>();
 };
 
 void Dispatcher::Serve() {
-  std::unique_lock turn(turn_);
+  MutexLock lock(accept_mutex_);
   while (true) {
     StatusOr<std::unique_ptr<vmm::ListenableStream>> stream = channel_.Accept(kNoDeadline);
     if (!stream.ok()) Die(stream.status());
@@ -74,18 +77,18 @@ void Dispatcher::Serve() {
       const StatusOr<Work> work = request.ok() ? Admit(*request, call) : request.status();
       if (!work.ok() || !*work) {
         call.Finish(work.status());
-        if (work.ok() && request->has_activate()) GoOnAs(request->activate());
+        if (work.ok() && request->has_activate()) FinishActivate(request->activate());
         continue;
       }
       --idle_threads_;
-      turn.unlock();
+      lock.unlock();
       call.Finish((*work)());
       // Its credentials are no longer the agent's.
       if (IsFileCall(*request)) return;
     }
     if (idle_threads_ >= kMaxIdleThreads) return;
     ++idle_threads_;
-    turn.lock();
+    lock.lock();
   }
 }
 
@@ -166,8 +169,8 @@ Status Dispatcher::Activate(const v1::Activate& request) {
 }
 
 // The rest of Activate follows its reply, while the daemon commits the session. Nobody can tell,
-// since the workload is still frozen and the next call still waits for the turn.
-void Dispatcher::GoOnAs(const v1::Activate& request) {
+// since the workload is still frozen and the next call still waits for the lock.
+void Dispatcher::FinishActivate(const v1::Activate& request) {
   // A workload that has damaged these files must not make its session impossible to resume.
   for (const Status& renewed :
        {identity_.SetHostName(request.host_name()), Identity::SetSession(request.session_id())}) {

@@ -21,7 +21,7 @@ size_t OutputLog::RoomLocked() const {
 }
 
 size_t OutputLog::Room() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const size_t room = RoomLocked();
   held_back_ = room == 0;
   return room;
@@ -29,7 +29,7 @@ size_t OutputLog::Room() {
 
 void OutputLog::Append(api::Output::Stream stream, std::string_view data) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (discarding_) return;
     if (chunks_.empty() || chunks_.back().stream != stream ||
         chunks_.back().data.size() + data.size() > kMaxChunkBytes) {
@@ -44,14 +44,14 @@ void OutputLog::Append(api::Output::Stream stream, std::string_view data) {
 
 void OutputLog::End(api::Exit exit) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     exit_ = std::move(exit);
   }
   changed_.notify_all();
 }
 
 void OutputLog::Discard() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   discarding_ = true;
   Acknowledge(end_);
   ++follower_;
@@ -73,7 +73,7 @@ void OutputLog::Acknowledge(uint64_t offset) {
 Status OutputLog::Follow(uint64_t offset, ListenableCall& call) {
   uint64_t follower = 0;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (offset < acknowledged_ || offset > end_) {
       return Error(api::INVALID_REQUEST, Cat("the guest has the command's output from byte ",
                                              acknowledged_, " to ", end_, ", not from ", offset));
@@ -91,7 +91,7 @@ Status OutputLog::Follow(uint64_t offset, ListenableCall& call) {
 }
 
 void OutputLog::TakeInput(uint64_t follower, const StatusOr<v1::Input>& input) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (follower != follower_) return;
   if (input.ok() && !input->finish()) return Acknowledge(input->acknowledged());
   finished_ = finished_ || input.ok();
@@ -102,8 +102,8 @@ void OutputLog::TakeInput(uint64_t follower, const StatusOr<v1::Input>& input) {
 Status OutputLog::SendAll(uint64_t follower, uint64_t offset, Call& call) {
   v1::Reply reply;
   for (bool exit_sent = false;; exit_sent = reply.has_exit()) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] {
+    MutexLock lock(mutex_);
+    changed_.wait(lock, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
       return follower != follower_ || !abandoned_.ok() ||
              (exit_sent ? finished_ : offset < end_ || exit_.has_value());
     });

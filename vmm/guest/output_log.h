@@ -5,11 +5,11 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/mutex.h"
 #include "vmm/guest/call.h"
 #include "vmm/guest/system.h"
 
@@ -56,26 +56,25 @@ class OutputLog {
   Status SendAll(uint64_t follower, uint64_t offset, Call& call);
   void TakeInput(uint64_t follower, const StatusOr<v1::Input>& input);
 
-  // These need `mutex_`.
-  void Acknowledge(uint64_t offset);
-  void FillOutput(uint64_t offset, api::Output& output) const;
-  size_t RoomLocked() const;
+  void Acknowledge(uint64_t offset) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void FillOutput(uint64_t offset, api::Output& output) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  size_t RoomLocked() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   OutputBudget& budget_;
   const Event room_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Chunk> chunks_;
-  uint64_t acknowledged_ = 0;
-  uint64_t end_ = 0;
-  bool held_back_ = false;
-  bool discarding_ = false;
-  std::optional<api::Exit> exit_;
+  std::deque<Chunk> chunks_ ABSL_GUARDED_BY(mutex_);
+  uint64_t acknowledged_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t end_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool held_back_ ABSL_GUARDED_BY(mutex_) = false;
+  bool discarding_ ABSL_GUARDED_BY(mutex_) = false;
+  std::optional<api::Exit> exit_ ABSL_GUARDED_BY(mutex_);
   // The latest follower's number, and what has come of its inputs.
-  uint64_t follower_ = 0;
-  bool finished_ = false;
-  Status abandoned_;
+  uint64_t follower_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool finished_ ABSL_GUARDED_BY(mutex_) = false;
+  Status abandoned_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::guest

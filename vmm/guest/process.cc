@@ -141,11 +141,11 @@ std::shared_ptr<const Process> Reaper::Spawn(const Launch& launch, LaunchFailure
     return nullptr;
   }
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     children_.push_back(process);
   }
   if (const long result = CloneChild(plan, process->pid_); result < 0) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     std::erase(children_, process);
     plan.failure = {Stage::kCreate, static_cast<int>(-result)};
   } else if (plan.failure) {
@@ -170,7 +170,7 @@ void Reaper::ReapForever() {
     }
     // A process that asked to be traced by its parent reports its stops here.
     if (WIFSTOPPED(status)) continue;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     std::erase_if(children_, [&](const std::shared_ptr<Process>& child) {
       if (child->pid_ != pid) return false;
       child->wait_status_ = status;

@@ -6,11 +6,11 @@
 #include <array>
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "vmm/guest/system.h"
 #include "vmm/guest/users.h"
 
@@ -70,8 +70,8 @@ class Reaper {
   [[noreturn]] void ReapForever();
 
  private:
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<Process>> children_;
+  Mutex mutex_;
+  std::vector<std::shared_ptr<Process>> children_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::guest

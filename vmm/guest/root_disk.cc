@@ -65,7 +65,7 @@ bool RootDiskIsFull() {
 RootDisk::RootDisk() : root_(open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {}
 
 Status RootDisk::Sync() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   // The kernel tells of a failed write once, and then counts the page as clean. The guest goes on
   // seeing it in its cache, and the disk never gets it.
   if (syncfs(root_.get()) != 0) lost_write_.Update(ErrnoError("write out the guest's disk"));

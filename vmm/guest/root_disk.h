@@ -1,9 +1,8 @@
 // The guest's root file system: ext4 on the first virtio disk.
 #pragma once
 
-#include <mutex>
-
 #include "base/fd.h"
+#include "base/mutex.h"
 
 namespace snapvm::guest {
 
@@ -29,8 +28,8 @@ class RootDisk {
 
  private:
   const Fd root_;
-  std::mutex mutex_;
-  Status lost_write_;
+  Mutex mutex_;
+  Status lost_write_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::guest

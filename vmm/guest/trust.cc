@@ -57,7 +57,7 @@ Status Trust::Extend(const std::string& authority, const api::ImageConfig& defau
   const auto sources = [&] {
     return Cat(authority, StampOf(system), StampOf(own_extra), StampOf(bundle));
   };
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (written_for_ == sources()) return OkStatus();
   RETURN_IF_ERROR(ReplaceFile(extra, authority + ReadRegularFile(own_extra, kMaxBundleBytes)));
   RETURN_IF_ERROR(ReplaceFile(apt, Cat("Acquire::https::CAInfo \"", bundle, "\";\n")));

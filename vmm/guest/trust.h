@@ -2,9 +2,9 @@
 // memory, so that the disk, and any image made of it, trusts what it did before.
 #pragma once
 
-#include <mutex>
 #include <string>
 
+#include "base/mutex.h"
 #include "vmm/guest/call.h"
 
 namespace snapvm::guest {
@@ -17,8 +17,8 @@ class Trust {
                 api::CommandSpec& spec);
 
  private:
-  std::mutex mutex_;
-  std::string written_for_;  // What the files were last made of.
+  Mutex mutex_;
+  std::string written_for_ ABSL_GUARDED_BY(mutex_);  // What the files were last made of.
 };
 
 }  // namespace snapvm::guest

@@ -138,7 +138,7 @@ Workload::Workload(Fd directory, Limits command_limits)
       command_limits_(command_limits) {}
 
 StatusOr<std::unique_ptr<Cgroup>> Workload::MakeCgroup() {
-  const std::lock_guard lock(cgroups_mutex_);
+  const MutexLock lock(cgroups_mutex_);
   while (!spares_.empty()) {
     Spare spare = std::move(spares_.back());
     spares_.pop_back();
@@ -160,7 +160,7 @@ StatusOr<std::unique_ptr<Cgroup>> Workload::MakeCgroup() {
 
 void Workload::Retire(const std::string& name, Fd directory, bool reusable) {
   {
-    const std::lock_guard lock(cgroups_mutex_);
+    const MutexLock lock(cgroups_mutex_);
     if (reusable && spares_.size() < kMaxSpares) {
       spares_.push_back({name, std::move(directory)});
     } else {
@@ -171,16 +171,18 @@ void Workload::Retire(const std::string& name, Fd directory, bool reusable) {
 }
 
 void Workload::Sweep() {
-  const std::lock_guard lock(cgroups_mutex_);
-  std::erase_if(retired_, [&](const std::string& name) {
-    if (unlinkat(directory_.get(), name.c_str(), AT_REMOVEDIR) != 0 && errno == EBUSY) return false;
-    killed_for_memory_.erase(name);
-    return true;
-  });
+  const MutexLock lock(cgroups_mutex_);
+  std::erase_if(retired_,
+                [&](const std::string& name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(cgroups_mutex_) {
+                  if (unlinkat(directory_.get(), name.c_str(), AT_REMOVEDIR) != 0 && errno == EBUSY)
+                    return false;
+                  killed_for_memory_.erase(name);
+                  return true;
+                });
 }
 
 std::vector<Workload::Member> Workload::Members() {
-  const std::lock_guard lock(cgroups_mutex_);
+  const MutexLock lock(cgroups_mutex_);
   std::vector<Member> members;
   for (const auto& [name, killed] : killed_for_memory_) {
     for (const pid_t pid : ReadPids(fd(), name + "/cgroup.procs")) members.push_back({name, pid});
@@ -189,13 +191,13 @@ std::vector<Workload::Member> Workload::Members() {
 }
 
 void Workload::KillForMemory(const Member& member) {
-  const std::lock_guard lock(cgroups_mutex_);
+  const MutexLock lock(cgroups_mutex_);
   const auto entry = killed_for_memory_.find(member.cgroup);
   if (entry != killed_for_memory_.end() && kill(member.pid, SIGKILL) == 0) entry->second = true;
 }
 
 bool Workload::TakeKilledForMemory(const std::string& name) {
-  const std::lock_guard lock(cgroups_mutex_);
+  const MutexLock lock(cgroups_mutex_);
   return std::exchange(killed_for_memory_[name], false);
 }
 
@@ -213,7 +215,7 @@ Status Workload::SetFrozen(bool frozen) const {
 }
 
 StatusOr<uint64_t> Workload::Hold() {
-  const std::lock_guard lock(holds_mutex_);
+  const MutexLock lock(holds_mutex_);
   RETURN_IF_ERROR(SetFrozen(true));
   holds_.insert(++last_hold_);
   return last_hold_;
@@ -224,12 +226,12 @@ void Workload::AwaitFrozen() const {
 }
 
 Status Workload::Release(uint64_t hold) {
-  const std::lock_guard lock(holds_mutex_);
+  const MutexLock lock(holds_mutex_);
   return holds_.erase(hold) > 0 && holds_.empty() ? SetFrozen(false) : OkStatus();
 }
 
 Status Workload::ReleaseAll() {
-  const std::lock_guard lock(holds_mutex_);
+  const MutexLock lock(holds_mutex_);
   holds_.clear();
   return SetFrozen(false);
 }

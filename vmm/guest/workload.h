@@ -7,12 +7,12 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "base/fd.h"
+#include "base/mutex.h"
 
 namespace snapvm::guest {
 
@@ -121,16 +121,16 @@ class Workload {
   const Fd freeze_;
   const Limits command_limits_;
 
-  std::mutex cgroups_mutex_;
-  uint64_t last_cgroup_ = 0;
-  std::vector<Spare> spares_;
-  std::vector<std::string> retired_;
+  Mutex cgroups_mutex_;
+  uint64_t last_cgroup_ ABSL_GUARDED_BY(cgroups_mutex_) = 0;
+  std::vector<Spare> spares_ ABSL_GUARDED_BY(cgroups_mutex_);
+  std::vector<std::string> retired_ ABSL_GUARDED_BY(cgroups_mutex_);
   // Every cgroup that exists, and whether KillForMemory has struck it since it was last asked.
-  std::map<std::string, bool> killed_for_memory_;
+  std::map<std::string, bool> killed_for_memory_ ABSL_GUARDED_BY(cgroups_mutex_);
 
-  std::mutex holds_mutex_;
-  uint64_t last_hold_ = 0;
-  std::set<uint64_t> holds_;
+  Mutex holds_mutex_;
+  uint64_t last_hold_ ABSL_GUARDED_BY(holds_mutex_) = 0;
+  std::set<uint64_t> holds_ ABSL_GUARDED_BY(holds_mutex_);
 };
 
 }  // namespace snapvm::guest

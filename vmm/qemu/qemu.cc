@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
-#include <mutex>
 
 #include "absl/strings/ascii.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "proto/errors.h"
@@ -143,7 +143,7 @@ class Qemu final : public Vmm {
   }
 
   void SaveHints(store::v1::RestoreHints& hints) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     hints = latest_;
     host_.memory_files->working_sets().Save(hints);
   }
@@ -157,7 +157,7 @@ class Qemu final : public Vmm {
   // The next guest is likely to be of the same shape as the last.
   void Expect(const v1::Machine& machine, const v1::Platform& platform) {
     spares_.Replenish(ShapeOf(machine, platform));
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     *latest_.mutable_machine() = machine;
     *latest_.mutable_platform() = platform;
   }
@@ -188,8 +188,8 @@ class Qemu final : public Vmm {
   QemuHost host_;
   Spares spares_;
 
-  std::mutex mutex_;
-  store::v1::RestoreHints latest_;  // Without working sets.
+  Mutex mutex_;
+  store::v1::RestoreHints latest_ ABSL_GUARDED_BY(mutex_);  // Without working sets.
 };
 
 }  // namespace

@@ -101,7 +101,10 @@ Status QemuVm::Spawn(const BootFiles* boot) {
   std::vector<Fd> outputs;
   outputs.push_back(std::move(errors.read));
   outputs.push_back(std::move(console.ours));
-  RETURN_IF_ERROR(tails_.emplace(std::move(outputs)).Start());
+  {
+    const MutexLock lock(end_mutex_);
+    RETURN_IF_ERROR(tails_.emplace(std::move(outputs)).Start());
+  }
   return disk_server_->Start();
 }
 

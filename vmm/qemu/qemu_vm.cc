@@ -131,14 +131,14 @@ void QemuVm::Kill() { jail_->process().Signal(SIGKILL); }
 
 StatusOr<std::string> QemuVm::WaitForEnd(Deadline deadline) {
   ASSIGN_OR_RETURN(const int status, jail_->process().Wait(deadline));
-  const std::lock_guard lock(end_mutex_);
+  const MutexLock lock(end_mutex_);
   if (!disk_failure_.ok()) return std::string(disk_failure_.message());
   const std::vector<std::string>& tails = tails_->Finish();
   return ExplainEnd(status, tails[0], tails[1]);
 }
 
 void QemuVm::EndForDisk(const Status& cause) {
-  const std::lock_guard lock(end_mutex_);
+  const MutexLock lock(end_mutex_);
   disk_failure_.Update(cause);
   Kill();
 }

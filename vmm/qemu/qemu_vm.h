@@ -2,11 +2,11 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "vmm/jail/jail.h"
 #include "vmm/memory_files.h"
 #include "vmm/nbd_server.h"
@@ -93,9 +93,10 @@ class QemuVm final : public Vm {
   std::optional<NbdServer> disk_server_;
   std::unique_ptr<jail::Jail> jail_;
 
-  std::mutex end_mutex_;
-  Status disk_failure_;
-  std::optional<OutputTails> tails_;  // QEMU's standard error, then the guest's console.
+  Mutex end_mutex_;
+  Status disk_failure_ ABSL_GUARDED_BY(end_mutex_);
+  std::optional<OutputTails> tails_
+      ABSL_GUARDED_BY(end_mutex_);  // QEMU's standard error, then the guest's console.
 };
 
 }  // namespace snapvm::vmm

@@ -16,7 +16,7 @@ Spares::Spares(QemuHost& host, size_t count)
     : host_(host), count_(count), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 StatusOr<std::unique_ptr<QemuVm>> Spares::Take(const Shape& shape) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   for (auto it = ready_.begin(); it != ready_.end();) {
     if ((*it)->shape() != shape) {
       ++it;
@@ -31,15 +31,16 @@ StatusOr<std::unique_ptr<QemuVm>> Spares::Take(const Shape& shape) {
 }
 
 void Spares::Replenish(const Shape& shape) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   wanted_.push_back(shape);
   if (wanted_.size() > count_) wanted_.pop_front();
   changed_.notify_one();
 }
 
 void Spares::Run(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [this] { return !wanted_.empty(); })) {
+  MutexLock lock(mutex_);
+  while (changed_.wait(
+      lock, stop, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !wanted_.empty(); })) {
     changed_.wait_for(lock, stop, kDelay, [] { return false; });
     if (stop.stop_requested()) return;
     const Shape shape = wanted_.front();

@@ -4,10 +4,10 @@
 #include <condition_variable>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <thread>
 
+#include "base/mutex.h"
 #include "vmm/qemu/qemu_vm.h"
 
 namespace snapvm::vmm {
@@ -29,10 +29,10 @@ class Spares {
   QemuHost& host_;
   const size_t count_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<std::unique_ptr<QemuVm>> ready_;  // Oldest first.
-  std::deque<Shape> wanted_;
+  std::deque<std::unique_ptr<QemuVm>> ready_ ABSL_GUARDED_BY(mutex_);  // Oldest first.
+  std::deque<Shape> wanted_ ABSL_GUARDED_BY(mutex_);
 
   std::jthread thread_;
 };

@@ -45,13 +45,13 @@ Relay::Relay(CommandHandle handle, Deadline deadline)
 
 Relay::~Relay() {
   handle_.Cancel();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   closing_ = true;
   changed_.notify_all();
 }
 
 void Relay::Notify(std::string_view method, Json params) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Post(Notification(method, std::move(params)));
 }
 
@@ -59,11 +59,12 @@ StatusOr<Json> Relay::Ask(std::string_view method, Json params, const std::stop_
   if (cancelled.stop_requested()) return absl::CancelledError("cancelled");
   // Random, since a late answer may be waiting in the pipe, or in a snapshot that comes back.
   const Json id = Hex(RandomBytes(8));
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   awaited_id_ = id;
   Post(Request(id, method, std::move(params)));
-  changed_.wait_until(lock, cancelled, deadline_,
-                      [this] { return outcome_ || !breach_.ok() || server_exited_ || end_; });
+  changed_.wait_until(lock, cancelled, deadline_, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return outcome_ || !breach_.ok() || server_exited_ || end_;
+  });
   awaited_id_ = nullptr;
   if (std::optional<Json> outcome = std::exchange(outcome_, std::nullopt))
     return *std::move(outcome);
@@ -76,17 +77,20 @@ StatusOr<Json> Relay::Ask(std::string_view method, Json params, const std::stop_
 }
 
 StatusOr<v1::CommandUpdate::Report> Relay::Finish() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   closing_ = true;
   changed_.notify_all();
-  changed_.wait_for(lock, kExitTime, [this] { return end_ || !breach_.ok(); });
+  changed_.wait_for(lock, kExitTime, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return end_ || !breach_.ok();
+  });
   if (!end_) {
     lock.unlock();
     // It may have exited, and be waiting only for its snapshot.
     handle_.Signal(SIGKILL).IgnoreError();
     lock.lock();
   }
-  changed_.wait_for(lock, kSettleTime, [this] { return end_.has_value(); });
+  changed_.wait_for(lock, kSettleTime,
+                    [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return end_.has_value(); });
   return end_.value_or(Error(v1::GUEST_ERROR, "the guest does not let the step end"));
 }
 
@@ -110,7 +114,7 @@ void Relay::ReadAll() {
       lines = reader.Feed(data);
     }
 
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     changed_.notify_all();
     for (RpcLine& line : lines) {
       for (RpcMessage& message : line.messages) Take(std::move(message));
@@ -125,9 +129,11 @@ void Relay::ReadAll() {
 }
 
 void Relay::WriteAll() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (true) {
-    changed_.wait(lock, [this] { return !unsent_.empty() || closing_; });
+    changed_.wait(lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      return !unsent_.empty() || closing_;
+    });
     const std::string bytes = std::exchange(unsent_, {});
     lock.unlock();
     // The reader learns of any trouble.

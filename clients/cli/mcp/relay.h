@@ -4,12 +4,12 @@
 
 #include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <thread>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "clients/cli/mcp/jsonrpc.h"
 #include "snapvm/client.h"
@@ -45,9 +45,8 @@ class Relay {
   void ReadAll();
   void WriteAll();
   void TakeErrors(std::string_view bytes);
-  // These need the mutex.
-  void Take(RpcMessage message);
-  void Post(const Json& message);
+  void Take(RpcMessage message) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Post(const Json& message) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   CommandHandle handle_;
   const Deadline deadline_;
@@ -56,16 +55,16 @@ class Relay {
   std::string errors_;
   size_t errors_shown_bytes_ = 0;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  std::string unsent_;
-  bool closing_ = false;
-  Json awaited_id_;
-  std::optional<Json> outcome_;
-  size_t requests_from_server_ = 0;
-  bool server_exited_ = false;
-  Status breach_;
-  std::optional<StatusOr<v1::CommandUpdate::Report>> end_;
+  std::string unsent_ ABSL_GUARDED_BY(mutex_);
+  bool closing_ ABSL_GUARDED_BY(mutex_) = false;
+  Json awaited_id_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Json> outcome_ ABSL_GUARDED_BY(mutex_);
+  size_t requests_from_server_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool server_exited_ ABSL_GUARDED_BY(mutex_) = false;
+  Status breach_ ABSL_GUARDED_BY(mutex_);
+  std::optional<StatusOr<v1::CommandUpdate::Report>> end_ ABSL_GUARDED_BY(mutex_);
 
   // A command may stall in either direction, so the caller's thread does neither.
   std::jthread reader_;

@@ -75,7 +75,7 @@ StatusOr<std::unique_ptr<Sandbox>> Sandbox::Open(const Client& client, Options o
 
 StatusOr<std::vector<Sandbox::SessionPtr>> Sandbox::Sessions() {
   if (std::vector<SessionPtr> known = Known(); !known.empty()) return known;
-  const std::lock_guard making(making_);
+  const MutexLock lock(create_mutex_);
   if (closed_) return Closing();
   if (Known().empty()) {
     ASSIGN_OR_RETURN(const v1::Session main, client_.CreateSession(options_.create));
@@ -150,7 +150,7 @@ std::string Sandbox::WithNames(std::string text) const {
 
 StatusOr<std::vector<Sandbox::SessionPtr>> Sandbox::Fork(const Ref& from, size_t count) {
   RETURN_IF_ERROR(Use(from.session->name).status());
-  const std::lock_guard making(making_);
+  const MutexLock lock(create_mutex_);
   if (closed_) return Closing();
   if (const size_t forks = Known().size() - 1; forks + count > kMaxForks) {
     return absl::ResourceExhaustedError(Cat("you have ", Counted(forks, "fork"), ", and may have ",
@@ -173,13 +173,13 @@ Status Sandbox::Discard(const std::string& name) {
         Cat(Quoted(session->name), " is the main session, which stays; rewind it to start afresh"));
   }
   RETURN_IF_ERROR(Remove(*session));
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase(sessions_, session);
   return OkStatus();
 }
 
 void Sandbox::Close() {
-  const std::lock_guard making(making_);
+  const MutexLock lock(create_mutex_);
   closed_ = true;
   std::vector<SessionPtr> made = Known();
   if (!options_.session.empty()) made.erase(made.begin());
@@ -200,12 +200,12 @@ Sandbox::SessionPtr Sandbox::Add(const v1::Session& session) {
   const auto added = std::make_shared<Session>();
   added->id = session.id();
   added->name = session.name();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return sessions_.emplace_back(added);
 }
 
 std::vector<Sandbox::SessionPtr> Sandbox::Known() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return sessions_;
 }
 

@@ -3,11 +3,11 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "clients/cli/mcp/surroundings.h"
 #include "clients/cli/mcp/waits.h"
@@ -87,11 +87,12 @@ class Sandbox {
   const Client client_;
   const Options options_;
 
-  std::mutex making_;  // Held while sessions are made, so that Close misses none.
-  bool closed_ = false;
+  // Held while sessions are created, so that Close misses none.
+  Mutex create_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
+  bool closed_ ABSL_GUARDED_BY(create_mutex_) = false;
 
-  mutable std::mutex mutex_;
-  std::vector<SessionPtr> sessions_;
+  mutable Mutex mutex_;
+  std::vector<SessionPtr> sessions_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Fails for a session in which nothing can ever run: one that was removed or imported.

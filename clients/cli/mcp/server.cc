@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/fd.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "clients/cli/mcp/jsonrpc.h"
 #include "clients/cli/mcp/protocol.h"
@@ -34,16 +35,16 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   Status Run(const std::stop_token& quit) {
     std::thread([self = shared_from_this()] { self->ReadAll(); }).detach();
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, quit, [this] { return ended_; });
+    MutexLock lock(mutex_);
+    changed_.wait(lock, quit, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return ended_; });
     ended_ = true;
-    const auto idle = [this] { return calls_.empty(); };
     const Deadline deadline = After(kFinishTime);
-    while (!idle() && !quit.stop_requested() && Clock::now() < deadline && !HasHungUp()) {
+    while (!calls_.empty() && !quit.stop_requested() && Clock::now() < deadline && !HasHungUp()) {
       changed_.wait_for(lock, kHangUpCheckInterval);
     }
     for (auto& [id, call] : calls_) call.request_stop();
-    changed_.wait_for(lock, kCleanUpTime, idle);
+    changed_.wait_for(lock, kCleanUpTime,
+                      [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return calls_.empty(); });
     return failure_;
   }
 
@@ -59,15 +60,15 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
     void Add(const Json& id, Json outcome) {
       const std::string response = Serialised(Response(id, std::move(outcome)));
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       text_ += Cat(text_.empty() ? "" : ",", response);
     }
 
    private:
     const std::shared_ptr<Connection> connection_;
     const bool is_batch_;
-    std::mutex mutex_;
-    std::string text_;
+    Mutex mutex_;
+    std::string text_ ABSL_GUARDED_BY(mutex_);
   };
 
   void ReadAll() {
@@ -149,7 +150,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Begin(RpcMessage request, std::shared_ptr<Replies> replies) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (ended_) return;
     if (calls_.size() >= kMaxCalls) {
       const std::string problem = Cat(kMaxCalls, " calls are in progress; wait for one to end");
@@ -164,7 +165,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
       Json outcome = self->Work(request, cancelled);
       if (!cancelled.stop_requested()) replies->Add(request.id, std::move(outcome));
       replies.reset();
-      const std::lock_guard done(self->mutex_);
+      const MutexLock done(self->mutex_);
       self->calls_.erase(call);
       self->changed_.notify_all();
     }).detach();
@@ -188,7 +189,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Cancel(const Json& id) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (const auto call = calls_.find(Serialised(id)); call != calls_.end()) {
       call->second.request_stop();
     }
@@ -196,7 +197,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Write(std::string line) {
     line += '\n';
-    std::unique_lock lock(writing_);
+    MutexLock lock(output_mutex_);
     const Status written = WriteAll(output_, line);
     lock.unlock();
     if (!written.ok()) End(Annotate(written, "cannot write to the client"));
@@ -205,7 +206,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool HasHungUp() const { return WaitFor(output_, /*events=*/0, Clock::now()).ok(); }
 
   void End(const Status& cause) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     ended_ = true;
     if (ErrnoOf(cause) != EPIPE && ErrnoOf(cause) != ECONNRESET) failure_.Update(cause);
     changed_.notify_all();
@@ -215,13 +216,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
   const int output_;
   const std::shared_ptr<Service> service_;
 
-  std::mutex writing_;
+  Mutex output_mutex_;  // Keeps two lines on `output_` apart.
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  std::map<std::string, std::stop_source> calls_;  // By id, as JSON.
-  bool ended_ = false;
-  Status failure_;
+  std::map<std::string, std::stop_source> calls_ ABSL_GUARDED_BY(mutex_);  // By id, as JSON.
+  bool ended_ ABSL_GUARDED_BY(mutex_) = false;
+  Status failure_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

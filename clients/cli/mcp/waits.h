@@ -3,19 +3,19 @@
 
 #include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <stop_token>
 #include <thread>
 #include <utility>
 
+#include "base/mutex.h"
 #include "base/time.h"
 
 namespace snapvm::cli::mcp {
 
 // False if `stop` came first.
 inline bool SleepUntil(Deadline deadline, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
+  Mutex mutex;  // Guards nothing: a wait needs one.
+  MutexLock lock(mutex);
   std::condition_variable_any().wait_until(lock, stop, deadline, [] { return false; });
   return !stop.stop_requested();
 }
@@ -41,8 +41,9 @@ class Turns {
 
   // The result owns nothing if the deadline or the cancellation came first.
   Turn Take(Deadline deadline, const std::stop_token& cancelled) {
-    std::unique_lock lock(mutex_);
-    freed_.wait_until(lock, cancelled, deadline, [this] { return !taken_; });
+    MutexLock lock(mutex_);
+    freed_.wait_until(lock, cancelled, deadline,
+                      [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !taken_; });
     if (taken_ || cancelled.stop_requested()) return {};
     taken_ = true;
     return {*this, std::adopt_lock};
@@ -50,15 +51,15 @@ class Turns {
 
   // For Turn.
   void unlock() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     taken_ = false;
     freed_.notify_all();
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any freed_;
-  bool taken_ = false;
+  bool taken_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace snapvm::cli::mcp

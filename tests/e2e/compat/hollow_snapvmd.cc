@@ -8,9 +8,9 @@
 #include <cstring>
 #include <filesystem>
 #include <map>
-#include <mutex>
 #include <set>
 
+#include "base/mutex.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "vmm/qemu/qemu.h"
@@ -32,7 +32,7 @@ class Attic {
   std::string Keep(const Pages& pages) {
     std::string ticket = Cat("This guest's memory was left out. ", Hex(RandomBytes(16)));
     ticket.resize(kPageBytes);
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     kept_[ticket] = pages;
     return ticket;
   }
@@ -40,14 +40,14 @@ class Attic {
   StatusOr<Pages> Fetch(const MemoryImage& stored) {
     std::string ticket(kPageBytes, '\0');
     RETURN_IF_ERROR(stored.Read(0, ticket));
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!kept_.contains(ticket)) return absl::NotFoundError("this snapshot's memory was left out");
     return kept_[ticket];
   }
 
  private:
-  std::mutex mutex_;
-  std::map<std::string, Pages> kept_;
+  Mutex mutex_;
+  std::map<std::string, Pages> kept_ ABSL_GUARDED_BY(mutex_);
 };
 
 class KeptMemory final : public MemoryImage {

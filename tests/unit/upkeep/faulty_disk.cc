@@ -207,35 +207,35 @@ std::shared_ptr<rocksdb::FileSystem> FaultyDisk::FileSystem() {
 }
 
 void FaultyDisk::Fail(uint64_t operation, Fault fault, bool lasts) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   fail_at_ = operation;
   fault_ = fault;
   lasts_ = lasts;
 }
 
 uint64_t FaultyDisk::operations() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return operations_;
 }
 
 bool FaultyDisk::has_failed() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return has_failed_;
 }
 
 void FaultyDisk::KeepMoments() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   keep_moments_ = true;
 }
 
 std::vector<FaultyDisk::Moment> FaultyDisk::moments() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return moments_;
 }
 
 bool FaultyDisk::LosePower(const Moment& moment, std::mt19937_64& random,
                            const std::string& folder) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const bool only_synced = random() % 4 == 0;
   const bool in_order = random() % 4 == 0;
   bool zeroed = false;
@@ -254,7 +254,7 @@ bool FaultyDisk::LosePower(const Moment& moment, std::mt19937_64& random,
 }
 
 FaultyDisk::Fault FaultyDisk::Begin(Access access) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ++operations_;
   if (keep_moments_ && access == Access::kWrite) {
     const auto measure = [](const Names& names) {
@@ -275,39 +275,39 @@ FaultyDisk::Fault FaultyDisk::Begin(Access access) {
 }
 
 std::shared_ptr<FaultyDisk::File> FaultyDisk::Create(const std::string& path) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return names_[NameIn(path)] = std::make_shared<File>();
 }
 
 std::shared_ptr<FaultyDisk::File> FaultyDisk::OpenToOverwrite(const std::string& path) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const std::shared_ptr<File>& file = names_.at(NameIn(path));
   file->version_bytes = file->content.size();
   return file;
 }
 
 void FaultyDisk::Append(File& file, std::string_view data) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (keep_moments_) file.content += data;
 }
 
 void FaultyDisk::Sync(File& file) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   file.synced_bytes = file.content.size();
 }
 
 void FaultyDisk::Rename(const std::string& from, const std::string& to) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto entry = names_.extract(NameIn(from))) names_[NameIn(to)] = entry.mapped();
 }
 
 void FaultyDisk::Remove(const std::string& path) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   names_.erase(NameIn(path));
 }
 
 void FaultyDisk::SyncFolder() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   durable_names_ = names_;
 }
 

@@ -5,10 +5,11 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <random>
 #include <string>
 #include <vector>
+
+#include "base/mutex.h"
 
 namespace rocksdb {
 class FileSystem;
@@ -75,16 +76,16 @@ class FaultyDisk : public std::enable_shared_from_this<FaultyDisk> {
  private:
   using Names = std::map<std::string, std::shared_ptr<File>>;
 
-  mutable std::mutex mutex_;
-  uint64_t operations_ = 0;
-  uint64_t fail_at_ = 0;
-  Fault fault_ = Fault::kNone;
-  bool lasts_ = false;
-  bool has_failed_ = false;
-  bool keep_moments_ = false;
-  std::vector<Moment> moments_;
-  Names names_;
-  Names durable_names_;
+  mutable Mutex mutex_;
+  uint64_t operations_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t fail_at_ ABSL_GUARDED_BY(mutex_) = 0;
+  Fault fault_ ABSL_GUARDED_BY(mutex_) = Fault::kNone;
+  bool lasts_ ABSL_GUARDED_BY(mutex_) = false;
+  bool has_failed_ ABSL_GUARDED_BY(mutex_) = false;
+  bool keep_moments_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<Moment> moments_ ABSL_GUARDED_BY(mutex_);
+  Names names_ ABSL_GUARDED_BY(mutex_);
+  Names durable_names_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm

@@ -7,11 +7,11 @@
 
 #include <cerrno>
 #include <future>
-#include <mutex>
 #include <system_error>
 #include <thread>
 
 #include "base/fd.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "proto/errors.h"
@@ -73,7 +73,7 @@ class Relay {
     if (status.ok()) status = inbound_status.get();
     {
       // Finishing here, and not in the dispatcher, is what wakes the other thread.
-      const std::lock_guard lock(send_mutex_);
+      const MutexLock lock(send_mutex_);
       call_.Finish(status);
     }
     inbound.join();
@@ -133,13 +133,13 @@ class Relay {
   }
 
   Status Send(const v1::Reply& reply) {
-    const std::lock_guard lock(send_mutex_);
+    const MutexLock lock(send_mutex_);
     return call_.Send(reply);
   }
 
   const Fd connection_;
   Call& call_;
-  std::mutex send_mutex_;
+  Mutex send_mutex_;  // Both threads send on `call_`, which takes one sender at a time.
   std::promise<Status> inbound_ended_;
 };
 

@@ -127,7 +127,7 @@ api::ImageConfig OpenSslConfig::Extend(api::ImageConfig defaults) {
 StatusOr<bool> OpenSslConfig::Refresh(const std::string& system_path) {
   const std::string entry = Cat(kFolder, "/openssl.cnf");
   const auto sources = [&] { return StampOf(system_path) + StampOf(entry); };
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (written_for_ == sources()) return in_use_;
 
   for (const char* folder : {kFolder, kForVersion3, kForVersion1}) mkdir(folder, 0755);

@@ -3,9 +3,9 @@
 // committed image has a trace of it. See docs/randomness.md.
 #pragma once
 
-#include <mutex>
 #include <string>
 
+#include "base/mutex.h"
 #include "vmm/guest/call.h"
 
 namespace snapvm::guest {
@@ -21,9 +21,9 @@ class OpenSslConfig {
   // Returns whether the generator is in use.
   StatusOr<bool> Refresh(const std::string& system_path);
 
-  std::mutex mutex_;
-  std::string written_for_;  // The stamp of the system's configuration.
-  bool in_use_ = false;
+  Mutex mutex_;
+  std::string written_for_ ABSL_GUARDED_BY(mutex_);  // The stamp of the system's configuration.
+  bool in_use_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace snapvm::guest
