@@ -4,7 +4,7 @@ A source is checked again only if it, a header that it includes, its flags, the 
 the tool has changed. Where the checkout lies does not count, so a fresh clone finds the same cache.
 
 clang-tidy spends nearly all its time in library headers, so sources with the same flags are joined
-and checked as one. Those whose private names clash with an earlier one's are checked again apart.
+and checked as one. If the private names of some clash with an earlier one's, the batch is split.
 """
 
 import argparse
@@ -25,8 +25,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 TIDY = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
-# The flags are GCC's, and GCC is the judge of compiler warnings.
-EXTRA_FLAGS = ["-w", "-Wno-unknown-warning-option", "-ferror-limit=0"]
+# The flags are GCC's, and GCC is the judge of all compiler warnings but those that it lacks.
+EXTRA_FLAGS = ["-Wno-everything", "-Wthread-safety", "-ferror-limit=0"]
+COMPILE_ERROR = re.compile(r"\[clang-diagnostic-(?!thread-safety)")
 BATCH_SOURCES = 20
 UNUSED_ENTRY_SECONDS = 30 * 86400
 
@@ -119,20 +120,19 @@ def check(batch: list[Source]) -> list[Source]:
     if clean:
         return batch
     findings = re.split(r"^(?=\S+:\d+:\d+: error: )", report, flags=re.MULTILINE)[1:]
-    broken = {Path(each.split(":")[0]) for each in findings if "[clang-diagnostic-" in each}
+    broken = {Path(each.split(":")[0]) for each in findings if COMPILE_ERROR.search(each)}
     clashing = [source for source in batch[1:] if source.path in broken]
     if len(broken) > len(clashing) and len(batch) > 1:
         return check(batch[: len(batch) // 2]) + check(batch[len(batch) // 2 :])
+    if clashing:
+        # Clang stops its thread-safety analysis at the first error, so the others are not done.
+        return check([source for source in batch if source not in clashing]) + check(clashing)
 
-    again = {source.path for source in clashing}
-    faults = [each for each in findings if Path(each.split(":")[0]) not in again]
-    if faults or not findings:
-        print("".join(faults) or report, flush=True)
-    faulty = {Path(each.split(":")[0]) for each in faults}
+    print("".join(findings) or report, flush=True)
+    faulty = {Path(each.split(":")[0]) for each in findings}
     # A fault in a header, or one with no place, counts against them all.
     placed = bool(findings) and faulty <= {source.path for source in batch}
-    passed = [source for source in batch if placed and source.path not in faulty | again]
-    return passed + (check(clashing) if clashing else [])
+    return [source for source in batch if placed and source.path not in faulty]
 
 
 def main() -> int:
