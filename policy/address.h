@@ -19,7 +19,6 @@ class Range {
   static std::optional<Range> Parse(std::string_view text);
 
   int bits() const { return bits_; }
-  bool is_v6() const { return v6_; }
   bool is_address() const { return bits_ == (v6_ ? 128 : 32); }
 
   // The range of `bits` bits, at most `bits()`, that this lies in.

@@ -23,7 +23,7 @@ std::string Socket(const char* id, QemuFd fd) { return Cat("socket,id=", id, ",f
 std::string MachineType(const Shape& shape) {
   // Debian's kernel finds the virtio devices through ACPI.
   const std::string machine = "microvm,acpi=on,rtc=on,memory-backend=ram,suppress-vmdesc=on";
-  if (shape.device_layout == kFirstLayout) return machine;
+  if (!shape.kvm) return machine;
   // By default the I/O APIC is QEMU's, and KVM tells it of the end of each interrupt. A stop can
   // come just before it does, and that news is not saved: in a copy of such a snapshot, the device
   // would never interrupt again. The kernel has only one I/O APIC. Linux uses neither PIC nor PIT.
@@ -76,11 +76,6 @@ std::vector<std::string> MachineArguments(const Shape& shape) {
 }  // namespace
 
 std::string PathOf(QemuFd fd) { return Cat("/proc/self/fd/", int{fd}); }
-
-bool CanBuild(const Shape& shape) {
-  return shape.device_layout == kFirstLayout ||
-         (shape.device_layout == kKernelApicLayout && shape.kvm);
-}
 
 std::vector<std::string> RestoreArguments(const Shape& shape) {
   std::vector<std::string> arguments = MachineArguments(shape);

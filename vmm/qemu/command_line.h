@@ -12,9 +12,9 @@ namespace snapvm::vmm {
 
 // A snapshot's device state loads only into the devices that saved it. To change them, add a layout
 // and keep building the old one for the snapshots that name it.
-inline constexpr uint32_t kFirstLayout = 1;
-// For KVM: the one I/O APIC is the host kernel's, and there is no PIC or PIT.
-inline constexpr uint32_t kKernelApicLayout = 2;
+inline constexpr uint32_t kEmulationLayout = 1;
+// The one I/O APIC is the host kernel's, and there is no PIC or PIT.
+inline constexpr uint32_t kKvmLayout = 2;
 
 // For the guest's code, once translated, under emulation.
 inline constexpr uint64_t kTranslationCacheBytes = 256 * kMiB;
@@ -29,13 +29,12 @@ struct Shape {
   uint32_t cpus = 0;
   bool kvm = false;
   std::string cpu_model;
-  uint32_t device_layout = kFirstLayout;
 
   bool operator==(const Shape&) const = default;
 };
 
-// Whether its layout is one that this release has, for its accelerator.
-bool CanBuild(const Shape& shape);
+// The layout that guests have under this accelerator.
+inline uint32_t LayoutFor(bool kvm) { return kvm ? kKvmLayout : kEmulationLayout; }
 
 // Arguments for a machine that waits for a snapshot's device state.
 std::vector<std::string> RestoreArguments(const Shape& shape);

@@ -53,9 +53,8 @@ StatusOr<Fd> CopyForAnyUser(const std::string& path) {
 }
 
 Shape ShapeOf(const v1::Machine& machine, const v1::Platform& platform) {
-  return {machine.memory_bytes(), machine.disk_bytes(),
-          machine.cpus(),         platform.accelerator() == v1::ACCELERATOR_KVM,
-          platform.cpu_model(),   platform.device_layout()};
+  return {machine.memory_bytes(), machine.disk_bytes(), machine.cpus(),
+          platform.accelerator() == v1::ACCELERATOR_KVM, platform.cpu_model()};
 }
 
 class Qemu final : public Vmm {
@@ -71,7 +70,7 @@ class Qemu final : public Vmm {
     platform_.set_vmm(kVmmName);
     platform_.set_vmm_version(version);
     const bool kvm = options.accelerator == v1::ACCELERATOR_KVM;
-    platform_.set_device_layout(kvm ? kKernelApicLayout : kFirstLayout);
+    platform_.set_device_layout(LayoutFor(kvm));
     platform_.set_accelerator(options.accelerator);
     platform_.set_cpu_model(options.cpu_model);
     if (kvm) platform_.set_cpu_vendor(CpuVendor());
@@ -165,7 +164,7 @@ class Qemu final : public Vmm {
   // Why a snapshot cannot run here, or null if it may.
   const char* ObstacleTo(const v1::Platform& theirs) const {
     if (theirs.vmm() != kVmmName) return "the VMMs differ";
-    if (!CanBuild(ShapeOf({}, theirs))) return "the devices differ";
+    if (theirs.device_layout() != LayoutFor(ShapeOf({}, theirs).kvm)) return "the devices differ";
     if (!IsCpuModel(theirs.cpu_model())) return "its CPU model is malformed";
     if (theirs.accelerator() == v1::ACCELERATOR_EMULATION) {
       return allow_emulation_ ? nullptr : "it needs --allow-emulation";
