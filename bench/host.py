@@ -33,7 +33,7 @@ def copy(source: Path, destination: Path) -> None:
 
 
 def kib_on_disk(path: Path) -> float:
-    """The blocks of a file, or of all that is under a folder."""
+    """The blocks of a file, or of all that is under a directory."""
     return sum(each.lstat().st_blocks for each in [path, *path.rglob("*")]) / 2
 
 
@@ -71,6 +71,6 @@ def need_memory(mib: float, flag: str) -> None:
 
 
 def need_disk(mib: float, remedy: str) -> None:
-    folder = tempfile.gettempdir()
-    if (free := shutil.disk_usage(folder).free / 2**20) < mib:
-        raise RuntimeError(f"{mib:,.0f} MiB are needed in {folder}, {free:,.0f} free; {remedy}")
+    directory = tempfile.gettempdir()
+    if (free := shutil.disk_usage(directory).free / 2**20) < mib:
+        raise RuntimeError(f"{mib:,.0f} MiB are needed in {directory}, {free:,.0f} free; {remedy}")

@@ -68,11 +68,12 @@ class Row:
             "snapvm": _summary(self.snapvm),
             "baseline": baseline,
             "gain": gain,
-            "target": self.target and {**vars(self.target), "met": _met(self.target, ours, gain)},
+            "target": self.target
+            and {**vars(self.target), "met": _meets_target(self.target, ours, gain)},
         }
 
 
-def _met(target: Target, ours: float, gain: float | None) -> bool:
+def _meets_target(target: Target, ours: float, gain: float | None) -> bool:
     if target.kind == "limit":
         return ours <= target.bound
     return gain is not None and gain >= target.least_gain

@@ -49,14 +49,14 @@ class Rig:
     def service(self, *flags: str) -> Service:
         return Service(self.accel, *flags, home=self.home)
 
-    def folder(self) -> "tempfile.TemporaryDirectory[str]":
+    def scratch_directory(self) -> "tempfile.TemporaryDirectory[str]":
         return tempfile.TemporaryDirectory(dir=self.scratch)
 
     @contextlib.contextmanager
     def new_disk(self, raw: bool = False) -> Iterator[Path]:
         """A qcow2 overlay on the stock guest's disk, or a raw copy of it."""
-        with self.folder() as folder:
-            disk = Path(folder, "disk.raw" if raw else "disk.qcow2")
+        with self.scratch_directory() as directory:
+            disk = Path(directory, "disk.raw" if raw else "disk.qcow2")
             (host.copy if raw else stock_qemu.make_overlay)(self.disk, disk)
             yield disk
 
@@ -139,20 +139,20 @@ def _copy_recipe(session: Session, accel: str, cpu_model: str, scratch: Path) ->
     )
 
 
-def _unpack_kernel(folder: Path) -> tuple[Path, list[Path]]:
+def _unpack_kernel(directory: Path) -> tuple[Path, list[Path]]:
     """The kernel that `snapctl image build` cached, and its modules in order."""
-    folder.mkdir()
+    directory.mkdir()
     files = []
     with tarfile.open(CACHE / "debian-cloud-kernel.tar") as archive:
         for member in archive:
             if content := archive.extractfile(member):
-                files.append(folder / Path(member.name).name)
+                files.append(directory / Path(member.name).name)
                 files[-1].write_bytes(content.read())
     return files[-1], files[:-1]
 
 
 def _stock_disk(accel: str) -> Path:
-    """The image's files on a raw disk, kept in the build folder until the image is built anew."""
+    """The image's files on a raw disk, kept in the build directory until the image is rebuilt."""
     cache = BUILD / "bench-disks" / accel
     with Service(accel, image=IMAGE) as service:
         disk = cache / f"{service.api.GetImage(name=IMAGE).create_time.ToNanoseconds()}.raw"

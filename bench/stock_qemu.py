@@ -123,7 +123,7 @@ class Machine:
     def stop(self) -> None:
         self._command("stop")
 
-    def go_on(self) -> None:
+    def resume(self) -> None:
         self._command("cont")
 
     def sh(self, script: str) -> str:
@@ -157,7 +157,7 @@ class Machine:
     def restore(self, file: Path) -> "Machine":
         """Returns once the guest has answered."""
         self.load(file)
-        self.go_on()
+        self.resume()
         self.sh("")
         return self
 

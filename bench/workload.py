@@ -58,9 +58,9 @@ class State:
         self.check_memory(copy)
 
 
-def put(guest: Guest, file: Path, folder: str) -> None:
+def put(guest: Guest, file: Path, directory: str) -> None:
     content = base64.b64encode(file.read_bytes()).decode()
-    guest.sh(f"mkdir -p {folder} && echo {content} | base64 -d >{folder}/{file.name}")
+    guest.sh(f"mkdir -p {directory} && echo {content} | base64 -d >{directory}/{file.name}")
 
 
 def forget_files(guest: Guest) -> None:

@@ -13,7 +13,7 @@ import random
 import select
 import zlib
 
-FOLDER = "/var/tmp"
+DIRECTORY = "/var/tmp"
 # With the interpreter, about 200 MiB.
 BLOCKS = 192
 BLOCK_BYTES = 1 << 20
@@ -50,8 +50,8 @@ def main() -> None:
     blocks: list[bytearray] = []
     fill(blocks, BLOCKS, template, generator)
     for name in ("ask", "answer"):
-        os.mkfifo(f"{FOLDER}/{name}")
-    ask = os.open(f"{FOLDER}/ask", os.O_RDWR)
+        os.mkfifo(f"{DIRECTORY}/{name}")
+    ask = os.open(f"{DIRECTORY}/ask", os.O_RDWR)
     if os.fork() != 0:
         os._exit(0)
     while True:
@@ -63,7 +63,7 @@ def main() -> None:
             for block in map(memoryview, blocks):
                 for start in range(0, BLOCK_BYTES, every * PAGE_BYTES):
                     checksum = zlib.crc32(block[start : start + PAGE_BYTES], checksum)
-            with open(f"{FOLDER}/answer", "w") as answer:
+            with open(f"{DIRECTORY}/answer", "w") as answer:
                 print(os.getpid(), checksum, file=answer)
 
 

@@ -25,8 +25,8 @@ def primitives(rig: Rig, scale: Scale) -> Iterator[Row]:
     with (
         rig.service() as service,
         rig.machine() as machine,
-        rig.folder() as folder,
-        Path(folder, "log").open("ab", buffering=0) as log,
+        rig.scratch_directory() as directory,
+        Path(directory, "log").open("ab", buffering=0) as log,
     ):
         data, pages = os.urandom(APPEND_KIB << 10), _pages_of_records()
         for number in range(scale.rounds + 1):
@@ -41,7 +41,7 @@ def primitives(rig: Rig, scale: Scale) -> Iterator[Row]:
 
             watch = Stopwatch()
             machine.stop()
-            machine.go_on()
+            machine.resume()
             got["QEMU's `stop` and `cont`"].append(watch.ms)
 
             _time_new_machine(rig, got)
@@ -59,7 +59,7 @@ def _time_new_machine(rig: Rig, got: Samples) -> None:
             got["QEMU's start"].append(watch.ms)
             machine.load(rig.state_file)
             watch = Stopwatch()
-            machine.go_on()
+            machine.resume()
             machine.sh("")
             got["a shell's first answer, with all its memory loaded"].append(watch.ms)
 

@@ -47,7 +47,10 @@ def by_depth(rig: Rig, scale: Scale) -> Iterator[Row]:
     """Each depth has a store of its own, and each resume a new daemon."""
     young, old = Samples(), Samples()
     with rig.service() as one, rig.service() as other:
-        sides = [(one, *_age(rig, one, 1), young), (other, *_age(rig, other, scale.depth), old)]
+        sides = [
+            (one, *_add_history(rig, one, 1), young),
+            (other, *_add_history(rig, other, scale.depth), old),
+        ]
         for number in range(scale.restore_rounds + 1):
             for service, session, state, got in sides:
                 service.start()
@@ -62,7 +65,7 @@ def by_depth(rig: Rig, scale: Scale) -> Iterator[Row]:
     yield Row(name + DONE, "ms", old["resume" + DONE], "at step 1", young["resume" + DONE])
 
 
-def _age(rig: Rig, service: Service, steps: int) -> tuple[Session, State]:
+def _add_history(rig: Rig, service: Service, steps: int) -> tuple[Session, State]:
     """Takes small steps, each with its snapshot, and stops the daemon."""
     session, state = Session.fork(service.api, rig.origin, settings=EVERY_STEP), rig.ours
     for _ in range(steps):

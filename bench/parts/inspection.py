@@ -47,11 +47,11 @@ def _timed(guest: Guest, curl: str, size_bytes: int) -> list[float]:
 
 def requests(rig: Rig, scale: Scale) -> Iterator[Row]:
     mib, rates, times = scale.transfer_mib, Samples(), Samples()
-    with rig.folder() as name, serving() as start:
-        folder = Path(name)
-        authority = Authority(folder)
-        web = start(Web(folder, authority.issue(NAME, SECRET_NAME)))
-        (folder / "small").write_bytes(bytes(100))
+    with rig.scratch_directory() as name, serving() as start:
+        directory = Path(name)
+        authority = Authority(directory)
+        web = start(Web(directory, authority.issue(NAME, SECRET_NAME)))
+        (directory / "small").write_bytes(bytes(100))
         hosts = [f"--host={host}={NEAR}" for host in (NAME, SECRET_NAME)]
         with rig.service(*hosts, f"--trust-ca={authority.path}") as service:
             value = os.urandom(20).hex().encode()
@@ -63,7 +63,7 @@ def requests(rig: Rig, scale: Scale) -> Iterator[Row]:
             put(sides[BASELINE][0], authority.path, "/var/tmp")
             for number in range(scale.bulk_rounds + 1):
                 # New each time, or the store would have it already.
-                (folder / "large").write_bytes(os.urandom(mib << 20))
+                (directory / "large").write_bytes(os.urandom(mib << 20))
                 for side, (guest, url) in sides.items():
                     # One certificate on each side, since reading a bundle is slow to emulate.
                     trusted = (
@@ -73,7 +73,9 @@ def requests(rig: Rig, scale: Scale) -> Iterator[Row]:
                     )
                     curl = f"curl -fsS --cacert {trusted} {url}"
                     if number == 0:
-                        checksum = subprocess.check_output(["cksum", folder / "large"], text=True)
+                        checksum = subprocess.check_output(
+                            ["cksum", directory / "large"], text=True
+                        )
                         expect(
                             "the download",
                             guest.sh(f"{curl}/large | cksum").split(),

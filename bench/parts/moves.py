@@ -13,7 +13,7 @@ from sessions import EVERY_STEP, Service, Session
 
 def between_hosts(rig: Rig, scale: Scale) -> Iterator[Row]:
     samples, later = Samples(), Samples()
-    with Minio() as server, rig.folder() as scratch:
+    with Minio() as server, rig.scratch_directory() as scratch:
         key_file = Path(scratch, "key")
         key_file.write_text(secrets.token_hex(32))
         for turn in range(scale.bulk_rounds):

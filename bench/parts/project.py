@@ -9,7 +9,7 @@ from scale import Scale
 from sessions import EVERY_STEP, Session
 from workload import GUEST_FILES, Guest, expect, forget_files, put
 
-FOLDER = "/var/tmp/project"
+DIRECTORY = "/var/tmp/project"
 COMMIT = "git -c user.name=bench -c user.email=bench@example.com commit -q"
 STEPS = {
     "git init": f"git init -q -b main && git add . && {COMMIT} -m Start",
@@ -20,7 +20,7 @@ STEPS = {
     "test, passing": "make test 2>&1",
     "git commit": f"{COMMIT} -am Mend",
 }
-CHECK = f"cd {FOLDER} && git rev-list --count HEAD && echo The the | ./words"
+CHECK = f"cd {DIRECTORY} && git rev-list --count HEAD && echo The the | ./words"
 
 
 def edit_build_test(rig: Rig, _: Scale) -> Iterator[Row]:
@@ -31,19 +31,19 @@ def edit_build_test(rig: Rig, _: Scale) -> Iterator[Row]:
         guests: list[Guest] = [session, machine]
         for guest in guests:
             for name in ("Makefile", "check.py", "words.c"):
-                put(guest, GUEST_FILES / "project" / name, FOLDER)
+                put(guest, GUEST_FILES / "project" / name, DIRECTORY)
         machine.savevm("s0")
         for number, (name, script) in enumerate(STEPS.items(), 1):
             settle()
             watch = Stopwatch()
-            session.sh(f"cd {FOLDER} && {script}")
+            session.sh(f"cd {DIRECTORY} && {script}")
             our_ms = watch.ms
             snapshot = session.latest_snapshot()
 
             settle()
             before = kib_on_disk(machine.disk)
             watch = Stopwatch()
-            machine.sh(f"cd {FOLDER} && {script}")
+            machine.sh(f"cd {DIRECTORY} && {script}")
             machine.savevm(f"s{number}")
             their_ms = watch.ms
             ours, theirs = snapshot.cost.added_bytes / 1024, kib_on_disk(machine.disk) - before

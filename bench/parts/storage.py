@@ -60,7 +60,7 @@ def _savevm(rig: Rig, steps: int) -> float:
 
 def _restic(rig: Rig, steps: int) -> float:
     """Backs up a migration file and the disk's overlay, while the guest is stopped."""
-    with rig.folder() as scratch, rig.machine() as machine:
+    with rig.scratch_directory() as scratch, rig.machine() as machine:
         repository, files, state = Path(scratch, "repository"), machine.disk.parent, rig.theirs
 
         def restic(*words: str | Path) -> None:
@@ -72,7 +72,7 @@ def _restic(rig: Rig, steps: int) -> float:
         def back_up(compression: str) -> None:
             machine.migrate_to(files / "state")
             restic("backup", "--compression", compression, "state", machine.disk.name)
-            machine.go_on()
+            machine.resume()
 
         restic("init", "--repository-version", "2")
         # The first is not counted, and later ones find its chunks however they were compressed.

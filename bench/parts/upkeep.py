@@ -15,7 +15,7 @@ from workload import expect
 
 def large_store(rig: Rig, scale: Scale) -> Iterator[Row]:
     host.need_disk(3 * scale.store_mib, "lower --store-mib")
-    with rig.service() as service, rig.folder() as scratch:
+    with rig.service() as service, rig.scratch_directory() as scratch:
 
         def timed(name: str, *words: Argument) -> Row:
             watch = Stopwatch()

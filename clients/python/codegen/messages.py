@@ -77,12 +77,12 @@ _MEMBERS, _NESTED_MESSAGES, _NESTED_ENUMS = 2, 3, 4
 Place = tuple[int, ...]
 
 
-def compile_protos(folder: Path) -> list[Any]:
+def compile_protos(directory: Path) -> list[Any]:
     """The API's files with their comments, each after those that it imports."""
-    protos = sorted(folder.glob("snapvm/v1/*.proto"))
+    protos = sorted(directory.glob("snapvm/v1/*.proto"))
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch) / "descriptors"
-        flags = [f"-I{folder}", f"-o{output}", "--include_imports", "--include_source_info"]
+        flags = [f"-I{directory}", f"-o{output}", "--include_imports", "--include_source_info"]
         subprocess.run(["protoc", *flags, *protos], check=True)
         return list(FileDescriptorSet.FromString(output.read_bytes()).file)
 

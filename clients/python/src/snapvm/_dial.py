@@ -69,8 +69,8 @@ def _dial_socket(endpoint: Endpoint) -> Any:
 
 def _socket_error(endpoint: Endpoint, error: OSError) -> SnapvmError:
     if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ECONNREFUSED):
-        folder, name = os.path.split(endpoint.path)
-        home = repr(folder) if name == "snapvmd.sock" else "DIR"
+        directory, name = os.path.split(endpoint.path)
+        home = repr(directory) if name == "snapvmd.sock" else "DIR"
         return unavailable(
             f"no daemon is listening at {endpoint.address}; start one with: snapvmd --home {home}"
         )
@@ -98,7 +98,7 @@ def _dial_port(endpoint: Endpoint) -> Any:
         with probe, context.wrap_socket(probe, server_hostname=endpoint.host) as tls:
             peer = tls.getpeername()[0]
     except ssl.SSLCertVerificationError as error:
-        raise _distrust(endpoint, error) from None
+        raise _verification_error(endpoint, error) from None
     except OSError as error:
         message = (
             f"{endpoint.address} did not answer in TLS, and calls are never sent in clear; give "
@@ -109,7 +109,7 @@ def _dial_port(endpoint: Endpoint) -> Any:
             raise make_error("FAILED_PRECONDITION", message) from None
         raise unavailable(message) from None
 
-    # Those in a folder of the system's are loaded only once a handshake has needed them.
+    # Those in a directory of the system's are loaded only once a handshake has needed them.
     authorities = authorities or "".join(map(ssl.DER_cert_to_PEM_cert, context.get_ca_certs(True)))
     target = f"ipv6:[{peer}]" if ":" in peer else f"ipv4:{peer}"
     options = _OPTIONS | _KEEPALIVE | {"grpc.ssl_target_name_override": endpoint.address}
@@ -141,7 +141,7 @@ def _load_authorities(context: ssl.SSLContext, ca_file: str) -> str:
     raise invalid(f"the CA file {ca_file!r} holds no certificate; give one in the PEM format")
 
 
-def _distrust(endpoint: Endpoint, error: ssl.SSLCertVerificationError) -> SnapvmError:
+def _verification_error(endpoint: Endpoint, error: ssl.SSLCertVerificationError) -> SnapvmError:
     if error.verify_code in (_WRONG_HOST, _WRONG_ADDRESS):
         why = f"is not for the name {endpoint.host!r}; use a name that it lists"
     elif error.verify_code == _EXPIRED:

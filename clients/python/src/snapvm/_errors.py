@@ -122,7 +122,7 @@ class GuestFileError(SnapvmError, OSError):
 
 
 class GuestFileNotFoundError(GuestFileError, FileNotFoundError):
-    """No such file or folder."""
+    """No such file or directory."""
 
 
 class GuestFileExistsError(GuestFileError, FileExistsError):
@@ -134,11 +134,11 @@ class GuestPermissionError(GuestFileError, PermissionError):
 
 
 class GuestIsADirectoryError(GuestFileError, IsADirectoryError):
-    """The path is a folder."""
+    """The path is a directory."""
 
 
 class GuestNotADirectoryError(GuestFileError, NotADirectoryError):
-    """A part of the path is not a folder."""
+    """A part of the path is not a directory."""
 
 
 _FILE_ERRORS: dict[str, tuple[type[GuestFileError], int]] = {

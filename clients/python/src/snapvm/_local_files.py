@@ -29,7 +29,7 @@ _TYPES = {
 }
 
 
-def _beside(destination: Path) -> Path:
+def _temporary_sibling(destination: Path) -> Path:
     return destination.with_name(f".snapvm-{secrets.token_hex(8)}")
 
 
@@ -41,7 +41,7 @@ class NewFile:
         if self._destination.exists() and not self._destination.is_file():
             raise FileExistsError(f"{os.fspath(destination)!r} is not a regular file; name one")
         self._destination.parent.mkdir(parents=True, exist_ok=True)
-        self._scratch = _beside(self._destination)
+        self._scratch = _temporary_sibling(self._destination)
         self._file = self._scratch.open("xb")
         with contextlib.suppress(FileNotFoundError):
             shutil.copymode(self._destination, self._scratch)
@@ -103,9 +103,9 @@ def _walk(path: bytes, name: bytes) -> Iterator[v1.TreeChunk.Item]:
 
 
 class NewTree:
-    """A folder, made from chunks that a guest chose, that takes its name only once it is whole.
+    """A directory, made from chunks that a guest chose, that takes its name only once it is whole.
 
-    Nothing can land outside it: it starts empty, an entry must be a new name in a folder that an
+    Nothing can land outside it: it starts empty, an entry must be a new name in a directory that an
     earlier entry made, and so no path goes through a link.
     """
 
@@ -116,7 +116,7 @@ class NewTree:
         ):
             raise FileExistsError(f"{os.fspath(destination)!r} exists; name a new or empty folder")
         self._destination.parent.mkdir(parents=True, exist_ok=True)
-        self._scratch = _beside(self._destination)
+        self._scratch = _temporary_sibling(self._destination)
         self._made: dict[str, v1.FileInfo] = {}
         self._file: BinaryIO | None = None
         self._left = 0
@@ -136,7 +136,7 @@ class NewTree:
         self._end_file()
         if not self._is("", _Type.DIRECTORY):
             raise ProtocolError("the guest sent no folder")
-        # Inside out, since a folder's mode may bar the way in.
+        # Inside out, since a directory's mode may bar the way in.
         for entry in reversed(self._made.values()):
             if entry.type in (_Type.REGULAR, _Type.DIRECTORY, _Type.FIFO):
                 path = self._path(entry.name)

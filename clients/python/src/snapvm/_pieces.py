@@ -19,15 +19,15 @@ def pieces_of(content: object) -> Iterator[bytes]:
     """Of text, bytes, an open file, or an iterable of bytes. No piece is empty."""
     if read := getattr(content, "read", None):
         while part := read(PIECE_BYTES):
-            yield from _cut(part)
+            yield from _split(part)
     elif isinstance(content, Iterable) and not is_in_memory(content):
         for part in content:
-            yield from _cut(part)
+            yield from _split(part)
     else:
-        yield from _cut(content)
+        yield from _split(content)
 
 
-def _cut(part: object) -> Iterator[bytes]:
+def _split(part: object) -> Iterator[bytes]:
     if isinstance(part, str):
         part = to_bytes(part)
     if not isinstance(part, bytes | bytearray | memoryview):

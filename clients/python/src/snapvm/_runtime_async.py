@@ -63,7 +63,7 @@ async def blocking(work: Callable[[], T]) -> T:
     return await asyncio.to_thread(work)
 
 
-async def to_the_end(work: Callable[[], T]) -> T:
+async def run_to_completion(work: Callable[[], T]) -> T:
     """The same, but a cancelled caller lets it finish, and so may clean up what it was using."""
     future = asyncio.get_running_loop().run_in_executor(None, work)
     try:

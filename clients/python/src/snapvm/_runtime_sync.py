@@ -66,7 +66,7 @@ def blocking(work: Callable[[], T]) -> T:
     return work()
 
 
-def to_the_end(work: Callable[[], T]) -> T:
+def run_to_completion(work: Callable[[], T]) -> T:
     return work()
 
 

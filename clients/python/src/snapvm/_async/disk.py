@@ -50,7 +50,7 @@ class AsyncDisk:
     async def list(
         self, path: StrPath = "/", *, recursive: bool = False
     ) -> AsyncIterator[v1.DiskFile]:
-        """A folder's entries, each named by its whole path."""
+        """A directory's entries, each named by its whole path."""
         request = v1.ListDiskFilesRequest(
             ref=self._ref,
             path=os.fspath(path),

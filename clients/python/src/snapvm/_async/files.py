@@ -14,7 +14,7 @@ from .._local_files import NewTree, read_tree
 from .._method import ClientStreamMethod, Request, UnaryMethod
 from .._pieces import is_in_memory
 from .._retry import with_request_id
-from .._runtime_async import Content, blocking, read_pieces, to_the_end
+from .._runtime_async import Content, blocking, read_pieces, run_to_completion
 from .._text import StrPath
 from .reading import MAX_READ_BYTES, read_whole, save
 from .transport import AsyncTransport
@@ -98,15 +98,15 @@ class AsyncFiles:
     async def list(
         self, path: StrPath = ".", *, user: str | None = None
     ) -> builtins.list[v1.FileInfo]:
-        """A folder's entries, in the byte order of their names."""
-        folder = guest_path(path, user)
-        request = v1.ListFilesRequest(session=self._session, directory=folder)
+        """A directory's entries, in the byte order of their names."""
+        directory = guest_path(path, user)
+        request = v1.ListFilesRequest(session=self._session, directory=directory)
         entries = []
-        with about_file(folder.path):
+        with about_file(directory.path):
             async for page in self._transport.pages(v1.FileService.ListFiles, request, slow=True):
                 entries += page.files
                 if len(entries) > _MAX_LISTED:
-                    raise too_large(f"{folder.path!r} has more than {_MAX_LISTED} entries")
+                    raise too_large(f"{directory.path!r} has more than {_MAX_LISTED} entries")
         return entries
 
     async def stat(
@@ -134,7 +134,7 @@ class AsyncFiles:
         labels: Labels | None = None,
         request_id: str | None = None,
     ) -> v1.Step:
-        """Makes a folder and its parents. It may exist already."""
+        """Makes a directory and its parents. It may exist already."""
         request = v1.MakeDirectoryRequest(
             session=self._session,
             directory=guest_path(path, user),
@@ -153,7 +153,7 @@ class AsyncFiles:
         labels: Labels | None = None,
         request_id: str | None = None,
     ) -> v1.Step:
-        """Moves a file or a folder within one file system, and makes the new name's parents."""
+        """Moves a file or a directory within one file system, and makes the new name's parents."""
         request = v1.MoveFileRequest(
             session=self._session,
             source=guest_path(source, user),
@@ -172,7 +172,7 @@ class AsyncFiles:
         labels: Labels | None = None,
         request_id: str | None = None,
     ) -> v1.Step:
-        """Removes a file, a link or an empty folder; with `recursive`, a tree."""
+        """Removes a file, a link or an empty directory; with `recursive`, a tree."""
         request = v1.RemoveFileRequest(
             session=self._session,
             file=guest_path(path, user),
@@ -191,9 +191,9 @@ class AsyncFiles:
         labels: Labels | None = None,
         request_id: str | None = None,
     ) -> v1.Step:
-        """Copies a local file or folder to exactly `destination`, with its modes, times and links.
+        """Copies a local file or directory to exactly `destination`, with modes, times and links.
 
-        A folder is merged into one that is there.
+        A directory is merged into one that is there.
         """
         os.stat(source)  # Fails before a step begins.
         start = v1.CopyInRequest.Start(
@@ -216,9 +216,9 @@ class AsyncFiles:
     async def download(
         self, source: StrPath, destination: StrPath, *, user: str | None = None
     ) -> None:
-        """Copies a file or a folder to exactly `destination` on this host, whole or not at all.
+        """Copies a file or a directory to exactly `destination` on this host, whole or not at all.
 
-        A folder's destination must be new or empty. The links in it may point anywhere.
+        A directory's destination must be new or empty. The links in it may point anywhere.
         """
         if (await self.stat(source, user=user)).type != v1.FileInfo.Type.DIRECTORY:
             await save(self.stream(source, user=user), destination)
@@ -227,8 +227,8 @@ class AsyncFiles:
         request = v1.CopyOutRequest(session=self._session, source=root)
         with about_file(os.fspath(source)), contextlib.closing(NewTree(destination)) as tree:
             async for chunk in self._transport.stream(v1.FileService.CopyOut, request):
-                await to_the_end(partial(tree.write, chunk))
-            await to_the_end(tree.commit)
+                await run_to_completion(partial(tree.write, chunk))
+            await run_to_completion(tree.commit)
 
     async def _change(
         self, path: StrPath, method: UnaryMethod[Request, v1.FileChange], request: Request

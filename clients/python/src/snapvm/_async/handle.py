@@ -20,7 +20,7 @@ from .transport import AsyncTransport
 from .updates import AsyncUpdates
 
 
-class _Turn:
+class _Lock:
     """A lock that threads and tasks can wait for."""
 
     def __init__(self) -> None:
@@ -62,10 +62,10 @@ class AsyncCommandHandle:
         # What went wrong in the background, for the next `wait` to raise.
         self._failure: Exception | None = None
 
-        self._reading = _Turn()
+        self._reading = _Lock()
         self._transcript = Transcript(max_output)
 
-        self._writing = _Turn()
+        self._writing = _Lock()
         # Only a command's starter knows how much input came before, which makes a retry safe.
         self._input_offset = 0 if is_starter and not self._command.terminal else None
 

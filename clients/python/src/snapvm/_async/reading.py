@@ -6,7 +6,7 @@ from functools import partial
 
 from .._errors import invalid, too_large
 from .._local_files import NewFile
-from .._runtime_async import to_the_end
+from .._runtime_async import run_to_completion
 from .._text import StrPath
 
 MAX_READ_BYTES = 256 << 20
@@ -33,5 +33,5 @@ async def read_whole(pieces: AsyncIterator[bytes], path: str, format: str) -> st
 async def save(pieces: AsyncIterator[bytes], destination: StrPath) -> None:
     with contextlib.closing(NewFile(destination)) as file:
         async for piece in pieces:
-            await to_the_end(partial(file.write, piece))
-        await to_the_end(file.commit)
+            await run_to_completion(partial(file.write, piece))
+        await run_to_completion(file.commit)

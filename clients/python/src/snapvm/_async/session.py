@@ -119,7 +119,7 @@ class AsyncSession:
         )
 
         async def undo(made: v1.Session) -> None:
-            await _remove(transport.hurried(), made.id)
+            await _remove(transport.for_cleanup(), made.id)
 
         info = await transport.call(
             v1.SessionService.CreateSession, request, undo=None if request_id else undo
@@ -168,7 +168,7 @@ class AsyncSession:
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        await _leave([self], error)
+        await _exit_sessions([self], error)
 
     @property
     def id(self) -> str:
@@ -410,7 +410,7 @@ class AsyncForks(list[AsyncSession]):
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        await _leave(self, error)
+        await _exit_sessions(self, error)
 
 
 async def _fork(
@@ -435,7 +435,7 @@ async def _fork(
 
     async def undo(made: v1.ForkSessionResponse) -> None:
         for session in made.sessions:
-            await _remove(transport.hurried(), session.id)
+            await _remove(transport.for_cleanup(), session.id)
 
     method = v1.SessionService.ForkSession
     return (await transport.call(method, request, undo=None if request_id else undo)).sessions
@@ -447,7 +447,7 @@ async def _remove(transport: AsyncTransport, session: str) -> None:
         await transport.call(v1.SessionService.DeleteSession, request)
 
 
-async def _leave(sessions: Sequence[AsyncSession], error: BaseException | None) -> None:
+async def _exit_sessions(sessions: Sequence[AsyncSession], error: BaseException | None) -> None:
     """Ends a `with` block. A failure neither spares the other sessions nor hides `error`."""
     first = error
     for session in sessions:

@@ -35,7 +35,7 @@ class SessionAudit:
         return self._transport.call(v1.AuditService.VerifyRecord, request)
 
     def path_changes(self, path: StrPath) -> Iterator[v1.PathChange]:
-        """When a file, or anything under a folder, changed on the disk. Oldest first."""
+        """When a file, or anything under a directory, changed on the disk. Oldest first."""
         request = v1.ListPathChangesRequest(session=self._session, path=os.fspath(path))
         with about_file(request.path):
             for response in self._transport.stream(v1.DiskService.ListPathChanges, request):

@@ -105,14 +105,14 @@ class Commands:
             cmd: A script for `/bin/sh -c`, or a program and its arguments.
             background: Returns a handle as soon as the command has started.
             timeout: Running time after which the guest kills it and all that it started.
-            cwd: Its folder. Like `env` and `user`, by default the image's.
+            cwd: Its directory. Like `env` and `user`, by default the image's.
             env: Variables on top of the image's.
             user: USER or USER:GROUP.
             stdin: Its whole input, or True to keep that open for the handle's `send_stdin`.
             on_stdout: Gets text as it comes, in whole characters but not in whole lines.
             on_stderr: The same, for standard error.
             check: Raises `CommandError` unless it exits with 0.
-            shell: Runs it in the persistent shell of this name, which keeps its folder and
+            shell: Runs it in the persistent shell of this name, which keeps its directory and
                 variables.
             terminal: Runs it on a terminal of this many rows and columns.
             tool: Runs it with the grants of this tool in the session's policy.
@@ -217,7 +217,7 @@ class Commands:
             # A reader that has stopped would hold up the command's end.
             updates.close()
             command = required(started.command, "the command")
-            send_signal(self._transport.hurried(), self._session, command.id, SIGKILL)
+            send_signal(self._transport.for_cleanup(), self._session, command.id, SIGKILL)
 
 
 def _check_max_output(max_output: int) -> None:

@@ -51,7 +51,7 @@ class Disk:
     def list(
         self, path: StrPath = "/", *, recursive: bool = False
     ) -> Iterator[v1.DiskFile]:
-        """A folder's entries, each named by its whole path."""
+        """A directory's entries, each named by its whole path."""
         request = v1.ListDiskFilesRequest(
             ref=self._ref,
             path=os.fspath(path),

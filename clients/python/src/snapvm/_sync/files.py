@@ -15,7 +15,7 @@ from .._local_files import NewTree, read_tree
 from .._method import ClientStreamMethod, Request, UnaryMethod
 from .._pieces import is_in_memory
 from .._retry import with_request_id
-from .._runtime_sync import Content, blocking, read_pieces, to_the_end
+from .._runtime_sync import Content, blocking, read_pieces, run_to_completion
 from .._text import StrPath
 from .reading import MAX_READ_BYTES, read_whole, save
 from .transport import Transport
@@ -99,15 +99,15 @@ class Files:
     def list(
         self, path: StrPath = ".", *, user: str | None = None
     ) -> builtins.list[v1.FileInfo]:
-        """A folder's entries, in the byte order of their names."""
-        folder = guest_path(path, user)
-        request = v1.ListFilesRequest(session=self._session, directory=folder)
+        """A directory's entries, in the byte order of their names."""
+        directory = guest_path(path, user)
+        request = v1.ListFilesRequest(session=self._session, directory=directory)
         entries = []
-        with about_file(folder.path):
+        with about_file(directory.path):
             for page in self._transport.pages(v1.FileService.ListFiles, request, slow=True):
                 entries += page.files
                 if len(entries) > _MAX_LISTED:
-                    raise too_large(f"{folder.path!r} has more than {_MAX_LISTED} entries")
+                    raise too_large(f"{directory.path!r} has more than {_MAX_LISTED} entries")
         return entries
 
     def stat(
@@ -135,7 +135,7 @@ class Files:
         labels: Labels | None = None,
         request_id: str | None = None,
     ) -> v1.Step:
-        """Makes a folder and its parents. It may exist already."""
+        """Makes a directory and its parents. It may exist already."""
         request = v1.MakeDirectoryRequest(
             session=self._session,
             directory=guest_path(path, user),
@@ -154,7 +154,7 @@ class Files:
         labels: Labels | None = None,
         request_id: str | None = None,
     ) -> v1.Step:
-        """Moves a file or a folder within one file system, and makes the new name's parents."""
+        """Moves a file or a directory within one file system, and makes the new name's parents."""
         request = v1.MoveFileRequest(
             session=self._session,
             source=guest_path(source, user),
@@ -173,7 +173,7 @@ class Files:
         labels: Labels | None = None,
         request_id: str | None = None,
     ) -> v1.Step:
-        """Removes a file, a link or an empty folder; with `recursive`, a tree."""
+        """Removes a file, a link or an empty directory; with `recursive`, a tree."""
         request = v1.RemoveFileRequest(
             session=self._session,
             file=guest_path(path, user),
@@ -192,9 +192,9 @@ class Files:
         labels: Labels | None = None,
         request_id: str | None = None,
     ) -> v1.Step:
-        """Copies a local file or folder to exactly `destination`, with its modes, times and links.
+        """Copies a local file or directory to exactly `destination`, with modes, times and links.
 
-        A folder is merged into one that is there.
+        A directory is merged into one that is there.
         """
         os.stat(source)  # Fails before a step begins.
         start = v1.CopyInRequest.Start(
@@ -217,9 +217,9 @@ class Files:
     def download(
         self, source: StrPath, destination: StrPath, *, user: str | None = None
     ) -> None:
-        """Copies a file or a folder to exactly `destination` on this host, whole or not at all.
+        """Copies a file or a directory to exactly `destination` on this host, whole or not at all.
 
-        A folder's destination must be new or empty. The links in it may point anywhere.
+        A directory's destination must be new or empty. The links in it may point anywhere.
         """
         if (self.stat(source, user=user)).type != v1.FileInfo.Type.DIRECTORY:
             save(self.stream(source, user=user), destination)
@@ -228,8 +228,8 @@ class Files:
         request = v1.CopyOutRequest(session=self._session, source=root)
         with about_file(os.fspath(source)), contextlib.closing(NewTree(destination)) as tree:
             for chunk in self._transport.stream(v1.FileService.CopyOut, request):
-                to_the_end(partial(tree.write, chunk))
-            to_the_end(tree.commit)
+                run_to_completion(partial(tree.write, chunk))
+            run_to_completion(tree.commit)
 
     def _change(
         self, path: StrPath, method: UnaryMethod[Request, v1.FileChange], request: Request

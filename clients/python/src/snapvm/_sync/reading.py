@@ -7,7 +7,7 @@ from functools import partial
 
 from .._errors import invalid, too_large
 from .._local_files import NewFile
-from .._runtime_sync import to_the_end
+from .._runtime_sync import run_to_completion
 from .._text import StrPath
 
 MAX_READ_BYTES = 256 << 20
@@ -34,5 +34,5 @@ def read_whole(pieces: Iterator[bytes], path: str, format: str) -> str | bytes:
 def save(pieces: Iterator[bytes], destination: StrPath) -> None:
     with contextlib.closing(NewFile(destination)) as file:
         for piece in pieces:
-            to_the_end(partial(file.write, piece))
-        to_the_end(file.commit)
+            run_to_completion(partial(file.write, piece))
+        run_to_completion(file.commit)

@@ -120,7 +120,7 @@ class Session:
         )
 
         def undo(made: v1.Session) -> None:
-            _remove(transport.hurried(), made.id)
+            _remove(transport.for_cleanup(), made.id)
 
         info = transport.call(
             v1.SessionService.CreateSession, request, undo=None if request_id else undo
@@ -169,7 +169,7 @@ class Session:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        _leave([self], error)
+        _exit_sessions([self], error)
 
     @property
     def id(self) -> str:
@@ -411,7 +411,7 @@ class Forks(list[Session]):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        _leave(self, error)
+        _exit_sessions(self, error)
 
 
 def _fork(
@@ -436,7 +436,7 @@ def _fork(
 
     def undo(made: v1.ForkSessionResponse) -> None:
         for session in made.sessions:
-            _remove(transport.hurried(), session.id)
+            _remove(transport.for_cleanup(), session.id)
 
     method = v1.SessionService.ForkSession
     return (transport.call(method, request, undo=None if request_id else undo)).sessions
@@ -448,7 +448,7 @@ def _remove(transport: Transport, session: str) -> None:
         transport.call(v1.SessionService.DeleteSession, request)
 
 
-def _leave(sessions: Sequence[Session], error: BaseException | None) -> None:
+def _exit_sessions(sessions: Sequence[Session], error: BaseException | None) -> None:
     """Ends a `with` block. A failure neither spares the other sessions nor hides `error`."""
     first = error
     for session in sessions:

@@ -34,7 +34,7 @@ class Transport:
     query_seconds: float
     work_seconds: float
 
-    def hurried(self) -> Self:
+    def for_cleanup(self) -> Self:
         """The same connection, for tidying up after an interrupt."""
         return dataclasses.replace(self, retry_seconds=0, work_seconds=CLEANUP_SECONDS)
 
