@@ -1,4 +1,4 @@
-// Writing bundles, and reading those of strangers. See docs/bundles.md.
+// Writes bundles, and reads untrusted ones. See docs/bundles.md.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@
 
 namespace snapvm::audit {
 
-// Is told how far long work has come, and ends it with an error.
+// Reports progress. Returning an error cancels the work.
 using Progress = std::function<Status(std::string_view stage, uint64_t done, uint64_t total)>;
 
 // What a bundle is made from.
@@ -30,7 +30,7 @@ StatusOr<v1::Bundle> WriteBundle(const BundleSource& source, const Signer& signe
                                  const std::string& scratch_directory,
                                  const std::function<Status(std::string_view)>& sink);
 
-// All but its head and size.
+// Fills in every field but the head and the size.
 v1::Bundle Describe(const records::BundleHeader& header);
 
 // A bundle in a regular file, which must stay open and unchanged.
@@ -38,7 +38,7 @@ class BundleReader {
  public:
   using Record = BundleRecords::Record;
 
-  // Is told of the header and of each entry, once that has passed. Either may be empty.
+  // Called with the header and with each entry, once it is verified. Either may be empty.
   struct Observer {
     std::function<void(const records::BundleHeader&)> header;
     std::function<void(const SealedEntry&)> entry;
@@ -51,7 +51,7 @@ class BundleReader {
         observer_(std::move(observer)),
         index_(files) {}
 
-  // Checks every byte. The rest is for use once this has found the bundle intact.
+  // Checks every byte. Call the other methods only after this has found the bundle intact.
   // LIMIT_EXCEEDED as soon as its entries have taken more than `max_entry_bytes`.
   StatusOr<v1::Verification> Verify(const v1::Trust& trust, const Progress& progress,
                                     uint64_t max_entry_bytes = kMaxBundleBytes);

@@ -9,7 +9,7 @@ namespace {
 using v1::Finding;
 
 Status DamagedAt(uint64_t offset, std::string_view how) {
-  return Found(Finding::DAMAGED, Cat("the bundle is damaged at byte ", offset, ": ", how));
+  return FindingError(Finding::DAMAGED, Cat("the bundle is damaged at byte ", offset, ": ", how));
 }
 
 StatusOr<records::BundleHeader> ReadHeader(FrameReader& frames) {
@@ -28,7 +28,7 @@ Status ReadEntries(FrameReader& frames, uint64_t count,
     if (frame.type != FrameType::kEntry) break;
     records::StoredEntry stored;
     if (!ParseBounded(frame.payload, stored)) {
-      return Found(Finding::CHANGED, "it cannot be read");
+      return FindingError(Finding::CHANGED, "it cannot be read");
     }
     RETURN_IF_ERROR(take(std::move(stored)));
   }
@@ -52,7 +52,7 @@ StatusOr<v1::Verification> BundleReader::Verify(const v1::Trust& trust, const Pr
   max_entry_bytes_ = max_entry_bytes;
   ASSIGN_OR_RETURN(Verifier verifier, Verifier::Create(trust));
   ASSIGN_OR_RETURN(FrameReader frames, FrameReader::Open(fd_, size_bytes_));
-  return verifier.Conclude(Check(frames, verifier, progress));
+  return verifier.Finish(Check(frames, verifier, progress));
 }
 
 Status BundleReader::Check(FrameReader& frames, Verifier& verifier, const Progress& progress) {
@@ -68,12 +68,14 @@ Status BundleReader::Check(FrameReader& frames, Verifier& verifier, const Progre
   const Hash hash = frames.FinishHash();
   if (!end.payload.starts_with(hash.bytes()) ||
       !IsSigned(header.signer(), Purpose::kBundle, hash, end.payload.substr(Hash::kBytes))) {
-    return Found(Finding::CHANGED, "the bundle was changed: its signature does not match it");
+    return FindingError(Finding::CHANGED,
+                        "the bundle was changed: its signature does not match it");
   }
   if (frames.offset() != size_bytes_) return DamagedAt(frames.offset(), "more follows its end");
   if (!verifier.AcceptKey(header.signer())) {
-    return Found(Finding::UNTRUSTED_KEY, Cat("the bundle is signed with the key ", bundle.key(),
-                                             ", which is not among those given"));
+    return FindingError(Finding::UNTRUSTED_KEY,
+                        Cat("the bundle is signed with the key ", bundle.key(),
+                            ", which is not among those given"));
   }
   RETURN_IF_ERROR(contents_.CheckNoneLeftOut(header));
   RETURN_IF_ERROR(CheckTrees(verifier, progress));
@@ -84,7 +86,7 @@ Status BundleReader::CheckRecords(FrameReader& frames, const records::BundleHead
                                   Verifier& verifier, const Progress& progress) {
   const uint64_t start = frames.offset();
   const auto note = [&](const SealedEntry& sealed) -> Status {
-    if (frames.offset() - start > max_entry_bytes_) return Oversized("entries", max_entry_bytes_);
+    if (frames.offset() - start > max_entry_bytes_) return TooLarge("entries", max_entry_bytes_);
     if (observer_.entry) observer_.entry(sealed);
     return progress("Checking", frames.offset(), size_bytes_);
   };
@@ -136,11 +138,11 @@ Status BundleReader::CheckTrees(Verifier& verifier, const Progress& progress) {
     RETURN_IF_ERROR(ForEachEntry(record, [&](const SealedEntry& sealed) {
       const Status status = walker.Walk(
           sealed.entry, [&](const std::string& id) { return contents_.HasSnapshot(id); });
-      return InEntry(status, record.id, record.history.name(), sealed.head.sequence);
+      return LocateFinding(status, record.id, record.history.name(), sealed.head.sequence);
     }));
   }
   if (walker.pages() + walker.nodes() != index_.size()) {
-    return Found(Finding::DAMAGED, "the bundle holds pages that no entry stands on");
+    return FindingError(Finding::DAMAGED, "the bundle holds pages that no entry stands on");
   }
   verifier.result().set_checked_pages(walker.pages());
   return OkStatus();
@@ -148,7 +150,7 @@ Status BundleReader::CheckTrees(Verifier& verifier, const Progress& progress) {
 
 StatusOr<ObjectTable::Value> BundleReader::Locate(const Hash& id) const {
   if (const std::optional<ObjectTable::Value> place = index_.Find(id)) return *place;
-  return Found(Finding::DAMAGED, Cat("the bundle lacks its page ", Hex(id.bytes())));
+  return FindingError(Finding::DAMAGED, Cat("the bundle lacks its page ", Hex(id.bytes())));
 }
 
 Status BundleReader::ForEachEntry(const Record& record, const EntryVisitor& visit) const {

@@ -33,7 +33,7 @@ std::optional<records::BundleHeader> ParseHeader(std::string_view bytes) {
   return header;
 }
 
-Status Oversized(std::string_view what, uint64_t limit_bytes) {
+Status TooLarge(std::string_view what, uint64_t limit_bytes) {
   return Error(v1::LIMIT_EXCEEDED,
                Cat("its ", what, " take more than the limit of ", FormatSize(limit_bytes),
                    "; export the session without its forks"));
@@ -50,15 +50,16 @@ Status BundleRecords::Add(Verifier& verifier, const RecordSource& source, uint64
     for (const records::Snapshot& snapshot : sealed.entry.snapshots()) {
       const Hash content = Hash::Of(Canonical(snapshot));
       if (covered_.try_emplace(snapshot.info().id(), content).first->second != content) {
-        return Found(v1::Finding::DAMAGED, Cat("another record says otherwise of its snapshot ",
-                                               Quoted(snapshot.info().id())));
+        return FindingError(
+            v1::Finding::DAMAGED,
+            Cat("another record says otherwise of its snapshot ", Quoted(snapshot.info().id())));
       }
     }
     return visit(sealed);
   };
   ASSIGN_OR_RETURN(History history, verifier.CheckRecord(source, note));
   session_bytes_ += history.SessionBytes();
-  if (session_bytes_ > kMaxSessionBytes) return Oversized("sessions", kMaxSessionBytes);
+  if (session_bytes_ > kMaxSessionBytes) return TooLarge("sessions", kMaxSessionBytes);
   records_.push_back({source.id, std::move(history), start});
   return OkStatus();
 }

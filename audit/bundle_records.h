@@ -20,7 +20,7 @@ inline constexpr uint64_t kMaxBundleSnapshots = 1'000'000;
 std::optional<records::BundleHeader> ParseHeader(std::string_view bytes);
 
 // LIMIT_EXCEEDED for a bundle's entries, sessions or the like.
-Status Oversized(std::string_view what, uint64_t limit_bytes);
+Status TooLarge(std::string_view what, uint64_t limit_bytes);
 
 class BundleRecords {
  public:
@@ -38,7 +38,7 @@ class BundleRecords {
   // noted.
   bool AddSnapshot(const std::string& id);
 
-  // A finding if the exporter left out a snapshot that it answers for.
+  // A finding if the exporter left out a snapshot that it should have included.
   Status CheckNoneLeftOut(const records::BundleHeader& header) const;
 
   // Lists the records in the verifier's result, with the bundle's head.

@@ -50,7 +50,8 @@ Status WriteObjects(const BundleSource& source, const std::string& scratch_direc
   for (const RecordSource& record : source.records) {
     RETURN_IF_ERROR(record.read([&](records::StoredEntry stored) -> Status {
       ASSIGN_OR_RETURN(const SealedEntry sealed, OpenEntry(std::move(stored)));
-      return InEntry(walker.Walk(sealed.entry, announce), record.id, "", sealed.head.sequence);
+      return LocateFinding(walker.Walk(sealed.entry, announce), record.id, "",
+                           sealed.head.sequence);
     }));
   }
   return OkStatus();

@@ -55,7 +55,7 @@ std::string HeadSuffix(const Head& head, bool has_step) {
   return heads.SerializeAsString();
 }
 
-records::Snapshot Immutable(records::Snapshot snapshot) {
+records::Snapshot ImmutableFields(records::Snapshot snapshot) {
   snapshot.mutable_info()->clear_names();
   snapshot.mutable_info()->clear_kept();
   return snapshot;

@@ -11,7 +11,7 @@
 
 namespace snapvm::audit {
 
-// Each has a copy of it in the store.
+// How many steps one HTTP exchange can belong to. The store keeps a copy of it for each.
 inline constexpr int kMaxStepsOfExchange = 8;
 
 namespace records = ::snapvm::store::v1;
@@ -19,7 +19,7 @@ namespace records = ::snapvm::store::v1;
 // Stands for a session's id in the daemon's own record.
 inline constexpr char kDaemonRecord[] = "daemon";
 
-// An entry's place and hash, which vouch for all the entries up to it.
+// An entry's sequence number and hash. The hash covers all the entries up to it.
 struct Head {
   uint64_t sequence = 0;
   Hash hash;
@@ -47,8 +47,8 @@ SealedEntry SealEntry(const Signer& signer, const Head& previous, records::Entry
 // What is appended to an event's hashed bytes, so that it parses with its heads filled in.
 std::string HeadSuffix(const Head& head, bool has_step);
 
-// `snapshot` without what may change about it.
-records::Snapshot Immutable(records::Snapshot snapshot);
+// `snapshot` without the fields that can change after it is taken.
+records::Snapshot ImmutableFields(records::Snapshot snapshot);
 
 // Equal messages give equal bytes, within one build. For comparing, never for signing.
 std::string Canonical(const google::protobuf::Message& message);

@@ -11,8 +11,8 @@ constexpr char kPayloadKey[] = "snapvm-finding";
 
 }  // namespace
 
-Status Found(v1::Finding::Kind kind, std::string_view message, const std::string& record_id,
-             uint64_t sequence) {
+Status FindingError(v1::Finding::Kind kind, std::string_view message, const std::string& record_id,
+                    uint64_t sequence) {
   v1::Finding finding;
   finding.set_kind(kind);
   finding.set_session_id(record_id);

@@ -1,4 +1,5 @@
-// Findings travel as errors, so that the first one ends a check like any other failure.
+// A finding is a fault that verification found. It is returned as an error, so that the first one
+// ends a check like any other failure.
 #pragma once
 
 #include <cstdint>
@@ -12,10 +13,10 @@
 namespace snapvm::audit {
 
 // `record_id` and `sequence` say where it is, if in a record or an entry.
-Status Found(v1::Finding::Kind kind, std::string_view message, const std::string& record_id = "",
-             uint64_t sequence = 0);
+Status FindingError(v1::Finding::Kind kind, std::string_view message,
+                    const std::string& record_id = "", uint64_t sequence = 0);
 
-// Nothing for an error that says nothing about the evidence. STORE_DAMAGED does.
+// The finding in `status`, or nothing for an ordinary error. STORE_DAMAGED counts as a finding.
 std::optional<v1::Finding> FindingOf(const Status& status);
 
 }  // namespace snapvm::audit

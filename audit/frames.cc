@@ -174,7 +174,7 @@ StatusOr<Frame> FrameReader::Next() {
   size_t size = 0;
   for (size_t i = kPrefixBytes - 1; i > 0; --i) size = size << 8 | static_cast<uint8_t>(prefix[i]);
   if (!Fits(type, size)) {
-    return Found(v1::Finding::DAMAGED, Cat("the bundle is damaged at byte ", offset_));
+    return FindingError(v1::Finding::DAMAGED, Cat("the bundle is damaged at byte ", offset_));
   }
   ASSIGN_OR_RETURN(const std::string_view whole, Peek(kPrefixBytes + size));
   if (hash_ != nullptr && type != FrameType::kEnd) hash_->Add(whole);
@@ -185,8 +185,8 @@ Hash FrameReader::FinishHash() { return hash_->Finish(); }
 
 StatusOr<std::string_view> FrameReader::Peek(size_t size) {
   if (size > size_bytes_ - offset_) {
-    return Found(v1::Finding::CUT_OFF,
-                 Cat("the bundle is cut short: it has no end after ", size_bytes_, " bytes"));
+    return FindingError(v1::Finding::CUT_OFF, Cat("the bundle is cut short: it has no end after ",
+                                                  size_bytes_, " bytes"));
   }
   if (offset_ + size > buffer_offset_ + buffer_.size()) {
     buffer_.resize(std::min<uint64_t>(std::max(size, read_ahead_), size_bytes_ - offset_));

@@ -61,7 +61,7 @@ struct Frame {
 class FrameReader {
  public:
   // From the first frame. BUNDLE_INVALID or BUNDLE_TOO_NEW unless the file begins as a bundle does.
-  // Only a reader that is made so keeps a hash.
+  // Only a reader made by Open computes the hash.
   static StatusOr<FrameReader> Open(int fd, uint64_t size_bytes);
 
   // Reads no more ahead than `read_ahead` bytes.
@@ -78,7 +78,7 @@ class FrameReader {
   Hash FinishHash();
 
  private:
-  // The next `size` bytes, which are not passed over.
+  // The next `size` bytes, without consuming them.
   StatusOr<std::string_view> Peek(size_t size);
 
   int fd_;

@@ -20,7 +20,7 @@ bool IsHex(std::string_view text, size_t digits) {
 
 Status Require(bool condition, std::string_view otherwise) {
   if (condition) return OkStatus();
-  return Found(v1::Finding::DAMAGED, Cat("it is signed, but ", otherwise));
+  return FindingError(v1::Finding::DAMAGED, Cat("it is signed, but ", otherwise));
 }
 
 bool HasCommit(const records::Entry& entry) {
@@ -76,7 +76,7 @@ Status History::Add(const SealedEntry& sealed) {
 
 records::Session History::Session() const {
   records::Session session = session_;
-  *session.mutable_info()->mutable_labels() = birth_.labels();
+  *session.mutable_info()->mutable_labels() = created_.labels();
   session.mutable_info()->set_record_head(head_.ToString());
   return session;
 }
@@ -90,10 +90,10 @@ Status History::CheckOwnSnapshots(
     ASSIGN_OR_RETURN(const bool there, present(id));
     if (there) continue;
     sequence = snapshot.sequence;
-    first = Found(v1::Finding::DROPPED,
-                  Cat("its snapshot ", id, " is missing, and no removal is on record"));
+    first = FindingError(v1::Finding::DROPPED,
+                         Cat("its snapshot ", id, " is missing, and no removal is on record"));
   }
-  return InEntry(first, birth_.id(), name(), sequence);
+  return LocateFinding(first, created_.id(), name(), sequence);
 }
 
 Status History::AddCommit(const records::Entry& entry) {
@@ -103,7 +103,7 @@ Status History::AddCommit(const records::Entry& entry) {
                               session_.last_event() >= entry.sequence(),
                           "does not describe its session"));
   if (entry.sequence() == 1) {
-    birth_ = info;
+    created_ = info;
     const bool linked = entry.parent_sequence() != 0;
     RETURN_IF_ERROR(Require(entry.previous().size() == (linked ? Hash::kBytes : 0) &&
                                 (IsId(parent_id()) || (!linked && parent_id().empty())),

@@ -1,4 +1,4 @@
-// What a session's entries add up to.
+// Rebuilds a session's state from the entries of its record.
 #pragma once
 
 #include <cstdint>
@@ -18,8 +18,8 @@ bool IsId(std::string_view text);
 // that each can be subtracted and printed.
 bool HasSaneTimes(const google::protobuf::Message& message);
 
-// Takes a record's entries in order, and checks that they tell a story that a daemon could have
-// written. A signature does not show that: anyone can make a key.
+// Takes a record's entries in order, and checks that a daemon could have written that sequence. A
+// signature does not show that: anyone can make a key.
 class History {
  public:
   struct Snapshot {
@@ -30,7 +30,7 @@ class History {
     bool expired = false;
   };
 
-  // A finding with no place, if the entry does not fit.
+  // A finding, without a location, if the entry cannot follow the earlier ones.
   Status Add(const SealedEntry& sealed);
 
   const Head& head() const { return head_; }
@@ -38,8 +38,8 @@ class History {
   const Head& parent_head() const { return parent_head_; }
   // The session's record after the latest commit. Empty for the daemon's.
   records::Session Session() const;
-  const std::string& name() const { return birth_.name(); }
-  const std::string& parent_id() const { return birth_.origin().session_id(); }
+  const std::string& name() const { return created_.name(); }
+  const std::string& parent_id() const { return created_.origin().session_id(); }
   // The key that signed the latest entry.
   const std::string& signer() const { return signer_; }
   uint64_t steps() const { return steps_; }
@@ -49,7 +49,7 @@ class History {
   bool whole() const { return head_.sequence >= session_.last_event(); }
 
   // What its copies of the session take in memory.
-  uint64_t SessionBytes() const { return birth_.SpaceUsedLong() + session_.SpaceUsedLong(); }
+  uint64_t SessionBytes() const { return created_.SpaceUsedLong() + session_.SpaceUsedLong(); }
 
   // A finding at the first entry with a snapshot of this session's own that is not `present`,
   // though no removal is on record.
@@ -62,7 +62,7 @@ class History {
 
   Head head_;
   Head parent_head_;
-  v1::Session birth_;
+  v1::Session created_;
   records::Session session_;
   std::string signer_;
   bool released_ = false;

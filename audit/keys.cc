@@ -18,7 +18,7 @@ const unsigned char* Bytes(std::string_view text) {
 
 unsigned char* Buffer(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
 
-std::string Statement(Purpose purpose, const Hash& hash) {
+std::string SignedMessage(Purpose purpose, const Hash& hash) {
   return Cat(purpose == Purpose::kEntry ? "snapvm entry 1\n" : "snapvm bundle 1\n", hash.bytes());
 }
 
@@ -32,7 +32,7 @@ Signer::Signer(std::string_view seed) : key_(kKeyBytes, '\0') {
 Signer::~Signer() { sodium_memzero(secret_.data(), secret_.size()); }
 
 std::string Signer::Sign(Purpose purpose, const Hash& hash) const {
-  const std::string statement = Statement(purpose, hash);
+  const std::string statement = SignedMessage(purpose, hash);
   std::string signature(kSignatureBytes, '\0');
   crypto_sign_ed25519_detached(Buffer(signature), nullptr, Bytes(statement), statement.size(),
                                secret_.data());
@@ -40,7 +40,7 @@ std::string Signer::Sign(Purpose purpose, const Hash& hash) const {
 }
 
 bool IsSigned(std::string_view key, Purpose purpose, const Hash& hash, std::string_view signature) {
-  const std::string statement = Statement(purpose, hash);
+  const std::string statement = SignedMessage(purpose, hash);
   return key.size() == kKeyBytes && signature.size() == kSignatureBytes &&
          crypto_sign_ed25519_verify_detached(Bytes(signature), Bytes(statement), statement.size(),
                                              Bytes(key)) == 0;

@@ -1,4 +1,4 @@
-// Parsing what a stranger wrote.
+// Parses untrusted Protobuf messages in bounded memory.
 #pragma once
 
 #include <google/protobuf/message.h>

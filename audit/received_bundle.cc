@@ -13,12 +13,12 @@ constexpr size_t kSnapshotIdBytes = 32;
 // An object takes more than this in the file.
 constexpr uint64_t kMinObjectFrameBytes = Hash::kBytes;
 
-Status Misreported(std::string_view what) {
+Status InvalidReport(std::string_view what) {
   return Error(v1::BUNDLE_INVALID, Cat("the bundle's reader passed on ", what,
                                        "; the bundle may have been made to attack it"));
 }
 
-Status OutOfPlace() { return Misreported("a part that is out of place"); }
+Status OutOfPlace() { return InvalidReport("a part that is out of place"); }
 
 // A finding's own reason would say that the store is damaged.
 Status AsRefusal(const Status& status) {
@@ -32,14 +32,14 @@ StatusOr<v1::Verification> ReceivedBundle::Verify(const v1::Trust& trust,
                                                   const Progress& progress) {
   ASSIGN_OR_RETURN(Verifier verifier, Verifier::Create(trust));
   RETURN_IF_ERROR(AsRefusal(Check(verifier, progress)));
-  return verifier.Conclude(OkStatus());
+  return verifier.Finish(OkStatus());
 }
 
 Status ReceivedBundle::Check(Verifier& verifier, const Progress& progress) {
   ASSIGN_OR_RETURN(const ReceivedReport first, Next());
   if (!first.message.has_header()) return OutOfPlace();
   const std::optional<records::BundleHeader> header = ParseHeader(first.payload);
-  if (!header) return Misreported("a malformed header");
+  if (!header) return InvalidReport("a malformed header");
   (*verifier.result().mutable_bundle() = Describe(*header)).set_size_bytes(size_bytes_);
   verifier.SetSubject(header->session_id());
 
@@ -66,7 +66,7 @@ Status ReceivedBundle::Check(Verifier& verifier, const Progress& progress) {
                    }));
   ASSIGN_OR_RETURN(const uint64_t pages, TakeSnapshots());
   if (!is_signed || !verifier.AcceptKey(header->signer())) {
-    return Misreported("a file that lacks the right signature");
+    return InvalidReport("a file that lacks the right signature");
   }
   RETURN_IF_ERROR(contents_.CheckNoneLeftOut(*header));
   verifier.result().set_checked_pages(pages);
@@ -92,13 +92,13 @@ StatusOr<records::StoredEntry> ReceivedBundle::NextEntry() {
     if (!piece.message.has_entry() || piece.payload.empty()) return OutOfPlace();
     entry_bytes_ += piece.payload.size();
     if (entry_bytes_ > std::min(size_bytes_, kMaxImportedEntryBytes)) {
-      return Misreported("more entries than there can be");
+      return InvalidReport("more entries than there can be");
     }
     bytes += piece.payload;
     last = piece.message.entry();
   }
   records::StoredEntry stored;
-  if (!ParseBounded(bytes, stored)) return Misreported("a malformed entry");
+  if (!ParseBounded(bytes, stored)) return InvalidReport("a malformed entry");
   stored.DiscardUnknownFields();
   return stored;
 }
@@ -110,7 +110,7 @@ StatusOr<uint64_t> ReceivedBundle::TakeSnapshots() {
     if (!report.message.has_snapshots()) return OutOfPlace();
     for (size_t at = 0; at < report.payload.size(); at += kSnapshotIdBytes) {
       if (!contents_.AddSnapshot(report.payload.substr(at, kSnapshotIdBytes))) {
-        return Misreported("a snapshot that is in no entry, or comes twice");
+        return InvalidReport("a snapshot that is in no entry, or comes twice");
       }
     }
   }
@@ -136,11 +136,11 @@ Status ReceivedBundle::ForEachObject(
       rest.remove_prefix(content.size());
       const bool page = size == kPageBytes;
       if (content.size() != size || (!page && !snapshot::DecodeNode(content).ok())) {
-        return Misreported("an object that is neither a page nor a node");
+        return InvalidReport("an object that is neither a page nor a node");
       }
       const Hash id = Hash::Of(content);
       if (index_.Find(id) || index_.size() >= size_bytes_ / kMinObjectFrameBytes) {
-        return Misreported("more objects than there can be");
+        return InvalidReport("more objects than there can be");
       }
       RETURN_IF_ERROR(index_.Insert(id, {.first = page}));
       RETURN_IF_ERROR(visit(id, std::string(content)));
@@ -153,7 +153,7 @@ Status ReceivedBundle::CheckTrees(const std::function<StatusOr<std::string>(cons
   // What the store has from elsewhere does not count: it could be another's.
   const auto reach = [&](const Hash& id, bool page) -> Status {
     const std::optional<ObjectTable::Value> found = index_.Find(id);
-    if (!found || (page && found->first == 0)) return Misreported("a tree that lacks a page");
+    if (!found || (page && found->first == 0)) return InvalidReport("a tree that lacks a page");
     return progress("Walking its trees", 0, 0);
   };
   const auto get_own = [&](const Hash& id) -> StatusOr<std::string> {
@@ -167,7 +167,7 @@ Status ReceivedBundle::CheckTrees(const std::function<StatusOr<std::string>(cons
   };
   for (const Record& record : contents_.records()) RETURN_IF_ERROR(ForEachEntry(record, walk));
   if (walker.pages() + walker.nodes() == index_.size()) return OkStatus();
-  return Misreported("pages that no entry stands on");
+  return InvalidReport("pages that no entry stands on");
 }
 
 }  // namespace snapvm::audit

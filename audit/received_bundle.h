@@ -1,8 +1,8 @@
-// A bundle as the daemon learns of it from its jailed reader, which the bundle may have taken over.
-// So all that the daemon relies on is checked again here: the exporter's signature, every entry,
-// the hash of every object, and every tree. A reader that lies can have a bundle refused, or have
-// one imported that the holders of the keys on it could have made. It is taken at its word only for
-// the count of pages, and for the file being well formed.
+// A bundle as the jailed reader reports it to the daemon. A hostile bundle may have compromised
+// that reader. So all that the daemon relies on is checked again here: the exporter's signature,
+// every entry, the hash of every object, and every tree. A reader that lies can have a bundle
+// refused, or have one imported that the holders of the keys on it could have made. It is trusted
+// only for the count of pages, and for the file being well formed.
 #pragma once
 
 #include <cstdint>
@@ -19,8 +19,8 @@ struct ReceivedReport {
   std::string payload;
 };
 
-// Use its calls in the order in which they stand. Each fails with BUNDLE_INVALID, or as the reader
-// refused the bundle.
+// Call its methods in the order in which they are declared. Each fails with BUNDLE_INVALID, or as
+// the reader refused the bundle.
 class ReceivedBundle {
  public:
   using Record = BundleRecords::Record;
@@ -44,7 +44,7 @@ class ReceivedBundle {
   // Once only. Each id is worked out here.
   Status ForEachObject(const std::function<Status(const Hash&, std::string content)>& visit);
 
-  // Fails unless those objects are just what the entries stand on. `get` gives one back.
+  // Fails unless those objects are exactly those that the entries refer to. `get` gives one back.
   Status CheckTrees(const std::function<StatusOr<std::string>(const Hash&)>& get,
                     const Progress& progress) const;
 

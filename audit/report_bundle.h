@@ -10,7 +10,7 @@
 
 namespace snapvm::audit {
 
-// They are committed at once, and so are in memory at once.
+// An import's entries are committed together, so all of them must fit in memory.
 inline constexpr uint64_t kMaxImportedEntryBytes = 256 * kMiB;
 
 using ReportSink = std::function<void(const reader::BundleReport&, std::string_view payload)>;

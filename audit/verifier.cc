@@ -14,12 +14,12 @@ using v1::Finding;
 
 constexpr int kMaxKeys = 64;
 
-Status Changed(std::string_view how) { return Found(Finding::CHANGED, how); }
+Status Changed(std::string_view how) { return FindingError(Finding::CHANGED, how); }
 
 Status CheckEvent(const SealedEntry& sealed) {
   const std::string_view stored = sealed.stored.event();
   const v1::Event& event = sealed.event;
-  if (stored.empty()) return Found(Finding::DROPPED, "its event is missing");
+  if (stored.empty()) return FindingError(Finding::DROPPED, "its event is missing");
   // The suffix alone must not make a step of an event that has none.
   const bool has_step = event.step().state() != v1::Step::STATE_UNSPECIFIED;
   const std::string suffix = HeadSuffix(sealed.head, has_step);
@@ -31,7 +31,8 @@ Status CheckEvent(const SealedEntry& sealed) {
   }
   if (event.sequence() != sealed.head.sequence &&
       event.record_head().starts_with(Cat(event.sequence(), ":"))) {
-    return Found(Finding::REORDERED, Cat("event ", event.sequence(), " stands in its place"));
+    return FindingError(Finding::REORDERED,
+                        Cat("event ", event.sequence(), " stands in its place"));
   }
   return Changed("its event is not the one that was signed");
 }
@@ -66,14 +67,14 @@ StatusOr<SealedEntry> OpenEntry(records::StoredEntry stored) {
   return sealed;
 }
 
-Status InEntry(const Status& status, const std::string& record_id, const std::string& name,
-               uint64_t sequence) {
+Status LocateFinding(const Status& status, const std::string& record_id, const std::string& name,
+                     uint64_t sequence) {
   const std::optional<Finding> finding = FindingOf(status);
   if (!finding || !finding->session_id().empty()) return status;
   const std::string record = record_id == kDaemonRecord
                                  ? "the daemon's record"
                                  : Cat("session ", Quoted(name.empty() ? record_id : name));
-  return Found(
+  return FindingError(
       finding->kind(),
       Cat("entry ", sequence, " of ", record, Verb(finding->kind()), ": ", finding->message()),
       record_id, sequence);
@@ -120,7 +121,7 @@ StatusOr<History> Verifier::CheckRecord(const RecordSource& source, const EntryV
           sealed->entry.record_id() != source.id) {
         return OkStatus();
       }
-      return Found(Finding::REORDERED, Cat("entry ", *usurper, " stands in its place"));
+      return FindingError(Finding::REORDERED, Cat("entry ", *usurper, " stands in its place"));
     }
     RETURN_IF_ERROR(sealed.status());
     RETURN_IF_ERROR(CheckEntry(source, history, *sealed, key));
@@ -139,14 +140,15 @@ StatusOr<History> Verifier::CheckRecord(const RecordSource& source, const EntryV
   Status status = source.read(take);
   if (usurper &&
       (status.ok() || FindingOf(status).value_or(Finding()).kind() != Finding::REORDERED)) {
-    status = Found(Finding::DROPPED, Cat("entry ", *usurper, " stands in its place"));
+    status = FindingError(Finding::DROPPED, Cat("entry ", *usurper, " stands in its place"));
   }
   if (status.ok()) status = CheckEnd(source, history);
-  RETURN_IF_ERROR(InEntry(status, source.id, history.name(), wanted));
+  RETURN_IF_ERROR(LocateFinding(status, source.id, history.name(), wanted));
 
   if (!checked_.insert(source.id).second || checked_.contains(history.parent_id())) {
-    return Found(Finding::DAMAGED, Cat("session ", Quoted(history.name()),
-                                       " comes twice, or after the session that it is a fork of"));
+    return FindingError(Finding::DAMAGED,
+                        Cat("session ", Quoted(history.name()),
+                            " comes twice, or after the session that it is a fork of"));
   }
   if (const Head& parent = history.parent_head(); parent.sequence != 0) {
     expected_[history.parent_id()].emplace(parent.sequence, Expected{parent.hash, history.name()});
@@ -164,20 +166,22 @@ Status Verifier::CheckEntry(const RecordSource& source, const History& history,
   }
   if (key.empty()) key = entry.signer();
   if (trusted_keys_.empty() && !source.any_keys && entry.signer() != key) {
-    return Found(Finding::UNTRUSTED_KEY,
-                 Cat("it is signed with the key ", Hex(entry.signer()), ", not with ", Hex(key),
-                     "; if both are the daemon's, give both"));
+    return FindingError(Finding::UNTRUSTED_KEY,
+                        Cat("it is signed with the key ", Hex(entry.signer()), ", not with ",
+                            Hex(key), "; if both are the daemon's, give both"));
   }
   if (!AcceptKey(entry.signer())) {
-    return Found(Finding::UNTRUSTED_KEY, Cat("it is signed with the key ", Hex(entry.signer()),
-                                             ", which is not among those given"));
+    return FindingError(
+        Finding::UNTRUSTED_KEY,
+        Cat("it is signed with the key ", Hex(entry.signer()), ", which is not among those given"));
   }
   if (entry.record_id() != source.id) return Changed("another record's entry is in its place");
   const Head& before = history.head();
   if (before.sequence > 0 && entry.sequence() == before.sequence + 1 &&
       entry.previous() != before.hash.bytes()) {
-    return InEntry(Found(Finding::REWRITTEN, "the next entry was not made to follow it"), source.id,
-                   history.name(), before.sequence);
+    return LocateFinding(
+        FindingError(Finding::REWRITTEN, "the next entry was not made to follow it"), source.id,
+        history.name(), before.sequence);
   }
   return OkStatus();
 }
@@ -187,11 +191,11 @@ Status Verifier::CheckExpected(const std::string& id, const Head& head) {
   for (; !heads.empty() && heads.begin()->first == head.sequence; heads.erase(heads.begin())) {
     const Expected& expected = heads.begin()->second;
     if (expected.hash != head.hash) {
-      return Found(Finding::REWRITTEN,
-                   expected.fork.empty()
-                       ? "the record up to there is not the one that has the expected head"
-                       : Cat("the record up to there is not the one that ", Quoted(expected.fork),
-                             " was forked from"));
+      return FindingError(Finding::REWRITTEN,
+                          expected.fork.empty()
+                              ? "the record up to there is not the one that has the expected head"
+                              : Cat("the record up to there is not the one that ",
+                                    Quoted(expected.fork), " was forked from"));
     }
     if (expected.fork.empty()) result_.set_head_matched(true);
   }
@@ -201,26 +205,29 @@ Status Verifier::CheckExpected(const std::string& id, const Head& head) {
 Status Verifier::CheckEnd(const RecordSource& source, const History& history) {
   if (const auto& heads = expected_[source.id]; !heads.empty()) {
     const auto& [sequence, expected] = *heads.begin();
-    return Found(Finding::CUT_OFF,
-                 expected.fork.empty()
-                     ? Cat("the expected head is at entry ", sequence)
-                     : Cat(Quoted(expected.fork), " was forked at entry ", sequence));
+    return FindingError(Finding::CUT_OFF,
+                        expected.fork.empty()
+                            ? Cat("the expected head is at entry ", sequence)
+                            : Cat(Quoted(expected.fork), " was forked at entry ", sequence));
   }
   const uint64_t count = history.head().sequence;
   if (count < source.entries || !history.whole()) {
-    return Found(Finding::CUT_OFF, Cat("the record should go on to entry ",
-                                       std::max(source.entries, history.Session().last_event())));
+    return FindingError(Finding::CUT_OFF,
+                        Cat("the record should go on to entry ",
+                            std::max(source.entries, history.Session().last_event())));
   }
   if (count > source.entries) {
-    return InEntry(Found(Finding::CUT_OFF, "it is signed, but the session does not count it"),
-                   source.id, history.name(), source.entries + 1);
+    return LocateFinding(
+        FindingError(Finding::CUT_OFF, "it is signed, but the session does not count it"),
+        source.id, history.name(), source.entries + 1);
   }
   if (!source.last_key.empty() && trusted_keys_.empty() && !source.any_keys &&
       history.signer() != source.last_key) {
-    return InEntry(Found(Finding::UNTRUSTED_KEY,
-                         Cat("it is signed with the key ", Hex(history.signer()), ", not with ",
-                             Hex(source.last_key), ", whose daemon owns the session")),
-                   source.id, history.name(), count);
+    return LocateFinding(
+        FindingError(Finding::UNTRUSTED_KEY,
+                     Cat("it is signed with the key ", Hex(history.signer()), ", not with ",
+                         Hex(source.last_key), ", whose daemon owns the session")),
+        source.id, history.name(), count);
   }
   expected_.erase(source.id);
   return OkStatus();
@@ -260,7 +267,7 @@ Status Verifier::AddRecord(const std::string& id, const History& history,
   return OkStatus();
 }
 
-StatusOr<v1::Verification> Verifier::Conclude(const Status& checks) {
+StatusOr<v1::Verification> Verifier::Finish(const Status& checks) {
   if (!checks.ok()) {
     const std::optional<Finding> finding = FindingOf(checks);
     if (!finding) return checks;

@@ -27,16 +27,16 @@ struct RecordSource {
   std::string usual_key;
   // The key that must have signed its last entry, if the caller trusts none. Empty: any.
   std::string last_key;
-  // For one who only copies the record, and leaves keys to whoever reads the copy.
+  // Accepts any key. For a caller that only copies the record: the reader of the copy checks keys.
   bool any_keys = false;
 };
 
 // Parses an entry, and checks nothing else.
 StatusOr<SealedEntry> OpenEntry(records::StoredEntry stored);
 
-// Gives a finding that has no place yet that of an entry. Any other status stays as it is.
-Status InEntry(const Status& status, const std::string& record_id, const std::string& name,
-               uint64_t sequence);
+// Sets a finding's location to this entry, unless it has one. Any other status stays as it is.
+Status LocateFinding(const Status& status, const std::string& record_id, const std::string& name,
+                     uint64_t sequence);
 
 // One verification. Each check fails with a finding, or with the error that kept it from looking.
 class Verifier {
@@ -60,12 +60,12 @@ class Verifier {
   v1::Verification& result() { return result_; }
 
   // The result, given how the checks ended. Fails only if they did for some other cause.
-  StatusOr<v1::Verification> Conclude(const Status& checks);
+  StatusOr<v1::Verification> Finish(const Status& checks);
 
  private:
   struct Expected {
     Hash hash;
-    std::string fork;  // The name of the one that stands on it. Empty for the caller's head.
+    std::string fork;  // The name of the fork that starts there. Empty for the caller's head.
   };
 
   Status CheckEntry(const RecordSource& source, const History& history, const SealedEntry& sealed,

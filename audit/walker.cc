@@ -31,7 +31,7 @@ constexpr int kMaxTableCommands = 1024;
 
 constexpr int kLevelBits = 8;
 
-Status Malformed(std::string_view what) { return Found(v1::Finding::DAMAGED, what); }
+Status Malformed(std::string_view what) { return FindingError(v1::Finding::DAMAGED, what); }
 
 uint64_t PagesOf(const records::Volume& volume) {
   return (volume.size_bytes() + kPageBytes - 1) / kPageBytes;

@@ -1,4 +1,4 @@
-// Finding every object that an entry stands on, in trees that may be hostile.
+// Finds every object that an entry refers to, in trees that may be hostile.
 #pragma once
 
 #include <cstdint>

@@ -15,8 +15,8 @@ StatusOr<std::string> ResolveHome(const std::string& flag);
 inline constexpr char kSystemHome[] = "/var/lib/snapvm";
 
 // Where a client looks for its daemon: as ResolveHome, but kSystemHome if that exists, no home was
-// named and the user has none. It goes by folders and not by who answers, so that commands meant
-// for a daemon that has stopped never reach another.
+// named and the user has none. It looks at which directories exist, not at which daemon answers, so
+// that commands meant for a daemon that has stopped never reach another.
 StatusOr<std::string> FindHome(const std::string& flag);
 
 std::string SocketPath(const std::string& home);

@@ -64,7 +64,7 @@ StatusOr<std::string> FindProgram(const std::string& name);
 // error quotes the end of its standard error. `options.fds` is ignored.
 StatusOr<std::string> RunProgram(SpawnOptions options, Deadline deadline);
 
-// The folder that holds the running program.
+// The directory that holds the running program.
 StatusOr<std::string> ProgramDirectory();
 
 // This release's version, such as "0.1.0".

@@ -1,4 +1,4 @@
-// Telling a service manager, such as systemd, that the start is over.
+// Telling a service manager, such as systemd, that startup has finished.
 #pragma once
 
 #include "base/status.h"

@@ -1,4 +1,4 @@
-// Building strings, and making other people's bytes safe to show.
+// Building strings, and making untrusted bytes safe to show.
 #pragma once
 
 #include <cstddef>

@@ -15,7 +15,7 @@ namespace snapvm {
 
 StatusOr<std::jthread> StartThread(const char* name,
                                    std::function<void(const std::stop_token&)> work) {
-  RETURN_IF_ERROR(CheckRoomForStack());
+  RETURN_IF_ERROR(CheckAddressSpaceForStack());
   try {
     return std::jthread([name, work = std::move(work)](const std::stop_token& stop) {
       pthread_setname_np(pthread_self(), name);
@@ -31,7 +31,7 @@ StatusOr<std::jthread> StartThread(const char* name, std::function<void()> work)
 }
 
 // Where stacks take the last of it, an allocation fails next, and that ends the program.
-Status CheckRoomForStack() {
+Status CheckAddressSpaceForStack() {
   constexpr size_t kHeapMarginBytes = 512 * kMiB;
   rlimit limit{};
   if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return OkStatus();

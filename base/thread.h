@@ -1,4 +1,5 @@
-// Starting threads, which the host may refuse. Only a program's own start may use std::thread.
+// Starts threads, and returns an error if the host refuses one. Use std::thread directly only
+// during a program's startup.
 #pragma once
 
 #include <cstdint>
@@ -20,14 +21,14 @@ StatusOr<std::jthread> StartThread(const char* name,
 StatusOr<std::jthread> StartThread(const char* name, std::function<void()> work);
 
 // Fails if one more stack would leave the heap too little of a limited address space.
-Status CheckRoomForStack();
+Status CheckAddressSpaceForStack();
 
-// Runs `work` on a thread of its own or, if there is none to be had, when its result is asked for.
+// Runs `work` on a thread of its own or, if none can be started, when its result is asked for.
 template <typename Work>
 auto Async(Work work) {
   const auto run = [shared = std::make_shared<Work>(std::move(work))] { return (*shared)(); };
   try {
-    if (CheckRoomForStack().ok()) return std::async(std::launch::async, run);
+    if (CheckAddressSpaceForStack().ok()) return std::async(std::launch::async, run);
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
   }
   return std::async(std::launch::deferred, run);

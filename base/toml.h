@@ -1,4 +1,4 @@
-// toml++, compiled in from its headers, with one fault mended. Include it only through this file.
+// toml++, compiled in from its headers, with one bug fixed. Include it only through this file.
 #pragma once
 
 // Its test for white space takes many letters outside ASCII, such as "é", to be impossible, and

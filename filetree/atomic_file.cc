@@ -18,34 +18,34 @@ std::string TemporaryName() { return Cat(".snapvm-", Hex(RandomBytes(8))); }
 
 }  // namespace
 
-Status PlaceAt(int folder, const std::string& name, std::string_view path,
+Status PlaceAt(int directory, const std::string& name, std::string_view path,
                const std::function<int(const char*)>& make) {
   if (make(name.c_str()) == 0) return OkStatus();
   if (errno != EEXIST) return PathError("write", path);
   const std::string temporary = TemporaryName();
   const bool placed = make(temporary.c_str()) == 0 &&
-                      renameat(folder, temporary.c_str(), folder, name.c_str()) == 0;
+                      renameat(directory, temporary.c_str(), directory, name.c_str()) == 0;
   Status status = placed ? OkStatus() : PathError("replace", path);
   // Also after a success: renaming one name of a file onto another leaves both.
-  unlinkat(folder, temporary.c_str(), 0);
+  unlinkat(directory, temporary.c_str(), 0);
   return status;
 }
 
-StatusOr<AtomicFile> AtomicFile::Create(int folder, std::string path) {
-  AtomicFile file(folder, std::move(path));
+StatusOr<AtomicFile> AtomicFile::Create(int directory, std::string path) {
+  AtomicFile file(directory, std::move(path));
   if (access(kOwnDescriptors, F_OK) == 0) {
-    file.file_.Reset(openat(folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
+    file.file_.Reset(openat(directory, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
     if (file.file_.valid()) return file;
   }
   file.temporary_name_ = TemporaryName();
-  file.file_.Reset(
-      openat(folder, file.temporary_name_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600));
+  file.file_.Reset(openat(directory, file.temporary_name_.c_str(),
+                          O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600));
   if (!file.file_.valid()) return PathError("write", file.path_);
   return file;
 }
 
 AtomicFile::~AtomicFile() {
-  if (file_.valid() && !temporary_name_.empty()) unlinkat(folder_, temporary_name_.c_str(), 0);
+  if (file_.valid() && !temporary_name_.empty()) unlinkat(directory_, temporary_name_.c_str(), 0);
 }
 
 Status AtomicFile::Append(std::string_view data) {
@@ -55,14 +55,14 @@ Status AtomicFile::Append(std::string_view data) {
   return OkStatus();
 }
 
-Status AtomicFile::Commit(int folder, const std::string& name) {
+Status AtomicFile::Commit(int directory, const std::string& name) {
   if (temporary_name_.empty()) {
     const std::string source = Cat(kOwnDescriptors, file_.get());
-    return PlaceAt(folder, name, path_, [&](const char* new_name) {
-      return linkat(AT_FDCWD, source.c_str(), folder, new_name, AT_SYMLINK_FOLLOW);
+    return PlaceAt(directory, name, path_, [&](const char* new_name) {
+      return linkat(AT_FDCWD, source.c_str(), directory, new_name, AT_SYMLINK_FOLLOW);
     });
   }
-  if (renameat(folder_, temporary_name_.c_str(), folder, name.c_str()) != 0) {
+  if (renameat(directory_, temporary_name_.c_str(), directory, name.c_str()) != 0) {
     return PathError("write", path_);
   }
   temporary_name_.clear();

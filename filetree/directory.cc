@@ -11,9 +11,9 @@ Status PathError(std::string_view verb, std::string_view path, int error) {
   return ErrnoError(error, Cat("cannot ", verb, " ", Quoted(path)));
 }
 
-std::string JoinPath(std::string_view folder, std::string_view name) {
-  const bool needs_slash = !folder.empty() && !name.empty() && !folder.ends_with('/');
-  return Cat(folder, needs_slash ? "/" : "", name);
+std::string JoinPath(std::string_view directory, std::string_view name) {
+  const bool needs_slash = !directory.empty() && !name.empty() && !directory.ends_with('/');
+  return Cat(directory, needs_slash ? "/" : "", name);
 }
 
 PathParts SplitPath(std::string_view path) {
@@ -26,8 +26,8 @@ PathParts SplitPath(std::string_view path) {
 
 StatusOr<Fd> MakeDirectories(const std::string& path) {
   constexpr int kFlags = O_PATH | O_DIRECTORY | O_CLOEXEC;
-  Fd folder(open(path.c_str(), kFlags));
-  if (folder.valid()) return folder;
+  Fd directory(open(path.c_str(), kFlags));
+  if (directory.valid()) return directory;
   if (errno != ENOENT) return PathError("open the folder", path);
   for (size_t end = 0; end != std::string::npos;) {
     end = path.find('/', end + 1);
@@ -36,17 +36,17 @@ StatusOr<Fd> MakeDirectories(const std::string& path) {
       return PathError("make the folder", prefix);
     }
   }
-  folder.Reset(open(path.c_str(), kFlags));
-  if (!folder.valid()) return PathError("open the folder", path);
-  return folder;
+  directory.Reset(open(path.c_str(), kFlags));
+  if (!directory.valid()) return PathError("open the folder", path);
+  return directory;
 }
 
 StatusOr<DirectoryReader> DirectoryReader::Open(int parent, const std::string& name, int flags,
                                                 std::string path) {
-  Fd folder(openat(parent, name.c_str(), flags | O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  DIR* stream = folder.valid() ? fdopendir(folder.get()) : nullptr;
+  Fd directory(openat(parent, name.c_str(), flags | O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  DIR* stream = directory.valid() ? fdopendir(directory.get()) : nullptr;
   if (stream == nullptr) return PathError("list", path);
-  folder.Release();
+  directory.Release();
   return DirectoryReader(stream, std::move(path));
 }
 

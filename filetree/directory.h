@@ -1,4 +1,4 @@
-// Folders held by descriptor, so that no later change to a path can redirect work in them.
+// Directories held by descriptor, so that no later change to a path can redirect work in them.
 #pragma once
 
 #include <dirent.h>
@@ -16,8 +16,8 @@ namespace snapvm::filetree {
 // The ErrnoError "cannot <verb> '<path>': <cause>".
 Status PathError(std::string_view verb, std::string_view path, int error = errno);
 
-// "<folder>/<name>", or one of them if the other is empty.
-std::string JoinPath(std::string_view folder, std::string_view name);
+// "<directory>/<name>", or one of them if the other is empty.
+std::string JoinPath(std::string_view directory, std::string_view name);
 
 // "a/b/" is {"a", "b"}, "b" is {".", "b"} and "/" is {"/", "."}.
 struct PathParts {
@@ -26,14 +26,14 @@ struct PathParts {
 };
 PathParts SplitPath(std::string_view path);
 
-// Opens the folder at `path` with O_PATH, following links. Whatever is missing of it is made first,
-// with the mode 0777 less the umask.
+// Opens the directory at `path` with O_PATH, following links. Whatever is missing of it is made
+// first, with the mode 0777 less the umask.
 StatusOr<Fd> MakeDirectories(const std::string& path);
 
-// Goes through a folder's names in no particular order, in constant memory.
+// Goes through a directory's names in no particular order, in constant memory.
 class DirectoryReader {
  public:
-  // Opens `name` in the folder `parent`. `flags` is 0 or O_NOFOLLOW. Errors name `path`.
+  // Opens `name` in the directory `parent`. `flags` is 0 or O_NOFOLLOW. Errors name `path`.
   static StatusOr<DirectoryReader> Open(int parent, const std::string& name, int flags,
                                         std::string path);
 

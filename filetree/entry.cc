@@ -21,7 +21,7 @@ v1::FileInfo::Type TypeOf(mode_t mode) {
 
 }  // namespace
 
-StatusOr<v1::FileInfo> Describe(const struct stat& status, int folder, const std::string& name,
+StatusOr<v1::FileInfo> Describe(const struct stat& status, int directory, const std::string& name,
                                 std::string_view path) {
   v1::FileInfo info;
   info.set_type(TypeOf(status.st_mode));
@@ -33,7 +33,7 @@ StatusOr<v1::FileInfo> Describe(const struct stat& status, int folder, const std
   if (S_ISREG(status.st_mode)) info.set_size_bytes(status.st_size);
   if (S_ISLNK(status.st_mode)) {
     char target[kMaxPathBytes];
-    const ssize_t size = readlinkat(folder, name.c_str(), target, sizeof target);
+    const ssize_t size = readlinkat(directory, name.c_str(), target, sizeof target);
     if (size < 0) return PathError("read the link", path);
     info.set_link_target(target, size);
   }

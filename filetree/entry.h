@@ -19,8 +19,8 @@ inline constexpr size_t kMaxDepth = 256;
 inline constexpr size_t kMaxEntries = 5'000'000;
 
 // Describes the file whose status is `status`, all but its name. If it is a link, reads its target
-// from `name` in `folder`. Errors name `path`.
-StatusOr<v1::FileInfo> Describe(const struct stat& status, int folder, const std::string& name,
+// from `name` in `directory`. Errors name `path`.
+StatusOr<v1::FileInfo> Describe(const struct stat& status, int directory, const std::string& name,
                                 std::string_view path);
 
 // INVALID_ARGUMENT unless `name` is a path within the limits that can only lead down: not empty,

@@ -13,13 +13,13 @@
 
 namespace snapvm::filetree {
 
-// Sends the file, link or folder at `path`, in chunks of at most 1 MiB, following no link below
+// Sends the file, link or directory at `path`, in chunks of at most 1 MiB, following no link below
 // the root. Sockets and devices are sent as entries, which a Writer skips. An error from `sink`
 // ends the walk.
 Status ReadTree(const std::string& path, const std::function<Status(const v1::TreeChunk&)>& sink);
 
 struct WriteOptions {
-  // If this is set and the destination is a folder, the root goes inside it under this name.
+  // If this is set and the destination is a directory, the root goes inside it under this name.
   std::string name_in_directory;
   // Whether set-user-id and set-group-id bits are kept. Not for a tree that a guest sent.
   bool keep_set_id_bits = false;
@@ -40,7 +40,7 @@ class Writer {
   // INVALID_ARGUMENT if the chunks are not a well-formed tree.
   virtual Status Add(const v1::TreeChunk& chunk) = 0;
 
-  // Checks that the tree is whole, and gives folders their modes and times.
+  // Checks that the tree is whole, and gives directories their modes and times.
   virtual Status Finish() = 0;
 };
 

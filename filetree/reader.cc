@@ -50,7 +50,7 @@ StatusOr<std::string> ReadWhole(int file, size_t expected_bytes, std::string_vie
   return PathError("find the end of", path, EFBIG);
 }
 
-// A loop over a stack of open folders, because the agent's threads have little room to recurse.
+// A loop over a stack of open directories, because the agent's threads have little room to recurse.
 class TreeReader {
  public:
   TreeReader(const std::string& root, const Sink& sink) : root_(root), sink_(sink) {}
@@ -59,49 +59,49 @@ class TreeReader {
     RETURN_IF_ERROR(Visit(AT_FDCWD, root_, ""));
     while (!levels_.empty()) {
       Level& level = levels_.back();
-      ASSIGN_OR_RETURN(const std::string leaf, level.folder.Next());
+      ASSIGN_OR_RETURN(const std::string leaf, level.directory.Next());
       if (leaf.empty()) {
         levels_.pop_back();
         continue;
       }
       const std::string name = JoinPath(level.name, leaf);
       RETURN_IF_ERROR(CheckEntryName(name));
-      RETURN_IF_ERROR(Visit(level.folder.fd(), leaf, name));
+      RETURN_IF_ERROR(Visit(level.directory.fd(), leaf, name));
     }
     return chunk_.items().empty() ? OkStatus() : sink_(chunk_);
   }
 
  private:
   struct Level {
-    DirectoryReader folder;
+    DirectoryReader directory;
     std::string name;
   };
 
-  // Sends `leaf` of `folder` as the entry `name`.
-  Status Visit(int folder, const std::string& leaf, const std::string& name) {
+  // Sends `leaf` of `directory` as the entry `name`.
+  Status Visit(int directory, const std::string& leaf, const std::string& name) {
     const std::string path = JoinPath(root_, name);
     // A live tree may lose an entry after it was listed. The copy then goes on without it.
     const auto unless_gone = [&](const Status& error) {
       return !name.empty() && ErrnoOf(error) == ENOENT ? OkStatus() : error;
     };
     struct stat status = {};
-    if (fstatat(folder, leaf.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
+    if (fstatat(directory, leaf.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
       return unless_gone(PathError("read", path));
     }
     Fd file;
     if (S_ISREG(status.st_mode)) {
       // The flags make the open harmless if something else has taken the name meanwhile.
-      file.Reset(
-          openat(folder, leaf.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+      file.Reset(openat(directory, leaf.c_str(),
+                        O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
       if (!file.valid() || fstat(file.get(), &status) != 0) {
         return unless_gone(PathError("read", path));
       }
     }
-    StatusOr<v1::FileInfo> entry = Describe(status, folder, leaf, path);
+    StatusOr<v1::FileInfo> entry = Describe(status, directory, leaf, path);
     if (!entry.ok()) return unless_gone(entry.status());
     entry->set_name(name);
     if (S_ISDIR(status.st_mode)) {
-      StatusOr<DirectoryReader> below = DirectoryReader::Open(folder, leaf, O_NOFOLLOW, path);
+      StatusOr<DirectoryReader> below = DirectoryReader::Open(directory, leaf, O_NOFOLLOW, path);
       if (!below.ok()) return unless_gone(below.status());
       levels_.push_back({*std::move(below), name});
     }

@@ -1,4 +1,4 @@
-// Why nothing escapes: the caller's path is resolved once, to the folder that holds the tree's
+// Why nothing escapes: the caller's path is resolved once, to the directory that holds the tree's
 // root. From there on every system call is given one part of a checked name, relative to a
 // descriptor, in a form that does not follow a link.
 #include <fcntl.h>
@@ -21,8 +21,8 @@
 namespace snapvm::filetree {
 namespace {
 
-constexpr size_t kMaxFolderTableBytes = 128 * kMiB;
-constexpr size_t kFolderTableOverheadBytes = 128;
+constexpr size_t kMaxDirectoryTableBytes = 128 * kMiB;
+constexpr size_t kDirectoryTableOverheadBytes = 128;
 
 Status Malformed(std::string_view name, std::string_view fault) {
   return Error(v1::INVALID_REQUEST, Cat("the tree is malformed: ", Quoted(name), " ", fault));
@@ -52,13 +52,13 @@ struct Attributes {
 
 // Where an entry goes.
 struct Place {
-  int folder = -1;
+  int directory = -1;
   std::string leaf;
   // For messages only.
   std::string path;
 };
 
-// The root's place, and the folder that it borrows.
+// The root's place, and the directory that it borrows.
 struct Root {
   Fd parent;
   // "." if the tree is merged into the destination itself.
@@ -66,7 +66,7 @@ struct Root {
   std::string path;
 };
 
-StatusOr<Root> FindRoot(const std::string& destination, std::string name, bool is_folder) {
+StatusOr<Root> FindRoot(const std::string& destination, std::string name, bool is_directory) {
   if (name == ".") name.clear();
   if (destination.empty() || destination.find('\0') != std::string::npos) {
     return PathError("write", destination, EINVAL);
@@ -75,18 +75,20 @@ StatusOr<Root> FindRoot(const std::string& destination, std::string name, bool i
     return Error(v1::INVALID_REQUEST, Cat(Quoted(name), " is not a name for a file in a folder"));
   }
   struct stat status = {};
-  const bool leads_to_folder = stat(destination.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
-  if (leads_to_folder && lstat(destination.c_str(), &status) == 0 && S_ISLNK(status.st_mode)) {
+  const bool leads_to_directory =
+      stat(destination.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+  if (leads_to_directory && lstat(destination.c_str(), &status) == 0 && S_ISLNK(status.st_mode)) {
     // An earlier copy from the same guest may have left it there, so the caller must ask for it.
     return Error(v1::FILE_NOT_DIRECTORY,
                  Cat(Quoted(destination), " is a link to a folder; add a slash to copy into that ",
                      "folder, or remove the link"));
   }
-  const bool inside = leads_to_folder || (!is_folder && destination.ends_with('/'));
-  if (inside && name.empty() && !is_folder) return PathError("write", destination, EISDIR);
+  const bool inside = leads_to_directory || (!is_directory && destination.ends_with('/'));
+  if (inside && name.empty() && !is_directory) return PathError("write", destination, EISDIR);
   const PathParts parts =
       inside ? PathParts{destination, name.empty() ? "." : name} : SplitPath(destination);
-  // Only "missing/.." and its like get here, and they name a folder that the caller has not seen.
+  // Only "missing/.." and its like get here, and they name a directory that the caller has not
+  // seen.
   if (!inside && parts.leaf == "..") return PathError("write", destination, ENOENT);
   ASSIGN_OR_RETURN(Fd parent, MakeDirectories(parts.parent));
   return Root{std::move(parent), parts.leaf, inside ? JoinPath(destination, name) : destination};
@@ -99,8 +101,8 @@ class TreeWriter final : public Writer {
 
   ~TreeWriter() override {
     file_.reset();
-    // A copy that broke off must not leave folders with the modes that they were filled under.
-    SealFolders().IgnoreError();
+    // A copy that broke off must not leave directories with the modes that they were filled under.
+    ApplyDirectoryAttributes().IgnoreError();
   }
 
   Status Add(const v1::TreeChunk& chunk) override {
@@ -115,21 +117,21 @@ class TreeWriter final : public Writer {
     RETURN_IF_ERROR(status_);
     if (entries_ == 0) return Malformed(destination_, "has no entry");
     if (file_) return Malformed(file_->path(), "ends early");
-    return SealFolders();
+    return ApplyDirectoryAttributes();
   }
 
  private:
-  struct Folder {
+  struct Directory {
     Attributes attributes;
     bool existed;
   };
 
   Status AddEntry(const v1::FileInfo& entry) {
     if (file_) return Malformed(file_->path(), "ends early");
-    if (++entries_ > kMaxEntries || folders_bytes_ > kMaxFolderTableBytes) {
+    if (++entries_ > kMaxEntries || directories_bytes_ > kMaxDirectoryTableBytes) {
       return Error(v1::LIMIT_EXCEEDED,
                    Cat("the tree is past a copy's limits of ", kMaxEntries, " entries and ",
-                       FormatSize(kMaxFolderTableBytes), " of folder names; copy it in parts"));
+                       FormatSize(kMaxDirectoryTableBytes), " of folder names; copy it in parts"));
     }
     RETURN_IF_ERROR(CheckFields(entry));
     ASSIGN_OR_RETURN(const Place place,
@@ -139,16 +141,17 @@ class TreeWriter final : public Writer {
       case v1::FileInfo::REGULAR:
         return BeginFile(place, attributes, entry.size_bytes());
       case v1::FileInfo::DIRECTORY:
-        return MakeFolder(place, attributes, entry.name());
+        return MakeDirectory(place, attributes, entry.name());
       case v1::FileInfo::SYMLINK:
-        return PlaceAt(place.folder, place.leaf, place.path, [&](const char* name) {
-          if (symlinkat(entry.link_target().c_str(), place.folder, name) != 0) return -1;
-          return utimensat(place.folder, name, attributes.times.data(), AT_SYMLINK_NOFOLLOW);
+        return PlaceAt(place.directory, place.leaf, place.path, [&](const char* name) {
+          if (symlinkat(entry.link_target().c_str(), place.directory, name) != 0) return -1;
+          return utimensat(place.directory, name, attributes.times.data(), AT_SYMLINK_NOFOLLOW);
         });
       case v1::FileInfo::FIFO:
-        return PlaceAt(place.folder, place.leaf, place.path, [&](const char* name) {
-          if (mkfifoat(place.folder, name, 0600) != 0) return -1;
-          const Fd fifo(openat(place.folder, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
+        return PlaceAt(place.directory, place.leaf, place.path, [&](const char* name) {
+          if (mkfifoat(place.directory, name, 0600) != 0) return -1;
+          const Fd fifo(
+              openat(place.directory, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
           return fifo.valid() && attributes.ApplyTo(fifo.get()) ? 0 : -1;
         });
       case v1::FileInfo::HARD_LINK:
@@ -175,87 +178,88 @@ class TreeWriter final : public Writer {
     return Place{root_.parent.get(), root_.leaf, root_.path};
   }
 
-  // The place borrows `current_folder_`.
+  // The place borrows `current_directory_`.
   StatusOr<Place> PlaceBelow(const std::string& name) {
     ASSIGN_OR_RETURN(PathParts parts, SplitName(name));
-    if (!current_folder_.valid() || parts.parent != current_folder_name_) {
-      ASSIGN_OR_RETURN(current_folder_, OpenFolder(parts.parent));
-      current_folder_name_ = parts.parent;
+    if (!current_directory_.valid() || parts.parent != current_directory_name_) {
+      ASSIGN_OR_RETURN(current_directory_, OpenDirectory(parts.parent));
+      current_directory_name_ = parts.parent;
     }
-    return Place{current_folder_.get(), std::move(parts.leaf), JoinPath(root_.path, name)};
+    return Place{current_directory_.get(), std::move(parts.leaf), JoinPath(root_.path, name)};
   }
 
-  // Checks that `name` lies in a folder of this tree.
+  // Checks that `name` lies in a directory of this tree.
   StatusOr<PathParts> SplitName(const std::string& name) const {
     RETURN_IF_ERROR(CheckEntryName(name));
     PathParts parts = SplitPath(name);
     if (parts.parent == ".") parts.parent.clear();
-    if (!folders_.contains(parts.parent)) return Malformed(name, "does not follow its folder");
+    if (!directories_.contains(parts.parent)) return Malformed(name, "does not follow its folder");
     return parts;
   }
 
-  // With O_PATH. `name` is a key of `folders_`.
-  StatusOr<Fd> OpenFolder(const std::string& name) const {
+  // With O_PATH. `name` is a key of `directories_`.
+  StatusOr<Fd> OpenDirectory(const std::string& name) const {
     constexpr int kFlags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-    Fd folder(openat(root_.parent.get(), root_.leaf.c_str(), kFlags));
-    for (size_t begin = 0; folder.valid() && begin < name.size();) {
+    Fd directory(openat(root_.parent.get(), root_.leaf.c_str(), kFlags));
+    for (size_t begin = 0; directory.valid() && begin < name.size();) {
       const std::string part = name.substr(begin, name.find('/', begin) - begin);
-      folder = Fd(openat(folder.get(), part.c_str(), kFlags));
+      directory = Fd(openat(directory.get(), part.c_str(), kFlags));
       begin += part.size() + 1;
     }
-    if (const int error = errno; !folder.valid()) {
+    if (const int error = errno; !directory.valid()) {
       return PathError("open the folder", JoinPath(root_.path, name), error);
     }
-    return folder;
+    return directory;
   }
 
-  // Until it is sealed, a folder is open to its owner whatever its own mode will be.
-  Status MakeFolder(const Place& place, Attributes attributes, const std::string& name) {
+  // Until it is sealed, a directory is open to its owner whatever its own mode will be.
+  Status MakeDirectory(const Place& place, Attributes attributes, const std::string& name) {
     const char* leaf = place.leaf.c_str();
-    const bool existed = mkdirat(place.folder, leaf, S_IRWXU) != 0;
+    const bool existed = mkdirat(place.directory, leaf, S_IRWXU) != 0;
     struct stat status = {};
     if ((existed && errno != EEXIST) ||
-        fstatat(place.folder, leaf, &status, AT_SYMLINK_NOFOLLOW) != 0) {
+        fstatat(place.directory, leaf, &status, AT_SYMLINK_NOFOLLOW) != 0) {
       return PathError("make the folder", place.path);
     }
     if (!S_ISDIR(status.st_mode)) return PathError("put a folder in place of", place.path, EEXIST);
     const mode_t present_mode = status.st_mode & ALLPERMS;
     if (place.leaf == ".") {
-      // The caller's own folder, such as /tmp or a home: who may use it is not the tree's to say.
+      // The caller's own directory, such as /tmp or a home: who may use it is not the tree's to
+      // say.
       attributes.mode = present_mode;
     } else if ((present_mode & S_IRWXU) != S_IRWXU) {
-      // If this is not allowed, the first write into the folder says so.
-      fchmodat(place.folder, leaf, present_mode | S_IRWXU, AT_SYMLINK_NOFOLLOW);
+      // If this is not allowed, the first write into the directory says so.
+      fchmodat(place.directory, leaf, present_mode | S_IRWXU, AT_SYMLINK_NOFOLLOW);
     }
-    if (!folders_.emplace(name, Folder{attributes, existed}).second) {
+    if (!directories_.emplace(name, Directory{attributes, existed}).second) {
       return Malformed(name, "comes twice");
     }
-    folders_bytes_ += name.size() + kFolderTableOverheadBytes;
+    directories_bytes_ += name.size() + kDirectoryTableOverheadBytes;
     return OkStatus();
   }
 
-  // Backwards, so that no folder is closed to us before those inside it are done.
-  Status SealFolders() {
+  // Backwards, so that no directory is closed to us before those inside it are done.
+  Status ApplyDirectoryAttributes() {
     Status status;
-    for (auto entry = folders_.rbegin(); entry != folders_.rend(); ++entry) {
-      status.Update(SealFolder(entry->first, entry->second));
+    for (auto entry = directories_.rbegin(); entry != directories_.rend(); ++entry) {
+      status.Update(ApplyAttributes(entry->first, entry->second));
     }
-    folders_.clear();
+    directories_.clear();
     return status;
   }
 
-  Status SealFolder(const std::string& name, const Folder& folder) const {
-    ASSIGN_OR_RETURN(const Fd place, OpenFolder(name));
+  Status ApplyAttributes(const std::string& name, const Directory& directory) const {
+    ASSIGN_OR_RETURN(const Fd place, OpenDirectory(name));
     const Fd opened(openat(place.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (opened.valid() && folder.attributes.ApplyTo(opened.get())) return OkStatus();
+    if (opened.valid() && directory.attributes.ApplyTo(opened.get())) return OkStatus();
     const int error = errno;
-    // Merging into someone else's folder is allowed; changing the folder itself is not.
-    if (folder.existed && (error == EPERM || error == EACCES)) return OkStatus();
+    // Merging into someone else's directory is allowed; changing the directory itself is not.
+    if (directory.existed && (error == EPERM || error == EACCES)) return OkStatus();
     return PathError("set the mode and time of", JoinPath(root_.path, name), error);
   }
 
   Status BeginFile(const Place& place, const Attributes& attributes, uint64_t size_bytes) {
-    ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(place.folder, place.path));
+    ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(place.directory, place.path));
     file_.emplace(std::move(file));
     file_place_ = place;
     file_attributes_ = attributes;
@@ -278,7 +282,7 @@ class TreeWriter final : public Writer {
     if (!file_attributes_.ApplyTo(file_->fd()) || fstat(file_->fd(), &status) != 0) {
       return PathError("set the mode and time of", file_->path());
     }
-    RETURN_IF_ERROR(file_->Commit(file_place_.folder, file_place_.leaf));
+    RETURN_IF_ERROR(file_->Commit(file_place_.directory, file_place_.leaf));
     files_made_[status.st_dev].insert(status.st_ino);
     file_.reset();
     return OkStatus();
@@ -287,14 +291,14 @@ class TreeWriter final : public Writer {
   // A file that was here before may also have a name outside, so it must not get another.
   Status MakeHardLink(const Place& place, const v1::FileInfo& entry) {
     ASSIGN_OR_RETURN(const PathParts target, SplitName(entry.link_target()));
-    ASSIGN_OR_RETURN(const Fd folder, OpenFolder(target.parent));
+    ASSIGN_OR_RETURN(const Fd directory, OpenDirectory(target.parent));
     struct stat status = {};
-    if (fstatat(folder.get(), target.leaf.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+    if (fstatat(directory.get(), target.leaf.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 ||
         !S_ISREG(status.st_mode) || !files_made_[status.st_dev].contains(status.st_ino)) {
       return Malformed(entry.name(), "is a hard link to no earlier file");
     }
-    return PlaceAt(place.folder, place.leaf, place.path, [&](const char* name) {
-      return linkat(folder.get(), target.leaf.c_str(), place.folder, name, 0);
+    return PlaceAt(place.directory, place.leaf, place.path, [&](const char* name) {
+      return linkat(directory.get(), target.leaf.c_str(), place.directory, name, 0);
     });
   }
 
@@ -306,13 +310,13 @@ class TreeWriter final : public Writer {
   Root root_;
 
   // By name in the tree.
-  std::map<std::string, Folder> folders_;
-  size_t folders_bytes_ = 0;
+  std::map<std::string, Directory> directories_;
+  size_t directories_bytes_ = 0;
   std::map<dev_t, absl::flat_hash_set<ino_t>> files_made_;
 
-  // The latest entry's folder, which is usually the next one's too.
-  Fd current_folder_;
-  std::string current_folder_name_;
+  // The latest entry's directory, which is usually the next one's too.
+  Fd current_directory_;
+  std::string current_directory_name_;
 
   // The file whose data is arriving.
   std::optional<AtomicFile> file_;

@@ -7,7 +7,7 @@ add_subdirectory(sdk)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME programs)
 
-# The daemon finds its helpers at ../libexec/snapvm, so the folders are not for choosing.
+# The daemon finds its helpers at ../libexec/snapvm, so the directories are not for choosing.
 set(helpers
   snapvm-agent snapvm-bundle-reader snapvm-complete snapvm-disk-reader snapvm-image-builder
   snapvm-jailer
@@ -26,7 +26,7 @@ endfunction()
 snapvm_install_template(service/snapvmd.service.in lib/systemd/system/snapvmd.service)
 install(CODE "snapvm_install_config([[${CMAKE_CURRENT_SOURCE_DIR}/service/snapvmd.toml]])")
 
-snapvm_install_template(completion/zsh.in [[${zsh_folder}/_snapvm]])
+snapvm_install_template(completion/zsh.in [[${zsh_directory}/_snapvm]])
 foreach(program snapctl snapvmctl snapvmd)
   snapvm_install_template(completion/bash.in share/bash-completion/completions/${program})
   snapvm_install_template(completion/fish.in share/fish/vendor_completions.d/${program}.fish)

@@ -13,10 +13,10 @@ set(root "$ENV{DESTDIR}${PREFIX}")
 
 if(PREFIX STREQUAL "/usr")
   set(CONFIG /etc/snapvm/snapvmd.toml)
-  set(zsh_folder share/zsh/vendor-completions)
+  set(zsh_directory share/zsh/vendor-completions)
 else()
   set(CONFIG "${PREFIX}/etc/snapvm/snapvmd.toml")
-  set(zsh_folder share/zsh/site-functions)
+  set(zsh_directory share/zsh/site-functions)
 endif()
 
 # Installs `template` with the values of @PREFIX@ and @CONFIG@ in it.

@@ -117,7 +117,7 @@ std::string Range::Text() const {
   return is_address() ? text : Cat(text, "/", bits_);
 }
 
-const GuardedBlock* GuardOf(const Range& range) {
+const GuardedBlock* GuardedBlockOf(const Range& range) {
   static const std::vector<GuardedBlock>& blocks = *new std::vector(GuardedBlocks());
   const GuardedBlock* smallest = nullptr;
   for (const GuardedBlock& block : blocks) {

@@ -44,6 +44,6 @@ struct GuardedBlock {
 
 // The smallest guarded block that `range` lies in, or null. A rule opens an address there only if
 // the rule lies within that block too: 0.0.0.0/0 opens none, and 169.254.0.0/16 no metadata.
-const GuardedBlock* GuardOf(const Range& range);
+const GuardedBlock* GuardedBlockOf(const Range& range);
 
 }  // namespace snapvm::policy

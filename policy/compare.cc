@@ -43,7 +43,7 @@ void AddEdges(const NetworkRules& rules, std::set<uint32_t>& edges) {
 }
 
 // What one side of a comparison says about one host and port.
-struct Stand {
+struct HostDecision {
   const NetworkRules& all;
   const v1::NetworkRule* plain;
   RequestRules requests;
@@ -95,8 +95,8 @@ class Comparison {
     return OkStatus();
   }
 
-  Status CheckPlace(const Stand& ours, const Stand& theirs, const Host& host, uint32_t port,
-                    std::string_view whose) {
+  Status CheckPlace(const HostDecision& ours, const HostDecision& theirs, const Host& host,
+                    uint32_t port, std::string_view whose) {
     const auto place = [&] { return HostAndPort(host.text, port); };
     if (!ours.requests.empty()) return CheckRequests(ours, theirs, place(), whose);
     const v1::Action action = ActionOf(ours.plain);
@@ -107,8 +107,8 @@ class Comparison {
     }
     if (Strictness(action) < Strictness(limit)) return Wider(action, Cat(place(), whose), limit);
     if (!host.range) return OkStatus();
-    if (action != v1::ACTION_DENY && theirs.all.SealOn(port) != nullptr &&
-        ours.all.SealOn(port) == nullptr) {
+    if (action != v1::ACTION_DENY && theirs.all.RequestRuleOnPort(port) != nullptr &&
+        ours.all.RequestRuleOnPort(port) == nullptr) {
       return Wider(Cat("open the bare address ", place(), whose, ", past the rules on requests"));
     }
     // Any name may lead to a denied address.
@@ -119,8 +119,8 @@ class Comparison {
     return OkStatus();
   }
 
-  Status CheckRequests(const Stand& ours, const Stand& theirs, const std::string& place,
-                       std::string_view whose) {
+  Status CheckRequests(const HostDecision& ours, const HostDecision& theirs,
+                       const std::string& place, std::string_view whose) {
     RequestRules both = ours.requests;
     both.insert(both.end(), theirs.requests.begin(), theirs.requests.end());
     return ForEachExample(both, [&](const Request& request) {

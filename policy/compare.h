@@ -1,4 +1,5 @@
-// Whether one normalised policy lets through more than another. In doubt, it does.
+// Whether one normalised policy lets through more than another. If that cannot be decided, it
+// counts as wider.
 #pragma once
 
 #include "base/status.h"

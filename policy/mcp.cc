@@ -38,7 +38,7 @@ StatusOr<std::vector<std::string>> Strings(const Json& meta, const char* key) {
 
 // Whoever wrote the manifest is not trusted to open the whole internet, or the host's own network.
 bool NeedsApprover(const Host& host) {
-  if (host.range) return GuardOf(*host.range) != nullptr || !host.is_single();
+  if (host.range) return GuardedBlockOf(*host.range) != nullptr || !host.is_single();
   return !host.is_single() && std::ranges::count(host.text, '.') < 2;
 }
 

@@ -89,17 +89,18 @@ void Replace(Rules<Item>& items, const Rules<Item>& more, const KeyOf& key_of) {
 }
 
 template <typename Rule>
-Status Idle(const Rule& rule, const Rule& denial) {
+Status ShadowedError(const Rule& rule, const Rule& denial) {
   return Invalid(Cat("'", Describe(rule), "' would do nothing, since '", Describe(denial),
                      "' wins; take that out with 'snapctl policy set'"));
 }
 
 template <typename Rule>
-Status CheckNotIdle(const Rules<Rule>& added, const Rules<Rule>& all) {
+Status CheckNotShadowed(const Rules<Rule>& added, const Rules<Rule>& all) {
   for (const Rule& rule : added) {
     if (rule.action() == v1::ACTION_DENY) continue;
     for (const Rule& other : all) {
-      if (other.action() == v1::ACTION_DENY && Covers(other, rule)) return Idle(rule, other);
+      if (other.action() == v1::ACTION_DENY && Covers(other, rule))
+        return ShadowedError(rule, other);
     }
   }
   return OkStatus();
@@ -147,10 +148,10 @@ StatusOr<v1::Policy> WithAdded(v1::Policy policy, const v1::Policy& more) {
   const NetworkRules network(whole.network());
   for (const v1::NetworkRule& rule : added.network()) {
     if (rule.action() == v1::ACTION_DENY) continue;
-    if (const v1::NetworkRule* denial = network.DenialOf(rule)) return Idle(rule, *denial);
+    if (const v1::NetworkRule* denial = network.DenialOf(rule)) return ShadowedError(rule, *denial);
   }
-  RETURN_IF_ERROR(CheckNotIdle(added.commands(), whole.commands()));
-  RETURN_IF_ERROR(CheckNotIdle(added.writes(), whole.writes()));
+  RETURN_IF_ERROR(CheckNotShadowed(added.commands(), whole.commands()));
+  RETURN_IF_ERROR(CheckNotShadowed(added.writes(), whole.writes()));
   return whole;
 }
 

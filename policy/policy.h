@@ -18,7 +18,7 @@ inline constexpr int kMaxNetworkRules = 4096;
 StatusOr<v1::Policy> Normalised(v1::Policy policy);
 
 // Normalised `policy` with the rules and tools of `more`. Each takes the place of those with the
-// same subject or name. POLICY_INVALID if a denial that stays would make one of them idle.
+// same subject or name. POLICY_INVALID if a remaining denial would override one of them entirely.
 StatusOr<v1::Policy> WithAdded(v1::Policy policy, const v1::Policy& more);
 
 // Null if the normalised `policy` does not declare it.

@@ -10,7 +10,7 @@
 
 namespace snapvm::policy {
 
-// What a request to open a WebSocket counts as.
+// The method that rules use for a request to open a WebSocket.
 inline constexpr char kWebSocket[] = "WEBSOCKET";
 // In a rule, every method but kReadMethods.
 inline constexpr char kWriteMethods[] = "WRITE";

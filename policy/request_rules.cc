@@ -17,10 +17,11 @@ constexpr char kOtherSegment[] = "\n";
 
 // Whether they agree as far as both go. A `strict` "*" stands only for what is one segment to every
 // server.
-bool Agree(const RequestRule::Pattern& pattern, const std::vector<std::string>& path, bool strict) {
+bool PrefixMatches(const RequestRule::Pattern& pattern, const std::vector<std::string>& path,
+                   bool strict) {
   for (size_t i = 0; i < std::min(pattern.size(), path.size()); ++i) {
     const std::optional<std::string>& wanted = pattern[i];
-    if (wanted ? *wanted != path[i] : strict && Loosened(path[i]).size() != 1) return false;
+    if (wanted ? *wanted != path[i] : strict && LenientSegments(path[i]).size() != 1) return false;
   }
   return true;
 }
@@ -28,13 +29,13 @@ bool Agree(const RequestRule::Pattern& pattern, const std::vector<std::string>& 
 bool Fits(const RequestRule::Pattern& pattern, bool open, const std::vector<std::string>& path,
           bool strict) {
   return (open ? path.size() >= pattern.size() : path.size() == pattern.size()) &&
-         Agree(pattern, path, strict);
+         PrefixMatches(pattern, path, strict);
 }
 
 Target Below(Target target, const std::string& segment) {
   target.path += "/" + (segment == kOtherSegment ? "*" : PercentEncoded(segment));
   target.segments.push_back(segment);
-  for (std::string& part : Loosened(segment)) target.loose.push_back(std::move(part));
+  for (std::string& part : LenientSegments(segment)) target.loose.push_back(std::move(part));
   return target;
 }
 
@@ -46,7 +47,8 @@ Status ForEachTarget(const RequestRules& rules, const Target& target,
   for (const RequestRule* rule : rules) {
     const auto follow = [&](const RequestRule::Pattern& pattern,
                             const std::vector<std::string>& path) {
-      if (pattern.size() < path.size() || !Agree(pattern, path, /*strict=*/false)) return false;
+      if (pattern.size() < path.size() || !PrefixMatches(pattern, path, /*strict=*/false))
+        return false;
       next.insert(kOtherSegment);
       if (pattern.size() > path.size()) {
         next.insert(pattern[path.size()].value_or(kOtherSegment));
@@ -93,7 +95,7 @@ RequestRule::RequestRule(const v1::NetworkRule& rule)
     }
     const std::string segment = PercentDecoded(ToStd(piece));
     segments_.emplace_back(segment);
-    for (std::string& part : Loosened(segment)) loose_.emplace_back(std::move(part));
+    for (std::string& part : LenientSegments(segment)) loose_.emplace_back(std::move(part));
   }
 }
 
@@ -111,7 +113,7 @@ bool RequestRule::Matches(const Request& request) const {
   return given.size() == 1 && PercentDecoded(given[0]) == parameter_;
 }
 
-bool RequestRule::Resembles(const Request& request) const {
+bool RequestRule::MatchesLeniently(const Request& request) const {
   const Target& target = request.target;
   if (!Fits(segments_, open_, target.segments, /*strict=*/false) &&
       !Fits(loose_, open_, target.loose, /*strict=*/false)) {
@@ -162,7 +164,7 @@ const v1::NetworkRule* DecideRequest(const RequestRules& rules, const v1::Networ
   for (const RequestRule* rule : rules) {
     const v1::Action action = rule->rule().action();
     const bool holds_back = action == v1::ACTION_DENY || (action == v1::ACTION_ASK && granted);
-    if (holds_back && rule->Resembles(request)) weigh(rule);
+    if (holds_back && rule->MatchesLeniently(request)) weigh(rule);
   }
   return best != nullptr ? &best->rule() : plain;
 }

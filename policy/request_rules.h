@@ -1,4 +1,4 @@
-// What a list of rules says to an HTTP request.
+// Matches HTTP requests against a list of rules.
 #pragma once
 
 #include <cstdint>
@@ -32,14 +32,14 @@ class RequestRule {
   bool HasPort(uint32_t port) const;
 
   const Pattern& segments() const { return segments_; }
-  // The same, each Loosened.
+  // The same, after LenientSegments.
   const Pattern& loose() const { return loose_; }
   // Decoded, or empty for any query.
   const std::string& parameter() const { return parameter_; }
 
   bool Matches(const Request& request) const;
   // Whether a lenient server might take `request` for one that matches.
-  bool Resembles(const Request& request) const;
+  bool MatchesLeniently(const Request& request) const;
 
   // Whether it decides a request that both match.
   bool Outranks(const RequestRule& other) const;
@@ -60,7 +60,8 @@ class RequestRule {
 using RequestRules = std::vector<const RequestRule*>;
 
 // The rule that decides `request`, or null. `plain` is the one that decides connections there. A
-// rule lets through only what matches it, but holds back all that resembles that too.
+// rule allows only the requests that match it exactly, but denies or asks about those that match
+// leniently too.
 const v1::NetworkRule* DecideRequest(const RequestRules& rules, const v1::NetworkRule* plain,
                                      const Request& request);
 

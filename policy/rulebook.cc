@@ -21,26 +21,27 @@ auto Precedence(v1::Action action, size_t specificity, uint32_t breadth = 0) {
 }
 
 // What the rules of one tool, or of none, say about one host.
-struct Opinion {
+struct ToolDecision {
   std::string tool;
   NetworkRules::ByPort rules;
   const NetworkRules* source;  // Null if that tool may not be run.
 };
 
-std::vector<Opinion> OpinionsOn(const Host& host, const Rulebook& book, const Running& running) {
-  std::vector<Opinion> opinions;
-  for (const std::string& tool : running.empty() ? Running{""} : running) {
+std::vector<ToolDecision> DecisionsFor(const Host& host, const Rulebook& book,
+                                       const RunningTools& running) {
+  std::vector<ToolDecision> decisions;
+  for (const std::string& tool : running.empty() ? RunningTools{""} : running) {
     const NetworkRules* rules = book.NetworkOf(tool);
-    opinions.push_back(
+    decisions.push_back(
         {tool, rules != nullptr ? rules->Reach(host) : NetworkRules::ByPort{{0, nullptr}}, rules});
   }
-  return opinions;
+  return decisions;
 }
 
 // The strictest opinion. A rule that denies is stricter than the lack of a rule.
-const Opinion& Strictest(const std::vector<Opinion>& opinions, uint32_t port) {
-  return *std::ranges::max_element(opinions, {}, [&](const Opinion& opinion) {
-    const v1::NetworkRule* rule = RuleAt(opinion.rules, port);
+const ToolDecision& Strictest(const std::vector<ToolDecision>& decisions, uint32_t port) {
+  return *std::ranges::max_element(decisions, {}, [&](const ToolDecision& decision) {
+    const v1::NetworkRule* rule = RuleAt(decision.rules, port);
     return std::pair(Strictness(ActionOf(rule)), rule != nullptr);
   });
 }
@@ -50,24 +51,25 @@ Verdict Refusal(Connection::Refusal refusal, std::string detail, std::string rul
 }
 
 // `subject` is the host, with its port unless it is only being looked up.
-Verdict VerdictOn(std::string_view subject, const std::vector<Opinion>& opinions, uint32_t port) {
-  const Opinion& opinion = Strictest(opinions, port);
-  const v1::NetworkRule* rule = RuleAt(opinion.rules, port);
+Verdict VerdictOn(std::string_view subject, const std::vector<ToolDecision>& decisions,
+                  uint32_t port) {
+  const ToolDecision& decision = Strictest(decisions, port);
+  const v1::NetworkRule* rule = RuleAt(decision.rules, port);
   if (rule == nullptr) {
     return Refusal(Connection::NO_RULE,
-                   Cat("no rule ", opinion.tool.empty() ? "" : Cat("of tool ", opinion.tool, " "),
+                   Cat("no rule ", decision.tool.empty() ? "" : Cat("of tool ", decision.tool, " "),
                        "allows ", subject,
-                       opinions.size() > 1 ? ", and commands that overlap get only what all of "
-                                             "them are granted"
-                                           : ""));
+                       decisions.size() > 1 ? ", and commands that overlap get only what all of "
+                                              "them are granted"
+                                            : ""));
   }
   if (rule->action() != v1::ACTION_DENY) return {rule->action(), Describe(*rule)};
   return Refusal(Connection::DENIED, Cat("the rule '", Describe(*rule), "' refuses ", subject),
                  Describe(*rule));
 }
 
-std::optional<GuardedBlock> GuardOn(const Host& address) {
-  if (const GuardedBlock* guard = GuardOf(*address.range)) return *guard;
+std::optional<GuardedBlock> GuardedBlockFor(const Host& address) {
+  if (const GuardedBlock* guard = GuardedBlockOf(*address.range)) return *guard;
   return address.own ? std::optional(GuardedBlock{*address.range, "local"}) : std::nullopt;
 }
 
@@ -79,10 +81,11 @@ Verdict Guarded(const Host& address, uint32_t port, const GuardedBlock& block) {
 
 // What the rules on requests add to a `verdict` that lets a connection through.
 Verdict WithInspection(Verdict verdict, const Host& host, uint32_t port,
-                       const std::vector<Opinion>& opinions) {
-  for (const Opinion& opinion : opinions) {
-    if (!opinion.source->RequestsOn(host, port).empty()) verdict.inspect = true;
-    if (const v1::NetworkRule* seal = host.range ? opinion.source->SealOn(port) : nullptr) {
+                       const std::vector<ToolDecision>& decisions) {
+  for (const ToolDecision& decision : decisions) {
+    if (!decision.source->RequestsOn(host, port).empty()) verdict.inspect = true;
+    if (const v1::NetworkRule* seal =
+            host.range ? decision.source->RequestRuleOnPort(port) : nullptr) {
       return Refusal(Connection::DENIED,
                      Cat("rules on requests hold on this port, so connect to a name, and not to ",
                          HostAndPort(host.text, port)),
@@ -104,9 +107,9 @@ Verdict NotAHost(std::string_view text) {
   return Refusal(Connection::NO_RULE, Cat(Quoted(text), " is not a name or an address"));
 }
 
-bool LiesIn(std::string_view path, std::string_view folder) {
-  return path.starts_with(folder) &&
-         (folder == "/" || path.size() == folder.size() || path[folder.size()] == '/');
+bool LiesIn(std::string_view path, std::string_view directory) {
+  return path.starts_with(directory) &&
+         (directory == "/" || path.size() == directory.size() || path[directory.size()] == '/');
 }
 
 // Allows what no rule matches. `specificity` gives nothing for a rule that does not match.
@@ -159,7 +162,7 @@ void NetworkRules::Collect(const Host& host, bool only_denials, std::vector<Matc
     }
   };
   if (host.range) {
-    const std::optional<GuardedBlock> guard = GuardOn(host);
+    const std::optional<GuardedBlock> guard = GuardedBlockFor(host);
     for (const int bits : prefix_lengths_) {
       if (bits > host.range->bits()) break;
       take(ranges_, host.range->Widened(bits), bits, !guard || bits >= guard->range.bits());
@@ -178,7 +181,7 @@ void NetworkRules::Collect(const Host& host, bool only_denials, std::vector<Matc
 NetworkRules::ByPort NetworkRules::Decide(const Host& host, size_t* effort) const {
   std::vector<Match> matches;
   Collect(host, /*only_denials=*/false, matches);
-  return Weigh(matches, effort);
+  return PickWinners(matches, effort);
 }
 
 NetworkRules::ByPort NetworkRules::Reach(const Host& host) const {
@@ -189,7 +192,7 @@ NetworkRules::ByPort NetworkRules::Reach(const Host& host) const {
       matches.push_back({&each.rule(), 0});
     }
   }
-  return Weigh(matches, nullptr);
+  return PickWinners(matches, nullptr);
 }
 
 RequestRules NetworkRules::RequestsOn(const Host& host, uint32_t port) const {
@@ -200,14 +203,14 @@ RequestRules NetworkRules::RequestsOn(const Host& host, uint32_t port) const {
   return found;
 }
 
-const v1::NetworkRule* NetworkRules::SealOn(uint32_t port) const {
+const v1::NetworkRule* NetworkRules::RequestRuleOnPort(uint32_t port) const {
   const auto found = std::ranges::find_if(
       requests_, [port](const RequestRule& each) { return each.HasPort(port); });
   return found != requests_.end() ? &found->rule() : nullptr;
 }
 
 // A sweep over the ports, at each of which some rules begin or cease to match.
-NetworkRules::ByPort NetworkRules::Weigh(const std::vector<Match>& matches, size_t* effort) {
+NetworkRules::ByPort NetworkRules::PickWinners(const std::vector<Match>& matches, size_t* effort) {
   using Contender = std::pair<decltype(Precedence({}, 0)), size_t>;
   std::map<uint32_t, std::vector<std::pair<Contender, bool>>> edges;
   for (size_t i = 0; i < matches.size(); ++i) {
@@ -286,37 +289,37 @@ const NetworkRules* Rulebook::NetworkOf(const std::string& tool) const {
 }
 
 Verdict Rulebook::JudgeConnection(std::string_view host, uint32_t port,
-                                  const Running& running) const {
+                                  const RunningTools& running) const {
   const std::optional<Host> parsed = SingleHost(host);
   if (!parsed) return NotAHost(host);
-  const std::vector<Opinion> opinions = OpinionsOn(*parsed, *this, running);
-  Verdict verdict = VerdictOn(HostAndPort(parsed->text, port), opinions, port);
+  const std::vector<ToolDecision> decisions = DecisionsFor(*parsed, *this, running);
+  Verdict verdict = VerdictOn(HostAndPort(parsed->text, port), decisions, port);
   if (verdict.action != v1::ACTION_DENY) {
-    return WithInspection(std::move(verdict), *parsed, port, opinions);
+    return WithInspection(std::move(verdict), *parsed, port, decisions);
   }
-  const GuardedBlock* guard = parsed->range ? GuardOf(*parsed->range) : nullptr;
+  const GuardedBlock* guard = parsed->range ? GuardedBlockOf(*parsed->range) : nullptr;
   if (guard == nullptr || verdict.refusal != Connection::NO_RULE) return verdict;
   // The guard is the cause only if a wider range would have let it through.
   const Range around = guard->range.Widened(guard->range.bits() - 1);
-  const std::vector<Opinion> wider = OpinionsOn({around.Text(), around}, *this, running);
+  const std::vector<ToolDecision> wider = DecisionsFor({around.Text(), around}, *this, running);
   const bool granted = ActionOf(RuleAt(Strictest(wider, port).rules, port)) != v1::ACTION_DENY;
   return granted ? Guarded(*parsed, port, *guard) : verdict;
 }
 
 Verdict Rulebook::JudgeRequest(std::string_view host, uint32_t port, const Request& request,
-                               const Running& running) const {
+                               const RunningTools& running) const {
   const std::optional<Host> parsed = SingleHost(host);
   if (!parsed) return NotAHost(host);
-  std::vector<Opinion> opinions = OpinionsOn(*parsed, *this, running);
-  for (Opinion& opinion : opinions) {
-    if (opinion.source == nullptr) continue;
-    opinion.rules = {{0, DecideRequest(opinion.source->RequestsOn(*parsed, port),
-                                       RuleAt(opinion.source->Decide(*parsed), port), request)}};
+  std::vector<ToolDecision> decisions = DecisionsFor(*parsed, *this, running);
+  for (ToolDecision& decision : decisions) {
+    if (decision.source == nullptr) continue;
+    decision.rules = {{0, DecideRequest(decision.source->RequestsOn(*parsed, port),
+                                        RuleAt(decision.source->Decide(*parsed), port), request)}};
   }
-  return VerdictOn("this request", opinions, port);
+  return VerdictOn("this request", decisions, port);
 }
 
-bool Rulebook::GrantsSecret(const std::string& name, const Running& running) const {
+bool Rulebook::GrantsSecret(const std::string& name, const RunningTools& running) const {
   const auto grants = [&](const std::string& tool) {
     if (NetworkOf(tool) == nullptr) return false;
     const auto& names = tool.empty() ? policy_.secrets() : FindTool(policy_, tool)->secrets();
@@ -325,30 +328,31 @@ bool Rulebook::GrantsSecret(const std::string& name, const Running& running) con
   return running.empty() ? grants("") : std::ranges::all_of(running, grants);
 }
 
-Verdict Rulebook::JudgeLookup(std::string_view name, const Running& running) const {
+Verdict Rulebook::JudgeLookup(std::string_view name, const RunningTools& running) const {
   const std::optional<Host> host = SingleHost(name);
   if (!host) return NotAHost(name);
-  const std::vector<Opinion> opinions = OpinionsOn(*host, *this, running);
-  for (const Opinion& opinion : opinions) {
-    for (const auto& [port, rule] : opinion.rules) {
-      const auto lets_through = [port = port](const Opinion& any) {
+  const std::vector<ToolDecision> decisions = DecisionsFor(*host, *this, running);
+  for (const ToolDecision& decision : decisions) {
+    for (const auto& [port, rule] : decision.rules) {
+      const auto lets_through = [port = port](const ToolDecision& any) {
         return ActionOf(RuleAt(any.rules, port)) != v1::ACTION_DENY;
       };
-      if (std::ranges::all_of(opinions, lets_through)) return {v1::ACTION_ALLOW, Describe(*rule)};
+      if (std::ranges::all_of(decisions, lets_through)) return {v1::ACTION_ALLOW, Describe(*rule)};
     }
   }
-  return VerdictOn(host->text, opinions, 443);
+  return VerdictOn(host->text, decisions, 443);
 }
 
 Verdict Rulebook::JudgeAddress(std::string_view host, uint32_t port, std::string_view address,
-                               const Running& running, const std::set<Range>& own_addresses) const {
+                               const RunningTools& running,
+                               const std::set<Range>& own_addresses) const {
   std::optional<Host> dialled = SingleHost(address);
   if (!dialled || !dialled->range) return NotAHost(address);
   dialled->own = own_addresses.contains(*dialled->range);
   Verdict verdict =
-      VerdictOn(HostAndPort(dialled->text, port), OpinionsOn(*dialled, *this, running), port);
+      VerdictOn(HostAndPort(dialled->text, port), DecisionsFor(*dialled, *this, running), port);
   if (verdict.refusal == Connection::DENIED || verdict.action == v1::ACTION_ALLOW) return verdict;
-  const std::optional<GuardedBlock> guard = GuardOn(*dialled);
+  const std::optional<GuardedBlock> guard = GuardedBlockFor(*dialled);
   // An approver who was shown a name has not approved the address behind it.
   const bool approved = verdict.action == v1::ACTION_ASK && Range::Parse(host) == dialled->range;
   return !guard || approved ? Verdict{v1::ACTION_ALLOW} : Guarded(*dialled, port, *guard);

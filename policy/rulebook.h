@@ -1,5 +1,5 @@
-// What a normalised policy says to a connection, a request, a command or a write. Of the rules that
-// match, one that denies wins; then the most specific; then one that asks.
+// Evaluates a normalised policy for a connection, a request, a command or a write. Of the rules
+// that match, one that denies wins; then the most specific; then one that asks.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,8 @@ class NetworkRules {
   explicit NetworkRules(const Rules<v1::NetworkRule>& rules, const NetworkRules* outer = nullptr);
 
   // By the rules on connections. For a wildcard or a range, this is about those of its hosts that
-  // no narrower rule is about. Adds the ranges of ports that it weighed to `effort`, if given.
+  // no narrower rule is about. Adds the number of port ranges that it examined to `effort`, if
+  // given.
   ByPort Decide(const Host& host, size_t* effort = nullptr) const;
 
   // The same, but a port that none of those is about is opened by a rule that grants requests.
@@ -37,7 +38,7 @@ class NetworkRules {
 
   // One of them for this port, or null. While there is one, no bare address can be connected to on
   // that port: the server there might be one whose requests are to be judged.
-  const v1::NetworkRule* SealOn(uint32_t port) const;
+  const v1::NetworkRule* RequestRuleOnPort(uint32_t port) const;
 
   // A rule that denies all that `rule` is about, or null.
   const v1::NetworkRule* DenialOf(const v1::NetworkRule& rule) const;
@@ -54,7 +55,7 @@ class NetworkRules {
     size_t specificity;
   };
   void Collect(const Host& host, bool only_denials, std::vector<Match>& matches) const;
-  static ByPort Weigh(const std::vector<Match>& matches, size_t* effort);
+  static ByPort PickWinners(const std::vector<Match>& matches, size_t* effort);
 
   const NetworkRules* const outer_;
   std::multimap<std::string_view, const v1::NetworkRule*> names_;
@@ -84,7 +85,7 @@ struct Verdict {
 
 // The tools that the running commands were started for, with "" for a command that has none. The
 // guest gets only what all of them are granted. With no command, that is the policy's `network`.
-using Running = std::set<std::string>;
+using RunningTools = std::set<std::string>;
 
 // Thread-safe.
 class Rulebook {
@@ -99,13 +100,13 @@ class Rulebook {
   const NetworkRules* NetworkOf(const std::string& tool) const;
 
   // `host` is a name or an address, and may be any bytes.
-  Verdict JudgeConnection(std::string_view host, uint32_t port, const Running& running) const;
+  Verdict JudgeConnection(std::string_view host, uint32_t port, const RunningTools& running) const;
 
   // For a request in a connection that is inspected.
   Verdict JudgeRequest(std::string_view host, uint32_t port, const Request& request,
-                       const Running& running) const;
+                       const RunningTools& running) const;
 
-  bool GrantsSecret(const std::string& name, const Running& running) const;
+  bool GrantsSecret(const std::string& name, const RunningTools& running) const;
 
   // All that the policy or any of its tools is granted.
   const std::set<std::string>& secrets() const { return secrets_; }
@@ -114,12 +115,13 @@ class Rulebook {
   bool inspects() const { return inspects_; }
 
   // Allows `name` if a connection to any of its ports is allowed or asked about.
-  Verdict JudgeLookup(std::string_view name, const Running& running) const;
+  Verdict JudgeLookup(std::string_view name, const RunningTools& running) const;
 
   // Whether a connection to `host` that was let through may be made to `address`. Never asks.
   // `own_addresses` are those of the daemon's host, which no firewall stands in front of.
   Verdict JudgeAddress(std::string_view host, uint32_t port, std::string_view address,
-                       const Running& running, const std::set<Range>& own_addresses = {}) const;
+                       const RunningTools& running,
+                       const std::set<Range>& own_addresses = {}) const;
 
   // `tool` may be empty.
   Verdict JudgeCommand(const std::vector<std::string>& argv, const std::string& tool) const;

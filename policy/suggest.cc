@@ -47,7 +47,8 @@ void Suggester::Take(const v1::Event& event) {
           connection.approval_id().empty() ? v1::ACTION_ALLOW : v1::ACTION_ASK;
       AddAttempt(granted_, connection, action);
       const std::optional<Range> address = Range::Parse(connection.address());
-      if (address && GuardOf(*address) != nullptr && address != Range::Parse(connection.host())) {
+      if (address && GuardedBlockOf(*address) != nullptr &&
+          address != Range::Parse(connection.host())) {
         Add(granted_, connection, {.host = connection.address(), .action = v1::ACTION_ALLOW});
       }
       break;
@@ -56,7 +57,7 @@ void Suggester::Take(const v1::Event& event) {
       if (connection.refusal() != v1::Connection::NO_RULE) break;
       // A guest does not get a guarded address just by trying it.
       const std::optional<Range> address = Range::Parse(connection.host());
-      const bool granted = include_refused_ && !(address && GuardOf(*address) != nullptr);
+      const bool granted = include_refused_ && !(address && GuardedBlockOf(*address) != nullptr);
       AddAttempt(granted ? granted_ : refused_, connection, v1::ACTION_ALLOW);
       break;
     }
@@ -89,7 +90,7 @@ void Suggester::Add(Grants& grants, const v1::Connection& connection, Grantee gr
   // The guest chose the name, so it must not be read as a wildcard.
   const StatusOr<Host> parsed = ParseHost(grantee.host);
   if (!parsed.ok() || !parsed->is_single() || connection.port() > kMaxPort) return;
-  Running running(connection.tools().begin(), connection.tools().end());
+  RunningTools running(connection.tools().begin(), connection.tools().end());
   tools_.insert(running.begin(), running.end());
   const auto plain = [&](uint64_t step) { return plain_steps_.contains(step); };
   if (running.empty() || std::ranges::any_of(connection.steps(), plain)) running.insert("");

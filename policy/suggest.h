@@ -1,4 +1,4 @@
-// Drafting the least policy for what a session's record says that it did.
+// Drafts the narrowest policy that allows what a session's record shows it did.
 #pragma once
 
 #include <cstdint>

@@ -11,7 +11,7 @@
 namespace snapvm::policy {
 namespace {
 
-Status Unclear(std::string_view what) {
+Status AmbiguousTarget(std::string_view what) {
   return absl::InvalidArgumentError(Cat("its path has ", what));
 }
 
@@ -37,62 +37,66 @@ std::vector<absl::string_view> SplitAtSlashes(std::string_view decoded) {
 
 // For a decoded segment that is not itself "." or "..".
 Status CheckSegment(const std::string& segment) {
-  if (std::ranges::any_of(segment, absl::ascii_iscntrl)) return Unclear("a control character");
+  if (std::ranges::any_of(segment, absl::ascii_iscntrl))
+    return AmbiguousTarget("a control character");
   for (const absl::string_view part : SplitAtSlashes(segment)) {
     const absl::string_view name = absl::StripAsciiWhitespace(part.substr(0, part.find(';')));
-    if (name == "." || name == "..") return Unclear("a '..' that only some servers would see");
+    if (name == "." || name == "..")
+      return AmbiguousTarget("a '..' that only some servers would see");
   }
   if (segment.find_first_of("/\\", segment.find(';')) != std::string::npos) {
-    return Unclear("an escaped slash after a ';'");
+    return AmbiguousTarget("an escaped slash after a ';'");
   }
   const std::string lower = absl::AsciiStrToLower(segment);
   for (const char* twice : {"%2e", "%2f", "%5c", "%25"}) {
-    if (lower.find(twice) != std::string::npos) return Unclear("a character that is escaped twice");
+    if (lower.find(twice) != std::string::npos)
+      return AmbiguousTarget("a character that is escaped twice");
   }
   // An overlong form of UTF-8, which old servers read as "." or "/".
   const bool overlong = segment.find_first_of("\xc0\xc1") != std::string::npos;
-  return overlong ? Unclear("bytes that are not UTF-8") : OkStatus();
+  return overlong ? AmbiguousTarget("bytes that are not UTF-8") : OkStatus();
 }
 
 }  // namespace
 
 StatusOr<Target> ParseTarget(std::string_view text) {
-  if (!text.starts_with('/')) return Unclear("no / at its start");
+  if (!text.starts_with('/')) return AmbiguousTarget("no / at its start");
   if (std::ranges::any_of(text, [](char c) { return absl::ascii_iscntrl(c) || c == ' '; })) {
-    return Unclear("a space or a control character");
+    return AmbiguousTarget("a space or a control character");
   }
-  if (text.find('#') != std::string_view::npos) return Unclear("a '#'");
+  if (text.find('#') != std::string_view::npos) return AmbiguousTarget("a '#'");
   const std::string_view path = text.substr(0, text.find('?'));
-  if (path.find('\\') != std::string_view::npos) return Unclear("a backslash");
+  if (path.find('\\') != std::string_view::npos) return AmbiguousTarget("a backslash");
   for (size_t at = 0; at < path.size(); ++at) {
-    if (path[at] == '%' && !HasEscapeAt(path, at)) return Unclear("a '%' that begins no escape");
+    if (path[at] == '%' && !HasEscapeAt(path, at))
+      return AmbiguousTarget("a '%' that begins no escape");
   }
 
   Target target{.query = InAscii(text.substr(path.size()))};
   std::vector<std::string_view> written;
-  bool folder = false;
+  bool directory = false;
   for (const absl::string_view piece : absl::StrSplit(ToAbsl(path.substr(1)), '/')) {
     std::string segment = PercentDecoded(ToStd(piece));
-    folder = segment.empty() || segment == "." || segment == "..";
+    directory = segment.empty() || segment == "." || segment == "..";
     if (segment == "..") {
-      if (written.empty()) return Unclear("a '..' that leads above its root");
+      if (written.empty()) return AmbiguousTarget("a '..' that leads above its root");
       written.pop_back();
       target.segments.pop_back();
     }
-    if (folder) continue;
+    if (directory) continue;
     RETURN_IF_ERROR(CheckSegment(segment));
     written.push_back(ToStd(piece));
     target.segments.push_back(std::move(segment));
   }
   for (const std::string_view piece : written) target.path += "/" + InAscii(piece);
-  if (folder) target.path += '/';
+  if (directory) target.path += '/';
   for (const std::string& segment : target.segments) {
-    for (std::string& part : Loosened(segment)) target.loose.push_back(std::move(part));
+    for (std::string& part : LenientSegments(segment)) target.loose.push_back(std::move(part));
   }
   return target;
 }
 
-std::vector<std::string> Loosened(std::string_view segment) {
+std::vector<std::string> LenientSegments(std::string_view segment) {
   std::vector<std::string> parts;
   for (absl::string_view part : SplitAtSlashes(segment)) {
     part = part.substr(0, part.find(';'));

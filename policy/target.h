@@ -1,4 +1,4 @@
-// The path and the query of an HTTP request, brought into a form that has one meaning.
+// The path and the query of an HTTP request, normalised so that all servers read them alike.
 #pragma once
 
 #include <string>
@@ -17,7 +17,7 @@ struct Target {
   std::string query;
   // Those of `path`, decoded, without an empty one at the end.
   std::vector<std::string> segments;
-  // The same as the most lenient server would read them: see Loosened.
+  // The same as the most lenient server would read them: see LenientSegments.
   std::vector<std::string> loose;
 };
 
@@ -27,7 +27,7 @@ StatusOr<Target> ParseTarget(std::string_view text);
 
 // A decoded segment in lower case, split at the slashes and backslashes that were escaped in it,
 // and without ";parameters" and the dots and spaces at the end of each part.
-std::vector<std::string> Loosened(std::string_view segment);
+std::vector<std::string> LenientSegments(std::string_view segment);
 
 // `text` with each %XX decoded. Any other '%' stays.
 std::string PercentDecoded(std::string_view text);

@@ -73,14 +73,14 @@ class Transaction {
     batch_[Cat(table.prefix, key)] = std::nullopt;
   }
 
-  // For what must last until it is committed or given up, such as a guard over its objects.
-  void Hold(std::shared_ptr<const void> object) { held_.push_back(std::move(object)); }
+  // Keeps `object`, such as a storage::Guard, alive until the transaction is destroyed.
+  void KeepAlive(std::shared_ptr<const void> object) { kept_alive_.push_back(std::move(object)); }
 
   const storage::Batch& batch() const { return batch_; }
 
  private:
   storage::Batch batch_;
-  std::vector<std::shared_ptr<const void>> held_;
+  std::vector<std::shared_ptr<const void>> kept_alive_;
 };
 
 // Reads a store, or a view of one. Thread-safe.
@@ -128,7 +128,7 @@ class Records {
   const storage::RecordReader& reader_;
 };
 
-// Thread-safe. It locks nothing: whoever changes a record owns it.
+// Thread-safe. It takes no locks: callers must serialise their changes to a record.
 class Catalog : public Records {
  public:
   explicit Catalog(storage::Store& store) : Records(store), store_(store) {}

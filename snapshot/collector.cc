@@ -21,10 +21,10 @@ Status MarkAll(Volumes& volumes, const Collection& collection, Tracer& tracer) {
     RETURN_IF_ERROR(tracer.Trace(roots));
     return collection.progress("", 0, 0);
   };
-  volumes.pins().Watch();
+  volumes.pins().StartRecording();
   Status status = collection.roots(Records(*store.View()), trace);
   if (status.ok()) status = store.upkeep().AwaitGuards(collection.progress);
-  for (const auto& roots : volumes.pins().Take()) {
+  for (const auto& roots : volumes.pins().StopRecording()) {
     if (status.ok()) status = trace(*roots);
   }
   return status;

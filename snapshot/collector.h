@@ -1,4 +1,4 @@
-// Deleting the objects that nothing needs, while others go on reading and writing.
+// Garbage collection: deletes unreferenced objects, while other threads read and write.
 #pragma once
 
 #include <functional>
@@ -18,7 +18,7 @@ struct Collection {
   // the records that `roots` left out. From then on `roots` must leave out none.
   std::function<Status()> remove_records;
   storage::Progress progress;
-  // A store with more objects than this has marks for is collected in several passes.
+  // For the marks. A store with more objects than fit is collected in several passes.
   uint64_t memory_bytes = 128 * kMiB;
   bool dry_run = false;
 };

@@ -44,7 +44,7 @@ void Overlay::Mark(uint64_t page) {
 }
 
 Status Overlay::Spill(uint64_t page, std::string_view run) {
-  RETURN_IF_ERROR(storage::CheckScratchRoom(scratch_directory_, run.size()));
+  RETURN_IF_ERROR(storage::CheckScratchSpace(scratch_directory_, run.size()));
   if (!spill_.valid()) {
     ASSIGN_OR_RETURN(spill_, MakeScratchFile(scratch_directory_));
   }

@@ -9,7 +9,7 @@ namespace snapvm::snapshot {
 Pin Pins::Add(Roots roots) {
   const auto shared = std::make_shared<const Roots>(std::move(roots));
   MutexLock lock(mutex_);
-  if (watched_) watched_->push_back(shared);
+  if (recorded_) recorded_->push_back(shared);
   const auto place = pinned_.insert(pinned_.end(), shared);
   lock.unlock();
   return {this, [this, place](const void*) {
@@ -18,14 +18,14 @@ Pin Pins::Add(Roots roots) {
           }};
 }
 
-void Pins::Watch() {
+void Pins::StartRecording() {
   const MutexLock lock(mutex_);
-  watched_.emplace(pinned_.begin(), pinned_.end());
+  recorded_.emplace(pinned_.begin(), pinned_.end());
 }
 
-std::vector<std::shared_ptr<const Roots>> Pins::Take() {
+std::vector<std::shared_ptr<const Roots>> Pins::StopRecording() {
   const MutexLock lock(mutex_);
-  return std::exchange(watched_, std::nullopt)
+  return std::exchange(recorded_, std::nullopt)
       .value_or(std::vector<std::shared_ptr<const Roots>>());
 }
 

@@ -1,5 +1,6 @@
-// What is in use for longer than a guard should be held, with no record to keep it from collection:
-// the memory that a guest was restored from, or the output of a command that still runs.
+// A pin keeps roots that no record names from garbage collection, for longer than a storage::Guard
+// may be held. Examples are the memory that a guest was restored from, or the output of a command
+// that still runs.
 #pragma once
 
 #include <list>
@@ -13,7 +14,7 @@ namespace snapvm::snapshot {
 
 struct Roots;
 
-// In force until its last copy goes.
+// Lasts until its last copy is destroyed.
 using Pin = std::shared_ptr<const void>;
 
 // Thread-safe. It must outlive its pins.
@@ -23,15 +24,16 @@ class Pins {
   // a record, a record that cannot go, or another pin.
   Pin Add(Roots roots);
 
-  // For one collection at a time. Take returns all that has been pinned at any time since Watch, so
-  // that it misses nothing which has passed from one keeper to another.
-  void Watch();
-  std::vector<std::shared_ptr<const Roots>> Take();
+  // For one collection at a time. StopRecording returns all that has been pinned at any time since
+  // StartRecording, so that it misses nothing which has passed from a pin to a record or to another
+  // pin.
+  void StartRecording();
+  std::vector<std::shared_ptr<const Roots>> StopRecording();
 
  private:
   Mutex mutex_;
   std::list<std::shared_ptr<const Roots>> pinned_ ABSL_GUARDED_BY(mutex_);
-  std::optional<std::vector<std::shared_ptr<const Roots>>> watched_ ABSL_GUARDED_BY(mutex_);
+  std::optional<std::vector<std::shared_ptr<const Roots>>> recorded_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace snapvm::snapshot

@@ -1,4 +1,4 @@
-// Reads a volume for one guest, and keeps ahead of it on other cores while it reads in order.
+// Reads a volume for one guest, and prefetches on other threads while the reads are sequential.
 #pragma once
 
 #include <cstdint>

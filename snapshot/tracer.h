@@ -24,9 +24,9 @@ class Tracer {
 
   Tracer(storage::Store& store, Pages pages, uint64_t memory_bytes, Reach reach);
 
-  // Has it pass over each object for which `known` is true, with all that is beneath it.
+  // Skips each object for which `known` is true, with all that is beneath it.
   using Known = std::function<StatusOr<bool>(const storage::ObjectId& id)>;
-  void PassOver(Known known) { known_ = std::move(known); }
+  void SkipKnown(Known known) { known_ = std::move(known); }
 
   // STORE_DAMAGED at the first object that is missing or wrong. It can be used again after that.
   Status Trace(const Roots& roots);

@@ -1,4 +1,5 @@
-// Stretches of work that a collection must let end before it goes on.
+// A guard marks short work on objects. Garbage collection waits for the guards that are older than
+// it.
 #pragma once
 
 #include <condition_variable>
@@ -11,7 +12,7 @@
 
 namespace snapvm::storage {
 
-// In force until its last copy goes.
+// Lasts until its last copy is destroyed.
 using Guard = std::shared_ptr<const void>;
 
 // Thread-safe. It must outlive its guards.
@@ -22,7 +23,7 @@ class Guards {
   // How many have been taken so far.
   uint64_t count() const;
 
-  // Whether the first `count` have all gone by the deadline.
+  // Whether the first `count` have all been released by the deadline.
   bool AwaitFirst(uint64_t count, Deadline deadline) const;
 
  private:

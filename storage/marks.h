@@ -22,9 +22,9 @@ struct IdRange {
   static uint32_t PrefixOf(const ObjectId& id);
 };
 
-// A Bloom filter over one range of ids. It never forgets an object, and now and then has one that
-// it was not given. Each filter has a secret seed, so that no guest can choose which, and the next
-// one errs elsewhere. Thread-safe.
+// A Bloom filter over one range of ids. It has false positives, but no false negatives. Each filter
+// has a secret seed, so that no guest can choose which, and the next filter's are different.
+// Thread-safe.
 class Marks {
  public:
   // Into how many ranges so many objects must be split, for 3 in 1,000 to be mistaken at worst.

@@ -12,9 +12,9 @@
 
 #include "base/status.h"
 #include "base/units.h"
+#include "storage/disk_space.h"
 #include "storage/guards.h"
 #include "storage/object.h"
-#include "storage/room.h"
 
 namespace rocksdb {
 class FileSystem;
@@ -85,7 +85,7 @@ class RecordReader {
 // with STORE_FULL when the volume nearly is, and change nothing.
 class Store : public RecordReader {
  public:
-  // Makes the store if the folder is missing or empty. STORE_TOO_NEW if its format is.
+  // Makes the store if the directory is missing or empty. STORE_TOO_NEW if its format is.
   static StatusOr<std::unique_ptr<Store>> Open(const StoreOptions& options);
 
   // Adds the objects that the store lacks. They can be read

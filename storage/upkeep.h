@@ -1,4 +1,4 @@
-// What a store offers to those who collect, check and copy it.
+// A store's maintenance interface, for garbage collection, fsck and backup.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +24,8 @@ struct Garbage {
 // Takes the next piece of a file. Each file comes whole, in at least one piece, before the next.
 using FileSink = std::function<Status(const std::string& name, std::string_view data)>;
 
-// Where objects are that records name and that have yet to reach the store. Thread-safe.
+// Supplies objects that records name but that are not in the store yet, as during a pull.
+// Thread-safe.
 class ObjectSource {
  public:
   virtual ~ObjectSource() = default;
@@ -47,11 +48,11 @@ class Upkeep {
   virtual StatusOr<uint64_t> Locate(const ObjectId& id) const = 0;
 
   // Whether the object can be read from the store itself.
-  virtual bool Holds(const ObjectId& id) const = 0;
+  virtual bool Contains(const ObjectId& id) const = 0;
 
   // Has Get and Locate turn to `source` for what is missing. It may be null, and is changed only
   // while no other thread reads objects.
-  virtual void FallBackOn(ObjectSource* source) = 0;
+  virtual void SetFallbackSource(ObjectSource* source) = 0;
 
   // Whether a Get may have to wait for that source.
   virtual bool MayFetch() const = 0;
@@ -69,9 +70,9 @@ class Upkeep {
   // marks an object in time, or finds it gone and writes it again.
   virtual StatusOr<Garbage> Sweep(const Marks& marks, bool dry_run, const Progress& progress) = 0;
 
-  // Gives the room of what was deleted back to the volume, and returns how much waste is left.
-  // Files are rewritten, the emptiest first, until a twentieth of them is waste, or the volume has
-  // no room to go on, or they are being copied. If `thorough` it leaves no waste, or fails.
+  // Reclaims the disk space of deleted objects, and returns how much waste is left. Files are
+  // rewritten, the emptiest first, until a twentieth of them is waste, or the volume has no room to
+  // go on, or they are being copied. If `thorough` it leaves no waste, or fails.
   virtual StatusOr<uint64_t> Shrink(bool thorough, const Progress& progress) = 0;
 
   // Passes on the files of a store that has all that was committed before this call, and of each

@@ -10,7 +10,7 @@ namespace snapvm::vmm {
 namespace {
 
 // A guest must not be able to claim, say, that the store is damaged or the daemon is going away.
-bool IsGuestsToGive(v1::ErrorReason reason) {
+bool GuestMayReport(v1::ErrorReason reason) {
   return reason == v1::INVALID_REQUEST || reason == v1::LIMIT_EXCEEDED ||
          reason == v1::NO_CAPACITY ||
          (reason >= v1::COMMAND_NOT_FOUND && reason <= v1::FILE_NO_SPACE &&
@@ -55,7 +55,7 @@ StatusOr<agent::Reply> AgentCall::Receive(Deadline deadline, const Cancelled& ca
   }
   if (reply.has_error()) {
     const v1::ErrorReason reason = reply.error().reason();
-    return Error(IsGuestsToGive(reason) ? reason : v1::GUEST_ERROR,
+    return Error(GuestMayReport(reason) ? reason : v1::GUEST_ERROR,
                  Printable(reply.error().message(), 1024));
   }
   reply.DiscardUnknownFields();

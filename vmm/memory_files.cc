@@ -19,7 +19,7 @@
 #include "base/mutex.h"
 #include "base/parallel.h"
 #include "vmm/prefetcher.h"
-#include "vmm/sweeps.h"
+#include "vmm/scan_detector.h"
 
 namespace snapvm::vmm {
 namespace {
@@ -84,7 +84,7 @@ class FuseMemoryFiles final : public MemoryFiles {
     DropUnusedFiles();
     auto file = std::make_shared<const File>(File{Hex(RandomBytes(16)), std::move(image)});
     ++clock_;
-    entries_.emplace(clock_, Entry{key, file, clock_, Sweeps(file->image->size_bytes())});
+    entries_.emplace(clock_, Entry{key, file, clock_, ScanDetector(file->image->size_bytes())});
     return file;
   }
 
@@ -101,7 +101,7 @@ class FuseMemoryFiles final : public MemoryFiles {
     for (const uint64_t page : working_sets_.Of(file.image->family())) {
       AppendExtent(likely, {page * kPageBytes, kPageBytes});
     }
-    prefetcher_.Soon(opened, likely);
+    prefetcher_.EnqueueUrgent(opened, likely);
     return opened;
   }
 
@@ -121,7 +121,7 @@ class FuseMemoryFiles final : public MemoryFiles {
     std::string key;
     std::shared_ptr<const File> file;
     uint64_t last_use = 0;
-    Sweeps sweeps;
+    ScanDetector scans;
     Deadline published = Clock::now();
     Prefetcher::File opened;
     size_t misses = 0;
@@ -141,7 +141,7 @@ class FuseMemoryFiles final : public MemoryFiles {
   }
 
   static void Init(void* /*self*/, fuse_conn_info* connection) {
-    // A guest's next page is rarely the one beside it. Sweeps notices when it is.
+    // A guest's next page is rarely the one beside it. ScanDetector notices when it is.
     connection->max_readahead = 0;
     // How many reads ahead are served at once. The other workers are for guests that wait.
     connection->max_background = connection->congestion_threshold =
@@ -232,7 +232,7 @@ class FuseMemoryFiles final : public MemoryFiles {
     if (age < kLearningTime && ++entry.misses <= WorkingSets::kMaxPages / 2) {
       working_sets_.NoteMiss(entry.file->image->family(), offset / kPageBytes, age);
     } else {
-      prefetcher_.Later(entry.opened, entry.sweeps.NoteMiss(offset));
+      prefetcher_.EnqueueBackground(entry.opened, entry.scans.NoteMiss(offset));
     }
     return true;
   }

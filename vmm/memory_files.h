@@ -13,7 +13,7 @@
 
 namespace snapvm::vmm {
 
-// The mount is attached to no folder, so nobody else sees it and no crash leaves it behind.
+// The mount is attached to no directory, so nobody else sees it and no crash leaves it behind.
 //
 // This process must never look up or read these files itself: a thread that waits for its own
 // process to answer cannot be killed. It hands directory() and a name to the VMM. Thread-safe.

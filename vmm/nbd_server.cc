@@ -67,7 +67,7 @@ std::string OptionReply(uint32_t option, uint32_t type, const std::string& data 
   return Pack(kOptionReplyMagic, option, type, static_cast<uint32_t>(data.size())) + data;
 }
 
-Status Breach() { return absl::InvalidArgumentError("the VMM broke the NBD protocol"); }
+Status ProtocolViolation() { return absl::InvalidArgumentError("the VMM broke the NBD protocol"); }
 
 }  // namespace
 
@@ -99,7 +99,7 @@ Status NbdServer::Negotiate() {
     uint32_t option = 0;
     uint32_t length = 0;
     RETURN_IF_ERROR(ReadNumbers(socket_.get(), magic, option, length));
-    if (magic != kOptionMagic || length > kMaxOptionBytes) return Breach();
+    if (magic != kOptionMagic || length > kMaxOptionBytes) return ProtocolViolation();
     buffer_.resize(length);
     RETURN_IF_ERROR(ReadExactly(socket_.get(), buffer_));
     if (option == kOptionGo) {
@@ -111,7 +111,7 @@ Status NbdServer::Negotiate() {
     }
     RETURN_IF_ERROR(WriteAll(socket_.get(), OptionReply(option, kReplyUnsupported)));
   }
-  return Breach();
+  return ProtocolViolation();
 }
 
 Status NbdServer::ServeRequest() {
@@ -122,7 +122,8 @@ Status NbdServer::ServeRequest() {
   uint64_t offset = 0;
   uint32_t length = 0;
   RETURN_IF_ERROR(ReadNumbers(socket_.get(), magic, flags, command, cookie, offset, length));
-  if (magic != kRequestMagic || command > kWrite || length > kMaxRequestBytes) return Breach();
+  if (magic != kRequestMagic || command > kWrite || length > kMaxRequestBytes)
+    return ProtocolViolation();
 
   // The reply's header goes in front of the data, so that one write sends both.
   if (buffer_.size() < kReplyHeaderBytes + length) buffer_.resize(kReplyHeaderBytes + length);

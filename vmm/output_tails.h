@@ -1,4 +1,4 @@
-// The last words of a VMM or of a guest's console, for explaining its end.
+// The last output of a VMM or of a guest's console, to explain why it exited.
 #pragma once
 
 #include <string>

@@ -11,8 +11,8 @@
 namespace snapvm::vmm {
 namespace {
 
-constexpr size_t kMaxSoonJobs = 65536;
-constexpr ptrdiff_t kMaxLaterJobsOfOneFile = 16;
+constexpr size_t kMaxUrgentJobs = 65536;
+constexpr ptrdiff_t kMaxBackgroundJobsPerFile = 16;
 
 // The kernel cuts a longer request short.
 constexpr uint64_t kMaxAdviceBytes = 128 * kKiB;
@@ -29,21 +29,21 @@ void Ask(int file, Extent extent) {
 
 Prefetcher::Prefetcher() : thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
-void Prefetcher::Soon(const File& file, const std::vector<Extent>& extents) {
+void Prefetcher::EnqueueUrgent(const File& file, const std::vector<Extent>& extents) {
   const MutexLock lock(mutex_);
   for (const Extent& extent : extents) {
-    if (soon_.size() < kMaxSoonJobs) soon_.push_back({file, extent});
+    if (urgent_.size() < kMaxUrgentJobs) urgent_.push_back({file, extent});
   }
   changed_.notify_one();
 }
 
-void Prefetcher::Later(const File& file, const std::vector<Extent>& extents) {
+void Prefetcher::EnqueueBackground(const File& file, const std::vector<Extent>& extents) {
   if (extents.empty()) return;
   const MutexLock lock(mutex_);
   ptrdiff_t waiting =
-      std::ranges::count(later_, file.lock(), [](const Job& job) { return job.file.lock(); });
+      std::ranges::count(background_, file.lock(), [](const Job& job) { return job.file.lock(); });
   for (const Extent& extent : extents) {
-    if (waiting++ < kMaxLaterJobsOfOneFile) later_.push_back({file, extent});
+    if (waiting++ < kMaxBackgroundJobsPerFile) background_.push_back({file, extent});
   }
   changed_.notify_one();
 }
@@ -52,11 +52,11 @@ void Prefetcher::Run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "prefetch");
   thread_id_ = gettid();
   const auto any = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    return !soon_.empty() || !later_.empty();
+    return !urgent_.empty() || !background_.empty();
   };
   MutexLock lock(mutex_);
   while (changed_.wait(lock, stop, any) && !stop.stop_requested()) {
-    std::deque<Job>& jobs = soon_.empty() ? later_ : soon_;
+    std::deque<Job>& jobs = urgent_.empty() ? background_ : urgent_;
     const Job job = std::move(jobs.front());
     jobs.pop_front();
     lock.unlock();

@@ -20,7 +20,7 @@ namespace snapvm::vmm {
 // Putting pages into the cache with FUSE_NOTIFY_STORE is not: that waits, beyond the reach of
 // SIGKILL, for any read of the same pages that a worker has yet to answer.
 //
-// What finds its queue full is left for the guest to miss. Thread-safe.
+// A job is dropped if its queue is full. Thread-safe.
 class Prefetcher {
  public:
   // Its jobs are dropped once it is closed.
@@ -28,11 +28,11 @@ class Prefetcher {
 
   Prefetcher();
 
-  // For a guest that is starting. These come before all that is Later, in this order.
-  void Soon(const File& file, const std::vector<Extent>& extents);
+  // For a guest that is starting. These run in order, before all background jobs.
+  void EnqueueUrgent(const File& file, const std::vector<Extent>& extents);
 
   // For a guest that is running. Each file has a few places in the queue, so none can fill it.
-  void Later(const File& file, const std::vector<Extent>& extents);
+  void EnqueueBackground(const File& file, const std::vector<Extent>& extents);
 
   // Whether a read comes from here, and so says nothing about a guest.
   bool IsReader(pid_t thread) const { return thread == thread_id_; }
@@ -49,8 +49,8 @@ class Prefetcher {
 
   Mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<Job> soon_ ABSL_GUARDED_BY(mutex_);
-  std::deque<Job> later_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Job> urgent_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Job> background_ ABSL_GUARDED_BY(mutex_);
 
   std::jthread thread_;
 };

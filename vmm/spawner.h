@@ -11,8 +11,8 @@
 
 namespace snapvm::vmm {
 
-// The kernel kills a Child when the thread that spawned it ends. This is a thread that lasts.
-// Destruction therefore kills all its children. Thread-safe.
+// The kernel kills a Child when the thread that spawned it ends. So this spawns from a long-lived
+// thread. Destruction therefore kills all its children. Thread-safe.
 class Spawner {
  public:
   Spawner() : thread_([this](const std::stop_token& stop) { Run(stop); }) {}

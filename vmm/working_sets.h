@@ -18,8 +18,8 @@ class WorkingSets {
   // Enough for the kernel, the agent and a first small command.
   static constexpr size_t kMaxPages = 2560;
 
-  // A page that a guest had to wait for, so long after its restore. The oldest makes way, and comes
-  // back if it is missed.
+  // A page that a guest had to wait for, so long after its restore. When the set is full, the
+  // oldest page is evicted.
   void NoteMiss(const std::string& family, uint64_t page, Duration when);
 
   // The soonest wanted first.

@@ -40,7 +40,7 @@ std::string Describe(const v1::Connection& refused, const std::string& session) 
   if (refused.has_request()) return line + RuleFor(refused.request(), session);
   // Clouds' libraries try these unasked, and an agent does what a message tells it to.
   const std::optional<policy::Range> address = policy::Range::Parse(refused.host());
-  const policy::GuardedBlock* guard = address ? policy::GuardOf(*address) : nullptr;
+  const policy::GuardedBlock* guard = address ? policy::GuardedBlockOf(*address) : nullptr;
   if (guard != nullptr && guard->kind == "metadata") {
     return Cat(line, ", where a cloud hands out this host's credentials");
   }

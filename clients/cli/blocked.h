@@ -1,4 +1,4 @@
-// Telling whoever ran a command what its guest was kept from reaching.
+// Describes the network access that the policy refused during a command.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 
 namespace snapvm::cli {
 
-// A few lines, each with the cause and any way out. None if nothing was refused.
+// A few lines, each with the cause and any remedy. None if nothing was refused.
 std::vector<std::string> DescribeBlocked(const v1::NetworkUse& use, const std::string& session);
 
 }  // namespace snapvm::cli

@@ -19,7 +19,7 @@ Option LabelOption() {
       .name = "label", .value = "KEY=VALUE", .help = "a label for the step", .repeatable = true};
 }
 
-std::vector<Option> WithSurroundings(std::vector<Option> options) {
+std::vector<Option> WithCwdEnvUserOptions(std::vector<Option> options) {
   options.insert(options.end(),
                  {{"cwd", "DIR", "the working folder; default: the image's", 'w'},
                   {"env", "NAME=VALUE", "sets a variable", 'e', /*repeatable=*/true},

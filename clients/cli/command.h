@@ -51,7 +51,7 @@ Option RequestIdOption();
 Option LabelOption();
 
 // `options`, with --cwd, --env and --user, for commands that run something in a guest.
-std::vector<Option> WithSurroundings(std::vector<Option> options);
+std::vector<Option> WithCwdEnvUserOptions(std::vector<Option> options);
 
 // An error in the command line itself.
 Status UsageError(std::string_view message);

@@ -22,7 +22,7 @@ Status Context::ForEachOperand(
     const bool numbered = i > first && !request_id().empty();
     Status status = act(operands()[i], numbered ? Cat(request_id(), "/", i - first) : request_id());
     if (status.ok()) continue;
-    if (!failure.ok()) Remark(ToStd(failure.message()));
+    if (!failure.ok()) PrintNotice(ToStd(failure.message()));
     failure = std::move(status);
     // The rest would only fail in the same words.
     if (ReasonOf(failure) == v1::DAEMON_UNAVAILABLE) break;

@@ -35,7 +35,7 @@ class Context : public Arguments {
   }
 
   // Calls `act` for each operand from `first` on, with a request id of its own. Goes on past a
-  // failure, and returns the last after remarking on the others.
+  // failure, and returns the last after printing the others.
   Status ForEachOperand(
       size_t first,
       const std::function<Status(const std::string& operand, const std::string& id)>& act) const;

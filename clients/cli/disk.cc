@@ -55,7 +55,7 @@ Status CatFiles(Context& context) {
   request.set_allow_unsynced(context.Has("allow-unsynced"));
   return context.ForEachOperand(1, [&](const std::string& path, const std::string&) {
     request.set_path(path);
-    RemarkIfInMemory(path);
+    WarnIfInMemory(path);
     return PrintFile(context, request);
   });
 }
@@ -74,9 +74,9 @@ std::vector<Table::Cell> FileRow(const v1::DiskFile& file, bool whole_path) {
 }
 
 // Remarks on a file that could not be read in full.
-bool Complain(const v1::DiskFile& file) {
+bool WarnIfUnreadable(const v1::DiskFile& file) {
   if (file.problem().empty()) return false;
-  Remark(Cat(Quoted(file.info().name()), " cannot be read in full: ", file.problem()));
+  PrintNotice(Cat(Quoted(file.info().name()), " cannot be read in full: ", file.problem()));
   return true;
 }
 
@@ -86,13 +86,13 @@ Status Files(Context& context) {
   request.set_path(context.operand(1));
   request.set_recursive(context.Has("recursive"));
   request.set_allow_unsynced(context.Has("allow-unsynced"));
-  RemarkIfInMemory(request.path());
+  WarnIfInMemory(request.path());
   v1::ListDiskFilesResponse whole;
   size_t bytes = 0;
   const auto take = [&](const v1::ListDiskFilesResponse& part) -> Status {
     Table table;
     for (const v1::DiskFile& file : part.files()) {
-      if (Complain(file)) context.set_exit_status(1);
+      if (WarnIfUnreadable(file)) context.set_exit_status(1);
       if (!context.json()) table.AddRow(FileRow(file, request.recursive()));
     }
     if (!context.json()) return Print(table.Render(UseColor(), {11, 3, 8}));
@@ -110,7 +110,7 @@ Status Files(Context& context) {
 
 std::string ChangeText(const Context& context, const v1::DiskChange& change) {
   if (context.Has("name-status")) {
-    if (!Complain(change.after())) Complain(change.before());
+    if (!WarnIfUnreadable(change.after())) WarnIfUnreadable(change.before());
     return ChangeLetter(change) + Cat("\t", QuotePath(change.path()), "\n");
   }
   return PatchForTerminal(FormatPatch(change), UseColor());
@@ -120,7 +120,7 @@ std::string ChangeText(const Context& context, const v1::DiskChange& change) {
 Status PrintPatch(const Context& context, const v1::DiffDisksRequest& request) {
   const PatchOptions options{.raw = context.Has("raw"), .omit_binary = context.Has("no-binary")};
   ASSIGN_OR_RETURN(const Patch patch, DiskClient(context.client()).MakePatch(request, options));
-  for (const v1::EvidenceGap& gap : patch.gaps) Remark(gap.message());
+  for (const v1::EvidenceGap& gap : patch.gaps) PrintNotice(gap.message());
   return Print(patch.text);
 }
 
@@ -131,7 +131,7 @@ Status Diff(Context& context) {
   request.set_path(context.operand(2));
   request.set_omit_hunks(context.Has("name-status"));
   request.set_allow_unsynced(context.Has("allow-unsynced"));
-  RemarkIfInMemory(request.path());
+  WarnIfInMemory(request.path());
   const DiskClient disks(context.client());
   if (context.json()) {
     ASSIGN_OR_RETURN(const v1::DiffDisksResponse whole, disks.Diff(request));
@@ -146,7 +146,7 @@ Status Diff(Context& context) {
     return Print(text);
   });
   // Last, so that a long diff does not scroll them away.
-  for (const std::string& gap : gaps) Remark(gap);
+  for (const std::string& gap : gaps) PrintNotice(gap);
   return status;
 }
 
@@ -156,12 +156,12 @@ Option UnsyncedOption() {
 
 }  // namespace
 
-void RemarkIfInMemory(const std::string& path) {
-  const std::string folder = std::filesystem::path("/" + path + "/").lexically_normal();
+void WarnIfInMemory(const std::string& path) {
+  const std::string directory = std::filesystem::path("/" + path + "/").lexically_normal();
   for (const char* covered : {"/dev", "/etc/hosts", "/proc", "/run", "/sys"}) {
-    if (folder != Cat(covered, "/")) continue;
-    Remark(Cat("a guest keeps its ", covered,
-               " in memory, and this is what lies beneath; 'snapctl inspect' can look there"));
+    if (directory != Cat(covered, "/")) continue;
+    PrintNotice(Cat("a guest keeps its ", covered,
+                    " in memory, and this is what lies beneath; 'snapctl inspect' can look there"));
   }
 }
 

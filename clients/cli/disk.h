@@ -5,7 +5,8 @@
 
 namespace snapvm::cli {
 
-// For a path that is on the disk, but that a guest covers with something in its memory.
-void RemarkIfInMemory(const std::string& path);
+// Warns if a running guest mounts something in memory over `path`, so that the disk does not show
+// it.
+void WarnIfInMemory(const std::string& path);
 
 }  // namespace snapvm::cli

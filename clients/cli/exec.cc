@@ -18,7 +18,7 @@ namespace {
 
 // `options`, and those that ReadRequest reads for both exec and shell.
 std::vector<Option> WithExecOptions(std::vector<Option> options) {
-  options = WithSurroundings(std::move(options));
+  options = WithCwdEnvUserOptions(std::move(options));
   options.insert(options.end(),
                  {{"tool", "NAME", "runs it with this tool's grants in the policy, and no more"},
                   LabelOption(),
@@ -62,7 +62,7 @@ Status Follow(Context& context, FollowOptions options,
 
 StatusOr<CommandHandle> Start(const Context& context, v1::ExecRequest request) {
   const auto started = std::make_shared<std::atomic<bool>>(false);
-  RemarkOnApprovals(context.client(), request.session(), [started](v1::Approval::Kind kind) {
+  ReportPendingApprovals(context.client(), request.session(), [started](v1::Approval::Kind kind) {
     return kind == v1::Approval::CONNECTION || kind == v1::Approval::REQUEST ||
            (kind == v1::Approval::COMMAND && !*started);
   });
@@ -77,11 +77,11 @@ Status ExecDetached(Context& context, v1::ExecRequest request) {
   v1::CommandUpdate update;
   *update.mutable_started() = handle.started();
   const v1::Command& command = handle.started().command();
-  RemarkIfUnsynced(handle.started().step());
+  WarnIfUnsynced(handle.started().step());
   const v1::Exit::Cause cause = command.exit().cause();
   if (cause == v1::Exit::NOT_FOUND || cause == v1::Exit::NOT_EXECUTABLE ||
       cause == v1::Exit::NOT_STARTED) {
-    Remark(command.exit().detail());
+    PrintNotice(command.exit().detail());
     context.set_exit_status(command.exit().status());
     return context.PrintResult(update, "");
   }
@@ -177,7 +177,7 @@ Status Kill(Context& context) {
                                   request.set_request_id(id);
                                   ASSIGN_OR_RETURN(const v1::SignalCommandResponse response,
                                                    context.client().SignalCommand(request));
-                                  RemarkIfUnsynced(response.step());
+                                  WarnIfUnsynced(response.step());
                                   return context.PrintResult(response, "");
                                 });
 }

@@ -37,7 +37,7 @@ Status ApplyMode(const Context& context, Request& request) {
 
 Status PrintChange(const Context& context, const StatusOr<v1::FileChange>& change) {
   RETURN_IF_ERROR(change.status());
-  RemarkIfUnsynced(change->step());
+  WarnIfUnsynced(change->step());
   return context.PrintResult(*change, "");
 }
 
@@ -97,8 +97,8 @@ StatusOr<v1::FileChange> CopyTree(const Context& context, const CopyOperand& sou
   };
   options.on_skipped = [&](const v1::FileInfo& entry) {
     bar.Clear();
-    Remark(Cat("skipped the ", Words(v1::FileInfo::Type_Name(entry.type())), " ",
-               Quoted(entry.name().empty() ? source.path : entry.name())));
+    PrintNotice(Cat("skipped the ", Words(v1::FileInfo::Type_Name(entry.type())), " ",
+                    Quoted(entry.name().empty() ? source.path : entry.name())));
   };
   const GuestLocation from{source.session, source.path, context.Value("user")};
   const GuestLocation to{destination.session, destination.path, context.Value("user")};
@@ -115,7 +115,7 @@ Status Copy(Context& context) {
     return UsageError("cp: both sides are local; write one as SESSION:/path");
   }
   if (destination.is_standard_stream()) return ReadToOutput(context, source.session, source.path);
-  if (!destination.session.empty()) RemarkOnApprovals(context.client(), destination.session);
+  if (!destination.session.empty()) ReportPendingApprovals(context.client(), destination.session);
   return PrintChange(context, source.is_standard_stream()
                                   ? WriteFromInput(context, destination.session, destination.path)
                                   : CopyTree(context, source, destination));
@@ -128,7 +128,7 @@ Status Read(Context& context) {
 }
 
 Status Write(Context& context) {
-  RemarkOnApprovals(context.client(), context.operand(0));
+  ReportPendingApprovals(context.client(), context.operand(0));
   return PrintChange(context, WriteFromInput(context, context.operand(0), context.operand(1)));
 }
 
@@ -164,7 +164,7 @@ Status ListFiles(Context& context) {
 }
 
 Status MakeDirectories(Context& context) {
-  RemarkOnApprovals(context.client(), context.operand(0));
+  ReportPendingApprovals(context.client(), context.operand(0));
   v1::MakeDirectoryRequest request;
   request.set_session(context.operand(0));
   RETURN_IF_ERROR(ApplyMode(context, request));
@@ -177,7 +177,7 @@ Status MakeDirectories(Context& context) {
 }
 
 Status Move(Context& context) {
-  RemarkOnApprovals(context.client(), context.operand(0));
+  ReportPendingApprovals(context.client(), context.operand(0));
   v1::MoveFileRequest request;
   request.set_session(context.operand(0));
   *request.mutable_source() = InGuest(context, context.operand(1));
@@ -187,7 +187,7 @@ Status Move(Context& context) {
 }
 
 Status RemoveFile(Context& context) {
-  RemarkOnApprovals(context.client(), context.operand(0));
+  ReportPendingApprovals(context.client(), context.operand(0));
   v1::RemoveFileRequest request;
   request.set_session(context.operand(0));
   request.set_recursive(context.Has("recursive"));

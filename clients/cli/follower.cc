@@ -115,9 +115,9 @@ class Follower {
       }
       raw_mode_.Restore();
       const v1::NetworkUse& network = update->ended().step().network();
-      for (const std::string& line : DescribeBlocked(network, options_.session)) Remark(line);
-      RemarkIfUnsynced(update->ended().step());
-      if (!exit.detail().empty()) Remark(exit.detail());
+      for (const std::string& line : DescribeBlocked(network, options_.session)) PrintNotice(line);
+      WarnIfUnsynced(update->ended().step());
+      if (!exit.detail().empty()) PrintNotice(exit.detail());
       return exit.status();
     }
   }
@@ -127,8 +127,8 @@ class Follower {
     if (options_.json) {
       written = PrintJson(update);
     } else if (update.has_gap()) {
-      Remark(Cat(update.gap().size_bytes(), " bytes of output, from offset ", update.gap().offset(),
-                 ", are not on record"));
+      PrintNotice(Cat(update.gap().size_bytes(), " bytes of output, from offset ",
+                      update.gap().offset(), ", are not on record"));
     } else if (update.output().stream() == v1::Output::STDERR) {
       written = Annotate(WriteAll(STDERR_FILENO, update.output().data()), "standard error");
     } else {
@@ -152,7 +152,7 @@ class Follower {
   Status Explain(const Status& failure, const std::string& id) {
     const MutexLock lock(mutex_);
     const Status& cause = input_failure_.ok() ? failure : input_failure_;
-    if (options_.ends_with_us) return cause;
+    if (options_.in_throwaway_copy) return cause;
     if (ErrnoOf(cause) != 0 && ErrnoOf(cause) != EPIPE) {
       return {cause.code(), Cat(cause.message(), "; command ", id, " was left to run")};
     }
@@ -196,7 +196,7 @@ class Follower {
       }
       // Keys that are typed while the daemon is away are lost, and the terminal is not.
       Status written = command.WriteInput(keys.Filter(data));
-      if (keys.seen()) Leave(0);
+      if (keys.seen()) ExitProcess(0);
       if (!written.ok() && ReasonOf(written) != v1::DAEMON_UNAVAILABLE) return written;
     }
     return OkStatus();
@@ -229,14 +229,14 @@ class Follower {
       lock.unlock();
       const int signal = static_cast<int>(info.ssi_signo);
       if (!caught) {
-        if (!started && last != 0) Leave(128 + last);
+        if (!started && last != 0) ExitProcess(128 + last);
         start_by = kNoDeadline;
       } else if (signal == SIGWINCH) {
         Enqueue(signal);
       } else if (signal != last || Clock::now() >= repeat_from) {
         // A closing terminal sends SIGHUP more than once, and means the command each time.
         const bool repeated = signal == last && signal != SIGHUP;
-        if (!passes || !IsPassedOn(signal) || repeated) Leave(128 + signal);
+        if (!passes || !IsPassedOn(signal) || repeated) ExitProcess(128 + signal);
         Enqueue(signal == SIGTERM && options_.hang_up_on_term ? SIGHUP : signal);
         last = signal;
         repeat_from = After(kSameSignalWithin);
@@ -273,20 +273,20 @@ class Follower {
   }
 
   // Ends the process from a thread that cannot wait for the one that copies output.
-  [[noreturn]] void Leave(int exit_status) {
+  [[noreturn]] void ExitProcess(int exit_status) {
     raw_mode_.Restore();
     const MutexLock lock(mutex_);
     if (joined_) WriteAll(STDERR_FILENO, "\n").IgnoreError();
     // Not into a full pipe, which may be what the user is trying to get away from.
     const bool can_remark =
-        !options_.ends_with_us && WaitFor(STDERR_FILENO, POLLOUT, Clock::now()).ok();
+        !options_.in_throwaway_copy && WaitFor(STDERR_FILENO, POLLOUT, Clock::now()).ok();
     if (can_remark && command_ && (options_.signals || joined_)) {
       const std::string& id = command_->started().command().id();
-      Remark(Cat("command ", id, " keeps running; go back with 'snapctl attach ", options_.session,
-                 " ", id, "', or end it with 'snapctl kill -s KILL ", options_.session, " ", id,
-                 "'"));
+      PrintNotice(Cat("command ", id, " keeps running; go back with 'snapctl attach ",
+                      options_.session, " ", id, "', or end it with 'snapctl kill -s KILL ",
+                      options_.session, " ", id, "'"));
     } else if (can_remark && options_.signals) {
-      Remark(
+      PrintNotice(
           Cat("the command had not started, but may yet; see 'snapctl ps ", options_.session, "'"));
     }
     std::_Exit(exit_status);

@@ -1,4 +1,4 @@
-// Stands in for a guest's command on this host: its output, input, signals and terminal.
+// Connects this process's output, stdin, signals and terminal to a command in a guest.
 #pragma once
 
 #include <functional>
@@ -10,9 +10,9 @@
 namespace snapvm::cli {
 
 struct FollowOptions {
-  // As the user named it, for remarks.
+  // As the user named it, for notices.
   std::string session;
-  // Where in the command's output its updates begin, also for remarks.
+  // Where in the command's output its updates begin, also for notices.
   uint64_t output_offset = 0;
   // Prints each update as JSON, in place of the output.
   bool json = false;
@@ -25,8 +25,8 @@ struct FollowOptions {
   bool join_terminals = false;
   // Passes SIGTERM as SIGHUP, for a command that is known to ignore it.
   bool hang_up_on_term = false;
-  // The command runs in a throw-away copy, so there is no going back to it.
-  bool ends_with_us = false;
+  // The command runs in a throw-away copy, so it cannot be attached to again.
+  bool in_throwaway_copy = false;
 };
 
 // A script for `sh -c` that starts the best shell that a guest has.

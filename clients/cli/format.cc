@@ -36,7 +36,7 @@ std::string Words(const std::string& enum_name) {
   return absl::StrReplaceAll(absl::AsciiStrToLower(enum_name), {{"_", " "}});
 }
 
-std::string Counted(uint64_t count, const char* one, const char* many) {
+std::string Pluralize(uint64_t count, const char* one, const char* many) {
   return Cat(count, " ", count == 1 ? one : many != nullptr ? many : Cat(one, "s"));
 }
 
@@ -80,11 +80,11 @@ Table::Cell StepOutcome(const v1::Step& step) {
   return {Words(v1::Step::State_Name(step.state())), color};
 }
 
-void RemarkIfUnsynced(const v1::Step& step) {
+void WarnIfUnsynced(const v1::Step& step) {
   if (!step.disk_unsynced()) return;
-  Remark(Cat("the guest did not sync its disk after step ", step.number(),
-             ", so the snapshot's disk may lack its writes, and a cold boot would lose them; ",
-             "'snapctl inspect ", ShortId(step.snapshot()), " -- dmesg' may say why"));
+  PrintNotice(Cat("the guest did not sync its disk after step ", step.number(),
+                  ", so the snapshot's disk may lack its writes, and a cold boot would lose them; ",
+                  "'snapctl inspect ", ShortId(step.snapshot()), " -- dmesg' may say why"));
 }
 
 std::string FormatConnection(const v1::Connection& connection) {

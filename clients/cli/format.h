@@ -1,5 +1,5 @@
-// The API's values in words. Results may hold other people's text: show them through a Table,
-// Remark or Printable.
+// Formats the API's values for people. Results may hold untrusted text: show them through a Table,
+// PrintNotice or Printable.
 #pragma once
 
 #include <string>
@@ -24,7 +24,7 @@ std::string ShortId(const std::string& id);
 std::string Words(const std::string& enum_name);
 
 // "1 step", "2 steps". Without `many`, that is `one` and an s.
-std::string Counted(uint64_t count, const char* one, const char* many = nullptr);
+std::string Pluralize(uint64_t count, const char* one, const char* many = nullptr);
 
 // "kvm" or "emulation".
 std::string FormatAccelerator(const v1::Platform& platform);
@@ -39,7 +39,7 @@ std::string SnapshotSource(const v1::Snapshot& snapshot);
 Table::Cell StepOutcome(const v1::Step& step);
 
 // Tells the caller of a step whose disk was not synced. Nothing for any other step.
-void RemarkIfUnsynced(const v1::Step& step);
+void WarnIfUnsynced(const v1::Step& step);
 
 // "tls pypi.org:443" or "GET https://pypi.org/", and what went wrong with it: "dns evil.test: no
 // rule allows it (3 times)".

@@ -53,7 +53,7 @@ StatusOr<Fd> Listen(const std::string& host, uint16_t port) {
   return Status(status.code(), Cat(status.message(), "; write 0:PORT to take any free port"));
 }
 
-void CarryToGuest(int local, PortConnection& guest) {
+void CopyToGuest(int local, PortConnection& guest) {
   std::string buffer(kRelayBytes, '\0');
   while (true) {
     const StatusOr<size_t> got = ReadSome(local, buffer);
@@ -64,7 +64,7 @@ void CarryToGuest(int local, PortConnection& guest) {
   }
 }
 
-Status CarryFromGuest(PortConnection& guest, int local) {
+Status CopyFromGuest(PortConnection& guest, int local) {
   while (true) {
     ASSIGN_OR_RETURN(const std::string data, guest.Read());
     if (data.empty()) break;
@@ -77,8 +77,8 @@ Status CarryFromGuest(PortConnection& guest, int local) {
 Status Relay(const Client& client, const std::string& session, uint16_t port, int local) {
   SetOption(local, IPPROTO_TCP, TCP_NODELAY, 1);
   ASSIGN_OR_RETURN(PortConnection guest, client.ConnectPort(session, port));
-  const std::jthread to_guest([&] { CarryToGuest(local, guest); });
-  Status status = CarryFromGuest(guest, local);
+  const std::jthread to_guest([&] { CopyToGuest(local, guest); });
+  Status status = CopyFromGuest(guest, local);
   guest.Cancel();
   shutdown(local, SHUT_RD);
   return status;
@@ -105,7 +105,7 @@ Status Forward(Context& context) {
     if (!local.valid()) return ErrnoError("accept a connection");
     if (*open_connections >= limit) {
       ResetOnClose(local.get());
-      Remark(Cat("refused a connection, since ", limit, " are open; see --max-connections"));
+      PrintNotice(Cat("refused a connection, since ", limit, " are open; see --max-connections"));
       continue;
     }
     ++*open_connections;
@@ -114,7 +114,7 @@ Status Forward(Context& context) {
       const Status status = Relay(client, session, ports.guest, local.get());
       if (!status.ok()) ResetOnClose(local.get());
       // Peers break connections all the time, and know it.
-      if (!status.ok() && !absl::IsCancelled(status)) Remark(ToStd(status.message()));
+      if (!status.ok() && !absl::IsCancelled(status)) PrintNotice(ToStd(status.message()));
       --*open_connections;
     }).detach();
   }

@@ -60,8 +60,9 @@ Status Inspect(Context& context) {
   const auto start = [&]() -> StatusOr<CommandHandle> {
     ASSIGN_OR_RETURN(copy, InspectionClient(context.client()).OpenCopy(context.operand(0)));
     if (shell && IsTerminal(STDERR_FILENO)) {
-      Remark(Cat("this is a copy of ", context.operand(0), " with no network, and goes when you ",
-                 "leave; meanwhile, other commands reach it as ", copy->id()));
+      PrintNotice(Cat("this is a copy of ", context.operand(0),
+                      " with no network, and goes when you ",
+                      "leave; meanwhile, other commands reach it as ", copy->id()));
     }
     request.set_session(copy->id());
     return context.client().Exec(request);
@@ -71,7 +72,7 @@ Status Inspect(Context& context) {
                                               .signals = true,
                                               .join_terminals = true,
                                               .hang_up_on_term = shell,
-                                              .ends_with_us = true},
+                                              .in_throwaway_copy = true},
                                              start);
   // However this ends, the copy is gone.
   if (copy) copy->Close().IgnoreError();
@@ -179,9 +180,9 @@ Status Bisect(Context& context) {
   }
   options.on_check = [&](const Check& check) {
     if (context.json()) return;
-    Remark(Cat(options.session, "@", check.step(), ": ",
-               Words(Check::Verdict_Name(check.verdict())),
-               check.verdict() == Check::PASSES ? "" : Cat(" (", check.detail(), ")")));
+    PrintNotice(Cat(options.session, "@", check.step(), ": ",
+                    Words(Check::Verdict_Name(check.verdict())),
+                    check.verdict() == Check::PASSES ? "" : Cat(" (", check.detail(), ")")));
   };
   ASSIGN_OR_RETURN(const v1::Bisection result, InspectionClient(context.client()).Bisect(options));
 
@@ -194,7 +195,7 @@ Status Bisect(Context& context) {
   RETURN_IF_ERROR(context.PrintResult(result, text));
   if (!found) return absl::NotFoundError(Explain(result, options.scan));
   if (!context.json() && static_cast<uint64_t>(result.checks_size()) < result.snapshots()) {
-    Remark("this assumes one change from passing to failing; --scan tries every step");
+    PrintNotice("this assumes one change from passing to failing; --scan tries every step");
   }
   return OkStatus();
 }
@@ -211,9 +212,9 @@ void AddInspectionCommands(Commands& commands) {
                   "'snapctl exec' does.\n\n"
                   "What you see there comes from that guest's kernel and programs, which its root "
                   "may have replaced. 'snapctl cat', 'files' and 'diff' do not rely on them.",
-       .options = WithSurroundings({{"interactive", "", "passes standard input to ARGV", 'i'},
-                                    {"tty", "", "runs ARGV on a terminal", 't'},
-                                    {"timeout", "TIME", "then kills it"}}),
+       .options = WithCwdEnvUserOptions({{"interactive", "", "passes standard input to ARGV", 'i'},
+                                         {"tty", "", "runs ARGV on a terminal", 't'},
+                                         {"timeout", "TIME", "then kills it"}}),
        .examples = {"snapctl inspect work@12", "snapctl inspect work@12 -- ps"},
        .run = Inspect,
        .passes_exit_status = true});
@@ -226,7 +227,7 @@ void AddInspectionCommands(Commands& commands) {
                   "fails.\n\n"
                   "Halving assumes one change from passing to failing. If a later step may have "
                   "undone or hidden it, use --scan. Exits with 1 if it can name no step.",
-       .options = WithSurroundings(
+       .options = WithCwdEnvUserOptions(
            {{"from", "N", "the first step to try; default: 0"},
             {"to", "N", "the last step to try; default: the latest"},
             {"scan", "", "tries every step in order, and reports each change"},

@@ -89,11 +89,11 @@ StatusOr<v1::ListEventsRequest> ReadFilters(const Context& context, const Kinds&
   const std::time_t now = std::time(nullptr);
   if (context.Has("since")) {
     ASSIGN_OR_RETURN(*request.mutable_start_time(),
-                     ParseMoment("--since", context.Value("since"), now));
+                     ParseTimestamp("--since", context.Value("since"), now));
   }
   if (context.Has("until")) {
     ASSIGN_OR_RETURN(*request.mutable_end_time(),
-                     ParseMoment("--until", context.Value("until"), now));
+                     ParseTimestamp("--until", context.Value("until"), now));
     if (request.end_time().seconds() < request.start_time().seconds()) {
       return UsageError("log: --until is before --since; swap them");
     }
@@ -150,7 +150,7 @@ class Printer {
   bool saw_removal_ = false;
 };
 
-bool IsOver(const v1::Session& session) {
+bool HasEnded(const v1::Session& session) {
   return session.state() == v1::Session::REMOVED || session.state() == v1::Session::IMPORTED;
 }
 
@@ -164,7 +164,7 @@ Status FollowLog(const Context& context, Printer& printer, v1::ListEventsRequest
     // A filter may hide the removal. This is asked before the events, so that none is missed. A
     // daemon that is away is waited for below.
     const StatusOr<v1::Session> session = context.client().GetSession(request.session());
-    over = wait == Duration::zero() || (session.ok() && IsOver(*session));
+    over = wait == Duration::zero() || (session.ok() && HasEnded(*session));
     *request.mutable_wait() = ToProto(over ? Duration::zero() : wait);
     RETURN_IF_ERROR(printer.PrintRest(request));
   }
@@ -185,14 +185,14 @@ Status Log(Context& context) {
   request.set_session(session.id());
   Printer printer(context, std::move(kinds));
   RETURN_IF_ERROR(printer.PrintRest(request));
-  if (!context.Has("follow") || IsOver(session)) return OkStatus();
+  if (!context.Has("follow") || HasEnded(session)) return OkStatus();
   return FollowLog(context, printer, request);
 }
 
 }  // namespace
 
-StatusOr<google::protobuf::Timestamp> ParseMoment(const std::string& what, const std::string& text,
-                                                  std::time_t now) {
+StatusOr<google::protobuf::Timestamp> ParseTimestamp(const std::string& what,
+                                                     const std::string& text, std::time_t now) {
   google::protobuf::Timestamp moment;
   const std::string word = Keyword(text);
   std::string upper = absl::AsciiStrToUpper(word);

@@ -25,7 +25,7 @@ size_t Width(const std::string& text) {
   return std::count_if(text.begin(), text.end(), StartsCharacter);
 }
 
-std::string Painted(const std::string& text, Color color) {
+std::string Colored(const std::string& text, Color color) {
   constexpr const char* kCodes[] = {"", "1", "2", "31", "32", "33"};
   if (color == Color::kNone || text.empty()) return text;
   return Cat("\x1b[", kCodes[static_cast<int>(color)], "m", text, "\x1b[0m");
@@ -40,7 +40,7 @@ Status Print(std::string_view bytes) {
   return Annotate(WriteAll(STDOUT_FILENO, bytes), "standard output");
 }
 
-void Remark(std::string_view message) {
+void PrintNotice(std::string_view message) {
   termios mode{};
   const bool raw = tcgetattr(STDERR_FILENO, &mode) == 0 && (mode.c_oflag & OPOST) == 0;
   PrintToStandardError(Cat("snapctl: ", Printable(message), raw ? "\r\n" : "\n"));
@@ -76,7 +76,7 @@ std::string Table::Render(bool color, std::vector<size_t> min_widths) const {
     size_t padding = 0;  // Held back, so that no line ends in spaces.
     for (size_t i = 0; i < row.size(); ++i) {
       if (!row[i].text.empty()) text.append(std::exchange(padding, 0), ' ');
-      text += Painted(row[i].text, color ? row[i].color : Color::kNone);
+      text += Colored(row[i].text, color ? row[i].color : Color::kNone);
       padding += widths[i] + 2 - Width(row[i].text);
     }
     text += '\n';

@@ -1,4 +1,4 @@
-// Text for people: results on standard output, remarks and progress on standard error.
+// Text for people: results on standard output, notices and progress on standard error.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ namespace snapvm::cli {
 Status Print(std::string_view bytes);
 
 // Writes "snapctl: <message>" to standard error, as one Printable line.
-void Remark(std::string_view message);
+void PrintNotice(std::string_view message);
 
 // Whether `fd` is a terminal that understands escape sequences.
 bool IsTerminal(int fd);

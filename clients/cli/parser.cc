@@ -50,14 +50,14 @@ class Parser {
       RETURN_IF_ERROR(is_option ? TakeOptions() : TakeWord(words_[next_++]));
     }
     if (line_.arguments.Has("help") || line_.arguments.Has("version")) return OkStatus();
-    if (line_.command == nullptr) return Wrong("no command is given");
-    if (!line_.command->run) return Wrong(Cat("one of these must follow: ", GroupMembers()));
+    if (line_.command == nullptr) return UsageFailure("no command is given");
+    if (!line_.command->run) return UsageFailure(Cat("one of these must follow: ", GroupMembers()));
     const std::vector<std::string>& operands = line_.arguments.operands();
     if (operands.size() < arity_.required.size()) {
-      return Wrong(Cat(arity_.required[operands.size()], " is missing"));
+      return UsageFailure(Cat(arity_.required[operands.size()], " is missing"));
     }
     if (operands.size() > arity_.most) {
-      return Wrong(Cat(Quoted(operands[arity_.most]), " is one argument too many"));
+      return UsageFailure(Cat(Quoted(operands[arity_.most]), " is one argument too many"));
     }
     return OkStatus();
   }
@@ -77,7 +77,7 @@ class Parser {
       for (const Command* command : CommandsIn(commands_, group)) {
         if (command->name == name) return Select(*command);
       }
-      if (needs_name) return Wrong(Cat("there is no command ", Quoted(word)));
+      if (needs_name) return UsageFailure(Cat("there is no command ", Quoted(word)));
     }
     if (line_.arguments.operands().size() == arity_.argv_index) options_ended_ = true;
     line_.arguments.AddOperand(word);
@@ -134,10 +134,10 @@ class Parser {
       return is_long ? "--" + option.name == spelling : option.letter == letter;
     });
     if (known == nullptr) return Unknown(spelling);
-    if (found == ':') return Wrong(Cat(spelling, " needs its ", known->value));
-    if (found == '?') return Wrong(Cat(spelling, " takes no value"));
+    if (found == ':') return UsageFailure(Cat(spelling, " needs its ", known->value));
+    if (found == '?') return UsageFailure(Cat(spelling, " takes no value"));
     if (!given_.insert(known->name).second && !known->value.empty() && !known->repeatable) {
-      return Wrong(Cat(spelling, " is given twice"));
+      return UsageFailure(Cat(spelling, " is given twice"));
     }
     line_.arguments.AddOption(known->name, known->value.empty() ? "" : optarg);
     return OkStatus();
@@ -158,10 +158,10 @@ class Parser {
   }
 
   Status Unknown(const std::string& spelling) const {
-    return Wrong(Cat("there is no option ", Quoted(spelling)));
+    return UsageFailure(Cat("there is no option ", Quoted(spelling)));
   }
 
-  Status Wrong(const std::string& what) const {
+  Status UsageFailure(const std::string& what) const {
     if (line_.command == nullptr) return UsageError(Cat(what, "; see 'snapctl --help'"));
     const std::string& name = line_.command->name;
     return UsageError(Cat(name, ": ", what, "; see 'snapctl ", name, " --help'"));

@@ -118,16 +118,16 @@ Status PrintPathHistory(Context& context, const std::string& session, const std:
     return context.PrintResult(change, has_news ? Render(change, std::exchange(first, false)) : "");
   }));
   if (!changed) {
-    Remark(Cat(
+    PrintNotice(Cat(
         Quoted(path), " does not change in any snapshot of ", Quoted(session),
         has_gaps ? ", but not all that it did is captured" : WhyUnchanged(disks, session, path)));
   }
   if (removed > 0) {
-    Remark(Cat(removed, removed > 1 ? " snapshots have" : " snapshot has",
-               " expired or been removed, so a change",
-               unseen.empty() ? "" : " by " + StepList(unseen), " may not show"));
+    PrintNotice(Cat(removed, removed > 1 ? " snapshots have" : " snapshot has",
+                    " expired or been removed, so a change",
+                    unseen.empty() ? "" : " by " + StepList(unseen), " may not show"));
   }
-  RemarkIfInMemory(path);
+  WarnIfInMemory(path);
   return OkStatus();
 }
 

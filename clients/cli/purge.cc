@@ -8,15 +8,15 @@
 namespace snapvm::cli {
 namespace {
 
-void RemarkOnWhatStays(const Client& client, const v1::Session& session) {
+void ReportWhatRemains(const Client& client, const v1::Session& session) {
   v1::ListSnapshotsRequest request;
   request.set_session(session.id());
   const StatusOr<std::vector<v1::Snapshot>> left = client.ListSnapshots(request);
   if (!left.ok() || left->empty()) return;
-  Remark(Cat(left->size(), " of the snapshots of ", Quoted(session.name()),
-             left->size() == 1 ? " stays" : " stay",
-             ", in use by other sessions, images or calls; see 'snapctl snapshot ls ", session.id(),
-             "'"));
+  PrintNotice(Cat(left->size(), " of the snapshots of ", Quoted(session.name()),
+                  left->size() == 1 ? " stays" : " stay",
+                  ", in use by other sessions, images or calls; see 'snapctl snapshot ls ",
+                  session.id(), "'"));
 }
 
 Status Purge(Context& context) {
@@ -30,11 +30,12 @@ Status Purge(Context& context) {
     request.set_request_id(id);
     RETURN_IF_ERROR(HistoryClient(context.client()).PurgeSession(request));
     purged = true;
-    if (session.ok()) RemarkOnWhatStays(context.client(), *session);
+    if (session.ok()) ReportWhatRemains(context.client(), *session);
     return context.PrintResult(v1::PurgeSessionResponse(), "");
   });
   if (purged && IsTerminal(STDERR_FILENO)) {
-    Remark("purged; it leaves the store's files at the next collection, or now with 'snapctl gc'");
+    PrintNotice(
+        "purged; it leaves the store's files at the next collection, or now with 'snapctl gc'");
   }
   return status;
 }

@@ -79,12 +79,13 @@ Status AddRemote(Context& context) {
   }
   ASSIGN_OR_RETURN(const v1::Remote remote, RemoteClient(context.client()).AddRemote(request));
   if (!remote.encrypted()) {
-    Remark("no --key-file was given, so whoever can read the bucket can read the guests' memory");
+    PrintNotice(
+        "no --key-file was given, so whoever can read the bucket can read the guests' memory");
   }
   return context.PrintResult(remote, "");
 }
 
-Table::Cell StandingOf(const RemoteItem& item) {
+Table::Cell SyncStateOf(const RemoteItem& item) {
   switch (item.kind()) {
     case RemoteItem::IMAGE:
       return "image";
@@ -104,7 +105,7 @@ Status ListItems(const Context& context) {
   std::ranges::stable_sort(items, {}, &RemoteItem::name);
   Table table({"NAME", "IS", "STEP", "HOST", "CHANGED", "ID"});
   for (const RemoteItem& item : items) {
-    table.AddRow({item.name(), StandingOf(item),
+    table.AddRow({item.name(), SyncStateOf(item),
                   item.kind() == RemoteItem::IMAGE ? "" : Cat(item.last_step()), item.host(),
                   FormatAge(item.time()), item.id()});
   }
@@ -141,8 +142,8 @@ std::string RenderTransfer(const v1::Transfer& result, bool pushed) {
   const RemoteItem& item = result.item();
   std::string text = Cat(result.snapshot().empty() ? item.name() : result.snapshot(), ": ");
   if (item.kind() != RemoteItem::IMAGE) {
-    text += Cat(Counted(result.snapshots(), "snapshot"), " and ",
-                Counted(result.entries(), "entry", "entries"), ", ");
+    text += Cat(Pluralize(result.snapshots(), "snapshot"), " and ",
+                Pluralize(result.entries(), "entry", "entries"), ", ");
   }
   text += pushed ? Cat(FormatSize(result.sent_bytes()), " sent to ", result.remote())
                  : Cat(FormatSize(result.received_bytes()), " received from ", result.remote());
@@ -163,8 +164,8 @@ Status TransferEach(Context& context, Request request, Call transfer) {
                      (RemoteClient(context.client()).*transfer)(request, show));
     bar.Clear();
     if (!result.skipped_names().empty()) {
-      Remark(Cat("these names of snapshots are taken here, and were left out: ",
-                 absl::StrJoin(result.skipped_names(), ", ")));
+      PrintNotice(Cat("these names of snapshots are taken here, and were left out: ",
+                      absl::StrJoin(result.skipped_names(), ", ")));
     }
     return context.PrintResult(result,
                                RenderTransfer(result, std::is_same_v<Request, v1::PushRequest>));

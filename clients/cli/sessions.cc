@@ -50,7 +50,7 @@ StatusOr<v1::SessionSettings> ReadSettings(const Context& context) {
 
 // Shows `stage` on a terminal for as long as `call` takes.
 template <typename Call>
-auto WhileShowing(std::string_view stage, const Call& call) {
+auto WithProgress(std::string_view stage, const Call& call) {
   ProgressBar bar;
   bar.Update(stage);
   return call();
@@ -64,7 +64,7 @@ Status Create(Context& context) {
   request.set_name(context.Value("name"));
   ASSIGN_OR_RETURN(*request.mutable_settings(), ReadSettings(context));
   RETURN_IF_ERROR(context.DescribeStep(request));
-  ASSIGN_OR_RETURN(const v1::Session session, WhileShowing("starting", [&] {
+  ASSIGN_OR_RETURN(const v1::Session session, WithProgress("starting", [&] {
                      return context.client().CreateSession(request);
                    }));
   return context.PrintResult(session, Printable(session.name()) + "\n");
@@ -100,7 +100,7 @@ Status Fork(Context& context) {
   ASSIGN_OR_RETURN(*request.mutable_settings(), ReadSettings(context));
   RETURN_IF_ERROR(context.DescribeStep(request));
   ASSIGN_OR_RETURN(const v1::ForkSessionResponse response,
-                   WhileShowing("forking", [&] { return context.client().ForkSession(request); }));
+                   WithProgress("forking", [&] { return context.client().ForkSession(request); }));
   std::string names;
   for (const v1::Session& session : response.sessions()) names += Printable(session.name()) + "\n";
   return context.PrintResult(response, names);
@@ -113,10 +113,10 @@ Status Rewind(Context& context) {
   RETURN_IF_ERROR(context.DescribeStep(request));
   ASSIGN_OR_RETURN(const v1::RewindSessionResponse response,
                    context.client().RewindSession(request));
-  RemarkIfUnsynced(response.step());
+  WarnIfUnsynced(response.step());
   if (IsTerminal(STDERR_FILENO)) {
-    Remark(Cat("rewound, as step ", response.step().number(), "; to undo: snapctl rewind ",
-               response.session().name(), " ", ShortId(response.step().snapshot_before())));
+    PrintNotice(Cat("rewound, as step ", response.step().number(), "; to undo: snapctl rewind ",
+                    response.session().name(), " ", ShortId(response.step().snapshot_before())));
   }
   return context.PrintResult(response, "");
 }
@@ -142,7 +142,7 @@ Status Resume(Context& context) {
   request.set_cold(context.Has("cold"));
   request.set_allow_unsynced(context.Has("allow-unsynced"));
   RETURN_IF_ERROR(context.DescribeStep(request));
-  ASSIGN_OR_RETURN(const v1::Session session, WhileShowing("starting", [&] {
+  ASSIGN_OR_RETURN(const v1::Session session, WithProgress("starting", [&] {
                      return context.client().ResumeSession(request);
                    }));
   return context.PrintResult(session, "");
@@ -169,7 +169,7 @@ Status Remove(Context& context) {
     v1::DeleteSessionResponse response;
     RETURN_IF_ERROR(context.client().DeleteSession(request, &response));
     if (const std::string& failure = response.session().last_snapshot_failure(); !failure.empty()) {
-      Remark(Cat("removed ", Quoted(session), " with no last snapshot: ", Printable(failure)));
+      PrintNotice(Cat("removed ", Quoted(session), " with no last snapshot: ", Printable(failure)));
     }
     return context.PrintResult(response, "");
   });

@@ -30,7 +30,7 @@ StatusOr<Client> MakeClient(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Duration retry_time, RetryTime());
   const auto remark = [retry_time](const Status& cause) {
     if (!IsTerminal(STDERR_FILENO)) return;
-    Remark(Cat(cause.message(), "; waiting up to ", FormatDuration(retry_time), " for it"));
+    PrintNotice(Cat(cause.message(), "; waiting up to ", FormatDuration(retry_time), " for it"));
   };
   return Client::Create({.home = arguments.Value("home"),
                          .retry_time = std::chrono::ceil<std::chrono::milliseconds>(retry_time),
@@ -41,7 +41,7 @@ StatusOr<Client> MakeClient(const Arguments& arguments) {
 [[noreturn]] void Exit(const Command* command, const Status& status, int status_if_ok = 0) {
   if (status.ok()) std::_Exit(status_if_ok);
   if (ErrnoOf(status) == EPIPE) std::_Exit(128 + SIGPIPE);
-  Remark(ToStd(status.message()));
+  PrintNotice(ToStd(status.message()));
   if (command != nullptr && command->passes_exit_status) std::_Exit(kExitSnapvmFailed);
   std::_Exit(IsUsageError(status) ? kExitUsage : kExitFailure);
 }

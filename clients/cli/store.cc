@@ -41,19 +41,20 @@ StatusOr<v1::Retention> RetentionFrom(const Context& context) {
 std::string RenderCollection(const v1::Collection& result) {
   const bool dry = result.dry_run();
   Table table;
-  table.AddRow({dry ? "Would expire" : "Expired", Counted(result.expired_snapshots(), "snapshot")});
+  table.AddRow(
+      {dry ? "Would expire" : "Expired", Pluralize(result.expired_snapshots(), "snapshot")});
   for (const v1::Collection::Expired& session : result.sessions()) {
     table.AddRow({"", Cat(session.snapshots(), " of ", session.session_name(), " (",
                           ShortId(session.session_id()), ")")});
   }
   if (result.abandoned_snapshots() > 0) {
     table.AddRow(
-        {dry ? "Would remove" : "Removed", Cat(Counted(result.abandoned_snapshots(), "snapshot"),
+        {dry ? "Would remove" : "Removed", Cat(Pluralize(result.abandoned_snapshots(), "snapshot"),
                                                " of images and sessions that are gone")});
   }
   table.AddRow(
       {dry ? "Would delete" : "Deleted", Cat(FormatSize(result.deleted_bytes()), " in ",
-                                             Counted(result.deleted_objects(), "object"))});
+                                             Pluralize(result.deleted_objects(), "object"))});
   table.AddRow({"On disk", Cat(FormatSize(result.disk_bytes_after()),
                                dry ? "" : Cat(", from ", FormatSize(result.disk_bytes_before())))});
   if (result.waste_bytes() > 0) {
@@ -72,10 +73,12 @@ Status Gc(Context& context) {
                    StoreClient(context.client()).CollectGarbage(request, ShowPercentIn(bar)));
   bar.Clear();
   RETURN_IF_ERROR(context.PrintResult(result, RenderCollection(result)));
-  if (result.more_due()) Remark("more snapshots are due than one collection takes; run it again");
+  if (result.more_due())
+    PrintNotice("more snapshots are due than one collection takes; run it again");
   if (result.over_limit()) {
-    Remark(Cat("what must be kept is more than ", FormatSize(result.retention().max_store_bytes()),
-               "; purge sessions, or remove images and named snapshots"));
+    PrintNotice(Cat("what must be kept is more than ",
+                    FormatSize(result.retention().max_store_bytes()),
+                    "; purge sessions, or remove images and named snapshots"));
   }
   return OkStatus();
 }
@@ -101,8 +104,8 @@ std::vector<Table::Cell> DamageRow(const Damage& damage) {
 
 std::string RenderCheck(const v1::StoreCheck& check) {
   const std::string scope =
-      Cat(Counted(check.sessions(), "session"), ", ", Counted(check.snapshots(), "snapshot"),
-          " and ", Counted(check.images(), "image"),
+      Cat(Pluralize(check.sessions(), "session"), ", ", Pluralize(check.snapshots(), "snapshot"),
+          " and ", Pluralize(check.images(), "image"),
           check.read_data() ? ", with every page read" : ", with no page read");
   if (check.whole()) return Cat("Whole: ", scope, ".\n");
   Table table({"DAMAGED", "WHICH", "CAUSE"});
@@ -113,7 +116,7 @@ std::string RenderCheck(const v1::StoreCheck& check) {
     table.AddRow(DamageRow(damage));
     ++shown;
   }
-  return Cat(table.Render(), "\n", Counted(check.damage_count(), "finding"), " in ", scope, ".",
+  return Cat(table.Render(), "\n", Pluralize(check.damage_count(), "finding"), " in ", scope, ".",
              shown < check.damage_count() ? " --json lists more of them." : " The rest is usable.",
              "\n");
 }
@@ -138,7 +141,7 @@ Status BackUp(Context& context) {
   ASSIGN_OR_RETURN(const v1::Backup backup, StoreClient(context.client()).BackUpStore(path, show));
   bar.Clear();
   return context.PrintResult(backup, Cat(Printable(path), ": ", FormatSize(backup.size_bytes()),
-                                         " in ", Counted(backup.files(), "file"), "\n"));
+                                         " in ", Pluralize(backup.files(), "file"), "\n"));
 }
 
 }  // namespace

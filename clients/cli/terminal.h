@@ -26,7 +26,7 @@ class RawMode {
  public:
   ~RawMode() { Restore(); }
 
-  // Does nothing after Restore, so that a way out on another thread is final.
+  // Does nothing after Restore, so that a thread that is exiting leaves the terminal restored.
   Status Enter();
   void Restore();
 

@@ -98,8 +98,8 @@ std::vector<Option> WithQuotaOptions(std::vector<Option> options) {
 Status PrintSecret(const Context& context, const v1::IssuedToken& issued) {
   RETURN_IF_ERROR(context.PrintResult(issued, Printable(issued.secret()) + "\n"));
   if (!context.json() && IsTerminal(STDERR_FILENO)) {
-    Remark(Cat("that is the secret of ", RoleName(issued.token().role()), " ",
-               Quoted(issued.token().name()), ", for SNAPVM_TOKEN; it is not shown again"));
+    PrintNotice(Cat("that is the secret of ", RoleName(issued.token().role()), " ",
+                    Quoted(issued.token().name()), ", for SNAPVM_TOKEN; it is not shown again"));
   }
   return OkStatus();
 }

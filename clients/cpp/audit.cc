@@ -113,14 +113,14 @@ StatusOr<v1::Bundle> AuditClient::ExportBundle(const v1::ExportBundleRequest& re
     return absl::InvalidArgumentError(
         Cat("cannot write ", Quoted(path), ": it is not a regular file; name one"));
   }
-  ASSIGN_OR_RETURN(const Fd folder, OpenFile(place.has_parent_path() ? place.parent_path() : ".",
-                                             O_RDONLY | O_DIRECTORY));
-  ASSIGN_OR_RETURN(auto file, filetree::AtomicFile::Create(folder.get(), path));
+  ASSIGN_OR_RETURN(const Fd directory, OpenFile(place.has_parent_path() ? place.parent_path() : ".",
+                                                O_RDONLY | O_DIRECTORY));
+  ASSIGN_OR_RETURN(auto file, filetree::AtomicFile::Create(directory.get(), path));
   const auto write = [&](std::string_view data) { return file.Append(data); };
   ASSIGN_OR_RETURN(v1::Bundle bundle, Export(*transport_, request, write, on_progress));
   if (fsync(file.fd()) != 0) return ErrnoError("sync the bundle");
-  RETURN_IF_ERROR(file.Commit(folder.get(), place.filename()));
-  if (fsync(folder.get()) != 0) return ErrnoError("sync the bundle's folder");
+  RETURN_IF_ERROR(file.Commit(directory.get(), place.filename()));
+  if (fsync(directory.get()) != 0) return ErrnoError("sync the bundle's folder");
   return bundle;
 }
 

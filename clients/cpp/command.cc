@@ -33,7 +33,7 @@ class CommandHandle::Impl {
   StatusOr<std::optional<v1::CommandUpdate>> Next() {
     while (!ended_) {
       v1::CommandUpdate update;
-      RETURN_IF_ERROR(transport_->Retry(Continuing({}), [&] { return Receive(update); }));
+      RETURN_IF_ERROR(transport_->Retry(AsContinuation({}), [&] { return Receive(update); }));
       if (update.has_output()) {
         SkipTo(update.output().offset() + update.output().data().size());
       } else if (update.has_gap()) {
@@ -49,12 +49,12 @@ class CommandHandle::Impl {
   }
 
   Status WriteInput(std::string_view data, bool close) {
-    auto request = Addressed<v1::WriteInputRequest>();
+    auto request = NewRequest<v1::WriteInputRequest>();
     request.set_data(data.data(), data.size());
     request.set_close(close);
     if (input_offset_) request.set_offset(*input_offset_);
     // No deadline: the command may take as long as it likes to read.
-    const sdk::CallOptions options = Continuing({.retry = input_offset_.has_value()});
+    const sdk::CallOptions options = AsContinuation({.retry = input_offset_.has_value()});
     RETURN_IF_ERROR(
         transport_->Unary<v1::WriteInputResponse>("CommandService/WriteInput", request, options)
             .status());
@@ -63,21 +63,21 @@ class CommandHandle::Impl {
   }
 
   Status ResizeTerminal(const v1::TerminalSize& size) {
-    auto request = Addressed<v1::ResizeTerminalRequest>();
+    auto request = NewRequest<v1::ResizeTerminalRequest>();
     *request.mutable_size() = size;
     return transport_
         ->Unary<v1::ResizeTerminalResponse>("CommandService/ResizeTerminal", request,
-                                            Continuing(transport_->Work()))
+                                            AsContinuation(transport_->Work()))
         .status();
   }
 
   Status Signal(int signal) {
-    auto request = Addressed<v1::SignalCommandRequest>();
+    auto request = NewRequest<v1::SignalCommandRequest>();
     request.set_signal(signal);
     return transport_
         ->Unary<v1::SignalCommandResponse>("CommandService/SignalCommand",
                                            sdk::WithRequestId(request),
-                                           Continuing(transport_->Work()))
+                                           AsContinuation(transport_->Work()))
         .status();
   }
 
@@ -120,14 +120,14 @@ class CommandHandle::Impl {
     std::visit([offset](auto& asked) { asked.set_output_offset(offset); }, request_);
   }
 
-  sdk::CallOptions Continuing(sdk::CallOptions options) {
-    options.under_way = true;
+  sdk::CallOptions AsContinuation(sdk::CallOptions options) {
+    options.is_continuation = true;
     options.canceller = &canceller_;
     return options;
   }
 
   template <typename Addressee>
-  Addressee Addressed() const {
+  Addressee NewRequest() const {
     Addressee request;
     request.set_session(session_);
     request.set_command_id(started_.command().id());

@@ -46,14 +46,14 @@ class GrpcConnection final : public Connection,
         token_(std::move(token)) {}
 
   bool IsUsable() const override {
-    if (!watched_.valid()) return !retired_ && channel_->GetState(false) == GRPC_CHANNEL_READY;
+    if (!watched_.valid()) return !unusable_ && channel_->GetState(false) == GRPC_CHANNEL_READY;
     pollfd entry{watched_.get(), POLLRDHUP, 0};
-    return !retired_ && poll(&entry, 1, 0) <= 0;
+    return !unusable_ && poll(&entry, 1, 0) <= 0;
   }
 
   std::unique_ptr<Call> NewCall(std::string_view method, Deadline deadline) override;
 
-  void Retire() { retired_ = true; }
+  void MarkUnusable() { unusable_ = true; }
   grpc::GenericStub& stub() { return stub_; }
   const std::string& address() const { return address_; }
   const std::string& token() const { return token_; }
@@ -65,7 +65,7 @@ class GrpcConnection final : public Connection,
   const Fd watched_;
   const std::string address_;
   const std::string token_;
-  std::atomic<bool> retired_ = false;
+  std::atomic<bool> unusable_ = false;
 };
 
 class GrpcCall final : public Call {
@@ -85,7 +85,7 @@ class GrpcCall final : public Call {
   ~GrpcCall() override {
     if (!outcome_) {
       context_.TryCancel();
-      Conclude(kNoDeadline);
+      Finish(kNoDeadline);
     }
     queue_.Shutdown();
     void* tag = nullptr;
@@ -121,12 +121,12 @@ class GrpcCall final : public Call {
       Operation operation;
       stream_->Read(&buffer, &operation);
       if (!Await(operation, deadline)) {
-        Conclude(deadline);
+        Finish(deadline);
       } else if (Codec::Deserialize(&buffer, &message).ok()) {
         return true;
       } else {
         context_.TryCancel();
-        Conclude(deadline);
+        Finish(deadline);
         outcome_ = absl::InternalError(Cat("the daemon sent a malformed ", message.GetTypeName()));
       }
     }
@@ -171,13 +171,13 @@ class GrpcCall final : public Call {
     return operation.ok;
   }
 
-  void Conclude(Deadline deadline) {
+  void Finish(Deadline deadline) {
     grpc::Status status;
     Operation operation;
     stream_->Finish(&status, &operation);
     Await(operation, deadline);
     outcome_ = Translate(status);
-    if (absl::IsUnavailable(*outcome_)) connection_->Retire();
+    if (absl::IsUnavailable(*outcome_)) connection_->MarkUnusable();
   }
 
   // Whether the daemon cancelled this call because it is stopping. gRPC cancels every call that

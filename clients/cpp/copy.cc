@@ -43,8 +43,8 @@ Source GuestSource(sdk::Transport& transport, const GuestLocation& location) {
 }
 
 // Passes the source's chunks to `add`, and keeps the caller informed.
-Status Pour(const Source& source, const std::string& destination, const CopyOptions& options,
-            const Sink& add) {
+Status CopyChunks(const Source& source, const std::string& destination, const CopyOptions& options,
+                  const Sink& add) {
   if (source.path.empty() || destination.empty()) {
     return Error(v1::INVALID_REQUEST, "a copy's path is empty; write '.' for the working folder");
   }
@@ -66,7 +66,7 @@ Status Pour(const Source& source, const std::string& destination, const CopyOpti
   return Error(v1::GUEST_ERROR, Cat("the guest sent nothing for ", Quoted(source.path)));
 }
 
-StatusOr<v1::FileChange> PourIntoGuest(sdk::Transport& transport, const Source& source,
+StatusOr<v1::FileChange> CopyIntoGuest(sdk::Transport& transport, const Source& source,
                                        const GuestLocation& destination,
                                        const CopyOptions& options) {
   v1::CopyInRequest::Start start;
@@ -77,7 +77,7 @@ StatusOr<v1::FileChange> PourIntoGuest(sdk::Transport& transport, const Source& 
   start.set_request_id(options.request_id);
   std::optional<TreeUpload> upload;
   RETURN_IF_ERROR(
-      Pour(source, destination.path, options, [&](const v1::TreeChunk& chunk) -> Status {
+      CopyChunks(source, destination.path, options, [&](const v1::TreeChunk& chunk) -> Status {
         // Not before, so that a source that is missing makes no step.
         if (!upload) {
           ASSIGN_OR_RETURN(upload, TreeUpload::Open(transport, "FileService/CopyIn", start));
@@ -99,7 +99,7 @@ StatusOr<v1::FileChange> Client::CopyIn(const std::string& local_source,
   v1::FileChange change;
   RETURN_IF_ERROR(transport_->Retry({}, [&]() -> Status {
     ASSIGN_OR_RETURN(
-        change, PourIntoGuest(*transport_, LocalSource(local_source), destination, repeatable));
+        change, CopyIntoGuest(*transport_, LocalSource(local_source), destination, repeatable));
     return OkStatus();
   }));
   return change;
@@ -109,8 +109,8 @@ Status Client::CopyOut(const GuestLocation& source, const std::string& local_des
                        const CopyOptions& options) const {
   const std::unique_ptr<filetree::Writer> writer = filetree::Writer::Create(
       local_destination, {.name_in_directory = sdk::NameInDirectory(source.path)});
-  RETURN_IF_ERROR(Pour(GuestSource(*transport_, source), local_destination, options,
-                       [&](const v1::TreeChunk& chunk) { return writer->Add(chunk); }));
+  RETURN_IF_ERROR(CopyChunks(GuestSource(*transport_, source), local_destination, options,
+                             [&](const v1::TreeChunk& chunk) { return writer->Add(chunk); }));
   return writer->Finish();
 }
 
@@ -123,7 +123,7 @@ StatusOr<v1::FileChange> Client::CopyBetween(const GuestLocation& source,
                  Cat("cannot copy ", Quoted(source.path), " into itself, to ",
                      Quoted(destination.path), "; choose a destination outside it"));
   }
-  return PourIntoGuest(*transport_, GuestSource(*transport_, source), destination, options);
+  return CopyIntoGuest(*transport_, GuestSource(*transport_, source), destination, options);
 }
 
 }  // namespace snapvm

@@ -114,7 +114,7 @@ StatusOr<std::shared_ptr<Connection>> Endpoint::ConnectOverTls(const HostPort& n
       continue;
     }
     ASSIGN_OR_RETURN(const std::string authority,
-                     FindAuthority(*socket, name, ca_file_, After(kConnectTimeout)));
+                     FindCertificateAuthority(*socket, name, ca_file_, After(kConnectTimeout)));
     return Connection::Dial(numeric, name, authority, token_, After(kConnectTimeout));
   }
   return Error(v1::DAEMON_UNAVAILABLE,

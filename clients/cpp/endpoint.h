@@ -1,4 +1,4 @@
-// Where a daemon listens, and who the client is there.
+// A daemon's address, and the client's credentials for it.
 #pragma once
 
 #include <memory>

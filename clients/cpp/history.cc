@@ -11,7 +11,7 @@ StatusOr<v1::ListEventsResponse> HistoryClient::ListEventPage(v1::ListEventsRequ
   if (request.page_size() == 0) request.set_page_size(sdk::kPageSize);
   sdk::CallOptions options = transport_->Query();
   options.timeout += std::max(FromProto(request.wait()), Duration::zero());
-  options.under_way = request.has_wait();
+  options.is_continuation = request.has_wait();
   return transport_->Unary<v1::ListEventsResponse>("SessionService/ListEvents", request, options);
 }
 

@@ -23,7 +23,7 @@ constexpr int kCannotTell = 125;  // As for `git bisect run`.
 constexpr Duration kTimeoutGrace = std::chrono::seconds(30);
 
 // Whether a failure is that of one moment, so that the others are still worth a try.
-bool IsOfTheMoment(const Status& status) {
+bool IsSnapshotSpecific(const Status& status) {
   switch (ReasonOf(status)) {
     case v1::SNAPSHOT_NOT_FOUND:
     case v1::SNAPSHOT_INCOMPATIBLE:
@@ -145,7 +145,7 @@ StatusOr<v1::Bisection> InspectionClient::Bisect(const BisectOptions& options) c
     const Status status = run(check);
     if (status.ok()) {
       Judge(check);
-    } else if (IsOfTheMoment(status)) {
+    } else if (IsSnapshotSpecific(status)) {
       check.set_verdict(Check::SKIPPED);
       check.set_detail(std::string(status.message()));
     } else {

@@ -29,7 +29,7 @@ StatusOr<std::vector<Item>> ListAll(Transport& transport, std::string_view metho
     if (page.next_page_token().empty()) return all;
     request.set_page_token(page.next_page_token());
     if constexpr (requires { request.clear_wait(); }) request.clear_wait();
-    options.under_way = true;
+    options.is_continuation = true;
   }
   return absl::ResourceExhaustedError(Cat("the list goes on past the limit of ",
                                           FormatSize(kMaxListBytes), " or ", kMaxPages, " pages"));

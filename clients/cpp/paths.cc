@@ -10,10 +10,10 @@ std::string NameInDirectory(std::string_view source) {
   return std::string(name == "." || name == ".." ? "" : name);
 }
 
-bool IsWithin(const std::string& path, const std::string& folder) {
+bool IsWithin(const std::string& path, const std::string& directory) {
   const std::filesystem::path relative =
       std::filesystem::path(path).lexically_normal().lexically_relative(
-          std::filesystem::path(folder).lexically_normal());
+          std::filesystem::path(directory).lexically_normal());
   return !relative.empty() && *relative.begin() != "..";
 }
 

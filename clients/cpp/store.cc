@@ -1,6 +1,6 @@
 #include "snapvm/store.h"
 
-#include "clients/cpp/backup_folder.h"
+#include "clients/cpp/backup_directory.h"
 #include "clients/cpp/long_calls.h"
 
 namespace snapvm {
@@ -22,17 +22,17 @@ StatusOr<v1::StoreCheck> StoreClient::CheckStore(const v1::CheckStoreRequest& re
 
 StatusOr<v1::Backup> StoreClient::BackUpStore(const std::string& path,
                                               const StoreProgressFn& on_progress) const {
-  sdk::BackupFolder folder;
-  RETURN_IF_ERROR(folder.Begin(path));
+  sdk::BackupDirectory directory;
+  RETURN_IF_ERROR(directory.Begin(path));
   v1::StoreProgress progress;
   progress.set_stage("Copying");
   const auto take = [&](const v1::BackUpStoreResponse& response) -> Status {
     if (response.has_total_bytes()) {
       progress.set_total(response.total_bytes());
-      return folder.CheckRoom(response.total_bytes());
+      return directory.CheckFreeSpace(response.total_bytes());
     }
     if (!response.has_piece()) return OkStatus();
-    RETURN_IF_ERROR(folder.Append(response.piece().path(), response.piece().data()));
+    RETURN_IF_ERROR(directory.Append(response.piece().path(), response.piece().data()));
     progress.set_done(progress.done() + response.piece().data().size());
     if (on_progress) on_progress(progress);
     return OkStatus();
@@ -41,7 +41,7 @@ StatusOr<v1::Backup> StoreClient::BackUpStore(const std::string& path,
                    AwaitResult<v1::BackUpStoreResponse>(*transport_, "StoreService/BackUpStore",
                                                         v1::BackUpStoreRequest(), take));
   if (backup.size_bytes() != progress.done()) return sdk::ProtocolError("a backup ended early");
-  RETURN_IF_ERROR(folder.Commit());
+  RETURN_IF_ERROR(directory.Commit());
   return backup;
 }
 

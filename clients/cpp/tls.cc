@@ -63,7 +63,7 @@ StatusOr<bool> ShakeHands(SSL* tls, int socket, Deadline deadline) {
   }
 }
 
-Status Distrust(long cause, const HostPort& name, const std::string& ca_file) {
+Status VerificationError(long cause, const HostPort& name, const std::string& ca_file) {
   const auto refuse = [&](const std::string& why) {
     return absl::FailedPreconditionError(Cat("the certificate of ", name.ToString(), " ", why));
   };
@@ -86,8 +86,8 @@ Status Distrust(long cause, const HostPort& name, const std::string& ca_file) {
 
 }  // namespace
 
-StatusOr<std::string> FindAuthority(const Fd& socket, const HostPort& name,
-                                    const std::string& ca_file, Deadline deadline) {
+StatusOr<std::string> FindCertificateAuthority(const Fd& socket, const HostPort& name,
+                                               const std::string& ca_file, Deadline deadline) {
   ERR_clear_error();
   const absl::Cleanup forget_errors = ERR_clear_error;
   const Owned<SSL_CTX> context(SSL_CTX_new(TLS_client_method()), SSL_CTX_free);
@@ -103,7 +103,7 @@ StatusOr<std::string> FindAuthority(const Fd& socket, const HostPort& name,
 
   const StatusOr<bool> shaken = ShakeHands(tls.get(), socket.get(), deadline);
   if (const long cause = SSL_get_verify_result(tls.get()); cause != X509_V_OK) {
-    return Distrust(cause, name, ca_file);
+    return VerificationError(cause, name, ca_file);
   }
   const STACK_OF(X509)* chain = SSL_get0_verified_chain(tls.get());
   if (!shaken.value_or(false) || chain == nullptr) {

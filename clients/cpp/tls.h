@@ -7,9 +7,10 @@
 
 namespace snapvm::sdk {
 
-// Shakes hands on `socket`, and sends nothing else. Returns, as PEM, the authority that vouches for
-// the peer as `name.host`: one in `ca_file` or, if that is empty, one of the system's.
-StatusOr<std::string> FindAuthority(const Fd& socket, const HostPort& name,
-                                    const std::string& ca_file, Deadline deadline);
+// Does a TLS handshake on `socket`, and sends nothing else. Returns, as PEM, the certificate
+// authority that certifies the peer as `name.host`: one in `ca_file` or, if that is empty, one of
+// the system's.
+StatusOr<std::string> FindCertificateAuthority(const Fd& socket, const HostPort& name,
+                                               const std::string& ca_file, Deadline deadline);
 
 }  // namespace snapvm::sdk

@@ -131,7 +131,7 @@ Status Transport::Exchange(std::string_view method, const Message& request, Mess
 }
 
 Status Transport::Retry(const CallOptions& options, const std::function<Status()>& attempt) {
-  if (!options.under_way) RETURN_IF_ERROR(Connect().status());
+  if (!options.is_continuation) RETURN_IF_ERROR(Connect().status());
   Canceller never;
   Canceller& canceller = options.canceller != nullptr ? *options.canceller : never;
   Deadline give_up;

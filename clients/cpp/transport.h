@@ -37,7 +37,7 @@ struct CallOptions {
   Duration timeout{};
   bool retry = true;
   // The call continues earlier work, so a daemon that is absent has gone away and is waited for.
-  bool under_way = false;
+  bool is_continuation = false;
   Canceller* canceller = nullptr;
 };
 

@@ -147,7 +147,7 @@ class BinaryPatches {
   uint64_t bytes_left_ = kMaxWholeFileBytes;
 };
 
-// A damaged folder may hide any number of files.
+// A damaged directory may hide any number of files.
 Status CheckReadable(const v1::DiskChange& change) {
   const std::string& problem =
       change.after().problem().empty() ? change.before().problem() : change.after().problem();

@@ -14,13 +14,13 @@ foreach(target snapvm-complete write_man_pages)
   target_link_options(${target} PRIVATE -Wl,--as-needed)
 endforeach()
 
-set(folder ${CMAKE_CURRENT_BINARY_DIR}/man)
+set(directory ${CMAKE_CURRENT_BINARY_DIR}/man)
 add_custom_command(
-  OUTPUT ${folder}/man8/snapvmd.8
-  COMMAND ${CMAKE_COMMAND} -E rm -rf ${folder}
-  COMMAND ${CMAKE_COMMAND} -E make_directory ${folder}/man1 ${folder}/man8
-  COMMAND write_man_pages $<TARGET_FILE:snapvmd> ${folder}
+  OUTPUT ${directory}/man8/snapvmd.8
+  COMMAND ${CMAKE_COMMAND} -E rm -rf ${directory}
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${directory}/man1 ${directory}/man8
+  COMMAND write_man_pages $<TARGET_FILE:snapvmd> ${directory}
   DEPENDS write_man_pages snapvmd
   COMMENT "Writing the man pages"
   VERBATIM)
-add_custom_target(snapvm_man_pages ALL DEPENDS ${folder}/man8/snapvmd.8)
+add_custom_target(snapvm_man_pages ALL DEPENDS ${directory}/man8/snapvmd.8)

@@ -27,7 +27,7 @@ namespace {
 using Words = std::vector<std::string>;
 
 // A daemon that does not answer must not hold the user's prompt.
-constexpr unsigned kPatienceSeconds = 3;
+constexpr unsigned kTimeoutSeconds = 3;
 // Stands in for the unfinished word, to see what the parser takes it for.
 constexpr char kProbe[] = "\x01";
 
@@ -193,6 +193,6 @@ int main(int argc, char** argv) {
   }
   // Dying of the signal would have the shell print a notice.
   (void)std::signal(SIGALRM, [](int) { _exit(1); });
-  alarm(snapvm::help::kPatienceSeconds);
+  alarm(snapvm::help::kTimeoutSeconds);
   std::cout << snapvm::help::Complete(argv[1], {argv + 2, argv + argc});
 }

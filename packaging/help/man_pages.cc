@@ -175,15 +175,16 @@ Status Write(const std::string& path, const std::string& text) {
   return WriteAll(file.get(), text);
 }
 
-Status WritePages(const std::string& snapvmd, const std::string& folder) {
+Status WritePages(const std::string& snapvmd, const std::string& directory) {
   const cli::Commands commands = cli::AllCommands();
   std::vector<Page> pages = {SnapctlPage(commands)};
   for (const cli::Command& command : commands) pages.push_back(CommandPage(commands, command));
   ASSIGN_OR_RETURN(const cli::Command daemon, DescribeDaemon(snapvmd));
   // Last, since the build takes this page to stand for all.
   pages.push_back(DaemonPage(daemon));
-  RETURN_IF_ERROR(Write(folder + "/man1/snapvmctl.1", ".so man1/snapctl.1\n"));
-  for (const Page& page : pages) RETURN_IF_ERROR(Write(Cat(folder, "/", page.path()), page.text()));
+  RETURN_IF_ERROR(Write(directory + "/man1/snapvmctl.1", ".so man1/snapctl.1\n"));
+  for (const Page& page : pages)
+    RETURN_IF_ERROR(Write(Cat(directory, "/", page.path()), page.text()));
   return OkStatus();
 }
 

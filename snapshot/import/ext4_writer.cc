@@ -45,7 +45,7 @@ uint64_t MaxBlocksOf(const Node& node) {
   return blocks + (node.attributes.xattrs.empty() ? 0 : 1);
 }
 
-// Numbers the inodes breadth first, which keeps each folder's files together.
+// Numbers the inodes breadth first, which keeps each directory's files together.
 StatusOr<Plan> MakePlan(const Node& root) {
   Plan plan;
   plan.inodes.push_back({&root, EXT2_ROOT_INO, EXT2_ROOT_INO, 1});
@@ -98,7 +98,7 @@ ext2_inode_large InodeOf(const PlannedInode& planned) {
   inode.i_gid = node.attributes.gid & 0xffff;
   ext2fs_set_i_uid_high(inode, node.attributes.uid >> 16);
   ext2fs_set_i_gid_high(inode, node.attributes.gid >> 16);
-  // A folder with too many folders in it to count says 1.
+  // A directory with too many directories in it to count says 1.
   inode.i_links_count = planned.links > EXT2_LINK_MAX ? 1 : planned.links;
   inode.i_flags = node.attributes.flags;
   SetTimes(inode, node.attributes);

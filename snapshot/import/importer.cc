@@ -114,7 +114,7 @@ class Importer {
     Budget budget = NewBudget();
     uint64_t packed_bytes = 0;
     for (const Manifest::Layer& layer : manifest.layers) packed_bytes += layer.content->size;
-    RETURN_IF_ERROR(budget.CheckRoomFor(packed_bytes));
+    RETURN_IF_ERROR(budget.CheckBytesFit(packed_bytes));
 
     // No layer is parsed before all are known to be what the manifest says.
     RETURN_IF_ERROR(progress_.Begin("Checking digests", packed_bytes));
@@ -147,7 +147,7 @@ class Importer {
     const bool checked_already = layer.diff_id == layer.digest && !IsCompressed(head);
     if (!checked_already) tar = Checked(std::move(tar), layer.diff_id);
     ASSIGN_OR_RETURN(std::deque<Entry> entries,
-                     ReadTar(std::move(tar), TarEnd::kVouchedFor, spool_, budget, progress_));
+                     ReadTar(std::move(tar), TarEnd::kCheckedByDigest, spool_, budget, progress_));
     return tree.ApplyLayer(std::move(entries));
   }
 

@@ -119,7 +119,7 @@ std::vector<Choice> Matching(const std::vector<Choice>& choices, std::string_vie
 class ManifestReader {
  public:
   ManifestReader(Tree& archive, Spool& spool) : archive_(archive), spool_(spool) {
-    // `tar cf image.tar image/` puts everything in one folder.
+    // `tar cf image.tar image/` puts everything in one directory.
     const auto& top = archive.root().children;
     if (top.size() == 1 && top.begin()->second->is_directory()) base_ = top.begin()->first + "/";
   }
@@ -215,7 +215,7 @@ class ManifestReader {
         Cat("the image is for ", List(other_platforms_), "; get one for ", kPlatform));
   }
 
-  bool Suits(const Json& platform) {
+  bool MatchesPlatform(const Json& platform) {
     const std::string name = PlatformOf(platform);
     if (name != kPlatform) other_platforms_.insert(name);
     return name == kPlatform;
@@ -223,7 +223,8 @@ class ManifestReader {
 
   // No value if there is none for our platform.
   StatusOr<std::optional<Image>> ReadOciImage(const Json& descriptor, int depth) {
-    if (IsAttachment(descriptor) || !Suits(Member(descriptor, "platform"))) return std::nullopt;
+    if (IsAttachment(descriptor) || !MatchesPlatform(Member(descriptor, "platform")))
+      return std::nullopt;
     if (depth > kMaxIndexDepth) {
       return ImageTooLarge(Cat("its indexes nest deeper than the limit of ", kMaxIndexDepth));
     }
@@ -240,7 +241,7 @@ class ManifestReader {
       return std::nullopt;
     }
     ASSIGN_OR_RETURN(const Json config, ReadBlobDocument(config_descriptor));
-    if (!Suits(config)) return std::nullopt;
+    if (!MatchesPlatform(config)) return std::nullopt;
     Image image{.id = Text(config_descriptor, "digest")};
     for (const Json& layer : Items(Member(document, "layers"))) {
       if (Text(layer, "mediaType").ends_with("+encrypted")) {
@@ -269,7 +270,7 @@ class ManifestReader {
   StatusOr<std::optional<Image>> ReadDockerImage(const Json& item) {
     Image image{.id = Text(item, "Config")};
     ASSIGN_OR_RETURN(const Json config, ReadDocument(image.id, DigestInPath(image.id)));
-    if (!Suits(config)) return std::nullopt;
+    if (!MatchesPlatform(config)) return std::nullopt;
     for (const Json& path : Items(Member(item, "Layers"))) {
       ASSIGN_OR_RETURN(const Content* content, FindFile(Text(path)));
       image.manifest.layers.push_back({content, DigestInPath(Text(path))});

@@ -18,12 +18,12 @@ Status InvalidImage(std::string_view message) { return Error(v1::IMAGE_INVALID, 
 Status ImageTooLarge(std::string_view message) { return Error(v1::LIMIT_EXCEEDED, message); }
 
 Status Budget::SpendBytes(uint64_t bytes) {
-  RETURN_IF_ERROR(CheckRoomFor(bytes));
+  RETURN_IF_ERROR(CheckBytesFit(bytes));
   bytes_ += bytes;
   return OkStatus();
 }
 
-Status Budget::CheckRoomFor(uint64_t bytes) const {
+Status Budget::CheckBytesFit(uint64_t bytes) const {
   if (bytes <= max_bytes_ - bytes_) return OkStatus();
   return ImageTooLarge(Cat("the image unpacks to more than the limit of ", FormatSize(max_bytes_),
                            "; leave large files out, and copy them into a session"));

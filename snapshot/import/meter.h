@@ -1,4 +1,4 @@
-// Counts an import's work: against its limits, and for the person who waits.
+// Enforces an import's limits, and reports its progress.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +24,7 @@ class Budget {
 
   // Bytes of tar, after decompression.
   Status SpendBytes(uint64_t bytes);
-  Status CheckRoomFor(uint64_t bytes) const;
+  Status CheckBytesFit(uint64_t bytes) const;
 
   Status SpendEntry();
 

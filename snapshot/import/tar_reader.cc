@@ -56,7 +56,7 @@ class TarReader {
     if (reader.feed_status_.ok()) reader.feed_status_ = reader.NextPiece();
     if (!reader.feed_status_.ok()) return ARCHIVE_FATAL;
     std::string_view piece = reader.piece_;
-    if (piece.empty() && reader.end_ == TarEnd::kVouchedFor && !reader.padded_) {
+    if (piece.empty() && reader.end_ == TarEnd::kCheckedByDigest && !reader.padded_) {
       reader.padded_ = true;
       piece = {kPadding, sizeof kPadding};
     }
@@ -116,7 +116,7 @@ class TarReader {
     }
     if (node.content.size > 0) {
       if (archive_entry_sparse_count(header) == 0 && node.content.size > fed_bytes_ - position()) {
-        RETURN_IF_ERROR(budget_.CheckRoomFor(node.content.size - (fed_bytes_ - position())));
+        RETURN_IF_ERROR(budget_.CheckBytesFit(node.content.size - (fed_bytes_ - position())));
       }
       RETURN_IF_ERROR(ReadContent(node.content));
     }

@@ -14,7 +14,7 @@ enum class TarEnd {
   // The end marker, and only zeros after it. Nothing else tells a whole archive from a cut one.
   kMarked,
   // The caller checks a digest. Some tools end a layer right after the last byte of its last file.
-  kVouchedFor,
+  kCheckedByDigest,
 };
 
 // Reads `tar`, which is not compressed, to its end. Content goes into `spool`. Every entry that is

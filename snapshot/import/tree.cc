@@ -63,7 +63,7 @@ StatusOr<Node*> Tree::Resolve(std::string_view path, Walk walk) {
       continue;
     }
     if (walk.create != nullptr && (node == nullptr || !node->is_directory())) {
-      // A layer need not list the folder with which it replaces an earlier layer's file.
+      // A layer need not list the directory with which it replaces an earlier layer's file.
       if (node != nullptr && node->layer == layer_) {
         return InvalidImage(Cat(Quoted(name), " in its path is not a folder"));
       }
@@ -143,8 +143,8 @@ Status Tree::Extract(std::deque<Entry> entries) {
 // and then all applied, before any of the layer's files is added.
 Status Tree::ApplyWhiteouts(const std::vector<std::string>& whiteouts,
                             const std::deque<Entry>& others) {
-  // A layer that turns a link into a folder marks the folder opaque. That must not empty the folder
-  // that the link led to.
+  // A layer that turns a link into a directory marks the directory opaque. That must not empty the
+  // directory that the link led to.
   std::set<const Node*> replaced_links;
   for (const Entry& entry : others) {
     RETURN_IF_ERROR(progress_.Poll());

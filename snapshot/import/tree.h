@@ -51,7 +51,7 @@ struct Node {
   std::string symlink_target;                          // Of a symbolic link.
   uint32_t device_major = 0;                           // Of a device.
   uint32_t device_minor = 0;                           //
-  std::map<std::string, Node*, std::less<>> children;  // Of a folder. The tree owns them.
+  std::map<std::string, Node*, std::less<>> children;  // Of a directory. The tree owns them.
   int layer = 0;                                       // The one that brought it.
 };
 
@@ -66,7 +66,7 @@ struct Entry {
 // After a failure, a tree is good only for destruction.
 class Tree {
  public:
-  // Folders that no entry names are charged to `budget`.
+  // Directories that no entry names are charged to `budget`.
   Tree(Budget& budget, Progress& progress) : budget_(budget), progress_(progress) {}
   Tree(const Tree&) = delete;
   Tree& operator=(const Tree&) = delete;
@@ -77,7 +77,7 @@ class Tree {
   // The same, but by the OCI rules: names that begin with ".wh." remove files of earlier layers.
   Status ApplyLayer(std::deque<Entry> entries);
 
-  // As `mkdir -p`, with `mode` for the folders that it makes.
+  // As `mkdir -p`, with `mode` for the directories that it makes.
   Status MakeDirectory(std::string_view path, uint32_t mode);
 
   // Follows symbolic links, inside the tree. Null if nothing is there.
@@ -87,7 +87,7 @@ class Tree {
 
  private:
   struct Walk {
-    // If set, what the missing folders are made with.
+    // If set, what the missing directories are made with.
     const Attributes* create = nullptr;
     // If set, links that lead nowhere.
     const std::set<const Node*>* dead_links = nullptr;

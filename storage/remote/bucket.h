@@ -13,8 +13,8 @@
 
 namespace snapvm::storage {
 
-// A path is made of letters, digits and '/'. Each call tries again for the transfer's patience, and
-// then fails with REMOTE_UNREACHABLE; REMOTE_REFUSED comes at once. Thread-safe.
+// A path is made of letters, digits and '/'. Each call retries for the transfer's retry timeout,
+// and then fails with REMOTE_UNREACHABLE; REMOTE_REFUSED comes at once. Thread-safe.
 class Bucket {
  public:
   virtual ~Bucket() = default;

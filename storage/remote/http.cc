@@ -50,7 +50,7 @@ std::string Sha256(std::string_view data) {
   return Hex(hash);
 }
 
-bool IsLasting(CURLcode code) {
+bool IsPermanent(CURLcode code) {
   return code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE ||
          code == CURLE_URL_MALFORMAT || code == CURLE_UNSUPPORTED_PROTOCOL;
 }
@@ -65,7 +65,7 @@ SignedHttp::SignedHttp(S3Options options) : options_(std::move(options)) {
 StatusOr<HttpAnswer> SignedHttp::Send(const HttpRequest& request, Transfer& transfer) {
   Handle handle = TakeHandle();
   CURL* const curl = handle.get();
-  Configure(curl, Cat(options_.url, "/", request.path), transfer.patience());
+  Configure(curl, Cat(options_.url, "/", request.path), transfer.retry_timeout());
 
   // Older releases of libcurl neither add the hash nor sign the body without it.
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
@@ -108,7 +108,7 @@ StatusOr<HttpAnswer> SignedHttp::Send(const HttpRequest& request, Transfer& tran
   }
   if (code == CURLE_OK || exchange.answer.too_long) return std::move(exchange.answer);
   RETURN_IF_ERROR(transfer.Tick());
-  return Error(IsLasting(code) ? v1::REMOTE_REFUSED : v1::REMOTE_UNREACHABLE,
+  return Error(IsPermanent(code) ? v1::REMOTE_REFUSED : v1::REMOTE_UNREACHABLE,
                Printable(cause[0] != '\0' ? cause : curl_easy_strerror(code)));
 }
 
@@ -121,8 +121,8 @@ SignedHttp::Handle SignedHttp::TakeHandle() {
   return handle;
 }
 
-void SignedHttp::Configure(void* handle, const std::string& url, Duration patience) const {
-  const long stall_seconds = std::clamp(std::chrono::ceil<std::chrono::seconds>(patience),
+void SignedHttp::Configure(void* handle, const std::string& url, Duration retry_timeout) const {
+  const long stall_seconds = std::clamp(std::chrono::ceil<std::chrono::seconds>(retry_timeout),
                                         std::chrono::seconds(1), kMaxStall)
                                  .count();
   curl_easy_setopt(handle, CURLOPT_URL, url.c_str());

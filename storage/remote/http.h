@@ -36,7 +36,7 @@ class SignedHttp {
   using Handle = std::unique_ptr<void, void (*)(void*)>;
 
   Handle TakeHandle();
-  void Configure(void* handle, const std::string& url, Duration patience) const;
+  void Configure(void* handle, const std::string& url, Duration retry_timeout) const;
 
   const S3Options options_;
 

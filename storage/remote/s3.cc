@@ -31,7 +31,7 @@ std::string Describe(const HttpAnswer& answer) {
 }
 
 // 409 is the answer to a conditional write that met another.
-bool IsPassing(const HttpAnswer& answer) {
+bool IsTransient(const HttpAnswer& answer) {
   return (answer.code >= 500 && answer.code != 501) || answer.code == 408 || answer.code == 409 ||
          answer.code == 429 ||
          (answer.code == 400 && ElementOf(answer.body, "Code") == "RequestTimeout");
@@ -43,7 +43,7 @@ bool IsMissing(const HttpAnswer& answer) {
 }
 
 // At random from half of `pause` to all of it, so that hosts do not come back together.
-Status Pause(Duration pause, Deadline latest, Transfer& transfer) {
+Status SleepWithJitter(Duration pause, Deadline latest, Transfer& transfer) {
   const int share = 256 + static_cast<unsigned char>(RandomBytes(1)[0]);
   const Deadline end = std::min(latest, After(pause * share / 512));
   while (Clock::now() < end) {
@@ -92,22 +92,24 @@ class S3Bucket final : public Bucket {
 
  private:
   StatusOr<HttpAnswer> Send(const HttpRequest& request, Transfer& transfer) {
-    const Deadline give_up = After(transfer.patience());
+    const Deadline give_up = After(transfer.retry_timeout());
     for (Duration pause = kFirstPause;; pause = std::min<Duration>(2 * pause, kLongestPause)) {
       RETURN_IF_ERROR(transfer.Tick());
       StatusOr<HttpAnswer> answer = http_.Send(request, transfer);
-      if (answer.ok() ? !IsPassing(*answer) : ReasonOf(answer.status()) != v1::REMOTE_UNREACHABLE) {
-        transfer.SetTrouble("");
+      if (answer.ok() ? !IsTransient(*answer)
+                      : ReasonOf(answer.status()) != v1::REMOTE_UNREACHABLE) {
+        transfer.SetWarning("");
         if (ReasonOf(answer.status()) != v1::REMOTE_REFUSED) return answer;
         return Annotate(answer.status(), Cat("cannot use ", url_));
       }
       const std::string cause = answer.ok() ? Describe(*answer) : Cat(answer.status().message());
       if (Clock::now() >= give_up) {
-        return Error(v1::REMOTE_UNREACHABLE, Cat("cannot reach ", url_, ", after trying for ",
-                                                 FormatDuration(transfer.patience()), ": ", cause));
+        return Error(v1::REMOTE_UNREACHABLE,
+                     Cat("cannot reach ", url_, ", after trying for ",
+                         FormatDuration(transfer.retry_timeout()), ": ", cause));
       }
-      transfer.SetTrouble(Cat("Trying again: ", cause));
-      RETURN_IF_ERROR(Pause(pause, give_up, transfer));
+      transfer.SetWarning(Cat("Trying again: ", cause));
+      RETURN_IF_ERROR(SleepWithJitter(pause, give_up, transfer));
     }
   }
 

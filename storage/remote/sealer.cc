@@ -126,7 +126,7 @@ std::string Sealer::PlaceOf(std::string_view path) const {
   return Cat(bucket_id_, " ", path, "\n");
 }
 
-StatusOr<Sealer> JoinBucket(Bucket& bucket, const std::string& key, Transfer& transfer) {
+StatusOr<Sealer> OpenOrInitBucket(Bucket& bucket, const std::string& key, Transfer& transfer) {
   ASSIGN_OR_RETURN(std::optional<std::string> file, bucket.Read(kFormatPath, 4 * kKiB, transfer));
   if (!file) {
     const Sealer ours(Hex(RandomBytes(kBucketIdBytes)), key);

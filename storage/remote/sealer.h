@@ -1,4 +1,4 @@
-// How bytes are wrapped for a bucket, and the file that says so. See docs/bucket-format.md.
+// Compression and encryption of a bucket's files, and its `format` file. See docs/bucket-format.md.
 #pragma once
 
 #include <string>
@@ -18,7 +18,7 @@ Status CheckBucketFormat(uint32_t format);
 // in no other bucket. Thread-safe.
 class Sealer {
  public:
-  // The last so many bytes of a seal depend on all of it.
+  // This many bytes at the end of sealed data depend on all of it.
   static constexpr size_t kTailBytes = 16;
 
   // `key` is 32 bytes, or empty for no encryption.
@@ -48,6 +48,6 @@ class Sealer {
 
 // Reads a bucket's `format`, or writes one if it has none. REMOTE_REFUSED if the server lets a
 // conditional write replace a file.
-StatusOr<Sealer> JoinBucket(Bucket& bucket, const std::string& key, Transfer& transfer);
+StatusOr<Sealer> OpenOrInitBucket(Bucket& bucket, const std::string& key, Transfer& transfer);
 
 }  // namespace snapvm::storage

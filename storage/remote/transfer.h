@@ -1,5 +1,4 @@
-// One piece of work with a bucket: how long it bears with an outage, what it has moved, and whether
-// anyone still wants it.
+// One operation on a bucket: its retry timeout, its byte counts, its progress and its cancellation.
 #pragma once
 
 #include <atomic>
@@ -16,16 +15,16 @@ namespace snapvm::storage {
 class Transfer {
  public:
   // `progress` is told the bytes that have been moved, and ends the work with an error.
-  Transfer(Duration patience, Progress progress)
-      : patience_(patience), progress_(std::move(progress)) {}
+  Transfer(Duration retry_timeout, Progress progress)
+      : retry_timeout_(retry_timeout), progress_(std::move(progress)) {}
 
-  // For how long one request is tried again, or may make no headway.
-  Duration patience() const { return patience_; }
+  // How long one request is retried, or may stall.
+  Duration retry_timeout() const { return retry_timeout_; }
 
-  // Once it has failed, it fails every time.
+  // Reports progress. Fails if the transfer is cancelled, and from then on every time.
   Status Tick() {
     const MutexLock lock(mutex_);
-    const std::string& stage = trouble_.empty() ? stage_ : trouble_;
+    const std::string& stage = warning_.empty() ? stage_ : warning_;
     if (stopped_.ok()) stopped_ = progress_(stage, sent_bytes + received_bytes, 0);
     return stopped_;
   }
@@ -36,21 +35,21 @@ class Transfer {
   }
 
   // Is shown in place of the stage, unless it is empty.
-  void SetTrouble(std::string trouble) {
+  void SetWarning(std::string warning) {
     const MutexLock lock(mutex_);
-    trouble_ = std::move(trouble);
+    warning_ = std::move(warning);
   }
 
   std::atomic<uint64_t> sent_bytes = 0;
   std::atomic<uint64_t> received_bytes = 0;
 
  private:
-  const Duration patience_;
+  const Duration retry_timeout_;
 
   Mutex mutex_;
   Progress progress_ ABSL_GUARDED_BY(mutex_);
   std::string stage_ ABSL_GUARDED_BY(mutex_);
-  std::string trouble_ ABSL_GUARDED_BY(mutex_);
+  std::string warning_ ABSL_GUARDED_BY(mutex_);
   Status stopped_ ABSL_GUARDED_BY(mutex_);
 };
 

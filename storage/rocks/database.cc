@@ -73,7 +73,7 @@ rocksdb::ColumnFamilyOptions ObjectOptions(const std::shared_ptr<rocksdb::Cache>
 // a file that could not be written is simply written again, unless it is the log: there, nobody
 // knows what is durable until it has been read anew, and whatever touches that file next fails an
 // assertion in version 7.8. So we stop short of a full volume, and watch for the rest.
-class Database::Watcher final : public rocksdb::EventListener {
+class Database::ErrorListener final : public rocksdb::EventListener {
  public:
   void OnBackgroundError(rocksdb::BackgroundErrorReason reason, rocksdb::Status* error) override {
     using Reason = rocksdb::BackgroundErrorReason;
@@ -110,12 +110,12 @@ class Database::Watcher final : public rocksdb::EventListener {
 Database::Database(const StoreOptions& options)
     : options_(options),
       cache_(rocksdb::NewLRUCache(options.memory_bytes)),
-      watcher_(std::make_shared<Watcher>()),
-      room_(options.directory, options.reserve_bytes) {}
+      errors_(std::make_shared<ErrorListener>()),
+      space_(options.directory, options.reserve_bytes) {}
 
 Database::~Database() {
   if (db_ == nullptr) return;
-  if (watcher_->needs_restart) {
+  if (errors_->needs_restart) {
     // Closing would touch the log. It stays within reach, so that it is not taken for a leak.
     static std::atomic<Abandoned*> abandoned = nullptr;
     db_->PauseBackgroundWork().PermitUncheckedError();
@@ -125,8 +125,8 @@ Database::~Database() {
     return;
   }
   // Not needed for safety, but it spares the next start the replay of the log.
-  const auto reserve = room_.OpenReserve(kReserveBytes);
-  if (room_.free_bytes() >= std::min(cache_->GetCapacity(), kReserveBytes)) Flush().IgnoreError();
+  const auto reserve = space_.OpenReserve(kReserveBytes);
+  if (space_.free_bytes() >= std::min(cache_->GetCapacity(), kReserveBytes)) Flush().IgnoreError();
   for (auto* family : families_) db_->DestroyColumnFamilyHandle(family).PermitUncheckedError();
 }
 
@@ -147,7 +147,7 @@ Status Database::Open() {
   options.keep_log_file_num = 2;
   options.max_log_file_size = kMiB;
   options.stats_dump_period_sec = 0;
-  options.listeners = {watcher_};
+  options.listeners = {errors_};
   options.max_bgerror_resume_count = 0;
   const std::shared_ptr<rocksdb::FileSystem> files =
       options_.file_system != nullptr ? options_.file_system : rocksdb::FileSystem::Default();
@@ -166,7 +166,7 @@ Status Database::Open() {
   if (opened.IsCorruption() && DropZerosOfUnmarkedLog(*files, directory())) opened = open();
   RETURN_IF_ERROR(FromRocks(opened));
   db_.reset(db);
-  room_.Check(Room::Use::kRecords, 0).IgnoreError();  // Takes the reserve, if there is room.
+  space_.Check(DiskSpace::Use::kRecords, 0).IgnoreError();  // Takes the reserve, if there is room.
   return OkStatus();
 }
 
@@ -183,10 +183,10 @@ uint64_t Database::disk_bytes() const {
   return bytes;
 }
 
-Status Database::Write(rocksdb::WriteBatch& batch, Room::Use use, Durability durability) {
+Status Database::Write(rocksdb::WriteBatch& batch, DiskSpace::Use use, Durability durability) {
   const auto reserve =
-      use == Room::Use::kFreeing ? room_.OpenReserve(batch.GetDataSize()) : nullptr;
-  RETURN_IF_ERROR(room_.Check(use, batch.GetDataSize()));
+      use == DiskSpace::Use::kFreeing ? space_.OpenReserve(batch.GetDataSize()) : nullptr;
+  RETURN_IF_ERROR(space_.Check(use, batch.GetDataSize()));
   RETURN_IF_ERROR(Recover());
   rocksdb::WriteOptions options;
   options.sync = durability == Durability::kSynced;
@@ -213,7 +213,7 @@ Status Database::Compact(rocksdb::ColumnFamilyHandle* family, std::string_view b
 }
 
 Status Database::Recover() {
-  if (watcher_->compaction_failed && !unthrottled_.exchange(true)) {
+  if (errors_->compaction_failed && !unthrottled_.exchange(true)) {
     // Writes wait for compactions that have fallen behind, and this one may never succeed.
     for (auto* family : families_) {
       db_->SetOptions(family, {{"level0_slowdown_writes_trigger", "1000000"},
@@ -223,16 +223,16 @@ Status Database::Recover() {
           .PermitUncheckedError();
     }
   }
-  if (watcher_->failures == recovered_failures_ && !watcher_->needs_restart) return OkStatus();
+  if (errors_->failures == recovered_failures_ && !errors_->needs_restart) return OkStatus();
   const MutexLock lock(recovery_mutex_);
-  if (watcher_->needs_restart) {
+  if (errors_->needs_restart) {
     return absl::InternalError(
         "a write to the store's log has failed; mend the cause, which the daemon's log names, and "
         "restart snapvmd");
   }
-  const uint64_t failures = watcher_->failures;
+  const uint64_t failures = errors_->failures;
   if (failures == recovered_failures_) return OkStatus();
-  const auto reserve = room_.OpenReserve(kReserveBytes);
+  const auto reserve = space_.OpenReserve(kReserveBytes);
   RETURN_IF_ERROR(FromRocks(db_->Resume()));
   recovered_failures_ = failures;
   return OkStatus();
@@ -249,9 +249,9 @@ void Database::AwaitRemovals() {
 
 Guard Database::KeepFiles() {
   db_->DisableFileDeletions().PermitUncheckedError();
-  ++keepers_;
+  ++keep_files_count_;
   return {this, [this](const void*) {
-            --keepers_;
+            --keep_files_count_;
             db_->EnableFileDeletions(/*force=*/false).PermitUncheckedError();
           }};
 }

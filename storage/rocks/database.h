@@ -1,6 +1,6 @@
-// A RocksDB database, opened as the store needs it and written with care for its volume. Objects
-// and records are two column families with one write-ahead log, so the sync that makes a record
-// durable has made every earlier object durable too.
+// A RocksDB database, with the store's options, and a check of free space before each write.
+// Objects and records are two column families with one write-ahead log, so the sync that makes a
+// record durable has made every earlier object durable too.
 #pragma once
 
 #include <rocksdb/db.h>
@@ -33,12 +33,12 @@ class Database {
   rocksdb::ColumnFamilyHandle* records() const { return families_[0]; }
   rocksdb::ColumnFamilyHandle* objects() const { return families_[1]; }
   const std::string& directory() const { return options_.directory; }
-  Room& room() { return room_; }
-  const Room& room() const { return room_; }
+  DiskSpace& space() { return space_; }
+  const DiskSpace& space() const { return space_; }
   uint64_t memory_bytes() const;
   uint64_t disk_bytes() const;
 
-  Status Write(rocksdb::WriteBatch& batch, Room::Use use, Durability durability);
+  Status Write(rocksdb::WriteBatch& batch, DiskSpace::Use use, Durability durability);
 
   // Moves the write buffers into files, so that the log can go.
   Status Flush();
@@ -52,22 +52,22 @@ class Database {
 
   // No file is removed while the result is held.
   Guard KeepFiles();
-  bool keeps_files() const { return keepers_ > 0; }
+  bool keeps_files() const { return keep_files_count_ > 0; }
 
  private:
-  class Watcher;
+  class ErrorListener;
 
-  // Gets over an earlier failure, if there was one and that can be done.
+  // Resumes after an earlier write failure, if there was one and RocksDB can.
   Status Recover();
 
   const StoreOptions options_;
   const std::shared_ptr<rocksdb::Cache> cache_;
-  const std::shared_ptr<Watcher> watcher_;
-  Room room_;
+  const std::shared_ptr<ErrorListener> errors_;
+  DiskSpace space_;
   std::unique_ptr<rocksdb::Env> env_;
   std::unique_ptr<rocksdb::DB> db_;
   std::vector<rocksdb::ColumnFamilyHandle*> families_;
-  std::atomic<int> keepers_ = 0;
+  std::atomic<int> keep_files_count_ = 0;
   std::atomic<bool> unthrottled_ = false;
 
   Mutex recovery_mutex_;                          // Lets one thread at a time recover.

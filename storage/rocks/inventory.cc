@@ -20,18 +20,19 @@ constexpr int kTypeBlobIndex = 0x11;
 constexpr uint32_t kBlobInFile = 1;
 
 // `version` is the newest of its key. Nothing if that is a deletion.
-StatusOr<std::optional<Place>> PlaceOf(const rocksdb::KeyVersion& version) {
+StatusOr<std::optional<Location>> PlaceOf(const rocksdb::KeyVersion& version) {
   if (version.type != kTypeValue && version.type != kTypeBlobIndex) return std::nullopt;
   if (version.user_key.size() == ObjectId::kBytes) {
-    Place place{ObjectId::FromBytes(version.user_key), version.value.size()};
-    if (version.type == kTypeValue) return place;
+    Location location{ObjectId::FromBytes(version.user_key), version.value.size()};
+    if (version.type == kTypeValue) return location;
     google::protobuf::io::CodedInputStream index(
         reinterpret_cast<const uint8_t*>(version.value.data()),
         static_cast<int>(version.value.size()));
-    if (uint32_t kind = 0;
-        index.ReadVarint32(&kind) && kind == kBlobInFile && index.ReadVarint64(&place.blob_file) &&
-        index.ReadVarint64(&place.offset) && index.ReadVarint64(&place.value_bytes)) {
-      return place;
+    if (uint32_t kind = 0; index.ReadVarint32(&kind) && kind == kBlobInFile &&
+                           index.ReadVarint64(&location.blob_file) &&
+                           index.ReadVarint64(&location.offset) &&
+                           index.ReadVarint64(&location.value_bytes)) {
+      return location;
     }
   }
   return Error(v1::STORE_DAMAGED, Cat("the store is damaged: the index entry ",
@@ -58,7 +59,7 @@ std::string KeyWithPrefix(uint32_t prefix) {
 
 }  // namespace
 
-StatusOr<std::optional<Place>> FindPlace(const Database& database, const ObjectId& id) {
+StatusOr<std::optional<Location>> FindLocation(const Database& database, const ObjectId& id) {
   std::vector<rocksdb::KeyVersion> versions;
   RETURN_IF_ERROR(FromRocks(rocksdb::GetAllKeyVersions(&database.db(), database.objects(),
                                                        id.bytes(), id.bytes(), 1, &versions)));
@@ -66,20 +67,20 @@ StatusOr<std::optional<Place>> FindPlace(const Database& database, const ObjectI
   return PlaceOf(versions[0]);
 }
 
-Status ListPlaces(const Database& database, IdRange range,
-                  const std::function<Status(std::span<const Place>)>& visit) {
-  auto [begin, end] = KeysAround(range);
+Status ListLocations(const Database& database, IdRange range,
+                     const std::function<Status(std::span<const Location>)>& visit) {
+  auto [begin, end] = KeyBounds(range);
   std::vector<rocksdb::KeyVersion> versions;
   for (int retries = 0; retries < kMaxListRetries;) {
     RETURN_IF_ERROR(FromRocks(rocksdb::GetAllKeyVersions(&database.db(), database.objects(), begin,
                                                          end, kVersionsPerList, &versions)));
-    std::vector<Place> places;
+    std::vector<Location> locations;
     for (size_t i = 0; i < versions.size(); ++i) {
       if (i > 0 && versions[i].user_key == versions[i - 1].user_key) continue;
-      ASSIGN_OR_RETURN(const std::optional<Place> place, PlaceOf(versions[i]));
-      if (place) places.push_back(*place);
+      ASSIGN_OR_RETURN(const std::optional<Location> location, PlaceOf(versions[i]));
+      if (location) locations.push_back(*location);
     }
-    if (!places.empty()) RETURN_IF_ERROR(visit(places));
+    if (!locations.empty()) RETURN_IF_ERROR(visit(locations));
     if (!versions.empty()) begin = versions.back().user_key + '\0';
     if (versions.size() == kVersionsPerList) continue;
     ASSIGN_OR_RETURN(const bool more, HasKeysBetween(database, begin, end));
@@ -89,7 +90,7 @@ Status ListPlaces(const Database& database, IdRange range,
   return absl::InternalError("the store failed: its index cannot be read to the end");
 }
 
-std::pair<std::string, std::string> KeysAround(IdRange range) {
+std::pair<std::string, std::string> KeyBounds(IdRange range) {
   return {KeyWithPrefix(range.begin), KeyWithPrefix(range.end)};
 }
 

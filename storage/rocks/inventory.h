@@ -12,7 +12,7 @@
 
 namespace snapvm::storage {
 
-struct Place {
+struct Location {
   ObjectId id;
   uint64_t value_bytes = 0;
   uint64_t blob_file = 0;  // 0 if the value is beside its key.
@@ -22,14 +22,14 @@ struct Place {
 };
 
 // Nothing if it is missing, or if its key cannot be read.
-StatusOr<std::optional<Place>> FindPlace(const Database& database, const ObjectId& id);
+StatusOr<std::optional<Location>> FindLocation(const Database& database, const ObjectId& id);
 
 // Passes on some thousands at a time, in the order of their ids.
-Status ListPlaces(const Database& database, IdRange range,
-                  const std::function<Status(std::span<const Place>)>& visit);
+Status ListLocations(const Database& database, IdRange range,
+                     const std::function<Status(std::span<const Location>)>& visit);
 
 // The least key in `range`, and the least beyond it. Each is empty at an end of all ids.
-std::pair<std::string, std::string> KeysAround(IdRange range);
+std::pair<std::string, std::string> KeyBounds(IdRange range);
 
 std::string BlobFilePath(const Database& database, uint64_t blob_file);
 

@@ -63,7 +63,7 @@ StatusOr<PutSizes> RocksObjects::Put(std::span<const Object> objects) {
     Count(totals, object->content.size() == kPageBytes, 1, value.size());
   }
   if (sizes.added_bytes == 0) return sizes;
-  RETURN_IF_ERROR(WriteWithTotals(batch, totals, Room::Use::kObjects));
+  RETURN_IF_ERROR(WriteWithTotals(batch, totals, DiskSpace::Use::kObjects));
   recent_puts_.push_back(std::move(seen));
   if (recent_puts_.size() > kRecentPuts) recent_puts_.pop_front();
   ++puts_;
@@ -101,23 +101,23 @@ Guard RocksObjects::MarkWrites(Marks& marks) {
           }};
 }
 
-Status RocksObjects::DeleteUnmarked(std::span<const Place> places, Garbage& garbage) {
+Status RocksObjects::DeleteUnmarked(std::span<const Location> locations, Garbage& garbage) {
   std::vector<bool> pages;
-  for (const Place& place : places) pages.push_back(IsPage(place));
+  for (const Location& location : locations) pages.push_back(IsPage(location));
 
   const MutexLock marking(marks_mutex_);
   const MutexLock putting(put_mutex_);
   SNAPVM_CHECK(marks_ != nullptr);
   store::v1::Totals totals = totals_;
   rocksdb::WriteBatch batch;
-  for (size_t i = 0; i < places.size(); ++i) {
-    if (marks_->Has(places[i].id)) continue;
-    RETURN_IF_ERROR(FromRocks(batch.Delete(database_.objects(), places[i].id.bytes())));
-    Count(totals, pages[i], -1, places[i].value_bytes);
+  for (size_t i = 0; i < locations.size(); ++i) {
+    if (marks_->Has(locations[i].id)) continue;
+    RETURN_IF_ERROR(FromRocks(batch.Delete(database_.objects(), locations[i].id.bytes())));
+    Count(totals, pages[i], -1, locations[i].value_bytes);
     ++garbage.objects;
-    garbage.bytes += places[i].bytes();
+    garbage.bytes += locations[i].bytes();
   }
-  return batch.Count() == 0 ? OkStatus() : WriteWithTotals(batch, totals, Room::Use::kFreeing);
+  return batch.Count() == 0 ? OkStatus() : WriteWithTotals(batch, totals, DiskSpace::Use::kFreeing);
 }
 
 void RocksObjects::Describe(StoreStats& stats) const {
@@ -139,10 +139,10 @@ std::optional<uint64_t> RocksObjects::SizeOf(const ObjectId& id) const {
 }
 
 // Reads it only if its size could be a node's: an encoding, a mask of two bytes, and ids.
-bool RocksObjects::IsPage(const Place& place) const {
-  if (place.value_bytes % ObjectId::kBytes != 3 || place.value_bytes > kKiB) return true;
+bool RocksObjects::IsPage(const Location& location) const {
+  if (location.value_bytes % ObjectId::kBytes != 3 || location.value_bytes > kKiB) return true;
   rocksdb::PinnableSlice value;
-  return database_.db().Get({}, database_.objects(), place.id.bytes(), &value).ok() &&
+  return database_.db().Get({}, database_.objects(), location.id.bytes(), &value).ok() &&
          IsCompressed(value.ToStringView());
 }
 
@@ -156,9 +156,9 @@ bool RocksObjects::AddedSince(uint64_t puts, const ObjectId& id) const {
 }
 
 Status RocksObjects::WriteWithTotals(rocksdb::WriteBatch& batch, const store::v1::Totals& totals,
-                                     Room::Use use) {
+                                     DiskSpace::Use use) {
   RETURN_IF_ERROR(
-      FromRocks(batch.Put(kTotalsKey, SealRecord(kTotalsKey, totals.SerializeAsString()))));
+      FromRocks(batch.Put(kTotalsKey, EncodeRecord(kTotalsKey, totals.SerializeAsString()))));
   RETURN_IF_ERROR(database_.Write(batch, use, Database::Durability::kLogged));
   totals_ = totals;
   return OkStatus();

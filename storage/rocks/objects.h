@@ -1,4 +1,4 @@
-// Objects as they are kept, with their running totals.
+// Stores objects in RocksDB, and keeps their totals.
 #pragma once
 
 #include <atomic>
@@ -25,7 +25,7 @@ class RocksObjects {
   StatusOr<std::string> Get(const ObjectId& id) const;
   Guard MarkWrites(Marks& marks);
 
-  // Unlike FindPlace, it never finds an object that is still being written.
+  // Unlike FindLocation, it never finds an object that is still being written.
   bool Has(const ObjectId& id) const;
 
   void set_source(ObjectSource* source) { source_ = source; }
@@ -35,7 +35,7 @@ class RocksObjects {
   }
 
   // Deletes those that have not been marked by now, and adds them to `garbage`.
-  Status DeleteUnmarked(std::span<const Place> places, Garbage& garbage);
+  Status DeleteUnmarked(std::span<const Location> locations, Garbage& garbage);
 
   // Fills in what it knows.
   void Describe(StoreStats& stats) const;
@@ -45,11 +45,11 @@ class RocksObjects {
 
   // The size of its value, if Has.
   std::optional<uint64_t> SizeOf(const ObjectId& id) const;
-  bool IsPage(const Place& place) const;
+  bool IsPage(const Location& location) const;
   bool AddedSince(uint64_t puts, const ObjectId& id) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(put_mutex_);
-  Status WriteWithTotals(rocksdb::WriteBatch& batch, const store::v1::Totals& totals, Room::Use use)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(put_mutex_);
+  Status WriteWithTotals(rocksdb::WriteBatch& batch, const store::v1::Totals& totals,
+                         DiskSpace::Use use) ABSL_EXCLUSIVE_LOCKS_REQUIRED(put_mutex_);
 
   Database& database_;
   ObjectSource* source_ = nullptr;

@@ -16,7 +16,7 @@ std::string Checksum(std::string_view key, std::string_view value) {
   return {reinterpret_cast<const char*>(digest.digest), sizeof digest.digest};
 }
 
-StatusOr<std::string_view> Unseal(std::string_view key, std::string_view sealed) {
+StatusOr<std::string_view> DecodeRecord(std::string_view key, std::string_view sealed) {
   constexpr size_t kSize = sizeof(XXH64_canonical_t);
   if (sealed.size() < kSize || sealed.substr(0, kSize) != Checksum(key, sealed.substr(kSize))) {
     return Error(v1::STORE_DAMAGED,
@@ -27,7 +27,7 @@ StatusOr<std::string_view> Unseal(std::string_view key, std::string_view sealed)
 
 }  // namespace
 
-std::string SealRecord(std::string_view key, std::string_view value) {
+std::string EncodeRecord(std::string_view key, std::string_view value) {
   return Checksum(key, value).append(value);
 }
 
@@ -44,30 +44,30 @@ StatusOr<std::optional<std::string>> RocksRecords::Read(std::string_view key) co
   const rocksdb::Status status = db_.Get(options_, key, &sealed);
   if (status.IsNotFound()) return std::nullopt;
   RETURN_IF_ERROR(FromRocks(status));
-  ASSIGN_OR_RETURN(const std::string_view value, Unseal(key, sealed));
+  ASSIGN_OR_RETURN(const std::string_view value, DecodeRecord(key, sealed));
   return std::string(value);
 }
 
 Status RocksRecords::Scan(std::string_view prefix, std::string_view after,
                           const Visitor& visit) const {
-  return ScanSealed(prefix, Cat(prefix, after) + '\0',
-                    [&](std::string_view key, std::string_view sealed) -> StatusOr<bool> {
-                      ASSIGN_OR_RETURN(const std::string_view value, Unseal(key, sealed));
-                      return visit(key.substr(prefix.size()), value);
-                    });
+  return ScanEncoded(prefix, Cat(prefix, after) + '\0',
+                     [&](std::string_view key, std::string_view sealed) -> StatusOr<bool> {
+                       ASSIGN_OR_RETURN(const std::string_view value, DecodeRecord(key, sealed));
+                       return visit(key.substr(prefix.size()), value);
+                     });
 }
 
 Status RocksRecords::ScanKeys(std::string_view prefix,
                               const std::function<Status(std::string_view rest)>& visit) const {
-  return ScanSealed(prefix, std::string(prefix) + '\0',
-                    [&](std::string_view key, std::string_view) -> StatusOr<bool> {
-                      RETURN_IF_ERROR(visit(key.substr(prefix.size())));
-                      return true;
-                    });
+  return ScanEncoded(prefix, std::string(prefix) + '\0',
+                     [&](std::string_view key, std::string_view) -> StatusOr<bool> {
+                       RETURN_IF_ERROR(visit(key.substr(prefix.size())));
+                       return true;
+                     });
 }
 
-Status RocksRecords::ScanSealed(std::string_view prefix, const std::string& first,
-                                const Visitor& visit) const {
+Status RocksRecords::ScanEncoded(std::string_view prefix, const std::string& first,
+                                 const Visitor& visit) const {
   const std::unique_ptr<rocksdb::Iterator> cursor(db_.NewIterator(options_));
   for (cursor->Seek(first); cursor->Valid(); cursor->Next()) {
     const std::string_view key = cursor->key().ToStringView();

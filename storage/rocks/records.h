@@ -1,4 +1,4 @@
-// Records as they are kept: each behind a checksum.
+// Stores records in RocksDB, each with a checksum.
 #pragma once
 
 #include <string>
@@ -9,7 +9,7 @@
 namespace snapvm::storage {
 
 // The stored form of a record.
-std::string SealRecord(std::string_view key, std::string_view value);
+std::string EncodeRecord(std::string_view key, std::string_view value);
 
 class RocksRecords final : public RecordReader {
  public:
@@ -30,7 +30,7 @@ class RocksRecords final : public RecordReader {
 
  private:
   // The visitor gets whole keys, and values as they are stored.
-  Status ScanSealed(std::string_view prefix, const std::string& first, const Visitor& visit) const;
+  Status ScanEncoded(std::string_view prefix, const std::string& first, const Visitor& visit) const;
 
   rocksdb::DB& db_;
   const Guard guard_;

@@ -47,12 +47,12 @@ StatusOr<Waste> FindWaste(Database& database, bool thorough, const Progress& pro
   for (const rocksdb::BlobMetaData& file : FilesOf(database, database.objects()).blob_files) {
     by_number[file.blob_file_number] = {file.blob_file_number, file.total_blob_bytes};
   }
-  RETURN_IF_ERROR(ListPlaces(database, {}, [&](std::span<const Place> places) {
-    for (const Place& place : places) {
-      const auto file = by_number.find(place.blob_file);
-      if (file != by_number.end()) file->second.live_bytes += kBlobHeaderBytes + place.bytes();
+  RETURN_IF_ERROR(ListLocations(database, {}, [&](std::span<const Location> locations) {
+    for (const Location& location : locations) {
+      const auto file = by_number.find(location.blob_file);
+      if (file != by_number.end()) file->second.live_bytes += kBlobHeaderBytes + location.bytes();
     }
-    return progress("Measuring files", IdRange::PrefixOf(places.back().id), IdRange::kAll);
+    return progress("Measuring files", IdRange::PrefixOf(locations.back().id), IdRange::kAll);
   }));
 
   std::vector<BlobFile> files;
@@ -81,20 +81,20 @@ Status RewriteObjectsIn(Database& database, const std::set<uint64_t>& files,
   rocksdb::WriteBatch batch;
   const auto write = [&] {
     const Status status =
-        database.Write(batch, Room::Use::kFreeing, Database::Durability::kBuffered);
+        database.Write(batch, DiskSpace::Use::kFreeing, Database::Durability::kBuffered);
     batch.Clear();
     return status;
   };
-  RETURN_IF_ERROR(ListPlaces(database, {}, [&](std::span<const Place> places) -> Status {
-    for (const Place& place : places) {
-      if (!files.contains(place.blob_file)) continue;
+  RETURN_IF_ERROR(ListLocations(database, {}, [&](std::span<const Location> locations) -> Status {
+    for (const Location& location : locations) {
+      if (!files.contains(location.blob_file)) continue;
       rocksdb::PinnableSlice value;
       RETURN_IF_ERROR(
-          FromRocks(database.db().Get({}, database.objects(), place.id.bytes(), &value)));
-      RETURN_IF_ERROR(FromRocks(batch.Put(database.objects(), place.id.bytes(), value)));
+          FromRocks(database.db().Get({}, database.objects(), location.id.bytes(), &value)));
+      RETURN_IF_ERROR(FromRocks(batch.Put(database.objects(), location.id.bytes(), value)));
       if (batch.GetDataSize() >= kRewriteBatchBytes) RETURN_IF_ERROR(write());
     }
-    return progress("Rewriting files", IdRange::PrefixOf(places.back().id), IdRange::kAll);
+    return progress("Rewriting files", IdRange::PrefixOf(locations.back().id), IdRange::kAll);
   }));
   RETURN_IF_ERROR(write());
   return database.Flush();
@@ -106,7 +106,7 @@ Status CompactObjects(Database& database, const Progress& progress) {
       FilesOf(database, database.objects()).size / kKeyBytesPerCompaction + 1, IdRange::kAll);
   for (uint64_t part = 0; part < parts; ++part) {
     RETURN_IF_ERROR(progress("Compacting", part, parts));
-    const auto [begin, end] = KeysAround(IdRange::Part(part, parts));
+    const auto [begin, end] = KeyBounds(IdRange::Part(part, parts));
     RETURN_IF_ERROR(database.Compact(database.objects(), begin, end));
   }
   return OkStatus();
@@ -126,9 +126,10 @@ Status CompactRecords(Database& database, bool thorough) {
 }
 
 // As many as there is room for.
-Status EmptySome(Database& database, const std::vector<BlobFile>& files, const Progress& progress) {
+Status RewriteBlobFiles(Database& database, const std::vector<BlobFile>& files,
+                        const Progress& progress) {
   // The other half is for the compaction, and for the sessions.
-  uint64_t room_bytes = database.room().free_bytes() / 2;
+  uint64_t room_bytes = database.space().free_bytes() / 2;
   std::set<uint64_t> chosen;
   for (const BlobFile& file : files) {
     if (file.live_bytes > room_bytes) break;
@@ -144,14 +145,14 @@ Status EmptySome(Database& database, const std::vector<BlobFile>& files, const P
 }  // namespace
 
 StatusOr<uint64_t> ShrinkFiles(Database& database, bool thorough, const Progress& progress) {
-  const auto reserve = database.room().OpenReserve(kReserveBytes);
+  const auto reserve = database.space().OpenReserve(kReserveBytes);
   RETURN_IF_ERROR(database.Flush());
   if (thorough) RETURN_IF_ERROR(CompactObjects(database, progress));
   ASSIGN_OR_RETURN(Waste waste, FindWaste(database, thorough, progress));
   for (int fruitless = 0;
        !waste.files.empty() && fruitless < kMaxFruitlessRounds && !database.keeps_files();) {
     const uint64_t bytes_before = waste.bytes;
-    RETURN_IF_ERROR(EmptySome(database, waste.files, progress));
+    RETURN_IF_ERROR(RewriteBlobFiles(database, waste.files, progress));
     ASSIGN_OR_RETURN(waste, FindWaste(database, thorough, progress));
     fruitless = waste.bytes < bytes_before ? 0 : fruitless + 1;
   }

@@ -1,4 +1,4 @@
-// Giving the room of deleted objects back to the volume.
+// Reclaims the disk space of deleted objects.
 #pragma once
 
 #include "storage/rocks/database.h"

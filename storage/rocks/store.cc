@@ -30,9 +30,10 @@ class RocksStore final : public Store {
     rocksdb::WriteBatch batch;
     for (const auto& [key, value] : changes) {
       RETURN_IF_ERROR(
-          FromRocks(value ? batch.Put(key, SealRecord(key, *value)) : batch.Delete(key)));
+          FromRocks(value ? batch.Put(key, EncodeRecord(key, *value)) : batch.Delete(key)));
     }
-    const Room::Use use = batch.HasDelete() ? Room::Use::kFreeing : Room::Use::kRecords;
+    const DiskSpace::Use use =
+        batch.HasDelete() ? DiskSpace::Use::kFreeing : DiskSpace::Use::kRecords;
     RETURN_IF_ERROR(database_.Write(batch, use, Database::Durability::kSynced));
     if (batch.HasDelete()) ++removals_;
     return OkStatus();
@@ -62,7 +63,7 @@ class RocksStore final : public Store {
 
   StoreStats Stats() const override {
     StoreStats stats{.disk_bytes = database_.disk_bytes(),
-                     .free_bytes = database_.room().free_bytes(),
+                     .free_bytes = database_.space().free_bytes(),
                      .memory_bytes = database_.memory_bytes(),
                      .removals = removals_};
     objects_.Describe(stats);

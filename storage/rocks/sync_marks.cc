@@ -40,11 +40,11 @@ bool IsLog(const std::string& path) {
 std::string MarkPath(const std::string& log) { return Cat(log, kMarkSuffix); }
 
 // It lies within one sector, so a write of it is never torn.
-struct Mark {
+struct SyncMark {
   uint64_t size_bytes = 0;
   uint64_t checksum = 0;
 
-  bool operator==(const Mark&) const = default;
+  bool operator==(const SyncMark&) const = default;
 
   std::string Encode() const {
     uint64_t words[] = {size_bytes, checksum, 0};
@@ -52,25 +52,25 @@ struct Mark {
     return {reinterpret_cast<const char*>(words), sizeof words};
   }
 
-  static std::optional<Mark> Decode(const std::string& bytes) {
+  static std::optional<SyncMark> Decode(const std::string& bytes) {
     uint64_t words[2] = {};
     std::memcpy(words, bytes.data(), std::min(bytes.size(), sizeof words));
-    const Mark mark{words[0], words[1]};
+    const SyncMark mark{words[0], words[1]};
     return mark.Encode() == bytes ? std::optional(mark) : std::nullopt;
   }
 };
 
 // The mark of all the bytes that it has been given.
-class RunningMark {
+class SyncMarkBuilder {
  public:
-  RunningMark() { XXH3_64bits_reset(state_.get()); }
+  SyncMarkBuilder() { XXH3_64bits_reset(state_.get()); }
 
   void Add(const rocksdb::Slice& bytes) {
     size_bytes_ += bytes.size();
     XXH3_64bits_update(state_.get(), bytes.data(), bytes.size());
   }
 
-  Mark Get() const { return {size_bytes_, XXH3_64bits_digest(state_.get())}; }
+  SyncMark Get() const { return {size_bytes_, XXH3_64bits_digest(state_.get())}; }
 
  private:
   const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state_{XXH3_createState(),
@@ -106,7 +106,7 @@ class MarkedLog final : public rocksdb::FSWritableFileOwnerWrapper {
   IOStatus Sync(const IOOptions& options, IODebugContext* debug) override {
     const MutexLock syncing(sync_mutex_);
     MutexLock lock(written_mutex_);
-    const Mark mark = written_.Get();
+    const SyncMark mark = written_.Get();
     lock.unlock();
     RETURN_IF_IO_ERROR(target()->Sync(options, debug));
     RETURN_IF_IO_ERROR(mark_file_->Write(0, mark.Encode(), options, debug));
@@ -121,7 +121,7 @@ class MarkedLog final : public rocksdb::FSWritableFileOwnerWrapper {
   const std::unique_ptr<rocksdb::FSRandomRWFile> mark_file_ ABSL_PT_GUARDED_BY(sync_mutex_);
 
   Mutex written_mutex_;
-  RunningMark written_ ABSL_GUARDED_BY(written_mutex_);
+  SyncMarkBuilder written_ ABSL_GUARDED_BY(written_mutex_);
 };
 
 // A mark that says more than 0 is never without its log, and a log that is not empty gets its mark
@@ -136,7 +136,7 @@ class MarkingFileSystem final : public rocksdb::FileSystemWrapper {
                            std::unique_ptr<rocksdb::FSWritableFile>* file,
                            IODebugContext* debug) override {
     if (!IsLog(path)) return target()->NewWritableFile(path, options, file, debug);
-    RETURN_IF_IO_ERROR(rocksdb::WriteStringToFile(target(), RunningMark().Get().Encode(),
+    RETURN_IF_IO_ERROR(rocksdb::WriteStringToFile(target(), SyncMarkBuilder().Get().Encode(),
                                                   MarkPath(path), /*should_sync=*/true));
     std::unique_ptr<rocksdb::FSRandomRWFile> mark;
     RETURN_IF_IO_ERROR(target()->NewRandomRWFile(MarkPath(path), {}, &mark, debug));
@@ -160,7 +160,7 @@ class MarkingFileSystem final : public rocksdb::FileSystemWrapper {
 // The logs and marks in a directory, by the path of the log.
 struct Listing {
   std::set<std::string> logs;
-  std::map<std::string, Mark> marks;
+  std::map<std::string, SyncMark> marks;
 
   IOStatus Read(FileSystem& files, const std::string& directory) {
     std::vector<std::string> names;
@@ -172,7 +172,7 @@ struct Listing {
       std::string bytes;
       RETURN_IF_IO_ERROR(rocksdb::ReadFileToString(&files, path, &bytes));
       const std::string log = path.substr(0, path.size() - kMarkSuffix.size());
-      if (const std::optional<Mark> mark = Mark::Decode(bytes)) {
+      if (const std::optional<SyncMark> mark = SyncMark::Decode(bytes)) {
         marks[log] = *mark;
       } else if (files.FileExists(log, {}, nullptr).IsNotFound()) {
         marks[log] = {};  // The power went while it was being made.
@@ -193,10 +193,10 @@ struct Listing {
   }
 };
 
-IOStatus CheckSyncedPart(FileSystem& files, const std::string& log, const Mark& mark) {
+IOStatus CheckSyncedPart(FileSystem& files, const std::string& log, const SyncMark& mark) {
   std::unique_ptr<rocksdb::FSSequentialFile> file;
   RETURN_IF_IO_ERROR(files.NewSequentialFile(log, {}, &file, nullptr));
-  RunningMark found;
+  SyncMarkBuilder found;
   std::string buffer(kMiB, '\0');
   for (uint64_t left = mark.size_bytes; left > 0;) {
     rocksdb::Slice piece;
@@ -210,7 +210,7 @@ IOStatus CheckSyncedPart(FileSystem& files, const std::string& log, const Mark& 
                                   "byte ", mark.size_bytes, "; restore a backup"));
 }
 
-IOStatus CutBack(FileSystem& files, const std::string& log, uint64_t size_bytes) {
+IOStatus TruncateLog(FileSystem& files, const std::string& log, uint64_t size_bytes) {
   uint64_t present_bytes = 0;
   RETURN_IF_IO_ERROR(files.GetFileSize(log, {}, &present_bytes, nullptr));
   if (present_bytes == size_bytes) return IOStatus::OK();
@@ -245,7 +245,7 @@ IOStatus DropUnsyncedWrites(FileSystem& files, const std::string& directory) {
     }
   }
   for (const auto& [log, mark] : listing.marks) {
-    RETURN_IF_IO_ERROR(listing.logs.contains(log) ? CutBack(files, log, mark.size_bytes)
+    RETURN_IF_IO_ERROR(listing.logs.contains(log) ? TruncateLog(files, log, mark.size_bytes)
                                                   : files.DeleteFile(MarkPath(log), {}, nullptr));
   }
   return superseded ? SyncDirectoryOf(files, directory + "/") : IOStatus::OK();
@@ -260,7 +260,7 @@ bool DropZerosOfUnmarkedLog(FileSystem& files, const std::string& directory) {
   // Power is lost between sectors, so zeros before the first whole one were written.
   const size_t data_bytes = bytes.find_last_not_of('\0') + 1;
   const size_t kept_bytes = (data_bytes + kSectorBytes - 1) / kSectorBytes * kSectorBytes;
-  return kept_bytes < bytes.size() && CutBack(files, *log, kept_bytes).ok();
+  return kept_bytes < bytes.size() && TruncateLog(files, *log, kept_bytes).ok();
 }
 
 }  // namespace snapvm::storage

@@ -43,14 +43,14 @@ Status CopyFile(const rocksdb::LiveFileStorageInfo& info, const FileSink& sink) 
 }  // namespace
 
 StatusOr<uint64_t> RocksUpkeep::Locate(const ObjectId& id) const {
-  ASSIGN_OR_RETURN(const std::optional<Place> place, FindPlace(database_, id));
-  if (place && place->blob_file == 0) return place->bytes();
+  ASSIGN_OR_RETURN(const std::optional<Location> location, FindLocation(database_, id));
+  if (location && location->blob_file == 0) return location->bytes();
   if (struct stat file{};
-      place && stat(BlobFilePath(database_, place->blob_file).c_str(), &file) == 0 &&
-      place->offset + place->value_bytes <= static_cast<uint64_t>(file.st_size)) {
-    return place->bytes();
+      location && stat(BlobFilePath(database_, location->blob_file).c_str(), &file) == 0 &&
+      location->offset + location->value_bytes <= static_cast<uint64_t>(file.st_size)) {
+    return location->bytes();
   }
-  if (const ObjectSource* source = objects_.source(); !place && source != nullptr) {
+  if (const ObjectSource* source = objects_.source(); !location && source != nullptr) {
     ASSIGN_OR_RETURN(const bool on_its_way, source->Has(id));
     if (on_its_way) return 0;
   }
@@ -60,8 +60,8 @@ StatusOr<uint64_t> RocksUpkeep::Locate(const ObjectId& id) const {
 }
 
 Status RocksUpkeep::CheckKeys(const Progress& progress) const {
-  return ListPlaces(database_, {}, [&](std::span<const Place> places) {
-    return progress("Reading the index", IdRange::PrefixOf(places.back().id), IdRange::kAll);
+  return ListLocations(database_, {}, [&](std::span<const Location> locations) {
+    return progress("Reading the index", IdRange::PrefixOf(locations.back().id), IdRange::kAll);
   });
 }
 
@@ -79,34 +79,34 @@ Status RocksUpkeep::AwaitGuards(const Progress& progress) const {
 }
 
 StatusOr<Garbage> RocksUpkeep::Sweep(const Marks& marks, bool dry_run, const Progress& progress) {
-  const auto reserve = dry_run ? nullptr : database_.room().OpenReserve(kReserveBytes);
+  const auto reserve = dry_run ? nullptr : database_.space().OpenReserve(kReserveBytes);
   Garbage garbage;
   uint64_t compacted_objects = 0;
-  std::string compacted_key = KeysAround(marks.range()).first;
+  std::string compacted_key = KeyBounds(marks.range()).first;
   const auto compact = [&](std::string_view key) {
     if (dry_run || garbage.objects == std::exchange(compacted_objects, garbage.objects)) {
       return OkStatus();
     }
     return database_.Compact(database_.objects(), std::exchange(compacted_key, key), key);
   };
-  const auto visit = [&](std::span<const Place> places) -> Status {
-    std::vector<Place> unmarked;
-    std::ranges::copy_if(places, std::back_inserter(unmarked),
-                         [&](const Place& place) { return !marks.Has(place.id); });
+  const auto visit = [&](std::span<const Location> locations) -> Status {
+    std::vector<Location> unmarked;
+    std::ranges::copy_if(locations, std::back_inserter(unmarked),
+                         [&](const Location& location) { return !marks.Has(location.id); });
     if (dry_run) {
       garbage.objects += unmarked.size();
-      for (const Place& place : unmarked) garbage.bytes += place.bytes();
+      for (const Location& location : unmarked) garbage.bytes += location.bytes();
     } else {
       RETURN_IF_ERROR(objects_.DeleteUnmarked(unmarked, garbage));
     }
-    const ObjectId& last = places.back().id;
+    const ObjectId& last = locations.back().id;
     if (garbage.objects >= compacted_objects + kDeletionsPerCompaction) {
       RETURN_IF_ERROR(compact(last.bytes()));
     }
     return progress("Sweeping", IdRange::PrefixOf(last), IdRange::kAll);
   };
-  RETURN_IF_ERROR(ListPlaces(database_, marks.range(), visit));
-  RETURN_IF_ERROR(compact(KeysAround(marks.range()).second));
+  RETURN_IF_ERROR(ListLocations(database_, marks.range(), visit));
+  RETURN_IF_ERROR(compact(KeyBounds(marks.range()).second));
   return garbage;
 }
 

@@ -12,8 +12,8 @@ class RocksUpkeep final : public Upkeep {
       : database_(database), objects_(objects), guards_(guards) {}
 
   StatusOr<uint64_t> Locate(const ObjectId& id) const override;
-  bool Holds(const ObjectId& id) const override { return objects_.Has(id); }
-  void FallBackOn(ObjectSource* source) override { objects_.set_source(source); }
+  bool Contains(const ObjectId& id) const override { return objects_.Has(id); }
+  void SetFallbackSource(ObjectSource* source) override { objects_.set_source(source); }
   bool MayFetch() const override { return objects_.source() != nullptr; }
   Status CheckKeys(const Progress& progress) const override;
   Status AwaitGuards(const Progress& progress) const override;

@@ -132,10 +132,10 @@ StatusOr<Fd> Boot() {
   RETURN_IF_ERROR(MountFileSystems());
   TuneRootDevice();
   RETURN_IF_ERROR(GrowRootDisk());
-  RETURN_IF_ERROR(RaiseLoopback());
+  RETURN_IF_ERROR(BringUpLoopback());
   // A disk that is full or has no use for /etc must still boot, and so must a kernel with no
   // driver for the link.
-  for (const Status& optional : {CoverHostsFile(), CoverResolverFile(), RaiseLink()}) {
+  for (const Status& optional : {MountHostsFile(), MountResolvConf(), BringUpEthernet()}) {
     if (!optional.ok()) Warn(optional);
   }
   ASSIGN_OR_RETURN(const std::string port,

@@ -1,4 +1,4 @@
-// From the initramfs to a running system.
+// Boots the guest, from the initramfs to its root disk.
 #pragma once
 
 #include "base/fd.h"

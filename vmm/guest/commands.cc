@@ -51,7 +51,7 @@ Status Commands::Start(const std::string& id, api::CommandSpec spec, std::string
   }
   const auto command = std::make_shared<Command>(budget_);
   if (running_ >= kMaxRunning || commands_.size() >= kMaxKnown ||
-      !command->output().room().valid()) {
+      !command->output().space_available().valid()) {
     return Error(api::NO_CAPACITY, Cat("the session is at its limit of ", kMaxRunning,
                                        " running commands; wait for some, or kill them"));
   }

@@ -31,7 +31,7 @@ class Commands {
   // Forgets an ended command, unless its id has passed to another.
   void Forget(const std::string& id, const Command& command);
 
-  // Forgets all the others. Those that still run go on, unheard.
+  // Forgets all the others. Those that still run go on, and their output is discarded.
   void KeepOnly(const google::protobuf::RepeatedPtrField<std::string>& ids);
 
  private:
@@ -45,7 +45,7 @@ class Commands {
 
   JobContext context_;
   OutputBudget budget_;
-  Trust trust_;
+  CaTrust trust_;
   OpenSslConfig openssl_;
 
   Mutex mutex_;

@@ -50,7 +50,7 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   StatusOr<Work> AdmitForCommand(const std::string& id, std::function<Status(Command&)> work);
   Status Activate(const v1::Activate& request) ABSL_EXCLUSIVE_LOCKS_REQUIRED(accept_mutex_);
   void FinishActivate(const v1::Activate& request) ABSL_EXCLUSIVE_LOCKS_REQUIRED(accept_mutex_);
-  Status Freeze(uint64_t hold, Call& call);
+  Status ServeFreeze(uint64_t freeze_id, Call& call);
   Status Follow(const std::string& id, Command& command, uint64_t offset, ListenableCall& call);
 
   vmm::GuestChannel& channel_;
@@ -110,11 +110,11 @@ StatusOr<Dispatcher::Work> Dispatcher::Admit(v1::Request& request, ListenableCal
   }
   switch (request.call_case()) {
     case v1::Request::kSync:
-      Identity::CatchUp({request.sync().now().seconds(), request.sync().now().nanos()});
+      Identity::AdvanceClock({request.sync().now().seconds(), request.sync().now().nanos()});
       return [this] { return disk_.Sync(); };
     case v1::Request::kFreeze: {
-      ASSIGN_OR_RETURN(const uint64_t hold, workload_.Hold());
-      return [this, hold, &call] { return Freeze(hold, call); };
+      ASSIGN_OR_RETURN(const uint64_t freeze_id, workload_.Freeze());
+      return [this, freeze_id, &call] { return ServeFreeze(freeze_id, call); };
     }
     case v1::Request::kRun: {
       const std::string& id = request.run().command_id();
@@ -177,16 +177,16 @@ void Dispatcher::FinishActivate(const v1::Activate& request) {
     if (!renewed.ok()) Warn(renewed);
   }
   // Every command would hang.
-  if (const Status thawed = workload_.ReleaseAll(); !thawed.ok()) Die(thawed);
+  if (const Status thawed = workload_.ThawAll(); !thawed.ok()) Die(thawed);
 }
 
-Status Dispatcher::Freeze(uint64_t hold, Call& call) {
+Status Dispatcher::ServeFreeze(uint64_t freeze_id, Call& call) {
   workload_.AwaitFrozen();
   Status status = call.Send(v1::Reply());
   if (status.ok()) status = call.Receive().status();
-  // This is a restored copy. Its hold lasts until Activate.
+  // This is a restored copy. It stays frozen until Activate.
   if (absl::IsUnavailable(status)) return status;
-  RETURN_IF_ERROR(workload_.Release(hold));
+  RETURN_IF_ERROR(workload_.Thaw(freeze_id));
   return status;
 }
 

@@ -33,9 +33,9 @@ std::string HostsFor(std::string_view name, const std::string& before) {
 
 }  // namespace
 
-Status CoverHostsFile() {
-  return CoverFile("/etc/hosts", kHostsCopy,
-                   HostsFor("", ReadRegularFile("/etc/hosts", kMaxHostsBytes)));
+Status MountHostsFile() {
+  return MountOverFile("/etc/hosts", kHostsCopy,
+                       HostsFor("", ReadRegularFile("/etc/hosts", kMaxHostsBytes)));
 }
 
 Identity::Identity()
@@ -46,7 +46,7 @@ Status Identity::SetClock(const timespec& now) {
   return clock_settime(CLOCK_REALTIME, &now) == 0 ? OkStatus() : ErrnoError("set the clock");
 }
 
-void Identity::CatchUp(const timespec& now) {
+void Identity::AdvanceClock(const timespec& now) {
   // Setting the clock wakes every process that waits on it, so a few pauses are let add up.
   constexpr std::chrono::milliseconds kMinLag(50);
   constexpr std::chrono::minutes kMaxLag(1);

@@ -9,7 +9,7 @@
 namespace snapvm::guest {
 
 // Mounts a copy in memory over /etc/hosts, so that a fork's new name costs no write to its disk.
-Status CoverHostsFile();
+Status MountHostsFile();
 
 // Holds its files open, since the workload may remove them.
 class Identity {
@@ -19,7 +19,7 @@ class Identity {
   static Status SetClock(const timespec& now);
 
   // Moves the clock forward to `now` if it has fallen a little behind.
-  static void CatchUp(const timespec& now);
+  static void AdvanceClock(const timespec& now);
 
   // Makes everything that the kernel's generator gives from now on depend on `entropy`.
   Status Reseed(std::string_view entropy) const;

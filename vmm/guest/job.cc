@@ -74,14 +74,14 @@ bool Job::Await(std::initializer_list<int> fds, Deadline until) {
   // A descriptor that is always readable must not put the timeout off.
   if (Clock::now() >= deadline_) return false;
   while (true) {
-    const size_t room = log.Room();
+    const size_t room = log.FreeBytes();
     entries.clear();
     for (const Source& source : sources_)
       entries.push_back({room > 0 ? source.fd.get() : -1, POLLIN});
     for (const int fd : fds) entries.push_back({fd, POLLIN});
-    if (room == 0) entries.push_back({log.room().fd(), POLLIN});
+    if (room == 0) entries.push_back({log.space_available().fd(), POLLIN});
     Poll(entries, std::min(until, deadline_));
-    if (room == 0) log.room().Clear();
+    if (room == 0) log.space_available().Clear();
     for (size_t i = 0; i < sources_.size(); ++i) {
       if (entries[i].revents != 0) Read(sources_[i], room, true);
     }
@@ -93,13 +93,13 @@ bool Job::Await(std::initializer_list<int> fds, Deadline until) {
   }
 }
 
-api::Exit Job::Conclude(std::optional<int> wait_status, const Process& process, Cgroup& cgroup) {
+api::Exit Job::EndCommand(std::optional<int> wait_status, const Process& process, Cgroup& cgroup) {
   command_->Ended();
   api::Exit exit;
   bool all_gone = true;
   if (!wait_status || command_->killed()) {
     // Some kernels go on killing whatever is started in a cgroup that was killed once.
-    cgroup.Spoil();
+    cgroup.MarkNotReusable();
     cgroup.Kill();
     if (!process.wait_status()) kill(process.pid(), SIGKILL);
     all_gone = cgroup.AwaitEmpty(After(kKillTimeout));
@@ -164,7 +164,7 @@ void Job::DiscardUntilClosed() {
   std::vector<pollfd> entries;
   while (true) {
     std::erase_if(sources_, [](const Source& source) { return !source.fd.valid(); });
-    if (sources_.empty()) return context_.workload.Sweep();
+    if (sources_.empty()) return context_.workload.RemoveEmptyCgroups();
     entries.clear();
     for (const Source& source : sources_) entries.push_back({source.fd.get(), POLLIN});
     Poll(entries, kNoDeadline);

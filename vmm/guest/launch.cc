@@ -80,7 +80,7 @@ std::string WhyNotExecutable(const Launch& launch, const LaunchFailure& failure)
   }
 }
 
-api::Exit NoRoom(int error) {
+api::Exit OutOfResources(int error) {
   api::Exit exit = NotStarted(ErrnoError(error, "the guest cannot make a process"));
   if (error == EAGAIN) {
     exit.add_shortages(api::Exit::PROCESSES);
@@ -136,7 +136,7 @@ api::Exit ExitFor(const Launch& launch, const LaunchFailure& failure) {
   const bool is_path = name.find('/') != std::string::npos;
   switch (failure.stage) {
     case Stage::kCreate:
-      return NoRoom(failure.error);
+      return OutOfResources(failure.error);
     case Stage::kSetUp:
       return NotStarted(ErrnoError(failure.error, "cannot set up the command's process"));
     case Stage::kUser:

@@ -1,4 +1,4 @@
-// From what a user asks to run to what the kernel is asked, and back from what the kernel refuses.
+// Turns a CommandSpec into a Launch, and a failed launch into the command's exit.
 #pragma once
 
 #include <string>
@@ -10,7 +10,7 @@
 
 namespace snapvm::guest {
 
-// Settles the user, environment and folder as command.proto describes, and leaves the program,
+// Settles the user, environment and directory as command.proto describes, and leaves the program,
 // descriptors and cgroup unset. For a persistent shell, these are the ones that it starts with.
 StatusOr<Launch> PlanLaunch(const api::CommandSpec& spec, const api::ImageConfig& defaults);
 

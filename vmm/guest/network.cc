@@ -34,7 +34,7 @@ ifreq RequestFor(std::string_view interface) {
 
 }  // namespace
 
-Status RaiseLoopback() {
+Status BringUpLoopback() {
   const Fd control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   ifreq request = RequestFor("lo");
   request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
@@ -42,7 +42,7 @@ Status RaiseLoopback() {
   return OkStatus();
 }
 
-Status RaiseLink() {
+Status BringUpEthernet() {
   // IPv6 leads nowhere, and without a route it fails at once. The kernel may not have it at all.
   WriteSetting(AT_FDCWD, "/proc/sys/net/ipv6/conf/eth0/disable_ipv6", "1").IgnoreError();
   // A connection may wait an hour for an approver. The daemon answers all others in seconds.
@@ -68,11 +68,12 @@ Status RaiseLink() {
   return OkStatus();
 }
 
-Status CoverResolverFile() {
+Status MountResolvConf() {
   const in_addr server{htonl(vmm::kGatewayAddress)};
   char text[INET_ADDRSTRLEN] = {};
   inet_ntop(AF_INET, &server, text, sizeof text);
-  return CoverFile("/etc/resolv.conf", "/run/snapvm/resolv.conf", Cat("nameserver ", text, "\n"));
+  return MountOverFile("/etc/resolv.conf", "/run/snapvm/resolv.conf",
+                       Cat("nameserver ", text, "\n"));
 }
 
 }  // namespace snapvm::guest

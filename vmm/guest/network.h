@@ -5,12 +5,12 @@
 
 namespace snapvm::guest {
 
-Status RaiseLoopback();
+Status BringUpLoopback();
 
 // Gives eth0 its address and the default route.
-Status RaiseLink();
+Status BringUpEthernet();
 
 // Mounts a file in memory over /etc/resolv.conf.
-Status CoverResolverFile();
+Status MountResolvConf();
 
 }  // namespace snapvm::guest

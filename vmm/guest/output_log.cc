@@ -14,15 +14,15 @@ constexpr size_t kMaxChunks = 4096;
 
 }  // namespace
 
-size_t OutputLog::RoomLocked() const {
+size_t OutputLog::FreeBytesLocked() const {
   const size_t limit = budget_.used_bytes < budget_.limit_bytes ? kMaxWaitingBytes : kMaxChunkBytes;
   const size_t waiting = end_ - acknowledged_;
   return waiting >= limit || chunks_.size() >= kMaxChunks ? 0 : limit - waiting;
 }
 
-size_t OutputLog::Room() {
+size_t OutputLog::FreeBytes() {
   const MutexLock lock(mutex_);
-  const size_t room = RoomLocked();
+  const size_t room = FreeBytesLocked();
   held_back_ = room == 0;
   return room;
 }
@@ -64,9 +64,9 @@ void OutputLog::Acknowledge(uint64_t offset) {
   while (!chunks_.empty() && chunks_.front().offset + chunks_.front().data.size() <= offset) {
     chunks_.pop_front();
   }
-  if (held_back_ && RoomLocked() > 0) {
+  if (held_back_ && FreeBytesLocked() > 0) {
     held_back_ = false;
-    room_.Set();
+    space_available_.Set();
   }
 }
 

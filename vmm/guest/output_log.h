@@ -1,4 +1,5 @@
-// A command's output, from when the agent reads it until the daemon has it safe, and then its exit.
+// A command's output, from when the agent reads it until the daemon acknowledges it, followed by
+// its exit.
 #pragma once
 
 #include <atomic>
@@ -31,9 +32,10 @@ class OutputLog {
   explicit OutputLog(OutputBudget& budget) : budget_(budget) {}
   ~OutputLog() { Discard(); }
 
-  // How much more it should be given now. After an answer of 0, `room()` is set when that changes.
-  size_t Room();
-  const Event& room() const { return room_; }
+  // How much more it should be given now. After an answer of 0, `space_available()` is set when
+  // that changes.
+  size_t FreeBytes();
+  const Event& space_available() const { return space_available_; }
 
   // Takes `data` whether or not there is room.
   void Append(api::Output::Stream stream, std::string_view data);
@@ -58,10 +60,10 @@ class OutputLog {
 
   void Acknowledge(uint64_t offset) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void FillOutput(uint64_t offset, api::Output& output) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  size_t RoomLocked() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  size_t FreeBytesLocked() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   OutputBudget& budget_;
-  const Event room_;
+  const Event space_available_;
 
   Mutex mutex_;
   std::condition_variable changed_;

@@ -22,7 +22,7 @@ struct Launch {
   std::vector<std::string> programs;
   std::vector<std::string> argv;
   std::vector<std::string> environment;
-  // The first of these that can be entered is the working folder.
+  // The first of these that can be entered is the working directory.
   std::vector<std::string> directories;
   User user;
   std::array<int, 3> stdio = {-1, -1, -1};

@@ -73,7 +73,7 @@ StatusOr<api::Exit> StartAndWatch(Job& job, api::CommandSpec spec,
   LaunchFailure failure;
   const std::shared_ptr<const Process> process = job.context().reaper.Spawn(launch, failure);
   if (!process) {
-    if (failure.stage == LaunchFailure::Stage::kCreate) cgroup->Spoil();
+    if (failure.stage == LaunchFailure::Stage::kCreate) cgroup->MarkNotReusable();
     return ExitFor(launch, failure);
   }
   // A terminal with no slave open reads as ended, though the command could yet open /dev/tty.
@@ -88,7 +88,7 @@ StatusOr<api::Exit> StartAndWatch(Job& job, api::CommandSpec spec,
   api::CommandSpec().Swap(&spec);
 
   const bool in_time = job.Await({process->ended_fd()});
-  return job.Conclude(in_time ? process->wait_status() : std::nullopt, *process, *cgroup);
+  return job.EndCommand(in_time ? process->wait_status() : std::nullopt, *process, *cgroup);
 }
 
 }  // namespace

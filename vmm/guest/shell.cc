@@ -32,7 +32,7 @@ std::string ShellQuoted(const std::string& text) {
   return Cat("'", absl::StrReplaceAll(text, {{"'", "'\\''"}}), "'");
 }
 
-// The lines that apply the command's folder and environment, if it has any.
+// The lines that apply the command's directory and environment, if it has any.
 StatusOr<std::string> SetUpLines(const api::CommandSpec& spec) {
   std::vector<std::string> steps;
   if (const std::string& directory = spec.directory(); !directory.empty()) {
@@ -157,7 +157,7 @@ StatusOr<api::Exit> Shell::StartAndWatch(Job& job, uint64_t number, const api::C
   }
   Script script(number, user_);
   ASSIGN_OR_RETURN(const std::string order, script.Prepare(job, spec));
-  RETURN_IF_ERROR(Annotate(WriteAll(orders_.get(), order, Clock::now()), "cannot reach the shell"));
+  RETURN_IF_ERROR(Annotate(WriteAll(stdin_.get(), order, Clock::now()), "cannot reach the shell"));
   job.Begin(spec);
   return Watch(job, script, spec);
 }
@@ -179,12 +179,12 @@ StatusOr<std::optional<api::Exit>> Shell::Start(JobContext& context, const api::
     if (process_ || failure.stage != LaunchFailure::Stage::kFind) break;
   }
   if (!process_) {
-    cgroup->Spoil();
+    cgroup->MarkNotReusable();
     return ExitFor(launch, failure);
   }
   cgroup_ = std::move(cgroup);
   user_ = std::move(launch.user);
-  orders_ = std::move(orders.write);
+  stdin_ = std::move(orders.write);
   reports_ = std::move(reports.read);
   return std::nullopt;
 }
@@ -197,7 +197,7 @@ Status Shell::TakeOwnCgroup(Workload& workload) {
   }
   ASSIGN_OR_RETURN(std::unique_ptr<Cgroup> cgroup, workload.MakeCgroup());
   RETURN_IF_ERROR(cgroup->Adopt(process_->pid()));
-  cgroup_->Spoil();
+  cgroup_->MarkNotReusable();
   cgroup_ = std::move(cgroup);
   return OkStatus();
 }
@@ -221,7 +221,7 @@ api::Exit Shell::Watch(Job& job, Script& script, const api::CommandSpec& spec) {
   if (int status = 0; report) {
     wait_status = W_EXITCODE(absl::SimpleAtoi(*report, &status) ? status & 0xff : 125, 0);
   }
-  api::Exit exit = job.Conclude(wait_status, *process_, *cgroup_);
+  api::Exit exit = job.EndCommand(wait_status, *process_, *cgroup_);
   if (report == kSetUpFailed) {
     exit.set_cause(api::Exit::NOT_STARTED);
     Explain(exit, Cat("the shell cannot ",

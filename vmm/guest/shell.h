@@ -1,4 +1,4 @@
-// A persistent shell: one process that runs command after command, and so keeps its folder,
+// A persistent shell: one process that runs command after command, and so keeps its directory,
 // variables and functions.
 //
 // The agent writes to the shell's standard input a line that sources the command's script, with the
@@ -45,7 +45,7 @@ class Shell {
   std::shared_ptr<const Process> process_;
   std::unique_ptr<Cgroup> cgroup_;
   User user_;
-  Fd orders_;
+  Fd stdin_;
   Fd reports_;
   std::string unread_reports_;
 };

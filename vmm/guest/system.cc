@@ -69,7 +69,7 @@ Status ReplaceFile(const std::string& path, std::string_view content) {
   return std::rename(draft.c_str(), path.c_str()) == 0 ? OkStatus() : ErrnoError(action);
 }
 
-Status CoverFile(const char* path, const char* copy, std::string_view content) {
+Status MountOverFile(const char* path, const char* copy, std::string_view content) {
   ASSIGN_OR_RETURN(const Fd file, OpenFile(copy, O_WRONLY | O_CREAT, 0644));
   RETURN_IF_ERROR(WriteAllAt(file.get(), content, 0));
   if (access(path, F_OK) != 0) {

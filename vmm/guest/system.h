@@ -33,7 +33,7 @@ std::string StampOf(const std::string& path);
 Status ReplaceFile(const std::string& path, std::string_view content);
 
 // Writes `content` to `copy`, and mounts that over `path` in /etc, which the image may lack.
-Status CoverFile(const char* path, const char* copy, std::string_view content);
+Status MountOverFile(const char* path, const char* copy, std::string_view content);
 
 // For the short files of /proc, /sys and cgroups, relative to `directory` unless absolute. One that
 // cannot be read is empty.

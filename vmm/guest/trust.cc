@@ -42,8 +42,8 @@ std::string SystemBundle(const api::ImageConfig& defaults) {
 
 }  // namespace
 
-Status Trust::Extend(const std::string& authority, const api::ImageConfig& defaults,
-                     api::CommandSpec& spec) {
+Status CaTrust::Extend(const std::string& authority, const api::ImageConfig& defaults,
+                       api::CommandSpec& spec) {
   const std::string bundle = Cat(kRunDirectory, "/ca-bundle.pem");
   const std::string extra = Cat(kRunDirectory, "/ca-extra.pem");
   const std::string apt = Cat(kRunDirectory, "/apt.conf");

@@ -10,7 +10,7 @@
 namespace snapvm::guest {
 
 // Thread-safe.
-class Trust {
+class CaTrust {
  public:
   // Puts the variables before those of `spec`, which win. `authority` is a certificate in PEM.
   Status Extend(const std::string& authority, const api::ImageConfig& defaults,

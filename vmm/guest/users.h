@@ -25,8 +25,8 @@ struct User {
 // Resolves USER or USER:GROUP, each a name or a number; empty is root. A number needs no entry, and
 // its group is then 0. USER_NOT_FOUND for an unknown name.
 //
-// Reads `passwd` and `group` in the folder `etc`, with the calling thread's credentials. One that
-// is missing, is not a regular file or is over 8 MiB counts as empty.
+// Reads `passwd` and `group` in the directory `etc`, with the calling thread's credentials. One
+// that is missing, is not a regular file or is over 8 MiB counts as empty.
 StatusOr<User> ResolveUser(std::string_view spec, const std::string& etc = "/etc");
 
 }  // namespace snapvm::guest

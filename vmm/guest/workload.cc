@@ -77,7 +77,7 @@ Status SetLimits(int directory, const Workload::Limits& limits) {
 }  // namespace
 
 Cgroup::~Cgroup() {
-  const bool reusable = !spoiled_ && !IsPopulated(fd());
+  const bool reusable = !not_reusable_ && !IsPopulated(fd());
   workload_.Retire(name_, std::move(directory_), reusable);
 }
 
@@ -102,7 +102,7 @@ Cgroup::Shortages Cgroup::TakeShortages() {
   oom_kills_ = oom_kills;
   refused_forks_ = refused_forks;
   // The counts cannot be reset, and memory that files in a tmpfs hold stays on the cgroup's bill.
-  if (shortages.memory || shortages.processes) Spoil();
+  if (shortages.memory || shortages.processes) MarkNotReusable();
   return shortages;
 }
 
@@ -167,10 +167,10 @@ void Workload::Retire(const std::string& name, Fd directory, bool reusable) {
       retired_.push_back(name);
     }
   }
-  Sweep();
+  RemoveEmptyCgroups();
 }
 
-void Workload::Sweep() {
+void Workload::RemoveEmptyCgroups() {
   const MutexLock lock(cgroups_mutex_);
   std::erase_if(retired_,
                 [&](const std::string& name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(cgroups_mutex_) {
@@ -214,25 +214,25 @@ Status Workload::SetFrozen(bool frozen) const {
   return ErrnoError(frozen ? "freeze the guest's processes" : "thaw the guest's processes");
 }
 
-StatusOr<uint64_t> Workload::Hold() {
-  const MutexLock lock(holds_mutex_);
+StatusOr<uint64_t> Workload::Freeze() {
+  const MutexLock lock(freezes_mutex_);
   RETURN_IF_ERROR(SetFrozen(true));
-  holds_.insert(++last_hold_);
-  return last_hold_;
+  freezes_.insert(++last_freeze_);
+  return last_freeze_;
 }
 
 void Workload::AwaitFrozen() const {
   PollUntil(After(kFreezeTimeout), [&] { return State("frozen") != 0; });
 }
 
-Status Workload::Release(uint64_t hold) {
-  const MutexLock lock(holds_mutex_);
-  return holds_.erase(hold) > 0 && holds_.empty() ? SetFrozen(false) : OkStatus();
+Status Workload::Thaw(uint64_t freeze_id) {
+  const MutexLock lock(freezes_mutex_);
+  return freezes_.erase(freeze_id) > 0 && freezes_.empty() ? SetFrozen(false) : OkStatus();
 }
 
-Status Workload::ReleaseAll() {
-  const MutexLock lock(holds_mutex_);
-  holds_.clear();
+Status Workload::ThawAll() {
+  const MutexLock lock(freezes_mutex_);
+  freezes_.clear();
   return SetFrozen(false);
 }
 

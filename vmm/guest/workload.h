@@ -49,7 +49,7 @@ class Cgroup {
   Shortages TakeShortages();
 
   // Keeps a later command from being given this cgroup.
-  void Spoil() { spoiled_ = true; }
+  void MarkNotReusable() { not_reusable_ = true; }
 
  private:
   Workload& workload_;
@@ -57,7 +57,7 @@ class Cgroup {
   Fd directory_;
   uint64_t oom_kills_ = 0;
   uint64_t refused_forks_ = 0;
-  bool spoiled_ = false;
+  bool not_reusable_ = false;
 };
 
 // Thread-safe. It must outlive its cgroups.
@@ -84,7 +84,7 @@ class Workload {
   StatusOr<std::unique_ptr<Cgroup>> MakeCgroup();
 
   // Removes the cgroups of ended commands that have since emptied.
-  void Sweep();
+  void RemoveEmptyCgroups();
 
   bool HasProcesses() const;
   std::vector<Member> Members();
@@ -92,16 +92,17 @@ class Workload {
   // Kills the process, and has its command report a shortage of memory.
   void KillForMemory(const Member& member);
 
-  // Freezes all processes, present and future, while any hold lasts. Returns the hold's number.
-  StatusOr<uint64_t> Hold();
+  // Freezes all processes, present and future, until every freeze has been thawed. Returns an id
+  // for Thaw.
+  StatusOr<uint64_t> Freeze();
 
   // Waits, briefly, until they have stopped. One that is still in the kernel then stops before it
   // runs code of its own again.
   void AwaitFrozen() const;
 
-  // Releasing a hold that has gone already does nothing.
-  Status Release(uint64_t hold);
-  Status ReleaseAll();
+  // Does nothing for a freeze that has ended already.
+  Status Thaw(uint64_t freeze_id);
+  Status ThawAll();
 
  private:
   friend class Cgroup;
@@ -125,12 +126,12 @@ class Workload {
   uint64_t last_cgroup_ ABSL_GUARDED_BY(cgroups_mutex_) = 0;
   std::vector<Spare> spares_ ABSL_GUARDED_BY(cgroups_mutex_);
   std::vector<std::string> retired_ ABSL_GUARDED_BY(cgroups_mutex_);
-  // Every cgroup that exists, and whether KillForMemory has struck it since it was last asked.
+  // Every cgroup that exists, and whether KillForMemory has killed in it since TakeKilledForMemory.
   std::map<std::string, bool> killed_for_memory_ ABSL_GUARDED_BY(cgroups_mutex_);
 
-  Mutex holds_mutex_;
-  uint64_t last_hold_ ABSL_GUARDED_BY(holds_mutex_) = 0;
-  std::set<uint64_t> holds_ ABSL_GUARDED_BY(holds_mutex_);
+  Mutex freezes_mutex_;
+  uint64_t last_freeze_ ABSL_GUARDED_BY(freezes_mutex_) = 0;
+  std::set<uint64_t> freezes_ ABSL_GUARDED_BY(freezes_mutex_);
 };
 
 }  // namespace snapvm::guest

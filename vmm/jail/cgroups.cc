@@ -17,8 +17,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "vmm/jail/apply.h"
 #include "vmm/jail/check.h"
-#include "vmm/jail/take.h"
 
 namespace snapvm::vmm::jail {
 namespace {

@@ -49,7 +49,7 @@ class Cgroups {
 
  private:
   const std::string name_;
-  // By folder. A cgroup that nobody has locked was left behind.
+  // By directory. A cgroup that nobody has locked was left behind.
   std::map<std::string, Fd> locks_;
 };
 

@@ -26,8 +26,8 @@ std::string Field(std::string_view status, std::string_view name) {
   return std::string(absl::StripAsciiWhitespace(ToAbsl(rest.substr(0, rest.find('\n')))));
 }
 
-Status ExpectField(const Subject& subject, std::string_view name, std::string_view expected) {
-  const std::string value = Field(subject.status, name);
+Status ExpectField(const JailedProcess& jailed, std::string_view name, std::string_view expected) {
+  const std::string value = Field(jailed.status, name);
   if (value == expected) return OkStatus();
   return absl::FailedPreconditionError(Cat("the process has ", name, " ", Quoted(value)));
 }
@@ -41,24 +41,24 @@ StatusOr<std::string> ReadLink(const std::string& path) {
 
 }  // namespace
 
-Status CheckCgroup(const Subject& subject, std::string_view controller) {
-  ASSIGN_OR_RETURN(const std::string cgroups, ReadFile(subject.directory + "/cgroup", kMiB));
+Status CheckCgroup(const JailedProcess& jailed, std::string_view controller) {
+  ASSIGN_OR_RETURN(const std::string cgroups, ReadFile(jailed.directory + "/cgroup", kMiB));
   std::string path = CgroupPath(cgroups, controller);
   if (path.empty()) path = CgroupPath(cgroups, "");
-  if (path.ends_with("/" + subject.cgroup_name)) return OkStatus();
+  if (path.ends_with("/" + jailed.cgroup_name)) return OkStatus();
   return absl::FailedPreconditionError(Cat("the process is in the cgroup ", Quoted(path)));
 }
 
-Status CheckNamespace(const Subject& subject, std::string_view kind) {
-  ASSIGN_OR_RETURN(const std::string theirs, ReadLink(Cat(subject.directory, "/ns/", kind)));
+Status CheckNamespace(const JailedProcess& jailed, std::string_view kind) {
+  ASSIGN_OR_RETURN(const std::string theirs, ReadLink(Cat(jailed.directory, "/ns/", kind)));
   ASSIGN_OR_RETURN(const std::string ours, ReadLink(Cat("/proc/self/ns/", kind)));
   if (theirs != ours) return OkStatus();
   return absl::FailedPreconditionError("the process is in the daemon's namespace");
 }
 
-Status CheckRoot(const Subject& subject) {
+Status CheckRoot(const JailedProcess& jailed) {
   for (const char* link : {"/root/", "/cwd/"}) {
-    const std::string path = subject.directory + link;
+    const std::string path = jailed.directory + link;
     ASSIGN_OR_RETURN(const std::vector<std::string> names, ListNames(path));
     if (!names.empty()) {
       return absl::FailedPreconditionError(Cat("the process can see ", Quoted(names[0])));
@@ -70,27 +70,27 @@ Status CheckRoot(const Subject& subject) {
   return OkStatus();
 }
 
-Status CheckUser(const Subject& subject) {
-  const uint32_t id = subject.plan.user;
+Status CheckUser(const JailedProcess& jailed) {
+  const uint32_t id = jailed.plan.user;
   const std::string four_times = Cat(id, "\t", id, "\t", id, "\t", id);
-  RETURN_IF_ERROR(ExpectField(subject, "Uid", four_times));
-  RETURN_IF_ERROR(ExpectField(subject, "Gid", four_times));
-  return ExpectField(subject, "Groups", "");
+  RETURN_IF_ERROR(ExpectField(jailed, "Uid", four_times));
+  RETURN_IF_ERROR(ExpectField(jailed, "Gid", four_times));
+  return ExpectField(jailed, "Groups", "");
 }
 
-Status CheckCapabilities(const Subject& subject) {
+Status CheckCapabilities(const JailedProcess& jailed) {
   for (const char* set : {"CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"}) {
-    RETURN_IF_ERROR(ExpectField(subject, set, "0000000000000000"));
+    RETURN_IF_ERROR(ExpectField(jailed, set, "0000000000000000"));
   }
   return OkStatus();
 }
 
-Status CheckNoNewPrivileges(const Subject& subject) {
-  return ExpectField(subject, "NoNewPrivs", "1");
+Status CheckNoNewPrivileges(const JailedProcess& jailed) {
+  return ExpectField(jailed, "NoNewPrivs", "1");
 }
 
-Status CheckDescriptors(const Subject& subject) {
-  const std::string directory = subject.directory + "/fd/";
+Status CheckDescriptors(const JailedProcess& jailed) {
+  const std::string directory = jailed.directory + "/fd/";
   ASSIGN_OR_RETURN(const std::vector<std::string> names, ListNames(directory));
   for (const std::string& name : names) {
     const StatusOr<std::string> target = ReadLink(directory + name);
@@ -106,8 +106,8 @@ Status CheckDescriptors(const Subject& subject) {
   return OkStatus();
 }
 
-Status CheckFilter(const Subject& subject) {
-  if (CountFilters(subject.status) > subject.filters_at_start) return OkStatus();
+Status CheckFilter(const JailedProcess& jailed) {
+  if (CountFilters(jailed.status) > jailed.filters_at_start) return OkStatus();
   return absl::FailedPreconditionError("the process has not installed its final filter");
 }
 

@@ -1,4 +1,4 @@
-// How the daemon checks each step: by what the kernel says of the process, never by its own word.
+// How the daemon checks each step: from /proc, never from what the jailed process reports.
 #pragma once
 
 #include <string>
@@ -10,14 +10,14 @@
 
 namespace snapvm::vmm::jail {
 
-Status CheckCgroup(const Subject& subject, std::string_view controller);
-Status CheckNamespace(const Subject& subject, std::string_view kind);
-Status CheckRoot(const Subject& subject);
-Status CheckUser(const Subject& subject);
-Status CheckCapabilities(const Subject& subject);
-Status CheckNoNewPrivileges(const Subject& subject);
-Status CheckDescriptors(const Subject& subject);
-Status CheckFilter(const Subject& subject);
+Status CheckCgroup(const JailedProcess& jailed, std::string_view controller);
+Status CheckNamespace(const JailedProcess& jailed, std::string_view kind);
+Status CheckRoot(const JailedProcess& jailed);
+Status CheckUser(const JailedProcess& jailed);
+Status CheckCapabilities(const JailedProcess& jailed);
+Status CheckNoNewPrivileges(const JailedProcess& jailed);
+Status CheckDescriptors(const JailedProcess& jailed);
+Status CheckFilter(const JailedProcess& jailed);
 
 // The number of seccomp filters, from the text of /proc/PID/status.
 int CountFilters(std::string_view status);
@@ -26,7 +26,7 @@ int CountFilters(std::string_view status);
 // for "" in the version 2 hierarchy. Empty if there is none.
 std::string CgroupPath(std::string_view cgroups, std::string_view controller);
 
-// The names in a folder.
+// The names in a directory.
 StatusOr<std::vector<std::string>> ListNames(const std::string& directory);
 
 }  // namespace snapvm::vmm::jail

@@ -19,14 +19,14 @@ constexpr std::chrono::seconds kJailerTimeout(60);
 constexpr std::pair<const char*, const char*> kControllers[] = {
     {kMemoryLimit, "memory"}, {kCpuLimit, "cpu"}, {kProcessLimit, "pids"}};
 
-Status WithWayOut(const Status& status) {
+Status WithRemedy(const Status& status) {
   const std::string step = FailedStep(status);
   if (step.empty()) return status;
   return absl::FailedPreconditionError(
       Cat(status.message(), "; mend that, or give snapvmd --waive ", step));
 }
 
-Status Blame(const Report& report) {
+Status ErrorFromReport(const Report& report) {
   const Status cause = absl::FailedPreconditionError(report.cause);
   return report.step[0] == '\0' ? cause : StepFailure(report.step, cause);
 }
@@ -56,7 +56,7 @@ Status Jail::AwaitProgram(int reports, Child jailer) {
         outcome = WriteAll(reports, "!", deadline);
         break;
       case Report::kFailed:
-        outcome = Blame(report);
+        outcome = ErrorFromReport(report);
         break;
     }
   }
@@ -70,31 +70,31 @@ Status Jail::EmptyRoot() {
   filters_at_start_ = CountFilters(status);
   if (!plan_.InForce(kEmptyRoot)) return OkStatus();
   const Fd root = std::move(root_);
-  return WithWayOut(StepFailure(kEmptyRoot, RemoveAllFromRoot(root.get())));
+  return WithRemedy(StepFailure(kEmptyRoot, RemoveAllFromRoot(root.get())));
 }
 
 Status Jail::Check() const {
-  Subject subject{.plan = plan_,
-                  .directory = Cat("/proc/", process_->pid()),
-                  .cgroup_name = cgroups_.name(),
-                  .filters_at_start = filters_at_start_.value_or(INT32_MAX)};
-  ASSIGN_OR_RETURN(subject.status, ReadFile(subject.directory + "/status", kMiB));
+  JailedProcess jailed{.plan = plan_,
+                       .directory = Cat("/proc/", process_->pid()),
+                       .cgroup_name = cgroups_.name(),
+                       .filters_at_start = filters_at_start_.value_or(INT32_MAX)};
+  ASSIGN_OR_RETURN(jailed.status, ReadFile(jailed.directory + "/status", kMiB));
   for (const Step& step : Steps()) {
     if (!plan_.InForce(step.name)) continue;
-    RETURN_IF_ERROR(WithWayOut(StepFailure(step.name, step.check(subject))));
+    RETURN_IF_ERROR(WithRemedy(StepFailure(step.name, step.check(jailed))));
   }
   return OkStatus();
 }
 
-StatusOr<std::unique_ptr<Warden>> Warden::Open(const Options& options,
-                                               const std::string& helper_directory) {
-  auto warden = std::make_unique<Warden>();
-  warden->options_ = options;
-  RETURN_IF_ERROR(WithWayOut(warden->Prepare(helper_directory)));
-  return warden;
+StatusOr<std::unique_ptr<JailFactory>> JailFactory::Open(const Options& options,
+                                                         const std::string& helper_directory) {
+  auto jail_factory = std::make_unique<JailFactory>();
+  jail_factory->options_ = options;
+  RETURN_IF_ERROR(WithRemedy(jail_factory->Prepare(helper_directory)));
+  return jail_factory;
 }
 
-Status Warden::Prepare(const std::string& helper_directory) {
+Status JailFactory::Prepare(const std::string& helper_directory) {
   // Taken now, so that an upgrade does not change it under a running daemon.
   ASSIGN_OR_RETURN(jailer_, OpenFile(helper_directory + kJailerFile, O_RDONLY));
   for (const auto& [step, controller] : kControllers) {
@@ -110,14 +110,14 @@ Status Warden::Prepare(const std::string& helper_directory) {
   return OkStatus();
 }
 
-StatusOr<std::unique_ptr<Jail>> Warden::Start(const Program& program) {
+StatusOr<std::unique_ptr<Jail>> JailFactory::Start(const Program& program) {
   SNAPVM_CHECK(!program.argv.empty());
   StatusOr<std::unique_ptr<Jail>> jail = Enter(program);
-  RETURN_IF_ERROR(WithWayOut(jail.status()));
+  RETURN_IF_ERROR(WithRemedy(jail.status()));
   return jail;
 }
 
-StatusOr<std::unique_ptr<Jail>> Warden::Enter(const Program& program) {
+StatusOr<std::unique_ptr<Jail>> JailFactory::Enter(const Program& program) {
   auto jail = std::make_unique<Jail>();
   Plan& plan = jail->plan_ = {.waived = options_.waived,
                               .fd_count = static_cast<int>(program.fds.size()),
@@ -130,7 +130,7 @@ StatusOr<std::unique_ptr<Jail>> Warden::Enter(const Program& program) {
     plan.cgroup_files[step] = *file;
   }
   if (plan.InForce(kUser)) {
-    StatusOr<UserLease> user = LeaseUser(options_.users);
+    StatusOr<UserIdLock> user = LockUserId(options_.users);
     RETURN_IF_ERROR(StepFailure(kUser, user.status()));
     jail->user_ = *std::move(user);
     plan.user = jail->user_.id;
@@ -151,15 +151,15 @@ StatusOr<std::unique_ptr<Jail>> Warden::Enter(const Program& program) {
   return jail;
 }
 
-StatusOr<std::map<std::string, std::string>> FindObstacles(Options options,
-                                                           const std::string& helper_directory) {
+StatusOr<std::map<std::string, std::string>> FindFailingSteps(Options options,
+                                                              const std::string& helper_directory) {
   const Program trial{.limits = {.memory_bytes = 64 * kMiB, .cpus = 1, .threads = 4}};
   std::map<std::string, std::string> obstacles;
   while (true) {
-    Warden warden;
-    warden.options_ = options;
-    Status status = warden.Prepare(helper_directory);
-    if (status.ok()) status = warden.Enter(trial).status();
+    JailFactory jail_factory;
+    jail_factory.options_ = options;
+    Status status = jail_factory.Prepare(helper_directory);
+    if (status.ok()) status = jail_factory.Enter(trial).status();
     if (status.ok()) return obstacles;
     const std::string step = FailedStep(status);
     if (step.empty() || !options.waived.insert(step).second) return status;

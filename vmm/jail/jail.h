@@ -2,9 +2,10 @@
 //
 // A program needs files to start, so its jail closes in two stages:
 //
-//   1. Warden::Start takes every step, but leaves system files in the root and a wider filter.
+//   1. JailFactory::Start takes every step, but leaves system files in the root and a wider filter.
 //   2. When the program has loaded what it needs, the caller calls Jail::EmptyRoot; has the program
-//      close its files and pass Warden::final_filter() to InstallFilter; and calls Jail::Check.
+//      close its files and pass JailFactory::final_filter() to InstallFilter; and calls
+//      Jail::Check.
 //
 // Only after that may the program be given anything untrusted to run.
 #pragma once
@@ -48,12 +49,12 @@ class Jail {
   Status Check() const;
 
  private:
-  friend class Warden;
+  friend class JailFactory;
 
   Status AwaitProgram(int reports, Child jailer);
 
   Plan plan_;
-  UserLease user_;
+  UserIdLock user_;
   Cgroups cgroups_;
   Fd root_;
   std::optional<int> filters_at_start_;
@@ -61,11 +62,11 @@ class Jail {
 };
 
 // Makes jails. It must outlive them; their processes never outlive this one. Thread-safe.
-class Warden {
+class JailFactory {
  public:
   // `helper_directory` holds the jailer.
-  static StatusOr<std::unique_ptr<Warden>> Open(const Options& options,
-                                                const std::string& helper_directory);
+  static StatusOr<std::unique_ptr<JailFactory>> Open(const Options& options,
+                                                     const std::string& helper_directory);
 
   // Returns when the program has begun to run.
   StatusOr<std::unique_ptr<Jail>> Start(const Program& program);
@@ -74,7 +75,7 @@ class Warden {
   const std::string& final_filter() const { return filters_.final; }
 
  private:
-  friend StatusOr<std::map<std::string, std::string>> FindObstacles(Options, const std::string&);
+  friend StatusOr<std::map<std::string, std::string>> FindFailingSteps(Options, const std::string&);
 
   Status Prepare(const std::string& helper_directory);
   StatusOr<std::unique_ptr<Jail>> Enter(const Program& program);
@@ -88,7 +89,7 @@ class Warden {
 
 // Tries every step that is not waived. Returns, by step, the error of each that fails: with these
 // waived too, a jail can be made.
-StatusOr<std::map<std::string, std::string>> FindObstacles(Options options,
-                                                           const std::string& helper_directory);
+StatusOr<std::map<std::string, std::string>> FindFailingSteps(Options options,
+                                                              const std::string& helper_directory);
 
 }  // namespace snapvm::vmm::jail

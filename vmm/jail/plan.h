@@ -1,4 +1,4 @@
-// What the daemon and the jailer, the program that takes the steps, say to each other.
+// The messages between the daemon and the jailer, the program that applies the steps.
 #pragma once
 
 #include <sys/types.h>

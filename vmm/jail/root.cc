@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr char kFolder[] = ".start";
+constexpr char kDirectory[] = ".start";
 
 // Mounts a new tmpfs on top of "/" and makes it the working directory. Absolute paths still lead to
 // the host's files.
@@ -37,23 +37,23 @@ StatusOr<Fd> MountNewRoot() {
   return root;
 }
 
-// Makes the place in kFolder for an absolute path, and the link that leads there.
+// Makes the place in kDirectory for an absolute path, and the link that leads there.
 StatusOr<std::string> MakeMountPoint(const fs::path& path, bool is_directory) {
   const fs::path top = *path.relative_path().begin();
-  const fs::path point = kFolder / path.relative_path();
+  const fs::path point = kDirectory / path.relative_path();
   std::error_code error;
   fs::create_directories(is_directory ? point : point.parent_path(), error);
   if (error) return ErrnoError(error.value(), Cat("make a place for ", Quoted(path.native())));
   if (!is_directory) RETURN_IF_ERROR(OpenFile(point, O_WRONLY | O_CREAT).status());
-  if (symlink((kFolder / top).c_str(), top.c_str()) != 0 && errno != EEXIST) {
+  if (symlink((kDirectory / top).c_str(), top.c_str()) != 0 && errno != EEXIST) {
     return ErrnoError("make a link in the root");
   }
   return point.native();
 }
 
-Status Show(const std::string& path) {
+Status BindIntoRoot(const std::string& path) {
   struct stat info {};
-  const bool shown_already = access(Cat(kFolder, path).c_str(), F_OK) == 0;
+  const bool shown_already = access(Cat(kDirectory, path).c_str(), F_OK) == 0;
   if (shown_already || stat(path.c_str(), &info) != 0) return OkStatus();
   ASSIGN_OR_RETURN(const std::string point, MakeMountPoint(path, S_ISDIR(info.st_mode)));
   if (mount(path.c_str(), point.c_str(), nullptr, MS_BIND | MS_REC, nullptr) == 0) {
@@ -75,10 +75,10 @@ Status EnterRoot(const Plan& plan) {
   if (!writable.valid()) return ErrnoError("copy the root's mount");
   RETURN_IF_ERROR(SendReport(plan, {.kind = Report::kRoot}, writable.get()));
 
-  if (mkdir(kFolder, 0755) != 0 || mount("tmpfs", kFolder, "tmpfs", 0, "mode=755") != 0) {
+  if (mkdir(kDirectory, 0755) != 0 || mount("tmpfs", kDirectory, "tmpfs", 0, "mode=755") != 0) {
     return ErrnoError("mount a tmpfs");
   }
-  for (const std::string& path : plan.visible_paths) RETURN_IF_ERROR(Show(path));
+  for (const std::string& path : plan.visible_paths) RETURN_IF_ERROR(BindIntoRoot(path));
   // For /proc/self/fd, and the kernel settings that a VMM reads.
   ASSIGN_OR_RETURN(const std::string proc, MakeMountPoint("/proc", true));
   if (mount("proc", proc.c_str(), "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0) {
@@ -100,7 +100,7 @@ Status EnterRoot(const Plan& plan) {
 Status RemoveAllFromRoot(int root) {
   ASSIGN_OR_RETURN(const std::vector<std::string> names, ListNames(Cat("/proc/self/fd/", root)));
   for (const std::string& name : names) {
-    if (unlinkat(root, name.c_str(), name == kFolder ? AT_REMOVEDIR : 0) != 0) {
+    if (unlinkat(root, name.c_str(), name == kDirectory ? AT_REMOVEDIR : 0) != 0) {
       return ErrnoError("empty the root");
     }
   }
@@ -109,9 +109,10 @@ Status RemoveAllFromRoot(int root) {
 
 std::vector<std::string> PathsToStart(const std::string& program) {
   std::vector<std::string> paths = {"/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache", program};
-  const fs::path folder = fs::path(program).parent_path();
-  if (folder.filename() == "bin") {
-    for (const char* name : {"lib", "lib64", "share"}) paths.push_back(folder.parent_path() / name);
+  const fs::path directory = fs::path(program).parent_path();
+  if (directory.filename() == "bin") {
+    for (const char* name : {"lib", "lib64", "share"})
+      paths.push_back(directory.parent_path() / name);
   }
   return paths;
 }

@@ -1,8 +1,9 @@
 // A jail's root: a read-only tmpfs that holds what a program needs to start, and then nothing.
 //
-// All that is visible is mounted under one folder, with links to it from the usual places. The
-// daemon has a writable mount of the same tmpfs. When it removes that folder, the kernel unmounts
-// all that is on it in the jail, so the program needs no privilege and is not asked to help.
+// All that is visible is mounted under one directory, with links to it from the usual places. The
+// daemon has a writable mount of the same tmpfs. When it removes that directory, the kernel
+// unmounts all that is on it in the jail, so the program needs no privilege and is not asked to
+// help.
 #pragma once
 
 #include <string>
@@ -20,7 +21,7 @@ Status EnterRoot(const Plan& plan);
 Status RemoveAllFromRoot(int root);
 
 // The host's programs and libraries, `program` itself, and the libraries and data that were
-// installed with it. No folder of settings or of anyone's files.
+// installed with it. No directory of settings or of anyone's files.
 std::vector<std::string> PathsToStart(const std::string& program);
 
 }  // namespace snapvm::vmm::jail

@@ -10,10 +10,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
+#include "vmm/jail/apply.h"
 #include "vmm/jail/check.h"
 #include "vmm/jail/options.h"
 #include "vmm/jail/root.h"
-#include "vmm/jail/take.h"
 
 namespace snapvm::vmm::jail {
 namespace {
@@ -25,25 +25,25 @@ constexpr char kStepPayload[] = "snapvm/jail-step";
 constexpr Step kSteps[] = {
     {kMemoryLimit, "has a limit on its memory",
      [](const Plan& plan) { return JoinCgroup(plan, kMemoryLimit); },
-     [](const Subject& subject) { return CheckCgroup(subject, "memory"); }},
+     [](const JailedProcess& jailed) { return CheckCgroup(jailed, "memory"); }},
     {kCpuLimit, "has a limit on its processor time",
      [](const Plan& plan) { return JoinCgroup(plan, kCpuLimit); },
-     [](const Subject& subject) { return CheckCgroup(subject, "cpu"); }},
+     [](const JailedProcess& jailed) { return CheckCgroup(jailed, "cpu"); }},
     {kProcessLimit, "has a limit on its threads",
      [](const Plan& plan) { return JoinCgroup(plan, kProcessLimit); },
-     [](const Subject& subject) { return CheckCgroup(subject, "pids"); }},
+     [](const JailedProcess& jailed) { return CheckCgroup(jailed, "pids"); }},
     {kPidNamespace, "sees no other process", EnterPidNamespace,
-     [](const Subject& subject) { return CheckNamespace(subject, "pid"); }},
+     [](const JailedProcess& jailed) { return CheckNamespace(jailed, "pid"); }},
     {"ipc-namespace", "shares no System V or POSIX IPC",
      [](const Plan&) { return Unshare(CLONE_NEWIPC); },
-     [](const Subject& subject) { return CheckNamespace(subject, "ipc"); }},
+     [](const JailedProcess& jailed) { return CheckNamespace(jailed, "ipc"); }},
     {"uts-namespace", "does not know the host's name", EnterUtsNamespace,
-     [](const Subject& subject) { return CheckNamespace(subject, "uts"); }},
+     [](const JailedProcess& jailed) { return CheckNamespace(jailed, "uts"); }},
     {"network-namespace", "is cut off from the host's network",
      [](const Plan&) { return Unshare(CLONE_NEWNET); },
-     [](const Subject& subject) { return CheckNamespace(subject, "net"); }},
+     [](const JailedProcess& jailed) { return CheckNamespace(jailed, "net"); }},
     {kMountNamespace, "has mounts of its own", EnterMountNamespace,
-     [](const Subject& subject) { return CheckNamespace(subject, "mnt"); }},
+     [](const JailedProcess& jailed) { return CheckNamespace(jailed, "mnt"); }},
     {kEmptyRoot, "has an empty, read-only root", EnterRoot, CheckRoot},
     {kUser, "has a user and a group of its own", BecomeUser, CheckUser},
     {"capabilities", "has no capabilities", DropCapabilities, CheckCapabilities},

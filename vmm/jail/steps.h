@@ -1,4 +1,4 @@
-// The one ordered list of what makes a jail.
+// The ordered list of the steps that confine a process.
 #pragma once
 
 #include <sys/types.h>
@@ -23,7 +23,7 @@ inline constexpr char kUser[] = "user";
 inline constexpr char kSeccomp[] = "seccomp";
 
 // A process in its jail, as the daemon sees it.
-struct Subject {
+struct JailedProcess {
   const Plan& plan;
   std::string directory;  // In /proc.
   std::string status;     // The file of that name there.
@@ -34,11 +34,11 @@ struct Subject {
 struct Step {
   const char* name;
   // What holds once it is taken, to follow "a VM's process".
-  const char* promise;
+  const char* guarantee;
   // In the jailer, before the program starts.
-  Status (*take)(const Plan& plan);
+  Status (*apply)(const Plan& plan);
   // In the daemon, from what the kernel says, before the program is given anything untrusted.
-  Status (*check)(const Subject& subject);
+  Status (*check)(const JailedProcess& jailed);
 };
 
 std::span<const Step> Steps();
@@ -46,7 +46,7 @@ std::span<const Step> Steps();
 // "the jail's step 'NAME' failed: <cause>", which remembers the step. OK stays OK.
 Status StepFailure(std::string_view step, const Status& cause);
 
-// The step that `status` blames, or "".
+// The step that `status` names, or "".
 std::string FailedStep(const Status& status);
 
 }  // namespace snapvm::vmm::jail

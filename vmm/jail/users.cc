@@ -16,7 +16,7 @@ constexpr char kLockFile[] = "/run/snapvm-users.lock";
 
 }  // namespace
 
-StatusOr<UserLease> LeaseUser(UserRange range) {
+StatusOr<UserIdLock> LockUserId(UserRange range) {
   if (geteuid() != 0) return absl::PermissionDeniedError("only root can change a process's user");
   ASSIGN_OR_RETURN(Fd file, OpenFile(kLockFile, O_RDWR | O_CREAT | O_NOFOLLOW));
   // From a random place, so that the first try is nearly always free and an id is rarely reused.
@@ -26,7 +26,7 @@ StatusOr<UserLease> LeaseUser(UserRange range) {
   for (uint64_t i = 0; i < count; ++i) {
     const auto id = static_cast<uint32_t>(range.first + (start + i) % count);
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = id, .l_len = 1};
-    if (fcntl(file.get(), F_OFD_SETLK, &lock) == 0) return UserLease{id, std::move(file)};
+    if (fcntl(file.get(), F_OFD_SETLK, &lock) == 0) return UserIdLock{id, std::move(file)};
     if (errno != EAGAIN && errno != EACCES) return ErrnoError("lock a user id");
   }
   return absl::ResourceExhaustedError(

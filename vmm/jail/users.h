@@ -9,12 +9,12 @@
 namespace snapvm::vmm::jail {
 
 // The id is taken for as long as the descriptor is open, so a crash gives it back.
-struct UserLease {
+struct UserIdLock {
   uint32_t id = 0;
   Fd lock;
 };
 
 // For root alone. Thread-safe.
-StatusOr<UserLease> LeaseUser(UserRange range);
+StatusOr<UserIdLock> LockUserId(UserRange range);
 
 }  // namespace snapvm::vmm::jail

@@ -16,7 +16,7 @@
 #include "vmm/host.h"
 #include "vmm/initramfs.h"
 #include "vmm/qemu/qemu_vm.h"
-#include "vmm/qemu/spares.h"
+#include "vmm/qemu/spare_pool.h"
 
 namespace snapvm::vmm {
 namespace {
@@ -82,7 +82,8 @@ class Qemu final : public Vmm {
     std::error_code error;
     host_.program = std::filesystem::canonical(program, error);
     if (error) return ErrnoError(error.value(), Cat("find ", Quoted(program)));
-    ASSIGN_OR_RETURN(host_.warden, jail::Warden::Open(options.jail, options.helper_directory));
+    ASSIGN_OR_RETURN(host_.jail_factory,
+                     jail::JailFactory::Open(options.jail, options.helper_directory));
     ASSIGN_OR_RETURN(host_.memory_files, MemoryFiles::Mount());
     host_.tracking = options.tracking;
     host_.timeout = options.timeout;
@@ -91,7 +92,7 @@ class Qemu final : public Vmm {
     smallest.memory_bytes = smallest.disk_bytes = 128 * kMiB;
     smallest.cpus = 1;
     const StatusOr<std::unique_ptr<QemuVm>> vm = QemuVm::Launch(host_, smallest, nullptr);
-    if (vm.ok()) return (*vm)->Rehearse();
+    if (vm.ok()) return (*vm)->DryRun();
     if (!absl::IsInternal(vm.status())) return vm.status();  // QEMU was not even started.
     return Annotate(vm.status(),
                     Cat("cannot start a VM with the CPU model ", Quoted(options.cpu_model)));
@@ -113,19 +114,19 @@ class Qemu final : public Vmm {
                      MakeMemoryFile("initramfs", MakeInitramfs(agent_, spec.modules)));
     ASSIGN_OR_RETURN(std::unique_ptr<QemuVm> vm, QemuVm::Launch(host_, shape, &files));
     RETURN_IF_ERROR(vm->Boot(spec.disk));
-    Expect(spec.machine, platform_);
+    PrepareSpareFor(spec.machine, platform_);
     return vm;
   }
 
   StatusOr<std::unique_ptr<Vm>> Restore(const RestoreSpec& spec) override {
-    if (const char* obstacle = ObstacleTo(spec.platform)) {
+    if (const char* obstacle = WhyIncompatible(spec.platform)) {
       return Incompatible(spec.platform, obstacle);
     }
     const Shape shape = ShapeOf(spec.machine, spec.platform);
     StatusOr<std::unique_ptr<QemuVm>> vm = spares_.Take(shape);
     const Status status = vm.ok() ? (*vm)->Restore(spec) : vm.status();
     if (status.ok()) {
-      Expect(spec.machine, spec.platform);
+      PrepareSpareFor(spec.machine, spec.platform);
       return *std::move(vm);
     }
     // The microvm machine has no versions, so only trying tells whether another QEMU's state loads.
@@ -149,12 +150,13 @@ class Qemu final : public Vmm {
 
   void Prepare(const store::v1::RestoreHints& hints) override {
     host_.memory_files->working_sets().Load(hints);
-    if (ObstacleTo(hints.platform()) == nullptr) Expect(hints.machine(), hints.platform());
+    if (WhyIncompatible(hints.platform()) == nullptr)
+      PrepareSpareFor(hints.machine(), hints.platform());
   }
 
  private:
   // The next guest is likely to be of the same shape as the last.
-  void Expect(const v1::Machine& machine, const v1::Platform& platform) {
+  void PrepareSpareFor(const v1::Machine& machine, const v1::Platform& platform) {
     spares_.Replenish(ShapeOf(machine, platform));
     const MutexLock lock(mutex_);
     *latest_.mutable_machine() = machine;
@@ -162,7 +164,7 @@ class Qemu final : public Vmm {
   }
 
   // Why a snapshot cannot run here, or null if it may.
-  const char* ObstacleTo(const v1::Platform& theirs) const {
+  const char* WhyIncompatible(const v1::Platform& theirs) const {
     if (theirs.vmm() != kVmmName) return "the VMMs differ";
     if (theirs.device_layout() != LayoutFor(ShapeOf({}, theirs).kvm)) return "the devices differ";
     if (!IsCpuModel(theirs.cpu_model())) return "its CPU model is malformed";
@@ -185,7 +187,7 @@ class Qemu final : public Vmm {
   v1::Platform platform_;
   std::string agent_;
   QemuHost host_;
-  Spares spares_;
+  SparePool spares_;
 
   Mutex mutex_;
   store::v1::RestoreHints latest_ ABSL_GUARDED_BY(mutex_);  // Without working sets.

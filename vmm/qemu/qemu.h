@@ -1,4 +1,4 @@
-// QEMU's microvm machine as the daemon's VMM. This is the only header of this folder for others.
+// QEMU's microvm machine as the daemon's VMM. This is the only header of this directory for others.
 #pragma once
 
 #include <memory>

@@ -88,7 +88,7 @@ Status QemuVm::Spawn(const BootFiles* boot) {
     options.fds[kKernelFd] = boot->kernel.get();
     options.fds[kInitramfsFd] = boot->initramfs.get();
   }
-  ASSIGN_OR_RETURN(jail_, host_.warden->Start(options));
+  ASSIGN_OR_RETURN(jail_, host_.jail_factory->Start(options));
 
   shim_ = std::move(shim.ours);
   agent_ = std::move(agent.ours);
@@ -124,7 +124,7 @@ Status QemuVm::FindMemory() {
 
 Status QemuVm::Boot(std::shared_ptr<Disk> disk) {
   disk_server_->Attach(std::move(disk));
-  RETURN_IF_ERROR(Seal({}));
+  RETURN_IF_ERROR(FinishJail({}));
   return Abandon(qmp_->Execute("cont", {}, After(host_.timeout)).status());
 }
 
@@ -136,12 +136,12 @@ Status QemuVm::Restore(const RestoreSpec& spec) {
   // Or KVM would ask for such a page for ever. And a system call of QEMU's on it would fail, which
   // the guest would see as an error of its disk.
   signalling_failed_reads_ = host_.memory_files->SignalFailedReads(jail_->process());
-  RETURN_IF_ERROR(Seal(Coarsen(extents, shim::kMaxExtents)));
+  RETURN_IF_ERROR(FinishJail(Coarsen(extents, shim::kMaxExtents)));
   if (!extents.empty()) fetching_ahead_ = host_.memory_files->FetchAhead(*memory_file_);
   return Abandon(LoadDevices(spec.devices));
 }
 
-Status QemuVm::Seal(const std::vector<Extent>& extents) {
+Status QemuVm::FinishJail(const std::vector<Extent>& extents) {
   RETURN_IF_ERROR(Abandon(MapMemory(extents)));
   Status confined = jail_->Check();
   if (!confined.ok()) Kill();
@@ -158,7 +158,8 @@ Status QemuVm::MapMemory(const std::vector<Extent>& extents) {
   for (size_t i = 0; i < extents.size(); ++i) {
     request.extents[i] = {extents[i].offset, extents[i].size};
   }
-  request.filter_bytes = host_.warden->final_filter().copy(request.filter, sizeof request.filter);
+  request.filter_bytes =
+      host_.jail_factory->final_filter().copy(request.filter, sizeof request.filter);
   RETURN_IF_ERROR(SendWithFd(shim_.get(), {reinterpret_cast<const char*>(&request), sizeof request},
                              host_.memory_files->directory()));
 

@@ -25,7 +25,7 @@ struct QemuHost {
   WriteTracking tracking = WriteTracking::kCompare;
   Duration timeout{};  // For each answer from QEMU.
   std::unique_ptr<MemoryFiles> memory_files;
-  std::unique_ptr<jail::Warden> warden;
+  std::unique_ptr<jail::JailFactory> jail_factory;
 };
 
 // It is launched knowing only its shape, and then given a guest, once, by Boot or Restore.
@@ -49,8 +49,8 @@ class QemuVm final : public Vm {
   Status Boot(std::shared_ptr<Disk> disk);
   Status Restore(const RestoreSpec& spec);
 
-  // In place of those: does all that comes before a guest, to see that it works.
-  Status Rehearse() { return Seal({}); }
+  // In place of those: does all the setup, with no guest, to see that it works.
+  Status DryRun() { return FinishJail({}); }
 
   Fd TakeAgentSocket() override { return std::move(agent_); }
   Fd TakeNetworkSocket() override { return std::move(network_); }
@@ -66,7 +66,7 @@ class QemuVm final : public Vm {
   Status Spawn(const BootFiles* boot);
   Status FindMemory();
   // Maps the guest's memory, closes the jail and checks it. No guest may run before this.
-  Status Seal(const std::vector<Extent>& extents);
+  Status FinishJail(const std::vector<Extent>& extents);
   Status MapMemory(const std::vector<Extent>& extents);
   Status LoadDevices(const std::string& devices);
   Status AwaitDevices(Deadline deadline);
@@ -74,7 +74,7 @@ class QemuVm final : public Vm {
 
   void EndForDisk(const Status& cause);
 
-  // For an error after which the process is of no use: ends it, and adds its last words.
+  // For an error after which the process is of no use: ends it, and adds its last output.
   Status Abandon(const Status& status);
 
   QemuHost& host_;

@@ -35,7 +35,7 @@ StatusOr<Fd> OpenBundle(const std::string& path) {
 
 std::string NameOf(const std::string& path) { return path == "-" ? "the bundle" : Quoted(path); }
 
-// A session's name has no slash. A folder, such as a project's, may well have a session's name.
+// A session's name has no slash. A directory, such as a project's, may well have a session's name.
 bool IsFile(const std::string& operand) {
   struct stat file {};
   return operand == "-" || operand.find('/') != std::string::npos ||
@@ -123,13 +123,13 @@ Status Import(Context& context) {
     const std::string ref = RefOf(context.client(), item);
     refs += Printable(ref) + "\n";
     const std::string session = Cat("session ", Quoted(item.name()));
-    if (item.outcome() == Item::UNCHANGED) Remark(Cat(session, " was here already"));
-    if (item.outcome() == Item::EXTENDED) Remark(Cat(session, " was here, and now has more"));
-    if (ref != item.name()) Remark(Cat(session, " shares its name here; use its id, ", ref));
+    if (item.outcome() == Item::UNCHANGED) PrintNotice(Cat(session, " was here already"));
+    if (item.outcome() == Item::EXTENDED) PrintNotice(Cat(session, " was here, and now has more"));
+    if (ref != item.name()) PrintNotice(Cat(session, " shares its name here; use its id, ", ref));
   }
   if (!result->verification().keys_trusted()) {
-    Remark(Cat("no --key was given, so anyone may have made it; it is signed with ",
-               result->verification().bundle().key()));
+    PrintNotice(Cat("no --key was given, so anyone may have made it; it is signed with ",
+                    result->verification().bundle().key()));
   }
   return Print(refs);
 }

@@ -26,8 +26,8 @@ Status ReleaseSessions(Context& context) {
     request.set_holder(context.Value("holder"));
     ASSIGN_OR_RETURN(const auto response, AuditClient(context.client()).ReleaseHold(request));
     if (!response.released())
-      Remark(Cat("session ", Quoted(name), " had no hold by ",
-                 context.Has("holder") ? Quoted(request.holder()) : "you"));
+      PrintNotice(Cat("session ", Quoted(name), " had no hold by ",
+                      context.Has("holder") ? Quoted(request.holder()) : "you"));
     return context.PrintResult(response, "");
   });
 }

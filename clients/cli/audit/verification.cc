@@ -21,12 +21,12 @@ StatusOr<std::string> KeyFrom(const std::string& value) {
 }
 
 std::string Contents(const v1::VerifiedRecord& record) {
-  const std::string entries = Counted(record.entries(), "entry", "entries");
+  const std::string entries = Pluralize(record.entries(), "entry", "entries");
   if (record.session_id() == audit::kDaemonRecord) return Cat("the daemon's own: ", entries);
   const uint64_t gone = record.removed_snapshots() + record.absent_snapshots();
   return Cat(
       record.session_name(), " (", ShortId(record.session_id()), "): ", entries, ", ",
-      Counted(record.steps(), "step"), ", ", Counted(record.snapshots(), "snapshot"),
+      Pluralize(record.steps(), "step"), ", ", Pluralize(record.snapshots(), "snapshot"),
       record.expired_snapshots() > 0 ? Cat(" (", record.expired_snapshots(), " expired)") : "",
       gone > 0 ? Cat(" (", gone, " gone)") : "");
 }

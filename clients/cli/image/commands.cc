@@ -49,7 +49,7 @@ StatusOr<Kernel> ChooseKernel(const Context& context) {
   const std::string cause = Cat("cannot get Debian's kernel: ", kernel.status().message());
   ASSIGN_OR_RETURN(const std::vector<v1::Image> images, context.client().ListImages());
   if (images.empty()) return absl::UnavailableError(Cat(cause, "; --kernel names another"));
-  Remark(Cat(cause, "; using the kernel of the newest image"));
+  PrintNotice(Cat(cause, "; using the kernel of the newest image"));
   return Kernel();
 }
 
@@ -114,7 +114,8 @@ StatusOr<Archive> OpenArchive(const std::string& path) {
   struct stat info {};
   if (fstat(file.get(), &info) != 0) return ErrnoError("examine the archive");
   if (!S_ISDIR(info.st_mode)) return ArchiveInFile(std::move(file));
-  return ArchiveOfFolder(path, [](std::string_view what) { Remark(Cat("left out ", what)); });
+  return ArchiveOfDirectory(path,
+                            [](std::string_view what) { PrintNotice(Cat("left out ", what)); });
 }
 
 Status Import(Context& context) {

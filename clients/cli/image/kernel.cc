@@ -79,18 +79,18 @@ std::string ModuleName(std::string_view path) {
 }
 
 // One lib/modules/RELEASE. A package has no modules.dep: that is made when it is installed.
-class ModuleFolder {
+class ModuleDirectory {
  public:
-  explicit ModuleFolder(const fs::path& folder) : folder_(folder) {
+  explicit ModuleDirectory(const fs::path& directory) : directory_(directory) {
     std::error_code error;
-    for (fs::recursive_directory_iterator file(folder, error), end; !error && file != end;
+    for (fs::recursive_directory_iterator file(directory, error), end; !error && file != end;
          file.increment(error)) {
       const std::string path = file->path();
       for (const char* suffix : {".ko", ".ko.gz", ".ko.xz", ".ko.zst"}) {
         if (path.ends_with(suffix)) paths_.emplace(ModuleName(path), path);
       }
     }
-    const StatusOr<std::string> list = ReadFile(folder / "modules.builtin", 16 * kMiB);
+    const StatusOr<std::string> list = ReadFile(directory / "modules.builtin", 16 * kMiB);
     knows_built_in_ = list.ok();
     const std::string lines = list.value_or("");
     for (const absl::string_view line : absl::StrSplit(lines, '\n')) {
@@ -113,7 +113,7 @@ class ModuleFolder {
     const auto path = paths_.find(name);
     if (path == paths_.end()) {
       return absl::NotFoundError(Cat("the driver ", Quoted(name), " is neither built in nor in ",
-                                     Quoted(folder_), "; use a kernel that has it"));
+                                     Quoted(directory_), "; use a kernel that has it"));
     }
     ASSIGN_OR_RETURN(std::string bytes, ReadDecompressed(path->second, kMaxModuleBytes));
     const std::optional<std::string_view> info = ModuleInfo(bytes);
@@ -128,7 +128,7 @@ class ModuleFolder {
     return OkStatus();
   }
 
-  std::string folder_;
+  std::string directory_;
   std::map<std::string, std::string> paths_;
   std::set<std::string> settled_;  // Built in, or added already.
   bool knows_built_in_ = false;
@@ -142,17 +142,17 @@ StatusOr<Kernel> WithModules(std::string image, const std::vector<fs::path>& roo
     for (const char* place : {"lib/modules", "usr/lib/modules"}) {
       std::error_code ignored;
       if (!fs::is_directory(root / place / release, ignored)) continue;
-      RETURN_IF_ERROR(ModuleFolder(root / place / release).AddDrivers(kernel));
+      RETURN_IF_ERROR(ModuleDirectory(root / place / release).AddDrivers(kernel));
       return kernel;
     }
   }
   return kernel;
 }
 
-StatusOr<Kernel> LoadFolder(const fs::path& folder) {
+StatusOr<Kernel> LoadDirectory(const fs::path& directory) {
   std::vector<std::string> images;
   std::error_code ignored;
-  for (const fs::directory_entry& file : fs::directory_iterator(folder / "boot", ignored)) {
+  for (const fs::directory_entry& file : fs::directory_iterator(directory / "boot", ignored)) {
     if (file.path().filename().string().starts_with("vmlinuz-")) images.push_back(file.path());
   }
   if (images.size() != 1) {
@@ -160,7 +160,7 @@ StatusOr<Kernel> LoadFolder(const fs::path& folder) {
         Cat("it has ", images.size(), " files named boot/vmlinuz-*; name the one bzImage to use"));
   }
   ASSIGN_OR_RETURN(std::string image, ReadFile(images.front(), kMaxKernelBytes));
-  return WithModules(std::move(image), {folder});
+  return WithModules(std::move(image), {directory});
 }
 
 StatusOr<Kernel> LoadFile(const fs::path& path) {
@@ -177,18 +177,18 @@ StatusOr<Kernel> LoadFile(const fs::path& path) {
 }  // namespace
 
 StatusOr<Kernel> LoadKernelPackage(const Workspace& workspace, const std::string& package) {
-  const std::string folder = workspace.path() + "/unpacked";
+  const std::string directory = workspace.path() + "/unpacked";
   RETURN_IF_ERROR(
-      workspace.Run({.argv = {"dpkg-deb", "--extract", package, folder}, .package = "dpkg"})
+      workspace.Run({.argv = {"dpkg-deb", "--extract", package, directory}, .package = "dpkg"})
           .status());
-  return LoadFolder(folder);
+  return LoadDirectory(directory);
 }
 
 StatusOr<Kernel> LoadKernel(const std::string& path) {
   std::error_code error;
   const fs::path real = fs::canonical(path, error);
   if (error) return ErrnoError(error.value(), Cat("the kernel ", Quoted(path)));
-  StatusOr<Kernel> kernel = fs::is_directory(real, error) ? LoadFolder(real) : LoadFile(real);
+  StatusOr<Kernel> kernel = fs::is_directory(real, error) ? LoadDirectory(real) : LoadFile(real);
   if (!kernel.ok()) return Annotate(kernel.status(), Cat("the kernel ", Quoted(path)));
   return kernel;
 }

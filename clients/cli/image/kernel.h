@@ -24,8 +24,8 @@ struct Kernel {
   std::vector<Module> modules;  // Not compressed, each after those that it depends on.
 };
 
-// `path` is a bzImage, a kernel package, or a folder with an unpacked one. A bzImage with no
-// lib/modules/RELEASE beside it or one folder up is taken to have its drivers built in.
+// `path` is a bzImage, a kernel package, or a directory with an unpacked one. A bzImage with no
+// lib/modules/RELEASE beside it or one directory up is taken to have its drivers built in.
 StatusOr<Kernel> LoadKernel(const std::string& path);
 
 // Debian's cloud kernel: from $XDG_CACHE_HOME/snapvm if it was put there in the last 30 days, else

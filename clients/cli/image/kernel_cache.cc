@@ -23,26 +23,26 @@ constexpr char kImageName[] = "vmlinuz";
 constexpr time_t kMaxAgeSeconds = 30 * 86400;
 constexpr auto kMaxLockWait = std::chrono::minutes(5);
 
-StatusOr<std::string> MakeCacheFolder() {
+StatusOr<std::string> MakeCacheDirectory() {
   const char* cache = std::getenv("XDG_CACHE_HOME");
   const char* home = std::getenv("HOME");
-  std::string folder;
+  std::string directory;
   if (cache != nullptr && *cache == '/') {
-    folder = Cat(cache, "/snapvm");
+    directory = Cat(cache, "/snapvm");
   } else if (home != nullptr && *home == '/') {
-    folder = Cat(home, "/.cache/snapvm");
+    directory = Cat(home, "/.cache/snapvm");
   } else {
     return absl::FailedPreconditionError("neither XDG_CACHE_HOME nor HOME is set");
   }
   std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) return ErrnoError(error.value(), Cat("make ", Quoted(folder)));
-  return folder;
+  std::filesystem::create_directories(directory, error);
+  if (error) return ErrnoError(error.value(), Cat("make ", Quoted(directory)));
+  return directory;
 }
 
 // Only spares a second download, so a run that cannot have the lock goes on without it.
-Fd Lock(const std::string& folder) {
-  Fd lock = OpenFile(folder, O_RDONLY | O_DIRECTORY).value_or(Fd());
+Fd Lock(const std::string& directory) {
+  Fd lock = OpenFile(directory, O_RDONLY | O_DIRECTORY).value_or(Fd());
   const Deadline deadline = After(kMaxLockWait);
   while (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
          Clock::now() < deadline) {
@@ -97,17 +97,17 @@ StatusOr<Kernel> Download(const StatusOr<std::string>& cache_path) {
   bar.Clear();
   // While the workspace holds signals back, Ctrl-C cannot leave a partial file.
   const Status kept = cache_path.ok() ? WriteCache(kernel, *cache_path) : cache_path.status();
-  if (!kept.ok()) Remark(Cat("the kernel was not cached: ", kept.message()));
+  if (!kept.ok()) PrintNotice(Cat("the kernel was not cached: ", kept.message()));
   return kernel;
 }
 
 }  // namespace
 
 StatusOr<Kernel> DebianKernel() {
-  const StatusOr<std::string> folder = MakeCacheFolder();
-  if (!folder.ok()) return Download(folder);
-  const std::string path = *folder + "/debian-cloud-kernel.tar";
-  const Fd lock = Lock(*folder);
+  const StatusOr<std::string> directory = MakeCacheDirectory();
+  if (!directory.ok()) return Download(directory);
+  const std::string path = *directory + "/debian-cloud-kernel.tar";
+  const Fd lock = Lock(*directory);
   StatusOr<Kernel> cached = ReadCache(path);
   struct stat info {};
   if (cached.ok() && stat(path.c_str(), &info) == 0 &&
@@ -116,7 +116,8 @@ StatusOr<Kernel> DebianKernel() {
   }
   StatusOr<Kernel> fresh = Download(path);
   if (fresh.ok() || !cached.ok()) return fresh;
-  Remark(Cat("using the cached kernel, as no newer one could be had: ", fresh.status().message()));
+  PrintNotice(
+      Cat("using the cached kernel, as no newer one could be had: ", fresh.status().message()));
   return cached;
 }
 

@@ -65,13 +65,14 @@ bool IsStaticAmd64(std::string_view program) {
 }
 
 Status WriteBusybox(const std::string& program, const std::string& applets, TarWriter& tar) {
-  for (const char* folder : {"bin", "dev", "etc", "home", "mnt", "proc", "run", "sys", "usr",
-                             "usr/local", "usr/local/bin", "var", "var/log"}) {
-    RETURN_IF_ERROR(tar.AddFolder(folder));
+  for (const char* directory : {"bin", "dev", "etc", "home", "mnt", "proc", "run", "sys", "usr",
+                                "usr/local", "usr/local/bin", "var", "var/log"}) {
+    RETURN_IF_ERROR(tar.AddDirectory(directory));
   }
-  RETURN_IF_ERROR(tar.AddFolder("root", 0700));
-  RETURN_IF_ERROR(tar.AddFolder("home/user", 0755, kUserId));
-  for (const char* folder : {"tmp", "var/tmp"}) RETURN_IF_ERROR(tar.AddFolder(folder, 01777));
+  RETURN_IF_ERROR(tar.AddDirectory("root", 0700));
+  RETURN_IF_ERROR(tar.AddDirectory("home/user", 0755, kUserId));
+  for (const char* directory : {"tmp", "var/tmp"})
+    RETURN_IF_ERROR(tar.AddDirectory(directory, 01777));
   // Scripts name programs by whichever of these their own system has them in.
   for (const char* link : {"sbin", "usr/bin", "usr/sbin"}) {
     RETURN_IF_ERROR(tar.AddSymlink(link, "/bin"));
@@ -90,7 +91,7 @@ Status WriteBusybox(const std::string& program, const std::string& applets, TarW
 }
 
 // mmdebstrap copies the first two from the host. The others hold its mirrors, proxies and name.
-bool TellsOfHost(std::string_view path) {
+bool IsHostSpecific(std::string_view path) {
   return path == "etc/hostname" || path == "etc/resolv.conf" || path == "etc/mailname" ||
          path == "etc/apt/apt.conf.d/99mmdebstrap" || path == "etc/apt/sources.list" ||
          (path.starts_with("etc/apt/sources.list.d/") && !path.ends_with('/'));
@@ -161,7 +162,7 @@ Status CopyWithoutHostFiles(int bootstrapped, const std::string& suite, TarWrite
     if (in.path() == kOpenSslConfig) {
       ASSIGN_OR_RETURN(const std::string config, in.ReadContent(kMiB));
       RETURN_IF_ERROR(out.AddFile(kOpenSslConfig, kOpenSslPreamble + config));
-    } else if (!TellsOfHost(in.path())) {
+    } else if (!IsHostSpecific(in.path())) {
       RETURN_IF_ERROR(out.Copy(in));
     }
   }

@@ -15,12 +15,12 @@ StatusOr<Archive> BuildBusybox();
 // Debian with an agent's everyday tools and `more_packages`, from the host's Debian sources.
 StatusOr<Archive> BuildDebian(const std::vector<std::string>& more_packages);
 
-// The names in the values of --include, which commas or spaces part. A UsageError for anything that
-// apt could take as more than a package, with perhaps its =VERSION.
+// The names in the values of --include, separated by commas or spaces. A UsageError for anything
+// that apt could take as more than a package, with perhaps its =VERSION.
 StatusOr<std::vector<std::string>> ParsePackages(const std::vector<std::string>& lists);
 
-// Adds the tar that mmdebstrap made to `out`, with neutral files in place of those that tell of the
-// host, and finishes it.
+// Adds the tar that mmdebstrap made to `out`, with neutral files in place of those that are
+// specific to the host, and finishes it.
 Status CopyWithoutHostFiles(int bootstrapped, const std::string& suite, TarWriter& out);
 
 }  // namespace snapvm::cli

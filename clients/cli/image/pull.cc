@@ -22,10 +22,10 @@ constexpr size_t kMaxReferenceBytes = 512;
 constexpr char kArchiveName[] = "image.tar";
 
 // skopeo shows its progress only to a terminal of its own.
-uint64_t BytesFetched(const std::string& folder) {
+uint64_t BytesFetched(const std::string& directory) {
   uint64_t bytes = 0;
   std::error_code error;
-  for (fs::recursive_directory_iterator file(folder, error), end; !error && file != end;
+  for (fs::recursive_directory_iterator file(directory, error), end; !error && file != end;
        file.increment(error)) {
     std::error_code not_a_file;
     const uint64_t size = file->file_size(not_a_file);
@@ -76,10 +76,10 @@ std::string RegistryReference::DefaultImageName() const {
 StatusOr<Archive> Pull(const RegistryReference& reference, bool insecure) {
   ASSIGN_OR_RETURN(const auto workspace, Workspace::Create());
   // The image may be private, and others can pass through the workspace.
-  const std::string folder = workspace->path() + "/pull";
-  if (mkdir(folder.c_str(), 0700) != 0) return ErrnoError("make a scratch folder");
+  const std::string directory = workspace->path() + "/pull";
+  if (mkdir(directory.c_str(), 0700) != 0) return ErrnoError("make a scratch folder");
   Tool skopeo{
-      .argv = {"skopeo", "--override-os=linux", "--override-arch=amd64", "--tmpdir=" + folder,
+      .argv = {"skopeo", "--override-os=linux", "--override-arch=amd64", "--tmpdir=" + directory,
                "copy", "--quiet", "--remove-signatures", "--dest-oci-accept-uncompressed-layers"},
       .package = "skopeo"};
   if (insecure) skopeo.argv.emplace_back("--src-tls-verify=false");
@@ -87,14 +87,14 @@ StatusOr<Archive> Pull(const RegistryReference& reference, bool insecure) {
   skopeo.argv.insert(skopeo.argv.end(), {"--", "docker://" + reference.ToString(),
                                          Cat("oci-archive:pull/", kArchiveName)});
   ProgressBar bar;
-  skopeo.on_tick = [&](std::string_view) { bar.Update("Pulling", BytesFetched(folder)); };
+  skopeo.on_tick = [&](std::string_view) { bar.Update("Pulling", BytesFetched(directory)); };
   const Status status = workspace->Run(skopeo).status();
   if (ToStd(status.message()).find("HTTP response to HTTPS") != std::string_view::npos) {
     return absl::FailedPreconditionError(Cat("the registry of ", Quoted(reference.ToString()),
                                              " speaks plain HTTP; allow that with --insecure"));
   }
   RETURN_IF_ERROR(status);
-  ASSIGN_OR_RETURN(Fd file, OpenFile(Cat(folder, "/", kArchiveName), O_RDONLY));
+  ASSIGN_OR_RETURN(Fd file, OpenFile(Cat(directory, "/", kArchiveName), O_RDONLY));
   return ArchiveInFile(std::move(file));
 }
 

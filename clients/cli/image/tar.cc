@@ -40,12 +40,12 @@ StatusOr<std::string> ReadMember(archive* reader, size_t max_bytes) {
   return content;
 }
 
-Status WriteFolder(const std::string& folder, const Sink& sink,
-                   const std::function<void(std::string_view)>& on_skipped) {
+Status WriteDirectory(const std::string& directory, const Sink& sink,
+                      const std::function<void(std::string_view)>& on_skipped) {
   const ArchiveHandle disk(archive_read_disk_new(), archive_read_free);
   archive_read_disk_set_behavior(disk.get(), ARCHIVE_READDISK_NO_FFLAGS);
-  // The dot makes a link to a folder count as the folder.
-  const std::string root = folder + "/.";
+  // The dot makes a link to a directory count as the directory.
+  const std::string root = directory + "/.";
   if (archive_read_disk_open(disk.get(), root.c_str()) != ARCHIVE_OK) return FailureOf(disk.get());
   const std::unique_ptr<archive_entry_linkresolver, void (*)(archive_entry_linkresolver*)> links(
       archive_entry_linkresolver_new(), archive_entry_linkresolver_free);
@@ -57,9 +57,9 @@ Status WriteFolder(const std::string& folder, const Sink& sink,
     archive_entry* entry = owned.get();
     const int result = archive_read_next_header2(disk.get(), entry);
     if (result == ARCHIVE_EOF) return tar.Finish();
-    if (result != ARCHIVE_OK) return Annotate(FailureOf(disk.get()), Quoted(folder));
-    const std::string name = archive_entry_pathname(entry) + folder.size() + 1;
-    const std::string shown = Quoted(folder + name.substr(1));
+    if (result != ARCHIVE_OK) return Annotate(FailureOf(disk.get()), Quoted(directory));
+    const std::string name = archive_entry_pathname(entry) + directory.size() + 1;
+    const std::string shown = Quoted(directory + name.substr(1));
     if (!root_device) root_device = archive_entry_dev(entry);
     if (archive_entry_filetype(entry) == AE_IFSOCK) {
       on_skipped(Cat("the socket ", shown));
@@ -92,10 +92,11 @@ Archive ArchiveInFile(Fd file) {
   return {write, sized ? static_cast<uint64_t>(info.st_size) : 0};
 }
 
-Archive ArchiveOfFolder(std::string folder, std::function<void(std::string_view)> on_skipped) {
-  while (folder.ends_with('/')) folder.pop_back();
-  return {[folder = std::move(folder), on_skipped = std::move(on_skipped)](const Sink& sink) {
-    return WriteFolder(folder, sink, on_skipped);
+Archive ArchiveOfDirectory(std::string directory,
+                           std::function<void(std::string_view)> on_skipped) {
+  while (directory.ends_with('/')) directory.pop_back();
+  return {[directory = std::move(directory), on_skipped = std::move(on_skipped)](const Sink& sink) {
+    return WriteDirectory(directory, sink, on_skipped);
   }};
 }
 
@@ -165,7 +166,7 @@ Status TarWriter::Add(const std::string& path, uint32_t mode, uint32_t owner,
   return WriteData(data);
 }
 
-Status TarWriter::AddFolder(const std::string& path, uint32_t mode, uint32_t owner) {
+Status TarWriter::AddDirectory(const std::string& path, uint32_t mode, uint32_t owner) {
   return Add(path, S_IFDIR | mode, owner, "");
 }
 

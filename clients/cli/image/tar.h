@@ -25,9 +25,9 @@ struct Archive {
 // The bytes of a file or a pipe, from where it stands.
 Archive ArchiveInFile(Fd file);
 
-// What is in `folder`, with owners, times, extended attributes, holes and hard links. Sockets, and
-// what is mounted below it, are left out, and `on_skipped` is told.
-Archive ArchiveOfFolder(std::string folder, std::function<void(std::string_view)> on_skipped);
+// What is in `directory`, with owners, times, extended attributes, holes and hard links. Sockets,
+// and what is mounted below it, are left out, and `on_skipped` is told.
+Archive ArchiveOfDirectory(std::string directory, std::function<void(std::string_view)> on_skipped);
 
 using ArchiveHandle = std::unique_ptr<archive, int (*)(archive*)>;
 
@@ -59,7 +59,7 @@ class TarWriter {
   // Without Finish, the archive gets no end marker, so that it cannot pass for whole.
   ~TarWriter();
 
-  Status AddFolder(const std::string& path, uint32_t mode = 0755, uint32_t owner = 0);
+  Status AddDirectory(const std::string& path, uint32_t mode = 0755, uint32_t owner = 0);
   Status AddFile(const std::string& path, std::string_view content, uint32_t mode = 0644);
   Status AddSymlink(const std::string& path, const std::string& target);
 

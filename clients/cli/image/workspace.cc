@@ -41,13 +41,13 @@ std::string_view LastLine(std::string_view text) {
   return text.substr(text.rfind('\n') + 1);
 }
 
-std::vector<std::string> EnvironmentOf(const Tool& tool, const std::string& folder) {
+std::vector<std::string> EnvironmentOf(const Tool& tool, const std::string& directory) {
   std::vector<std::string> variables = tool.environment.value_or(std::vector<std::string>());
   for (char** own = environ; !tool.environment && *own != nullptr; ++own) {
     variables.emplace_back(*own);
   }
   std::erase_if(variables, [](const std::string& entry) { return entry.starts_with("TMPDIR="); });
-  variables.push_back("TMPDIR=" + folder);
+  variables.push_back("TMPDIR=" + directory);
   return variables;
 }
 
@@ -60,7 +60,7 @@ void Stop(const Child& child) {
 
 }  // namespace
 
-std::string Complaint(std::string_view log) {
+std::string ErrorSummary(std::string_view log) {
   std::string text(LastLine(log));
   // Of apt's and mmdebstrap's errors, the first is the cause.
   for (absl::string_view line : absl::StrSplit(ToAbsl(log), '\n')) {
@@ -143,7 +143,7 @@ StatusOr<Fd> Workspace::Run(const Tool& tool) const {
   }
   RETURN_IF_ERROR(exit_status.status());
   if (*exit_status != 0) {
-    return absl::UnknownError(Cat(program, " failed: ", Complaint(Tail(log.get()))));
+    return absl::UnknownError(Cat(program, " failed: ", ErrorSummary(Tail(log.get()))));
   }
   if (lseek(output.get(), 0, SEEK_SET) != 0) return ErrnoError("rewind a scratch file");
   return output;

@@ -1,4 +1,5 @@
-// A scratch folder for the programs that images are made with, which Ctrl-C does not leave behind.
+// A scratch directory for the programs that images are made with, which Ctrl-C does not leave
+// behind.
 #pragma once
 
 #include <csignal>
@@ -24,7 +25,7 @@ struct Tool {
 };
 
 // While one exists, SIGINT, SIGTERM and SIGHUP stop the program that it runs, and reach this
-// process only once the folder is gone. So do nothing slow but Run. One at a time.
+// process only once the directory is gone. So do nothing slow but Run. One at a time.
 class Workspace {
  public:
   // In $TMPDIR, else in /var/tmp.
@@ -37,7 +38,7 @@ class Workspace {
   // Absolute. Other users may pass through it, as apt and mmdebstrap change users.
   const std::string& path() const { return path_; }
 
-  // Runs a program in the folder, for at most two hours. Returns its standard output as a file
+  // Runs a program in the directory, for at most two hours. Returns its standard output as a file
   // without a name, which may outlive the workspace. A failure quotes the program's own errors.
   StatusOr<Fd> Run(const Tool& tool) const;
   StatusOr<std::string> RunForText(const Tool& tool) const;
@@ -50,6 +51,6 @@ class Workspace {
 };
 
 // What a program's standard error says went wrong, in one line.
-std::string Complaint(std::string_view log);
+std::string ErrorSummary(std::string_view log);
 
 }  // namespace snapvm::cli

@@ -15,7 +15,7 @@ constexpr size_t kMaxCauseBytes = 2048;
 constexpr int kMaxRefusalsShown = 5;
 constexpr size_t kMaxRefusalBytes = 300;
 
-const char* WayOut(v1::ErrorReason reason) {
+const char* Remedy(v1::ErrorReason reason) {
   switch (reason) {
     case v1::POLICY_DENIED:
       return "Only the user can change the policy. Do not work around it; tell them what you need.";
@@ -56,7 +56,7 @@ std::string Advise(const Status& failure) {
     if (has_command && !cause.empty()) continue;
     cause += Cat(cause.empty() ? "" : "; ", clause);
   }
-  const std::string_view way_out = WayOut(ReasonOf(failure));
+  const std::string_view way_out = Remedy(ReasonOf(failure));
   return Cat(Printable(cause, kMaxCauseBytes), way_out.empty() ? "." : ". ", way_out);
 }
 

@@ -1,4 +1,4 @@
-// Failures and refusals in words for a model, which has tools and no snapctl.
+// Error messages for a model, which has MCP tools and cannot run snapctl.
 #pragma once
 
 #include <string>

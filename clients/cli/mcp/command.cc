@@ -76,19 +76,18 @@ Status CheckForm(const Context& context) {
                        "is only for a new session, with --image");
 }
 
-StatusOr<mcp::Surroundings> ReadSurroundings(const Context& context) {
-  mcp::Surroundings surroundings{context.Value("cwd"), context.Values("env"),
-                                 context.Value("user")};
-  if (context.Has("cwd") && !surroundings.directory.starts_with('/')) {
-    return UsageError(Cat("--cwd: ", Quoted(surroundings.directory), " is not a full path"));
+StatusOr<mcp::CommandDefaults> ReadCommandDefaults(const Context& context) {
+  mcp::CommandDefaults defaults{context.Value("cwd"), context.Values("env"), context.Value("user")};
+  if (context.Has("cwd") && !defaults.directory.starts_with('/')) {
+    return UsageError(Cat("--cwd: ", Quoted(defaults.directory), " is not a full path"));
   }
-  for (const std::string& variable : surroundings.environment) {
+  for (const std::string& variable : defaults.environment) {
     if (variable.starts_with('=') || variable.find('=') == std::string::npos) {
       return UsageError(Cat("--env: ", Quoted(variable), " is not of the form NAME=VALUE"));
     }
   }
-  ASSIGN_OR_RETURN(surroundings.labels, context.Labels());
-  return surroundings;
+  ASSIGN_OR_RETURN(defaults.labels, context.Labels());
+  return defaults;
 }
 
 StatusOr<std::shared_ptr<mcp::Service>> OpenSandbox(const Context& context) {
@@ -100,7 +99,7 @@ StatusOr<std::shared_ptr<mcp::Service>> OpenSandbox(const Context& context) {
   }
   mcp::Sandbox::Options options{.session = context.operand(0), .keep = context.Has("keep")};
   ASSIGN_OR_RETURN(options.create, ReadNewSession(context));
-  ASSIGN_OR_RETURN(options.surroundings, ReadSurroundings(context));
+  ASSIGN_OR_RETURN(options.defaults, ReadCommandDefaults(context));
   ASSIGN_OR_RETURN(auto sandbox, mcp::Sandbox::Open(context.client(), std::move(options)));
   return mcp::MakeToolbox(std::move(sandbox), budget);
 }
@@ -115,7 +114,7 @@ StatusOr<std::shared_ptr<mcp::Service>> OpenWrapped(const Context& context,
   if (options.timeout < std::chrono::seconds(1) || options.timeout > kMaxAnswerTime) {
     return UsageError("--timeout must be from 1s to 24h");
   }
-  ASSIGN_OR_RETURN(options.surroundings, ReadSurroundings(context));
+  ASSIGN_OR_RETURN(options.defaults, ReadCommandDefaults(context));
   return mcp::Wrap(context.client(), std::move(options), quit);
 }
 
@@ -124,7 +123,8 @@ Status ServeMcp(Context& context) {
   const std::stop_token quit = QuitOnSignal();
   ASSIGN_OR_RETURN(const std::shared_ptr<mcp::Service> service,
                    context.Has("wrap") ? OpenWrapped(context, quit) : OpenSandbox(context));
-  if (IsTerminal(STDIN_FILENO)) Remark("waiting for an MCP client on standard input; Ctrl-D ends");
+  if (IsTerminal(STDIN_FILENO))
+    PrintNotice("waiting for an MCP client on standard input; Ctrl-D ends");
   const Status served = mcp::Serve(STDIN_FILENO, STDOUT_FILENO, service, quit);
   service->Close();
   return served;
@@ -145,7 +145,7 @@ void AddMcpCommand(Commands& commands) {
            "With --wrap, it runs ARGV, which is someone else's stdio MCP server, inside SESSION, "
            "and serves that server's tools. Each call is a step, with the grants that its tool "
            "declares in the manifest. A tool that wants more than the session has is withheld.",
-       .options = WithSurroundings(WithNewSessionOptions(
+       .options = WithCwdEnvUserOptions(WithNewSessionOptions(
            {{"wrap", "", "serves the MCP server ARGV from inside SESSION"},
             {"trust-manifest", "", "with --wrap: grants its tools the hosts that they ask for"},
             {"timeout", "TIME", "with --wrap: for its start and for each answer; default: 10m"},

@@ -43,7 +43,7 @@ StatusOr<Report> Collect(CommandHandle& handle, Excerpt& output, Deadline deadli
 }
 
 // The line that ends a result.
-std::string Standing(const Sandbox::Session& session, const Report& report) {
+std::string StatusLine(const Sandbox::Session& session, const Report& report) {
   const v1::Command& command = report.command();
   if (command.state() != v1::Command::ENDED) {
     return Cat("[command ", command.id(), " is running; call output to follow it, or kill]");
@@ -65,7 +65,7 @@ StatusOr<v1::Step> SendSignal(const ToolCall& call, const Sandbox::Session& sess
   request.set_session(session.id);
   request.set_command_id(command_id);
   request.set_signal(signal);
-  call.sandbox.surroundings().Label(request, tool);
+  call.sandbox.defaults().Label(request, tool);
   ASSIGN_OR_RETURN(const v1::SignalCommandResponse response, call.client.SignalCommand(request));
   return response.step();
 }
@@ -81,14 +81,14 @@ StatusOr<Report> AwaitEnd(const Client& client, const Sandbox::Session& session,
 }
 
 // A shell keeps the user that it was started as, so each user has its own.
-std::string ShellName(const Surroundings& surroundings) {
-  return surroundings.user.empty() ? "mcp" : Cat("mcp.", Hex(surroundings.user.substr(0, 24)));
+std::string ShellName(const CommandDefaults& defaults) {
+  return defaults.user.empty() ? "mcp" : Cat("mcp.", Hex(defaults.user.substr(0, 24)));
 }
 
 StatusOr<ToolResult> RunInBackground(const ToolCall& call, Sandbox::Session& session,
                                      v1::ExecRequest request) {
-  const Turns::Turn turn = session.spares.Take(kNoDeadline, call.cancelled);
-  if (!turn) return absl::CancelledError("cancelled");
+  const CancellableMutex::Lock lock = session.spare_shells.Acquire(kNoDeadline, call.cancelled);
+  if (!lock) return absl::CancelledError("cancelled");
   v1::ListCommandsRequest list;
   list.set_session(session.id);
   ASSIGN_OR_RETURN(const std::vector<v1::Command> commands, call.client.ListCommands(list));
@@ -97,7 +97,7 @@ StatusOr<ToolResult> RunInBackground(const ToolCall& call, Sandbox::Session& ses
   };
   int number = 0;
   do {
-    request.mutable_spec()->set_shell(Cat(ShellName(call.sandbox.surroundings()), "-", ++number));
+    request.mutable_spec()->set_shell(Cat(ShellName(call.sandbox.defaults()), "-", ++number));
   } while (std::ranges::any_of(commands, has_the_shell));
 
   request.set_detach(true);
@@ -108,17 +108,17 @@ StatusOr<ToolResult> RunInBackground(const ToolCall& call, Sandbox::Session& ses
   }
   const bool ended = command.state() == v1::Command::ENDED;
   return ToolResult{Cat(ended ? Cat("[command ", command.id(), " has ended; call output]\n") : "",
-                        Standing(session, handle.started())),
+                        StatusLine(session, handle.started())),
                     command.exit().status() != 0};
 }
 
 StatusOr<ToolResult> RunInForeground(const ToolCall& call, Sandbox::Session& session,
                                      v1::ExecRequest request) {
   const Duration timeout = FromProto(request.spec().timeout());
-  const Turns::Turn turn = session.shell.Take(After(timeout), call.cancelled);
-  if (!turn)
+  const CancellableMutex::Lock lock = session.shell.Acquire(After(timeout), call.cancelled);
+  if (!lock)
     return Error(v1::SHELL_BUSY, "nothing was run: an earlier command still has the shell");
-  request.mutable_spec()->set_shell(ShellName(call.sandbox.surroundings()));
+  request.mutable_spec()->set_shell(ShellName(call.sandbox.defaults()));
   ASSIGN_OR_RETURN(CommandHandle handle, call.client.Exec(std::move(request)));
   Excerpt output(call.budget);
   ASSIGN_OR_RETURN(const Report report,
@@ -131,20 +131,20 @@ StatusOr<ToolResult> RunInForeground(const ToolCall& call, Sandbox::Session& ses
     RETURN_IF_ERROR(AwaitEnd(call.client, session, command.id()).status());
   }
   return ToolResult{Cat(output.HeadAndTail(HowToRead(session, command)),
-                        AdviseOnBlocked(report.step().network()), Standing(session, report)),
+                        AdviseOnBlocked(report.step().network()), StatusLine(session, report)),
                     !ended || command.exit().status() != 0};
 }
 
 StatusOr<ToolResult> RunCommand(const ToolCall& call) {
   ASSIGN_OR_RETURN(const Sandbox::SessionPtr session, call.sandbox.Use(call.Text("session")));
-  const Surroundings& surroundings = call.sandbox.surroundings();
+  const CommandDefaults& defaults = call.sandbox.defaults();
   v1::ExecRequest request;
   request.set_session(session->id);
-  surroundings.Label(request, "run");
+  defaults.Label(request, "run");
   v1::CommandSpec& spec = *request.mutable_spec();
-  surroundings.Apply(spec);
+  defaults.Apply(spec);
   spec.add_argv(call.Text("command"));
-  spec.set_directory(surroundings.Locate(call.Text("cwd")).path());
+  spec.set_directory(defaults.Locate(call.Text("cwd")).path());
   const bool background = call.Flag("background");
   *spec.mutable_timeout() = ToProto(
       seconds(call.Number("timeout_seconds").value_or(background ? 0 : kDefaultTimeoutSeconds)));
@@ -173,7 +173,7 @@ StatusOr<ToolResult> ShowOutput(const ToolCall& call) {
   if (report.command().state() != v1::Command::ENDED && !(offset && output.page_is_full())) {
     text += Cat("[what it prints next will be at offset ", output.end(), "]\n");
   }
-  return ToolResult{text + Standing(*session, report)};
+  return ToolResult{text + StatusLine(*session, report)};
 }
 
 StatusOr<ToolResult> KillCommand(const ToolCall& call) {
@@ -182,7 +182,8 @@ StatusOr<ToolResult> KillCommand(const ToolCall& call) {
   const int signal = call.Flag("force") ? SIGKILL : SIGTERM;
   RETURN_IF_ERROR(SendSignal(call, *session, id, signal, "kill").status());
   ASSIGN_OR_RETURN(const Report report, AwaitEnd(call.client, *session, id));
-  if (report.command().state() == v1::Command::ENDED) return ToolResult{Standing(*session, report)};
+  if (report.command().state() == v1::Command::ENDED)
+    return ToolResult{StatusLine(*session, report)};
   return ToolResult{Cat("Command ", id, " was signalled, and is still running. ",
                         signal == SIGKILL ? "Rewind to be rid of it." : "Call kill with force."),
                     /*is_error=*/true};

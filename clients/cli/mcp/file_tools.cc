@@ -20,7 +20,7 @@ StatusOr<v1::GuestPath> PathOf(const ToolCall& call) {
   if (path == "~" || path.starts_with("~/")) {
     return absl::InvalidArgumentError("only a shell knows what ~ stands for; give the full path");
   }
-  return call.sandbox.surroundings().Locate(path);
+  return call.sandbox.defaults().Locate(path);
 }
 
 // Passes the file from `offset` on to `take`, until that returns false.
@@ -43,7 +43,7 @@ StatusOr<v1::Step> Store(const ToolCall& call, const Sandbox::Session& session,
   v1::WriteFileRequest::Start start;
   start.set_session(session.id);
   ASSIGN_OR_RETURN(*start.mutable_file(), PathOf(call));
-  call.sandbox.surroundings().Label(start, tool);
+  call.sandbox.defaults().Label(start, tool);
   ASSIGN_OR_RETURN(GuestFileWriter writer, call.client.WriteFile(std::move(start)));
   RETURN_IF_ERROR(writer.Write(content));
   ASSIGN_OR_RETURN(const v1::FileChange change, writer.Finish());
@@ -132,7 +132,8 @@ StatusOr<ToolResult> ReadText(const ToolCall& call) {
   if (window.bytes.empty()) {
     if (window.offset == 0) return ToolResult{"[the file is empty]"};
     return absl::OutOfRangeError(Cat("the file ends before line ", line, ", after ",
-                                     Counted(window.line - 1, "line end"), "; give a lower line"));
+                                     Pluralize(window.line - 1, "line end"),
+                                     "; give a lower line"));
   }
   if (window.offset == 0) RETURN_IF_ERROR(CheckNotUtf16(window.bytes));
   if (window.bytes.find('\0') < call.budget) {
@@ -144,19 +145,19 @@ StatusOr<ToolResult> ReadText(const ToolCall& call) {
 
 StatusOr<ToolResult> WriteText(const ToolCall& call) {
   ASSIGN_OR_RETURN(const Sandbox::SessionPtr session, call.sandbox.Use(call.Text("session")));
-  const Turns::Turn turn = session->editing.Take(kNoDeadline, call.cancelled);
-  if (!turn) return absl::CancelledError("cancelled");
+  const CancellableMutex::Lock lock = session->editing.Acquire(kNoDeadline, call.cancelled);
+  if (!lock) return absl::CancelledError("cancelled");
   const std::string content = call.Text("content");
   ASSIGN_OR_RETURN(const v1::Step step, Store(call, *session, content, "write"));
   return ToolResult{
-      Cat("Wrote ", Counted(content.size(), "byte"), ". [", StepRef(*session, step), "]")};
+      Cat("Wrote ", Pluralize(content.size(), "byte"), ". [", StepRef(*session, step), "]")};
 }
 
 StatusOr<ToolResult> EditText(const ToolCall& call) {
   ASSIGN_OR_RETURN(const Sandbox::SessionPtr session, call.sandbox.Use(call.Text("session")));
   // Models send several edits of one file at once, and none may undo another.
-  const Turns::Turn turn = session->editing.Take(kNoDeadline, call.cancelled);
-  if (!turn) return absl::CancelledError("cancelled");
+  const CancellableMutex::Lock lock = session->editing.Acquire(kNoDeadline, call.cancelled);
+  if (!lock) return absl::CancelledError("cancelled");
   std::string content;
   RETURN_IF_ERROR(ReadPieces(call, *session, 0, [&](std::string_view piece) {
     content += piece;
@@ -171,11 +172,11 @@ StatusOr<ToolResult> EditText(const ToolCall& call) {
       const Edited edited,
       ReplaceText(content, call.Text("old_text"), call.Text("new_text"), call.Flag("replace_all")));
   ASSIGN_OR_RETURN(const v1::Step step, Store(call, *session, edited.content, "edit"));
-  return ToolResult{Cat("Made ", Counted(edited.replacements, "replacement"), ", from line ",
+  return ToolResult{Cat("Made ", Pluralize(edited.replacements, "replacement"), ", from line ",
                         edited.first_line, ". [", StepRef(*session, step), "]")};
 }
 
-StatusOr<ToolResult> ListFolder(const ToolCall& call) {
+StatusOr<ToolResult> ListDirectory(const ToolCall& call) {
   ASSIGN_OR_RETURN(const Sandbox::SessionPtr session, call.sandbox.Use(call.Text("session")));
   v1::ListFilesRequest request;
   request.set_session(session->id);
@@ -197,7 +198,7 @@ StatusOr<ToolResult> ListFolder(const ToolCall& call) {
   }
   const char* how = "call list with the same path and";
   return ToolResult{Cat(call.Number("offset") ? listing.Page(how) : listing.HeadAndTail(how), "[",
-                        Counted(files.size(), "entry", "entries"), "]")};
+                        Pluralize(files.size(), "entry", "entries"), "]")};
 }
 
 }  // namespace
@@ -248,7 +249,7 @@ void AddFileTools(Tools& tools) {
                       {"offset", Parameter::kNumber, "Where to go on, as a long listing says."},
                       SessionParameter()},
        .hints = kOnlyReads,
-       .run = ListFolder});
+       .run = ListDirectory});
 }
 
 }  // namespace snapvm::cli::mcp

@@ -28,7 +28,7 @@ StatusOr<Json> ResultOf(StatusOr<Json> outcome, std::string_view method) {
 }
 
 // For the command line. A standing approval goes by that, so one that is cut must not come again.
-std::string Shown(const Json& arguments) {
+std::string ArgumentSummary(const Json& arguments) {
   const std::string text = Serialised(arguments);
   if (text.size() <= kMaxShownBytes) return text;
   return Cat(Printable(text, kMaxShownBytes), " (call ", Hex(RandomBytes(8)), ")");
@@ -48,8 +48,8 @@ StatusOr<GuestServer::Manifest> GuestServer::Start(const std::stop_token& cancel
   v1::ExecRequest request = ScriptRequest({"start"});
   for (const std::string& word : options_.argv) request.mutable_spec()->add_argv(word);
   ASSIGN_OR_RETURN(const auto relay, Relay::Open(client_, std::move(request), options_.timeout));
-  StatusOr<Manifest> manifest = Greet(*relay, cancelled);
-  const Status concluded = Conclude(*relay, manifest.status()).status();
+  StatusOr<Manifest> manifest = Handshake(*relay, cancelled);
+  const Status concluded = FinishRelay(*relay, manifest.status()).status();
   usable_ &= manifest.ok();
   RETURN_IF_ERROR(Annotate(concluded, Cat("cannot start ", Quoted(options_.argv.front()))));
   return manifest;
@@ -59,14 +59,14 @@ StatusOr<GuestServer::Answer> GuestServer::Ask(const std::string& method, Json p
                                                const std::string& tool,
                                                const std::stop_token& cancelled) {
   if (!usable_) RETURN_IF_ERROR(Start(cancelled).status());
-  v1::ExecRequest request = tool.empty()
-                                ? ScriptRequest({method, Shown(params)})
-                                : ScriptRequest({method, tool, Shown(Member(params, "arguments"))});
+  v1::ExecRequest request =
+      tool.empty() ? ScriptRequest({method, ArgumentSummary(params)})
+                   : ScriptRequest({method, tool, ArgumentSummary(Member(params, "arguments"))});
   request.set_tool(tool);
-  options_.surroundings.Label(request, tool);
+  options_.defaults.Label(request, tool);
   ASSIGN_OR_RETURN(const auto relay, Relay::Open(client_, std::move(request), options_.timeout));
-  StatusOr<Json> outcome = relay->Ask(method, InOurVersion(std::move(params)), cancelled);
-  StatusOr<v1::Step> step = Conclude(*relay, outcome.status());
+  StatusOr<Json> outcome = relay->Ask(method, WithRequestMeta(std::move(params)), cancelled);
+  StatusOr<v1::Step> step = FinishRelay(*relay, outcome.status());
   if (step.ok()) return Answer{*std::move(outcome), *std::move(step)};
   if (usable_) return step.status();
   return Error(step.status().code(), ReasonOf(step.status()),
@@ -89,9 +89,9 @@ Status GuestServer::Stop() {
 v1::ExecRequest GuestServer::ScriptRequest(const std::vector<std::string>& words) const {
   v1::ExecRequest request;
   request.set_session(options_.session_id);
-  options_.surroundings.Label(request);
+  options_.defaults.Label(request);
   v1::CommandSpec& spec = *request.mutable_spec();
-  options_.surroundings.Apply(spec);
+  options_.defaults.Apply(spec);
   // Only the server needs these. They may hold secrets, which approvers of its calls would be
   // shown.
   if (words.front() != "start") {
@@ -107,8 +107,8 @@ v1::ExecRequest GuestServer::ScriptRequest(const std::vector<std::string>& words
 Status GuestServer::InstallScript() {
   v1::WriteFileRequest::Start start;
   start.set_session(options_.session_id);
-  *start.mutable_file() = options_.surroundings.Locate(script_path_);
-  options_.surroundings.Label(start);
+  *start.mutable_file() = options_.defaults.Locate(script_path_);
+  options_.defaults.Label(start);
   ASSIGN_OR_RETURN(GuestFileWriter writer, client_.WriteFile(std::move(start)));
   RETURN_IF_ERROR(writer.Write(kRelayScript));
   RETURN_IF_ERROR(writer.Finish().status());
@@ -116,9 +116,10 @@ Status GuestServer::InstallScript() {
   return OkStatus();
 }
 
-StatusOr<GuestServer::Manifest> GuestServer::Greet(Relay& relay, const std::stop_token& cancelled) {
+StatusOr<GuestServer::Manifest> GuestServer::Handshake(Relay& relay,
+                                                       const std::stop_token& cancelled) {
   const auto ask = [&](const char* method, Json params) {
-    return ResultOf(relay.Ask(method, InOurVersion(std::move(params)), cancelled), method);
+    return ResultOf(relay.Ask(method, WithRequestMeta(std::move(params)), cancelled), method);
   };
   // The handshake comes first, since some older servers die of any other opening.
   stateless_ = false;
@@ -154,7 +155,7 @@ StatusOr<GuestServer::Manifest> GuestServer::Greet(Relay& relay, const std::stop
                                           kMaxManifestPages, " pages"));
 }
 
-Json GuestServer::InOurVersion(Json params) const {
+Json GuestServer::WithRequestMeta(Json params) const {
   if (!stateless_) return params;
   params["_meta"] = {{kVersionKey, kStatelessVersion},
                      {kClientInfoKey, OwnIdentity()},
@@ -162,7 +163,7 @@ Json GuestServer::InOurVersion(Json params) const {
   return params;
 }
 
-StatusOr<v1::Step> GuestServer::Conclude(Relay& relay, const Status& talk) {
+StatusOr<v1::Step> GuestServer::FinishRelay(Relay& relay, const Status& talk) {
   usable_ = false;
   ASSIGN_OR_RETURN(const v1::CommandUpdate::Report report, relay.Finish());
   const v1::Exit& exit = report.command().exit();
@@ -173,7 +174,7 @@ StatusOr<v1::Step> GuestServer::Conclude(Relay& relay, const Status& talk) {
   }
   if (absl::IsUnavailable(talk)) {
     return absl::UnavailableError(
-        Cat(talk.message(), ": ", exit.detail().empty() ? relay.LastWords() : exit.detail()));
+        Cat(talk.message(), ": ", exit.detail().empty() ? relay.StderrTail() : exit.detail()));
   }
   if (absl::IsDeadlineExceeded(talk)) {
     return absl::DeadlineExceededError(Cat("the server did not answer within its --timeout of ",

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/status.h"
+#include "clients/cli/mcp/command_defaults.h"
 #include "clients/cli/mcp/jsonrpc.h"
-#include "clients/cli/mcp/surroundings.h"
 #include "snapvm/client.h"
 
 namespace snapvm::cli::mcp {
@@ -21,7 +21,7 @@ class GuestServer {
   struct Options {
     std::string session_id;
     std::vector<std::string> argv;
-    Surroundings surroundings;
+    CommandDefaults defaults;
     // For its start, and for each answer.
     Duration timeout;
   };
@@ -54,10 +54,10 @@ class GuestServer {
  private:
   v1::ExecRequest ScriptRequest(const std::vector<std::string>& words) const;
   Status InstallScript();
-  StatusOr<Manifest> Greet(Relay& relay, const std::stop_token& cancelled);
-  Json InOurVersion(Json params) const;
-  // Ends a relay, after talk that went as `talk` says.
-  StatusOr<v1::Step> Conclude(Relay& relay, const Status& talk);
+  StatusOr<Manifest> Handshake(Relay& relay, const std::stop_token& cancelled);
+  Json WithRequestMeta(Json params) const;
+  // Ends a relay. `talk` is the result of the exchange.
+  StatusOr<v1::Step> FinishRelay(Relay& relay, const Status& talk);
 
   const Client client_;
   const Options options_;

@@ -56,7 +56,7 @@ StatusOr<ToolResult> RewindTo(const ToolCall& call) {
   v1::RewindSessionRequest request;
   request.set_session(session->id);
   request.set_ref(to.for_daemon);
-  call.sandbox.surroundings().Label(request, "rewind");
+  call.sandbox.defaults().Label(request, "rewind");
   ASSIGN_OR_RETURN(const v1::RewindSessionResponse response, call.client.RewindSession(request));
   return ToolResult{Cat("Rewound. To undo that, rewind to ",
                         ShortId(response.step().snapshot_before()), ". [",
@@ -72,7 +72,7 @@ StatusOr<ToolResult> ShowDiff(const ToolCall& call) {
   request.set_before_ref(before.for_daemon);
   request.set_after_ref(after.for_daemon);
   if (const std::string path = call.Text("path"); !path.empty()) {
-    request.set_path(call.sandbox.surroundings().Locate(path).path());
+    request.set_path(call.sandbox.defaults().Locate(path).path());
   }
   request.set_omit_hunks(call.Flag("names_only"));
   request.set_allow_unsynced(call.Flag("allow_unsynced"));
@@ -104,7 +104,7 @@ StatusOr<ToolResult> ShowDiff(const ToolCall& call) {
   if (gaps.size() > kMaxGapsShown) missing += "[more is not captured; call history]\n";
   const char* how = "narrow it with path or names_only, or repeat the call with";
   return ToolResult{Cat(call.Number("offset") ? patch.Page(how) : patch.HeadAndTail(how), missing,
-                        "[", Counted(changes, "path differs", "paths differ"),
+                        "[", Pluralize(changes, "path differs", "paths differ"),
                         truncated ? ", and more that were not compared; give a path" : "", "]")};
 }
 

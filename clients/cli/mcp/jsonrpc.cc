@@ -49,7 +49,7 @@ Json IdOf(const Json& value) {
 
 // Stray bytes and halves of surrogate pairs come of cutting text carelessly. Without the id of a
 // message that has them, someone would wait for an answer in vain.
-Json IdDespiteEncoding(std::string_view text) {
+Json IdOfMalformed(std::string_view text) {
   std::string plain = absl::StrReplaceAll(ToAbsl(text), {{"\\ud", "\\u0"}, {"\\uD", "\\u0"}});
   const auto is_high = [](char c) { return static_cast<unsigned char>(c) >= 0x80; };
   std::replace_if(plain.begin(), plain.end(), is_high, '?');
@@ -98,7 +98,7 @@ RpcLine ParseLine(std::string_view text) {
   } catch (const Json::exception& error) {
     const std::string_view what = error.what();
     const std::string cause = Printable(what.substr(what.find(' ') + 1), 200);
-    return {{Malformed(IdDespiteEncoding(text), kParseError, "the message is not JSON: " + cause)}};
+    return {{Malformed(IdOfMalformed(text), kParseError, "the message is not JSON: " + cause)}};
   }
   RpcLine line{.is_batch = value.is_array() && !value.empty()};
   if (!line.is_batch) {

@@ -19,12 +19,14 @@ constexpr uint64_t kMaxStepBytes = 48 * kMiB;
 constexpr size_t kMaxRequestsFromServer = 64;
 constexpr size_t kMaxEchoedIdBytes = 256;
 constexpr size_t kMaxErrorsShownBytes = 16 * kKiB;
-constexpr size_t kLastWordsBytes = 600;
+constexpr size_t kStderrTailBytes = 600;
 // For the command to exit once its input has ended; then for its snapshot.
 constexpr std::chrono::seconds kExitTime(10);
 constexpr std::chrono::minutes kSettleTime(10);
 
-Status Breach(std::string_view what) { return absl::AbortedError(Cat("the server ", what)); }
+Status ProtocolViolation(std::string_view what) {
+  return absl::AbortedError(Cat("the server ", what));
+}
 
 }  // namespace
 
@@ -63,12 +65,12 @@ StatusOr<Json> Relay::Ask(std::string_view method, Json params, const std::stop_
   awaited_id_ = id;
   Post(Request(id, method, std::move(params)));
   changed_.wait_until(lock, cancelled, deadline_, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    return outcome_ || !breach_.ok() || server_exited_ || end_;
+    return outcome_ || !violation_.ok() || server_exited_ || end_;
   });
   awaited_id_ = nullptr;
   if (std::optional<Json> outcome = std::exchange(outcome_, std::nullopt))
     return *std::move(outcome);
-  RETURN_IF_ERROR(breach_);
+  RETURN_IF_ERROR(violation_);
   if (server_exited_ || end_) return absl::UnavailableError("the server gave no answer");
   if (method != "initialize") Post(Notification("notifications/cancelled", {{"requestId", id}}));
   return cancelled.stop_requested()
@@ -81,7 +83,7 @@ StatusOr<v1::CommandUpdate::Report> Relay::Finish() {
   closing_ = true;
   changed_.notify_all();
   changed_.wait_for(lock, kExitTime, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    return end_ || !breach_.ok();
+    return end_ || !violation_.ok();
   });
   if (!end_) {
     lock.unlock();
@@ -94,9 +96,9 @@ StatusOr<v1::CommandUpdate::Report> Relay::Finish() {
   return end_.value_or(Error(v1::GUEST_ERROR, "the guest does not let the step end"));
 }
 
-std::string Relay::LastWords() const {
+std::string Relay::StderrTail() const {
   const std::string_view words = ToStd(absl::StripAsciiWhitespace(errors_));
-  return Printable(words.substr(words.size() - std::min(words.size(), kLastWordsBytes)));
+  return Printable(words.substr(words.size() - std::min(words.size(), kStderrTailBytes)));
 }
 
 void Relay::ReadAll() {
@@ -120,7 +122,8 @@ void Relay::ReadAll() {
       for (RpcMessage& message : line.messages) Take(std::move(message));
     }
     if (received_bytes > kMaxStepBytes || update.has_gap()) {
-      breach_.Update(Breach(Cat("printed more than ", FormatSize(kMaxStepBytes), " in one call")));
+      violation_.Update(
+          ProtocolViolation(Cat("printed more than ", FormatSize(kMaxStepBytes), " in one call")));
     }
     if (!next.ok()) end_ = next.status();
     if (update.has_ended()) end_ = update.ended();
@@ -145,11 +148,11 @@ void Relay::WriteAll() {
 
 void Relay::TakeErrors(std::string_view bytes) {
   errors_ += bytes;
-  errors_.erase(0, errors_.size() - std::min(errors_.size(), 2 * kLastWordsBytes));
+  errors_.erase(0, errors_.size() - std::min(errors_.size(), 2 * kStderrTailBytes));
   const std::string_view shown = bytes.substr(0, kMaxErrorsShownBytes - errors_shown_bytes_);
   errors_shown_bytes_ += shown.size();
   for (const absl::string_view line : absl::StrSplit(ToAbsl(shown), '\n', absl::SkipWhitespace())) {
-    Remark(Cat("server: ", line));
+    PrintNotice(Cat("server: ", line));
   }
 }
 
@@ -157,12 +160,12 @@ void Relay::Take(RpcMessage message) {
   const bool awaited = !awaited_id_.is_null() && message.id == awaited_id_;
   switch (message.kind) {
     case RpcMessage::Kind::kResponse:
-      if (awaited && !outcome_ && breach_.ok()) outcome_ = std::move(message.body);
+      if (awaited && !outcome_ && violation_.ok()) outcome_ = std::move(message.body);
       return;
     case RpcMessage::Kind::kRequest:
       if (++requests_from_server_ > kMaxRequestsFromServer) {
-        breach_.Update(
-            Breach(Cat("made more than ", kMaxRequestsFromServer, " requests in one call")));
+        violation_.Update(ProtocolViolation(
+            Cat("made more than ", kMaxRequestsFromServer, " requests in one call")));
       } else if (Serialised(message.id).size() <= kMaxEchoedIdBytes) {
         const bool is_ping = message.method == "ping";
         Post(Response(message.id,
@@ -177,8 +180,8 @@ void Relay::Take(RpcMessage message) {
       if (!awaited) return;
       [[fallthrough]];
     case RpcMessage::Kind::kOverLimit:
-      breach_.Update(
-          Breach(Cat("sent what cannot be read: ", TextMember(message.body["error"], "message"))));
+      violation_.Update(ProtocolViolation(
+          Cat("sent what cannot be read: ", TextMember(message.body["error"], "message"))));
   }
 }
 

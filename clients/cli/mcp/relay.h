@@ -1,5 +1,5 @@
-// One step's worth of talk with an MCP server in a guest, through a command that runs the script in
-// relay_script.h. What is said is that command's input and output, and so is on record.
+// Exchanges messages with an MCP server in a guest for one step, through a command that runs the
+// script in relay_script.h. The messages are that command's input and output, and so is on record.
 #pragma once
 
 #include <condition_variable>
@@ -37,7 +37,7 @@ class Relay {
   StatusOr<v1::CommandUpdate::Report> Finish();
 
   // After Finish: the end of the standard error, in one printable line.
-  std::string LastWords() const;
+  std::string StderrTail() const;
 
  private:
   Relay(CommandHandle handle, Deadline deadline);
@@ -51,7 +51,7 @@ class Relay {
   CommandHandle handle_;
   const Deadline deadline_;
 
-  // The reader's.
+  // Used by the reader thread.
   std::string errors_;
   size_t errors_shown_bytes_ = 0;
 
@@ -63,7 +63,7 @@ class Relay {
   std::optional<Json> outcome_ ABSL_GUARDED_BY(mutex_);
   size_t requests_from_server_ ABSL_GUARDED_BY(mutex_) = 0;
   bool server_exited_ ABSL_GUARDED_BY(mutex_) = false;
-  Status breach_ ABSL_GUARDED_BY(mutex_);
+  Status violation_ ABSL_GUARDED_BY(mutex_);
   std::optional<StatusOr<v1::CommandUpdate::Report>> end_ ABSL_GUARDED_BY(mutex_);
 
   // A command may stall in either direction, so the caller's thread does neither.

@@ -1,7 +1,7 @@
-// The guest's half of a relay: a POSIX shell script, run from a folder of its own.
+// The guest's half of a relay: a POSIX shell script, run from a directory of its own.
 //
 //   sh relay start SERVER...   starts the server, and relays
-//   sh relay stop              ends the server, and removes the folder
+//   sh relay stop              ends the server, and removes the directory
 //   sh relay WORD...           relays; the words are there for the record and for approvers
 //
 // The server is left in the background, on named pipes. Were it a command, it would hold the

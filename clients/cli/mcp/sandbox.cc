@@ -63,10 +63,10 @@ StatusOr<std::unique_ptr<Sandbox>> Sandbox::Open(const Client& client, Options o
   const StatusOr<v1::Image> image = client.GetImage(main ? main->image() : options.create.image());
   // A session outlives its image.
   if (!main || ReasonOf(image.status()) != v1::IMAGE_NOT_FOUND) RETURN_IF_ERROR(image.status());
-  std::string& directory = options.surroundings.directory;
+  std::string& directory = options.defaults.directory;
   if (directory.empty() && image.ok()) directory = image->config().directory();
   if (!directory.starts_with('/')) directory.insert(0, "/");
-  options.surroundings.Label(options.create);
+  options.defaults.Label(options.create);
 
   std::unique_ptr<Sandbox> sandbox(new Sandbox(client, std::move(options)));
   if (main) sandbox->Add(*main);
@@ -74,14 +74,14 @@ StatusOr<std::unique_ptr<Sandbox>> Sandbox::Open(const Client& client, Options o
 }
 
 StatusOr<std::vector<Sandbox::SessionPtr>> Sandbox::Sessions() {
-  if (std::vector<SessionPtr> known = Known(); !known.empty()) return known;
+  if (std::vector<SessionPtr> known = CurrentSessions(); !known.empty()) return known;
   const MutexLock lock(create_mutex_);
   if (closed_) return Closing();
-  if (Known().empty()) {
+  if (CurrentSessions().empty()) {
     ASSIGN_OR_RETURN(const v1::Session main, client_.CreateSession(options_.create));
-    Remark(Cat("made session ", Add(main)->name));
+    PrintNotice(Cat("made session ", Add(main)->name));
   }
-  return Known();
+  return CurrentSessions();
 }
 
 StatusOr<Sandbox::SessionPtr> Sandbox::Find(const std::string& name) {
@@ -143,7 +143,7 @@ StatusOr<std::string> Sandbox::SnapshotName(const std::string& name) {
 }
 
 std::string Sandbox::WithNames(std::string text) const {
-  for (const SessionPtr& session : Known())
+  for (const SessionPtr& session : CurrentSessions())
     absl::StrReplaceAll({{session->id, session->name}}, &text);
   return text;
 }
@@ -152,14 +152,15 @@ StatusOr<std::vector<Sandbox::SessionPtr>> Sandbox::Fork(const Ref& from, size_t
   RETURN_IF_ERROR(Use(from.session->name).status());
   const MutexLock lock(create_mutex_);
   if (closed_) return Closing();
-  if (const size_t forks = Known().size() - 1; forks + count > kMaxForks) {
-    return absl::ResourceExhaustedError(Cat("you have ", Counted(forks, "fork"), ", and may have ",
-                                            kMaxForks, "; discard those that you are done with"));
+  if (const size_t forks = CurrentSessions().size() - 1; forks + count > kMaxForks) {
+    return absl::ResourceExhaustedError(Cat("you have ", Pluralize(forks, "fork"),
+                                            ", and may have ", kMaxForks,
+                                            "; discard those that you are done with"));
   }
   v1::ForkSessionRequest request;
   request.set_ref(from.for_daemon);
   request.set_count(count);
-  surroundings().Label(request, "fork");
+  defaults().Label(request, "fork");
   ASSIGN_OR_RETURN(const v1::ForkSessionResponse response, client_.ForkSession(request));
   std::vector<SessionPtr> made;
   for (const v1::Session& fork : response.sessions()) made.push_back(Add(fork));
@@ -168,7 +169,7 @@ StatusOr<std::vector<Sandbox::SessionPtr>> Sandbox::Fork(const Ref& from, size_t
 
 Status Sandbox::Discard(const std::string& name) {
   ASSIGN_OR_RETURN(const SessionPtr session, Find(name));
-  if (session == Known().front()) {
+  if (session == CurrentSessions().front()) {
     return absl::FailedPreconditionError(
         Cat(Quoted(session->name), " is the main session, which stays; rewind it to start afresh"));
   }
@@ -181,17 +182,18 @@ Status Sandbox::Discard(const std::string& name) {
 void Sandbox::Close() {
   const MutexLock lock(create_mutex_);
   closed_ = true;
-  std::vector<SessionPtr> made = Known();
+  std::vector<SessionPtr> made = CurrentSessions();
   if (!options_.session.empty()) made.erase(made.begin());
   // Side by side, since the client will not wait long.
   std::vector<std::jthread> removals;
   removals.reserve(made.size());
   for (const SessionPtr& session : made) {
     removals.emplace_back([this, session] {
-      if (options_.keep) return Remark(Cat("kept session ", session->name));
+      if (options_.keep) return PrintNotice(Cat("kept session ", session->name));
       const Status removed = Remove(*session);
-      Remark(removed.ok() ? Cat("removed session ", session->name)
-                          : Cat("cannot remove session ", session->name, ": ", removed.message()));
+      PrintNotice(removed.ok()
+                      ? Cat("removed session ", session->name)
+                      : Cat("cannot remove session ", session->name, ": ", removed.message()));
     });
   }
 }
@@ -204,7 +206,7 @@ Sandbox::SessionPtr Sandbox::Add(const v1::Session& session) {
   return sessions_.emplace_back(added);
 }
 
-std::vector<Sandbox::SessionPtr> Sandbox::Known() const {
+std::vector<Sandbox::SessionPtr> Sandbox::CurrentSessions() const {
   const MutexLock lock(mutex_);
   return sessions_;
 }

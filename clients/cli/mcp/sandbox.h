@@ -9,7 +9,7 @@
 
 #include "base/mutex.h"
 #include "base/status.h"
-#include "clients/cli/mcp/surroundings.h"
+#include "clients/cli/mcp/command_defaults.h"
 #include "clients/cli/mcp/waits.h"
 #include "snapvm/client.h"
 
@@ -17,7 +17,7 @@ namespace snapvm::cli::mcp {
 
 inline constexpr size_t kMaxForks = 16;
 
-// Safe from any thread. Whatever lies outside it is reported just as what does not exist.
+// Safe from any thread. A session or snapshot outside it is reported as not found.
 class Sandbox {
  public:
   struct Options {
@@ -28,16 +28,16 @@ class Sandbox {
     // Leaves the sessions that it made when it is closed.
     bool keep = false;
     // Without a `directory`, the image's is taken, else "/".
-    Surroundings surroundings;
+    CommandDefaults defaults;
   };
 
   // Calls name it by its id, since a name can pass to another session.
   struct Session {
     std::string id;
     std::string name;
-    Turns shell;    // To run a command in its foreground shell.
-    Turns spares;   // To choose a shell for a background command.
-    Turns editing;  // To write a file.
+    CancellableMutex shell;         // To run a command in its foreground shell.
+    CancellableMutex spare_shells;  // To choose a shell for a background command.
+    CancellableMutex editing;       // To write a file.
   };
   using SessionPtr = std::shared_ptr<Session>;
 
@@ -50,14 +50,14 @@ class Sandbox {
   static StatusOr<std::unique_ptr<Sandbox>> Open(const Client& client, Options options);
 
   const Client& client() const { return client_; }
-  const Surroundings& surroundings() const { return options_.surroundings; }
+  const CommandDefaults& defaults() const { return options_.defaults; }
 
   // The main session, then the forks.
   StatusOr<std::vector<SessionPtr>> Sessions();
 
-  // An empty name stands for the main session. Use is for what would run or change it. That is
-  // refused if the user has paused or removed it or the main session, and for a fork whose policy
-  // is wider than the main session's is now.
+  // An empty name stands for the main session. Call Use in place of Find before running or changing
+  // anything. That is refused if the user has paused or removed it or the main session, and for a
+  // fork whose policy is wider than the main session's is now.
   StatusOr<SessionPtr> Find(const std::string& name);
   StatusOr<SessionPtr> Use(const std::string& name);
 
@@ -81,7 +81,7 @@ class Sandbox {
       : client_(std::move(client)), options_(std::move(options)) {}
 
   SessionPtr Add(const v1::Session& session);
-  std::vector<SessionPtr> Known() const;
+  std::vector<SessionPtr> CurrentSessions() const;
   Status Remove(const Session& session) const;
 
   const Client client_;

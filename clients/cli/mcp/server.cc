@@ -126,13 +126,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
       Json result = service_->Describe();
       result.erase("serverInfo");
       result["supportedVersions"] = supported;
-      return InItsVersion(request, Success(std::move(result)));
+      return WithResultMeta(request, Success(std::move(result)));
     }
     return std::nullopt;
   }
 
   // Adds what the stateless revision requires of a result.
-  Json InItsVersion(const RpcMessage& request, Json outcome) const {
+  Json WithResultMeta(const RpcMessage& request, Json outcome) const {
     if (Member(Member(request.body, "_meta"), kVersionKey) != kStatelessVersion ||
         !outcome.contains("result")) {
       return outcome;
@@ -185,7 +185,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
         }
       });
     }
-    return InItsVersion(request, service_->Handle(request.method, request.body, cancelled));
+    return WithResultMeta(request, service_->Handle(request.method, request.body, cancelled));
   }
 
   void Cancel(const Json& id) {

@@ -21,7 +21,8 @@ class Service {
   virtual nlohmann::json Handle(const std::string& method, const nlohmann::json& params,
                                 const std::stop_token& cancelled) = 0;
 
-  // Removes what it has made, and remarks on what it cannot. Calls may still be in progress.
+  // Removes what it has made, and prints a notice about what it cannot. Calls may still be in
+  // progress.
   virtual void Close() = 0;
 };
 

@@ -86,7 +86,7 @@ Status ReadArguments(const Tool& tool, const Json& given, ToolCall& call) {
 }
 
 // What Advise cannot know: the ways out that these tools offer.
-const char* WayOutByTool(v1::ErrorReason reason) {
+const char* RemedyByTool(v1::ErrorReason reason) {
   switch (reason) {
     case v1::SESSION_FAILED:
       return " Call history, and rewind to a step before the fault.";
@@ -125,7 +125,7 @@ class Toolbox final : public Service {
     const std::string instructions =
         Cat("These tools work in a session: a Linux virtual machine of your own, and not the "
             "user's computer. Commands and relative paths start in ",
-            Printable(sandbox_->surroundings().directory),
+            Printable(sandbox_->defaults().directory),
             ". Each command or change is a numbered step, and ends in a snapshot of files, memory "
             "and processes, whose ref (such as work@3) is in the result. So you can experiment: "
             "diff shows what changed, rewind undoes it, and fork tries things side by side. The "
@@ -153,7 +153,7 @@ class Toolbox final : public Service {
     const StatusOr<ToolResult> result = checked.ok() ? tool->run(call) : checked;
     if (result.ok()) return ToolOutcome(result->text, result->is_error);
     const Status& failure = result.status();
-    return ToolOutcome(sandbox_->WithNames(Advise(failure)) + WayOutByTool(ReasonOf(failure)),
+    return ToolOutcome(sandbox_->WithNames(Advise(failure)) + RemedyByTool(ReasonOf(failure)),
                        /*is_error=*/true);
   }
 

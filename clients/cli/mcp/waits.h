@@ -34,13 +34,13 @@ class Alarm {
   std::jthread timer_;
 };
 
-// A mutex for long work.
-class Turns {
+// A mutex for long work. Waiting for it ends at a deadline, or on cancellation.
+class CancellableMutex {
  public:
-  using Turn = std::unique_lock<Turns>;
+  using Lock = std::unique_lock<CancellableMutex>;
 
   // The result owns nothing if the deadline or the cancellation came first.
-  Turn Take(Deadline deadline, const std::stop_token& cancelled) {
+  Lock Acquire(Deadline deadline, const std::stop_token& cancelled) {
     MutexLock lock(mutex_);
     freed_.wait_until(lock, cancelled, deadline,
                       [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !taken_; });
@@ -49,7 +49,7 @@ class Turns {
     return {*this, std::adopt_lock};
   }
 
-  // For Turn.
+  // For Lock.
   void unlock() {
     const MutexLock lock(mutex_);
     taken_ = false;

@@ -50,7 +50,7 @@ Json DescriptionFrom(const Json& greeting) {
 
 // Less the ways in which an answer can itself ask a client for input or for its model, or send its
 // user to a web page.
-Json Disarmed(Json outcome) {
+Json WithoutClientRequests(Json outcome) {
   if (outcome.contains("error")) {
     const auto code = outcome["error"]["code"].get<int64_t>();
     const bool steers = (code >= -32099 && code <= -32020) || code != static_cast<int>(code);
@@ -70,7 +70,7 @@ class Wrapper final : public Service {
   Wrapper(const Client& client, const GuestServer::Options& options)
       : policies_(client),
         session_id_(options.session_id),
-        surroundings_(options.surroundings),
+        surroundings_(options.defaults),
         server_(client, options) {}
 
   Status Open(bool trust_manifest, const std::stop_token& cancelled) {
@@ -80,7 +80,7 @@ class Wrapper final : public Service {
     const StatusOr<policy::DerivedPolicy> derived = policy::PolicyFromMcp(Serialised(listing_));
     RETURN_IF_ERROR(Annotate(derived.status(), "the server's manifest"));
     for (size_t i = 0; i < std::min(derived->remarks.size(), kMaxManifestRemarks); ++i) {
-      Remark(derived->remarks[i]);
+      PrintNotice(derived->remarks[i]);
     }
     return Grant(derived->policy, trust_manifest);
   }
@@ -101,13 +101,13 @@ class Wrapper final : public Service {
     own.erase("_meta");
     StatusOr<GuestServer::Answer> answer = Ask(method, std::move(own), "", cancelled);
     if (!answer.ok()) return Failure(kInternalError, Advise(answer.status()));
-    return Disarmed(std::move(answer->outcome));
+    return WithoutClientRequests(std::move(answer->outcome));
   }
 
   void Close() override {
-    const Turns::Turn turn = turns_.Take(After(kCloseWait), {});
-    const Status stopped = turn ? server_.Stop() : absl::AbortedError("a call has not ended");
-    if (!stopped.ok()) Remark(Cat("the server may still be running: ", stopped.message()));
+    const CancellableMutex::Lock lock = server_mutex_.Acquire(After(kCloseWait), {});
+    const Status stopped = lock ? server_.Stop() : absl::AbortedError("a call has not ended");
+    if (!stopped.ok()) PrintNotice(Cat("the server may still be running: ", stopped.message()));
   }
 
  private:
@@ -117,8 +117,8 @@ class Wrapper final : public Service {
     ASSIGN_OR_RETURN(const v1::GetPolicyResponse present, policies_.GetPolicy(session_id_));
     GrantPlan plan = PlanGrants(present.policy(), derived, trust_manifest);
     for (const auto& [tool, cause] : plan.withheld) {
-      Remark(Cat("tool ", tool, " is withheld: ", cause,
-                 "; declare it in the session's policy, or give --trust-manifest"));
+      PrintNotice(Cat("tool ", tool, " is withheld: ", cause,
+                      "; declare it in the session's policy, or give --trust-manifest"));
     }
     withheld_ = std::move(plan.withheld);
     if (plan.additions.tools().empty()) return OkStatus();
@@ -128,7 +128,7 @@ class Wrapper final : public Service {
     *request.mutable_additions() = plan.additions;
     const Status added = policies_.SetPolicy(request).status();
     if (ReasonOf(added) != v1::POLICY_TOO_WIDE) return added;
-    Remark(Cat("the tools that the policy does not declare are withheld: ", added.message()));
+    PrintNotice(Cat("the tools that the policy does not declare are withheld: ", added.message()));
     for (const v1::ToolGrant& tool : plan.additions.tools()) {
       withheld_[tool.name()] = "snapctl's caller may not add it to the session's policy";
     }
@@ -153,7 +153,7 @@ class Wrapper final : public Service {
                                   : "";
       return ToolOutcome(why + Advise(answer.status()), /*is_error=*/true);
     }
-    Json outcome = Disarmed(std::move(answer->outcome));
+    Json outcome = WithoutClientRequests(std::move(answer->outcome));
     // To the server, a refusal looks like a fault of the network.
     std::string advice = AdviseOnBlocked(answer->step.network());
     if (answer->step.disk_unsynced()) advice += Cat("[", kUnsyncedWarning, "]\n");
@@ -166,21 +166,21 @@ class Wrapper final : public Service {
   // One at a time, so that each has its own step and exactly its own grants.
   StatusOr<GuestServer::Answer> Ask(const std::string& method, Json params, const std::string& tool,
                                     const std::stop_token& cancelled) {
-    const Turns::Turn turn = turns_.Take(kNoDeadline, cancelled);
-    if (!turn) return absl::CancelledError("cancelled");
+    const CancellableMutex::Lock lock = server_mutex_.Acquire(kNoDeadline, cancelled);
+    if (!lock) return absl::CancelledError("cancelled");
     return server_.Ask(method, std::move(params), tool, cancelled);
   }
 
   const PolicyClient policies_;
   const std::string session_id_;
-  const Surroundings surroundings_;
+  const CommandDefaults surroundings_;
 
   // Fixed by Open.
   Json description_;
   Json listing_;
   std::map<std::string, std::string> withheld_;
 
-  Turns turns_;
+  CancellableMutex server_mutex_;
   GuestServer server_;
 };
 
@@ -196,7 +196,7 @@ StatusOr<std::shared_ptr<Service>> Wrap(const Client& client, WrapOptions option
   }
   const auto wrapper = std::make_shared<Wrapper>(
       client, GuestServer::Options{session.id(), std::move(options.argv),
-                                   std::move(options.surroundings), options.timeout});
+                                   std::move(options.defaults), options.timeout});
   const Status opened = wrapper->Open(options.trust_manifest, cancelled);
   if (opened.ok()) return wrapper;
   wrapper->Close();

@@ -8,8 +8,8 @@
 
 #include "base/status.h"
 #include "base/time.h"
+#include "clients/cli/mcp/command_defaults.h"
 #include "clients/cli/mcp/service.h"
-#include "clients/cli/mcp/surroundings.h"
 #include "snapvm/client.h"
 
 namespace snapvm::cli::mcp {
@@ -17,7 +17,7 @@ namespace snapvm::cli::mcp {
 struct WrapOptions {
   std::string session;
   std::vector<std::string> argv;
-  Surroundings surroundings;
+  CommandDefaults defaults;
   Duration timeout;
   // Grants what the manifest asks for, even where the session could not reach it before.
   bool trust_manifest = false;

@@ -83,16 +83,16 @@ std::vector<Option> DecisionOptions() {
 
 }  // namespace
 
-void RemarkOnApprovals(const Client& client, const std::string& session,
-                       std::function<bool(Approval::Kind)> holds_us) {
-  std::thread([policies = PolicyClient(client), session, holds_us = std::move(holds_us)] {
+void ReportPendingApprovals(const Client& client, const std::string& session,
+                            std::function<bool(Approval::Kind)> blocks_call) {
+  std::thread([policies = PolicyClient(client), session, blocks_call = std::move(blocks_call)] {
     std::this_thread::sleep_for(kRemarkDelay);
     const auto take = [&](const v1::WatchApprovalsResponse& update) {
       const Approval& approval = update.approval();
-      if (approval.state() != Approval::PENDING || !holds_us(approval.kind())) return true;
-      Remark(Cat("the ", Words(Approval::Kind_Name(approval.kind())), " ",
-                 Quoted(approval.subject()), " waits for an approver to run: snapctl approve ",
-                 approval.id()));
+      if (approval.state() != Approval::PENDING || !blocks_call(approval.kind())) return true;
+      PrintNotice(Cat("the ", Words(Approval::Kind_Name(approval.kind())), " ",
+                      Quoted(approval.subject()), " waits for an approver to run: snapctl approve ",
+                      approval.id()));
       return true;
     };
     // The call that is being held reports any trouble with the daemon.

@@ -1,4 +1,4 @@
-// Telling a user why a call is being held.
+// Tells the user that a call is waiting for approval.
 #pragma once
 
 #include <functional>
@@ -11,10 +11,10 @@ namespace snapvm::cli {
 
 inline bool IsWrite(v1::Approval::Kind kind) { return kind == v1::Approval::WRITE; }
 
-// From a moment later until the process ends, remarks on each request of `session` that waits for
-// an approver and is of a kind that `holds_us`. A call that is over by then costs nothing more.
-// Starts a thread, which calls `holds_us`.
-void RemarkOnApprovals(const Client& client, const std::string& session,
-                       std::function<bool(v1::Approval::Kind)> holds_us = IsWrite);
+// From a moment later until the process ends, prints a notice for each request of `session` that
+// waits for an approver and is of a kind that `blocks_call`. A call that is over by then costs
+// nothing more. Starts a thread, which calls `blocks_call`.
+void ReportPendingApprovals(const Client& client, const std::string& session,
+                            std::function<bool(v1::Approval::Kind)> blocks_call = IsWrite);
 
 }  // namespace snapvm::cli

@@ -90,7 +90,7 @@ Status Suggest(Context& context) {
     text += Printable(Cat("#   ", policy::Subject(rule), note)) + "\n";
   }
   if (response.incomplete())
-    Remark("the session tried too many hosts; the later ones are left out");
+    PrintNotice("the session tried too many hosts; the later ones are left out");
   return context.PrintResult(response, text);
 }
 
@@ -99,7 +99,7 @@ Status FromMcp(Context& context) {
   const StatusOr<policy::DerivedPolicy> derived = policy::PolicyFromMcp(manifest);
   RETURN_IF_ERROR(Annotate(derived.status(),
                            context.operand(0) == "-" ? "standard input" : context.operand(0)));
-  for (const std::string& remark : derived->remarks) Remark(remark);
+  for (const std::string& remark : derived->remarks) PrintNotice(remark);
   return context.PrintResult(derived->policy, FormatPolicy(derived->policy));
 }
 

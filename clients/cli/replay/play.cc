@@ -24,7 +24,7 @@ using Seconds = std::chrono::duration<double>;
 constexpr std::chrono::seconds kDefaultMaxIdle(2);
 constexpr double kMinSpeed = 0.01;
 
-// Turns the times on record into times since the start of the show.
+// CancellableMutex the times on record into times since the start of the show.
 class Pace {
  public:
   // A speed of 0 waits for nothing; a `max_idle` of 0 shortens no wait.
@@ -121,7 +121,7 @@ Status Show(const Context& context, const v1::ReadRecordingRequest& request,
     if (!start) start = Clock::now();
     std::this_thread::sleep_until(*start + pace.TimeOf(part.time()));
     if (style.quiet && part.has_gap()) {
-      Remark(Cat("step ", part.step(), ": ", DescribeGap(part.gap())));
+      PrintNotice(Cat("step ", part.step(), ": ", DescribeGap(part.gap())));
     }
     const bool to_errors = style.quiet && part.output().stream() == v1::Output::STDERR;
     const std::string text = transcript.Take(part);

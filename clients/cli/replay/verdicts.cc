@@ -21,8 +21,8 @@ constexpr size_t kMaxHunkLineBytes = 200;
 
 std::string Detail(std::string_view line) { return Cat("      ", line, "\n"); }
 
-std::string Sides(const std::string& what, const std::string& recorded,
-                  const std::string& replayed) {
+std::string RecordedAndReplayed(const std::string& what, const std::string& recorded,
+                                const std::string& replayed) {
   return Detail(what + ":") + Detail("  recorded: " + recorded) + Detail("  replayed: " + replayed);
 }
 
@@ -95,12 +95,13 @@ std::string RenderStepReplay(const v1::StepReplay& replay, bool color) {
     text += Detail(Cat("request ", Printable(request.request()), ": ", HowRequestDiffers(request)));
   }
   if (replay.has_result()) {
-    text += Sides("result", Printable(replay.result().recorded()),
-                  Printable(replay.result().replayed()));
+    text += RecordedAndReplayed("result", Printable(replay.result().recorded()),
+                                Printable(replay.result().replayed()));
   }
   for (const v1::StepReplay::OutputDifference& output : replay.outputs()) {
-    text += Sides(Cat(Words(v1::Output::Stream_Name(output.stream())), ", line ", output.line()),
-                  Line(output.recorded()), Line(output.replayed()));
+    text += RecordedAndReplayed(
+        Cat(Words(v1::Output::Stream_Name(output.stream())), ", line ", output.line()),
+        Line(output.recorded()), Line(output.replayed()));
   }
   for (const v1::DiskChange& change : replay.files()) text += RenderFile(change);
   if (replay.more_files()) text += Detail("and more files");

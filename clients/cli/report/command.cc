@@ -40,7 +40,7 @@ StatusOr<report::Request> RequestFrom(const Context& context) {
   return request;
 }
 
-StatusOr<Fd> OpenFolderOf(const std::filesystem::path& path) {
+StatusOr<Fd> OpenDirectoryOf(const std::filesystem::path& path) {
   std::error_code ignored;
   const std::filesystem::file_status there = std::filesystem::status(path, ignored);
   if (!path.has_filename() || (exists(there) && !is_regular_file(there))) {
@@ -58,11 +58,11 @@ Status Report(Context& context) {
   }
   ASSIGN_OR_RETURN(const report::Request request, RequestFrom(context));
   // First, so that a wrong path is refused before the long work.
-  Fd folder;
+  Fd directory;
   std::optional<filetree::AtomicFile> file;
   if (path != "-") {
-    ASSIGN_OR_RETURN(folder, OpenFolderOf(path));
-    ASSIGN_OR_RETURN(auto created, filetree::AtomicFile::Create(folder.get(), path));
+    ASSIGN_OR_RETURN(directory, OpenDirectoryOf(path));
+    ASSIGN_OR_RETURN(auto created, filetree::AtomicFile::Create(directory.get(), path));
     file.emplace(std::move(created));
   }
 
@@ -74,18 +74,18 @@ Status Report(Context& context) {
   const v1::Verification& verification = gathered.verification;
   if (!verification.intact()) context.set_exit_status(1);
   if (gathered.failures > 0) {
-    Remark(
+    PrintNotice(
         Cat(gathered.failures, " of the outputs and diffs could not be read; the page says why"));
   }
   if (!file) {
-    if (!verification.intact()) Remark(verification.finding().message());
+    if (!verification.intact()) PrintNotice(verification.finding().message());
     return Print(page);
   }
 
   RETURN_IF_ERROR(file->Append(page));
   if (fsync(file->fd()) != 0) return ErrnoError("sync the page");
-  RETURN_IF_ERROR(file->Commit(folder.get(), path.filename()));
-  if (fsync(folder.get()) != 0) return ErrnoError("sync the page's folder");
+  RETURN_IF_ERROR(file->Commit(directory.get(), path.filename()));
+  if (fsync(directory.get()) != 0) return ErrnoError("sync the page's folder");
   const size_t sessions = gathered.report.sessions.size();
   return context.PrintResult(
       verification,

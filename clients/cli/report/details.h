@@ -16,8 +16,8 @@ bool HasDetails(const Row& row);
 // that spoils its disk must not prevent the report.
 bool EndsReport(const Status& status);
 
-// Shares out a page's room for details. Half is kept in equal parts for the rows, so that no flood
-// in early steps can leave a later one without. The other half goes to those that come first.
+// Divides the page's byte budget for details. Half is reserved equally for each row, so that large
+// output in early steps cannot starve later ones. The other half is first come, first served.
 class DetailReader {
  public:
   // `rows` is how many will be read. `with_input` adds what commands were sent, and the values of

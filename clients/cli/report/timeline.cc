@@ -213,7 +213,7 @@ std::set<std::string> RulesOf(const v1::Policy& policy) {
 }
 
 // Puts the row of something's end in place of that of its start.
-void Conclude(Row& start, Row end) {
+void FinishRelay(Row& start, Row end) {
   end.entry = start.entry;
   end.time_ms = start.time_ms;
   // A request's headers come with its start.
@@ -275,7 +275,7 @@ Row Timeline::StepRow(const Event& event) const {
 void Timeline::AddStep(const Event& event) {
   const uint64_t number = event.step().number();
   if (const auto open = open_steps_.extract(number)) {
-    Conclude(session_.rows[open.mapped()], StepRow(event));
+    FinishRelay(session_.rows[open.mapped()], StepRow(event));
     return;
   }
   // An earlier step that ends now does not move the start of the range.
@@ -297,7 +297,7 @@ void Timeline::AddConnection(const Event& event) {
     size_t& used = used_[static_cast<size_t>(RowGroup::kConnections)];
     if (used >= kMaxGroupBytes) end.details.blocks.clear();
     if (!end.details.blocks.empty()) used += PageBytes(end.details);
-    Conclude(session_.rows[open.mapped()], std::move(end));
+    FinishRelay(session_.rows[open.mapped()], std::move(end));
     return;
   }
   if (ends_row) session_.rows[open.mapped()].result = "cut later";

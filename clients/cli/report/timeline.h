@@ -15,7 +15,8 @@
 
 namespace snapvm::cli::report {
 
-// Each has room of its own in a page, so that a flood of one cannot push out another, or any step.
+// Each group has its own byte budget in a page, so that a flood of one cannot push out another, or
+// any step.
 enum class RowGroup : uint8_t { kConnections, kRefusals, kDecisions, kStates };
 
 // How many bytes of a page each RowGroup has taken.

@@ -1,8 +1,8 @@
 // Linked with snapvmd's own objects, this makes a daemon whose store gets no Linux: a hollow one.
 //
-// Its guests are real. They boot the kernel in the folder $HOLLOW_KERNEL, whatever their image has.
-// Their memory stays in this process, and each snapshot gets one page in its place, which says so.
-// So the store is whole, but only the process that took a snapshot can restore it.
+// Its guests are real. They boot the kernel in the directory $HOLLOW_KERNEL, whatever their image
+// has. Their memory stays in this process, and each snapshot gets one page in its place, which says
+// so. So the store is whole, but only the process that took a snapshot can restore it.
 
 #include <cstdlib>
 #include <cstring>
@@ -27,7 +27,7 @@ namespace {
 using Pages = std::map<uint64_t, std::shared_ptr<const std::string>>;
 
 // The memory of every snapshot, by the page that stands for it. Thread-safe.
-class Attic {
+class SavedMemory {
  public:
   std::string Keep(const Pages& pages) {
     std::string ticket = Cat("This guest's memory was left out. ", Hex(RandomBytes(16)));
@@ -80,8 +80,8 @@ class KeptMemory final : public MemoryImage {
 
 class HollowVm final : public Vm {
  public:
-  HollowVm(std::unique_ptr<Vm> real, Attic& attic, Pages pages)
-      : real_(std::move(real)), attic_(attic), pages_(std::move(pages)) {}
+  HollowVm(std::unique_ptr<Vm> real, SavedMemory& saved_memory, Pages pages)
+      : real_(std::move(real)), saved_memory_(saved_memory), pages_(std::move(pages)) {}
 
   Status Precopy(const PageSink&) override { return OkStatus(); }
 
@@ -94,7 +94,7 @@ class HollowVm final : public Vm {
       return OkStatus();
     };
     return real_->Capture(withhold, [&] {
-      SNAPVM_CHECK(sink(0, attic_.Keep(pages_)).ok());
+      SNAPVM_CHECK(sink(0, saved_memory_.Keep(pages_)).ok());
       while_stopped();
     });
   }
@@ -108,7 +108,7 @@ class HollowVm final : public Vm {
 
  private:
   const std::unique_ptr<Vm> real_;
-  Attic& attic_;
+  SavedMemory& saved_memory_;
   Pages pages_;
 };
 
@@ -122,15 +122,15 @@ class HollowVmm final : public Vmm {
     spec.kernel = linux_.kernel;
     spec.modules = linux_.modules;
     ASSIGN_OR_RETURN(std::unique_ptr<Vm> vm, real_->Boot(spec));
-    return std::make_unique<HollowVm>(std::move(vm), attic_, Pages());
+    return std::make_unique<HollowVm>(std::move(vm), saved_memory_, Pages());
   }
 
   StatusOr<std::unique_ptr<Vm>> Restore(const RestoreSpec& stored) override {
-    ASSIGN_OR_RETURN(Pages pages, attic_.Fetch(*stored.memory));
+    ASSIGN_OR_RETURN(Pages pages, saved_memory_.Fetch(*stored.memory));
     RestoreSpec spec = stored;
     spec.memory = std::make_shared<KeptMemory>(*stored.memory, pages);
     ASSIGN_OR_RETURN(std::unique_ptr<Vm> vm, real_->Restore(spec));
-    return std::make_unique<HollowVm>(std::move(vm), attic_, std::move(pages));
+    return std::make_unique<HollowVm>(std::move(vm), saved_memory_, std::move(pages));
   }
 
   // No other process can use what this one boots.
@@ -145,13 +145,13 @@ class HollowVmm final : public Vmm {
   const std::unique_ptr<Vmm> real_;
   const BootSpec linux_;
   const std::string recipe_ = Hex(RandomBytes(16));
-  Attic attic_;
+  SavedMemory saved_memory_;
 };
 
-// The folder has the modules, whose names sort in the order of loading, and last the kernel.
-StatusOr<BootSpec> LoadLinux(const std::filesystem::path& folder) {
+// The directory has the modules, whose names sort in the order of loading, and last the kernel.
+StatusOr<BootSpec> LoadLinux(const std::filesystem::path& directory) {
   BootSpec files;
-  const std::set<std::filesystem::path> paths(std::filesystem::directory_iterator(folder), {});
+  const std::set<std::filesystem::path> paths(std::filesystem::directory_iterator(directory), {});
   for (const std::filesystem::path& path : paths) {
     ASSIGN_OR_RETURN(std::string content, ReadFile(path, 128 * kMiB));
     files.modules.push_back({path.filename(), std::move(content)});
@@ -165,9 +165,9 @@ StatusOr<BootSpec> LoadLinux(const std::filesystem::path& folder) {
 }  // namespace
 
 StatusOr<std::unique_ptr<Vmm>> OpenHollowQemu(const QemuOptions& options) {
-  const char* folder = std::getenv("HOLLOW_KERNEL");
-  if (folder == nullptr) return absl::FailedPreconditionError("HOLLOW_KERNEL is not set");
-  ASSIGN_OR_RETURN(BootSpec linux_files, LoadLinux(folder));
+  const char* directory = std::getenv("HOLLOW_KERNEL");
+  if (directory == nullptr) return absl::FailedPreconditionError("HOLLOW_KERNEL is not set");
+  ASSIGN_OR_RETURN(BootSpec linux_files, LoadLinux(directory));
   ASSIGN_OR_RETURN(std::unique_ptr<Vmm> real, OpenRealQemu(options));
   return std::make_unique<HollowVmm>(std::move(real), std::move(linux_files));
 }

@@ -94,12 +94,12 @@ TEST(Bisect, OnlyAScanOrARangeSeesWhatALaterStepHid) {
   EXPECT_EQ(Search("ppffpp", {.to_step = 3}).first_failing_step(), 2);
 }
 
-TEST(ParseMoment, ReadsDatesTimesAndAges) {
+TEST(ParseTimestamp, ReadsDatesTimesAndAges) {
   setenv("TZ", "XXX-2", 1);
   tzset();
   constexpr std::time_t kMidnight = 1772323200;  // 2026-03-01, UTC.
   const auto read = [](const std::string& text) {
-    const auto moment = ParseMoment("--since", text, kMidnight + 600);
+    const auto moment = ParseTimestamp("--since", text, kMidnight + 600);
     return moment.ok() ? Cat(moment->seconds() - kMidnight) : "refused";
   };
   EXPECT_EQ(read("2026-03-01T00:00:05Z"), "5");

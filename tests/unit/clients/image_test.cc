@@ -46,9 +46,9 @@ std::string ModuleThatNeeds(const std::string& names) {
   return BytesOf(header) + BytesOf(section) + info;
 }
 
-class KernelFolder : public ::testing::Test {
+class KernelDirectory : public ::testing::Test {
  protected:
-  KernelFolder() {
+  KernelDirectory() {
     image_.replace(0x202, 4, "HdrS").replace(0x20e, 2, "\x01\x01").replace(0x301, 8, "9.9 (me)");
     image_[0x236] = 1;
     Put(root_ / "boot/vmlinuz-9.9", image_);
@@ -66,7 +66,7 @@ class KernelFolder : public ::testing::Test {
   std::string image_ = std::string(1024, '\0');
 };
 
-TEST_F(KernelFolder, EachFormGivesTheNeededModulesInOrderAndDecompressed) {
+TEST_F(KernelDirectory, EachFormGivesTheNeededModulesInOrderAndDecompressed) {
   ASSERT_OK(RunToEnd({"xz", modules_ / "b/virtio.ko"}));
   ASSERT_OK(RunToEnd({"zstd", "-q", "--rm", modules_ / "a/virtio_blk.ko"}));
   Put(root_ / "DEBIAN/control", "Package: kernel\nVersion: 1\nArchitecture: amd64\n");
@@ -87,13 +87,13 @@ TEST_F(KernelFolder, EachFormGivesTheNeededModulesInOrderAndDecompressed) {
   }
 }
 
-TEST_F(KernelFolder, AnImageWithNoModulesBesideItHasItsDriversBuiltIn) {
+TEST_F(KernelDirectory, AnImageWithNoModulesBesideItHasItsDriversBuiltIn) {
   fs::remove_all(modules_);
   ASSERT_OK_AND_ASSIGN(const Kernel kernel, LoadKernel(root_ / "boot/vmlinuz-9.9"));
   EXPECT_THAT(kernel.modules, IsEmpty());
 }
 
-TEST_F(KernelFolder, WhatIsMissingOrBrokenIsNamed) {
+TEST_F(KernelDirectory, WhatIsMissingOrBrokenIsNamed) {
   EXPECT_TRUE(FailsWith(LoadKernel(root_ / "absent"), "No such file"));
   EXPECT_TRUE(FailsWith(LoadKernel(modules_ / "modules.builtin"), "neither an x86-64 bzImage"));
   EXPECT_TRUE(FailsWith(LoadKernel(modules_), "0 files named boot/vmlinuz-*"));
@@ -199,7 +199,7 @@ TEST(Workspace, QuotesAFailedProgramAndIsRemoved) {
   ASSERT_TRUE(fs::exists(path + "/left"));
   workspace.reset();
   EXPECT_FALSE(fs::exists(path));
-  EXPECT_THAT(Complaint(R"(time="1" level=fatal msg="no \"app\" here")"),
+  EXPECT_THAT(ErrorSummary(R"(time="1" level=fatal msg="no \"app\" here")"),
               HasSubstr(R"(no "app" here)"));
 }
 

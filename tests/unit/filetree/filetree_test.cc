@@ -67,7 +67,7 @@ Item Entry(Info::Type type, const std::string& name, const std::string& target =
   return item;
 }
 
-Item Folder(const std::string& name) { return Entry(Info::DIRECTORY, name); }
+Item Directory(const std::string& name) { return Entry(Info::DIRECTORY, name); }
 
 Item File(const std::string& name, uint64_t size_bytes = 0) {
   Item item = Entry(Info::REGULAR, name);
@@ -135,7 +135,7 @@ TEST_F(FileTreeTest, KeepsContentModesLinksAndTimes) {
   EXPECT_EQ(Survey(to_ + "/new/parents"), Survey(from_));
 }
 
-TEST_F(FileTreeTest, FillsAndRefillsReadOnlyFolders) {
+TEST_F(FileTreeTest, FillsAndRefillsReadOnlyDirectories) {
   fs::create_directories(from_ + "/a/b");
   Put(from_ + "/a/b/file", "content");
   for (const char* name : {"/a/b/file", "/a/b", "/a"}) chmod((from_ + name).c_str(), 0500);
@@ -158,7 +158,7 @@ TEST_F(FileTreeTest, BatchesSmallFiles) {
   EXPECT_EQ(chunks, 1);
 }
 
-TEST_F(FileTreeTest, PutsTheRootInsideAFolderAsCpDoes) {
+TEST_F(FileTreeTest, PutsTheRootInsideADirectoryAsCpDoes) {
   Put(from_ + "/file", "content");
   ASSERT_OK(Copy(from_, to_, {.name_in_directory = "from"}));
   EXPECT_EQ(Get(to_ + "/file"), "content");
@@ -174,15 +174,15 @@ TEST_F(FileTreeTest, PutsTheRootInsideAFolderAsCpDoes) {
 TEST_F(FileTreeTest, MergingLeavesTheDestinationItsModeAndOtherFiles) {
   ASSERT_EQ(mkdir(to_.c_str(), 0700), 0);
   Put(to_ + "/mine", "mine");
-  ASSERT_OK(Write(to_, {Folder(""), File("new")}));
+  ASSERT_OK(Write(to_, {Directory(""), File("new")}));
   EXPECT_EQ(StatOf(to_).st_mode & ALLPERMS, 0700);
   EXPECT_EQ(Get(to_ + "/mine"), "mine");
   EXPECT_EQ(Get(to_ + "/new"), "");
 }
 
-TEST_F(FileTreeTest, TakesEntriesInAnyOrderThatPutsFoldersFirst) {
-  ASSERT_OK(Write(to_, {Folder(""), Folder("a"), Folder("b"), File("a/f", 2), Data("x"), Data("y"),
-                        Entry(Info::HARD_LINK, "b/g", "a/f")}));
+TEST_F(FileTreeTest, TakesEntriesInAnyOrderThatPutsDirectoriesFirst) {
+  ASSERT_OK(Write(to_, {Directory(""), Directory("a"), Directory("b"), File("a/f", 2), Data("x"),
+                        Data("y"), Entry(Info::HARD_LINK, "b/g", "a/f")}));
   EXPECT_EQ(Get(to_ + "/b/g"), "xy");
 }
 
@@ -197,7 +197,7 @@ TEST_F(FileTreeTest, DropsSetIdBitsUnlessAsked) {
 
 TEST_F(FileTreeTest, SkipsSocketsAndDevicesAndSaysSo) {
   std::string skipped;
-  ASSERT_OK(Write(to_, {Folder(""), Entry(Info::SOCKET, "s"), Entry(Info::DEVICE, "d")},
+  ASSERT_OK(Write(to_, {Directory(""), Entry(Info::SOCKET, "s"), Entry(Info::DEVICE, "d")},
                   {.on_skipped = [&](const Info& entry) { skipped += entry.name(); }}));
   EXPECT_EQ(skipped, "sd");
   EXPECT_TRUE(fs::is_empty(to_));
@@ -247,7 +247,7 @@ TEST_F(FileTreeTest, CopiesUpToTheDepthLimitAndNoFurther) {
 TEST_F(FileTreeTest, ABrokenCopyLeavesTheOldFileAndNoLitter) {
   fs::create_directory(to_);
   Put(to_ + "/file", "old");
-  EXPECT_TRUE(FailsWith(Write(to_, {Folder(""), File("file", 5), Data("new")}), "ends early"));
+  EXPECT_TRUE(FailsWith(Write(to_, {Directory(""), File("file", 5), Data("new")}), "ends early"));
   EXPECT_EQ(Get(to_ + "/file"), "old");
   EXPECT_EQ(Survey(to_).size(), 2);
 }
@@ -259,14 +259,14 @@ TEST_F(FileTreeTest, RefusesMalformedTrees) {
       {},
       {Data("x")},
       {File("f")},
-      {Folder(""), Folder("")},
-      {Folder(""), Folder("d"), Folder("d")},
-      {Folder(""), File("missing/f")},
-      {Folder(""), File("f", 1), Data("xy")},
-      {Folder(""), File("f", 2), Data("x"), File("g")},
-      {Folder(""), Entry(Info::SYMLINK, "l", "")},
-      {Folder(""), Entry(Info::HARD_LINK, "l", "missing")},
-      {Folder(""), late},
+      {Directory(""), Directory("")},
+      {Directory(""), Directory("d"), Directory("d")},
+      {Directory(""), File("missing/f")},
+      {Directory(""), File("f", 1), Data("xy")},
+      {Directory(""), File("f", 2), Data("x"), File("g")},
+      {Directory(""), Entry(Info::SYMLINK, "l", "")},
+      {Directory(""), Entry(Info::HARD_LINK, "l", "missing")},
+      {Directory(""), late},
   };
   for (size_t i = 0; i < trees.size(); ++i) {
     EXPECT_TRUE(absl::IsInvalidArgument(Write(Cat(to_, i), trees[i]))) << i;
@@ -277,8 +277,9 @@ TEST_F(FileTreeTest, RefusesNamesThatLeadOutside) {
   for (const std::string& name : std::vector<std::string>{
            "..", "../outside/secret", "d/../../outside/new", outside_ + "/secret", ".", "d/",
            "d//f", "./f", std::string("..\0x", 4)}) {
-    for (const Item& item : {File(name), Folder(name), Entry(Info::HARD_LINK, "l", name)}) {
-      EXPECT_TRUE(absl::IsInvalidArgument(Write(to_, {Folder(""), Folder("d"), item}))) << name;
+    for (const Item& item : {File(name), Directory(name), Entry(Info::HARD_LINK, "l", name)}) {
+      EXPECT_TRUE(absl::IsInvalidArgument(Write(to_, {Directory(""), Directory("d"), item})))
+          << name;
     }
   }
 }
@@ -286,19 +287,20 @@ TEST_F(FileTreeTest, RefusesNamesThatLeadOutside) {
 TEST_F(FileTreeTest, NeverGoesThroughALinkThatItMade) {
   const Item link = Entry(Info::SYMLINK, "l", outside_);
   EXPECT_FALSE(Write(to_, {Entry(Info::SYMLINK, "", outside_), File("secret")}).ok());
-  EXPECT_FALSE(Write(to_ + "1", {Folder(""), link, File("l/secret")}).ok());
-  EXPECT_FALSE(Write(to_ + "2", {Folder(""), link, Folder("l"), File("l/secret")}).ok());
-  EXPECT_FALSE(Write(to_ + "3", {Folder(""), Folder("l"), link, File("l/secret")}).ok());
-  EXPECT_FALSE(Write(to_ + "4", {Folder(""), link, Entry(Info::HARD_LINK, "h", "l/secret")}).ok());
+  EXPECT_FALSE(Write(to_ + "1", {Directory(""), link, File("l/secret")}).ok());
+  EXPECT_FALSE(Write(to_ + "2", {Directory(""), link, Directory("l"), File("l/secret")}).ok());
+  EXPECT_FALSE(Write(to_ + "3", {Directory(""), Directory("l"), link, File("l/secret")}).ok());
+  EXPECT_FALSE(
+      Write(to_ + "4", {Directory(""), link, Entry(Info::HARD_LINK, "h", "l/secret")}).ok());
 }
 
 TEST_F(FileTreeTest, NeverGoesThroughALinkThatWasThere) {
   fs::create_directory(to_);
   fs::create_symlink(outside_, to_ + "/folder");
   fs::create_symlink(outside_ + "/secret", to_ + "/soft");
-  EXPECT_FALSE(Write(to_, {Folder(""), Folder("folder"), File("folder/secret")}).ok());
-  EXPECT_FALSE(Write(to_, {Folder(""), File("secret")}, {.name_in_directory = "folder"}).ok());
-  ASSERT_OK(Write(to_, {Folder(""), File("soft", 3), Data("new")}));
+  EXPECT_FALSE(Write(to_, {Directory(""), Directory("folder"), File("folder/secret")}).ok());
+  EXPECT_FALSE(Write(to_, {Directory(""), File("secret")}, {.name_in_directory = "folder"}).ok());
+  ASSERT_OK(Write(to_, {Directory(""), File("soft", 3), Data("new")}));
   EXPECT_TRUE(S_ISREG(StatOf(to_ + "/soft").st_mode));
 }
 
@@ -313,8 +315,8 @@ TEST_F(FileTreeTest, EntersALinkedDestinationOnlyWithASlash) {
 TEST_F(FileTreeTest, HardLinksOnlyToFilesThatItMade) {
   fs::create_directory(to_);
   Put(to_ + "/old", "old");
-  EXPECT_TRUE(
-      FailsWith(Write(to_, {Folder(""), Entry(Info::HARD_LINK, "new", "old")}), "no earlier file"));
+  EXPECT_TRUE(FailsWith(Write(to_, {Directory(""), Entry(Info::HARD_LINK, "new", "old")}),
+                        "no earlier file"));
   EXPECT_EQ(StatOf(to_ + "/old").st_nlink, 1);
 }
 

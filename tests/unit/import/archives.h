@@ -18,7 +18,7 @@ struct Member {
   uint32_t minor = 0;
 };
 
-inline Member Folder(std::string path) { return {std::move(path), "", '5', 0755}; }
+inline Member Directory(std::string path) { return {std::move(path), "", '5', 0755}; }
 inline Member Symlink(std::string path, std::string to) {
   return {std::move(path), std::move(to), '2', 0777};
 }

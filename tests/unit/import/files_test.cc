@@ -19,7 +19,7 @@ Listing Merge(const std::vector<Members>& layers) {
 }
 
 TEST(ImportFiles, PathsMeanTheSameHoweverTheyAreSpelled) {
-  EXPECT_EQ(ListingOf(Tar({Folder("./"), {"./a/b", "1"}, {"/a//c", "2"}, {"a/x/../d", ""}})),
+  EXPECT_EQ(ListingOf(Tar({Directory("./"), {"./a/b", "1"}, {"/a//c", "2"}, {"a/x/../d", ""}})),
             (Listing{{"a", "/"}, {"a/b", "1"}, {"a/c", "2"}, {"a/d", ""}}));
 }
 
@@ -129,9 +129,9 @@ TEST(ImportFiles, AFileLongerThanOneBlockGroupReadsBack) {
   EXPECT_LE(image.disk().size_bytes, 200 * kMiB);
 }
 
-TEST(ImportFiles, AFolderOf100000EntriesIsIndexed) {
+TEST(ImportFiles, ADirectoryOf100000EntriesIsIndexed) {
   Members members;
-  // Most are folders, which is more of them than a link count can hold.
+  // Most are directories, which is more of them than a link count can hold.
   for (int i = 0; i < 100'000; ++i) {
     members.push_back({Cat("big/an-entry-named-\xc3\xa9-", i), "", i < 66'000 ? '5' : '0'});
   }
@@ -161,7 +161,7 @@ TEST(ImportFiles, ARootTarballHasNoWhiteouts) {
   EXPECT_EQ(ListingOf(Tar({{"a", "1"}, {".wh.a", ""}})), (Listing{{"a", "1"}, {".wh.a", ""}}));
 }
 
-TEST(ImportLayers, WhiteoutsRemoveFilesAndFolders) {
+TEST(ImportLayers, WhiteoutsRemoveFilesAndDirectories) {
   EXPECT_EQ(Merge({{{"a", "1"}, {"d/e/f", "2"}, {"d/kept", "3"}},
                    {{".wh.a", ""}, {"d/.wh.e", ""}, {"never/.wh.there", ""}}}),
             (Listing{{"d", "/"}, {"d/kept", "3"}}));
@@ -177,16 +177,17 @@ TEST(ImportLayers, WhiteoutsSpareTheirOwnLayerInAnyOrder) {
   } while (std::next_permutation(order.begin(), order.end()));
 }
 
-TEST(ImportLayers, FilesAndFoldersReplaceOneAnother) {
+TEST(ImportLayers, FilesAndDirectoriesReplaceOneAnother) {
   EXPECT_EQ(
-      Merge({{{"a/x", "1"}, {"b", "1"}, {"c", "1"}}, {{"a", "2"}, Folder("b"), {"c/y", "2"}}}),
+      Merge({{{"a/x", "1"}, {"b", "1"}, {"c", "1"}}, {{"a", "2"}, Directory("b"), {"c/y", "2"}}}),
       (Listing{{"a", "2"}, {"b", "/"}, {"c", "/"}, {"c/y", "2"}}));
 }
 
 TEST(ImportLayers, WhiteoutsDoNotReachThroughALinkThatTheirLayerChanges) {
-  EXPECT_EQ(Merge({{{"real/x", "1"}, Symlink("a", "real"), {"b/x", "1"}},
-                   {{"a/.wh..wh..opq", ""}, Folder("a"), Symlink("b", "real"), {"b/.wh.x", ""}}}),
-            (Listing{{"a", "/"}, {"b", "-> real"}, {"real", "/"}, {"real/x", "1"}}));
+  EXPECT_EQ(
+      Merge({{{"real/x", "1"}, Symlink("a", "real"), {"b/x", "1"}},
+             {{"a/.wh..wh..opq", ""}, Directory("a"), Symlink("b", "real"), {"b/.wh.x", ""}}}),
+      (Listing{{"a", "/"}, {"b", "-> real"}, {"real", "/"}, {"real/x", "1"}}));
 }
 
 TEST(ImportLayers, PathsThroughLinksResolveInsideTheImage) {
@@ -222,7 +223,7 @@ TEST(ImportLayers, AHardLinkOutlivesItsTarget) {
             (Listing{{"a", "new"}, {"a2", "1"}, {"b2", "2"}, {"c2", "3"}}));
 }
 
-TEST(ImportLayers, AFolderKeepsItsAttributesUnlessALayerListsIt) {
+TEST(ImportLayers, ADirectoryKeepsItsAttributesUnlessALayerListsIt) {
   ASSERT_OK_AND_ASSIGN(const Imported image,
                        Imported::From(OciArchive({Tar({{"a", "", '5', 0700}, {"b", "", '5', 0700}}),
                                                   Tar({{"a/f", ""}, {"b", "", '5', 0711}})})));
@@ -235,7 +236,7 @@ TEST(ImportLayers, ALayerMayBeEmptyOrEndWithItsLastByte) {
   EXPECT_EQ(ListingOf(OciArchive({"", Tar({}), bare})), (Listing{{"f", "abc"}}));
 }
 
-TEST(ImportLayers, SettingsAreKeptAndTheWorkingFolderIsMade) {
+TEST(ImportLayers, SettingsAreKeptAndTheWorkingDirectoryIsMade) {
   ASSERT_OK_AND_ASSIGN(
       const Imported image,
       Imported::From(OciArchive({Tar({{"f", ""}})},

@@ -197,7 +197,7 @@ TEST(ImportRefusals, PathsThatLeadOutOrNowhere) {
   EXPECT_TRUE(Refused(Tar({{"a/../../x", ""}}), "'a/../../x': the path leads out"));
   EXPECT_TRUE(Refused(Tar({HardLink("a", "../etc/passwd")}), "not in the image"));
   EXPECT_TRUE(Refused(Tar({HardLink("a", "/etc/passwd")}), "not in the image"));
-  EXPECT_TRUE(Refused(Tar({Folder("d"), HardLink("d/a", "d")}), "which is a folder"));
+  EXPECT_TRUE(Refused(Tar({Directory("d"), HardLink("d/a", "d")}), "which is a folder"));
   EXPECT_TRUE(Refused(Tar({Symlink("a", "a"), {"a/b", ""}}), "loop of symbolic links"));
   EXPECT_TRUE(Refused(Tar({{"a", ""}, {"a/b", ""}}), "is not a folder"));
   EXPECT_TRUE(Refused(Tar({Symlink(".", "/")}), "root must be a folder"));

@@ -77,14 +77,14 @@ StatusOr<Imported> Imported::From(const std::string& archive, const ImportOption
 
 Listing Imported::List() const {
   Listing listing;
-  std::vector<std::pair<std::string, ext2_ino_t>> folders = {{"", EXT2_ROOT_INO}};
-  while (!folders.empty()) {
-    const auto [prefix, folder] = folders.back();
-    folders.pop_back();
-    for (const auto& [name, number] : ChildrenOf(fs_.get(), folder)) {
+  std::vector<std::pair<std::string, ext2_ino_t>> directories = {{"", EXT2_ROOT_INO}};
+  while (!directories.empty()) {
+    const auto [prefix, directory] = directories.back();
+    directories.pop_back();
+    for (const auto& [name, number] : ChildrenOf(fs_.get(), directory)) {
       listing[prefix + name] = Describe(fs_.get(), number);
       if (S_ISDIR(InodeOf(fs_.get(), number).i_mode)) {
-        folders.emplace_back(prefix + name + "/", number);
+        directories.emplace_back(prefix + name + "/", number);
       }
     }
   }

@@ -11,7 +11,7 @@
 
 namespace snapvm::snapshot {
 
-// Each path but lost+found, with a file's content, "-> TARGET" for a link, "/" for a folder, or
+// Each path but lost+found, with a file's content, "-> TARGET" for a link, "/" for a directory, or
 // "special".
 using Listing = std::map<std::string, std::string>;
 

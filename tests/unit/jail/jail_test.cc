@@ -31,7 +31,7 @@ std::string Helpers() { return ProgramDirectory().value() + "/../libexec/snapvm"
 // All that this user can have on this host, but for `waived`.
 Options Fullest(const Words& waived = {}) {
   Options options{.waived = {waived.begin(), waived.end()}};
-  const auto obstacles = FindObstacles(options, Helpers()).value();
+  const auto obstacles = FindFailingSteps(options, Helpers()).value();
   for (const auto& obstacle : obstacles) options.waived.insert(obstacle.first);
   return options;
 }
@@ -42,14 +42,14 @@ Options NoJail() { return Fullest(StepsInForce({})); }
 class Probe {
  public:
   Probe(const Options& options, const std::string& base, const Words& attempt, int extra_fd = -1)
-      : warden_(Warden::Open(options, Helpers()).value()) {
+      : jail_factory_(JailFactory::Open(options, Helpers()).value()) {
     SocketPair sockets = MakeSocketPair(SOCK_SEQPACKET).value();
     const Fd file = OpenFile(base, O_RDONLY).value();
     Program program{.argv = attempt,
                     .fds = {-1, -1, -1, sockets.theirs.get(), file.get(), extra_fd},
                     .limits = kLimits};
     program.argv.insert(program.argv.begin(), ProgramDirectory().value() + "/jail_probe");
-    jail_ = warden_->Start(program).value();
+    jail_ = jail_factory_->Start(program).value();
     socket_ = std::move(sockets.ours);
     sockets.theirs.Reset();
     SNAPVM_CHECK(Hear().ok());
@@ -59,7 +59,7 @@ class Probe {
 
   Status Seal() {
     RETURN_IF_ERROR(jail_->EmptyRoot());
-    const std::string& filter = warden_->final_filter();
+    const std::string& filter = jail_factory_->final_filter();
     RETURN_IF_ERROR(WriteAll(socket_.get(), filter.empty() ? "-" : filter));
     RETURN_IF_ERROR(Hear().status());
     return jail_->Check();
@@ -79,7 +79,7 @@ class Probe {
     return byte[0];
   }
 
-  std::unique_ptr<Warden> warden_;
+  std::unique_ptr<JailFactory> jail_factory_;
   std::unique_ptr<Jail> jail_;
   Fd socket_;
 };
@@ -88,9 +88,9 @@ class JailTest : public ::testing::Test {
  protected:
   // Open to every user, so that it is not the file's mode that keeps the probe out.
   std::string MakeFile(const std::string& name) {
-    const std::string path = folder_.path() + "/" + name;
+    const std::string path = directory_.path() + "/" + name;
     std::ofstream(path) << "base";
-    for (const std::string& each : {folder_.path(), path}) chmod(each.c_str(), 0777);
+    for (const std::string& each : {directory_.path(), path}) chmod(each.c_str(), 0777);
     return path;
   }
 
@@ -114,13 +114,13 @@ class JailTest : public ::testing::Test {
     return fd;
   }
 
-  TempDirectory folder_;
+  TempDirectory directory_;
   const std::string base_ = MakeFile("base");
 };
 
 TEST_F(JailTest, CannotReadTheStoreOrAnotherSessionsFiles) {
   ExpectStoppedTwice({"read", MakeFile("store")});
-  const Fd scratch = MakeScratchFile(folder_.path()).value();
+  const Fd scratch = MakeScratchFile(directory_.path()).value();
   ExpectStoppedTwice({"read", Cat("/proc/", getpid(), "/fd/", scratch.get())});
 }
 
@@ -129,7 +129,7 @@ TEST_F(JailTest, LosesEvenTheFilesThatItStartedFrom) {
 }
 
 TEST_F(JailTest, CannotMakeAFile) {
-  ExpectStoppedTwice({"create", folder_.path() + "/new"});
+  ExpectStoppedTwice({"create", directory_.path() + "/new"});
   EXPECT_EQ(Try(Fullest({kSeccomp}), {"create", "/new"}), EROFS);
 }
 
@@ -162,7 +162,7 @@ TEST_F(JailTest, CannotConnectToAPort) {
 }
 
 TEST_F(JailTest, CannotConnectToAUnixSocketByPathOrByName) {
-  for (const std::string& name : {folder_.path() + "/socket", "@" + folder_.path()}) {
+  for (const std::string& name : {directory_.path() + "/socket", "@" + directory_.path()}) {
     sockaddr_un address{.sun_family = AF_UNIX};
     const size_t size = name.copy(address.sun_path, sizeof address.sun_path - 1);
     if (name[0] == '@') address.sun_path[0] = '\0';
@@ -211,25 +211,25 @@ TEST_F(JailTest, TheCheckFindsAMissingFilter) {
   EXPECT_TRUE(FailsWith(probe.jail().Check(), "'seccomp' failed"));
 }
 
-TEST_F(JailTest, TheCheckFindsAFolderThatIsHeldOpen) {
-  const Fd folder = OpenFile(folder_.path(), O_RDONLY).value();
-  EXPECT_TRUE(FailsWith(Probe(Fullest(), base_, {"fork"}, folder.get()).Seal(),
-                        "'descriptors' failed: the process holds '" + folder_.path()));
+TEST_F(JailTest, TheCheckFindsADirectoryThatIsHeldOpen) {
+  const Fd directory = OpenFile(directory_.path(), O_RDONLY).value();
+  EXPECT_TRUE(FailsWith(Probe(Fullest(), base_, {"fork"}, directory.get()).Seal(),
+                        "'descriptors' failed: the process holds '" + directory_.path()));
 }
 
 TEST_F(JailTest, EachStepsCheckFailsForAProcessThatDidNotTakeIt) {
   Probe free(NoJail(), base_, {"fork"}, OpenFile(base_, O_RDONLY).value().get());
   const Plan plan{.user = UserRange().first};
-  Subject subject{plan, Cat("/proc/", free.jail().process().pid()), "", "snapvm-vm-0", 1000};
-  subject.status = ReadFile(subject.directory + "/status", kMiB).value();
-  for (const Step& step : Steps()) EXPECT_FALSE(step.check(subject).ok()) << step.name;
+  JailedProcess jailed{plan, Cat("/proc/", free.jail().process().pid()), "", "snapvm-vm-0", 1000};
+  jailed.status = ReadFile(jailed.directory + "/status", kMiB).value();
+  for (const Step& step : Steps()) EXPECT_FALSE(step.check(jailed).ok()) << step.name;
 }
 
 TEST(StepsTest, AStepThatFailsStopsTheStartAndNamesItsWaiver) {
   Options options = Fullest({kMountNamespace});
   ASSERT_EQ(options.waived.erase(kEmptyRoot), 1);
-  ASSERT_OK_AND_ASSIGN(const auto warden, Warden::Open(options, Helpers()));
-  EXPECT_TRUE(FailsWith(warden->Start({.argv = {"/usr/bin/true"}, .limits = kLimits}),
+  ASSERT_OK_AND_ASSIGN(const auto jail_factory, JailFactory::Open(options, Helpers()));
+  EXPECT_TRUE(FailsWith(jail_factory->Start({.argv = {"/usr/bin/true"}, .limits = kLimits}),
                         "the jail's step 'empty-root' failed: it needs the step 'mount-namespace'; "
                         "mend that, or give snapvmd --waive empty-root"));
 }
@@ -252,12 +252,12 @@ TEST(UsersTest, ARangeLeavesOutRootAndTheSystemsUsers) {
 
 TEST(UsersTest, AnIdHasOneHolderAtATime) {
   const uint32_t id = 2'000'000'000 + getpid();
-  StatusOr<UserLease> first = LeaseUser({id, id});
+  StatusOr<UserIdLock> first = LockUserId({id, id});
   ASSERT_EQ(first.ok(), geteuid() == 0);
   if (!first.ok()) return;
-  EXPECT_TRUE(FailsWith(LeaseUser({id, id}), "is in use"));
+  EXPECT_TRUE(FailsWith(LockUserId({id, id}), "is in use"));
   first->lock.Reset();
-  EXPECT_OK(LeaseUser({id, id}));
+  EXPECT_OK(LockUserId({id, id}));
 }
 
 TEST(CgroupsTest, TheParentIsTheDaemonsOwnCgroupInEitherVersion) {

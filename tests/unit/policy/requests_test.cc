@@ -21,7 +21,7 @@ std::string Spelt(std::string_view text) {
 }
 
 v1::Action Judged(const Rulebook& book, const std::string& method, std::string_view target,
-                  const Running& running = {}) {
+                  const RunningTools& running = {}) {
   return book.JudgeRequest("a.test", 443, {method, ParseTarget(target).value()}, running).action;
 }
 

@@ -15,7 +15,7 @@ namespace {
 using v1::Connection;
 
 std::string Says(const Rulebook& book, std::string_view host, uint32_t port = 443,
-                 const Running& running = {}) {
+                 const RunningTools& running = {}) {
   return ActionWord(book.JudgeConnection(host, port, running).action);
 }
 
@@ -196,7 +196,7 @@ TEST(Tools, CommandsThatOverlapGetWhatAllOfThemAreGranted) {
   EXPECT_EQ(book.JudgeLookup("port.test", {"one", "two"}).action, v1::ACTION_DENY);
 }
 
-TEST(Commands, PatternsMatchTheWholeLineWhateverItsSpacingOrTheProgramsFolder) {
+TEST(Commands, PatternsMatchTheWholeLineWhateverItsSpacingOrTheProgramsDirectory) {
   const Rulebook book(PolicyOf(R"([commands]
       allow = ["git status", "git push --dry-run*"]
       ask = ["git *"]

@@ -134,7 +134,7 @@ TEST_F(StoreTest, ANewerFormatIsRefusedByNameAndLeftAlone) {
   EXPECT_EQ(ReadFile(directory_.path() + "/CURRENT", kKiB).value(), before);
 }
 
-TEST_F(StoreTest, AFolderThatIsNoStoreIsRefused) {
+TEST_F(StoreTest, ADirectoryThatIsNoStoreIsRefused) {
   store_.reset();
   std::filesystem::remove(directory_.path() + "/FORMAT");
   EXPECT_TRUE(FailsWith(Reopen(), "not a snapvm store"));

@@ -104,13 +104,13 @@ class FaultyReader final : public rocksdb::FSRandomAccessFileOwnerWrapper {
   const Disk disk_;
 };
 
-class FaultyFolder final : public rocksdb::FSDirectory {
+class FaultyDirectory final : public rocksdb::FSDirectory {
  public:
-  explicit FaultyFolder(Disk disk) : disk_(std::move(disk)) {}
+  explicit FaultyDirectory(Disk disk) : disk_(std::move(disk)) {}
 
   IOStatus Fsync(const IOOptions&, IODebugContext*) override {
     return Attempt(disk_, Access::kWrite, [&] {
-      disk_->SyncFolder();
+      disk_->SyncDirectory();
       return IOStatus::OK();
     });
   }
@@ -160,8 +160,9 @@ class FaultyFileSystem final : public rocksdb::FileSystemWrapper {
                    [&] { return target()->NewSequentialFile(path, options, file, debug); });
   }
   IOStatus NewDirectory(const std::string&, const IOOptions&,
-                        std::unique_ptr<rocksdb::FSDirectory>* folder, IODebugContext*) override {
-    *folder = std::make_unique<FaultyFolder>(disk_);
+                        std::unique_ptr<rocksdb::FSDirectory>* directory,
+                        IODebugContext*) override {
+    *directory = std::make_unique<FaultyDirectory>(disk_);
     return IOStatus::OK();
   }
   IOStatus RenameFile(const std::string& from, const std::string& to, const IOOptions& options,
@@ -234,7 +235,7 @@ std::vector<FaultyDisk::Moment> FaultyDisk::moments() const {
 }
 
 bool FaultyDisk::LosePower(const Moment& moment, std::mt19937_64& random,
-                           const std::string& folder) const {
+                           const std::string& directory) const {
   const MutexLock lock(mutex_);
   const bool only_synced = random() % 4 == 0;
   const bool in_order = random() % 4 == 0;
@@ -248,7 +249,7 @@ bool FaultyDisk::LosePower(const Moment& moment, std::mt19937_64& random,
     } else if (!in_order) {
       zeroed |= LoseSectors(content, extent.synced_bytes, random);
     }
-    std::ofstream(std::filesystem::path(folder) / name) << content;
+    std::ofstream(std::filesystem::path(directory) / name) << content;
   }
   return zeroed;
 }
@@ -306,7 +307,7 @@ void FaultyDisk::Remove(const std::string& path) {
   names_.erase(NameIn(path));
 }
 
-void FaultyDisk::SyncFolder() {
+void FaultyDisk::SyncDirectory() {
   const MutexLock lock(mutex_);
   durable_names_ = names_;
 }

@@ -17,7 +17,7 @@ class FileSystem;
 
 namespace snapvm {
 
-// For one folder, which begins empty. Thread-safe.
+// For one directory, which begins empty. Thread-safe.
 class FaultyDisk : public std::enable_shared_from_this<FaultyDisk> {
  public:
   enum class Fault {
@@ -34,7 +34,7 @@ class FaultyDisk : public std::enable_shared_from_this<FaultyDisk> {
     size_t version_bytes = 0;
   };
 
-  // The folder just before one operation.
+  // The directory just before one operation.
   struct Moment {
     struct Extent {
       std::shared_ptr<const File> file;
@@ -43,7 +43,7 @@ class FaultyDisk : public std::enable_shared_from_this<FaultyDisk> {
     };
     uint64_t operation;
     std::map<std::string, Extent> named;
-    std::map<std::string, Extent> durably_named;  // When the folder was last synced.
+    std::map<std::string, Extent> durably_named;  // When the directory was last synced.
   };
 
   std::shared_ptr<rocksdb::FileSystem> FileSystem();
@@ -58,10 +58,10 @@ class FaultyDisk : public std::enable_shared_from_this<FaultyDisk> {
   void KeepMoments();
   std::vector<Moment> moments() const;
 
-  // Fills `folder` with what may be left if the power goes at `moment`: of each file what was
+  // Fills `directory` with what may be left if the power goes at `moment`: of each file what was
   // synced, and any start of the rest, in which any sectors may not have arrived and are zeros.
   // Returns whether some are.
-  bool LosePower(const Moment& moment, std::mt19937_64& random, const std::string& folder) const;
+  bool LosePower(const Moment& moment, std::mt19937_64& random, const std::string& directory) const;
 
   // The rest is for the file system. Begin counts an operation, and says how it must fail.
   Fault Begin(Access access);
@@ -71,7 +71,7 @@ class FaultyDisk : public std::enable_shared_from_this<FaultyDisk> {
   void Sync(File& file);
   void Rename(const std::string& from, const std::string& to);
   void Remove(const std::string& path);
-  void SyncFolder();
+  void SyncDirectory();
 
  private:
   using Names = std::map<std::string, std::shared_ptr<File>>;

@@ -1,6 +1,6 @@
 #include "snapvm/store/v1/hints.pb.h"
 #include "tests/support/testing.h"
-#include "vmm/sweeps.h"
+#include "vmm/scan_detector.h"
 #include "vmm/working_sets.h"
 
 namespace snapvm::vmm {
@@ -18,13 +18,13 @@ struct Outcome {
 
 // A guest that touches every `stride`th page, with a prefetcher that takes no time.
 Outcome Touch(uint64_t first, int64_t stride) {
-  Sweeps sweeps(kSweptBytes);
+  ScanDetector scans(kSweptBytes);
   std::vector<bool> cached(kSweptPages);
   Outcome outcome;
   for (uint64_t page = first; page < kSweptPages; page += stride) {
     if (cached[page]) continue;
     ++outcome.misses;
-    for (const Extent& extent : sweeps.NoteMiss(page * kPageBytes)) {
+    for (const Extent& extent : scans.NoteMiss(page * kPageBytes)) {
       outcome.fetched_bytes += extent.size;
       for (uint64_t at = extent.offset; at < extent.end(); at += kPageBytes) {
         cached.at(at / kPageBytes) = true;

@@ -117,15 +117,15 @@ TEST(MemoryFilesTest, AnotherProcessCanReadAFileButNotWriteListOrGetDamagedData)
   ASSERT_OK_AND_ASSIGN(const auto files, MemoryFiles::Mount());
   const auto file = files->Publish(std::make_shared<TextImage>());
   EXPECT_EQ(files->Publish(std::make_shared<TextImage>())->name, file->name);
-  const std::string folder = Cat("/proc/", getpid(), "/fd/", files->directory(), "/");
+  const std::string directory = Cat("/proc/", getpid(), "/fd/", files->directory(), "/");
   const auto run = [](std::vector<std::string> argv) {
     return RunProgram({.argv = std::move(argv), .environment = {{"LC_ALL=C"}}}, After(30s));
   };
-  const std::string path = folder + file->name;
+  const std::string path = directory + file->name;
   EXPECT_EQ(run({"dd", "if=" + path, "bs=4", "count=1"}).value_or(""), "aaaa");
   EXPECT_TRUE(FailsWith(run({"dd", "if=" + path, "bs=4096", "skip=1"}), "Input/output error"));
   EXPECT_TRUE(FailsWith(run({"dd", "if=/dev/null", "of=" + path, "conv=notrunc"}), "Read-only"));
-  EXPECT_EQ(run({"ls", folder}).value_or("").find(file->name), std::string::npos);
+  EXPECT_EQ(run({"ls", directory}).value_or("").find(file->name), std::string::npos);
 }
 
 // All its bytes are `letter`. It reports the offset of each read.

@@ -69,7 +69,7 @@ class Relay {
       return Error(api::NO_CAPACITY,
                    "the guest has no room for another thread; end some processes");
     }
-    Status status = CarryFromServer();
+    Status status = CopyFromServer();
     if (status.ok()) status = inbound_status.get();
     {
       // Finishing here, and not in the dispatcher, is what wakes the other thread.
@@ -86,14 +86,14 @@ class Relay {
 
  private:
   void RunInbound() {
-    inbound_ended_.set_value(CarryToServer());
+    inbound_ended_.set_value(CopyToServer());
     // A server that has stopped taking data may still have an answer to give. But once the call is
     // over, a silent server must not keep the other thread waiting.
     while (call_.Receive().ok()) continue;
     shutdown(connection_.get(), SHUT_RD);
   }
 
-  Status CarryToServer() {
+  Status CopyToServer() {
     while (true) {
       ASSIGN_OR_RETURN(const v1::Input input, call_.Receive());
       if (input.finish()) {
@@ -119,7 +119,7 @@ class Relay {
     return OkStatus();
   }
 
-  Status CarryFromServer() {
+  Status CopyFromServer() {
     v1::Reply reply;
     std::string buffer(kRelayBytes, '\0');
     while (!reply.end_of_data()) {

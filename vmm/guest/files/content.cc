@@ -56,12 +56,12 @@ StatusOr<std::string> FollowLinks(std::string path) {
   return PathError("write", path, ELOOP);
 }
 
-// With O_PATH: the deepest folder above `path` that exists.
+// With O_PATH: the deepest directory above `path` that exists.
 StatusOr<Fd> OpenAncestor(const std::string& path) {
   for (std::string ancestor = path;;) {
     ancestor = filetree::SplitPath(ancestor).parent;
-    Fd folder(open(ancestor.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-    if (folder.valid()) return folder;
+    Fd directory(open(ancestor.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    if (directory.valid()) return directory;
     if (errno != ENOENT || ancestor == "/" || ancestor == ".") return PathError("write", path);
   }
 }
@@ -130,7 +130,7 @@ Status Write(const std::string& path, std::optional<mode_t> mode, Call& call) {
   if (!replaces && errno != ENOENT) return PathError("write", path);
   if (replaces) {
     RETURN_IF_ERROR(CheckRegular(old, "write", path));
-    // A rename asks only the folder, but a file that the user may not write must stay as it is.
+    // A rename asks only the directory, but a file that the user may not write must stay as it is.
     if (faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0) return PathError("write", path);
     if (IsKernelSetting(path)) return WriteKernelSetting(path, call);
   }

@@ -62,7 +62,7 @@ Status BecomeUser(const User& user) {
   return OkStatus();
 }
 
-bool IsFolder(const std::string& path) {
+bool IsDirectory(const std::string& path) {
   struct stat status = {};
   return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }
@@ -90,7 +90,7 @@ class Caller {
     }
     if (path.starts_with('/')) return path;
     if (!defaults_.directory().empty()) return filetree::JoinPath(defaults_.directory(), path);
-    return filetree::JoinPath(IsFolder(user_.home) ? user_.home : "/", path);
+    return filetree::JoinPath(IsDirectory(user_.home) ? user_.home : "/", path);
   }
 
  private:
@@ -108,8 +108,8 @@ StatusOr<std::optional<mode_t>> ModeOf(const Request& request) {
 }
 
 Status CopyIn(std::string destination, const std::string& name_in_directory, Call& call) {
-  // The slash follows a link to a folder, such as /bin. In a guest that is always what is meant.
-  if (!destination.ends_with('/') && IsFolder(destination)) destination += '/';
+  // The slash follows a link to a directory, such as /bin. In a guest that is always what is meant.
+  if (!destination.ends_with('/') && IsDirectory(destination)) destination += '/';
   const auto writer = filetree::Writer::Create(
       std::move(destination), {.name_in_directory = name_in_directory, .keep_set_id_bits = true});
   while (true) {

@@ -34,22 +34,22 @@ Status CheckStillWanted(size_t entries, Call& call) {
   return abandoned ? absl::CancelledError("the call was abandoned") : OkStatus();
 }
 
-StatusOr<api::FileInfo> DescribeAt(int folder, const std::string& name, int flags,
+StatusOr<api::FileInfo> DescribeAt(int directory, const std::string& name, int flags,
                                    const std::string& path) {
   struct stat status = {};
-  if (fstatat(folder, name.c_str(), &status, flags) != 0) return PathError("look up", path);
-  ASSIGN_OR_RETURN(api::FileInfo info, filetree::Describe(status, folder, name, path));
+  if (fstatat(directory, name.c_str(), &status, flags) != 0) return PathError("look up", path);
+  ASSIGN_OR_RETURN(api::FileInfo info, filetree::Describe(status, directory, name, path));
   info.set_name(path == "/" ? path : SplitPath(path).leaf);
   return info;
 }
 
-// The first `count` names that sort after `after`. Holds no others, however large the folder.
-StatusOr<std::set<std::string>> FirstNames(DirectoryReader& folder, const std::string& after,
+// The first `count` names that sort after `after`. Holds no others, however large the directory.
+StatusOr<std::set<std::string>> FirstNames(DirectoryReader& directory, const std::string& after,
                                            size_t count, Call& call) {
   std::set<std::string> names;
   for (size_t entries = 1;; ++entries) {
     RETURN_IF_ERROR(CheckStillWanted(entries, call));
-    ASSIGN_OR_RETURN(std::string name, folder.Next());
+    ASSIGN_OR_RETURN(std::string name, directory.Next());
     if (name.empty()) return names;
     if (name <= after || (names.size() == count && name > *names.rbegin())) continue;
     names.insert(std::move(name));
@@ -57,16 +57,17 @@ StatusOr<std::set<std::string>> FirstNames(DirectoryReader& folder, const std::s
   }
 }
 
-// Removes the folder `leaf` of `parent` with all that is in it. Links are removed, not followed.
+// Removes the directory `leaf` of `parent` with all that is in it. Links are removed, not followed.
 Status RemoveTree(int parent, const std::string& leaf, const std::string& path, Call& call) {
   std::vector<DirectoryReader> levels;
-  const auto descend = [&](int folder, const std::string& name, std::string name_path) -> Status {
+  const auto descend = [&](int directory, const std::string& name,
+                           std::string name_path) -> Status {
     if (levels.size() > filetree::kMaxDepth) {
       return Error(api::LIMIT_EXCEEDED, Cat("cannot remove ", Quoted(path), ": it is more than ",
                                             filetree::kMaxDepth, " levels deep; use a command"));
     }
     ASSIGN_OR_RETURN(DirectoryReader below,
-                     DirectoryReader::Open(folder, name, O_NOFOLLOW, std::move(name_path)));
+                     DirectoryReader::Open(directory, name, O_NOFOLLOW, std::move(name_path)));
     levels.push_back(std::move(below));
     return OkStatus();
   };
@@ -105,13 +106,13 @@ Status List(const std::string& path, const std::string& after, uint32_t limit, C
   // The next page begins after this one's last entry, so there must be one, even if all the names
   // that were chosen have gone by the time that they are described.
   do {
-    ASSIGN_OR_RETURN(DirectoryReader folder, DirectoryReader::Open(AT_FDCWD, path, 0, path));
-    ASSIGN_OR_RETURN(std::set<std::string> names, FirstNames(folder, last, limit + 1, call));
+    ASSIGN_OR_RETURN(DirectoryReader directory, DirectoryReader::Open(AT_FDCWD, path, 0, path));
+    ASSIGN_OR_RETURN(std::set<std::string> names, FirstNames(directory, last, limit + 1, call));
     size_t page_bytes = 0;
     for (uint32_t i = 0; i < limit && !names.empty() && page_bytes < kMaxPageBytes; ++i) {
       last = names.extract(names.begin()).value();
       StatusOr<api::FileInfo> info =
-          DescribeAt(folder.fd(), last, AT_SYMLINK_NOFOLLOW, JoinPath(path, last));
+          DescribeAt(directory.fd(), last, AT_SYMLINK_NOFOLLOW, JoinPath(path, last));
       if (ErrnoOf(info.status()) == ENOENT) continue;
       RETURN_IF_ERROR(info.status());
       page_bytes += info->ByteSizeLong();

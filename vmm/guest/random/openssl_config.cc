@@ -19,9 +19,9 @@ namespace {
 
 constexpr size_t kMaxConfigBytes = kMiB;
 
-// The Debian preset's openssl.cnf includes random.cnf of these folders, so images rely on the
+// The Debian preset's openssl.cnf includes random.cnf of these directories, so images rely on the
 // names.
-constexpr char kFolder[] = "/run/snapvm/openssl";
+constexpr char kDirectory[] = "/run/snapvm/openssl";
 constexpr char kForVersion3[] = "/run/snapvm/openssl/$snapvm_openssl";
 constexpr char kForVersion1[] = "/run/snapvm/openssl/1";
 
@@ -57,9 +57,10 @@ nodejs_conf = snapvm_init
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 bool HasLibrary(std::string_view name) {
-  constexpr const char* kFolders[] = {"/usr/lib/x86_64-linux-gnu/", "/usr/lib64/", "/usr/lib/",
-                                      "/lib/"};
-  return std::ranges::any_of(kFolders, [&](const char* each) { return Exists(Cat(each, name)); });
+  constexpr const char* kDirectories[] = {"/usr/lib/x86_64-linux-gnu/", "/usr/lib64/", "/usr/lib/",
+                                          "/lib/"};
+  return std::ranges::any_of(kDirectories,
+                             [&](const char* each) { return Exists(Cat(each, name)); });
 }
 
 // The settings that go before `system`, which can override them. Empty if it chooses the
@@ -90,9 +91,9 @@ std::string RandomSettings(const std::string& system) {
 // An OpenSSL under another prefix, such as conda's, would read the variable in place of its own
 // file. That is a loss only if the file was edited.
 bool HasEditedConfig(std::string_view path_variable) {
-  for (const absl::string_view folder : absl::StrSplit(ToAbsl(path_variable), ':')) {
-    if (!absl::EndsWith(folder, "/bin")) continue;
-    const std::string own = Cat(folder.substr(0, folder.size() - 4), "/ssl/openssl.cnf");
+  for (const absl::string_view directory : absl::StrSplit(ToAbsl(path_variable), ':')) {
+    if (!absl::EndsWith(directory, "/bin")) continue;
+    const std::string own = Cat(directory.substr(0, directory.size() - 4), "/ssl/openssl.cnf");
     if (ReadRegularFile(own, kMaxConfigBytes) != ReadRegularFile(own + ".dist", kMaxConfigBytes)) {
       return true;
     }
@@ -119,23 +120,23 @@ api::ImageConfig OpenSslConfig::Extend(api::ImageConfig defaults) {
   const bool older_system =
       !HasLibrary("libcrypto.so.3") && (Exists(system) || HasLibrary("libcrypto.so.1.1"));
   if (!older_system && !HasEditedConfig(path)) {
-    defaults.add_environment(Cat("OPENSSL_CONF=", kFolder, "/openssl.cnf"));
+    defaults.add_environment(Cat("OPENSSL_CONF=", kDirectory, "/openssl.cnf"));
   }
   return defaults;
 }
 
 StatusOr<bool> OpenSslConfig::Refresh(const std::string& system_path) {
-  const std::string entry = Cat(kFolder, "/openssl.cnf");
+  const std::string entry = Cat(kDirectory, "/openssl.cnf");
   const auto sources = [&] { return StampOf(system_path) + StampOf(entry); };
   const MutexLock lock(mutex_);
   if (written_for_ == sources()) return in_use_;
 
-  for (const char* folder : {kFolder, kForVersion3, kForVersion1}) mkdir(folder, 0755);
+  for (const char* directory : {kDirectory, kForVersion3, kForVersion1}) mkdir(directory, 0755);
   const std::string settings = RandomSettings(ReadRegularFile(system_path, kMaxConfigBytes));
   // Version 3 passes over a file that is missing, and a command may be about to install it.
   const std::string include = Cat(".include = ", system_path, "\n");
   const std::pair<std::string, std::string> files[] = {
-      {Cat(kFolder, "/random.so"), std::string(RandomProvider())},
+      {Cat(kDirectory, "/random.so"), std::string(RandomProvider())},
       {Cat(kForVersion3, "/random.cnf"), settings},
       {Cat(kForVersion3, "/system.cnf"), Cat(".pragma = dollarid:off\n", settings, include)},
       {Cat(kForVersion1, "/random.cnf"), ""},

@@ -48,7 +48,7 @@ int Run(Plan& plan) {
   for (const int fd : {plan.report_fd(), plan.filter_fd()}) fcntl(fd, F_SETFD, FD_CLOEXEC);
   for (const Step& step : Steps()) {
     if (!plan.InForce(step.name)) continue;
-    if (const Status status = step.take(plan); !status.ok()) return Fail(plan, step.name, status);
+    if (const Status status = step.apply(plan); !status.ok()) return Fail(plan, step.name, status);
   }
   if (const Status status = DieWithDaemon(plan); !status.ok()) return Fail(plan, "", status);
   if (plan.argv.empty()) return 0;

@@ -38,7 +38,7 @@ inline constexpr size_t kMaxExtents = 512;
 
 // Replaces the guest's RAM: the extents with a private mapping of a file, and the rest with fresh
 // zeros. Then installs the seccomp filter, unless it is empty. Comes with the descriptor of the
-// file's folder.
+// file's directory.
 struct Request {
   uint64_t address;
   uint64_t size_bytes;

@@ -121,12 +121,12 @@ class Client {
   absl::StatusOr<v1::FileChange> MoveFile(v1::MoveFileRequest request) const;
   absl::StatusOr<v1::FileChange> RemoveFile(v1::RemoveFileRequest request) const;
 
-  // Copies of a file or a tree, placed as by `cp -a`: inside the destination if that is a folder,
-  // else under its name. A source that ends in "/." stands for what is in the folder. A file goes
-  // inside a destination that ends in "/"; a link to a folder needs that slash. Missing parents are
-  // made. Each file appears whole or not at all; after a failure, those that were copied stay.
-  // Whatever a guest sends, nothing outside the destination is touched, and no local file gets a
-  // set-id bit.
+  // Copies of a file or a tree, placed as by `cp -a`: inside the destination if that is a
+  // directory, else under its name. A source that ends in "/." stands for what is in the directory.
+  // A file goes inside a destination that ends in "/"; a link to a directory needs that slash.
+  // Missing parents are made. Each file appears whole or not at all; after a failure, those that
+  // were copied stay. Whatever a guest sends, nothing outside the destination is touched, and no
+  // local file gets a set-id bit.
   absl::StatusOr<v1::FileChange> CopyIn(const std::string& local_source,
                                         const GuestLocation& destination,
                                         const CopyOptions& options = {}) const;

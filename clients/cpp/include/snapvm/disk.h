@@ -67,8 +67,8 @@ char ChangeLetter(const v1::DiskChange& change);
 std::string QuotePath(std::string_view path);
 
 // A change as `git apply` and `patch -p1` take it. What they have no words for, such as owners,
-// folders and attributes, comes first, in printable lines that begin with "# ". The hunks are the
-// guest's bytes, unchanged. Content that the change lacks is marked so that both tools fail;
+// directories and attributes, comes first, in printable lines that begin with "# ". The hunks are
+// the guest's bytes, unchanged. Content that the change lacks is marked so that both tools fail;
 // DiskClient::MakePatch fetches it.
 std::string FormatPatch(const v1::DiskChange& change);
 

@@ -26,9 +26,9 @@ class StoreClient {
   absl::StatusOr<v1::StoreCheck> CheckStore(const v1::CheckStoreRequest& request = {},
                                             const StoreProgressFn& on_progress = nullptr) const;
 
-  // Makes the local folder `path`, which must be missing or empty, a home that snapvmd can start
-  // in. It is whole and durable, or else as it was. The work is done in a folder beside it, whose
-  // name has ".partial-" and which only a process that is killed leaves behind.
+  // Makes the local directory `path`, which must be missing or empty, a home that snapvmd can start
+  // in. It is whole and durable, or else as it was. The work is done in a directory beside it,
+  // whose name has ".partial-" and which only a process that is killed leaves behind.
   absl::StatusOr<v1::Backup> BackUpStore(const std::string& path,
                                          const StoreProgressFn& on_progress = nullptr) const;
 

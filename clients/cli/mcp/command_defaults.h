@@ -1,4 +1,4 @@
-// What the user has fixed for all that an MCP server does in a guest.
+// The directory, environment, user and labels of all that an MCP server does in a guest.
 #pragma once
 
 #include <map>
@@ -10,7 +10,7 @@
 
 namespace snapvm::cli::mcp {
 
-struct Surroundings {
+struct CommandDefaults {
   std::string directory;
   std::vector<std::string> environment;
   std::string user;

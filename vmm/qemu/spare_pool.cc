@@ -1,4 +1,4 @@
-#include "vmm/qemu/spares.h"
+#include "vmm/qemu/spare_pool.h"
 
 #include <algorithm>
 
@@ -12,10 +12,10 @@ constexpr std::chrono::milliseconds kDelay(150);
 
 }  // namespace
 
-Spares::Spares(QemuHost& host, size_t count)
+SparePool::SparePool(QemuHost& host, size_t count)
     : host_(host), count_(count), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
-StatusOr<std::unique_ptr<QemuVm>> Spares::Take(const Shape& shape) {
+StatusOr<std::unique_ptr<QemuVm>> SparePool::Take(const Shape& shape) {
   MutexLock lock(mutex_);
   for (auto it = ready_.begin(); it != ready_.end();) {
     if ((*it)->shape() != shape) {
@@ -30,14 +30,14 @@ StatusOr<std::unique_ptr<QemuVm>> Spares::Take(const Shape& shape) {
   return QemuVm::Launch(host_, shape, nullptr);
 }
 
-void Spares::Replenish(const Shape& shape) {
+void SparePool::Replenish(const Shape& shape) {
   const MutexLock lock(mutex_);
   wanted_.push_back(shape);
   if (wanted_.size() > count_) wanted_.pop_front();
   changed_.notify_one();
 }
 
-void Spares::Run(const std::stop_token& stop) {
+void SparePool::Run(const std::stop_token& stop) {
   MutexLock lock(mutex_);
   while (changed_.wait(
       lock, stop, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !wanted_.empty(); })) {

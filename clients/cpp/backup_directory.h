@@ -1,4 +1,4 @@
-// A backup on its way to the disk: a folder that gets its name only when it is whole.
+// A backup on its way to the disk: a directory that gets its name only when it is whole.
 #pragma once
 
 #include <cstdint>
@@ -11,17 +11,17 @@
 namespace snapvm::sdk {
 
 // Without Commit, destruction leaves nothing of it.
-class BackupFolder {
+class BackupDirectory {
  public:
-  BackupFolder() = default;
-  BackupFolder(const BackupFolder&) = delete;
-  BackupFolder& operator=(const BackupFolder&) = delete;
-  ~BackupFolder();
+  BackupDirectory() = default;
+  BackupDirectory(const BackupDirectory&) = delete;
+  BackupDirectory& operator=(const BackupDirectory&) = delete;
+  ~BackupDirectory();
 
-  // `path` must be missing, or an empty folder.
+  // `path` must be missing, or an empty directory.
   Status Begin(const std::string& path);
 
-  Status CheckRoom(uint64_t bytes) const;
+  Status CheckFreeSpace(uint64_t bytes) const;
 
   // `name` comes from the daemon, and is checked.
   Status Append(const std::string& name, std::string_view data);

@@ -1,4 +1,4 @@
-#include "vmm/jail/take.h"
+#include "vmm/jail/apply.h"
 
 #include <fcntl.h>
 #include <grp.h>

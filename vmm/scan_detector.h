@@ -1,4 +1,4 @@
-// Notices a guest that is going through its memory, from the pages that it misses.
+// Detects, from its page faults, that a guest is scanning its memory.
 #pragma once
 
 #include <cstdint>
@@ -11,11 +11,11 @@ namespace snapvm::vmm {
 
 // A guest's kernel hands out memory in blocks, upwards or downwards, so a program that reads all of
 // an array misses many pages of one block and then goes on to a neighbour. Not thread-safe.
-class Sweeps {
+class ScanDetector {
  public:
   static constexpr uint64_t kBlockBytes = 128 * kKiB;
 
-  explicit Sweeps(uint64_t size_bytes) : blocks_(size_bytes / kBlockBytes) {}
+  explicit ScanDetector(uint64_t size_bytes) : blocks_(size_bytes / kBlockBytes) {}
 
   // The blocks that are now worth fetching, the most urgent first. Mostly none.
   std::vector<Extent> NoteMiss(uint64_t offset);

@@ -1,4 +1,4 @@
-// How the jailer takes each step. It has one thread, and each of these changes it for good.
+// Applies each step, in the jailer. It has one thread, and each of these changes it for good.
 #pragma once
 
 #include <string>

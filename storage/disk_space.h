@@ -1,4 +1,4 @@
-// The free space on the volume that holds a store, and who may use the last of it.
+// The free space on the volume that holds a store, and which writes may use the last of it.
 #pragma once
 
 #include <cstdint>
@@ -14,9 +14,10 @@ namespace snapvm::storage {
 // Enough to write out the store's buffers, and then to rewrite some of its files.
 inline constexpr uint64_t kReserveBytes = 256 * kMiB;
 
-// Making room takes room. So that there is some even when others fill the volume to its last block,
-// a reserve is allocated to a file without a name, and given back while it is needed. Thread-safe.
-class Room {
+// Freeing space needs some free space. So that there is some even when other programs fill the
+// volume, a reserve is allocated to a file without a name, and given back while it is needed.
+// Thread-safe.
+class DiskSpace {
  public:
   enum class Use {
     kObjects,  // Refused first, so that records can still say what happened.
@@ -24,7 +25,7 @@ class Room {
     kFreeing,  // May use the reserve, while it is open.
   };
 
-  Room(std::string directory, uint64_t reserve_bytes);
+  DiskSpace(std::string directory, uint64_t reserve_bytes);
 
   // STORE_FULL unless so much may be written.
   Status Check(Use use, uint64_t bytes);
@@ -50,9 +51,9 @@ class Room {
 
 Status StoreFull();
 
-// STORE_FULL if a scratch file beside the store would, by growing so much, take the room that the
+// STORE_FULL if a scratch file beside the store would, by growing so much, take the space that the
 // store keeps for itself.
-Status CheckScratchRoom(const std::string& directory, uint64_t bytes);
+Status CheckScratchSpace(const std::string& directory, uint64_t bytes);
 
 // For the failure of a scratch file beside the store: StoreFull if that is the cause.
 Status ExplainScratchError(const Status& status);

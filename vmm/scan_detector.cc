@@ -1,4 +1,4 @@
-#include "vmm/sweeps.h"
+#include "vmm/scan_detector.h"
 
 namespace snapvm::vmm {
 namespace {
@@ -10,7 +10,7 @@ constexpr int kBlocksAhead = 4;
 
 }  // namespace
 
-std::vector<Extent> Sweeps::NoteMiss(uint64_t offset) {
+std::vector<Extent> ScanDetector::NoteMiss(uint64_t offset) {
   uint64_t block = offset / kBlockBytes;
   if (block >= blocks_.size()) return {};
   const bool upwards = Fetched(block - 1);

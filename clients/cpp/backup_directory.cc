@@ -1,4 +1,4 @@
-#include "clients/cpp/backup_folder.h"
+#include "clients/cpp/backup_directory.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -22,19 +22,19 @@ bool IsPlainName(std::string_view name) {
   });
 }
 
-Status SyncFolder(const std::filesystem::path& path) {
-  ASSIGN_OR_RETURN(const Fd folder, OpenFile(path, O_RDONLY | O_DIRECTORY));
-  return fsync(folder.get()) == 0 ? OkStatus() : ErrnoError("sync a folder");
+Status SyncDirectory(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const Fd directory, OpenFile(path, O_RDONLY | O_DIRECTORY));
+  return fsync(directory.get()) == 0 ? OkStatus() : ErrnoError("sync a folder");
 }
 
 }  // namespace
 
-BackupFolder::~BackupFolder() {
+BackupDirectory::~BackupDirectory() {
   std::error_code ignored;
   if (!draft_.empty()) std::filesystem::remove_all(draft_, ignored);
 }
 
-Status BackupFolder::Begin(const std::string& path) {
+Status BackupDirectory::Begin(const std::string& path) {
   if (path.empty()) return absl::InvalidArgumentError("the backup's folder has no name; give one");
   std::error_code error;
   place_ = std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
@@ -60,7 +60,7 @@ Status BackupFolder::Begin(const std::string& path) {
   return OkStatus();
 }
 
-Status BackupFolder::CheckRoom(uint64_t bytes) const {
+Status BackupDirectory::CheckFreeSpace(uint64_t bytes) const {
   std::error_code error;
   const uint64_t free_bytes = std::filesystem::space(draft_, error).available;
   if (error || free_bytes >= bytes) return OkStatus();
@@ -68,7 +68,7 @@ Status BackupFolder::CheckRoom(uint64_t bytes) const {
       "it needs ", FormatSize(bytes), ", and that volume has ", FormatSize(free_bytes), " free")));
 }
 
-Status BackupFolder::Append(const std::string& name, std::string_view data) {
+Status BackupDirectory::Append(const std::string& name, std::string_view data) {
   if (name != file_name_ || !file_.valid()) {
     const size_t skip = name.starts_with(kStorePrefix) ? kStorePrefix.size() : 0;
     if (!IsPlainName(std::string_view(name).substr(skip))) {
@@ -83,22 +83,22 @@ Status BackupFolder::Append(const std::string& name, std::string_view data) {
   return Explain(WriteAll(file_.get(), data));
 }
 
-Status BackupFolder::Commit() {
+Status BackupDirectory::Commit() {
   RETURN_IF_ERROR(CloseFile());
-  RETURN_IF_ERROR(Explain(SyncFolder(draft_ / kStorePrefix)));
-  RETURN_IF_ERROR(Explain(SyncFolder(draft_)));
+  RETURN_IF_ERROR(Explain(SyncDirectory(draft_ / kStorePrefix)));
+  RETURN_IF_ERROR(Explain(SyncDirectory(draft_)));
   if (rename(draft_.c_str(), place_.c_str()) != 0) return Explain(ErrnoError("give it its name"));
   draft_.clear();
-  return Explain(SyncFolder(place_.parent_path()));
+  return Explain(SyncDirectory(place_.parent_path()));
 }
 
-Status BackupFolder::CloseFile() {
+Status BackupDirectory::CloseFile() {
   const Fd file = std::move(file_);
   if (!file.valid() || fsync(file.get()) == 0) return OkStatus();
   return Explain(ErrnoError("sync a file"));
 }
 
-Status BackupFolder::Explain(const Status& status) const {
+Status BackupDirectory::Explain(const Status& status) const {
   return Annotate(status, Cat("cannot write the backup ", Quoted(place_.string())));
 }
 

@@ -1,4 +1,4 @@
-#include "storage/room.h"
+#include "storage/disk_space.h"
 
 #include <fcntl.h>
 #include <sys/statvfs.h>
@@ -29,10 +29,10 @@ uint64_t FreeBytesIn(const std::string& directory) {
 
 }  // namespace
 
-Room::Room(std::string directory, uint64_t reserve_bytes)
+DiskSpace::DiskSpace(std::string directory, uint64_t reserve_bytes)
     : directory_(std::move(directory)), reserve_bytes_(reserve_bytes) {}
 
-Status Room::Check(Use use, uint64_t bytes) {
+Status DiskSpace::Check(Use use, uint64_t bytes) {
   const MutexLock lock(mutex_);
   FillReserve();
   const uint64_t owed_bytes = reserve_bytes_ - held_bytes_;
@@ -42,7 +42,7 @@ Status Room::Check(Use use, uint64_t bytes) {
   return free_bytes() >= margin_bytes + bytes ? OkStatus() : StoreFull();
 }
 
-std::shared_ptr<const void> Room::OpenReserve(uint64_t enough_bytes) {
+std::shared_ptr<const void> DiskSpace::OpenReserve(uint64_t enough_bytes) {
   MutexLock lock(mutex_);
   const uint64_t wanted_bytes = enough_bytes + kFreeForRecordsBytes;
   const uint64_t lacking_bytes = wanted_bytes - std::min(wanted_bytes, free_bytes());
@@ -59,7 +59,7 @@ std::shared_ptr<const void> Room::OpenReserve(uint64_t enough_bytes) {
           }};
 }
 
-void Room::FillReserve() {
+void DiskSpace::FillReserve() {
   if (held_bytes_ == reserve_bytes_ || openers_ > 0 || Clock::now() < next_try_) return;
   const uint64_t free = free_bytes();
   const uint64_t bytes =
@@ -75,7 +75,7 @@ void Room::FillReserve() {
   }
 }
 
-uint64_t Room::free_bytes() const { return FreeBytesIn(directory_); }
+uint64_t DiskSpace::free_bytes() const { return FreeBytesIn(directory_); }
 
 Status StoreFull() {
   return Error(v1::STORE_FULL,
@@ -84,7 +84,7 @@ Status StoreFull() {
 }
 
 // An open reserve looks like any free space, so that much is always left.
-Status CheckScratchRoom(const std::string& directory, uint64_t bytes) {
+Status CheckScratchSpace(const std::string& directory, uint64_t bytes) {
   return FreeBytesIn(directory) >= kReserveBytes + bytes ? OkStatus() : StoreFull();
 }
 

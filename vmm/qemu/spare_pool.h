@@ -13,9 +13,9 @@
 namespace snapvm::vmm {
 
 // Keeps up to `count` spares, of the shapes that were asked for last. Thread-safe.
-class Spares {
+class SparePool {
  public:
-  Spares(QemuHost& host, size_t count);
+  SparePool(QemuHost& host, size_t count);
 
   // A process that is ready for QemuVm::Restore: a spare, or else a new one.
   StatusOr<std::unique_ptr<QemuVm>> Take(const Shape& shape);
