@@ -43,7 +43,7 @@ void StoredBytes::Charge(const std::string& tenant, uint64_t bytes,
   if (transaction == nullptr) return;
   transaction->Put(kStoredBytes, tenant, record);
   account.pending_bytes += bytes;
-  transaction->Hold(std::make_shared<Lease>([this, &account, bytes] {
+  transaction->KeepAlive(std::make_shared<Lease>([this, &account, bytes] {
     const MutexLock done(mutex_);
     account.pending_bytes -= bytes;
   }));

@@ -111,7 +111,7 @@ void CheckHelper(const HelperCheck& check, const std::string& directory, v1::Dae
 
 // One check for the steps that are in force, and one for each that is not.
 void CheckJail(const vmm::QemuOptions& options, v1::Daemon& report) {
-  const auto obstacles = vmm::jail::FindObstacles(options.jail, options.helper_directory);
+  const auto obstacles = vmm::jail::FindFailingSteps(options.jail, options.helper_directory);
   if (!obstacles.ok()) return Require(report, "jail", obstacles.status(), "", kKeepHelpers);
   vmm::jail::Options possible = options.jail;
   for (const auto& obstacle : *obstacles) possible.waived.insert(obstacle.first);
@@ -129,7 +129,7 @@ void CheckJail(const vmm::QemuOptions& options, v1::Daemon& report) {
     } else if (options.jail.waived.contains(step.name)) {
       Add(report, name.c_str(), HostCheck::WARNING,
           Cat("the jail's step '", step.name,
-              "' is waived: nothing sees to it that a VM's process ", step.promise),
+              "' is waived: nothing sees to it that a VM's process ", step.guarantee),
           Cat("take ", step.name, " out of --waive"));
     }
   }

@@ -39,7 +39,7 @@ Status Conflict(std::string_view what) {
 }
 
 Hash ContentOf(records::Snapshot snapshot) {
-  return Hash::Of(audit::Canonical(audit::Immutable(std::move(snapshot))));
+  return Hash::Of(audit::Canonical(audit::ImmutableFields(std::move(snapshot))));
 }
 
 Status OtherSnapshot(const std::string& id) {
@@ -250,7 +250,7 @@ StatusOr<v1::BundleImport> ImportBundle(Database& db, SessionRegistry& sessions,
   Import plan(db, bundle, verification.keys_trusted(), progress);
   RETURN_IF_ERROR(plan.Plan());
   if (plan.changes_anything()) {
-    RETURN_IF_ERROR(storage::CheckScratchRoom(db.scratch_directory(), size_bytes));
+    RETURN_IF_ERROR(storage::CheckScratchSpace(db.scratch_directory(), size_bytes));
     RETURN_IF_ERROR(plan.Commit(ImportEvent(caller, verification)));
   }
   for (const v1::VerifiedRecord& record : verification.records()) {

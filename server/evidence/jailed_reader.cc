@@ -85,7 +85,7 @@ StatusOr<audit::ReceivedReport> JailedBundleReader::Next() {
 Status JailedBundleReader::LendIndexFile(uint64_t bytes) {
   if (bytes < kMiB || bytes > index_bytes_left_) return BrokeProtocol(kBundleReader);
   index_bytes_left_ -= bytes;
-  RETURN_IF_ERROR(storage::CheckScratchRoom(scratch_directory_, bytes));
+  RETURN_IF_ERROR(storage::CheckScratchSpace(scratch_directory_, bytes));
   ASSIGN_OR_RETURN(const Fd file, audit::IndexFilesIn(scratch_directory_)(bytes));
   return process_.SendFile(file);
 }

@@ -28,7 +28,7 @@ StatusOr<uint64_t> ReceiveInto(Database& db, const ShutdownFlag& shutdown,
       RETURN_IF_ERROR(audit::CheckBundleStart(data.substr(0, audit::kBundleStartBytes)));
     }
     RETURN_IF_ERROR(audit::CheckBundleSize(size + data.size()));
-    RETURN_IF_ERROR(storage::CheckScratchRoom(db.scratch_directory(), data.size()));
+    RETURN_IF_ERROR(storage::CheckScratchSpace(db.scratch_directory(), data.size()));
     return WriteAllAt(file.get(), data, std::exchange(size, size + data.size()));
   };
   RETURN_IF_ERROR(ReadUntilFinish(read, take));
@@ -47,7 +47,7 @@ StatusOr<v1::BundleImport> ReceiveBundle(Database& db, SessionRegistry& sessions
     RETURN_IF_ERROR(audit::Verifier::Create(start.trust()).status());
     RETURN_IF_ERROR(audit::CheckBundleSize(start.size_bytes()));
     // Once for the file, and once for its pages in the store.
-    RETURN_IF_ERROR(storage::CheckScratchRoom(db.scratch_directory(), 2 * start.size_bytes()));
+    RETURN_IF_ERROR(storage::CheckScratchSpace(db.scratch_directory(), 2 * start.size_bytes()));
     ASSIGN_OR_RETURN(const Fd file, MakeScratchFile(db.scratch_directory()));
     ASSIGN_OR_RETURN(const uint64_t size, ReceiveInto(db, shutdown, read, file));
     return ImportBundle(db, sessions, helpers, caller, file, size, start.trust(), progress);

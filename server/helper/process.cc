@@ -96,7 +96,7 @@ StatusOr<std::shared_ptr<HelperLauncher>> HelperLauncher::Open(const vmm::jail::
   std::error_code error;
   launcher->directory_ = std::filesystem::canonical(directory, error);
   if (error) return ErrnoError(error.value(), Cat("find ", Quoted(directory)));
-  ASSIGN_OR_RETURN(launcher->warden_, vmm::jail::Warden::Open(jail, directory));
+  ASSIGN_OR_RETURN(launcher->warden_, vmm::jail::JailFactory::Open(jail, directory));
   return launcher;
 }
 

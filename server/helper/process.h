@@ -74,7 +74,7 @@ class HelperLauncher {
   StatusOr<HelperProcess> StartAt(const std::string& path, const HelperProgram& program);
 
   std::string directory_;
-  std::unique_ptr<vmm::jail::Warden> warden_;
+  std::unique_ptr<vmm::jail::JailFactory> warden_;
 };
 
 }  // namespace snapvm::server

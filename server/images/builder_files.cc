@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "proto/errors.h"
 #include "server/images/builder/program.h"
-#include "storage/room.h"
+#include "storage/disk_space.h"
 
 namespace snapvm::server {
 namespace {
@@ -112,7 +112,7 @@ Status BuilderFiles::Spend(uint64_t bytes) {
                      FormatSize(input_.max_scratch_bytes), " of scratch files; ", program_.advice));
   }
   if (spent_bytes_ <= room_checked_bytes_) return OkStatus();
-  RETURN_IF_ERROR(storage::CheckScratchRoom(scratch_directory_, bytes + kMiB));
+  RETURN_IF_ERROR(storage::CheckScratchSpace(scratch_directory_, bytes + kMiB));
   room_checked_bytes_ = spent_bytes_ + kMiB;
   return OkStatus();
 }

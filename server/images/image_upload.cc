@@ -53,7 +53,7 @@ Status ImageUpload::Add(const v1::ImportImageRequest& part) {
       RETURN_IF_ERROR(
           CheckSize("the archive", archive_bytes_, snapshot::ImportLimits().archive_bytes));
       RETURN_IF_ERROR(
-          storage::CheckScratchRoom(db_.scratch_directory(), part.archive_data().size()));
+          storage::CheckScratchSpace(db_.scratch_directory(), part.archive_data().size()));
       return WriteAllAt(archive_.get(), part.archive_data(), offset);
     }
     default:

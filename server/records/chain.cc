@@ -60,7 +60,7 @@ Status ExtendChain(Database& db, snapshot::Transaction& transaction, records::Se
   ClearSharing(*first.mutable_session());
   if (!birth) first.mutable_session()->mutable_info()->clear_labels();
   for (records::Snapshot& snapshot : *first.mutable_snapshots()) {
-    snapshot = audit::Immutable(std::move(snapshot));
+    snapshot = audit::ImmutableFields(std::move(snapshot));
   }
   for (const v1::Event& event : events) {
     const audit::SealedEntry sealed =

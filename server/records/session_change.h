@@ -35,7 +35,7 @@ class SessionChange {
         record_(std::move(record)),
         former_head_(record_.info().head_snapshot()),
         transaction_(transaction) {
-    transaction.Hold(db.store().TakeGuard());
+    transaction.KeepAlive(db.store().TakeGuard());
   }
 
   v1::Session& info() { return *record_.mutable_info(); }

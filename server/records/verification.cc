@@ -11,7 +11,7 @@
 namespace snapvm::server {
 namespace {
 
-using audit::Found;
+using audit::FindingError;
 using audit::Hash;
 using snapshot::Key;
 using v1::Finding;
@@ -75,8 +75,9 @@ class TableCheck {
       if (!snapshot && need_own && covered.own && !covered.removed) {
         Note(covered.sequence, Finding::DROPPED,
              Cat("its snapshot ", id, " is missing, and no removal is on record"));
-      } else if (snapshot && Hash::Of(audit::Canonical(audit::Immutable(*std::move(snapshot)))) !=
-                                 covered.content) {
+      } else if (snapshot &&
+                 Hash::Of(audit::Canonical(audit::ImmutableFields(*std::move(snapshot)))) !=
+                     covered.content) {
         Note(covered.sequence, Finding::CHANGED,
              Cat("its snapshot ", id, " is not the one that was signed"));
       }
@@ -95,18 +96,18 @@ class TableCheck {
 
   void Note(uint64_t sequence, Finding::Kind kind, std::string_view message) {
     if (!first_.ok() && sequence >= first_sequence_) return;
-    first_ = Found(kind, message);
+    first_ = FindingError(kind, message);
     first_sequence_ = sequence;
   }
 
   Status Outcome(const audit::History& history) const {
     if (first_.ok() || first_sequence_ != kNoEntry) {
-      return audit::InEntry(first_, id_, history.name(), first_sequence_);
+      return audit::LocateFinding(first_, id_, history.name(), first_sequence_);
     }
-    return Found(Finding::CHANGED,
-                 Cat("session ", Quoted(history.name()), " has ", first_.message(),
-                     ", which no entry covers"),
-                 id_);
+    return FindingError(Finding::CHANGED,
+                        Cat("session ", Quoted(history.name()), " has ", first_.message(),
+                            ", which no entry covers"),
+                        id_);
   }
 
   template <typename Record>
@@ -263,8 +264,8 @@ StatusOr<v1::Verification> VerifyStoredRecord(Database& db, const Caller& caller
   const StoredRecords stored(db.store());
   Verification verification(db, stored, verifier, progress);
   if (read_pages) verification.ReadPagesToo();
-  return verifier.Conclude(id == audit::kDaemonRecord ? verification.OfDaemon()
-                                                      : verification.OfSession(caller, id));
+  return verifier.Finish(id == audit::kDaemonRecord ? verification.OfDaemon()
+                                                    : verification.OfSession(caller, id));
 }
 
 Status CheckStoredRecord(Database& db, const StoredRecords& stored, const std::string& id,

@@ -18,7 +18,7 @@ class ScratchStore final : public storage::Store {
       : base_(base), directory_(std::move(directory)), file_(std::move(file)) {}
 
   StatusOr<storage::PutSizes> Put(std::span<const storage::Object> objects) override {
-    RETURN_IF_ERROR(storage::CheckScratchRoom(directory_, objects.size() * kPageBytes));
+    RETURN_IF_ERROR(storage::CheckScratchSpace(directory_, objects.size() * kPageBytes));
     const MutexLock lock(mutex_);
     const uint64_t size_before = size_bytes_;
     for (const auto& [id, content] : objects) {

@@ -23,7 +23,7 @@ struct SessionPolicy::State {
 // All that an answer to the guest depends on, at one instant.
 struct SessionPolicy::View {
   std::shared_ptr<const State> state;
-  policy::Running running;
+  policy::RunningTools running;
   // Why the guest has no network at all, if it has none.
   std::string closed;
 

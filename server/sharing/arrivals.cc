@@ -44,7 +44,7 @@ class Fetching {
   // A node is wanted too if it was read, and the store had no room for it.
   Status Want(const storage::ObjectId& id) {
     RETURN_IF_ERROR(handle_.transfer->Tick());
-    if (store_.upkeep().Holds(id)) return OkStatus();
+    if (store_.upkeep().Contains(id)) return OkStatus();
     ASSIGN_OR_RETURN(const auto place, handle_.ledger().Find(kPlaces, id.bytes()));
     if (!place) return storage::BucketDamaged("its ledger", Cat("lacks page ", Hex(id.bytes())));
     queue_.Add(*place, id);

@@ -55,7 +55,7 @@ StatusOr<v1::Transfer> PushImage(Database& db, const Remotes& remotes, const Rem
   if (const std::string& id = image.record.info().snapshot(); !id.empty()) {
     ASSIGN_OR_RETURN(const LockedSnapshot start, LockSnapshot(db, id));
     RETURN_IF_ERROR(uploader.Add(snapshot::RootsOf(start.record)));
-    *shared.mutable_snapshot() = audit::Immutable(start.record);
+    *shared.mutable_snapshot() = audit::ImmutableFields(start.record);
   }
   ASSIGN_OR_RETURN(const records::Pack pack, uploader.Finish());
   v1::Transfer result;
@@ -100,7 +100,7 @@ StatusOr<v1::Transfer> PullImage(Database& db, const Caller& caller, const Remot
   if (shared->has_snapshot()) {
     start = LockSnapshot(db, shared->snapshot().info().id());
     if (ReasonOf(start.status()) == v1::SNAPSHOT_NOT_FOUND) {
-      snapshot::PutSnapshot(transaction, audit::Immutable(shared->snapshot()));
+      snapshot::PutSnapshot(transaction, audit::ImmutableFields(shared->snapshot()));
       result.set_snapshots(1);
     } else {
       RETURN_IF_ERROR(start.status());

@@ -76,7 +76,7 @@ Status PulledRecord::Take(const audit::SealedEntry& sealed) {
   if (sealed.head.sequence == EntriesOf(theirs_) &&
       sealed.head.ToString() != theirs_.item().record_head()) {
     if (sealed.head.sequence <= entries_here()) return OtherHistory(ours_->info().name());
-    return audit::Found(v1::Finding::REWRITTEN, "it is not the head that the ledger has");
+    return audit::FindingError(v1::Finding::REWRITTEN, "it is not the head that the ledger has");
   }
   for (const records::Snapshot& snapshot : sealed.entry.snapshots()) {
     covered_.try_emplace(snapshot.info().id(), snapshot);
@@ -161,7 +161,7 @@ StatusOr<bool> PulledRecord::PlanSnapshot(const std::string& snapshot_id, bool o
   records::Snapshot record = covered_.at(snapshot_id);
   StatusOr<LockedSnapshot> here = LockSnapshot(db_, snapshot_id);
   if (here.ok()) {
-    if (audit::Canonical(audit::Immutable(here->record)) != audit::Canonical(record)) {
+    if (audit::Canonical(audit::ImmutableFields(here->record)) != audit::Canonical(record)) {
       return storage::BucketDamaged(Cat("snapshot ", snapshot_id), "differs from the one here");
     }
     record = std::move(here->record);
@@ -204,7 +204,7 @@ Status PulledRecord::FreeNames(const std::string& snapshot_id) {
   if (!info.kept()) return OkStatus();
   freed_names_.insert(info.names().begin(), info.names().end());
   snapshot::EraseSnapshot(transaction_, info);
-  snapshot::PutSnapshot(transaction_, audit::Immutable(here->record));
+  snapshot::PutSnapshot(transaction_, audit::ImmutableFields(here->record));
   leases_.push_back(std::move(here->lock));
   return OkStatus();
 }

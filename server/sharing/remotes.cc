@@ -69,7 +69,7 @@ StatusOr<std::unique_ptr<Remotes>> Remotes::Open(Database& db, const Options& op
         RETURN_IF_ERROR(remotes->Load(record));
         return true;
       }));
-  db.store().upkeep().FallBackOn(remotes.get());
+  db.store().upkeep().SetFallbackSource(remotes.get());
   return remotes;
 }
 
@@ -83,7 +83,7 @@ StatusOr<v1::Remote> Remotes::Add(const Caller& caller, v1::AddRemoteRequest req
   ASSIGN_OR_RETURN(const std::unique_ptr<storage::Bucket> bucket, BucketOf(request));
   // Someone is waiting, and the likeliest cause is a wrong address.
   storage::Transfer transfer(std::min<Duration>(retry_timeout_, std::chrono::seconds(5)), progress);
-  ASSIGN_OR_RETURN(const storage::Sealer sealer, storage::JoinBucket(*bucket, key, transfer));
+  ASSIGN_OR_RETURN(const storage::Sealer sealer, storage::OpenOrInitBucket(*bucket, key, transfer));
 
   const MutexLock changing(changes_);
   const std::shared_ptr<Remote> known = FindBucket(sealer.bucket_id());
@@ -234,7 +234,7 @@ StatusOr<std::optional<std::string>> Remotes::Fetch(const storage::ObjectId& id)
         locks_.LockExclusive({LockKind::kBlock, place->SerializeAsString()}, deadline);
     const Duration retry_timeout =
         std::max<Duration>(deadline - Clock::now(), std::chrono::seconds(1));
-    if (db_.store().upkeep().Holds(id)) return std::nullopt;
+    if (db_.store().upkeep().Contains(id)) return std::nullopt;
     StatusOr<std::string> content = FetchObject(db_.store(), remote->ledger, *place, id,
                                                 *NewTransfer(remote, retry_timeout, nullptr));
     if (content.ok()) return *std::move(content);

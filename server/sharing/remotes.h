@@ -59,7 +59,7 @@ class Remotes final : public storage::ObjectSource {
   static StatusOr<std::unique_ptr<Remotes>> Open(Database& db, const Options& options);
 
   Remotes(Database& db, const Options& options);
-  ~Remotes() override { db_.store().upkeep().FallBackOn(nullptr); }
+  ~Remotes() override { db_.store().upkeep().SetFallbackSource(nullptr); }
 
   const std::string& host_name() const { return host_name_; }
 

@@ -13,7 +13,7 @@ Uploader::Uploader(storage::Store& store, const RemoteHandle& handle, bool every
       handle_(handle),
       tracer_(store, snapshot::Tracer::Pages::kTrust, kUploadingMemoryBytes,
               [this](const storage::ObjectId& id, uint64_t) { return Take(id); }) {
-  tracer_.PassOver([this, everything](const storage::ObjectId& id) -> StatusOr<bool> {
+  tracer_.SkipKnown([this, everything](const storage::ObjectId& id) -> StatusOr<bool> {
     RETURN_IF_ERROR(handle_.transfer->Tick());
     if (building_.contains(id) || sending_.contains(id)) return true;
     if (everything) return false;

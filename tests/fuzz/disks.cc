@@ -44,7 +44,7 @@ void ReadBelow(reader::Walk& walk, const std::string& path, reader::Inode inode,
 
 std::string SampleTar() {
   return snapshot::Tar({
-      snapshot::Folder("d"),
+      snapshot::Directory("d"),
       {.path = "d/file",
        .data = "text",
        .pax = {{"uid", "70000"},

@@ -22,7 +22,8 @@ bool Run(std::string_view input) {
       if (rule.action() != v1::ACTION_ALLOW) continue;
       const policy::Host host = policy::HostOf(rule);
       SNAPVM_CHECK(host.text != "*");
-      SNAPVM_CHECK(!host.range || (host.is_single() && policy::GuardOf(*host.range) == nullptr));
+      SNAPVM_CHECK(!host.range ||
+                   (host.is_single() && policy::GuardedBlockOf(*host.range) == nullptr));
     }
   }
   return true;

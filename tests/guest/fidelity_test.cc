@@ -25,7 +25,7 @@ constexpr size_t kSectorBytes = 512;
 // What the VM held when it was last stopped, found without the code under test.
 struct Witness {
   std::string memory_file;
-  std::mutex mutex;
+  Mutex mutex;
   std::map<uint64_t, std::string> sectors;  // Every one that has been written.
   std::map<uint64_t, std::string> sectors_at_stop;
 };
@@ -39,7 +39,7 @@ class WatchedDisk final : public vmm::Disk {
     return disk_->Read(offset, buffer);
   }
   Status Write(uint64_t offset, std::string_view data) override {
-    const std::lock_guard lock(witness_.mutex);
+    const MutexLock lock(witness_.mutex);
     for (size_t at = 0; at < data.size(); at += kSectorBytes) {
       witness_.sectors[offset + at] = data.substr(at, kSectorBytes);
     }
@@ -66,7 +66,7 @@ class WatchedVm final : public vmm::Vm {
                     "iflag=skip_bytes,count_bytes,fullblock", Cat("skip=", memory_mapping().offset),
                     Cat("count=", kMemoryBytes), "of=" + witness_.memory_file}},
           After(100s)));
-      const std::lock_guard lock(witness_.mutex);
+      const MutexLock lock(witness_.mutex);
       witness_.sectors_at_stop = witness_.sectors;
     });
   }

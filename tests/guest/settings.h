@@ -28,7 +28,7 @@ inline vmm::QemuOptions QemuOptions() {
       .tracking = protect ? vmm::WriteTracking::kProtect : vmm::WriteTracking::kCompare,
       .spares = 0,
       .timeout = std::chrono::minutes(2)};
-  const auto obstacles = vmm::jail::FindObstacles({}, options.helper_directory).value();
+  const auto obstacles = vmm::jail::FindFailingSteps({}, options.helper_directory).value();
   for (const auto& obstacle : obstacles) options.jail.waived.insert(obstacle.first);
   return options;
 }

@@ -174,7 +174,7 @@ StatusOr<v1::BundleImport> Rig::Import(const std::string& bundle, const v1::Trus
   if (helpers_ == nullptr) {
     const std::string helpers = ProgramDirectory().value() + "/../libexec/snapvm";
     vmm::jail::Options options;
-    const auto obstacles = vmm::jail::FindObstacles(options, helpers).value();
+    const auto obstacles = vmm::jail::FindFailingSteps(options, helpers).value();
     for (const auto& obstacle : obstacles) options.waived.insert(obstacle.first);
     helpers_ = HelperLauncher::Open(options, helpers).value();
   }

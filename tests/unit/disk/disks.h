@@ -78,7 +78,7 @@ class DiskTest : public WithStore {
   static std::shared_ptr<HelperLauncher> OpenLauncher() {
     const std::string helpers = ProgramDirectory().value() + "/../libexec/snapvm";
     vmm::jail::Options options;
-    const auto obstacles = vmm::jail::FindObstacles(options, helpers).value();
+    const auto obstacles = vmm::jail::FindFailingSteps(options, helpers).value();
     for (const auto& obstacle : obstacles) options.waived.insert(obstacle.first);
     return HelperLauncher::Open(options, helpers).value();
   }

@@ -57,7 +57,7 @@ Status Home::Begin(const std::string& id, const v1::Snapshot& start, v1::Step::K
 Status Home::Create(const std::string& id, const std::string& first_snapshot) {
   records::Snapshot first = SnapshotOf(first_snapshot, {.size_bytes = kDiskPages * kPageBytes});
   snapshot::Transaction transaction;
-  transaction.Hold(store().TakeGuard());
+  transaction.KeepAlive(store().TakeGuard());
   records::System system;
   ASSIGN_OR_RETURN(*system.mutable_kernel()->mutable_image(),
                    snapshot::WriteBlob(db().volumes(), PageFor(1) + first_snapshot));
