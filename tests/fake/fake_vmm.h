@@ -17,6 +17,7 @@
 //   cat [FILE]...                 touch FILE...             rm [-rf] PATH...  mkdir [-p] PATH...
 //   test [!] -e PATH              sleep SECONDS             read (skips a line of stdin)
 //   head -c N /dev/zero           head -c N /dev/urandom    sync (does nothing)
+//   wc -l < FILE                  printf TEXT (with backslash escapes, and no %)
 //   poweroff -f (ends the VM)     await PATH (waits until it exists; a real guest has no such
 //   thing)
 //

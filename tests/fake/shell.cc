@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -26,7 +27,8 @@ struct Statement {
   std::vector<std::string> words;
   std::string redirection;  // ">", ">>", ">&2" or nothing.
   std::string target;
-  std::string rest;  // The script after it.
+  std::string source;  // After "<".
+  std::string rest;    // The script after it.
 };
 
 // Takes statements off the front of a script.
@@ -39,13 +41,18 @@ class Parser {
     Skip(" \t\n;");
     statement.condition = Take({"&&", "||"});
     for (Skip(" \t\n"); !AtEnd(); Skip(" \t")) {
-      if (const std::string redirection = Take({">&2", ">>", ">"}); redirection.empty()) {
+      if (const std::string redirection = Take({">&2", ">>", ">", "<"}); redirection.empty()) {
         ASSIGN_OR_RETURN(statement.words.emplace_back(), Word());
+      } else if (redirection == "<") {
+        Skip(" \t");
+        ASSIGN_OR_RETURN(statement.source, Word());
       } else if (statement.redirection = redirection; redirection != ">&2") {
         Skip(" \t");
         ASSIGN_OR_RETURN(statement.target, Word());
       }
     }
+    const bool redirects = !statement.redirection.empty() || !statement.source.empty();
+    if (statement.words.empty() && redirects) return Refuse();
     statement.rest = text_;
     return statement;
   }
@@ -123,6 +130,7 @@ class Program {
   Program(const Statement& statement, Command& command, State& state, int64_t now)
       : name_(statement.words[0]),
         arguments_(statement.words.begin() + 1, statement.words.end()),
+        source_(statement.source),
         command_(command),
         state_(state),
         now_(now) {}
@@ -130,6 +138,8 @@ class Program {
   // Its exit status, or nothing if it must be tried again. UNIMPLEMENTED if the fake lacks it. Any
   // other error is the program's own.
   StatusOr<std::optional<int>> Run() {
+    if (!source_.empty()) return Is("wc", 1) && Flag("-l") ? CountLines() : Unknown();
+    if (Is("printf", 1)) return Printf();
     if (Is("true") || Is("sync")) return 0;
     if (Is("false")) return 1;
     if (Is("exit")) return command_.status;
@@ -181,6 +191,17 @@ class Program {
     return command_.input_open ? std::nullopt : std::optional(0);
   }
 
+  Result CountLines() {
+    const std::string path = Absolute(command_.directory, source_);
+    ASSIGN_OR_RETURN(const File* const file, FindRegular(state_.files, path, "read"));
+    return Succeed(Cat(std::ranges::count(file->content, '\n'), "\n"));
+  }
+
+  Result Printf() {
+    const bool plain = arguments_[0].find('%') == std::string::npos;
+    return plain && absl::CUnescape(arguments_[0], &printed_) ? Result(0) : Unknown();
+  }
+
   Result SkipLine() {
     const size_t end = command_.input.find('\n');
     if (end == std::string::npos) return command_.input_open ? std::nullopt : std::optional(1);
@@ -225,6 +246,7 @@ class Program {
 
   const std::string name_;
   std::vector<std::string> arguments_;
+  const std::string source_;
   Command& command_;
   State& state_;
   const int64_t now_;

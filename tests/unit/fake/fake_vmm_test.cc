@@ -15,8 +15,7 @@
 namespace snapvm::fake {
 namespace {
 
-using std::chrono_literals::operator""ms;
-using std::chrono_literals::operator""s;
+using namespace std::chrono_literals;
 using Operation = FakeVmm::Operation;
 namespace agent = vmm::agent;
 
@@ -120,6 +119,7 @@ TEST_F(FakeVmTest, RunsScripts) {
   EXPECT_EQ(guest_.Run("echo 'a  b' \"c\"; hostname; exit 3; echo no"), "a  b c\nfirst\n[3]");
   EXPECT_EQ(guest_.Run("false && echo no || echo -n yes"), "yes[0]");
   EXPECT_EQ(guest_.Run("seq 2 > f; echo 3 >> /root/f; sleep 0.01; cat f"), "1\n2\n3\n[0]");
+  EXPECT_EQ(guest_.Run("wc -l < f; printf '\\101\\n'"), "3\nA\n[0]");
   EXPECT_EQ(guest_.Run("rm f && test ! -e f && test -e f"), "[1]");
   EXPECT_EQ(guest_.Run("head -c 3000000 /dev/zero; true"), std::string(3000000, '\0') + "[0]");
 }
