@@ -11,6 +11,7 @@ For example:
 import re
 import secrets
 import subprocess
+import urllib.request
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +47,15 @@ def tls_flags(folder: Path, name: str = "daemon") -> list[Argument]:
 def logged(daemon: Daemon, pattern: str) -> str:
     """The group in the latest match of `pattern` in the daemon's log."""
     return str(wait_until(lambda: re.findall(pattern, daemon.log()), pattern)[-1])
+
+
+def scrape(daemon: Daemon) -> dict[str, float]:
+    """Its metrics."""
+    url = logged(daemon, r"metrics are at (http://127\.0\.0\.1:\d+/metrics)")
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    lines = opener.open(url, timeout=60).read().decode().splitlines()
+    pairs = [line.rsplit(" ", 1) for line in lines if not line.startswith("#")]
+    return {name: float(value) for name, value in pairs}
 
 
 def method_names() -> list[str]:
@@ -129,6 +139,11 @@ def agent_of(daemon: Daemon, name: str, *flags: Argument) -> Caller:
     """Makes a token, which calls through the socket. `flags` are those of `token create`."""
     secret = daemon.ctl("token", "create", name, *flags).text
     return Caller(daemon, f"unix:{daemon.socket_path}", secret)
+
+
+def stored(caller: Caller) -> int:
+    """The bytes that count against its quota."""
+    return int(caller.ctl_json("whoami")["usage"]["storedBytes"])
 
 
 def path_of(method: str) -> str:

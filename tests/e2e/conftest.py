@@ -1,5 +1,6 @@
-"""Fixtures for tests on real guests. harness.py shows their use."""
+"""Fixtures for tests of the daemon. harness.py shows their use."""
 
+import contextlib
 import os
 import subprocess
 from pathlib import Path
@@ -28,11 +29,11 @@ def pytest_runtest_makereport(item):
             report.sections.append((f"snapvmd's log ({daemon.home})", daemon.log()[-8000:]))
 
 
-def daemon_factory(config):
+def daemon_factory(config, daemon_class):
     made = []
 
     def make(*flags, image="busybox", start=True, wrapper=()):
-        daemon = Daemon(*flags, image=image)
+        daemon = daemon_class(*flags, image=image)
         daemon.wrapper = list(wrapper)
         made.append(daemon)
         config.stash[DAEMONS].append(daemon)
@@ -41,21 +42,28 @@ def daemon_factory(config):
         return daemon
 
     yield make
-    for daemon in made:
-        config.stash[DAEMONS].remove(daemon)
-        daemon.close()
-
-
-@pytest.fixture
-def new_daemon(pytestconfig):
-    """Makes daemons for one test: new_daemon(*flags, image="busybox", start=True, wrapper=())."""
-    yield from daemon_factory(pytestconfig)
+    with contextlib.ExitStack() as closing:
+        for daemon in made:
+            config.stash[DAEMONS].remove(daemon)
+            closing.callback(daemon.close)
 
 
 @pytest.fixture(scope="module")
-def new_module_daemon(pytestconfig):
+def daemon_class():
+    """fake/conftest.py overrides it."""
+    return Daemon
+
+
+@pytest.fixture
+def new_daemon(pytestconfig, daemon_class):
+    """Makes daemons for one test: new_daemon(*flags, image="busybox", start=True, wrapper=())."""
+    yield from daemon_factory(pytestconfig, daemon_class)
+
+
+@pytest.fixture(scope="module")
+def new_module_daemon(pytestconfig, daemon_class):
     """The same, for fixtures that last as long as their file."""
-    yield from daemon_factory(pytestconfig)
+    yield from daemon_factory(pytestconfig, daemon_class)
 
 
 @pytest.fixture(scope="module")

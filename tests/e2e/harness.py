@@ -1,4 +1,4 @@
-"""Real daemons and guests for tests, driven through snapctl as a user would.
+"""Daemons and guests for tests, driven through snapctl as a user would.
 
 The fixtures are in conftest.py:
 
@@ -18,6 +18,11 @@ The fixtures are in conftest.py:
 
 A failed test shows the logs of its daemons. For calls that snapctl lacks, see api.py.
 
+The tests in this directory run on real guests. In fake/, the same fixtures make a FakeDaemon, whose
+VMs start in a millisecond and run only the commands that tests/fake/fake_vmm.h lists; any other
+fails the test. Put a test there unless its subject is the guest, its disk, its network, QEMU or the
+jail, and keep one test of each feature here.
+
 SNAPVM_BUILD_DIR names the build folder, and SNAPVM_TEST_ACCEL=kvm runs the guests under KVM.
 SNAPVM_TEST_SLOWDOWN=10 makes the harness's time limits, and a daemon's, ten times as long.
 """
@@ -33,6 +38,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import warnings
@@ -44,6 +50,7 @@ from typing import Any, TypeVar
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SNAPVM_BUILD_DIR", ROOT / "build")).resolve()
 SNAPVMD = BUILD / "bin/snapvmd"
+FAKE_SNAPVMD = BUILD / "tests/fake_snapvmd"
 SNAPCTL = BUILD / "bin/snapctl"
 AGENT = BUILD / "libexec/snapvm/snapvm-agent"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "snapvm"
@@ -56,6 +63,10 @@ MEMORY = "256M"
 SLOWDOWN = int(os.environ.get("SNAPVM_TEST_SLOWDOWN", 1))
 TIMEOUT_SECONDS = 120.0
 IMAGE_BUILD_TIMEOUT_SECONDS = 1000.0
+
+# "debian" with only one of the system's certificate authorities: parsing them all is two thirds of
+# what a run of curl costs under emulation. Its home has "debian" too, which agents must use.
+QUICK_DEBIAN = "debian-quick"
 
 Argument = str | bytes | int | Path
 T = TypeVar("T")
@@ -77,7 +88,7 @@ def wait_until(condition: Callable[[], T], what: str = "a condition", timeout: f
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {timeout * SLOWDOWN} s for {what}")
         time.sleep(delay)
-        delay = min(2 * delay, 0.5)
+        delay = min(1.5 * delay, 0.2)
     return value
 
 
@@ -136,7 +147,7 @@ class Daemon:
         self.log_path = Path(self._scratch.name) / "log"
         self.log_path.touch()
         if image is not None:
-            _copy_template(image, accel, self.home)
+            self._copy_template(image)
 
     def __enter__(self) -> "Daemon":
         self.start()
@@ -144,6 +155,10 @@ class Daemon:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def program(self) -> Path:
+        return SNAPVMD
 
     @property
     def pid(self) -> int:
@@ -165,16 +180,19 @@ class Daemon:
         return self.log_path.read_text(errors="replace") if self.log_path.exists() else ""
 
     def start(self, *flags: Argument) -> None:
-        """Returns once it answers. `flags` are added for this start only."""
+        """Returns once it answers, and has logged so. `flags` are added for this start only."""
+        starts = self.log().count(" is ready in ")
         self.launch(*flags)
         wait_until(self._listens, "the daemon to listen")
         self.ctl("ls")
+        # It answers before it has logged its addresses and its warnings.
+        wait_until(lambda: self.log().count(" is ready in ") > starts, "the daemon to be ready")
 
     def launch(self, *flags: Argument) -> "subprocess.Popen[bytes]":
         """Starts the process, and waits for nothing."""
         assert self.process is None, "the daemon is running already"
         accel = ["--accel", self.accel] + ([] if self.accel == "kvm" else ["--allow-emulation"])
-        command = [*self.wrapper, SNAPVMD, "--home", self.home, *accel]
+        command = [*self.wrapper, self.program, "--home", self.home, *accel]
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
                 _argv(*command, *waiver_flags(), *self.flags, *flags),
@@ -277,6 +295,78 @@ class Daemon:
         self.process = None
         return status
 
+    def _copy_template(self, image: str) -> None:
+        """Copies a home in which `image` is built and booted, made anew if the programs change."""
+        folder = BUILD / "tests/templates" / f"{image}-{self.accel}-{self.program.name}"
+        folder.mkdir(parents=True, exist_ok=True)
+        template, stamp = folder / "home", folder / "stamp"
+        with _locked(folder / "lock"):
+            programs = hashlib.sha256(self.program.read_bytes() + AGENT.read_bytes()).hexdigest()
+            if not stamp.exists() or stamp.read_text() != programs:
+                stamp.unlink(missing_ok=True)
+                shutil.rmtree(template, ignore_errors=True)
+                self._make_template(image, template)
+                stamp.write_text(programs)
+            _copy_home(template, self.home)
+
+    def _make_template(self, image: str, template: Path) -> None:
+        base = "debian" if image == QUICK_DEBIAN else None
+        with type(self)(image=base, accel=self.accel) as daemon:
+            try:
+                if base is None:
+                    daemon._build_image(image)
+                session = daemon.create(image=base or image)
+                if image == QUICK_DEBIAN:
+                    daemon.sh(session, "sed -i /END/q /etc/ssl/certs/ca-certificates.crt")
+                    daemon.ctl("image", "commit", session, image, "--with-memory")
+                daemon.ctl("rm", session)
+            except Exception as error:
+                error.add_note(f"snapvmd's log:\n{daemon.log()[-4000:]}")
+                raise
+            daemon.stop()
+            daemon.socket_path.unlink(missing_ok=True)
+            _copy_home(daemon.home, template)
+
+    def _build_image(self, preset: str, *flags: Argument) -> None:
+        build = ("image", "build", preset, "--preset", preset)
+        self.ctl(*build, *flags, timeout=IMAGE_BUILD_TIMEOUT_SECONDS)
+
+
+class FakeDaemon(Daemon):
+    """snapvmd with the fake VM in the place of QEMU. Its image has no real kernel.
+
+    What a guest writes is not in the disk's file system, so `cat`, `files`, `diff` and `image
+    commit` without `--with-memory` do not see it. `file read` and `inspect` do.
+    """
+
+    def __init__(
+        self, *flags: Argument, image: str | None = "busybox", accel: str = "emulation"
+    ) -> None:
+        super().__init__(*flags, image=image, accel=accel)
+
+    @property
+    def program(self) -> Path:
+        return FAKE_SNAPVMD
+
+    def close(self) -> None:
+        """Also fails if a guest was asked for what the fake cannot do."""
+        unsupported = [line for line in self.log().splitlines() if "fake VM does not" in line]
+        super().close()
+        assert not unsupported, "\n".join(unsupported)
+
+    def _build_image(self, preset: str, *flags: Argument) -> None:
+        kernel = self.log_path.with_name("kernel")
+        kernel.write_bytes(kernel_header())
+        super()._build_image(preset, *flags, "--kernel", kernel)
+
+
+def kernel_header() -> bytes:
+    """As much of a 64-bit bzImage as an import looks at."""
+    image = bytearray(68 << 10)
+    for offset, content in {0x202: b"HdrS", 0x20E: b"\0\1", 0x236: b"\1", 0x300: b"none"}.items():
+        image[offset : offset + len(content)] = content
+    return bytes(image)
+
 
 def _argv(*args: Argument) -> list[bytes]:
     return [os.fsencode(str(arg) if isinstance(arg, int) else arg) for arg in args]
@@ -289,35 +379,11 @@ def _locked(path: Path) -> Iterator[None]:
         yield
 
 
-def _copy_template(image: str, accel: str, home: Path) -> None:
-    """Copies a home in which `image` is built and booted, made anew if the programs changed."""
-    folder = BUILD / "tests/templates" / f"{image}-{accel}"
-    folder.mkdir(parents=True, exist_ok=True)
-    template, stamp = folder / "home", folder / "stamp"
-    with _locked(folder / "lock"):
-        programs = hashlib.sha256(SNAPVMD.read_bytes() + AGENT.read_bytes()).hexdigest()
-        if not stamp.exists() or stamp.read_text() != programs:
-            stamp.unlink(missing_ok=True)
-            shutil.rmtree(template, ignore_errors=True)
-            _make_template(image, accel, template)
-            stamp.write_text(programs)
-        _copy_home(template, home)
-
-
-def _make_template(image: str, accel: str, template: Path) -> None:
-    with Daemon(image=None, accel=accel) as daemon:
-        try:
-            daemon.ctl(
-                "image", "build", image, "--preset", image, timeout=IMAGE_BUILD_TIMEOUT_SECONDS
-            )
-            daemon.ctl("rm", daemon.create(image=image))
-        except Exception as error:
-            error.add_note(f"snapvmd's log:\n{daemon.log()[-4000:]}")
-            raise
-        daemon.stop()
-        daemon.socket_path.unlink(missing_ok=True)
-        _copy_home(daemon.home, template)
-
-
 def _copy_home(source: Path, destination: Path) -> None:
     subprocess.run(["cp", "--archive", "--reflink=auto", source, destination], check=True)
+
+
+if __name__ == "__main__":
+    # CTest makes the templates of the images that are named, before the tests that need them.
+    for name in sys.argv[1:]:
+        Daemon(image=name).close()

@@ -43,6 +43,12 @@ def error_of(daemon: Daemon, *args: Argument, status: int = 1) -> str:
     return line
 
 
+def refusal_to_add(
+    daemon: Daemon, url: str, *flags: Argument, status: int = 1, **options: Any
+) -> str:
+    return add_remote(daemon, url, *flags, status=status, **options).stderr.decode()
+
+
 def remote_of(daemon: Daemon) -> Any:
     (remote,) = daemon.ctl_json("remote", "ls")["remotes"]
     return remote

@@ -1,9 +1,13 @@
 """What the tests of policies, approvals and tools share."""
 
 import json
+import subprocess
 from typing import Any
 
 from harness import Argument, Daemon, wait_until
+
+# Asks before `touch` runs, and before /held is written.
+HELD = 'commands.ask = ["touch *"]\nwrites.ask = ["/held"]\n'
 
 
 def token(daemon: Daemon, name: str, *flags: Argument) -> dict[str, str]:
@@ -34,3 +38,19 @@ def await_requests(daemon: Daemon, count: int = 1) -> list[dict[str, Any]]:
 
     wait_until(lambda: len(waiting()) == count, f"{count} requests")
     return waiting()
+
+
+def outcomes(daemon: Daemon, session: str) -> list[str]:
+    return [event["approval"]["state"] for event in events(daemon, session, "APPROVAL_ENDED")]
+
+
+def touch(
+    daemon: Daemon, session: str, path: str = "/made", **options: Any
+) -> subprocess.Popen[bytes]:
+    return daemon.popen("exec", session, "--", "touch", path, **options)
+
+
+def exists(daemon: Daemon, session: str, path: str = "/made") -> bool:
+    result = daemon.ctl("exec", session, "--", "test", "-e", path, status=None)
+    assert result.status in (0, 1), result
+    return result.status == 0

@@ -12,7 +12,7 @@ from pathlib import Path
 from buckets import Minio, add_remote
 from compat import PROGRAMS
 from compat.answers import Question
-from harness import Daemon
+from harness import Daemon, kernel_header
 from policies import await_requests
 
 BUNDLE = "work.bundle"
@@ -291,7 +291,7 @@ def _import_image(daemon: Daemon, scratch: Path) -> None:
             member.size, member.mode = len(content), 0o755
             tar.addfile(member, io.BytesIO(content))
     kernel = scratch / "kernel"
-    kernel.write_bytes(_kernel_header())
+    kernel.write_bytes(kernel_header())
     daemon.ctl("image", "import", "tiny", "-", "--kernel", kernel, input=archive.getvalue())
 
 
@@ -299,11 +299,3 @@ def _dns_question(name: str) -> bytes:
     """For the address of NAME.test."""
     header = struct.pack(">6H", 1, 0x100, 1, 0, 0, 0)
     return header + bytes([len(name)]) + name.encode() + b"\4test\0\0\1\0\1"
-
-
-def _kernel_header() -> bytes:
-    """As much of a 64-bit bzImage as an import looks at."""
-    image = bytearray(68 << 10)
-    for offset, content in {0x202: b"HdrS", 0x20E: b"\0\1", 0x236: b"\1", 0x300: b"none"}.items():
-        image[offset : offset + len(content)] = content
-    return bytes(image)
