@@ -1,4 +1,4 @@
-"""What the seeded tests share. Each is short by default, and scripts/soak makes it long."""
+"""For tests that are short by default, and that scripts/soak makes long."""
 
 import os
 import random
@@ -30,6 +30,11 @@ class Soak:
         print(
             f"[{time.monotonic() - self._start:5.0f} s] {what}{listed and ': '}{listed}", flush=True
         )
+
+
+def sized(short: int, long: int) -> int:
+    """A size or a number of rounds: `long` under `scripts/soak sizes`, which lists the tests."""
+    return long if "SNAPVM_SOAK_COUNT" in os.environ else short
 
 
 def total(counters: list[Counter[str]]) -> Counter[str]:

@@ -11,6 +11,7 @@ import pytest
 
 from api import Api, reason_of
 from harness import wait_until
+from soak import sized
 
 MIB = 1024 * 1024
 
@@ -248,7 +249,7 @@ def test_an_idle_agent_never_wakes(daemon, session):
     daemon.sh(session, f'sleep 1; before={switches}; sleep 2; [ "$before" = "{switches}" ]')
 
 
-def test_a_slow_reader_of_500_mib_loses_nothing_and_the_record_marks_its_cap(new_daemon):
+def test_a_slow_reader_of_much_output_loses_nothing_and_the_record_marks_its_cap(new_daemon):
     daemon = new_daemon("--output-cap", "4M")
     session = daemon.create()
 
@@ -256,8 +257,8 @@ def test_a_slow_reader_of_500_mib_loses_nothing_and_the_record_marks_its_cap(new
         status = Path(f"/proc/{daemon.pid}/status").read_text()
         return int(status.split("RssAnon:")[1].split()[0]) * 1024
 
-    before = heap_bytes()
-    script = "dd if=/dev/zero bs=64k count=8000 2>/dev/null; echo last >&2"
+    before, size = heap_bytes(), sized(200, 500) * MIB
+    script = f"dd if=/dev/zero bs=64k count={size >> 16} 2>/dev/null; echo last >&2"
     client = daemon.popen("exec", session, "--", "sh", "-c", script)
     received = peak = 0
     while piece := client.stdout.read(MIB):
@@ -266,7 +267,7 @@ def test_a_slow_reader_of_500_mib_loses_nothing_and_the_record_marks_its_cap(new
         if received in (MIB, 100 * MIB):
             time.sleep(4)
         peak = max(peak, heap_bytes())
-    assert (received, client.stderr.read(), client.wait(60)) == (500 * MIB, b"last\n", 0)
+    assert (received, client.stderr.read(), client.wait(60)) == (size, b"last\n", 0)
     assert peak - before < 64 * MIB
 
     command = daemon.ctl_json("show", f"{session}@1")["commandId"]
@@ -274,6 +275,6 @@ def test_a_slow_reader_of_500_mib_loses_nothing_and_the_record_marks_its_cap(new
         updates = list(api.Attach(session=session, command_id=command))
     kept = sum(len(update.output.data) for update in updates)
     (gap,) = [update.gap.size_bytes for update in updates if update.HasField("gap")]
-    assert kept < 8 * MIB and kept + gap == 500 * MIB + len("last\n")
+    assert kept < 8 * MIB and kept + gap == size + len("last\n")
     assert updates[-2].output.data == b"last\n"
     assert updates[-1].ended.command.dropped_output_bytes == gap

@@ -14,6 +14,7 @@ import pytest
 
 from api import Api, reason_of
 from harness import wait_until
+from soak import sized
 
 MIB = 1 << 20
 USER = "1000:1000"
@@ -258,7 +259,8 @@ def test_a_killed_upload_leaves_the_old_content_and_gives_its_space_back(
     assert (files.list("/d"), files.read("/d/file")) == ([b"file"], b"old")
 
 
-@pytest.mark.parametrize("size", [0, 4 * MIB + 1, 1024 * MIB])
+# The largest outgrows both the guest's memory and what the daemon keeps of a disk in its own.
+@pytest.mark.parametrize("size", [0, 4 * MIB + 1, sized(320, 1024) * MIB])
 def test_a_file_of_any_size_goes_in_and_out_whole(daemon, session, tmp_path, size):
     # Each mebibyte is unlike the others, so that none can be lost or moved unnoticed. Most pages
     # repeat, which keeps the store small.

@@ -23,6 +23,7 @@ from outside import (
     serving,
     swallow,
 )
+from soak import sized
 
 OPENED, CLOSED, REFUSED = "CONNECTION_OPENED", "CONNECTION_CLOSED", "NETWORK_REFUSED"
 
@@ -179,14 +180,15 @@ def test_a_restored_guest_works_at_once_and_its_old_connections_fail(daemon, ses
         (nc a.test {source.port} -e sh -c 'exec cat >/dev/null' & nc a.test {sink.port} </dev/zero &
          nc a.test {sink.port} -e cat & wait; touch /run/ended) >/dev/null 2>&1 &"""
     check = f"{fetch(site)} && timeout 10 sh -c 'until rm /run/ended; do sleep 0.02; done' 2>&-"
-    for turn in range(1, 6):
+    turns = sized(2, 5)
+    for turn in range(1, turns + 1):
         daemon.sh(session, transfers)
         wait_until(lambda n=turn: (source.connections, sink.connections) == (n, 2 * n))
         middle = daemon.ctl("snapshot", session).text
-        for _ in range(10):
+        for _ in range(sized(5, 10)):
             daemon.ctl("rewind", session, middle)
             assert daemon.sh(session, check).text == "hello"
-    wait_until(lambda: (source.ended, sink.ended) == (5, 10), "the servers to be let go")
+    wait_until(lambda: (source.ended, sink.ended) == (turns, 2 * turns), "the servers to be let go")
 
 
 def test_the_latest_policy_holds_after_a_restart_and_in_a_fork(new_daemon, site, resolver):

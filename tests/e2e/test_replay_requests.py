@@ -5,6 +5,7 @@ import os
 import pytest
 
 from buckets import Minio
+from harness import QUICK_DEBIAN
 from hosts import Hosts, hand_over
 from outside import recorded
 from policies import await_requests
@@ -20,7 +21,7 @@ RANDOM = "$(od -An -N8 -tx8 /dev/urandom | tr -d ' ')"
 
 @pytest.fixture(scope="module")
 def daemon(new_module_daemon, web_flags):
-    return new_module_daemon(*web_flags, image="debian")
+    return new_module_daemon(*web_flags, image=QUICK_DEBIAN)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import ssl
 import pytest
 
 from authority import Authority
-from harness import wait_until
+from harness import QUICK_DEBIAN, wait_until
 from outside import NEAR, make_certificate, recorded
 from policies import await_requests, events, pending, token
 from web import Web, allow, git, make_repository
@@ -18,7 +18,7 @@ CURL = "curl -sS -w ' %{http_code}\\n'"
 
 @pytest.fixture(scope="module")
 def daemon(new_module_daemon, web_flags):
-    return new_module_daemon(*web_flags, image="debian")
+    return new_module_daemon(*web_flags, image=QUICK_DEBIAN)
 
 
 def statuses(daemon, session, *requests):

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, MEMORY
+from harness import BUILD, MEMORY, QUICK_DEBIAN
 from outside import NEAR, recorded
 from policies import await_requests, set_policy, token
 from snapvm import Client, NotFoundError, Session
@@ -21,7 +21,7 @@ BEARER = '-H "Authorization: Bearer $KEY"'
 
 @pytest.fixture(scope="module")
 def daemon(new_module_daemon, web_flags):
-    return new_module_daemon(*web_flags, image="debian")
+    return new_module_daemon(*web_flags, image=QUICK_DEBIAN)
 
 
 def set_key(daemon, *flags):
@@ -41,7 +41,7 @@ def found_in_store(daemon, *texts):
 def test_a_secret_reaches_its_host_alone_and_is_found_nowhere_else(
     new_daemon, web_flags, web, tmp_path
 ):
-    daemon = new_daemon(*web_flags, "--log-level", "debug", image="debian")
+    daemon = new_daemon(*web_flags, "--log-level", "debug", image=QUICK_DEBIAN)
     value = set_key(daemon, "--host", web.at("a.test"))
     session = daemon.create("--secret", "KEY", "--record-answers", "1M")
     allow(daemon, session, web, web.at("a.test"), f"inspect:{web.at('b.test')}")
@@ -209,7 +209,7 @@ def test_bad_secrets_are_refused_without_being_shown(daemon):
 def test_secrets_and_the_authority_outlive_a_restore_but_not_their_key(
     new_daemon, web_flags, web, tmp_path
 ):
-    daemon = new_daemon(*web_flags, image="debian")
+    daemon = new_daemon(*web_flags, image=QUICK_DEBIAN)
     daemon.ctl(
         "secret", "set", "KEY", "--host", f" A.test:{web.port} ", input=b"\xef\xbb\xbfa b/c+d&e\r\n"
     )
@@ -241,7 +241,7 @@ def test_the_python_sdk_grants_requests_and_secrets(client: Client, web):
         "secrets": ["SDK"],
         "record_answers": "1M",
     }
-    with Session.create("debian", memory=MEMORY, client=client, **grants) as vm:
+    with Session.create(QUICK_DEBIAN, memory=MEMORY, client=client, **grants) as vm:
         result = vm.commands.run(f'curl -sS -H "X-Token: $SDK" {url}/echo {url}/count')
         assert web.seen[0].headers["x-token"] == "a value of the SDK's"
         assert result.step.network.refusals[0].request.url == f"{url}/count"

@@ -5,6 +5,7 @@ import signal
 from api import Api
 from guests import ADDER, add
 from harness import wait_until
+from soak import sized
 
 
 def steps_of(daemon, session):
@@ -112,7 +113,7 @@ def test_forks_taken_in_mid_transfer_work_first_time(daemon, session):
         download = daemon.popen("exec", session, "--", "sh", "-c", loop, stdout=null)
     wait_until(lambda: len(daemon.ctl_json("ps", session)["commands"]) == 2, "both transfers")
     with Api(daemon) as api:
-        snapshots = [api.CreateSnapshot(session=session).id for _ in range(50)]
+        snapshots = [api.CreateSnapshot(session=session).id for _ in range(sized(10, 50))]
         assert (upload.poll(), download.poll()) == (None, None)
         for client in (upload, download):
             client.send_signal(signal.SIGTERM)
