@@ -46,6 +46,11 @@ def is_alive(pid: int) -> bool:
         return False
 
 
+def holds_at_most(daemon: Daemon, limits: tuple[int, int]) -> bool:
+    """`limits` is from `holdings`."""
+    return all(held <= limit for held, limit in zip(holdings(daemon), limits, strict=True))
+
+
 def holdings(daemon: Daemon) -> tuple[int, int]:
     """How many processes the daemon has, and how many descriptors besides the store's files."""
     descriptors = 0

@@ -138,7 +138,8 @@ def test_the_host_check_notices_a_bundle_reader_that_cannot_run(daemon, tmp_path
 def test_an_imported_session_is_read_and_inspected_on_a_fresh_daemon(daemon, new_daemon, case):
     fresh = new_daemon(image=None)
     assert fresh.ctl("audit", "import", case.path, *case.trust).text.split() == ["work", "branch"]
-    assert fresh.ctl("--json", "log", "work").stdout == daemon.ctl("--json", "log", "work").stdout
+    log = daemon.ctl("--json", "log", "work").stdout
+    assert b"planted" in log and fresh.ctl("--json", "log", "work").stdout == log
     assert fresh.ctl_json("audit", "verify", "work", "--pages", *case.trust)["intact"]
     assert b"sleep 1000" in fresh.ctl("inspect", "work@1", "--", "ps").stdout
     assert fresh.ctl("cat", "work@1", "/evidence").text == "planted"

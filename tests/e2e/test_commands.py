@@ -245,8 +245,12 @@ def test_many_commands_run_at_once_up_to_the_limit(daemon):
 
 
 def test_an_idle_agent_never_wakes(daemon, session):
+    # Nothing is printed until both are read, since output would wake it.
     switches = "$(cat /proc/1/task/*/status | grep ctxt)"
-    daemon.sh(session, f'sleep 1; before={switches}; sleep 2; [ "$before" = "{switches}" ]')
+    script = f'sleep 1; a={switches}; sleep 2; b={switches}; echo "$a"; echo; echo "$b"'
+    before, after = daemon.sh(session, script).text.split("\n\n")
+    assert before.count("nonvoluntary_ctxt_switches:") > 1
+    assert after == before
 
 
 def test_a_slow_reader_of_much_output_loses_nothing_and_the_record_marks_its_cap(new_daemon):

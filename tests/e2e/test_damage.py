@@ -68,7 +68,7 @@ def test_a_damaged_page_of_memory_ends_the_guest_and_says_why(new_daemon):
     session = harmed_session(daemon, "/run/data")
     result = daemon.sh(session, "md5sum /run/data", status=125)
     assert result.stdout == b"" and b"could not be read from the store" in result.stderr
-    assert "the store is damaged" in daemon.log()
+    wait_until(lambda: "the store is damaged" in daemon.log(), "the damage to be logged")
     assert state(daemon, session) == "FAILED"
     daemon.ctl("resume", session, "--cold")
     assert daemon.sh(session, "cat /early").text == "early"

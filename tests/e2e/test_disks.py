@@ -122,6 +122,7 @@ def test_a_diff_turns_the_old_tree_into_the_new(daemon, work, tmp_path, tool):
         sed -i 's/old/\\tnew /' latin; printf 2 > 'new/"é\ttab'""",
     )
     daemon.ctl("cp", f"{work}:{folder}", tmp_path / "new")
+    assert tree(tmp_path / "old") != tree(tmp_path / "new")
     patch = daemon.ctl("diff", *refs).stdout
     subprocess.run(tool, input=patch, cwd=tmp_path / "old", check=True)
     assert tree(tmp_path / "old") == tree(tmp_path / "new")
@@ -181,7 +182,7 @@ def test_files_that_only_a_live_journal_holds_are_found(daemon, session):
         """set -e; mkdir /j; cd /j; for i in 1 2 3; do echo $i > $i; sync $i; done
         rm 2; mv 3 moved; sync .; mount -o remount,abort /""",
     )
-    assert not daemon.ctl_json("show", f"{session}@1").get("diskSynced")
+    assert daemon.ctl_json("show", f"{session}@1")["diskUnsynced"]
     assert name_status(daemon, f"{session}@0", f"{session}@1", "--allow-unsynced") == [
         "A\t/j",
         "A\t/j/1",

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from guests import ADDER, add, await_state, holdings, is_alive, state, vm_pids
+from guests import ADDER, add, await_state, holdings, holds_at_most, is_alive, state, vm_pids
 from harness import ACCEL, SNAPVMD, wait_until, waiver_flags
 
 
@@ -56,13 +56,13 @@ def test_bad_input_is_named_and_changes_and_leaks_nothing(small_daemon, words, m
     def records():
         return [daemon.ctl("--json", *view).stdout for view in (["ls"], ["snapshot", "ls"])]
 
-    before, (processes, descriptors) = records(), holdings(daemon)
+    before, held = records(), holdings(daemon)
     result = daemon.ctl(*words, status=None)
     assert result.status in (1, 2)
     assert message in result.stderr.decode()
     assert result.stderr.count(b"\n") == 1
     assert records() == before
-    wait_until(lambda: holdings(daemon) <= (processes, descriptors), "the daemon to let go")
+    wait_until(lambda: holds_at_most(daemon, held), "the daemon to let go")
 
 
 def test_a_second_daemon_on_one_home_is_refused_and_harms_nothing(small_daemon):
@@ -198,7 +198,7 @@ def test_rm_works_from_every_state_and_leaks_nothing(new_daemon):
     daemon.ctl("rm", "hung", "failed", "running", "busy", "paused", timeout=30)
     assert [client.wait(30) for client in clients] == [1, 125]
     assert daemon.sessions() == []
-    wait_until(lambda: holdings(daemon) <= empty, "the daemon to let go")
+    wait_until(lambda: holds_at_most(daemon, empty), "the daemon to let go")
     daemon.create("--name", "hung")
 
 

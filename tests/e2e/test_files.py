@@ -189,7 +189,8 @@ def test_special_files_never_hang_a_call_nor_are_replaced(daemon, session, files
             files.read(path)
         with refused("INVALID_REQUEST", naming=path):
             files.write(path, b"x")
-    assert files.read("/proc/filesystems") == daemon.sh(session, "cat /proc/filesystems").stdout
+    listed = daemon.sh(session, "cat /proc/filesystems").stdout
+    assert b"ext4" in listed and files.read("/proc/filesystems") == listed
     files.write("/proc/sys/vm/swappiness", b"17\n")
     assert files.read("/proc/sys/vm/swappiness") == b"17\n"
 

@@ -143,7 +143,8 @@ def test_an_image_with_memory_starts_alive_and_only_for_those_named(daemon, sess
     assert "no session or snapshot" in named.error("fork", earlier)
     booted = daemon.create(image="warm", memory="192M")
     assert daemon.sh(booted, "cat /file").text == "prepared"
-    assert "word=" not in daemon.sh(booted, "cat /proc/[0-9]*/cmdline", status=None).text
+    command_lines = daemon.sh(booted, "cat /proc/[0-9]*/cmdline; true").text
+    assert "cmdline" in command_lines and "word=" not in command_lines
     boot = daemon.ctl_json("show", f"{booted}@0")["snapshot"]
 
     assert "warm" in images_of(named) and "warm" not in images_of(other)
@@ -160,7 +161,8 @@ def test_an_image_with_memory_starts_alive_and_only_for_those_named(daemon, sess
             assert "no session or snapshot" in other.error(*call)
         assert other.call("OpenCopy", ref=ref).reason == "SNAPSHOT_NOT_FOUND"
     assert other.call("Push", image="warm").reason == "NOT_PERMITTED"
-    assert b"named" not in other.call("GetImage", name="warm").data
+    described = other.call("GetImage", name="warm").data
+    assert b"warm" in described and b"named" not in described
 
     call = {"name": "run", "arguments": {"command": "cat /file"}}
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test"}}

@@ -27,11 +27,13 @@ def namespace(pid, kind):
 def cgroups_of(pid):
     """The folders of the cgroups that were made for a VM."""
     lines = (line.split(":", 2) for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines())
-    return [
+    folders = [
         Path("/sys/fs/cgroup", controllers, path[1:])
         for _, controllers, path in lines
         if "/snapvm-vm-" in path
     ]
+    assert folders or set(LIMITS) <= set(unavailable_steps())
+    return folders
 
 
 @pytest.fixture(scope="module")

@@ -84,7 +84,7 @@ def test_each_call_is_a_durable_step_with_its_arguments_and_result(new_daemon):
         daemon.ctl("set", session, "--snapshots", "on-request")
         assert "held back" in mcp.fail("count")
     left = "ls /dev/shm; ps | grep '[s]erver.sh'"
-    wait_until(lambda: not daemon.sh(session, left, status=None).stdout, "the server to end")
+    wait_until(lambda: not daemon.sh(session, f"{left}; true").stdout, "the server to end")
     assert b"every-step" in daemon.ctl("mcp", "--wrap", session, *SERVER, status=1).stderr
 
 

@@ -66,7 +66,7 @@ def test_a_session_goes_there_and_back_with_its_processes_and_its_chain(hosts, t
     wait_until(lambda: count_of(b, "work") > count, "the counter to go on")
     assert int(remote_of(b)["arriving"]) > 0
     fetched = sum(request.wanted_bytes for request in hosts.wire_b.requests)
-    assert fetched < hosts.wire_a.sent_bytes() * 0.8
+    assert 0 < fetched < hosts.wire_a.sent_bytes() * 0.8
     hosts.wire_b.mend()
     await_arrival(b)
 
@@ -209,6 +209,6 @@ def test_a_guest_waits_for_a_page_of_its_disk_that_cannot_be_fetched(hosts):
     hosts.wire_b.mend()
     wait_until(lambda: b.sh(session, "true", status=None).status == 0, "the disk to go on")
     assert b.ctl("attach", session, command).text == digest
-    assert b.sh(session, "dmesg | grep -c 'I/O error'", status=1).text == "0"
+    assert b.sh(session, "dmesg | grep -q vda && dmesg | grep -c 'I/O error'", status=1).text == "0"
     b.ctl("rm", session)
     await_arrival(b)

@@ -216,7 +216,7 @@ def test_the_latest_policy_holds_after_a_restart_and_in_a_fork(new_daemon, site,
         wait_until(lambda s=each: recorded(daemon, s, REFUSED, host="old.test", refusal="DENIED"))
     assert {host for host, _ in site.requests} == {"new.test"}
     opened = recorded(daemon, session, OPENED, host="new.test")
-    assert len({each["id"] for each in opened}) == len(opened)
+    assert len({each["id"] for each in opened}) == len(opened) > 1
     assert all("6" in each["steps"] for each in opened), "the step of the detached command"
 
 

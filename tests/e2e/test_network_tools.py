@@ -74,9 +74,12 @@ server.sendall(b"GET /page HTTP/1.0\\r\\nHost: a.test\\r\\n\\r\\n")
 print(server.makefile().read())"""
     assert python(daemon, session, raw).text.endswith("hello")
 
-    closed = recorded(daemon, session, CLOSED, host="a.test")
-    by_step = {each["steps"][0]: each["protocol"] for each in closed}
-    assert list(by_step.values()) == ["TLS", "TLS", "HTTP"]
+    def by_step():
+        closed = recorded(daemon, session, CLOSED, host="a.test")
+        return {each["steps"][0]: each["protocol"] for each in closed}
+
+    wait_until(lambda: len(by_step()) >= 3, "the last connection's end to be on record")
+    assert list(by_step().values()) == ["TLS", "TLS", "HTTP"]
     assert not recorded(daemon, session, REFUSED)
 
 
@@ -186,5 +189,6 @@ for i in range(1_000_000):
     refusals = recorded(daemon, noisy, REFUSED)
     assert len(refusals) < 1000
     assert sum(1 + int(each["repeats"]) for each in refusals) >= int(use["refused"]) > 1000
+    assert "a.test" in resolver.names
     assert not any("flood" in name for name in resolver.names)
     wait_until(lambda: sink.ended == sink.connections, "the connections to end")

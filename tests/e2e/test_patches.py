@@ -41,6 +41,7 @@ def copies(daemon, tmp_path_factory):
     for name, script in (("old", BEFORE), ("new", AFTER)):
         daemon.sh("work", script)
         daemon.ctl("cp", "work:/src", folder / name)
+    assert tree(folder / "old") != tree(folder / "new")
     return types.SimpleNamespace(old=folder / "old", new=folder / "new")
 
 

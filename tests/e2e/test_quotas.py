@@ -40,7 +40,7 @@ def test_background_work_is_paused_at_the_quota_and_goes_on_when_it_is_raised(da
     daemon.ctl("token", "set", "busy", "--max-bytes", "1G")
     agent.sh(session, "touch /go")
     assert agent.ctl("attach", session, command).text == str(160 * MIB)
-    assert all(snapshot.get("diskSynced") for snapshot in snapshots_of(agent, session))
+    assert {snapshot.get("diskSynced") for snapshot in snapshots_of(agent, session)} == {True}
     agent.ctl("rm", session)
 
 

@@ -80,6 +80,7 @@ def test_racing_clients_get_documented_errors_and_the_daemon_stays_level(new_dae
         soak.report(f"{outcomes.total()} calls", outcomes)
         assert any(outcome.endswith("vanished") for outcome in outcomes)
         removed = daemon.ctl_json("ls", "--removed")["sessions"]
+        assert removed
         for session in removed:
             events = api.ListEvents(session=session["id"], kinds=["FAILED"]).events
             assert not events, f"{session['name']} failed: {events}"

@@ -222,7 +222,8 @@ def test_an_imported_session_plays_and_replays_elsewhere(daemon, session, new_da
     imported = other.ctl("audit", "import", tmp_path / "bundle").text.splitlines()[0]
     assert verdicts(replay(other, imported, status=1)) == ["SAME", "SAME", "DIFFERENT"]
     shown = ("--speed", "max", "--input")
-    assert other.ctl("play", imported, *shown) == daemon.ctl("play", session, *shown)
+    played = daemon.ctl("play", session, *shown)
+    assert "tee /typed" in played.text and other.ctl("play", imported, *shown) == played
 
 
 def test_a_copy_ends_when_its_client_goes_away(daemon, session):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import wait_until
 from outside import recorded
 from packages import apt_script, lend_node, make_apt_repository, make_wheel
 from web import allow
@@ -132,4 +133,5 @@ def test_bodies_stream_in_bounded_memory(daemon, session, url, web):
     assert (client.stdout.readline(), client.stdout.readline()) == (b"stalled\n", b"over\n")
     assert heap_mib(daemon) - before < 32
     client.wait(60)
-    assert int(recorded(daemon, session, "REQUEST_ENDED")[-1]["receivedBytes"]) < 16 * MIB
+    (download,) = wait_until(lambda: recorded(daemon, session, "REQUEST_ENDED")[1:], "its end")
+    assert MIB <= int(download["receivedBytes"]) < 16 * MIB

@@ -81,6 +81,7 @@ def test_a_daemon_that_is_killed_while_it_fetches_ahead_ends_at_once(new_daemon)
         enough = pages_read(daemon) + 2000
         wait_until(lambda: pages_read(daemon) > enough or reader.poll() is not None, "the read")
         vms = vm_pids(daemon)
+        assert vms
         daemon.kill()
         wait_until(lambda: not any(map(is_alive, vms)), "the VMs to end")
 

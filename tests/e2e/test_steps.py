@@ -130,6 +130,7 @@ def test_what_a_client_saw_before_a_pause_is_what_the_command_has_printed(daemon
     command = daemon.sh(session, script, "-d").text
     client = daemon.popen("attach", session, command)
     seen = client.stdout.readline()
+    assert seen
     pause = daemon.popen("pause", session)
     seen += client.stdout.read()
     assert pause.wait(60) == 0

@@ -141,6 +141,7 @@ class FidelityTest : public ::testing::Test {
       ASSERT_OK(volumes_.Read(capture.memory, offset, stored));
       ASSERT_TRUE(actual.compare(offset, kPageBytes, stored) == 0) << "memory at " << offset;
     }
+    ASSERT_FALSE(witness_.sectors_at_stop.empty());
     stored.resize(kSectorBytes);
     for (const auto& [offset, sector] : witness_.sectors_at_stop) {
       ASSERT_OK(volumes_.Read(capture.disk, offset, stored));
@@ -194,7 +195,9 @@ TEST_F(FidelityTest, SnapshotsUnderHeavyWritesHoldEveryByteAndRestoreToThem) {
       ASSERT_OK_AND_ASSIGN(guest, Restore(capture.snapshot));
     }
   }
-  EXPECT_EQ(RunScript(*guest, "! dmesg | grep -iE 'I/O error|corrupt|Oops'").value_or(-1), 0);
+  EXPECT_EQ(RunScript(*guest, "dmesg | grep -q vda && ! dmesg | grep -iE 'I/O error|corrupt|Oops'")
+                .value_or(-1),
+            0);
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ def assert_under_kvm(daemon, session):
     ).text.splitlines()
     assert "kvm-clock" in clock
     assert log.endswith("KVM")
+    assert "console=" in line
     # Only emulated guests give these up.
     assert not {"mitigations=off", "nokaslr", "norandmaps"} & set(line.split())
 

@@ -150,10 +150,12 @@ def test_an_agent_lists_only_what_is_its_own(port, alice, bob):
     assert [session["name"] for session in bob.ctl_json("ls")["sessions"]] == ["his"]
     snapshots = bob.ctl_json("snapshot", "ls")["snapshots"]
     assert {snapshot["sessionName"] for snapshot in snapshots} == {"his"}
-    assert "hers" not in bob.ctl("tree").text
+    tree = bob.ctl("tree").text
+    assert "his" in tree and "hers" not in tree
     alice.ctl("rm", alice.ctl("fork", "hers", "--name", "her-fork").text)
     assert b"her-fork" in alice.call("ListSessions", removed=True).data
-    assert b"her-fork" not in bob.call("ListSessions", removed=True).data
+    removed = bob.call("ListSessions", removed=True)
+    assert removed.code == "OK" and b"her-fork" not in removed.data
     assert {"hers", "his"} <= set(port.daemon.sessions())
 
 
@@ -279,7 +281,8 @@ def test_tokens_outlast_the_daemon_and_only_their_hashes_are_kept(new_daemon, tm
     kept, revoked = port.caller("kept-token").secret, port.caller("gone").secret
     port.operator.ctl("token", "revoke", "gone")
     port.bearer(revoked).error("ls")
-    assert kept not in port.operator.ctl("--json", "token", "ls").text
+    listed = port.operator.ctl("--json", "token", "ls").text
+    assert "kept-token" in listed and kept not in listed
     port.daemon.kill()
     # The store's log of recent writes is not compressed, as the name's being there shows.
     files = [path for path in port.daemon.home.rglob("*") if path.is_file()]

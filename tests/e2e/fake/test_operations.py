@@ -195,6 +195,7 @@ def test_every_line_of_a_json_log_is_json(port, tmp_path):
     with socket.create_connection(("127.0.0.1", int(port.address.split(":")[1]))) as plain:
         plain.sendall(b"GET / HTTP/1.1\r\n\r\n")
         logged(port.daemon, "gRPC: (Handshake failed)")
+    logged(port.daemon, "(forged)")
     entries = [json.loads(line) for line in port.daemon.log().splitlines()]
     for entry in entries:
         assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", entry["time"])

@@ -135,6 +135,7 @@ def test_a_removed_session_expires_unless_it_has_a_kept_snapshot(new_daemon):
     daemon.ctl("snapshot", held, "--name", "golden")
     daemon.sh(plain, "true")
     gone = snapshots(daemon, plain)
+    assert gone
     daemon.ctl("rm", held, plain)
     daemon.restart("--keep-removed", "1h")
     assert [daemon.ctl_json("show", name)["state"] for name in (held, plain)] == ["REMOVED"] * 2
@@ -157,7 +158,7 @@ def test_an_imported_session_is_listed_read_and_forked_but_never_changed(
     other = new_daemon(image=None)
     other.ctl("audit", "import", tmp_path / "bundle")
     assert other.ctl_json("show", session)["state"] == "IMPORTED"
-    assert log(other, session, "-f") == log(daemon, session)
+    assert log(other, session, "-f") == log(daemon, session) != []
     for words in (["exec", session, "--", "true"], ["resume", session], ["rm", session]):
         assert b"was imported" in other.ctl(*words, status=None).stderr
     for step in (0, 1):
