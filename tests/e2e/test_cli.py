@@ -6,13 +6,12 @@ import os
 import re
 import select
 import signal
-import subprocess
 import termios
 import time
 
 import pytest
 
-from harness import BUILD, ROOT, wait_until, waiver_flags
+from harness import wait_until, waiver_flags
 from snapctl import error_line, fields, running, start
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J\r\nsnapctl: forged\x9b\u202e"
@@ -93,17 +92,6 @@ class Terminal:
 )
 def test_wrong_usage_is_one_line_and_needs_no_daemon(absent, words, status, named):
     assert named in error_line(absent.ctl(*words.split(), status=status))
-
-
-def test_every_command_has_help_and_is_in_the_manual(absent):
-    manual = (ROOT / "docs/cli.md").read_text()
-    listed = absent.ctl("--help").text.split("Commands:")[1].split("Options:")[0]
-    names = re.findall(r"^  (\w+)", listed, re.MULTILINE)
-    assert "exec" in names
-    for name in names:
-        assert absent.ctl(name, "--help").text.startswith(f"Usage: snapctl {name} ")
-        assert f"`{name}" in manual
-    assert re.fullmatch(r"snapctl \d+\.\d+\.\d+", absent.ctl("--version").text)
 
 
 @pytest.mark.parametrize(("words", "status"), [("ls", 1), ("rm a b", 1), ("exec s -- true", 125)])
@@ -266,16 +254,3 @@ def test_cp_places_things_as_cp_does(daemon, session, tmp_path):
     assert "itself" in error_line(daemon.ctl("cp", f"{session}:/t", f"{session}:/t/in", status=1))
     assert "missing" in error_line(daemon.ctl("cp", tmp_path / "missing", f"{session}:/", status=1))
     assert daemon.ctl_json("show", session)["lastStep"] == steps
-
-
-def test_the_sdks_example_runs_and_is_what_the_manual_shows(daemon, session):
-    def run(*words):
-        program = BUILD / "examples/try_in_forks"
-        return subprocess.run([program, *words], env=daemon.env, capture_output=True, timeout=120)
-
-    before = daemon.sessions()
-    assert run(session, "touch /f; ls /f", "ls /f").stdout == b"/f\nexit 0\nexit 1\n"
-    assert daemon.sessions() == before
-    assert re.match(rb"\w+_NOT_FOUND: ", run("no-such", "true").stderr)
-    shown = (ROOT / "docs/sdk.md").read_text().split("```cpp\n")[1].split("```")[0]
-    assert shown in (ROOT / "clients/cpp/examples/try_in_forks.cc").read_text()

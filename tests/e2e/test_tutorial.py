@@ -17,7 +17,7 @@ def pattern_for(expected):
 def test_the_tutorial_does_what_it_says(new_daemon):
     daemon = new_daemon(image="debian")
     blocks = re.findall(r"```(sh|console)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)
-    # The fixture has done the first: it starts the daemon and builds the image.
+    # The fixture has done the first: it builds the image.
     assert "image build debian --preset debian" in blocks.pop(0)[1]
 
     commands = 0
