@@ -1,4 +1,4 @@
-// Writes bundles, and reads untrusted ones. See docs/bundles.md.
+// Writes bundles, and reads untrusted ones. See audit/README.md.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The entries of a record's hash chain, and how one is sealed. See docs/record.md.
+// The entries of a record's hash chain, and how one is sealed. See audit/README.md.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The frames that a bundle is made of. See docs/bundles.md.
+// The frames that a bundle is made of. See audit/README.md.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-"""Measures snapvm beside its baselines, in one run. docs/benchmark.md has the method."""
+"""Measures snapvm beside its baselines, in one run. bench/README.md has the method."""
 
 import argparse
 import dataclasses

@@ -1,4 +1,4 @@
-# The builds of the presets `address` and `thread`. See docs/fuzzing.md.
+# The builds of the presets `address` and `thread`. See tests/fuzz/README.md.
 
 set(SNAPVM_SANITIZER "" CACHE STRING "address (with undefined behaviour), thread, or nothing")
 

@@ -1,4 +1,4 @@
-// Deriving a policy from what the tools of an MCP server declare. docs/tools.md says where they do.
+// Deriving a policy from what the tools of an MCP server declare. See docs/policy.md.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// The store's records, with their types. docs/format.md describes each table.
+// The store's records, with their types. storage/README.md describes each table.
 #pragma once
 
 #include <cstdint>

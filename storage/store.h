@@ -24,7 +24,7 @@ namespace snapvm::storage {
 
 class Upkeep;
 
-// The format that this release writes, and the newest that it opens. See docs/format.md.
+// The format that this release writes, and the newest that it opens. See storage/README.md.
 inline constexpr uint32_t kFormatVersion = 1;
 
 inline constexpr uint64_t kMinStoreMemoryBytes = 16 * kMiB;

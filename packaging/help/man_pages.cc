@@ -166,7 +166,7 @@ Page DaemonPage(const cli::Command& daemon) {
                           "prefix other than /usr, etc is in that prefix."},
                          {"/var/lib/snapvm", "That service's home."}});
   page.AddProse("SEE ALSO",
-                "snapctl(1)\n\nThe manual, in share/doc/snapvm/docs: daemon.md and production.md.");
+                "snapctl(1)\n\nThe manual, in share/doc/snapvm/docs: production.md and cli.md.");
   return page;
 }
 

@@ -1,4 +1,4 @@
-// Counts of what the daemon has done since it started. docs/monitoring.md lists them.
+// Counts of what the daemon has done since it started. docs/production.md lists them.
 #pragma once
 
 #include <memory>

@@ -1,4 +1,4 @@
-// How the operator wants the daemon to run. docs/daemon.md describes each flag.
+// How the operator wants the daemon to run. docs/cli.md describes each flag.
 #pragma once
 
 #include <cstdint>

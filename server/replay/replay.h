@@ -1,4 +1,4 @@
-// Running a session's steps again, several at a time. docs/replay.md says what that shows.
+// Running a session's steps again, several at a time. docs/history.md says what that shows.
 #pragma once
 
 #include <functional>

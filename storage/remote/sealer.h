@@ -1,4 +1,4 @@
-// Compression and encryption of a bucket's files, and its `format` file. See docs/bucket-format.md.
+// Compression and encryption of a bucket's files, and its `format` file. See storage/README.md.
 #pragma once
 
 #include <string>

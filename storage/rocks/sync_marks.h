@@ -2,7 +2,7 @@
 //
 // After a loss of power, what follows a log's last sync may be cut short, zeroed or there in any
 // order, and RocksDB cannot tell that from damage. So each log has a mark: a file with the size and
-// the checksum of its synced part, which is durable before the sync returns. docs/format.md has its
+// the checksum of its synced part, durable before the sync returns. storage/README.md has its
 // format.
 #pragma once
 

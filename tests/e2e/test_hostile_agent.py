@@ -13,7 +13,7 @@ from guests import ADDER, add, await_state, state
 from harness import BUILD
 from impostor import await_impostor
 
-# What docs/guest-protocol.md lets one guest's messages take.
+# What vmm/README.md lets one guest's messages take.
 MAX_GROWTH_MIB = 64
 
 

@@ -98,7 +98,7 @@ def test_replay_calls_every_step_the_same_but_the_one_that_read_random_bytes(aud
 
 
 def parts_of(bundle):
-    """The offsets at which each part starts and ends, by its kind. See docs/bundles.md."""
+    """The offsets at which each part starts and ends, by its kind. See audit/README.md."""
     start = bundle.index(b"\n") + 1
     parts = {b"first line": [(0, start)]}
     while start < len(bundle):

@@ -1,4 +1,4 @@
-// A fuzz target: one parser, what must hold of it, and inputs to start from. See docs/fuzzing.md.
+// A fuzz target: one parser, what must hold of it, and its seed inputs. See tests/fuzz/README.md.
 #pragma once
 
 #include <cstddef>

@@ -1,5 +1,5 @@
 // The link between the daemon and a guest's agent: many streams of messages over one byte pipe,
-// each with its own flow control. Both ends use this code. docs/guest-protocol.md has the format.
+// each with its own flow control. Both ends use this code. vmm/README.md has the format.
 #pragma once
 
 #include <cstddef>

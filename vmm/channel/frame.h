@@ -1,5 +1,5 @@
 // Frames, the channel's unit on the wire. A byte that no frame contains ends each one, so a reader
-// that starts anywhere is in step after the next such byte. docs/guest-protocol.md has the format.
+// that starts anywhere is in step after the next such byte. vmm/README.md has the format.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// Runs a program in a jail. Nothing here belongs to one VMM. docs/jail.md says what it stops.
+// Runs a program in a jail. Nothing here belongs to one VMM. docs/security.md says what it stops.
 //
 // A program needs files to start, so its jail closes in two stages:
 //

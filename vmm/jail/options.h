@@ -1,4 +1,4 @@
-// What an operator decides about the jail. docs/jail.md explains each step.
+// What an operator decides about the jail. docs/security.md explains each step.
 #pragma once
 
 #include <cstdint>

@@ -9,7 +9,7 @@ namespace snapvm::bundle_reader {
 
 inline constexpr char kProgramFile[] = "snapvm-bundle-reader";
 
-// Enough for a bundle that is at all the limits of docs/bundles.md.
+// Enough for a bundle that is at all the limits of audit/README.md.
 inline constexpr uint64_t kMemoryBytes = 3 * kGiB;
 
 }  // namespace snapvm::bundle_reader

@@ -1,4 +1,4 @@
-"""Writes and reads tests/fixtures/RELEASE. docs/compatibility.md says what each file guards."""
+"""Writes and reads tests/fixtures/RELEASE. tests/fixtures/README.md says what each file guards."""
 
 from harness import BUILD, ROOT
 

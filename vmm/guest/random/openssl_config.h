@@ -1,6 +1,6 @@
 // Makes OpenSSL 3 take its random numbers from provider.cc. It does so by a variable and by files
 // in memory, so that the image's own openssl.cnf can be edited and upgraded as ever, and no diff or
-// committed image has a trace of it. See docs/randomness.md.
+// committed image has a trace of it. See docs/sessions.md.
 #pragma once
 
 #include <string>

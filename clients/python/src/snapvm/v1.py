@@ -2312,7 +2312,7 @@ class Session:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Jail:
-    """The steps that confine a VM's host process, by the names that docs/jail.md
+    """The steps that confine a VM's host process, by the names that docs/security.md
     explains."""
 
     in_force: list[str] = dataclasses.field(default_factory=list)
