@@ -36,8 +36,9 @@ StatusOr<std::unique_ptr<Daemon>> Daemon::Open(const std::string& home, const Op
                                                     .reserve_bytes = options.store_reserve_bytes,
                                                     .max_open_files = Shares().max_store_files,
                                                     .file_system = host.file_system}));
-  ASSIGN_OR_RETURN(opened.remotes,
-                   Remotes::Open(*opened.db, {options.remote_timeout, options.host_name}));
+  ASSIGN_OR_RETURN(
+      opened.remotes,
+      Remotes::Open(*opened.db, {options.remote_timeout, options.host_name, host.open_bucket}));
   ASSIGN_OR_RETURN(opened.tls, proxy::Tls::Open(home, options.egress.trusted_files));
   ASSIGN_OR_RETURN(opened.vault, Vault::Open(*opened.db, home));
   LoadHints(opened.db->catalog(), *host.vmm);

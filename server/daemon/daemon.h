@@ -62,6 +62,7 @@ class Daemon {
     std::shared_ptr<HelperLauncher> helpers;
     // For tests that make I/O fail. Null: the host's.
     std::shared_ptr<rocksdb::FileSystem> file_system;
+    Remotes::BucketOpener open_bucket = storage::OpenS3;
   };
 
   // The caller has locked `home`.

@@ -97,7 +97,7 @@ class StepQueue {
   }
 
   // An edit may call these.
-  bool empty() const { return Queued().empty(); }
+  size_t size() const { return Queued().size(); }
   Lag lag() const;
 
   // For GuestSlot::Listener::replaced. What was queued is lost with the former guest.

@@ -99,7 +99,7 @@ Watchdog::Task Watchdog::DueTask(Guest& guest, const StatusOr<StoredBytes::Usage
       tenant_usage.ok() && !record_.throw_away() ? *tenant_usage : StoredBytes::Usage();
   if (&guest != slot_.guest().get()) return Task::kNone;
   if (slot_.busy()) slot_.Touch();
-  if (!queue_.empty()) return Task::kFlush;
+  if (queue_.size() > 0) return Task::kFlush;
   const v1::SessionSettings settings = queue_.SettingsFor(record_.Describe());
   const StepQueue::Lag lag = queue_.lag();
   if (HasPassed(settings.idle_timeout(), slot_.last_use())) return Task::kPause;

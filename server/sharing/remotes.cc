@@ -25,13 +25,13 @@ StatusOr<std::string> EncryptionKeyOf(const v1::AddRemoteRequest& settings) {
                "the encryption key must be 64 hexadecimal digits, as from 'openssl rand -hex 32'");
 }
 
-StatusOr<std::unique_ptr<storage::Bucket>> BucketOf(const v1::AddRemoteRequest& settings) {
-  return storage::OpenS3({.url = settings.url(),
-                          .region = settings.region(),
-                          .access_key_id = settings.access_key_id(),
-                          .secret_access_key = settings.secret_access_key(),
-                          .session_token = settings.session_token(),
-                          .ca_certificates = settings.ca_certificates()});
+storage::S3Options S3OptionsOf(const v1::AddRemoteRequest& settings) {
+  return {.url = settings.url(),
+          .region = settings.region(),
+          .access_key_id = settings.access_key_id(),
+          .secret_access_key = settings.secret_access_key(),
+          .session_token = settings.session_token(),
+          .ca_certificates = settings.ca_certificates()};
 }
 
 v1::Event RemoteEvent(const Caller& caller, std::string_view detail) {
@@ -54,8 +54,8 @@ Status NoSuchRemote(const std::string& name) {
 Remotes::Remotes(Database& db, const Options& options)
     : db_(db),
       retry_timeout_(options.retry_timeout),
-      host_name_(Printable(options.host_name.empty() ? SystemHostName() : options.host_name, 255)) {
-}
+      host_name_(Printable(options.host_name.empty() ? SystemHostName() : options.host_name, 255)),
+      open_bucket_(options.open_bucket) {}
 
 void Remotes::Stamp(v1::RemoteItem& item) const {
   item.set_host(host_name_);
@@ -80,7 +80,8 @@ StatusOr<v1::Remote> Remotes::Add(const Caller& caller, v1::AddRemoteRequest req
   if (request.region().empty()) request.set_region("us-east-1");
   while (request.url().ends_with('/')) request.mutable_url()->pop_back();
   ASSIGN_OR_RETURN(const std::string key, EncryptionKeyOf(request));
-  ASSIGN_OR_RETURN(const std::unique_ptr<storage::Bucket> bucket, BucketOf(request));
+  ASSIGN_OR_RETURN(const std::unique_ptr<storage::Bucket> bucket,
+                   open_bucket_(S3OptionsOf(request)));
   // Someone is waiting, and the likeliest cause is a wrong address.
   storage::Transfer transfer(std::min<Duration>(retry_timeout_, std::chrono::seconds(5)), progress);
   ASSIGN_OR_RETURN(const storage::Sealer sealer, storage::OpenOrInitBucket(*bucket, key, transfer));
@@ -257,7 +258,8 @@ std::unique_ptr<storage::Transfer> Remotes::NewTransfer(const std::shared_ptr<Re
 }
 
 Status Remotes::Load(const records::Remote& record) {
-  ASSIGN_OR_RETURN(std::shared_ptr<storage::Bucket> bucket, BucketOf(record.settings()));
+  ASSIGN_OR_RETURN(std::shared_ptr<storage::Bucket> bucket,
+                   open_bucket_(S3OptionsOf(record.settings())));
   if (const std::shared_ptr<Remote> known = FindBucket(record.bucket_id())) {
     known->ledger.SetBucket(std::move(bucket));
     return OkStatus();

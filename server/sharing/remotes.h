@@ -50,9 +50,13 @@ class Remotes final : public storage::ObjectSource {
   // What the daemon does by itself, and whose failure is shown with the remote.
   enum class Task { kFetch, kPush };
 
+  using BucketOpener =
+      std::function<StatusOr<std::unique_ptr<storage::Bucket>>(storage::S3Options)>;
+
   struct Options {
     Duration retry_timeout{};  // For how long a request is tried again.
     std::string host_name;     // Only for people: nothing rests on it. Empty: the host's.
+    BucketOpener open_bucket = storage::OpenS3;
   };
 
   // It reaches no bucket.
@@ -99,6 +103,7 @@ class Remotes final : public storage::ObjectSource {
   Database& db_;
   const Duration retry_timeout_;
   const std::string host_name_;
+  const BucketOpener open_bucket_;
   LockTable locks_;
   std::atomic<bool> stopped_ = false;
 

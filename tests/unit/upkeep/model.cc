@@ -13,11 +13,6 @@ constexpr uint64_t kSeeds = 200;
 constexpr uint64_t kPagesToWrite = 48;
 constexpr size_t kMaxSessions = 6;
 
-uint64_t NumberIn(const char* variable, uint64_t usual) {
-  const char* text = std::getenv(variable);
-  return text != nullptr ? std::strtoull(text, nullptr, 10) : usual;
-}
-
 Status Wrong(const std::string& id, std::string_view how) {
   return absl::UnknownError(Cat(id, " ", how));
 }
@@ -32,9 +27,6 @@ std::vector<std::string> KeysWhere(const Map& map, const Test& test) {
 }
 
 }  // namespace
-
-uint64_t SoakSeed() { return NumberIn("SNAPVM_SOAK_SEED", 1); }
-uint64_t SoakCount(uint64_t usual) { return NumberIn("SNAPVM_SOAK_COUNT", usual); }
 
 std::string Model::NextId() { return snapshot::KeyPart(0) + snapshot::KeyPart(++ids_); }
 

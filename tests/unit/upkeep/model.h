@@ -8,13 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "tests/support/soak.h"
 #include "tests/unit/upkeep/home.h"
 
 namespace snapvm::server {
-
-// From $SNAPVM_SOAK_SEED and $SNAPVM_SOAK_COUNT, with which scripts/soak makes these tests longer.
-uint64_t SoakSeed();
-uint64_t SoakCount(uint64_t usual);
 
 // It remembers when each call began and was answered, so that it can also judge a home as it was at
 // an earlier time, or after calls have failed.

@@ -7,6 +7,7 @@
 #include "server/sharing/blocks.h"
 #include "server/sharing/ownership.h"
 #include "storage/remote/pack.h"
+#include "tests/support/memory_bucket.h"
 #include "tests/support/pages.h"
 #include "tests/support/test_store.h"
 
@@ -20,36 +21,6 @@ using storage::Sealer;
 
 const std::string kBucketId(32, 'b');
 const std::string kKey(32, 'k');
-
-class MemoryBucket final : public storage::Bucket {
- public:
-  StatusOr<std::optional<std::string>> Read(const std::string& path, uint64_t /*max_bytes*/,
-                                            storage::Transfer& /*transfer*/) override {
-    const std::lock_guard lock(mutex);
-    return files.contains(path) ? std::optional(files[path]) : std::nullopt;
-  }
-
-  StatusOr<std::string> ReadPart(const std::string& path, Extent part,
-                                 storage::Transfer& /*transfer*/) override {
-    const std::lock_guard lock(mutex);
-    ++part_reads;
-    if (!files.contains(path) || files[path].size() < part.end()) {
-      return storage::BucketDamaged(path, "is missing");
-    }
-    return files[path].substr(part.offset, part.size);
-  }
-
-  StatusOr<bool> Create(const std::string& path, std::string_view content,
-                        storage::Transfer& /*transfer*/) override {
-    const std::lock_guard lock(mutex);
-    return files.try_emplace(path, content).second && !loses_answers;
-  }
-
-  std::mutex mutex;
-  std::map<std::string, std::string> files;
-  int part_reads = 0;
-  bool loses_answers = false;  // So that a second attempt finds the file there.
-};
 
 Status Unwatched(std::string_view, uint64_t, uint64_t) { return OkStatus(); }
 

@@ -1,3 +1,5 @@
+#include "server/net/host_filter.h"
+
 #include <random>
 #include <vector>
 
@@ -6,7 +8,6 @@
 #include "server/net/address.h"
 #include "server/net/bytes.h"
 #include "server/net/dns.h"
-#include "server/net/host_filter.h"
 #include "server/net/packet.h"
 #include "tests/support/testing.h"
 
