@@ -21,7 +21,7 @@ Option LabelOption() {
 
 std::vector<Option> WithCwdEnvUserOptions(std::vector<Option> options) {
   options.insert(options.end(),
-                 {{"cwd", "DIR", "the working folder; default: the image's", 'w'},
+                 {{"cwd", "DIR", "the working directory; default: the image's", 'w'},
                   {"env", "NAME=VALUE", "sets a variable", 'e', /*repeatable=*/true},
                   {"user", "USER[:GROUP]", "runs as this user; default: the image's", 'u'}});
   return options;

@@ -182,7 +182,7 @@ void AddDiskCommands(Commands& commands) {
   commands.push_back(
       {.name = "files",
        .operands = "REF [PATH]",
-       .summary = "lists a folder on a snapshot's disk, with no VM",
+       .summary = "lists a directory on a snapshot's disk, with no VM",
        .details = "Shows each file's mode, owner, size and time; '+' marks extended attributes. A "
                   "link is followed if '/' comes after it. Exits with 1 if something is damaged.",
        .options = {{"recursive", "", "lists all that is under it, with whole paths", 'r'},
@@ -197,9 +197,10 @@ void AddDiskCommands(Commands& commands) {
            "A pipe or a file gets a patch for 'git apply' with the content of every file, binary "
            "ones too, or else nothing and an error. A terminal gets only the names of binary and "
            "large files, and escapes for control characters. Lines that begin with '#' tell the "
-           "rest: folders, exact modes, owners, hard links and attributes. Times are not compared. "
+           "rest: directories, exact modes, owners, hard links and attributes. Times are not "
+           "compared. "
            "Exits with 0 whether or not they differ.\n\n"
-           "Steps between the two that were not captured are named on standard error.",
+           "Steps between the two that were not captured are named on stderr.",
        .options = {{"name-status", "", "prints only A, M or D, a tab and the path"},
                    {"raw", "", "leaves control characters in the hunks, even on a terminal"},
                    {"no-binary", "",

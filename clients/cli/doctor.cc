@@ -136,7 +136,7 @@ Status Doctor(Context& context) {
 void AddDoctorCommand(Commands& commands) {
   commands.push_back(
       {.name = "doctor",
-       .summary = "checks this host, and says how to mend what is missing",
+       .summary = "checks this host, and says how to fix what is missing",
        .details = "Asks the daemon if one is running, and otherwise runs 'snapvmd --check'. For a "
                   "daemon at SNAPVM_ADDR, the checks are of its host, and of the way to it. Exits "
                   "with 1 if a check failed; warnings do not count.",

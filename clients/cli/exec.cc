@@ -195,12 +195,12 @@ void AddExecCommands(Commands& commands) {
                   "Exits with the command's status, or: 128+N killed by signal N; 124 timed out; "
                   "125 snapvm failed, or wrong usage; 126 not executable; 127 not found.",
        .options = WithExecOptions(
-           {{"interactive", "", "passes standard input", 'i'},
+           {{"interactive", "", "passes stdin", 'i'},
             {"tty", "", "runs it on a terminal, joined to yours if you have one", 't'},
             {"detach", "", "prints the command's id, and does not wait", 'd'},
             {"timeout", "TIME", "then kills it, with all that it started"},
             {"shell", "NAME",
-             "runs ARGV as a script in this persistent shell, which keeps its folder and "
+             "runs ARGV as a script in this persistent shell, which keeps its directory and "
              "variables"}}),
        .examples = {"snapctl exec work --cwd /src --timeout 10m -- make test",
                     "snapctl exec work -i -- sh -c 'wc -l > /count' < data.csv",
@@ -233,7 +233,7 @@ void AddExecCommands(Commands& commands) {
                   "stops the watching.",
        .options = {{"offset", "BYTES", "skips this much, of both streams together"},
                    {"no-wait", "", "prints what there is; exits with 0 if it is still running"},
-                   {"interactive", "", "passes standard input and signals", 'i'}},
+                   {"interactive", "", "passes stdin and signals", 'i'}},
        .examples = {"snapctl attach work $(snapctl exec work -d -- make)"},
        .run = Attach,
        .passes_exit_status = true});

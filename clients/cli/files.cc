@@ -205,12 +205,12 @@ void AddFileCommands(Commands& commands) {
   commands.push_back(
       {.name = "cp",
        .operands = "SRC DST",
-       .summary = "copies files and folders into, out of or between sessions",
+       .summary = "copies files and directories into, out of or between sessions",
        .details =
            "Either side, or both, is SESSION:PATH. As with 'cp -a', modes, links and times "
-           "are kept, SRC goes inside DST if that is a folder, and 'DIR/.' stands for what is "
+           "are kept, SRC goes inside DST if that is a directory, and 'DIR/.' stands for what is "
            "in DIR. Missing parents are made.\n\n"
-           "'-' is standard input or output, for one file. Write a local name that has a "
+           "'-' is stdin or stdout, for one file. Write a local name that has a "
            "colon with './' before it.",
        .options = {UserOption(), LabelOption(), RequestIdOption()},
        .examples = {"snapctl cp ./project work:/src", "snapctl cp work:/src/build/. out",
@@ -232,7 +232,7 @@ void AddFileCommands(Commands& commands) {
   commands.push_back(
       {.name = "file write",
        .operands = "SESSION PATH",
-       .summary = "writes standard input to a file",
+       .summary = "writes stdin to a file",
        .details = "Makes its parents. The file changes all at once, or not at all.",
        .options = {{"mode", "OCTAL", "its permissions; default: as they were, else 644"},
                    UserOption(),
@@ -249,13 +249,13 @@ void AddFileCommands(Commands& commands) {
        .run = Stat});
   commands.push_back({.name = "file ls",
                       .operands = "SESSION [PATH]",
-                      .summary = "lists a folder",
+                      .summary = "lists a directory",
                       .options = {UserOption()},
                       .examples = {"snapctl file ls work /src"},
                       .run = ListFiles});
   commands.push_back({.name = "file mkdir",
                       .operands = "SESSION PATH...",
-                      .summary = "makes folders, with their parents",
+                      .summary = "makes directories, with their parents",
                       .options = {{"mode", "OCTAL", "their permissions; default: 755"},
                                   UserOption(),
                                   LabelOption(),
@@ -264,20 +264,21 @@ void AddFileCommands(Commands& commands) {
                       .run = MakeDirectories});
   commands.push_back({.name = "file mv",
                       .operands = "SESSION PATH NEW_PATH",
-                      .summary = "renames a file or a folder",
-                      .details = "A file or an empty folder at NEW_PATH is replaced.",
+                      .summary = "renames a file or a directory",
+                      .details = "A file or an empty directory at NEW_PATH is replaced.",
                       .options = {UserOption(), LabelOption(), RequestIdOption()},
                       .examples = {"snapctl file mv work /src/a.c /src/b.c"},
                       .run = Move});
-  commands.push_back({.name = "file rm",
-                      .operands = "SESSION PATH...",
-                      .summary = "removes files and folders",
-                      .options = {{"recursive", "", "removes a folder with all that is in it", 'r'},
-                                  UserOption(),
-                                  LabelOption(),
-                                  RequestIdOption()},
-                      .examples = {"snapctl file rm work -r /src/build"},
-                      .run = RemoveFile});
+  commands.push_back(
+      {.name = "file rm",
+       .operands = "SESSION PATH...",
+       .summary = "removes files and directories",
+       .options = {{"recursive", "", "removes a directory with all that is in it", 'r'},
+                   UserOption(),
+                   LabelOption(),
+                   RequestIdOption()},
+       .examples = {"snapctl file rm work -r /src/build"},
+       .run = RemoveFile});
 }
 
 }  // namespace snapvm::cli

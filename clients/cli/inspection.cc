@@ -212,7 +212,7 @@ void AddInspectionCommands(Commands& commands) {
                   "'snapctl exec' does.\n\n"
                   "What you see there comes from that guest's kernel and programs, which its root "
                   "may have replaced. 'snapctl cat', 'files' and 'diff' do not rely on them.",
-       .options = WithCwdEnvUserOptions({{"interactive", "", "passes standard input to ARGV", 'i'},
+       .options = WithCwdEnvUserOptions({{"interactive", "", "passes stdin to ARGV", 'i'},
                                          {"tty", "", "runs ARGV on a terminal", 't'},
                                          {"timeout", "TIME", "then kills it"}}),
        .examples = {"snapctl inspect work@12", "snapctl inspect work@12 -- ps"},

@@ -241,7 +241,7 @@ Command LogCommand() {
                   {"kind", "KIND,...", Cat("only ", kKindHelp, ", or one kind such as exec"), 'k',
                    /*repeatable=*/true},
                   {"grep", "TEXT", "only events that mention this text, in any letter case"},
-                  {"path", "PATH", "lists the steps that changed this file or folder"}},
+                  {"path", "PATH", "lists the steps that changed this file or directory"}},
       .examples = {"snapctl log work --since 1h --kind refused,approval",
                    "snapctl log work --grep pypi.org", "snapctl log work --path /etc/passwd",
                    "snapctl log work -f --json"},

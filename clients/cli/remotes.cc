@@ -236,7 +236,7 @@ void AddRemoteCommands(Commands& commands) {
                   "that 'snapctl pause' has paused is also released: the first host to resume it "
                   "owns it.",
        .options = WithSubject({{"keep", "", "does not release a paused session"},
-                               {"repair", "", "sends all again, to mend a damaged bucket"}}),
+                               {"repair", "", "sends all again, to repair a damaged bucket"}}),
        .examples = {"snapctl pause work && snapctl push work", "snapctl push work@12",
                     "snapctl push --image base"},
        .run = PushAll});

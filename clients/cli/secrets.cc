@@ -76,7 +76,7 @@ void AddSecretCommands(Commands& commands) {
   commands.push_back(
       {.name = "secret set",
        .operands = "NAME",
-       .summary = "reads a value from standard input, and prints its placeholder",
+       .summary = "reads a value from stdin, and prints its placeholder",
        .details = "A session that is given --secret NAME has the placeholder in the variable NAME. "
                   "The daemon puts the value in its place in HTTPS requests to the secret's hosts, "
                   "in headers and query parameters that are named as credentials. Setting it again "

@@ -172,11 +172,11 @@ void AddStoreCommands(Commands& commands) {
        .run = Fsck});
   commands.push_back(
       {.name = "backup",
-       .operands = "FOLDER",
-       .summary = "copies the store and the signing key into a new folder",
+       .operands = "DIR",
+       .summary = "copies the store and its keys into a new directory",
        .details =
            "For admins. The copy has all that was acknowledged before it began, and sessions "
-           "work meanwhile. To restore it, start snapvmd with a copy of the folder as its "
+           "work meanwhile. To restore it, start snapvmd with a copy of the directory as its "
            "--home. It holds every guest's memory and is not encrypted.",
        .examples = {"snapctl backup /backups/snapvm-monday"},
        .run = BackUp});

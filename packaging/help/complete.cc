@@ -61,8 +61,7 @@ std::set<std::string> KindsOf(const std::string& placeholder) {
 }
 
 bool IsLocalPath(const std::string& kind) {
-  return std::set<std::string>{"DIR", "DST", "FILE", "FOLDER", "MANIFEST", "PATH", "SRC"}.contains(
-      kind);
+  return std::set<std::string>{"DIR", "DST", "FILE", "MANIFEST", "PATH", "SRC"}.contains(kind);
 }
 
 template <typename Item>

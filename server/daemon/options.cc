@@ -163,7 +163,7 @@ std::vector<Flag> FlagsFor(Options& o) {
       {"remote-timeout", "TIME", "a request to a bucket is tried again this long (default: 60s)",
        Ranged<Duration>(o.remote_timeout, std::chrono::seconds(1), std::chrono::minutes(5),
                         ParseDuration, FormatDuration)},
-      {"resolver", "ADDRESS", "a DNS server to ask for allowed names (default: the host's)",
+      {"resolver", "ADDRESS[:PORT]", "a DNS server to ask for allowed names (default: the host's)",
        [&o](const std::string& text) { return AddResolver(text, o.egress); }, InFile::kList},
       {"host", "NAME=ADDRESS", "where a name leads, in place of what DNS says",
        [&o](const std::string& text) { return AddHost(text, o.egress); }, InFile::kList},

@@ -159,7 +159,7 @@ void AddAuditCommands(Commands& commands) {
        .operands = "[SESSION|FILE]",
        .summary = "checks that a record or a bundle is as it was signed",
        .details = "Names the first entry that was changed, dropped or reordered, and then exits "
-                  "with 1. A file, or - for standard input, needs no daemon. Only a key that you "
+                  "with 1. A file, or - for stdin, needs no daemon. Only a key that you "
                   "got elsewhere shows who signed, and only a head that you kept shows that "
                   "nothing was cut off: every result has one, as recordHead.",
        .options = verify_options,
@@ -172,7 +172,7 @@ void AddAuditCommands(Commands& commands) {
        .summary = "writes a session's record and snapshots to one file",
        .details = "With it come its forks, and its ancestors up to each fork. A bundle is signed "
                   "but not encrypted, and holds all that was in the guests' memory and disks.",
-       .options = {{"output", "FILE", "where to write it; - for standard output", 'o'},
+       .options = {{"output", "FILE", "where to write it; - for stdout", 'o'},
                    {"no-forks", "", "leaves out the sessions that descend from it"}},
        .examples = {"snapctl audit export work -o work.bundle"},
        .run = Export});
@@ -182,7 +182,7 @@ void AddAuditCommands(Commands& commands) {
        .summary = "verifies a bundle, and adds its sessions to be read",
        .details = "Prints their names, the exported one first. They can be read, inspected and "
                   "replayed, but not changed; 'snapctl purge' erases one. A later bundle of the "
-                  "same session adds what is new. FILE may be - for standard input.",
+                  "same session adds what is new. FILE may be - for stdin.",
        .options = TrustOptions(),
        .examples = {"snapctl audit import work.bundle --key daemon.pub"},
        .run = Import});

@@ -208,9 +208,9 @@ void AddImageCommands(Commands& commands) {
   commands.push_back(
       {.name = "image import",
        .operands = "NAME PATH",
-       .summary = "makes an image from an archive or a folder",
+       .summary = "makes an image from an archive or a directory",
        .details = "PATH holds an OCI layout, the output of 'docker save', or a root file system. "
-                  "It is a folder, a tar archive, plain or compressed, or - for standard input.",
+                  "It is a directory, a tar archive, plain or compressed, or - for stdin.",
        .options = {{"reference", "REF", "which image to take, if there are several"},
                    KernelOption(),
                    RequestIdOption()},

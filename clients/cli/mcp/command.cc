@@ -136,7 +136,7 @@ void AddMcpCommand(Commands& commands) {
   commands.push_back(
       {.name = "mcp",
        .operands = "[SESSION] [ARGV...]",
-       .summary = "serves a session to an MCP client, on standard input and output",
+       .summary = "serves a session to an MCP client, on stdin and stdout",
        .details =
            "Gives a model tools to run commands, to read and change files, and to snapshot, fork, "
            "rewind and compare. It works in SESSION, or in a new session of --image, and in its "

@@ -121,7 +121,7 @@ Command AddCommand(v1::Action action, std::string summary, std::string details,
                    std::vector<std::string> examples) {
   std::vector<Option> options = {
       {"command", "PATTERN", "command lines, with * for any text", 0, true},
-      {"write", "PATH", "changes to this file or folder through the API", 0, true}};
+      {"write", "PATH", "changes to this file or directory through the API", 0, true}};
   if (action == v1::ACTION_ALLOW)
     options.insert(options.end(), {SecretOption(), RecordAnswersOption()});
   options.insert(options.end(), {LabelOption(), RequestIdOption()});
@@ -155,7 +155,7 @@ void AddPolicyCommands(Commands& commands) {
       {.name = "policy set",
        .operands = "SESSION [FILE]",
        .summary = "replaces a session's policy, as a step",
-       .details = "FILE is TOML; - is standard input. Returns once the connections that are no "
+       .details = "FILE is TOML; - is stdin. Returns once the connections that are no "
                   "longer allowed are cut. An agent may only narrow a policy.",
        .options = WithPolicyOptions({{"none", "", "the empty policy: no network, and no rules"},
                                      LabelOption(),

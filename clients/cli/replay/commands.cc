@@ -60,7 +60,7 @@ void AddReplayCommands(Commands& commands) {
                    {"input", "", "also shows what callers sent to commands"},
                    {"quiet", "", "shows only output, each stream on its own", 'q'},
                    {"raw", "", "passes the guest's bytes unchanged; they can act on your terminal"},
-                   {"cast", "FILE", "writes asciicast v2 instead; '-' is standard output", 'o'}},
+                   {"cast", "FILE", "writes asciicast v2 instead; '-' is stdout", 'o'}},
        .examples = {"snapctl play work --speed 4", "snapctl play work --cast work.cast",
                     "snapctl play work --from 7 --to 7 --raw -q --speed max > output"},
        .run = Play});

@@ -97,7 +97,7 @@ Status Report(Context& context) {
 
 void AddAuditReportCommands(Commands& commands) {
   std::vector<Option> options = {
-      {"output", "FILE", "where to write it; - for standard output", 'o'},
+      {"output", "FILE", "where to write it; - for stdout", 'o'},
       {"from", "N", "the first of the session's steps to show"},
       {"to", "N", "the last"},
       {"no-forks", "", "leaves out the sessions that descend from it"},
