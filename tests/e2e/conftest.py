@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -12,6 +13,10 @@ from harness import TOOLS, Daemon, die_with_parent
 os.environ["PATH"] += f"{os.pathsep}{TOOLS}"
 # Otherwise gRPC's threads stall each start of a child process while a call is open.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+# A shell's `&` and nohup ignore these. Clients would inherit that, and never pass them on.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, signal.SIG_DFL)
 
 # The daemons that exist now, whose logs a failure shows.
 DAEMONS = pytest.StashKey[list[Daemon]]()
