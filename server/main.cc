@@ -128,6 +128,7 @@ Status Serve(Options& options) {
   rpc::Gate gate(daemon->tokens, daemon->shares.calls, daemon->metrics, daemon->shutdown);
   ASSIGN_OR_RETURN(const auto listener, rpc::Listener::Start(home, listen, daemon->shares, gate,
                                                              MakeServices(gate, *daemon, report)));
+  daemon->StartTransfers();
   for (const v1::HostCheck& check : report.checks()) {
     if (check.result() == v1::HostCheck::WARNING) Log(LogLevel::kWarning, check.detail());
   }

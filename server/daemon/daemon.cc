@@ -66,9 +66,10 @@ Status Daemon::StartBackgroundWork() {
   background_work_.push_back(stored_bytes.StartCounting());
   background_work_.push_back(ScheduleCollections(db, collector, shutdown, options_.gc_interval));
   background_work_.push_back(WatchMemory(sessions, capacity, shutdown));
-  background_transfers_ = transfers.Start(options_.push_interval);
   return OkStatus();
 }
+
+void Daemon::StartTransfers() { background_transfers_ = transfers.Start(options_.push_interval); }
 
 Status Daemon::Shutdown() {
   shutdown.Set();

@@ -70,9 +70,12 @@ class Daemon {
                                                 Host host);
   ~Daemon();
 
-  // Before the first call is served: starts purging, expiry, garbage collection, the watch on
-  // memory, and the transfers that nobody waits for.
+  // Before the first call is served: starts purging, expiry, garbage collection and the watch on
+  // memory.
   Status StartBackgroundWork();
+
+  // Once nothing can keep the daemon from serving: starts automatic pushes and fetches.
+  void StartTransfers();
 
   // Pauses every session, and pushes those that push themselves. One that cannot be paused is
   // ended, and the error says so.

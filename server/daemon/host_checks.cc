@@ -96,7 +96,7 @@ constexpr HelperCheck kHelperChecks[] = {
     {"image-builder", builder::kProgramFile, "libarchive, libext2fs and libgit2",
      "images can be made", "no image can be built, imported, or committed without memory"}};
 
-// SessionRegistry run without it, so its lack does not stop the daemon.
+// Sessions run without it, so its lack does not stop the daemon.
 void CheckHelper(const HelperCheck& check, const std::string& directory, v1::Daemon& report) {
   const StatusOr<std::string> version = RunProgram(
       {.argv = {Cat(directory, "/", check.file), "--version"}}, After(std::chrono::seconds(30)));

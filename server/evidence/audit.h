@@ -24,6 +24,9 @@ StatusOr<v1::Verification> VerifyRecord(Database& db, SessionRegistry& sessions,
                                         const v1::VerifyRecordRequest& request,
                                         const audit::Progress& progress);
 
+Status ListDaemonEvents(Database& db, const v1::ListDaemonEventsRequest& in,
+                        v1::ListDaemonEventsResponse& out);
+
 // export.cc
 
 StatusOr<v1::Bundle> ExportBundle(Database& db, SessionRegistry& sessions, const Caller& caller,

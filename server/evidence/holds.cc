@@ -1,5 +1,6 @@
 #include "server/evidence/holds.h"
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -7,6 +8,7 @@
 #include "proto/times.h"
 #include "server/core/lease.h"
 #include "server/core/validation.h"
+#include "server/records/paging.h"
 #include "server/records/session_index.h"
 #include "server/records/session_state.h"
 #include "server/records/tables.h"
@@ -63,6 +65,11 @@ StatusOr<bool> ReleaseHold(Database& db, SessionRegistry& sessions, const Caller
   transaction.Erase(kHolds, key);
   RETURN_IF_ERROR(CommitHold(db, std::move(transaction), v1::Event::HOLD_RELEASED, caller, *hold));
   return true;
+}
+
+Status ListHolds(Database& db, const v1::ListHoldsRequest& in, v1::ListHoldsResponse& out) {
+  ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(in));
+  return ListPage(db.catalog(), kHolds, "", page, out, *out.mutable_holds(), std::identity());
 }
 
 }  // namespace snapvm::server

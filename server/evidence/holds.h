@@ -15,4 +15,6 @@ StatusOr<v1::Hold> PlaceHold(Database& db, SessionRegistry& sessions, const Call
 StatusOr<bool> ReleaseHold(Database& db, SessionRegistry& sessions, const Caller& caller,
                            const v1::ReleaseHoldRequest& request);
 
+Status ListHolds(Database& db, const v1::ListHoldsRequest& in, v1::ListHoldsResponse& out);
+
 }  // namespace snapvm::server

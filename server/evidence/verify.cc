@@ -1,8 +1,10 @@
+#include <functional>
 #include <string>
 
 #include "server/core/caller.h"
 #include "server/evidence/audit.h"
 #include "server/records/database.h"
+#include "server/records/paging.h"
 #include "server/records/verification.h"
 #include "server/session/registry.h"
 
@@ -24,6 +26,13 @@ StatusOr<v1::Verification> VerifyRecord(Database& db, SessionRegistry& sessions,
     id = session->id();
   }
   return VerifyStoredRecord(db, caller, id, verifier, request.pages(), progress);
+}
+
+Status ListDaemonEvents(Database& db, const v1::ListDaemonEventsRequest& in,
+                        v1::ListDaemonEventsResponse& out) {
+  ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(in));
+  return ListPage(db.catalog(), snapshot::kEvents, snapshot::Key(audit::kDaemonRecord, ""), page,
+                  out, *out.mutable_events(), std::identity());
 }
 
 }  // namespace snapvm::server

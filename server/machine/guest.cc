@@ -169,7 +169,7 @@ void Guest::End(const Status& reason) {
   vm_->WaitForEnd(After(options_.hang_timeout)).IgnoreError();
 }
 
-// Returns its room.
+// Returns its reservation.
 Lease Guest::Kill(const Status& reason) {
   SNAPVM_CHECK(!reason.ok());
   MutexLock lock(mutex_);

@@ -109,7 +109,7 @@ class Guest {
   Status UnlessDiskStalls(vmm::AgentCall& call, const std::function<Status()>& work);
 
   // Whether any process but the agent runs, as one must if its writes are waiting for a snapshot.
-  // DEADLINE_EXCEEDED if the guest has hung, and CANCELLED while it is hurried.
+  // DEADLINE_EXCEEDED if the guest has hung, and CANCELLED while its timeouts are shortened.
   StatusOr<bool> Ping();
 
   // The guest runs on, whatever happens. Until Advance, nothing that it has written is forgotten.
@@ -118,8 +118,8 @@ class Guest {
   // Whether the agent answered the latest capture's request to sync, if only with an error.
   bool answered_sync() const { return answered_sync_; }
 
-  // While this is held, every capture has kShort patience, even one that is under way. So a guest
-  // cannot put off its end by not answering.
+  // While this is held, every capture uses the short timeouts, even one that is under way. So a
+  // guest cannot put off its end by not answering.
   Lease ShortenTimeouts();
   bool timeouts_shortened() const { return short_timeout_requests_ > 0; }
 
@@ -174,7 +174,7 @@ class Guest {
   Status Attach(std::unique_ptr<vmm::Vm> vm, std::string_view saved_network);
   Status AwaitAgent(Deadline deadline);
   Status Activate(const Identity& identity, const v1::ImageConfig& defaults, Deadline deadline);
-  vmm::Cancelled BeginWait(SyncTimeout timeout, Duration brief_timeout);
+  vmm::Cancelled BeginWait(SyncTimeout timeout, Duration short_timeout);
   StatusOr<bool> Sync(SyncTimeout timeout);
   StatusOr<vmm::AgentCall> Freeze(SyncTimeout timeout);
   StatusOr<Capture> Store(Capture capture, const std::string& devices, const std::string& network);

@@ -13,10 +13,10 @@
 namespace snapvm::server {
 namespace {
 
-// With brief patience. The first two count from the guest's latest write to its disk.
-constexpr std::chrono::seconds kBriefSyncTimeout(5);
-constexpr std::chrono::seconds kBriefFreezeTimeout(3);
-constexpr std::chrono::seconds kMaxBriefWait(30);
+// For SyncTimeout::kShort. The first two count from the guest's latest write to its disk.
+constexpr std::chrono::seconds kShortSyncTimeout(5);
+constexpr std::chrono::seconds kShortFreezeTimeout(3);
+constexpr std::chrono::seconds kMaxShortWait(30);
 
 constexpr std::chrono::seconds kStuckCaptureTimeout(10);
 
@@ -93,7 +93,7 @@ StatusOr<Capture> Guest::TakeCapture(SyncTimeout timeout) {
     memory_.Seal();
     disk_->volume().Seal();
     network = network_->Save();
-    // The guest has all the output that is not in these marks, and has printed all that is.
+    // The guest has all the output that is not in these states, and has printed all that is.
     for (const auto& command : commands_.All()) capture.commands.push_back(command->GetState());
   });
   disk_->Allow(kStoreAllowanceBytes);
@@ -117,13 +117,13 @@ bool Guest::CaptureIsStuck() const {
 
 // Begins a wait for the agent, and returns what says when to give up. A guest that is writing out
 // its cache is not wedged, but one that writes far more than that must not put off its snapshot.
-vmm::Cancelled Guest::BeginWait(SyncTimeout timeout, Duration brief_timeout) {
+vmm::Cancelled Guest::BeginWait(SyncTimeout timeout, Duration short_timeout) {
   disk_->Allow(kFlushAllowanceFactor * machine_.memory_bytes());
-  return [this, timeout, brief_timeout, start = Clock::now()] {
+  return [this, timeout, short_timeout, start = Clock::now()] {
     if (disk_->throttled()) return true;
     if (timeout == SyncTimeout::kNormal && !timeouts_shortened()) return false;
     return Clock::now() >
-           std::min(std::max(start, disk_->last_write()) + brief_timeout, start + kMaxBriefWait);
+           std::min(std::max(start, disk_->last_write()) + short_timeout, start + kMaxShortWait);
   };
 }
 
@@ -132,7 +132,7 @@ StatusOr<bool> Guest::Sync(SyncTimeout timeout) {
   agent::Request request;
   *request.mutable_sync()->mutable_now() = TimestampNow();
   const Status status = Call(request, After(kSyncTimeoutFactor * options_.hang_timeout),
-                             BeginWait(timeout, kBriefSyncTimeout))
+                             BeginWait(timeout, kShortSyncTimeout))
                             .status();
   RETURN_IF_ERROR(AwaitEnd(Clock::now()));
   answered_sync_ = !absl::IsCancelled(status) && !absl::IsDeadlineExceeded(status);
@@ -147,7 +147,7 @@ StatusOr<vmm::AgentCall> Guest::Freeze(SyncTimeout timeout) {
   request.mutable_freeze();
   ASSIGN_OR_RETURN(vmm::AgentCall call, StartCall(request));
   RETURN_IF_ERROR(
-      call.Receive(After(options_.hang_timeout), BeginWait(timeout, kBriefFreezeTimeout)).status());
+      call.Receive(After(options_.hang_timeout), BeginWait(timeout, kShortFreezeTimeout)).status());
   return call;
 }
 

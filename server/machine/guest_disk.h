@@ -35,7 +35,7 @@ class GuestDisk final : public vmm::Disk {
   Deadline last_write() const { return last_write_; }
 
   // Backpressure, for a guest that writes faster than its snapshots are stored: a write waits while
-  // the volume has more unsaved bytes than this. That is no obstacle, since a snapshot ends it.
+  // the volume has more unsaved bytes than this. That is no stall, since a snapshot ends it.
   void SetMaxUnsavedBytes(uint64_t bytes) { max_unsaved_bytes_ = bytes; }
 
   // Lets this much be written from now, even past that limit. It replaces the previous allowance.
@@ -46,7 +46,7 @@ class GuestDisk final : public vmm::Disk {
   // Whether a write would wait for a snapshot.
   bool throttled() const;
 
-  // `listener` is told of the obstacle, if there is one, and of each change while the lease is
+  // `listener` is told of the stall, if there is one, and of each change while the lease is
   // held.
   Lease Listen(Listener listener);
 

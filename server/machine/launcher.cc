@@ -7,7 +7,7 @@
 namespace snapvm::server {
 namespace {
 
-// For its disk, console, channel, network and watchdog, and for a chore.
+// For its disk, console, channel, network and watchdog, and for a task of the watchdog's.
 constexpr uint64_t kThreadsOfGuest = 6;
 constexpr uint64_t kDescriptorsOfGuest = 20;
 

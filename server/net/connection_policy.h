@@ -48,8 +48,8 @@ class ConnectionPolicy {
                                       const std::string& address) const = 0;
 
   // For a destination that Judge wants asked about. Runs `decided` once, on any thread, with a
-  // ruling that allows or denies. Ending the lease withdraws the question, and `decided` is not run
-  // after that. Quick.
+  // verdict that allows or denies. Ending the lease withdraws the question, and `decided` is not
+  // run after that. Quick.
   virtual Lease Ask(const Destination& destination,
                     std::function<void(NetworkVerdict)> decided) = 0;
 

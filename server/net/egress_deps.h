@@ -20,7 +20,7 @@ struct EgressDeps {
   std::shared_ptr<ConnectionLog> log;
   // The steps that started the guest's running commands. May be empty.
   std::function<std::vector<uint64_t>()> command_steps;
-  // May be null if the warden has nothing inspected.
+  // May be null if the policy inspects nothing.
   std::shared_ptr<Inspector> inspector;
   // Whose share its connections take.
   std::string tenant;

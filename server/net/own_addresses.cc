@@ -37,8 +37,8 @@ StatusOr<std::set<policy::Range>> ListOwnAddresses() {
 
 StatusOr<std::set<policy::Range>> OwnAddresses() {
   static Mutex mutex;
-  static StatusOr<std::set<policy::Range>> known;
-  static Deadline expiry;
+  static StatusOr<std::set<policy::Range>> known ABSL_GUARDED_BY(mutex);
+  static Deadline expiry ABSL_GUARDED_BY(mutex);
   const MutexLock lock(mutex);
   if (!known.ok() || Clock::now() >= expiry) {
     known = ListOwnAddresses();

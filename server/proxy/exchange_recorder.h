@@ -16,7 +16,7 @@ namespace snapvm::server::proxy {
 // answer, so that the step which it ends has the request. For one thread.
 class ExchangeRecorder {
  public:
-  // The ledger has admitted the request.
+  // The connection log has admitted the request.
   ExchangeRecorder(const net::EgressDeps& deps, snapshot::Volumes& volumes, Client& client,
                    const Request& request, Redactor redactor, uint64_t answer_limit_bytes);
 

@@ -88,10 +88,10 @@ StatusOr<std::unique_ptr<net::Inspection>> StartInspection(const Tls& tls,
                                                            std::unique_ptr<Responder> responder) {
   Fd event(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!event.valid()) return ErrnoError("make an event descriptor");
-  auto conversation = std::make_unique<InspectedConnection>(
-      tls, deps, destination, std::move(guest), std::move(event), std::move(responder));
-  RETURN_IF_ERROR(conversation->Start());
-  return conversation;
+  auto connection = std::make_unique<InspectedConnection>(tls, deps, destination, std::move(guest),
+                                                          std::move(event), std::move(responder));
+  RETURN_IF_ERROR(connection->Start());
+  return connection;
 }
 
 }  // namespace snapvm::server::proxy

@@ -12,10 +12,10 @@ void PutDerived(snapshot::Transaction& transaction, const records::Entry& entry,
   });
 }
 
-// What a session's next entry follows: its own head or, at its birth, its parent's.
-StatusOr<audit::Head> Predecessor(Database& db, const v1::Session& session, bool birth) {
+// What a session's next entry follows: its own head or, for its first, its parent's.
+StatusOr<audit::Head> Predecessor(Database& db, const v1::Session& session, bool is_first) {
   std::string head = session.record_head();
-  if (birth) {
+  if (is_first) {
     ASSIGN_OR_RETURN(const std::optional<records::Session> parent,
                      db.catalog().Find(snapshot::kSessions, session.origin().session_id()));
     head = parent ? parent->info().record_head() : "";
@@ -53,12 +53,12 @@ Status ExtendChain(Database& db, snapshot::Transaction& transaction, records::Se
     return OkStatus();
   }
 
-  const bool birth = events[0].sequence() == 1;
-  ASSIGN_OR_RETURN(audit::Head head, Predecessor(db, info, birth));
+  const bool is_first = events[0].sequence() == 1;
+  ASSIGN_OR_RETURN(audit::Head head, Predecessor(db, info, is_first));
   info.clear_record_head();
   *first.mutable_session() = session;
   ClearSharing(*first.mutable_session());
-  if (!birth) first.mutable_session()->mutable_info()->clear_labels();
+  if (!is_first) first.mutable_session()->mutable_info()->clear_labels();
   for (records::Snapshot& snapshot : *first.mutable_snapshots()) {
     snapshot = audit::ImmutableFields(std::move(snapshot));
   }

@@ -69,7 +69,7 @@ StatusOr<uint64_t> StoredBytesOf(storage::Store& store, const std::string& owner
 
   ASSIGN_OR_RETURN(const std::set<std::string> of_images, SnapshotsOfImages(records));
   std::map<std::string, std::set<std::string>> free_boots;  // By image.
-  RETURN_IF_ERROR(trace(kBorrowed, [&](const v1::Snapshot& info) {
+  RETURN_IF_ERROR(trace(kReferences, [&](const v1::Snapshot& info) {
     if (!info.session_id().empty()) return of_images.contains(info.id());
     std::set<std::string>& boots = free_boots[info.image()];
     return boots.size() < kFreeBootsOfImage && boots.insert(info.id()).second;
@@ -77,7 +77,7 @@ StatusOr<uint64_t> StoredBytesOf(storage::Store& store, const std::string& owner
   bytes = 0;
   const auto all = [](const v1::Snapshot&) { return true; };
   RETURN_IF_ERROR(trace(snapshot::kSessionSnapshots, all));
-  RETURN_IF_ERROR(trace(kBorrowed, all));
+  RETURN_IF_ERROR(trace(kReferences, all));
   for (const std::string& session : sessions) {
     RETURN_IF_ERROR(ForEachRootOfSteps(
         records, session, [&](const snapshot::Roots& roots) { return tracer.Trace(roots); }));

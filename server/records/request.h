@@ -23,7 +23,7 @@ class Request {
   Request() = default;
 
   // `message` is all that makes this call what it is. REQUEST_ID_REUSED if the caller has used
-  // `id` for another. Unless it is a retry, it fails as `quota` does. See Requests.
+  // `id` for another. Unless it is a retry, returns `quota` if that is an error. See Requests.
   static StatusOr<Request> Open(Database& db, const Caller& caller, const std::string& id,
                                 const google::protobuf::Message& message, const Status& quota);
 

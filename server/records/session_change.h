@@ -22,7 +22,7 @@ struct StepIntent {
   const Request& request;
   std::string command_id;
   std::string tool;
-  // For RunStep: where its work leaves `payload` and `dropped_bytes`, if it has any.
+  // For Steps::Run: where its work leaves `payload` and `dropped_bytes`, if it has any.
   const records::StepInput* input = nullptr;
 };
 

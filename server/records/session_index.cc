@@ -88,8 +88,8 @@ StatusOr<std::optional<std::string>> FindArchived(const snapshot::Catalog& catal
 
 void AddReference(snapshot::Transaction& transaction, const std::string& session_id,
                   const std::string& snapshot_id) {
-  transaction.Put(kBorrowers, Key(snapshot_id, session_id), LinkTo(session_id));
-  transaction.Put(kBorrowed, Key(session_id, snapshot_id), LinkTo(snapshot_id));
+  transaction.Put(kReferrers, Key(snapshot_id, session_id), LinkTo(session_id));
+  transaction.Put(kReferences, Key(session_id, snapshot_id), LinkTo(snapshot_id));
 }
 
 StatusOr<Lease> LockRecord(Database& db, const std::string& id, Deadline deadline) {

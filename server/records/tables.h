@@ -24,8 +24,8 @@ inline constexpr LinkTable kOwnedRemovedSessions{"session-removed-of/"};  // own
 // What an admin has destroyed, and the store's files may still hold.
 inline constexpr LinkTable kScrubs{"scrub/"};  // id of a session, a snapshot or an image
 // Both ways between a session and the snapshots that it names but that were not taken of it.
-inline constexpr LinkTable kBorrowers{"borrower/"};  // snapshot id, session id
-inline constexpr LinkTable kBorrowed{"borrowed/"};   // session id, snapshot id
+inline constexpr LinkTable kReferrers{"borrower/"};   // snapshot id, session id
+inline constexpr LinkTable kReferences{"borrowed/"};  // session id, snapshot id
 // Sessions of which all that is left must go: purged ones, and throw-away copies.
 inline constexpr LinkTable kErasures{"erasure/"};  // session id
 // Sessions that push themselves, and have grown since they last did.

@@ -249,8 +249,11 @@ Duration TimeOf(const v1::Command& command, uint64_t elapsed_micros) {
   return start + std::chrono::microseconds(std::min<uint64_t>(elapsed_micros, room));
 }
 
-Status ReadRecording(Database& db, const Session& session, const v1::ReadRecordingRequest& request,
+Status ReadRecording(Database& db, SessionRegistry& sessions, const Caller& caller,
+                     const v1::ReadRecordingRequest& request,
                      const std::function<Status(const v1::RecordingPart&)>& send) {
+  ASSIGN_OR_RETURN(const auto found, sessions.Find(caller, request.session()));
+  const Session& session = *found;
   ASSIGN_OR_RETURN(
       const StepRange range,
       ResolveRange(session, request.from_step(),

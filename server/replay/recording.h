@@ -6,8 +6,10 @@
 #include <optional>
 #include <string>
 
+#include "server/core/caller.h"
 #include "server/machine/command.h"
 #include "server/records/database.h"
+#include "server/session/registry.h"
 #include "server/session/session.h"
 #include "snapvm/v1/replay.pb.h"
 
@@ -38,7 +40,8 @@ Duration TimeOf(const google::protobuf::Timestamp& time);
 Duration TimeOf(const v1::Command& command, uint64_t elapsed_micros);
 
 // As ReplayService.ReadRecording.
-Status ReadRecording(Database& db, const Session& session, const v1::ReadRecordingRequest& request,
+Status ReadRecording(Database& db, SessionRegistry& sessions, const Caller& caller,
+                     const v1::ReadRecordingRequest& request,
                      const std::function<Status(const v1::RecordingPart&)>& send);
 
 }  // namespace snapvm::server

@@ -18,6 +18,7 @@
 #include "server/replay/recording.h"
 #include "server/replay/runner.h"
 #include "server/replay/step_run.h"
+#include "server/session/session.h"
 
 namespace snapvm::server {
 namespace {
@@ -158,10 +159,12 @@ void Count(const v1::StepReplay& replay, v1::ReplaySummary& summary) {
 
 }  // namespace
 
-Status Replay(const ReplayDeps& deps, const Session& session, const Caller& caller,
+Status Replay(const ReplayDeps& deps, SessionRegistry& sessions, const Caller& caller,
               const v1::ReplayRequest& request,
               const std::function<Status(const v1::ReplayResponse&)>& send,
               const vmm::Cancelled& cancelled) {
+  ASSIGN_OR_RETURN(const auto found, sessions.Find(caller, request.session()));
+  const Session& session = *found;
   RETURN_IF_ERROR(CheckLimits(request));
   RETURN_IF_ERROR(CheckNotPausedAgainst(caller, session.Describe()));
   RETURN_IF_ERROR(deps.stored_bytes.CheckRoom(caller.tenant()));

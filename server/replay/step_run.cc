@@ -53,11 +53,11 @@ bool IsHostsFault(const Status& status) {
 
 class StepRun {
  public:
-  StepRun(const StepRunOptions& setting, const RecordedStep& recorded_step)
-      : setting_(setting),
+  StepRun(const StepRunOptions& options, const RecordedStep& recorded_step)
+      : options_(options),
         step_(recorded_step),
-        db_(setting.db),
-        copy_(setting.copy),
+        db_(options.db),
+        copy_(options.copy),
         guest_(copy_.guest()),
         recorded_(Describe(OutcomeOf(recorded_step.step))) {}
 
@@ -68,20 +68,20 @@ class StepRun {
     } else if (ReasonOf(after.status()) != v1::SNAPSHOT_NOT_FOUND) {
       return after.status();
     }
-    RETURN_IF_ERROR(copy_.network().Load(setting_.session.id(), step_.step));
-    copy_.SetTimeLimit(setting_.time_limit + kMaxIdle);
+    RETURN_IF_ERROR(copy_.network().Load(options_.session.id(), step_.step));
+    copy_.SetTimeLimit(options_.time_limit + kMaxIdle);
     RETURN_IF_ERROR(LeadIn());
-    copy_.SetTimeLimit(setting_.time_limit);
+    copy_.SetTimeLimit(options_.time_limit);
     RETURN_IF_ERROR(step_.command ? RunCommand(*step_.command) : RunRequest());
     if (Status ended = guest_.AwaitEnd(Clock::now()); IsHostsFault(ended)) return ended;
     copy_.SetTimeLimit(kMaxWait);
     if (copy_.timed_out()) {
-      replayed_ = Cat("still running after ", FormatDuration(setting_.time_limit));
+      replayed_ = Cat("still running after ", FormatDuration(options_.time_limit));
     } else if (!step_.output_limit) {
       RETURN_IF_ERROR(CompareFiles());
     }
     copy_.SetTimeLimit(kMaxStepTimeout);  // A chain waits here for a slow client.
-    if (setting_.cancelled()) return vmm::CallerGone();
+    if (options_.cancelled()) return vmm::CallerGone();
     ASSIGN_OR_RETURN(const NetworkResult network, copy_.network().Result());
     Judge(network);
     return std::move(result_);
@@ -93,7 +93,7 @@ class StepRun {
   Status LeadIn() {
     const Duration start = TimeOf(step_.step.start_time());
     result_.background = guest_.Ping().value_or(false);
-    const Deadline rested = After(result_.background ? setting_.lead_in : Duration());
+    const Deadline rested = After(result_.background ? options_.lead_in : Duration());
     records::CommandTable table;
     if (after_ && !copy_.Running().empty()) {
       RETURN_IF_ERROR(snapshot::ReadBlob(db_.volumes(), after_->record.commands(), table));
@@ -104,8 +104,8 @@ class StepRun {
       ASSIGN_OR_RETURN(const std::optional<Duration> next,
                        command.Feed(db_.volumes(), *original, start, /*with_signals=*/false));
       if (next && *next < step_.end) {
-        excuse_ = {StepReplay::OVERLAPPED,
-                   Cat("command ", command.id(), " was sent input meanwhile")};
+        not_comparable_ = {StepReplay::OVERLAPPED,
+                           Cat("command ", command.id(), " was sent input meanwhile")};
       }
     }
     if (guest_.AwaitEnd(rested).ok()) copy_.AdvanceClock(start).IgnoreError();
@@ -118,7 +118,7 @@ class StepRun {
     for (const records::Command& command : table.commands()) {
       if (command.info().id() == id) return StateOf(command);
     }
-    return RecordedCommand(db_, setting_.session, id);
+    return RecordedCommand(db_, options_.session, id);
   }
 
   Status RunRequest() {
@@ -134,10 +134,10 @@ class StepRun {
 
   Status RunCommand(const Command::State& original) {
     const v1::Command& info = original.record.info();
-    // The command may outlive this trial, but not the copy.
+    // The command may outlive this run, but not the copy.
     const auto output = std::make_shared<OutputCheck>(
-        db_.volumes(), original.output, step_.output_limit, setting_.ignore_rules,
-        [&copy = copy_, cancelled = setting_.cancelled] {
+        db_.volumes(), original.output, step_.output_limit, options_.ignore_rules,
+        [&copy = copy_, cancelled = options_.cancelled] {
           return copy.timed_out() || cancelled();
         });
     ReplayedCommand& command =
@@ -165,7 +165,7 @@ class StepRun {
       unproven_ = {
           StepReplay::OUTPUT_NOT_ON_RECORD,
           Cat(FormatSize(dropped), " of its output is not on record; the rest is the same")};
-      if (!setting_.ignore_rules.covers_output()) {
+      if (!options_.ignore_rules.covers_output()) {
         recorded_ += Cat(", ", original.output.end(), " bytes of output");
         replayed_ += Cat(", ", command.output_bytes(), " bytes of output");
       }
@@ -189,7 +189,7 @@ class StepRun {
     }
     if (status.ok()) {
       status =
-          setting_.files.Compare(after_->record.disk(), snapshot::ToRecord(*disk), result_.replay);
+          options_.files.Compare(after_->record.disk(), snapshot::ToRecord(*disk), result_.replay);
       const v1::ErrorReason reason = ReasonOf(status);
       if (reason != v1::DISK_UNREADABLE && reason != v1::LIMIT_EXCEEDED) return status;
     }
@@ -241,7 +241,7 @@ class StepRun {
                          !replay.files().empty() || !replay.requests().empty();
     if (std::optional<std::string> cause = NetworkObstacle(network, differs)) {
       SetObstacle({StepReplay::NEEDED_NETWORK, *std::move(cause)}, replay);
-    } else if (const std::optional<Obstacle>& obstacle = differs ? excuse_ : unproven_) {
+    } else if (const std::optional<Obstacle>& obstacle = differs ? not_comparable_ : unproven_) {
       SetObstacle(*obstacle, replay);
     } else {
       replay.set_verdict(differs ? StepReplay::DIFFERENT : StepReplay::SAME);
@@ -251,7 +251,7 @@ class StepRun {
     }
   }
 
-  const StepRunOptions& setting_;
+  const StepRunOptions& options_;
   const RecordedStep& step_;
   Database& db_;
   ReplayGuest& copy_;
@@ -261,14 +261,14 @@ class StepRun {
   StepRunResult result_;
   std::string recorded_;
   std::string replayed_;
-  std::optional<Obstacle> excuse_;    // Why a difference would prove nothing.
-  std::optional<Obstacle> unproven_;  // Why the lack of one would not.
+  std::optional<Obstacle> not_comparable_;  // Why a difference would prove nothing.
+  std::optional<Obstacle> unproven_;        // Why the lack of one would not.
 };
 
 }  // namespace
 
-StatusOr<StepRunResult> RunStep(const StepRunOptions& setting, const RecordedStep& recorded_step) {
-  return StepRun(setting, recorded_step).Run();
+StatusOr<StepRunResult> RunStep(const StepRunOptions& options, const RecordedStep& recorded_step) {
+  return StepRun(options, recorded_step).Run();
 }
 
 void SetObstacle(const Obstacle& obstacle, v1::StepReplay& replay) {

@@ -31,7 +31,7 @@ struct StepRunResult {
 };
 
 // `recorded_step` has no obstacle. Whatever the guest does is a result; an error is the host's.
-StatusOr<StepRunResult> RunStep(const StepRunOptions& setting, const RecordedStep& recorded_step);
+StatusOr<StepRunResult> RunStep(const StepRunOptions& options, const RecordedStep& recorded_step);
 
 // Makes `replay` NOT_COMPARABLE.
 void SetObstacle(const Obstacle& obstacle, v1::StepReplay& replay);

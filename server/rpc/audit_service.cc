@@ -8,7 +8,6 @@
 #include "server/evidence/audit.h"
 #include "server/helper/process.h"
 #include "server/records/database.h"
-#include "server/records/paging.h"
 #include "server/rpc/gate.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/services.h"
@@ -40,10 +39,8 @@ class AuditService final : public v1::AuditService::Service, Handlers {
 
   grpc::Status ListDaemonEvents(Call* call, const v1::ListDaemonEventsRequest* in,
                                 v1::ListDaemonEventsResponse* out) override {
-    return Handle(call, in, [&](const Caller& /*caller*/) -> Status {
-      ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
-      return ListPage(db_.catalog(), snapshot::kEvents, snapshot::Key(audit::kDaemonRecord, ""),
-                      page, *out, *out->mutable_events(), std::identity());
+    return Handle(call, in, [&](const Caller& /*caller*/) {
+      return server::ListDaemonEvents(db_, *in, *out);
     });
   }
 

@@ -4,8 +4,6 @@
 #include "server/core/caller.h"
 #include "server/evidence/holds.h"
 #include "server/records/database.h"
-#include "server/records/paging.h"
-#include "server/records/tables.h"
 #include "server/rpc/gate.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/services.h"
@@ -37,11 +35,8 @@ class HoldService final : public v1::HoldService::Service, Handlers {
 
   grpc::Status ListHolds(Call* call, const v1::ListHoldsRequest* in,
                          v1::ListHoldsResponse* out) override {
-    return Handle(call, in, [&](const Caller& /*caller*/) -> Status {
-      ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
-      return ListPage(db_.catalog(), kHolds, "", page, *out, *out->mutable_holds(),
-                      std::identity());
-    });
+    return Handle(call, in,
+                  [&](const Caller& /*caller*/) { return server::ListHolds(db_, *in, *out); });
   }
 
  private:

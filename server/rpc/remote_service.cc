@@ -4,9 +4,6 @@
 #include "server/access/requests.h"
 #include "server/core/caller.h"
 #include "server/records/database.h"
-#include "server/records/paging.h"
-#include "server/records/request.h"
-#include "server/records/tables.h"
 #include "server/rpc/gate.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/services.h"
@@ -39,19 +36,13 @@ class RemoteService final : public v1::RemoteService::Service, Handlers {
 
   grpc::Status ListRemotes(Call* call, const v1::ListRemotesRequest* in,
                            v1::ListRemotesResponse* out) override {
-    return Handle(call, in, [&](const Caller& /*caller*/) -> Status {
-      ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(*in));
-      return ListPage(db_.catalog(), kRemotes, "", page, *out, *out->mutable_remotes(),
-                      [&](const records::Remote& record) { return remotes_.Describe(record); });
-    });
+    return Handle(call, in, [&](const Caller& /*caller*/) { return remotes_.List(*in, *out); });
   }
 
   grpc::Status DeleteRemote(Call* call, const v1::DeleteRemoteRequest* in,
                             v1::DeleteRemoteResponse* /*out*/) override {
-    return Handle(call, in, [&](const Caller& caller) -> Status {
-      ASSIGN_OR_RETURN(const Request request, requests_.Open(caller, *in));
-      return request.earlier() ? OkStatus() : remotes_.Delete(in->name(), in->force(), request);
-    });
+    return Handle(call, in,
+                  [&](const Caller& caller) { return remotes_.Delete(requests_, caller, *in); });
   }
 
   grpc::Status ListRemoteItems(Call* call, const v1::ListRemoteItemsRequest* in,

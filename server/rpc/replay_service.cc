@@ -20,17 +20,15 @@ class ReplayService final : public v1::ReplayService::Service, Handlers {
 
   grpc::Status ReadRecording(Call* call, const v1::ReadRecordingRequest* in,
                              grpc::ServerWriter<v1::RecordingPart>* out) override {
-    return Handle(call, in, [&](const Caller& caller) -> Status {
-      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
-      return server::ReadRecording(deps_.db, *session, *in, WriterOf(out));
+    return Handle(call, in, [&](const Caller& caller) {
+      return server::ReadRecording(deps_.db, sessions_, caller, *in, WriterOf(out));
     });
   }
 
   grpc::Status Replay(Call* call, const v1::ReplayRequest* in,
                       grpc::ServerWriter<v1::ReplayResponse>* out) override {
-    return Handle(call, in, [&](const Caller& caller) -> Status {
-      ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in->session()));
-      return server::Replay(deps_, *session, caller, *in, WriterOf(out), ClientOf(call).cancelled);
+    return Handle(call, in, [&](const Caller& caller) {
+      return server::Replay(deps_, sessions_, caller, *in, WriterOf(out), ClientOf(call).cancelled);
     });
   }
 

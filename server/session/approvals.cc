@@ -39,7 +39,8 @@ Approval Closed(Approval approval, Approval::State state, std::string_view comme
 
 }  // namespace
 
-// One thread attends to each. All but `question` is guarded by mutex_.
+// One thread serves each. All but `question` is guarded by Approvals::mutex_, which an
+// annotation here cannot name.
 struct Approvals::Pending {
   explicit Pending(ApprovalRequest asked) : question(std::move(asked)) {}
 

@@ -98,11 +98,11 @@ StatusOr<GuestHandle> Lifecycle::Wake() {
 Status Lifecycle::Pause(v1::Session::PauseReason reason, const Request& request) {
   const bool overrules = Overrules(request.caller(), record_.tenant());
   const std::shared_ptr<Guest> present = overrules ? slot_.guest() : nullptr;
-  const Lease hurry = present != nullptr ? present->ShortenTimeouts() : Lease();
+  const Lease short_timeouts = present != nullptr ? present->ShortenTimeouts() : Lease();
   ASSIGN_OR_RETURN(const OperationLock::Held held, operation_.Lock());
   if (const std::shared_ptr<Guest> running = slot_.guest()) {
     const Lease blocked = slot_.BlockNewUsers(held);
-    const Lease hurry_too = overrules ? running->ShortenTimeouts() : Lease();
+    const Lease still_short = overrules ? running->ShortenTimeouts() : Lease();
     Status paused = PauseGuest(held, running, reason, request);
     // A tenant does not get away by crashing its guest.
     if (paused.ok() || !overrules || slot_.guest() != nullptr) return paused;

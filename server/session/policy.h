@@ -137,8 +137,8 @@ class SessionPolicy final : public ConnectionPolicy, public RequestPolicy {
 
   // policy_network.cc
 
-  // `ruling`, with the decision that stands on requests with this key if it asks.
-  static NetworkVerdict WithStandingDecision(NetworkVerdict ruling, const View& now,
+  // `verdict`, with the decision that stands on requests with this key if it asks.
+  static NetworkVerdict WithStandingDecision(NetworkVerdict verdict, const View& now,
                                              const std::string& key);
   Lease AskForGuest(ApprovalRequest question, const std::function<NetworkVerdict()>& judge,
                     const std::function<void(NetworkVerdict)>& decided);
@@ -157,7 +157,7 @@ class SessionPolicy final : public ConnectionPolicy, public RequestPolicy {
   const ShutdownFlag& shutdown_;
   SessionRecord& record_;
 
-  // Held from reading the state to committing their successor. Taken before the record's mutex.
+  // Held from reading the state to committing its successor. Taken before the record's mutex.
   Mutex changes_;
 
   mutable Mutex mutex_;  // Taken after the record's mutex.

@@ -30,7 +30,8 @@ struct SessionPolicy::View {
   NetworkVerdict Rule(const std::function<policy::Verdict(const policy::Rulebook&)>& judge) const;
 };
 
-// Question::key for a request of this kind, where `identity` is all that makes it what it is.
+// ApprovalRequest::key for a request of this kind, where `identity` is all that makes it what it
+// is.
 std::string ApprovalKey(v1::Approval::Kind kind, std::string_view identity);
 
 }  // namespace snapvm::server

@@ -65,8 +65,8 @@ Status RecordRemoval(SessionRegistry& sessions, const std::string& session_id,
   if (session == nullptr) return OkStatus();
   return session->record().Commit(
       [&](SessionChange& change) {
-        change.transaction().Erase(kBorrowers, Key(id, session_id));
-        change.transaction().Erase(kBorrowed, Key(session_id, id));
+        change.transaction().Erase(kReferrers, Key(id, session_id));
+        change.transaction().Erase(kReferences, Key(session_id, id));
         v1::Event event;
         event.set_snapshot(id);
         event.set_caller(request.caller().name());
@@ -92,7 +92,7 @@ StatusOr<RemovalLocks> LockForRemoval(Database& db, const std::string& id) {
     ASSIGN_OR_RETURN(const auto record, db.catalog().Find(snapshot::kSnapshots, id));
     if (!record) return Error(v1::SNAPSHOT_NOT_FOUND, Cat("snapshot ", id, " has been removed"));
     removal.info = record->info();
-    ASSIGN_OR_RETURN(removal.naming, LinkedIds(db.catalog(), kBorrowers, id));
+    ASSIGN_OR_RETURN(removal.naming, LinkedIds(db.catalog(), kReferrers, id));
     const std::string& source = removal.info.session_id();
     if (!source.empty() && std::ranges::count(removal.naming, source) == 0) {
       removal.naming.push_back(source);
@@ -110,20 +110,20 @@ StatusOr<RemovalLocks> LockForRemoval(Database& db, const std::string& id) {
 }
 
 // Ends a purged session's reference to a snapshot, which is locked, and erases it if that was the
-// last. So one that outlives its own session goes with the last session that borrows it.
+// last. So one that outlives its own session goes with the last session that refers to it.
 Status Unreference(Database& db, snapshot::Transaction& transaction, const std::string& session_id,
                    const std::string& id, bool of_an_image) {
-  transaction.Erase(kBorrowers, Key(id, session_id));
-  transaction.Erase(kBorrowed, Key(session_id, id));
+  transaction.Erase(kReferrers, Key(id, session_id));
+  transaction.Erase(kReferences, Key(session_id, id));
   ASSIGN_OR_RETURN(auto record, db.catalog().Find(snapshot::kSnapshots, id));
   if (!record) return OkStatus();
   v1::Snapshot& info = *record->mutable_info();
   ASSIGN_OR_RETURN(const auto source, db.catalog().Find(snapshot::kSessions, info.session_id()));
   if (source) return OkStatus();
 
-  ASSIGN_OR_RETURN(std::vector<std::string> borrowers, LinkedIds(db.catalog(), kBorrowers, id, 2));
-  std::erase(borrowers, session_id);
-  const bool needed = of_an_image || !borrowers.empty();
+  ASSIGN_OR_RETURN(std::vector<std::string> referrers, LinkedIds(db.catalog(), kReferrers, id, 2));
+  std::erase(referrers, session_id);
+  const bool needed = of_an_image || !referrers.empty();
   if (info.session_id() != session_id && (needed || info.kept())) return OkStatus();
   snapshot::EraseSnapshot(transaction, info);
   if (!needed) return OkStatus();
@@ -133,7 +133,7 @@ Status Unreference(Database& db, snapshot::Transaction& transaction, const std::
   return OkStatus();
 }
 
-// Unreferences each snapshot that `index` lists for the session. Those that are pinned are passed
+// Unreferences each snapshot that `index` lists for the session. Those that are in use are passed
 // over, and reported at the end.
 Status UnreferenceAll(Database& db, const ShutdownFlag& shutdown, LinkTable index,
                       const std::string& session_id, Deadline deadline) {
@@ -217,7 +217,7 @@ Status Purger::DeleteSnapshot(const std::string& id, const Request& request) {
 
 Status Purger::PurgeSession(const std::string& id, const std::string& reason,
                             const Request& request) {
-  ASSIGN_OR_RETURN(Lease held, LockRecord(db_, id));
+  ASSIGN_OR_RETURN(Lease record_lock, LockRecord(db_, id));
   ASSIGN_OR_RETURN(const v1::Session info, sessions_.Describe(id));
   RETURN_IF_ERROR(CheckNotThrowAway(info));
   if (info.state() != v1::Session::REMOVED && info.state() != v1::Session::IMPORTED) {
@@ -239,7 +239,7 @@ Status Purger::PurgeSession(const std::string& id, const std::string& reason,
                                  info.record_head(), ")", reason.empty() ? "" : ": ", reason)));
   RETURN_IF_ERROR(db_.daemon_log().Commit(std::move(transaction), std::move(event)));
   sessions_.Forget(id);
-  held.Release();
+  record_lock.Release();
   stored_bytes_.Recount(info.owner());
   Log(LogLevel::kInfo, "session ", info.name(), ": purged");
   if (const Status rest = Finish(id, After(kSnapshotLockWait)); !rest.ok()) {
@@ -283,7 +283,7 @@ Status Purger::Finish(const std::string& id, Deadline locks_until) {
   RETURN_IF_ERROR(EraseAll(db_, transaction, snapshot::kStepInputs, id));
   RETURN_IF_ERROR(EraseAll(db_, transaction, snapshot::kExchanges, id));
   Status snapshots = UnreferenceAll(db_, shutdown_, snapshot::kSessionSnapshots, id, locks_until);
-  snapshots.Update(UnreferenceAll(db_, shutdown_, kBorrowed, id, locks_until));
+  snapshots.Update(UnreferenceAll(db_, shutdown_, kReferences, id, locks_until));
   if (snapshots.ok()) transaction.Erase(kErasures, id);
   if (!transaction.batch().empty()) RETURN_IF_ERROR(db_.catalog().Commit(transaction));
   return snapshots;

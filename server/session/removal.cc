@@ -83,7 +83,7 @@ StatusOr<bool> SessionRemoval::RemoveWithSnapshot(const Request& request) {
   ++waiting_calls_;
   const Lease counted([this] { --waiting_calls_; });
   std::shared_ptr<Guest> running;
-  Lease hurry;
+  Lease short_timeouts;
   // The lock's holder may be waiting for the guest, may replace it, or may have saved it.
   std::optional<OperationLock::Held> held;
   for (const Deadline deadline = After(kMaxWait);;) {
@@ -93,7 +93,7 @@ StatusOr<bool> SessionRemoval::RemoveWithSnapshot(const Request& request) {
       if (running == nullptr || info.state() != v1::Session::FAILED) return false;
       return absl::UnavailableError(info.failure());
     }
-    hurry = present->ShortenTimeouts();
+    short_timeouts = present->ShortenTimeouts();
     running = std::move(present);
     if (held) break;
     held = operation_.TryLock(After(kLockTick));

@@ -98,11 +98,12 @@ Watchdog::Task Watchdog::DueTask(Guest& guest, const StatusOr<StoredBytes::Usage
   const StoredBytes::Usage usage =
       tenant_usage.ok() && !record_.throw_away() ? *tenant_usage : StoredBytes::Usage();
   if (&guest != slot_.guest().get()) return Task::kNone;
-  if (slot_.busy()) slot_.Touch();
+  const bool busy = slot_.busy();
+  if (busy) slot_.Touch();
   if (queue_.size() > 0) return Task::kFlush;
   const v1::SessionSettings settings = queue_.SettingsFor(record_.Describe());
   const StepQueue::Lag lag = queue_.lag();
-  if (HasPassed(settings.idle_timeout(), slot_.last_use())) return Task::kPause;
+  if (!busy && HasPassed(settings.idle_timeout(), slot_.last_use())) return Task::kPause;
 
   Task task = Task::kNone;
   if (settings.snapshot_mode() == v1::SNAPSHOT_MODE_EVERY_STEP &&
@@ -128,7 +129,7 @@ Status Watchdog::RunDueTask(const std::shared_ptr<Guest>& guest) {
     case Task::kPause:
       return lifecycle_.PauseGuest(held, guest, v1::Session::IDLE, Request());
     case Task::kPauseForQuota: {
-      const Lease hurry = guest->ShortenTimeouts();
+      const Lease short_timeouts = guest->ShortenTimeouts();
       return lifecycle_.PauseGuest(held, guest, v1::Session::OVER_QUOTA, Request());
     }
     case Task::kFlush:

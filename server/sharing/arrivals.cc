@@ -34,9 +34,9 @@ class Fetching {
       if (!arrival) continue;
       RETURN_IF_ERROR(Tolerate(tracer_.Trace(RootsOfArrival(*arrival))));
       walked_.push_back(key);
-      if (walked_.size() == kMaxQueuedArrivals || key == keys[0]) RETURN_IF_ERROR(Settle());
+      if (walked_.size() == kMaxQueuedArrivals || key == keys[0]) RETURN_IF_ERROR(FinishWalked());
     }
-    RETURN_IF_ERROR(Settle());
+    RETURN_IF_ERROR(FinishWalked());
     return damage_;
   }
 
@@ -61,15 +61,15 @@ class Fetching {
   Status Tolerate(const Status& status) {
     if (!absl::IsDataLoss(status)) return status;
     damage_.Update(status);
-    spoiled_ = true;
+    damaged_ = true;
     return OkStatus();
   }
 
   // A later arrival may share a damaged page and be found whole. The one that stays covers it.
-  Status Settle() {
+  Status FinishWalked() {
     RETURN_IF_ERROR(Drain());
     const std::vector<std::string> keys = std::exchange(walked_, {});
-    if (std::exchange(spoiled_, false) || !may_finish_ || keys.empty()) return OkStatus();
+    if (std::exchange(damaged_, false) || !may_finish_ || keys.empty()) return OkStatus();
     snapshot::Transaction transaction;
     for (const std::string& key : keys) transaction.Erase(kArrivals, key);
     RETURN_IF_ERROR(db_.catalog().Commit(transaction));
@@ -84,7 +84,7 @@ class Fetching {
   BlockQueue queue_;
   snapshot::Tracer tracer_;
   std::vector<std::string> walked_;
-  bool spoiled_ = false;  // Damage has been met since the last Settle.
+  bool damaged_ = false;  // Damage has been met since the last FinishWalked.
   Status damage_;
 };
 

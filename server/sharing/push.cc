@@ -124,7 +124,7 @@ class PushBatch {
     const bool may_rename = role != PushOffer::Role::kCopy && role != PushOffer::Role::kLeave;
     records_.push_back(std::move(record));
     if (!whole) return OkStatus();
-    for (const LinkTable index : {kBorrowed, snapshot::kSessionSnapshots}) {
+    for (const LinkTable index : {kReferences, snapshot::kSessionSnapshots}) {
       ASSIGN_OR_RETURN(const auto ids, LinkedIds(snapshot::Records(stored.view()), index, id));
       for (const std::string& each : ids) {
         RETURN_IF_ERROR(PlanSnapshot(stored, id, each, may_rename));

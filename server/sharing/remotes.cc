@@ -6,6 +6,8 @@
 #include "base/log.h"
 #include "server/core/shutdown.h"
 #include "server/core/validation.h"
+#include "server/records/paging.h"
+#include "server/records/request.h"
 #include "server/records/tables.h"
 #include "server/sharing/blocks.h"
 #include "server/sharing/transfers.h"
@@ -112,12 +114,16 @@ StatusOr<v1::Remote> Remotes::Add(const Caller& caller, v1::AddRemoteRequest req
   return Describe(record);
 }
 
-Status Remotes::Delete(const std::string& name, bool force, const Request& request) {
+Status Remotes::Delete(Requests& requests, const Caller& caller,
+                       const v1::DeleteRemoteRequest& in) {
+  ASSIGN_OR_RETURN(const Request request, requests.Open(caller, in));
+  if (request.earlier()) return OkStatus();
+  const std::string& name = in.name();
   if (name.empty()) return Error(v1::INVALID_REQUEST, "no remote was given");
   const MutexLock changing(changes_);
   ASSIGN_OR_RETURN(const std::shared_ptr<Remote> remote, Find(name));
   const auto check_unused = [&] {
-    if (force || remote->arriving == 0) return OkStatus();
+    if (in.force() || remote->arriving == 0) return OkStatus();
     return Error(v1::REMOTE_IN_USE, Cat("pages are still arriving from ", Quoted(name),
                                         "; wait, or give up what needs them with --force"));
   };
@@ -148,6 +154,12 @@ Status Remotes::Delete(const std::string& name, bool force, const Request& reque
   std::erase_if(failures_, [&](const auto& failure) { return failure.first.first == name; });
   lock.unlock();
   return remote->ledger.Forget();
+}
+
+Status Remotes::List(const v1::ListRemotesRequest& in, v1::ListRemotesResponse& out) const {
+  ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(in));
+  return ListPage(db_.catalog(), kRemotes, "", page, out, *out.mutable_remotes(),
+                  [this](const records::Remote& record) { return Describe(record); });
 }
 
 v1::Remote Remotes::Describe(const records::Remote& record) const {

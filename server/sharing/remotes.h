@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "base/mutex.h"
+#include "server/access/requests.h"
 #include "server/core/caller.h"
 #include "server/core/lease.h"
 #include "server/core/locks.h"
 #include "server/records/database.h"
-#include "server/records/request.h"
 #include "server/sharing/ledger.h"
 #include "storage/upkeep.h"
 
@@ -73,8 +73,8 @@ class Remotes final : public storage::ObjectSource {
   // As in remote.proto.
   StatusOr<v1::Remote> Add(const Caller& caller, v1::AddRemoteRequest request,
                            const storage::Progress& progress);
-  Status Delete(const std::string& name, bool force, const Request& request);
-  v1::Remote Describe(const records::Remote& record) const;
+  Status Delete(Requests& requests, const Caller& caller, const v1::DeleteRemoteRequest& in);
+  Status List(const v1::ListRemotesRequest& in, v1::ListRemotesResponse& out) const;
 
   // An empty name stands for the only remote. REMOTE_NOT_FOUND if there is none.
   StatusOr<std::shared_ptr<Remote>> Find(const std::string& name) const;
@@ -98,6 +98,7 @@ class Remotes final : public storage::ObjectSource {
   std::unique_ptr<storage::Transfer> NewTransfer(const std::shared_ptr<Remote>& remote,
                                                  Duration retry_timeout,
                                                  storage::Progress progress);
+  v1::Remote Describe(const records::Remote& record) const;
   Status Load(const records::Remote& record);
 
   Database& db_;

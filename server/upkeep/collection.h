@@ -27,7 +27,7 @@ class GarbageCollector {
   // The operator's.
   const v1::Retention& retention() const { return retention_; }
 
-  // The limits that `request` leaves open are those.
+  // Limits that `request` leaves unset come from retention().
   StatusOr<v1::Collection> Collect(const Caller& caller, v1::CollectGarbageRequest request,
                                    const storage::Progress& progress);
 

@@ -182,8 +182,8 @@ StatusOr<ExpiryPlan> PlanExpiry(Database& db, const v1::Retention& retention,
 
 StatusOr<bool> IsWanted(const snapshot::Records& records, const v1::Snapshot& snapshot) {
   if (snapshot.kept()) return true;
-  ASSIGN_OR_RETURN(const auto borrowers, LinkedIds(records, kBorrowers, snapshot.id(), 1));
-  return !borrowers.empty();
+  ASSIGN_OR_RETURN(const auto referrers, LinkedIds(records, kReferrers, snapshot.id(), 1));
+  return !referrers.empty();
 }
 
 }  // namespace snapvm::server

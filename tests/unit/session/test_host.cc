@@ -83,6 +83,7 @@ void TestHost::Start() {
       OpenTestDaemon(home_.path(), {.vmm = std::move(vmm), .open_bucket = open_bucket}, options_)
           .value();
   SNAPVM_CHECK(daemon_->StartBackgroundWork().ok());
+  daemon_->StartTransfers();
 }
 
 void TestHost::Restart() {

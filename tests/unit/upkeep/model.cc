@@ -79,7 +79,7 @@ Status Model::Create(Home& home) {
   ++calls_["create"];
   const std::string id = NextId();
   const std::string first = NextId();
-  snapshots_[first].borrowers = {id};
+  snapshots_[first].referrers = {id};
   RETURN_IF_ERROR(home.Create(id, first));
   snapshots_[first].life.made = now_();
   sessions_[id] = {first, {.made = now_()}};
@@ -107,7 +107,7 @@ Status Model::Fork(Home& home, const std::string& from) {
   ++calls_["fork"];
   const std::string id = NextId();
   RETURN_IF_ERROR(home.Fork(id, from));
-  snapshots_[from].borrowers.insert(id);
+  snapshots_[from].referrers.insert(id);
   sessions_[id] = {from, {.made = now_()}};
   return OkStatus();
 }
@@ -116,7 +116,7 @@ Status Model::Rewind(Home& home, const std::string& id, const std::string& to) {
   ++calls_["rewind"];
   sessions_[id].head = "";
   RETURN_IF_ERROR(home.Rewind(id, to));
-  if (snapshots_[to].session != id) snapshots_[to].borrowers.insert(id);
+  if (snapshots_[to].session != id) snapshots_[to].referrers.insert(id);
   sessions_[id].head = to;
   return OkStatus();
 }
@@ -142,7 +142,7 @@ Status Model::Purge(Home& home, const std::string& id) {
   std::vector<std::string> doomed;
   for (auto& [snapshot_id, snapshot] : snapshots_) {
     const bool own = snapshot.session == id;
-    const bool named = snapshot.borrowers.erase(id) > 0 || own;
+    const bool named = snapshot.referrers.erase(id) > 0 || own;
     if (own) snapshot.kept = false;
     if (named && snapshot.life.certain() && !IsNeeded(snapshot_id) &&
         (snapshot.session.empty() || !sessions_[snapshot.session].life.certain())) {
@@ -158,7 +158,7 @@ Status Model::Purge(Home& home, const std::string& id) {
 bool Model::IsNeeded(const std::string& id) const {
   const Snapshot& snapshot = snapshots_.at(id);
   const auto source = sessions_.find(snapshot.session);
-  return snapshot.kept || !snapshot.borrowers.empty() ||
+  return snapshot.kept || !snapshot.referrers.empty() ||
          (source != sessions_.end() && source->second.head == id);
 }
 

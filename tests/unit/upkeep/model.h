@@ -45,7 +45,7 @@ class Model {
     std::string session;  // Empty for a first one.
     Pages pages;
     bool kept = false;
-    std::set<std::string> borrowers;
+    std::set<std::string> referrers;
     Life life;
   };
   struct Session {
