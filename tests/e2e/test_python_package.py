@@ -194,15 +194,15 @@ def test_the_auditors_example(python, daemon, vm, tmp_path):
 
 # Between them these use each shape of call, TLS, cancellation and every kind of field.
 ON_NEW_LIBRARIES = [
-    "sessions.py::test_forks_snapshots_and_rewinds",
-    "sessions.py::test_bad_arguments_are_named",
-    "commands.py::test_file_errors_are_pythons_own",
-    "asyncio.py::test_calls_overlap_and_take_coroutines_and_async_iterables",
-    "connection.py::test_tls_and_tokens",
-    "connection.py::test_calls_outlast_a_restart_and_give_up_in_time",
-    "connection.py::test_odd_homes_are_reached_waits_end_and_nothing_leaks",
-    "package.py::test_what_is_empty_stays_apart_from_what_is_unset",
-    "package.py::test_what_a_newer_daemon_adds_is_borne",
+    "test_python_sessions.py::test_forks_snapshots_and_rewinds",
+    "fake/test_python_sessions.py::test_bad_arguments_are_named",
+    "test_python_commands.py::test_file_errors_are_pythons_own",
+    "test_python_asyncio.py::test_calls_overlap_and_take_coroutines_and_async_iterables",
+    "fake/test_python_connection.py::test_tls_and_tokens",
+    "test_python_connection.py::test_calls_outlast_a_restart_and_give_up_in_time",
+    "fake/test_python_connection.py::test_odd_homes_are_reached_waits_end_and_nothing_leaks",
+    "test_python_package.py::test_what_is_empty_stays_apart_from_what_is_unset",
+    "test_python_package.py::test_what_a_newer_daemon_adds_is_borne",
 ]
 
 
@@ -222,5 +222,5 @@ def test_a_wheel_works_with_conda_forges_grpcio_and_protobuf(checkout, tmp_path)
     )
     (wheel,) = tmp_path.glob("snapvm-*-py3-none-any.whl")
     run(python, "-m", "pip", "install", *PIP_OFFLINE, "--no-deps", "-t", tmp_path / "site", wheel)
-    tests = [f"{ROOT}/tests/e2e/test_python_{name}" for name in ON_NEW_LIBRARIES]
+    tests = [f"{ROOT}/tests/e2e/{name}" for name in ON_NEW_LIBRARIES]
     run(python, "-B", "-m", "pytest", "-q", "-o", f"pythonpath={tmp_path / 'site'}", *tests)
