@@ -218,11 +218,13 @@ class Daemon:
         self.start(*flags)
 
     def close(self) -> None:
-        """Kills the daemon and its clients, and removes the home."""
+        """Kills the daemon and its clients, and removes the home. Fails if it misordered locks."""
         self.kill_clients()
         if self.process is not None:
             self.kill()
+        misordered = [line for line in self.log().splitlines() if "lock order violated" in line]
         self._scratch.cleanup()
+        assert not misordered, "\n".join(misordered)
 
     def ctl(
         self,
