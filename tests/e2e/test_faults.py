@@ -87,6 +87,7 @@ def test_a_daemon_that_cannot_work_says_why_and_makes_nothing(new_daemon):
     assert unknown.returncode == 1
     assert "CPU model 'abacus'" in unknown.stderr
 
+    (daemon.home / "store").mkdir()  # Neither start has made one.
     (daemon.home / "store/FORMAT").write_text("snapvm store format 99\n")
     assert "has format 99" in run_snapvmd(daemon, "--allow-emulation").stderr
 
