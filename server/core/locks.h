@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 
 #include "base/mutex.h"
 #include "base/time.h"
@@ -47,7 +48,9 @@ struct LockKey {
   LockKind kind;
   std::string id;  // Empty if there is only one of its kind.
 
-  auto operator<=>(const LockKey&) const = default;
+  bool operator<(const LockKey& other) const {
+    return std::tie(kind, id) < std::tie(other.kind, other.id);
+  }
 };
 
 // Thread-safe. It must outlive its leases.

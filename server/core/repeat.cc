@@ -14,7 +14,7 @@ Lease Repeat(const char* name, Duration pause, std::function<void(const std::sto
   const auto thread = std::make_shared<std::jthread>(
       [name, pause, work = std::move(work)](const std::stop_token& stop) {
         pthread_setname_np(pthread_self(), name);
-        Mutex mutex;
+        Mutex mutex;  // Only for the wait, which needs one.
         std::condition_variable_any never;
         while (!stop.stop_requested()) {
           work(stop);

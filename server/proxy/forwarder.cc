@@ -102,7 +102,7 @@ class Forwarding final : public Responder {
     }
     const std::vector<std::string> shown = recorder.Shown(secrets);
 
-    Mutex mutex;
+    Mutex mutex;  // Guards `decision`.
     std::optional<NetworkVerdict> decision;
     const Lease question = policy_.AskAboutRequest(request, shown, [&](NetworkVerdict decided) {
       const MutexLock lock(mutex);

@@ -48,6 +48,7 @@ void ReplayedCommand::Start(agent::Request request, Sink sink) {
   if (thread.ok()) {
     thread_ = *std::move(thread);
   } else {
+    const MutexLock lock(mutex_);
     end_.emplace(thread.status());
   }
 }

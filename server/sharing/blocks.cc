@@ -75,7 +75,7 @@ Status BlockQueue::Fetch() {
   }
   starts.push_back(wanted.end());
 
-  Mutex mutex;
+  Mutex mutex;  // Guards `damage` and `failure`.
   Status damage;
   Status failure;
   ParallelFor(starts.size() - 1, kRunsAtOnce, [&](size_t i) {

@@ -25,7 +25,7 @@ constexpr size_t kSectorBytes = 512;
 // What the VM held when it was last stopped, found without the code under test.
 struct Witness {
   std::string memory_file;
-  Mutex mutex;
+  Mutex mutex;                              // Guards `sectors` while the VM runs.
   std::map<uint64_t, std::string> sectors;  // Every one that has been written.
   std::map<uint64_t, std::string> sectors_at_stop;
 };
