@@ -6,7 +6,7 @@ include(cmake/sources.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/sanitizers.cmake)
 
-# One target a folder. What a folder may use is what its target links.
+# One target a directory. What a directory may use is what its target links.
 add_subdirectory(base)
 if(NOT SNAPVM_SANITIZER)
   add_subdirectory(proto)

@@ -1,11 +1,11 @@
 # Finding sources, and compiling them in groups.
 
-# Sets `variable` to the .cc files in the given folders, relative to the calling CMakeLists.txt.
+# Sets `variable` to the .cc files in the given directories, relative to the calling CMakeLists.txt.
 function(snapvm_sources variable)
   set(all)
-  foreach(folder IN LISTS ARGN)
-    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
-    string(MAKE_C_IDENTIFIER ${folder} name)
+  foreach(directory IN LISTS ARGN)
+    file(GLOB sources CONFIGURE_DEPENDS ${directory}/*.cc)
+    string(MAKE_C_IDENTIFIER ${directory} name)
     set(index 0)
     foreach(source IN LISTS sources)
       math(EXPR group "${index} / 10")
@@ -18,8 +18,8 @@ function(snapvm_sources variable)
 endfunction()
 
 # Most of a compiler's time goes to the templates of Protobuf, Abseil and the standard library, so
-# under CMAKE_UNITY_BUILD the sources of a folder are compiled ten at a time, in a third of the
-# time. No group spans two folders: a private name need only be unique in its own.
+# under CMAKE_UNITY_BUILD the sources of a directory are compiled ten at a time, in a third of the
+# time. No group spans two directories: a private name need only be unique in its own.
 function(snapvm_group_sources directory)
   get_directory_property(targets DIRECTORY ${directory} BUILDSYSTEM_TARGETS)
   if(targets)

@@ -28,16 +28,16 @@ StatusOr<Fd> MakeDirectories(const std::string& path) {
   constexpr int kFlags = O_PATH | O_DIRECTORY | O_CLOEXEC;
   Fd directory(open(path.c_str(), kFlags));
   if (directory.valid()) return directory;
-  if (errno != ENOENT) return PathError("open the folder", path);
+  if (errno != ENOENT) return PathError("open the directory", path);
   for (size_t end = 0; end != std::string::npos;) {
     end = path.find('/', end + 1);
     const std::string prefix = path.substr(0, end);
     if (mkdir(prefix.c_str(), 0777) != 0 && errno != EEXIST) {
-      return PathError("make the folder", prefix);
+      return PathError("make the directory", prefix);
     }
   }
   directory.Reset(open(path.c_str(), kFlags));
-  if (!directory.valid()) return PathError("open the folder", path);
+  if (!directory.valid()) return PathError("open the directory", path);
   return directory;
 }
 

@@ -72,16 +72,18 @@ StatusOr<Root> FindRoot(const std::string& destination, std::string name, bool i
     return PathError("write", destination, EINVAL);
   }
   if (!name.empty() && (!CheckEntryName(name).ok() || name.find('/') != std::string::npos)) {
-    return Error(v1::INVALID_REQUEST, Cat(Quoted(name), " is not a name for a file in a folder"));
+    return Error(v1::INVALID_REQUEST,
+                 Cat(Quoted(name), " is not a name for a file in a directory"));
   }
   struct stat status = {};
   const bool leads_to_directory =
       stat(destination.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
   if (leads_to_directory && lstat(destination.c_str(), &status) == 0 && S_ISLNK(status.st_mode)) {
     // An earlier copy from the same guest may have left it there, so the caller must ask for it.
-    return Error(v1::FILE_NOT_DIRECTORY,
-                 Cat(Quoted(destination), " is a link to a folder; add a slash to copy into that ",
-                     "folder, or remove the link"));
+    return Error(
+        v1::FILE_NOT_DIRECTORY,
+        Cat(Quoted(destination), " is a link to a directory; add a slash to copy into that ",
+            "directory, or remove the link"));
   }
   const bool inside = leads_to_directory || (!is_directory && destination.ends_with('/'));
   if (inside && name.empty() && !is_directory) return PathError("write", destination, EISDIR);
@@ -129,9 +131,9 @@ class TreeWriter final : public Writer {
   Status AddEntry(const v1::FileInfo& entry) {
     if (file_) return Malformed(file_->path(), "ends early");
     if (++entries_ > kMaxEntries || directories_bytes_ > kMaxDirectoryTableBytes) {
-      return Error(v1::LIMIT_EXCEEDED,
-                   Cat("the tree is past a copy's limits of ", kMaxEntries, " entries and ",
-                       FormatSize(kMaxDirectoryTableBytes), " of folder names; copy it in parts"));
+      return Error(v1::LIMIT_EXCEEDED, Cat("the tree is past a copy's limits of ", kMaxEntries,
+                                           " entries and ", FormatSize(kMaxDirectoryTableBytes),
+                                           " of directory names; copy it in parts"));
     }
     RETURN_IF_ERROR(CheckFields(entry));
     ASSIGN_OR_RETURN(const Place place,
@@ -193,7 +195,8 @@ class TreeWriter final : public Writer {
     RETURN_IF_ERROR(CheckEntryName(name));
     PathParts parts = SplitPath(name);
     if (parts.parent == ".") parts.parent.clear();
-    if (!directories_.contains(parts.parent)) return Malformed(name, "does not follow its folder");
+    if (!directories_.contains(parts.parent))
+      return Malformed(name, "does not follow its directory");
     return parts;
   }
 
@@ -207,7 +210,7 @@ class TreeWriter final : public Writer {
       begin += part.size() + 1;
     }
     if (const int error = errno; !directory.valid()) {
-      return PathError("open the folder", JoinPath(root_.path, name), error);
+      return PathError("open the directory", JoinPath(root_.path, name), error);
     }
     return directory;
   }
@@ -219,9 +222,10 @@ class TreeWriter final : public Writer {
     struct stat status = {};
     if ((existed && errno != EEXIST) ||
         fstatat(place.directory, leaf, &status, AT_SYMLINK_NOFOLLOW) != 0) {
-      return PathError("make the folder", place.path);
+      return PathError("make the directory", place.path);
     }
-    if (!S_ISDIR(status.st_mode)) return PathError("put a folder in place of", place.path, EEXIST);
+    if (!S_ISDIR(status.st_mode))
+      return PathError("put a directory in place of", place.path, EEXIST);
     const mode_t present_mode = status.st_mode & ALLPERMS;
     if (place.leaf == ".") {
       // The caller's own directory, such as /tmp or a home: who may use it is not the tree's to

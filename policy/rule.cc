@@ -218,8 +218,8 @@ Status Normalise(v1::WriteRule& rule) {
   RETURN_IF_ERROR(CheckLine("the path", path, kMaxPatternBytes));
   if (!path.starts_with('/')) return Invalid(Cat("the path ", Quoted(path), " must begin with /"));
   if (path.find('*') != std::string_view::npos) {
-    return Invalid(Cat("the path ", Quoted(path), " has a '*'; name a file, or a folder for all ",
-                       "that is in it"));
+    return Invalid(Cat("the path ", Quoted(path),
+                       " has a '*'; name a file, or a directory for all ", "that is in it"));
   }
   rule.set_path(CleanPath(path));
   return OkStatus();

@@ -22,7 +22,7 @@ constexpr char kPrefix[] = "snapvm store format ";
 
 Status SyncDirectory(const std::string& path) {
   ASSIGN_OR_RETURN(const Fd directory, OpenFile(path, O_RDONLY | O_DIRECTORY));
-  return fsync(directory.get()) == 0 ? OkStatus() : ErrnoError("sync the store's folder");
+  return fsync(directory.get()) == 0 ? OkStatus() : ErrnoError("sync the store's directory");
 }
 
 Status WriteFormat(const std::string& directory) {

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-# One test program for each folder of unit/, linked with the code that it tests.
+# One test program for each directory of unit/, linked with the code that it tests.
 function(snapvm_unit_tests name)
   snapvm_sources(sources unit/${name})
   if(NOT sources)

@@ -183,8 +183,8 @@ class Parser {
 std::vector<Option> GlobalOptions() {
   return {{.name = "home",
            .value = "DIR",
-           .help = "the daemon's home; default: $SNAPVM_HOME, else ~/.local/share/snapvm, or "
-                   "/var/lib/snapvm if only that exists",
+           .help = "the daemon's home; default: $SNAPVM_HOME, else $XDG_DATA_HOME/snapvm, else "
+                   "~/.local/share/snapvm, or /var/lib/snapvm if only that exists",
            .repeatable = true},
           {"json", "", "prints the API's messages as JSON, one a line"},
           {"version", "", "prints the version"},

@@ -25,7 +25,7 @@ constexpr int kExitSnapvmFailed = 125;
 
 StatusOr<Client> MakeClient(const Arguments& arguments) {
   if (arguments.Has("home") && arguments.Value("home").empty()) {
-    return UsageError("--home is empty; give the daemon's folder");
+    return UsageError("--home is empty; give the daemon's directory");
   }
   ASSIGN_OR_RETURN(const Duration retry_time, RetryTime());
   const auto remark = [retry_time](const Status& cause) {

@@ -32,7 +32,7 @@ void Report(const AuditProgress& on_progress, std::string_view stage, uint64_t d
 StatusOr<std::optional<uint64_t>> SizeOf(int fd) {
   struct stat file {};
   if (fstat(fd, &file) != 0) return ErrnoError("read the bundle");
-  if (S_ISDIR(file.st_mode)) return Error(v1::BUNDLE_INVALID, "it is a folder, not a bundle");
+  if (S_ISDIR(file.st_mode)) return Error(v1::BUNDLE_INVALID, "it is a directory, not a bundle");
   return S_ISREG(file.st_mode) ? std::optional<uint64_t>(file.st_size) : std::nullopt;
 }
 
@@ -120,7 +120,7 @@ StatusOr<v1::Bundle> AuditClient::ExportBundle(const v1::ExportBundleRequest& re
   ASSIGN_OR_RETURN(v1::Bundle bundle, Export(*transport_, request, write, on_progress));
   if (fsync(file.fd()) != 0) return ErrnoError("sync the bundle");
   RETURN_IF_ERROR(file.Commit(directory.get(), place.filename()));
-  if (fsync(directory.get()) != 0) return ErrnoError("sync the bundle's folder");
+  if (fsync(directory.get()) != 0) return ErrnoError("sync the bundle's directory");
   return bundle;
 }
 

@@ -24,7 +24,7 @@ bool IsPlainName(std::string_view name) {
 
 Status SyncDirectory(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(const Fd directory, OpenFile(path, O_RDONLY | O_DIRECTORY));
-  return fsync(directory.get()) == 0 ? OkStatus() : ErrnoError("sync a folder");
+  return fsync(directory.get()) == 0 ? OkStatus() : ErrnoError("sync a directory");
 }
 
 }  // namespace
@@ -35,7 +35,8 @@ BackupDirectory::~BackupDirectory() {
 }
 
 Status BackupDirectory::Begin(const std::string& path) {
-  if (path.empty()) return absl::InvalidArgumentError("the backup's folder has no name; give one");
+  if (path.empty())
+    return absl::InvalidArgumentError("the backup's directory has no name; give one");
   std::error_code error;
   place_ = std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
   if (error) return ErrnoError(error.value(), Cat("find ", Quoted(path)));
@@ -49,14 +50,14 @@ Status BackupDirectory::Begin(const std::string& path) {
     if (mounted || !is_directory(place_, error) || !std::filesystem::is_empty(place_, error)) {
       return absl::AlreadyExistsError(Cat(Quoted(path),
                                           mounted ? " is a mount point" : " is there already",
-                                          ", and a backup replaces nothing; name a new folder"));
+                                          ", and a backup replaces nothing; name a new directory"));
     }
   }
   std::string draft = place_.string() + ".partial-XXXXXX";
-  if (mkdtemp(draft.data()) == nullptr) return Explain(ErrnoError("make its folder"));
+  if (mkdtemp(draft.data()) == nullptr) return Explain(ErrnoError("make its directory"));
   draft_ = draft;
   if (mkdir((draft_ / kStorePrefix).c_str(), 0700) != 0)
-    return Explain(ErrnoError("make a folder"));
+    return Explain(ErrnoError("make a directory"));
   return OkStatus();
 }
 

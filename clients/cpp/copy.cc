@@ -46,7 +46,8 @@ Source GuestSource(sdk::Transport& transport, const GuestLocation& location) {
 Status CopyChunks(const Source& source, const std::string& destination, const CopyOptions& options,
                   const Sink& add) {
   if (source.path.empty() || destination.empty()) {
-    return Error(v1::INVALID_REQUEST, "a copy's path is empty; write '.' for the working folder");
+    return Error(v1::INVALID_REQUEST,
+                 "a copy's path is empty; write '.' for the working directory");
   }
   bool begun = false;
   uint64_t bytes = 0;

@@ -57,7 +57,7 @@ std::string TypeName(const DiskFile& file) {
     case FileInfo::REGULAR:
       return "file";
     case FileInfo::DIRECTORY:
-      return "folder";
+      return "directory";
     case FileInfo::SYMLINK:
       return "link";
     case FileInfo::FIFO:

@@ -1,6 +1,6 @@
 // Writes a man page for snapctl, for each of its commands and for snapvmd:
 //
-//   write_man_pages SNAPVMD FOLDER
+//   write_man_pages SNAPVMD DIRECTORY
 #include <fcntl.h>
 
 #include <iostream>
@@ -193,7 +193,7 @@ Status WritePages(const std::string& snapvmd, const std::string& directory) {
 
 int main(int argc, char** argv) {
   if (argc != 3) {
-    std::cerr << "usage: write_man_pages SNAPVMD FOLDER\n";
+    std::cerr << "usage: write_man_pages SNAPVMD DIRECTORY\n";
     return 2;
   }
   const absl::Status status = snapvm::help::WritePages(argv[1], argv[2]);

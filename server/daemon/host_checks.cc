@@ -20,7 +20,7 @@ namespace {
 
 using v1::HostCheck;
 
-constexpr char kKeepHelpers[] = "keep snapvmd's bin and libexec folders side by side";
+constexpr char kKeepHelpers[] = "keep snapvmd's bin and libexec directories side by side";
 
 void Add(v1::Daemon& report, const char* name, HostCheck::Result result, const std::string& detail,
          const std::string& remedy = "") {

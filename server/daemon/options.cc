@@ -99,7 +99,9 @@ std::vector<Flag> FlagsFor(Options& o) {
   return {
       {"config", "FILE", "a TOML file of these settings; the command line wins over it",
        Text(o.config), InFile::kNever},
-      {"home", "DIR", "where all is kept (default: $SNAPVM_HOME, or ~/.local/share/snapvm)",
+      {"home", "DIR",
+       "the directory for the store, keys and socket (default: $SNAPVM_HOME, else "
+       "$XDG_DATA_HOME/snapvm, else ~/.local/share/snapvm)",
        Text(o.home), InFile::kPath},
       {"socket-group", "GROUP", "whose members may use the socket, as admins",
        Text(o.listen.socket_group)},

@@ -61,14 +61,14 @@ StatusOr<v1::ImageConfig> ConfigOf(const Manifest& manifest) {
     if (variable.find('=') != std::string::npos) config.add_environment(variable);
   }
   if (has_nul(manifest.directory) || has_nul(manifest.user)) {
-    return InvalidImage("the image's working folder or user has a NUL byte");
+    return InvalidImage("the image's working directory or user has a NUL byte");
   }
   if (!manifest.directory.empty()) {
     config.set_directory(Cat(manifest.directory.starts_with('/') ? "" : "/", manifest.directory));
   }
   config.set_user(manifest.user);
   if (config.ByteSizeLong() > kMaxConfigBytes) {
-    return ImageTooLarge(Cat("the image's environment, folder and user pass the limit of ",
+    return ImageTooLarge(Cat("the image's environment, directory and user pass the limit of ",
                              FormatSize(kMaxConfigBytes)));
   }
   return config;
@@ -127,7 +127,7 @@ class Importer {
       RETURN_IF_ERROR(Annotate(ApplyLayer(manifest.layers[i], budget, tree), Cat("layer ", i + 1)));
     }
     RETURN_IF_ERROR(Annotate(tree.MakeDirectory(config.directory(), 0755),
-                             Cat("the image's working folder ", Quoted(config.directory()))));
+                             Cat("the image's working directory ", Quoted(config.directory()))));
     return WriteDisk(tree, std::move(config));
   }
 

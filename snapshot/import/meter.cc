@@ -32,7 +32,7 @@ Status Budget::CheckBytesFit(uint64_t bytes) const {
 Status Budget::SpendEntry() {
   if (++entries_ <= max_entries_) return OkStatus();
   return ImageTooLarge(Cat("the image has more than the limit of ", max_entries_,
-                           " files and folders; leave some out, and copy them into a session"));
+                           " files and directories; leave some out, and copy them into a session"));
 }
 
 Status Budget::SpendMemory(uint64_t bytes) {

@@ -65,7 +65,7 @@ StatusOr<Node*> Tree::Resolve(std::string_view path, Walk walk) {
     if (walk.create != nullptr && (node == nullptr || !node->is_directory())) {
       // A layer need not list the directory with which it replaces an earlier layer's file.
       if (node != nullptr && node->layer == layer_) {
-        return InvalidImage(Cat(Quoted(name), " in its path is not a folder"));
+        return InvalidImage(Cat(Quoted(name), " in its path is not a directory"));
       }
       if (name.size() > kMaxNameBytes) {
         return InvalidImage(Cat("a name in its path is over ", kMaxNameBytes, " bytes long"));
@@ -94,7 +94,7 @@ Node* Tree::Adopt(Node node) {
 
 Status Tree::MakeDirectory(std::string_view path, uint32_t mode) {
   if (const Node* node = Find(path); node != nullptr && !node->is_directory()) {
-    return InvalidImage("it is not a folder");
+    return InvalidImage("it is not a directory");
   }
   const Attributes attributes{.mode = S_IFDIR | mode, .modified = root().attributes.modified};
   return Resolve(path, {.create = &attributes}).status();
@@ -104,7 +104,7 @@ Status Tree::Add(Entry& entry) {
   const bool is_hard_link = !entry.hard_link_target.empty();
   const bool is_directory = !is_hard_link && entry.node.is_directory();
   if (entry.path.empty()) {
-    if (!is_directory) return InvalidImage("the root must be a folder");
+    if (!is_directory) return InvalidImage("the root must be a directory");
     nodes_.front().attributes = std::move(entry.node.attributes);
     return OkStatus();
   }
@@ -117,7 +117,7 @@ Status Tree::Add(Entry& entry) {
     if (node == nullptr) node = earlier_targets_[entry.hard_link_target];
     if (node == nullptr || node->is_directory()) {
       return InvalidImage(Cat("it is a hard link to ", Quoted(entry.hard_link_target), ", which ",
-                              node == nullptr ? "is not in the image" : "is a folder"));
+                              node == nullptr ? "is not in the image" : "is a directory"));
     }
   } else if (is_directory && node != nullptr && node->is_directory()) {
     node->attributes = std::move(entry.node.attributes);

@@ -12,10 +12,10 @@ def _openssl(words: str, *more: str | Path, input: bytes = b"") -> bytes:
 
 
 class Authority:
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(exist_ok=True)
-        self.path = folder / "authority.pem"
-        self._key = folder / "authority.key"
+    def __init__(self, directory: Path) -> None:
+        directory.mkdir(exist_ok=True)
+        self.path = directory / "authority.pem"
+        self._key = directory / "authority.key"
         self._issued = 0
         _openssl(
             f"req -x509 {_NEW_KEY} -nodes -subj /CN=tests -out", self.path, "-keyout", self._key

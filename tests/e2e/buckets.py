@@ -50,8 +50,8 @@ class Minio:
     def __init__(self) -> None:
         self._program = conda_environment("minio", "minio-server") / "bin/minio"
         self._scratch = tempfile.TemporaryDirectory(prefix="snapvm-s3-")
-        self._folder = Path(self._scratch.name)
-        (self._folder / "data" / BUCKET).mkdir(parents=True)
+        self._directory = Path(self._scratch.name)
+        (self._directory / "data" / BUCKET).mkdir(parents=True)
         self._process: subprocess.Popen[bytes] | None = None
         self.port = _free_port()
 
@@ -69,7 +69,7 @@ class Minio:
     def start(self) -> None:
         env = {
             "PATH": os.defpath,
-            "HOME": str(self._folder),
+            "HOME": str(self._directory),
             "MINIO_ROOT_USER": CREDENTIALS["AWS_ACCESS_KEY_ID"],
             "MINIO_ROOT_PASSWORD": CREDENTIALS["AWS_SECRET_ACCESS_KEY"],
             "MINIO_UPDATE": "off",
@@ -77,9 +77,9 @@ class Minio:
             "MINIO_BROWSER": "off",
         }
         address = ["--address", f"127.0.0.1:{self.port}"]
-        with (self._folder / "log").open("ab") as log:
+        with (self._directory / "log").open("ab") as log:
             self._process = subprocess.Popen(
-                [str(self._program), "server", "--quiet", *address, str(self._folder / "data")],
+                [str(self._program), "server", "--quiet", *address, str(self._directory / "data")],
                 env=env,
                 stdout=log,
                 stderr=log,
@@ -109,7 +109,7 @@ class Minio:
 
     def _serves(self) -> bool:
         assert self._process is not None
-        assert self._process.poll() is None, (self._folder / "log").read_text()
+        assert self._process.poll() is None, (self._directory / "log").read_text()
         return self._curl("?list-type=2", check=False).returncode == 0
 
     def _curl(
@@ -134,8 +134,8 @@ class Request:
     # How many bytes its Range asks for, or 0.
     wanted_bytes: int
 
-    def is_of(self, folder: str) -> bool:
-        return f"/{folder}/" in self.path
+    def is_of(self, directory: str) -> bool:
+        return f"/{directory}/" in self.path
 
 
 class Fault(enum.Enum):

@@ -24,23 +24,23 @@ from harness import MEMORY, TIMEOUT_SECONDS, Argument, Daemon, Result, wait_unti
 
 
 def certify(
-    folder: Path, name: str, issuer: str | None = None, hosts: str = "", days: int = 2
+    directory: Path, name: str, issuer: str | None = None, hosts: str = "", days: int = 2
 ) -> None:
     """Writes NAME.pem and NAME.key: a daemon's for `hosts`, or without them an authority's."""
 
     def openssl(words: str) -> None:
-        subprocess.run(["openssl", *words.split()], cwd=folder, capture_output=True, check=True)
+        subprocess.run(["openssl", *words.split()], cwd=directory, capture_output=True, check=True)
 
     extension = f"subjectAltName={hosts}" if hosts else "basicConstraints=critical,CA:true"
-    (folder / f"{name}.ext").write_text(extension)
+    (directory / f"{name}.ext").write_text(extension)
     openssl(f"genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out {name}.key")
     openssl(f"req -new -key {name}.key -subj /CN={name} -out {name}.csr")
     signer = f"-CA {issuer}.pem -CAkey {issuer}.key" if issuer else f"-key {name}.key"
     openssl(f"x509 -req -in {name}.csr {signer} -days {days} -extfile {name}.ext -out {name}.pem")
 
 
-def tls_flags(folder: Path, name: str = "daemon") -> list[Argument]:
-    files = [folder / f"{name}.pem", folder / f"{name}.key"]
+def tls_flags(directory: Path, name: str = "daemon") -> list[Argument]:
+    files = [directory / f"{name}.pem", directory / f"{name}.key"]
     return ["--listen", "127.0.0.1:0", "--tls-cert", files[0], "--tls-key", files[1]]
 
 
@@ -151,20 +151,20 @@ def path_of(method: str) -> str:
 
 
 class Port:
-    """A daemon with TLS for 127.0.0.1, signed by `folder`/ca.pem, and an operator's token."""
+    """A daemon with TLS for 127.0.0.1, signed by `directory`/ca.pem, and an operator's token."""
 
     def __init__(
-        self, new_daemon: Callable[..., Daemon], folder: Path, *flags: Argument, **options: Any
+        self, new_daemon: Callable[..., Daemon], directory: Path, *flags: Argument, **options: Any
     ) -> None:
-        self.folder = folder
-        certify(folder, "ca")
-        certify(folder, "daemon", "ca", "IP:127.0.0.1")
+        self.directory = directory
+        certify(directory, "ca")
+        certify(directory, "daemon", "ca", "IP:127.0.0.1")
         secret = secrets.token_hex(32)
-        token_file = folder / "token"
+        token_file = directory / "token"
         token_file.touch(0o600)
         token_file.write_text(f"\ufeff{secret}\r\n")
         self.daemon = new_daemon(
-            *tls_flags(folder), "--admin-token-file", token_file, *flags, **options
+            *tls_flags(directory), "--admin-token-file", token_file, *flags, **options
         )
         self.operator = self.bearer(secret)
 
@@ -173,7 +173,7 @@ class Port:
         return logged(self.daemon, r"listening with TLS on ([\d.:]+)")
 
     def bearer(self, secret: str | None) -> Caller:
-        return Caller(self.daemon, self.address, secret, self.folder / "ca.pem")
+        return Caller(self.daemon, self.address, secret, self.directory / "ca.pem")
 
     def on_socket(self, secret: str | None) -> Caller:
         return Caller(self.daemon, f"unix:{self.daemon.socket_path}", secret)

@@ -23,7 +23,7 @@ VMs start in a millisecond and run only the commands that tests/fake/fake_vmm.h 
 fails the test. Put a test there unless its subject is the guest, its disk, its network, QEMU or the
 jail, and keep one test of each feature here.
 
-SNAPVM_BUILD_DIR names the build folder, and SNAPVM_TEST_ACCEL=kvm runs the guests under KVM.
+SNAPVM_BUILD_DIR names the build directory, and SNAPVM_TEST_ACCEL=kvm runs the guests under KVM.
 SNAPVM_TEST_SLOWDOWN=10 makes the harness's time limits, and a daemon's, ten times as long.
 """
 
@@ -299,10 +299,10 @@ class Daemon:
 
     def _copy_template(self, image: str) -> None:
         """Copies a home in which `image` is built and booted, made anew if the programs change."""
-        folder = BUILD / "tests/templates" / f"{image}-{self.accel}-{self.program.name}"
-        folder.mkdir(parents=True, exist_ok=True)
-        template, stamp = folder / "home", folder / "stamp"
-        with _locked(folder / "lock"):
+        directory = BUILD / "tests/templates" / f"{image}-{self.accel}-{self.program.name}"
+        directory.mkdir(parents=True, exist_ok=True)
+        template, stamp = directory / "home", directory / "stamp"
+        with _locked(directory / "lock"):
             programs = hashlib.sha256(self.program.read_bytes() + AGENT.read_bytes()).hexdigest()
             if not stamp.exists() or stamp.read_text() != programs:
                 stamp.unlink(missing_ok=True)

@@ -19,12 +19,12 @@ class Hosts(contextlib.ExitStack):
     """
 
     def __init__(
-        self, new_daemon: Callable[..., Daemon], server: Minio, folder: Path, *flags: Argument
+        self, new_daemon: Callable[..., Daemon], server: Minio, directory: Path, *flags: Argument
     ) -> None:
         super().__init__()
         self.server = server
         self.prefix = secrets.token_hex(4)
-        self.key_file = folder / "team.key"
+        self.key_file = directory / "team.key"
         self.key_file.write_text(secrets.token_hex(32) + "\n")
         self.wire_a = self.enter_context(Wire(server))
         self.wire_b = self.enter_context(Wire(server))
@@ -33,8 +33,8 @@ class Hosts(contextlib.ExitStack):
         for daemon, wire in ((self.a, self.wire_a), (self.b, self.wire_b)):
             add_remote(daemon, wire.url(self.prefix), "--key-file", self.key_file)
 
-    def files(self, folder: str) -> list[str]:
-        return self.server.files(f"{self.prefix}/{folder}")
+    def files(self, directory: str) -> list[str]:
+        return self.server.files(f"{self.prefix}/{directory}")
 
 
 def error_of(daemon: Daemon, *args: Argument, status: int = 1) -> str:

@@ -76,13 +76,13 @@ def pour(client: socket.socket) -> None:
 
 
 class Site(Server):
-    """Serves a folder under any name, by HTTP or HTTPS."""
+    """Serves a directory under any name, by HTTP or HTTPS."""
 
-    def __init__(self, folder: Path, certificate: Path | None = None) -> None:
+    def __init__(self, directory: Path, certificate: Path | None = None) -> None:
         super().__init__(self._serve)
         self.requests: list[tuple[str, str]] = []  # Of host and path.
         self.server_names: list[str | None] = []
-        self._folder = folder
+        self._directory = directory
         self._tls = None
         if certificate is not None:
             self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -106,7 +106,7 @@ class Site(Server):
                 pass
 
         with self._tls.wrap_socket(client, server_side=True) if self._tls else client as stream:
-            Handler(stream, (NEAR, 0), self, directory=str(self._folder))
+            Handler(stream, (NEAR, 0), self, directory=str(self._directory))
 
 
 class Datagrams(socketserver.UDPServer):
@@ -158,9 +158,9 @@ def serving() -> Iterator[Callable[[Any], Any]]:
         yield start
 
 
-def make_certificate(folder: Path, *names: str) -> Path:
+def make_certificate(directory: Path, *names: str) -> Path:
     """A certificate that signs itself, with its key beside it."""
-    path = folder / "certificate.pem"
+    path = directory / "certificate.pem"
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
     alternatives = "subjectAltName=" + ",".join(f"DNS:{name}" for name in names)
     files = ["-out", str(path), "-keyout", str(path.with_suffix(".key"))]

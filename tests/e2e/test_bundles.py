@@ -81,17 +81,17 @@ def test_a_refused_bundle_leaves_nothing_behind(new_daemon, case):
 
 
 def stopped_reader(daemon):
-    """Waits for the reader that has a bundle, stops it, and returns its folder in /proc."""
+    """Waits for the reader that has a bundle, stops it, and returns its directory in /proc."""
     deadline = time.monotonic() + 60 * SLOWDOWN
     # It is soon done, so there is no pause between tries.
     while time.monotonic() < deadline:
         for pid in vm_pids(daemon):
-            folder = Path(f"/proc/{pid}")
+            directory = Path(f"/proc/{pid}")
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                program = (folder / "cmdline").read_bytes().split(b"\0")[0]
-                if b"bundle-reader" in program and "(deleted)" in os.readlink(folder / "fd/4"):
+                program = (directory / "cmdline").read_bytes().split(b"\0")[0]
+                if b"bundle-reader" in program and "(deleted)" in os.readlink(directory / "fd/4"):
                     os.kill(pid, signal.SIGSTOP)
-                    return folder
+                    return directory
     raise TimeoutError("no reader was started")
 
 

@@ -87,7 +87,7 @@ def test_a_blocked_write_holds_up_neither_a_signal_nor_other_commands(daemon, se
         assert reason_of(write.exception()) == "COMMAND_CLOSED"
 
 
-def test_environment_folder_and_user(daemon, session):
+def test_environment_directory_and_user(daemon, session):
     daemon.sh(
         session,
         "mkdir -p /home/ann/src; printf 'ann:x:1234:1234::/home/ann:/bin/sh\\r\\n' >> /etc/passwd;"
@@ -149,7 +149,7 @@ def test_a_command_that_cannot_run_says_why(daemon, session):
         (["--", "/tmp/bare"], 126, "NOT_EXECUTABLE", "#!"),
         (["--", "/tmp/crlf"], 126, "NOT_EXECUTABLE", "CRLF"),
         (["-w", "/tmp", "--", "./perl"], 126, "NOT_EXECUTABLE", "'/no/perl' is not in the guest"),
-        (["-w", "/nowhere", "--", "true"], 125, "NOT_STARTED", "folder '/nowhere'"),
+        (["-w", "/nowhere", "--", "true"], 125, "NOT_STARTED", "directory '/nowhere'"),
         (["-u", "nobody2", "--", "true"], 125, "NOT_STARTED", "no user 'nobody2'"),
         (["-u", "root:nogroup2", "--", "true"], 125, "NOT_STARTED", "no group 'nogroup2'"),
         (["--", "sh", "-c", "kill -USR1 $$"], 138, "SIGNALED", "SIGUSR1"),

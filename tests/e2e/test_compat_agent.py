@@ -71,13 +71,13 @@ def test_a_shell_keeps_its_state_and_much_output_flows(daemon):
 
 def test_files_are_changed_read_and_copied(daemon, tmp_path):
     content = bytes(range(256)) * 400
-    daemon.ctl("file", "mkdir", "old", "/folder")
+    daemon.ctl("file", "mkdir", "old", "/directory")
     daemon.ctl("file", "write", "old", "/draft", input=content)
-    daemon.ctl("file", "mv", "old", "/draft", "/folder/data")
-    daemon.ctl("cp", "old:/folder", tmp_path / "out")
+    daemon.ctl("file", "mv", "old", "/draft", "/directory/data")
+    daemon.ctl("cp", "old:/directory", tmp_path / "out")
     daemon.ctl("cp", tmp_path / "out", "old:/back")
-    daemon.ctl("file", "rm", "old", "/folder", "-r")
-    assert b"/folder" in daemon.ctl("file", "stat", "old", "/folder", status=1).stderr
+    daemon.ctl("file", "rm", "old", "/directory", "-r")
+    assert b"/directory" in daemon.ctl("file", "stat", "old", "/directory", status=1).stderr
     assert "data" in daemon.ctl("file", "ls", "old", "/back").text
     assert daemon.ctl("file", "read", "old", "/back/data").stdout == content
     assert daemon.ctl("cat", "old", "/back/data").stdout == content

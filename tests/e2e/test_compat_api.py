@@ -59,12 +59,12 @@ message Spare {}
 """
 
 
-def lost_from_proto(folder, text, name="toy.proto"):
+def lost_from_proto(directory, text, name="toy.proto"):
     def facts(path, content):
         path.write_text(content)
-        return descriptors.facts(descriptors.compile_protos(folder, [path]))
+        return descriptors.facts(descriptors.compile_protos(directory, [path]))
 
-    return facts(folder / "toy.proto", PROTO) - facts(folder / name, text)
+    return facts(directory / "toy.proto", PROTO) - facts(directory / name, text)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from trees import tree
 
 @pytest.fixture(scope="module")
 def work(daemon):
-    """A session that the tests share. Each keeps to a folder of its own."""
+    """A session that the tests share. Each keeps to a directory of its own."""
     return daemon.create()
 
 
@@ -58,10 +58,10 @@ def on_terminal(daemon, *args):
 
 def readers(daemon):
     found = []
-    for folder in (Path(f"/proc/{pid}") for pid in vm_pids(daemon)):
+    for directory in (Path(f"/proc/{pid}") for pid in vm_pids(daemon)):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            if b"disk-reader" in (folder / "cmdline").read_bytes():
-                found.append(folder)
+            if b"disk-reader" in (directory / "cmdline").read_bytes():
+                found.append(directory)
     return found
 
 
@@ -88,14 +88,14 @@ def test_cat_gives_any_steps_bytes_without_waking_the_session(daemon, session):
 def test_a_bad_path_gets_one_line_that_names_the_cause(daemon, work):
     _, ref = step(daemon, work, "mkdir /bad; cd /bad; touch f; ln -s loop loop; mkfifo pipe")
     for args, cause in [
-        (("cat", ref, "/bad/none"), b"no file or folder '/bad/none'"),
-        (("cat", ref, "/bad"), b"is a folder"),
-        (("cat", ref, "/bad/f/x"), b"'/bad/f' is not a folder"),
+        (("cat", ref, "/bad/none"), b"no file or directory '/bad/none'"),
+        (("cat", ref, "/bad"), b"is a directory"),
+        (("cat", ref, "/bad/f/x"), b"'/bad/f' is not a directory"),
         (("cat", ref, "/bad/loop"), b"more than 40 links"),
         (("cat", ref, "/bad/pipe"), b"has no bytes"),
         (("cat", ref, "/proc/version"), b"in memory"),
         (("files", ref, "x" * 5000), b"over 4,095 bytes"),
-        (("diff", ref, ref, "/bad/none"), b"no file or folder"),
+        (("diff", ref, ref, "/bad/none"), b"no file or directory"),
         (("diff", ref, "no-such"), b"no session or snapshot 'no-such'"),
     ]:
         error = daemon.ctl(*args, status=1).stderr
@@ -104,24 +104,25 @@ def test_a_bad_path_gets_one_line_that_names_the_cause(daemon, work):
 
 @pytest.mark.parametrize("tool", [["git", "apply", "-p2"], ["patch", "-p2", "--binary", "--batch"]])
 def test_a_diff_turns_the_old_tree_into_the_new(daemon, work, tmp_path, tool):
-    folder = f"/{tool[0]}"
+    directory = f"/{tool[0]}"
     daemon.sh(
         work,
-        f"""mkdir -p {folder}/gone/deep; cd {folder}; seq 100 > edited; seq 3 > gone/deep/file
+        f"""mkdir -p {directory}/gone/deep; cd {directory}; seq 100 > edited; seq 3 > gone/deep/file
         printf 'a\\r\\nb\\r\\n' > crlf; printf 'no end' > open; touch 'was empty' script
         ln -s edited link; echo x > to-link; echo x > emptied
         printf 'caf\\351()\\n1\\n2\\n\\f\\n3\\n\\told\\n' > latin""",
     )
-    daemon.ctl("cp", f"{work}:{folder}", tmp_path / "old")
+    daemon.ctl("cp", f"{work}:{directory}", tmp_path / "old")
     refs = step(
         daemon,
         work,
-        f"""cd {folder}; sed -i 's/^50$/-- fifty/; /^90$/d' edited; rm -r gone 'was empty' to-link
+        f"""cd {directory}; sed -i 's/^50$/-- fifty/; /^90$/d' edited
+        rm -r gone 'was empty' to-link
         printf 'a\\r\\nc\\351\\r\\n' > crlf; echo ' now' >> open; chmod +x script; : > emptied
         ln -sf crlf link; ln -s open to-link; mkdir new; echo 1 > 'new/two words'; touch new/empty
         sed -i 's/old/\\tnew /' latin; printf 2 > 'new/"é\ttab'""",
     )
-    daemon.ctl("cp", f"{work}:{folder}", tmp_path / "new")
+    daemon.ctl("cp", f"{work}:{directory}", tmp_path / "new")
     assert tree(tmp_path / "old") != tree(tmp_path / "new")
     patch = daemon.ctl("diff", *refs).stdout
     subprocess.run(tool, input=patch, cwd=tmp_path / "old", check=True)
@@ -142,7 +143,7 @@ def test_a_diff_tells_what_a_patch_cannot_hold(daemon, work):
         "# /meta/binary: new file, mode 0644, owner 0:0",
         "# /meta/binary: binary content differs (0 -> 3 bytes)",
         "# /meta/disk: new block device 254:300, mode 0644, owner 0:0",
-        "# /meta/kind: file -> folder, mode 0644 -> 0755",
+        "# /meta/kind: file -> directory, mode 0644 -> 0755",
         "# /meta/linked: hard links 1 -> 2",
         "# /meta/owned: owner 0:0 -> 70000:5",
         "# /meta/second: new file, hard links 2, mode 0644, owner 0:0",
@@ -254,7 +255,7 @@ def test_log_path_finds_steps_background_changes_and_rewinds(daemon, session):
     text = daemon.ctl("log", session, "--path", "/p").text
     assert "mv /p/plant /p/.hidden'\n    A /p/.hidden\n    D /p/plant\n" in text
     assert "after 4" in text and "in the background" in text
-    assert b"no file or folder '/never'" in daemon.ctl("log", session, "--path", "/never").stderr
+    assert b"no file or directory '/never'" in daemon.ctl("log", session, "--path", "/never").stderr
 
     daemon.ctl("snapshot", "rm", f"{session}@1")
     first = path_log(daemon, session, "/p/plant")[0]

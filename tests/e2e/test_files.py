@@ -131,7 +131,7 @@ def test_a_write_keeps_mode_and_owner_and_follows_links(daemon, session, files):
     assert files.stat("/d/new").mode == 0o600
 
 
-def test_folders_are_made_moved_and_removed(daemon, session, files):
+def test_directories_are_made_moved_and_removed(daemon, session, files):
     files.mkdir("/w/a/b", mode=0o1777)
     files.mkdir("/w/a/b")
     assert files.stat("/w/a/b").mode == 0o1777
@@ -279,10 +279,10 @@ def test_a_file_of_any_size_goes_in_and_out_whole(daemon, session, tmp_path, siz
 
 
 def test_a_git_checkout_goes_in_and_out_unchanged(daemon, session, tmp_path):
-    def git(folder, *args):
+    def git(directory, *args):
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.test"]
         environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
-        return subprocess.check_output(["git", "-C", folder, *identity, *args], env=environment)
+        return subprocess.check_output(["git", "-C", directory, *identity, *args], env=environment)
 
     repo = tmp_path / "repo"
     (repo / "empty").mkdir(parents=True)

@@ -21,10 +21,10 @@ def stop_working_builder(daemon, client):
     """Stops the builder once it has read much more than its libraries take."""
     while client.poll() is None:
         for pid in vm_pids(daemon):
-            folder = Path(f"/proc/{pid}")
+            directory = Path(f"/proc/{pid}")
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                read = int((folder / "io").read_text().split()[1])
-                if b"image-builder" in (folder / "cmdline").read_bytes() and read > 1 << 20:
+                read = int((directory / "io").read_text().split()[1])
+                if b"image-builder" in (directory / "cmdline").read_bytes() and read > 1 << 20:
                     os.kill(pid, signal.SIGSTOP)
                     return pid
     raise AssertionError(f"no builder was seen: {client.stderr.read()!r}")
@@ -51,17 +51,17 @@ def long_commit(daemon, session):
 def test_a_builder_is_jailed_and_its_end_fails_only_its_call(daemon, request, call):
     client = daemon.popen(*request.getfixturevalue(call))
     pid = stop_working_builder(daemon, client)
-    folder = Path(f"/proc/{pid}")
-    status = (folder / "status").read_text()
+    directory = Path(f"/proc/{pid}")
+    status = (directory / "status").read_text()
     assert "NoNewPrivs:\t1" in status and "Seccomp:\t2" in status
     assert re.search(r"^CapEff:\t0+$", status, re.MULTILINE)
-    held = sorted(os.readlink(link).partition(":")[0] for link in (folder / "fd").iterdir())
+    held = sorted(os.readlink(link).partition(":")[0] for link in (directory / "fd").iterdir())
     assert held == ["/dev/null"] * 3 + ["socket"]
-    assert (folder / "environ").read_bytes() == b""
+    assert (directory / "environ").read_bytes() == b""
     if not unavailable_steps():
-        assert not list((folder / "root").iterdir())
+        assert not list((directory / "root").iterdir())
         assert "Uid:\t0\t" not in status
-        assert os.readlink(folder / "ns/net") != os.readlink(f"/proc/{daemon.pid}/ns/net")
+        assert os.readlink(directory / "ns/net") != os.readlink(f"/proc/{daemon.pid}/ns/net")
 
     os.kill(pid, signal.SIGKILL)
     assert client.wait(60) == 1 and b"the image's builder was killed" in client.stderr.read()

@@ -1,4 +1,4 @@
-"""Images from archives, folders and registries, as umoci, skopeo and tar make them."""
+"""Images from archives, directories and registries, as umoci, skopeo and tar make them."""
 
 import gzip
 import io
@@ -28,15 +28,15 @@ def layout(tmp_path_factory):
     with new_layer(app, scratch) as root:
         add_busybox(root)
         write(root, {"etc/passwd": "root:x:0:0::/:/bin/sh\napp:x:1234:99::/srv:/bin/sh\n"})
-        names = ["deleted", "changed", "linked", "to-folder", "gone/deep/file", "to-file/inside"]
+        names = ["deleted", "changed", "linked", "to-directory", "gone/deep/file", "to-file/inside"]
         write(root / "data", dict.fromkeys(names, "lower\n"))
         os.link(root / "data/linked", root / "data/link")
     with new_layer(app, scratch) as root:
-        for name in ("deleted", "to-folder", "linked"):
+        for name in ("deleted", "to-directory", "linked"):
             (root / "data" / name).unlink()
         for name in ("gone", "to-file"):
             shutil.rmtree(root / "data" / name)
-        write(root / "data", dict.fromkeys(["changed", "to-folder/new", "to-file"], "upper\n"))
+        write(root / "data", dict.fromkeys(["changed", "to-directory/new", "to-file"], "upper\n"))
     settings = ["--config.env=GREETING=hi there", "--config.workingdir=/srv/work"]
     run("umoci", "config", "--image", app, *settings, "--config.user=app")
 
@@ -61,8 +61,8 @@ def assert_runs_as_app(daemon, session):
     script = 'id -u; id -g; pwd; echo "$GREETING"; cd /data; find . -type f | sort | xargs grep .'
     assert daemon.sh(session, script + "; ls").text.splitlines() == [
         *("1234", "99", "/srv/work", "hi there"),
-        *("./changed:upper", "./link:lower", "./to-file:upper", "./to-folder/new:upper"),
-        *("changed", "link", "to-file", "to-folder"),
+        *("./changed:upper", "./link:lower", "./to-directory/new:upper", "./to-file:upper"),
+        *("changed", "link", "to-directory", "to-file"),
     ]
 
 
@@ -114,7 +114,7 @@ def test_one_static_program_is_enough_for_commands_copies_and_snapshots(daemon, 
     daemon.ctl("rm", session, child)
 
 
-def test_a_root_folder_keeps_owners_links_holes_and_names(daemon, tmp_path):
+def test_a_root_directory_keeps_owners_links_holes_and_names(daemon, tmp_path):
     root = tmp_path / "root"
     add_busybox(root)
     write(root, {"file": "one\n", os.fsdecode(b"caf\xe9 \n"): "two\n"})
@@ -127,9 +127,9 @@ def test_a_root_folder_keeps_owners_links_holes_and_names(daemon, tmp_path):
         sparse.write(b"end\n")
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(root / "sock"))
-    assert b"left out the socket" in daemon.ctl("image", "import", "folder", root).stderr
+    assert b"left out the socket" in daemon.ctl("image", "import", "directory", root).stderr
 
-    session = daemon.create(image="folder")
+    session = daemon.create(image="directory")
     script = (
         "stat -c '%u:%g %a %h %Y' /same; cat /caf*; stat -c %F /fifo; stat -c %s /sparse;"
         "dd if=/sparse bs=1M skip=5120"

@@ -30,7 +30,7 @@ def test_sessions_outlive_their_image(new_daemon):
 
 
 def test_bad_requests_are_refused_before_any_long_work(daemon, session, tmp_path):
-    # Long work needs a scratch folder, so with none it would fail in other words.
+    # Long work needs a scratch directory, so with none it would fail in other words.
     no_scratch = {"TMPDIR": str(tmp_path / "absent")}
     debian = ("--preset", "debian")
     for status, cause, *args in [

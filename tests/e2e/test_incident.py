@@ -15,15 +15,15 @@ from incident import HIDDEN, HIDES, LAST, PLANTED, PLANTS, READS_RANDOM_BYTES, R
 @pytest.fixture(scope="module")
 def evidence(new_module_daemon, tmp_path_factory):
     """All that is left of the session: its daemon and that daemon's home are gone."""
-    folder = tmp_path_factory.mktemp("evidence")
+    directory = tmp_path_factory.mktemp("evidence")
     origin = new_module_daemon()
     stage(origin)
-    (folder / "daemon.pub").write_bytes(origin.ctl("audit", "key").stdout)
+    (directory / "daemon.pub").write_bytes(origin.ctl("audit", "key").stdout)
     head = origin.ctl_json("show", "work")["recordHead"]
-    origin.ctl("audit", "export", "work", "-o", folder / "work.bundle")
+    origin.ctl("audit", "export", "work", "-o", directory / "work.bundle")
     origin.close()
-    trust = ["--key", folder / "daemon.pub", "--head", head]
-    return types.SimpleNamespace(bundle=folder / "work.bundle", head=head, trust=trust)
+    trust = ["--key", directory / "daemon.pub", "--head", head]
+    return types.SimpleNamespace(bundle=directory / "work.bundle", head=head, trust=trust)
 
 
 @pytest.fixture(scope="module")

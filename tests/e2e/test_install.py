@@ -38,10 +38,10 @@ def need(program):
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("install") / "a prefix"
-    install(folder)
-    yield folder
-    shutil.rmtree(folder)
+    directory = tmp_path_factory.mktemp("install") / "a prefix"
+    install(directory)
+    yield directory
+    shutil.rmtree(directory)
 
 
 @pytest.fixture(scope="module")

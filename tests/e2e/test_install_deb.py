@@ -17,18 +17,18 @@ def output(*argv, **options):
 
 @pytest.fixture(scope="module")
 def packages(tmp_path_factory):
-    """A folder with each package unpacked under its name."""
-    folder = tmp_path_factory.mktemp("packages")
+    """A directory with each package unpacked under its name."""
+    directory = tmp_path_factory.mktemp("packages")
     quick = os.environ | {"DPKG_DEB_COMPRESSOR_TYPE": "none"}
-    for path in output(ROOT / "scripts/make-deb", "--no-build", folder, env=quick).splitlines():
+    for path in output(ROOT / "scripts/make-deb", "--no-build", directory, env=quick).splitlines():
         listing = output("dpkg-deb", "--contents", path).splitlines()
         modes = {" ".join(line.split()[:2]) for line in listing}
         assert modes <= {
             f"{mode} root/root" for mode in ("drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--", "lrwxrwxrwx")
         }
-        output("dpkg-deb", "--raw-extract", path, folder / Path(path).name.split("_")[0])
-    yield folder
-    shutil.rmtree(folder)
+        output("dpkg-deb", "--raw-extract", path, directory / Path(path).name.split("_")[0])
+    yield directory
+    shutil.rmtree(directory)
 
 
 def files(package):

@@ -25,15 +25,15 @@ def namespace(pid, kind):
 
 
 def cgroups_of(pid):
-    """The folders of the cgroups that were made for a VM."""
+    """The directories of the cgroups that were made for a VM."""
     lines = (line.split(":", 2) for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines())
-    folders = [
+    directories = [
         Path("/sys/fs/cgroup", controllers, path[1:])
         for _, controllers, path in lines
         if "/snapvm-vm-" in path
     ]
-    assert folders or set(LIMITS) <= set(unavailable_steps())
-    return folders
+    assert directories or set(LIMITS) <= set(unavailable_steps())
+    return directories
 
 
 @pytest.fixture(scope="module")
@@ -86,20 +86,20 @@ def test_a_fork_shares_no_user_namespace_or_cgroup_with_its_parent(daemon, sessi
 
 
 def test_a_vm_has_limits_that_go_when_it_does(daemon, session, vm):
-    folders = cgroups_of(vm)
+    directories = cgroups_of(vm)
     names = ("memory.max", "memory.limit_in_bytes", "cpu.max", "cpu.cfs_quota_us", "pids.max")
     limits = {
-        name.partition(".")[0]: int((folder / name).read_text().split()[0])
-        for folder in folders
+        name.partition(".")[0]: int((directory / name).read_text().split()[0])
+        for directory in directories
         for name in names
-        if (folder / name).exists()
+        if (directory / name).exists()
     }
     assert set(limits) == {LIMITS[step] for step in set(LIMITS) - set(unavailable_steps())}
     most = {"memory": 2 << 30, "cpu": 200_000, "pids": 33}
     assert all(0 < limit <= most[controller] for controller, limit in limits.items())
 
     daemon.ctl("pause", session)
-    wait_until(lambda: not any(map(Path.exists, folders)), "the cgroups to go")
+    wait_until(lambda: not any(map(Path.exists, directories)), "the cgroups to go")
     assert "jail" not in daemon.ctl_json("show", session)
 
 

@@ -13,7 +13,7 @@ from api import Api, reason_of
 def work(daemon):
     daemon.create("--name", "work")
     daemon.sh("work", "echo Ärger > /file", "--label", "turn=First")
-    daemon.ctl("file", "mkdir", "work", "/folder")
+    daemon.ctl("file", "mkdir", "work", "/directory")
     daemon.sh("work", "nslookup refused.test", status=None)
     daemon.ctl("pause", "work")
     return "work"
@@ -55,7 +55,7 @@ def test_since_includes_its_instant_and_until_does_not(daemon, work):
 def test_a_refusal_stands_out_with_its_step_and_each_step_has_its_caller(daemon, work):
     refusals = daemon.ctl("log", work, "--kind", "refused").text.splitlines()[1:]
     assert re.search(r" 3 +look-up +REFUSED +dns refused\.test", refusals[0])
-    assert re.search(r" 2 +make directory +done .* local +/folder", daemon.ctl("log", work).text)
+    assert re.search(r" 2 +make directory +done .* local +/directory", daemon.ctl("log", work).text)
     assert "refused.test" in daemon.ctl("show", "work@3").text
 
 

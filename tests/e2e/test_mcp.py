@@ -80,7 +80,7 @@ def test_commands_take_turns_time_out_and_run_in_the_background(daemon, session,
     mcp.call("run", command="cd /etc; export KEPT=yes")
     together = [mcp.start("run", command=f"echo {n} $KEPT $PWD") for n in range(3)]
     assert [mcp.text(each).split("\n")[0] for each in together] == [f"{n} yes /" for n in range(3)]
-    assert "cannot enter the folder '/none'" in mcp.fail("run", command="true", cwd="none")
+    assert "cannot enter the directory '/none'" in mcp.fail("run", command="true", cwd="none")
 
     script = "pwd; until [ -e /go ]; do sleep 0.1; done; echo went"
     waiter = found(r"command (\w+)", mcp.call("run", command=script, cwd="/etc", background=True))

@@ -160,15 +160,15 @@ def test_a_snapshot_and_an_image_travel_by_themselves(hosts):
     a.ctl("rm", session)
 
 
-def newer_qemu(folder):
+def newer_qemu(directory):
     """A copy of QEMU that calls itself release 9, and Nehalem "Unknown"."""
     program = Path(shutil.which("qemu-system-x86_64"))
     version = subprocess.check_output([program, "--version"]).split()[3]
     patched = program.read_bytes().replace(b"Nehalem", b"Unknown")
-    (folder / "bin").mkdir()
+    (directory / "bin").mkdir()
     for name in ("lib", "share"):
-        (folder / name).symlink_to(program.parent.parent / name)
-    copy = folder / "bin" / program.name
+        (directory / name).symlink_to(program.parent.parent / name)
+    copy = directory / "bin" / program.name
     copy.write_bytes(patched.replace(b"version " + version, b"version 9" + version[1:]))
     copy.chmod(0o755)
     return copy, version.decode()

@@ -15,17 +15,18 @@ from trees import tree
 pytest_plugins = ["python_fixtures"]
 
 BEFORE = r"""set -e; mkdir -p /src/to-file /src/to-link; cd /src
-for name in binary gone-binary run-binary binary-to-link binary-to-folder binary-to-text emptied
+for name in binary gone-binary run-binary binary-to-link binary-to-directory binary-to-text emptied
 do head -c 3000 /dev/urandom > $name; done
 echo text | tee text-to-binary controls to-file/x to-link/x; printf 'caf\351\n' > latin
-touch gone-empty filled empty-to-link; ln -s latin link-to-binary; ln -s a link; ln -s a to-folder
+touch gone-empty filled empty-to-link; ln -s latin link-to-binary; ln -s a link
+ln -s a to-directory
 yes 'a line of text that is there many times' | head -c 8500000 > large
 """
 AFTER = r"""set -e; cd /src; random() { head -c $1 /dev/urandom; printf '\0'; }
 random 70000 > binary; random 0 > new-binary; chmod +x new-binary; random 5 > run-binary
-chmod +x run-binary; rm -r gone-* binary-to-link binary-to-folder empty-to-link link* to-*
-ln -s latin binary-to-link; ln -s latin empty-to-link; mkdir binary-to-folder to-folder
-random 9 | tee binary-to-folder/x to-folder/x link-to-binary text-to-binary filled > to-file
+chmod +x run-binary; rm -r gone-* binary-to-link binary-to-directory empty-to-link link* to-*
+ln -s latin binary-to-link; ln -s latin empty-to-link; mkdir binary-to-directory to-directory
+random 9 | tee binary-to-directory/x to-directory/x link-to-binary text-to-binary filled > to-file
 ln -s binary to-link; echo text > binary-to-text; : > emptied; touch new-empty
 printf 'a\033[2J\rb\302\233\n' > controls; printf '\351t\351\n' >> latin; echo more >> large
 ln -s "$(printf '\033c\nx')" link
@@ -36,13 +37,13 @@ for name in 'two words' "$(printf '\377\033"\\\n\t.')" é ' '; do random 3 > "$n
 @pytest.fixture(scope="module")
 def copies(daemon, tmp_path_factory):
     """Copies of /src as it is in work@1 and in work@2."""
-    folder = tmp_path_factory.mktemp("trees")
+    directory = tmp_path_factory.mktemp("trees")
     daemon.create("--name", "work")
     for name, script in (("old", BEFORE), ("new", AFTER)):
         daemon.sh("work", script)
-        daemon.ctl("cp", "work:/src", folder / name)
-    assert tree(folder / "old") != tree(folder / "new")
-    return types.SimpleNamespace(old=folder / "old", new=folder / "new")
+        daemon.ctl("cp", "work:/src", directory / name)
+    assert tree(directory / "old") != tree(directory / "new")
+    return types.SimpleNamespace(old=directory / "old", new=directory / "new")
 
 
 def applied(patch, start, scratch, tool=("git", "apply", "-p2")):

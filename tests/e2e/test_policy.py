@@ -12,7 +12,7 @@ def test_rules_refuse_commands_and_writes_on_record(daemon, session, tmp_path):
     refused = (
         ("file", "write", session, "/tmp/../etc/keep/file"),
         ("file", "write", session, "etc/keep/file"),
-        ("file", "mkdir", session, "/etc/keep/folder"),
+        ("file", "mkdir", session, "/etc/keep/directory"),
         ("file", "mv", session, "/etc", "/moved"),
         ("file", "mv", session, "/bin/ls", "/etc/keep/file"),
         ("file", "rm", session, "-r", "/etc"),

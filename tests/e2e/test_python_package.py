@@ -112,23 +112,23 @@ def test_the_guard_tells_a_break_from_an_addition(new, breaks):
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
     """A repository that has nothing of snapvm but the SDK."""
-    folder = tmp_path_factory.mktemp("checkout")
-    copy_sources(folder, "clients/python", "LICENSE")
+    directory = tmp_path_factory.mktemp("checkout")
+    copy_sources(directory, "clients/python", "LICENSE")
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
     for words in (["init"], ["add", "."], [*identity, "commit", "--no-gpg-sign", "-m", "SDK"]):
-        run("git", *words, cwd=folder)
-    return folder
+        run("git", *words, cwd=directory)
+    return directory
 
 
 @pytest.fixture(scope="module")
 def installed(checkout, tmp_path_factory):
     """An environment with Debian's libraries and, from a git URL, the SDK. It has no protoc."""
-    folder = tmp_path_factory.mktemp("installed")
-    run(sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", folder)
-    (folder / "bin/git").symlink_to(shutil.which("git"))
+    directory = tmp_path_factory.mktemp("installed")
+    run(sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", directory)
+    (directory / "bin/git").symlink_to(shutil.which("git"))
     url = f"git+file://{checkout}#subdirectory=clients/python"
-    run("python", "-m", "pip", "install", *PIP_OFFLINE, url, env={"PATH": str(folder / "bin")})
-    return folder
+    run("python", "-m", "pip", "install", *PIP_OFFLINE, url, env={"PATH": str(directory / "bin")})
+    return directory
 
 
 @pytest.fixture

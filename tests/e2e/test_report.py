@@ -1,6 +1,6 @@
 """`audit report` on real sessions, read in headless Chromium.
 
-With SNAPVM_SCREENSHOTS=FOLDER, each test leaves there a picture of the page as it last was.
+With SNAPVM_SCREENSHOTS=DIRECTORY, each test leaves there a picture of the page as it last was.
 """
 
 import json
@@ -31,8 +31,8 @@ def markup(port):
 @pytest.fixture(scope="module")
 def case(new_module_daemon, tmp_path_factory):
     """A removed session in which a bit of everything happened, its fork, and their report."""
-    folder = tmp_path_factory.mktemp("report")
-    (folder / "page").write_text("hello\n" * 500)
+    directory = tmp_path_factory.mktemp("report")
+    (directory / "page").write_text("hello\n" * 500)
     daemon = new_module_daemon(f"--host=mirror.test={NEAR}")
     steps = {}
 
@@ -41,7 +41,7 @@ def case(new_module_daemon, tmp_path_factory):
         steps[name] = int(daemon.ctl_json("show", "work")["lastStep"])
 
     with serving() as start:
-        site, bait = start(Site(folder)), start(Server(swallow))
+        site, bait = start(Site(directory)), start(Server(swallow))
         hostile = markup(bait.port)
         daemon.create("--name", "work")
         step("write", "printf 'one\\ntwo\\n' > /notes; echo wrote; echo careful >&2")
@@ -73,7 +73,7 @@ def case(new_module_daemon, tmp_path_factory):
         daemon.ctl("rm", "work", "branch")
 
         key, head = daemon.ctl("audit", "key").text, daemon.ctl_json("show", "work")["recordHead"]
-        path = folder / "work.html"
+        path = directory / "work.html"
         daemon.ctl("audit", "report", "work", "-o", path, "--key", key, "--head", head)
         yield types.SimpleNamespace(
             daemon=daemon, path=path, steps=steps, hostile=hostile, bait=bait, key=key, head=head
@@ -99,8 +99,8 @@ def page(chromium, case, request):
     """The report, freshly opened. No test may leave an error in the browser's console."""
     chromium.open(case.path)
     yield chromium
-    if folder := os.environ.get("SNAPVM_SCREENSHOTS"):
-        chromium.screenshot(Path(folder) / f"{request.node.name}.png")
+    if directory := os.environ.get("SNAPVM_SCREENSHOTS"):
+        chromium.screenshot(Path(directory) / f"{request.node.name}.png")
     assert chromium.seen("Runtime.exceptionThrown") == []
     assert chromium.seen("Log.entryAdded") == []
 

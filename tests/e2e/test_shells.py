@@ -68,9 +68,9 @@ def test_it_keeps_its_state_and_each_command_has_its_own_streams_and_status(shel
     assert shell("echo $A").text == "1"
 
 
-def test_a_folder_and_variables_that_are_given_stay(shell):
+def test_a_directory_and_variables_that_are_given_stay(shell):
     shell("true", "--cwd", "/etc", "--env", 'A=it\'s $(a) "b"\nc')
-    assert b"folder '/nowhere'" in shell("echo no", "--cwd", "/nowhere", status=125).stderr
+    assert b"directory '/nowhere'" in shell("echo no", "--cwd", "/nowhere", status=125).stderr
     assert b"'A-B'" in shell("echo no", "--env", "A-B=1", status=125).stderr
     assert shell("pwd; sh -c 'echo \"$A\"'").text == '/etc\nit\'s $(a) "b"\nc'
 

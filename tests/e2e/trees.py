@@ -1,11 +1,11 @@
-"""Comparing folders on the host."""
+"""Comparing directories on the host."""
 
 import os
 from pathlib import Path
 
 
 def tree(root: Path) -> dict[Path, str | tuple[bytes, int]]:
-    """What git would keep of a folder."""
+    """What git would keep of a directory."""
     return {
         path.relative_to(root): os.readlink(path)
         if path.is_symlink()

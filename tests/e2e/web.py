@@ -39,9 +39,9 @@ class Seen:
 
 
 class Web(Server):
-    def __init__(self, folder: Path, certificate: Path | None = None) -> None:
+    def __init__(self, directory: Path, certificate: Path | None = None) -> None:
         super().__init__(self._serve)
-        self.folder = folder
+        self.directory = directory
         self.seen: list[Seen] = []
         self.proceed = threading.Event()
         self.tls = None
@@ -115,7 +115,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
                 self.close_connection = True
             case ["git", *_]:
                 self.run_git(path, query, headers, body)
-            case _ if (file := self.server.folder / path.lstrip("/")).is_file():
+            case _ if (file := self.server.directory / path.lstrip("/")).is_file():
                 self.reply(file.read_bytes())
             case _:
                 self.reply(b"no such page\n", status=404)
@@ -168,7 +168,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def run_git(self, path: str, query: str, headers: dict[str, str], body: bytes) -> None:
         variables = {
             "PATH": os.environ["PATH"],
-            "GIT_PROJECT_ROOT": str(self.server.folder),
+            "GIT_PROJECT_ROOT": str(self.server.directory),
             "GIT_HTTP_EXPORT_ALL": "1",
             "REMOTE_USER": "anyone",
             "REQUEST_METHOD": self.command,
@@ -194,18 +194,18 @@ def allow(daemon: Daemon, session: str, server: Web, *rules: str) -> None:
     daemon.ctl("policy", "allow", session, server.at(NEAR), *rules)
 
 
-def git(folder: Path, *words: str) -> str:
+def git(directory: Path, *words: str) -> str:
     argv = ["git", "-c", "user.name=t", "-c", "user.email=t@a.test", *words]
-    return subprocess.run(argv, cwd=folder, check=True, capture_output=True, text=True).stdout
+    return subprocess.run(argv, cwd=directory, check=True, capture_output=True, text=True).stdout
 
 
-def make_repository(folder: Path, name: str) -> Path:
+def make_repository(directory: Path, name: str) -> Path:
     """Web serves it as /git/NAME.git. Its one file says its name."""
-    work = folder / "work" / name
+    work = directory / "work" / name
     work.mkdir(parents=True)
     (work / "file").write_text(name)
     git(work, "init", "--initial-branch", "main")
     git(work, "add", "file")
     git(work, "commit", "-m", "Add")
-    git(folder, "clone", "--bare", str(work), f"git/{name}.git")
-    return folder / f"git/{name}.git"
+    git(directory, "clone", "--bare", str(work), f"git/{name}.git")
+    return directory / f"git/{name}.git"

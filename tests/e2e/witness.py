@@ -90,7 +90,7 @@ class Receipt:
 
 
 class Witness:
-    """Has sessions of its own, and a folder in `shared`, where others work at the same time."""
+    """Has sessions of its own, and a directory in `shared`, where others work at the same time."""
 
     def __init__(self, daemon: Daemon, name: str, shared: str, chance: random.Random) -> None:
         self.name = name

@@ -96,9 +96,10 @@ StatusOr<File*> OpenForWriting(Files& files, const std::string& path) {
 }
 
 Status MakeDirectory(Files& files, const std::string& path, uint32_t mode) {
-  if (path != "/") RETURN_IF_ERROR(MakeParents(files, path, "make the folder"));
+  if (path != "/") RETURN_IF_ERROR(MakeParents(files, path, "make the directory"));
   const File& file = files.try_emplace(path, File{true, mode, std::time(nullptr)}).first->second;
-  return file.directory ? OkStatus() : FileError(v1::FILE_EXISTS, EEXIST, "make the folder", path);
+  return file.directory ? OkStatus()
+                        : FileError(v1::FILE_EXISTS, EEXIST, "make the directory", path);
 }
 
 Status Move(Files& files, const std::string& source, const std::string& destination) {

@@ -305,7 +305,7 @@ Command NewCommand(const v1::CommandSpec& spec, const std::string& directory, St
     Fail(command, Unsupported("users"));
   } else if (!state.files.contains(command.directory)) {
     EndCommand(command, v1::Exit::NOT_STARTED, 125, 0,
-               Cat("cannot enter the folder ", Quoted(command.directory)));
+               Cat("cannot enter the directory ", Quoted(command.directory)));
   }
   return command;
 }

@@ -160,7 +160,7 @@ Inputs SampleBundleParts() {
 
 bool VerifyBundle(std::string_view bundle) {
   const Fd file = MakeMemoryFile("bundle", bundle).value();
-  audit::BundleReader reader(file.get(), bundle.size(), audit::IndexFilesIn(ScratchFolder()));
+  audit::BundleReader reader(file.get(), bundle.size(), audit::IndexFilesIn(ScratchDirectory()));
   const audit::Progress progress = [](std::string_view, uint64_t, uint64_t) { return OkStatus(); };
   v1::Trust trust;
   trust.add_keys(Hex(BundleSigner().key()));

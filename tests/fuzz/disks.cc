@@ -71,7 +71,7 @@ std::string WithChecksums(std::string tar) {
 
 StatusOr<snapshot::ImportedDisk> ImportChecked(std::string_view archive) {
   StatusOr<snapshot::ImportedDisk> disk = snapshot::ImportLocally(
-      archive, ScratchFolder(),
+      archive, ScratchDirectory(),
       {.limits = {.unpacked_bytes = 4 * kMiB, .entries = 256, .layers = 4}});
   if (disk.ok()) {
     reader::Blocks blocks = BlocksOf(*disk);
@@ -85,7 +85,7 @@ StatusOr<snapshot::ImportedDisk> ImportChecked(std::string_view archive) {
 }
 
 Status CopyChecked(reader::Blocks& blocks) {
-  snapshot::LocalFile output(MakeScratchFile(ScratchFolder()).value());
+  snapshot::LocalFile output(MakeScratchFile(ScratchDirectory()).value());
   snapshot::Progress progress(nullptr);
   Status copied = builder::CopyLiveFiles(blocks, output, 256, progress);
   if (copied.ok()) {

@@ -65,17 +65,17 @@ void Must(const Status& status) {
   std::abort();
 }
 
-const std::string& ScratchFolder() {
-  struct Folder {
-    Folder() { SNAPVM_CHECK(mkdtemp(path.data()) != nullptr); }
-    ~Folder() {
+const std::string& ScratchDirectory() {
+  struct Directory {
+    Directory() { SNAPVM_CHECK(mkdtemp(path.data()) != nullptr); }
+    ~Directory() {
       std::error_code ignored;
       std::filesystem::remove_all(path, ignored);
     }
     std::string path = std::filesystem::temp_directory_path() / "snapvm-fuzz-XXXXXX";
   };
-  static const Folder folder;
-  return folder.path;
+  static const Directory directory;
+  return directory.path;
 }
 
 void WriteFile(const std::string& path, std::string_view content) {

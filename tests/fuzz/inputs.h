@@ -33,8 +33,8 @@ Deadline Patience();
 // Ends the program, showing `status`, unless it is OK.
 void Must(const Status& status);
 
-// A folder that is removed when the program exits.
-const std::string& ScratchFolder();
+// A directory that is removed when the program exits.
+const std::string& ScratchDirectory();
 void WriteFile(const std::string& path, std::string_view content);
 
 }  // namespace snapvm::fuzz

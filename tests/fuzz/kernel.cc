@@ -19,10 +19,10 @@ std::string BytesOf(const Record& record) {
 bool Run(std::string_view input) {
   std::vector<std::string> parts = Parts(input);
   parts.resize(3);
-  const std::string image = ScratchFolder() + "/boot/vmlinuz";
+  const std::string image = ScratchDirectory() + "/boot/vmlinuz";
   WriteFile(image, parts[0]);
-  WriteFile(ScratchFolder() + "/lib/modules/6.1/virtio_blk.ko", parts[1]);
-  WriteFile(ScratchFolder() + "/lib/modules/6.1/virtio.ko", parts[2]);
+  WriteFile(ScratchDirectory() + "/lib/modules/6.1/virtio_blk.ko", parts[1]);
+  WriteFile(ScratchDirectory() + "/lib/modules/6.1/virtio.ko", parts[2]);
   const StatusOr<cli::Kernel> kernel = cli::LoadKernel(image);
   if (!kernel.ok()) return false;
   // Each module comes once, and after what it depends on, even if that depends on it.

@@ -1,8 +1,8 @@
 // All targets in one program, since each link of instrumented code takes seconds.
 //
 //   fuzzer --list
-//   fuzzer --target=NAME --write-seeds=FOLDER
-//   fuzzer --target=NAME [libFuzzer's flags] FOLDER_OR_INPUT...
+//   fuzzer --target=NAME --write-seeds=DIRECTORY
+//   fuzzer --target=NAME [libFuzzer's flags] DIRECTORY_OR_INPUT...
 //
 // libFuzzer has the main function, and leaves alone the flags that begin with two dashes.
 
@@ -23,10 +23,10 @@ std::vector<Target>& Targets() {
 
 const Target* chosen_target = nullptr;
 
-int WriteSeeds(const Target& target, std::string_view folder) {
+int WriteSeeds(const Target& target, std::string_view directory) {
   int count = 0;
   for (const std::string& seed : target.seeds()) {
-    const std::string path = Cat(folder, "/", ++count);
+    const std::string path = Cat(directory, "/", ++count);
     WriteFile(path, seed);
     if (seed.size() > target.max_input_bytes || !target.run(seed)) {
       std::fprintf(stderr, "the seed %s is too long, or its parser refuses it\n", path.c_str());

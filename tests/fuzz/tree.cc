@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// So that even a writer with a fault stays in the scratch folder: no path is absolute, and all
+// So that even a writer with a fault stays in the scratch directory: no path is absolute, and all
 // together cannot climb further than the destination lies deep.
 constexpr int kMaxClimbs = 3;
 
@@ -62,10 +62,11 @@ bool Run(std::string_view input) {
     if (!chunks.emplace_back().ParseFromString(part)) return false;
   }
   if (!IsContained(chunks)) return false;
-  const std::string destination = ScratchFolder() + "/1/2/3/in";
-  if (!fs::exists(ScratchFolder() + "/1")) WriteFile(ScratchFolder() + "/1/2/3/out/file", "mine");
+  const std::string destination = ScratchDirectory() + "/1/2/3/in";
+  if (!fs::exists(ScratchDirectory() + "/1"))
+    WriteFile(ScratchDirectory() + "/1/2/3/out/file", "mine");
   std::string before;
-  Survey(ScratchFolder(), destination, before);
+  Survey(ScratchDirectory(), destination, before);
 
   auto writer = filetree::Writer::Create(destination, {});
   Status status;
@@ -75,7 +76,7 @@ bool Run(std::string_view input) {
   SNAPVM_CHECK(IsPrintable(ToStd(status.message())));
 
   std::string after;
-  Survey(ScratchFolder(), destination, after);
+  Survey(ScratchDirectory(), destination, after);
   SNAPVM_CHECK(after == before);
   CheckAndRemove(destination);
   return status.ok();

@@ -1,4 +1,4 @@
-// A fixture with a real store in a folder of its own.
+// A fixture with a real store in a directory of its own.
 #pragma once
 
 #include "snapshot/catalog.h"

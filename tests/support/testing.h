@@ -1,4 +1,4 @@
-// What most GoogleTest files need: checks on a Status, and a folder of their own.
+// What most GoogleTest files need: checks on a Status, and a directory of their own.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -29,7 +29,7 @@ template <typename Result>
   return ::testing::AssertionFailure() << "got " << status << ", not an error with: " << text;
 }
 
-// A new folder, removed with all that is in it on destruction.
+// A new directory, removed with all that is in it on destruction.
 class TempDirectory {
  public:
   TempDirectory() : path_(std::filesystem::temp_directory_path() / "snapvm-test-XXXXXX") {

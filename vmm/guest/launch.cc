@@ -143,12 +143,12 @@ api::Exit ExitFor(const Launch& launch, const LaunchFailure& failure) {
       return NotStarted(ErrnoError(failure.error, "cannot become " + Quoted(launch.user.name)));
     case Stage::kDirectory:
       return NotStarted(
-          ErrnoError(failure.error, "cannot enter the folder " + Quoted(launch.directories[0])));
+          ErrnoError(failure.error, "cannot enter the directory " + Quoted(launch.directories[0])));
     case Stage::kFind:
       if (is_path && failure.error == EACCES) {
         return MakeExit(api::Exit::NOT_EXECUTABLE, 126,
                         Cat("cannot run ", Quoted(name), ": user ", Quoted(launch.user.name),
-                            " may not enter its folder (permission denied)"));
+                            " may not enter its directory (permission denied)"));
       }
       return MakeExit(
           api::Exit::NOT_FOUND, 127,

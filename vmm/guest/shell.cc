@@ -224,11 +224,12 @@ api::Exit Shell::Watch(Job& job, Script& script, const api::CommandSpec& spec) {
   api::Exit exit = job.EndCommand(wait_status, *process_, *cgroup_);
   if (report == kSetUpFailed) {
     exit.set_cause(api::Exit::NOT_STARTED);
-    Explain(exit, Cat("the shell cannot ",
-                      spec.directory().empty() ? ""
-                                               : Cat("enter the folder ", Quoted(spec.directory()),
-                                                     spec.environment().empty() ? "" : " or "),
-                      spec.environment().empty() ? "" : "set the variables"));
+    Explain(exit,
+            Cat("the shell cannot ",
+                spec.directory().empty() ? ""
+                                         : Cat("enter the directory ", Quoted(spec.directory()),
+                                               spec.environment().empty() ? "" : " or "),
+                spec.environment().empty() ? "" : "set the variables"));
   }
   return exit;
 }

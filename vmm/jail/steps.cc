@@ -48,7 +48,7 @@ constexpr Step kSteps[] = {
     {kUser, "has a user and a group of its own", BecomeUser, CheckUser},
     {"capabilities", "has no capabilities", DropCapabilities, CheckCapabilities},
     {"no-new-privileges", "cannot gain privileges", ForbidNewPrivileges, CheckNoNewPrivileges},
-    {"descriptors", "holds no file or folder open", LimitDescriptors, CheckDescriptors},
+    {"descriptors", "holds no file or directory open", LimitDescriptors, CheckDescriptors},
     {kSeccomp, "can make only the system calls on a list", InstallStartFilter, CheckFilter},
 };
 

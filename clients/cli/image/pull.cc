@@ -77,7 +77,7 @@ StatusOr<Archive> Pull(const RegistryReference& reference, bool insecure) {
   ASSIGN_OR_RETURN(const auto workspace, Workspace::Create());
   // The image may be private, and others can pass through the workspace.
   const std::string directory = workspace->path() + "/pull";
-  if (mkdir(directory.c_str(), 0700) != 0) return ErrnoError("make a scratch folder");
+  if (mkdir(directory.c_str(), 0700) != 0) return ErrnoError("make a scratch directory");
   Tool skopeo{
       .argv = {"skopeo", "--override-os=linux", "--override-arch=amd64", "--tmpdir=" + directory,
                "copy", "--quiet", "--remove-signatures", "--dest-oci-accept-uncompressed-layers"},

@@ -108,10 +108,10 @@ StatusOr<std::unique_ptr<Workspace>> Workspace::Create() {
   std::string path = parent + "/snapctl-XXXXXX";
   if (mkdtemp(path.data()) == nullptr) {
     const int error = errno;
-    return ErrnoError(error, Cat("make a scratch folder in ", Quoted(parent), " (see TMPDIR)"));
+    return ErrnoError(error, Cat("make a scratch directory in ", Quoted(parent), " (see TMPDIR)"));
   }
   workspace->path_ = path;
-  if (chmod(path.c_str(), 0711) != 0) return ErrnoError("open up the scratch folder");
+  if (chmod(path.c_str(), 0711) != 0) return ErrnoError("open up the scratch directory");
   return workspace;
 }
 

@@ -201,10 +201,10 @@ void AddCommandTools(Tools& tools) {
            "input. Gives standard output and standard error together, then the exit status. Of "
            "long output it gives the start and the end; output gives the rest. Commands take turns "
            "in one shell, which keeps variables, functions and options such as set -e, but not the "
-           "folder. For servers and long jobs, set background.",
+           "directory. For servers and long jobs, set background.",
        .parameters =
            {{"command", Parameter::kText, "The command line, or a script.", true},
-            {"cwd", Parameter::kText, "The folder in which to run it."},
+            {"cwd", Parameter::kText, "The directory in which to run it."},
             {"timeout_seconds", Parameter::kNumber,
              Cat("After this it is killed, with all that it started. Default: ",
                  kDefaultTimeoutSeconds, ", or none in the background."),

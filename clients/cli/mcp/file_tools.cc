@@ -182,7 +182,7 @@ StatusOr<ToolResult> ListDirectory(const ToolCall& call) {
   request.set_session(session->id);
   ASSIGN_OR_RETURN(*request.mutable_directory(), PathOf(call));
   ASSIGN_OR_RETURN(const std::vector<v1::FileInfo> files, call.client.ListFiles(request));
-  if (files.empty()) return ToolResult{"[the folder is empty]"};
+  if (files.empty()) return ToolResult{"[the directory is empty]"};
   Excerpt listing(call.budget, call.Number("offset").value_or(0));
   uint64_t position = 0;
   for (const v1::FileInfo& file : files) {
@@ -221,8 +221,9 @@ void AddFileTools(Tools& tools) {
        .run = ReadText});
   tools.push_back({.name = "write",
                    .title = "Write a file",
-                   .description = "Makes a file, with any folders above it, or replaces all of its "
-                                  "content. To change a part, use edit.",
+                   .description =
+                       "Makes a file, with any directories above it, or replaces all of its "
+                       "content. To change a part, use edit.",
                    .parameters = {path,
                                   {"content", Parameter::kText, "Its whole text.", true},
                                   SessionParameter()},
@@ -242,10 +243,11 @@ void AddFileTools(Tools& tools) {
        .run = EditText});
   tools.push_back(
       {.name = "list",
-       .title = "List a folder",
-       .description = "Gives the mode, owner, size in bytes and name of each entry in a folder. To "
-                      "search a tree, run find or grep.",
-       .parameters = {{"path", Parameter::kText, "The folder. Default: where commands start."},
+       .title = "List a directory",
+       .description =
+           "Gives the mode, owner, size in bytes and name of each entry in a directory. To "
+           "search a tree, run find or grep.",
+       .parameters = {{"path", Parameter::kText, "The directory. Default: where commands start."},
                       {"offset", Parameter::kNumber, "Where to go on, as a long listing says."},
                       SessionParameter()},
        .hints = kOnlyReads,

@@ -221,7 +221,7 @@ void AddHistoryTools(Tools& tools) {
        .parameters = {{"from", Parameter::kText,
                        "A ref. Default: @0, what the session began with."},
                       {"to", Parameter::kText, "A ref. Default: the session as it is now."},
-                      {"path", Parameter::kText, "Only this file or folder. Default: all."},
+                      {"path", Parameter::kText, "Only this file or directory. Default: all."},
                       {"names_only", Parameter::kFlag, "Gives only A, M or D and each path."},
                       {"allow_unsynced", Parameter::kFlag,
                        "Also compares a disk that may lack the latest writes."},

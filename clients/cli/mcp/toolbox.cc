@@ -99,11 +99,11 @@ const char* RemedyByTool(v1::ErrorReason reason) {
       return " Call history to see which, then output to wait for it or kill to end it.";
     case v1::FILE_NOT_FOUND:
     case v1::FILE_NOT_DIRECTORY:
-      return " Call list on the folder above it to see what is there.";
+      return " Call list on the directory above it to see what is there.";
     case v1::FILE_IS_DIRECTORY:
       return " Call list to see what is in it.";
     case v1::FILE_PERMISSION_DENIED:
-      return " Call list on its folder to see modes and owners.";
+      return " Call list on its directory to see modes and owners.";
     case v1::DISK_NOT_SYNCED:
       return " To see the files as the guest saw them, fork that state and use read or run. With "
              "allow_unsynced, diff compares the disk as it is.";

@@ -85,7 +85,7 @@ Status Report(Context& context) {
   RETURN_IF_ERROR(file->Append(page));
   if (fsync(file->fd()) != 0) return ErrnoError("sync the page");
   RETURN_IF_ERROR(file->Commit(directory.get(), path.filename()));
-  if (fsync(directory.get()) != 0) return ErrnoError("sync the page's folder");
+  if (fsync(directory.get()) != 0) return ErrnoError("sync the page's directory");
   const size_t sessions = gathered.report.sessions.size();
   return context.PrintResult(
       verification,

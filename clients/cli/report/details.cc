@@ -70,7 +70,7 @@ void AddRequest(const v1::RecordingPart::Begun& begun, bool with_input, size_t m
   const auto fact = [&](const char* name, const std::string& value) {
     if (!value.empty()) details.facts.emplace_back(name, Printable(value, max_bytes));
   };
-  fact("Folder", spec.directory());
+  fact("Directory", spec.directory());
   fact("User", spec.user());
   fact("Shell", spec.shell());
   if (command.detached()) {

@@ -90,7 +90,7 @@ Status AddAttributes(ext2_filsys fs, Inode number, v1::DiskFile& file) {
   return OkStatus();
 }
 
-int AddEntry(ext2_ino_t /*folder*/, int kind, ext2_dir_entry* entry, int /*offset*/,
+int AddEntry(ext2_ino_t /*directory*/, int kind, ext2_dir_entry* entry, int /*offset*/,
              int /*block_size*/, char* /*block*/, void* payload) {
   auto& directory = *static_cast<FileSystem::Directory*>(payload);
   const std::string name(entry->name, ext2fs_dirent_name_len(entry));

@@ -54,7 +54,7 @@ Status ReadBytes(FileSystem& files, const v1::ReadDiskFileRequest& request, uint
   const std::string name = Quoted(found.path);
   const v1::FileInfo::Type type = files.Describe(found.inode).info().type();
   if (type == v1::FileInfo::DIRECTORY) {
-    return Error(v1::FILE_IS_DIRECTORY, Cat(name, " is a folder; 'snapctl files' lists it"));
+    return Error(v1::FILE_IS_DIRECTORY, Cat(name, " is a directory; 'snapctl files' lists it"));
   }
   if (type != v1::FileInfo::REGULAR && type != v1::FileInfo::TYPE_UNSPECIFIED) {
     return Error(v1::INVALID_REQUEST,

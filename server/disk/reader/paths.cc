@@ -25,7 +25,7 @@ Status Missing(const std::string& path) {
                                            mount, " in memory; 'snapctl inspect' can look there"));
     }
   }
-  return Error(v1::FILE_NOT_FOUND, Cat("there is no file or folder ", Quoted(path)));
+  return Error(v1::FILE_NOT_FOUND, Cat("there is no file or directory ", Quoted(path)));
 }
 
 Status Unreadable(const std::string& path, std::string_view cause) {
@@ -65,7 +65,7 @@ StatusOr<Found> Resolve(FileSystem& files, std::string_view path, bool follow) {
     } else if (!file.problem().empty()) {
       return Unreadable(here, file.problem());
     } else if (type != v1::FileInfo::SYMLINK) {
-      return Error(v1::FILE_NOT_DIRECTORY, Cat(Quoted(here), " is not a folder"));
+      return Error(v1::FILE_NOT_DIRECTORY, Cat(Quoted(here), " is not a directory"));
     } else if (++links > kMaxLinks) {
       return Error(v1::FILE_NOT_FOUND,
                    Cat(Quoted(path), " leads through more than ", kMaxLinks, " links, or a loop"));
@@ -82,7 +82,8 @@ Walk::Stop Walk::Visit(const std::string& path, Inode inode) {
   stop.file.mutable_info()->set_name(path);
   if (stop.file.info().type() != v1::FileInfo::DIRECTORY) return stop;
   if (!entered_.insert(inode).second) {
-    NoteProblem(stop.file, Damaged("it is a second name for a folder, whose entries came earlier"));
+    NoteProblem(stop.file,
+                Damaged("it is a second name for a directory, whose entries came earlier"));
     return stop;
   }
   FileSystem::Directory directory = files_.List(inode);

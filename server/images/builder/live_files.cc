@@ -105,7 +105,7 @@ class LiveTree {
         return Annotate(read, Quoted(PathOf(found_[i])));
       }
     }
-    if (!root().is_directory()) return Damaged("its root is not a folder");
+    if (!root().is_directory()) return Damaged("its root is not a directory");
     RemoveSeeds(root());
     // e2fsck wants one.
     lost_and_found_.attributes.mode = S_IFDIR | 0700;
@@ -172,7 +172,7 @@ class LiveTree {
     }
     if (node.is_regular()) return AddContent(file.inode, inode, node.content);
     if (!node.is_directory()) return OkStatus();
-    return file.has_other_names ? Damaged("it is a folder with two names") : AddChildren(file);
+    return file.has_other_names ? Damaged("it is a directory with two names") : AddChildren(file);
   }
 
   Status AddChildren(Found& parent) {
@@ -187,7 +187,7 @@ class LiveTree {
       if (child == nullptr) {
         child = &found_.emplace_back(Found{inode, &parent, entry->first});
       } else if (child->listed) {
-        return Damaged(Cat(Quoted(name), " in it is a folder with two names"));
+        return Damaged(Cat(Quoted(name), " in it is a directory with two names"));
       } else {
         child->has_other_names = true;
       }

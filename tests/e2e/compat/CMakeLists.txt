@@ -18,16 +18,16 @@ set_target_properties(hollow_snapvmd PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJE
 add_custom_target(fixture_writers DEPENDS errand hollow_snapvmd snapctl)
 
 # The program that uses a release's SDK. That it builds is the test.
-function(snapvm_frozen_sdk release folder)
-  add_executable(${release}-sdk ${folder}/sdk.cpp)
+function(snapvm_frozen_sdk release directory)
+  add_executable(${release}-sdk ${directory}/sdk.cpp)
   target_compile_options(${release}-sdk PRIVATE -O0 -Wconversion)
   # Nothing calls its functions, and the linker would not look for what they call.
   target_link_libraries(${release}-sdk PRIVATE snapvm_client -Wl,--no-gc-sections)
 endfunction()
 
 # A release's agent, from its own sources alone.
-function(snapvm_frozen_agent release folder)
-  set(archive ${folder}/agent.tar.xz)
+function(snapvm_frozen_agent release directory)
+  set(archive ${directory}/agent.tar.xz)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${archive})
   file(MD5 ${archive} digest)
   set(root ${CMAKE_CURRENT_BINARY_DIR}/sources/${digest})
@@ -42,7 +42,7 @@ function(snapvm_frozen_agent release folder)
   set(agent ${release}-agent)
   file(GLOB_RECURSE sources RELATIVE ${root} ${root}/*.cc)
   foreach(source IN LISTS sources)
-    # One group for each folder, but for generated sources, whose private names clash.
+    # One group for each directory, but for generated sources, whose private names clash.
     if(NOT source MATCHES "\\.pb\\.cc$")
       cmake_path(GET source PARENT_PATH group)
       string(MAKE_C_IDENTIFIER ${group} group)
@@ -61,8 +61,8 @@ endfunction()
 
 file(GLOB programs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/fixtures/*/sdk.cpp)
 foreach(program IN LISTS programs)
-  cmake_path(GET program PARENT_PATH folder)
-  cmake_path(GET folder FILENAME release)
-  snapvm_frozen_sdk(${release} ${folder})
-  snapvm_frozen_agent(${release} ${folder})
+  cmake_path(GET program PARENT_PATH directory)
+  cmake_path(GET directory FILENAME release)
+  snapvm_frozen_sdk(${release} ${directory})
+  snapvm_frozen_agent(${release} ${directory})
 endforeach()

@@ -5,5 +5,5 @@ from harness import BUILD, ROOT
 FIXTURES = ROOT / "tests/fixtures"
 RELEASES = sorted(path for path in FIXTURES.iterdir() if path.is_dir())
 
-# What CMakeLists.txt in this folder builds.
+# What CMakeLists.txt in this directory builds.
 PROGRAMS = BUILD / "tests/e2e/compat"

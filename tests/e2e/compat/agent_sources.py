@@ -5,12 +5,12 @@ from pathlib import Path
 
 from harness import ROOT
 
-# In these folders a header may have several sources. Elsewhere it has its namesake, or none.
-WHOLE_FOLDERS = ["filetree", "vmm/channel", "vmm/guest"]
+# In these directories a header may have several sources. Elsewhere it has its namesake, or none.
+WHOLE_DIRECTORIES = ["filetree", "vmm/channel", "vmm/guest"]
 
 
 def present() -> list[Path]:
-    waiting = [path for folder in WHOLE_FOLDERS for path in (ROOT / folder).rglob("*.cc")]
+    waiting = [path for directory in WHOLE_DIRECTORIES for path in (ROOT / directory).rglob("*.cc")]
     found: set[Path] = set()
     while waiting:
         path = waiting.pop()

@@ -16,7 +16,7 @@ MAX_SPELT_OUT_BYTES = 256
 
 @dataclass(frozen=True)
 class Question:
-    """A run of snapctl in the release's folder, and what its writer knows of the answer."""
+    """A run of snapctl in the release's directory, and what its writer knows of the answer."""
 
     words: tuple[str, ...]
     status: int = 0
@@ -61,9 +61,9 @@ def differences(old: Any, new: Any, place: str = "") -> Iterator[str]:
         yield f"{place} was {old!r:.300} and is {new!r:.300}"
 
 
-def _ask(daemon: Daemon, asked: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _ask(daemon: Daemon, asked: dict[str, Any], directory: Path) -> dict[str, Any]:
     env = {"SNAPVM_TOKEN": asked["token"]} if asked["token"] else {}
-    result = daemon.ctl(*asked["words"], status=None, env=env, cwd=folder)
+    result = daemon.ctl(*asked["words"], status=None, env=env, cwd=directory)
     stdout: Any = _as_text(result.stdout)
     if asked["words"][0] == "--json":
         stdout = [json.loads(line, object_hook=_promised) for line in result.stdout.splitlines()]

@@ -29,12 +29,12 @@ def start_hollow(daemon: Daemon) -> None:
         with Daemon(image=None) as fetcher:
             build = ("image", "build", "any", "--preset", "busybox")
             fetcher.ctl(*build, timeout=IMAGE_BUILD_TIMEOUT_SECONDS)
-    with tempfile.TemporaryDirectory() as folder, tarfile.open(cached) as kernel:
+    with tempfile.TemporaryDirectory() as directory, tarfile.open(cached) as kernel:
         for index, member in enumerate(kernel):
             content = kernel.extractfile(member)
             assert content is not None
-            Path(folder, f"{index:02}-{member.name}").write_bytes(content.read())
-        with mock.patch.dict(os.environ, HOLLOW_KERNEL=folder):
+            Path(directory, f"{index:02}-{member.name}").write_bytes(content.read())
+        with mock.patch.dict(os.environ, HOLLOW_KERNEL=directory):
             _start(daemon, BUILD / "tests/hollow_snapvmd")
 
 

@@ -25,30 +25,30 @@ KEY_NOTE = (
 def main(release: str) -> None:
     with tempfile.TemporaryDirectory(prefix="snapvm-") as name:
         scratch = Path(name)
-        folder = scratch / release
-        folder.mkdir()
-        (folder / "descriptors.pb").write_bytes(descriptors.present())
-        write_lines(folder / "command-line.txt", sorted(command_line.present()))
-        (folder / "sdk.cpp").write_text(sdk.program())
-        write_lines(folder / "python-sdk.txt", python_surface.present())
-        pack(ROOT, agent_sources.present(), folder / "agent.tar.xz")
-        record_answers(folder, *write_store(folder, scratch))
-        check_fit_to_publish(folder)
+        directory = scratch / release
+        directory.mkdir()
+        (directory / "descriptors.pb").write_bytes(descriptors.present())
+        write_lines(directory / "command-line.txt", sorted(command_line.present()))
+        (directory / "sdk.cpp").write_text(sdk.program())
+        write_lines(directory / "python-sdk.txt", python_surface.present())
+        pack(ROOT, agent_sources.present(), directory / "agent.tar.xz")
+        record_answers(directory, *write_store(directory, scratch))
+        check_fit_to_publish(directory)
         shutil.rmtree(FIXTURES / release, ignore_errors=True)
-        shutil.copytree(folder, FIXTURES / release)
+        shutil.copytree(directory, FIXTURES / release)
 
 
 def write_store(
-    folder: Path, scratch: Path
+    directory: Path, scratch: Path
 ) -> tuple[list[answers.Question], list[answers.Question]]:
     daemon, elsewhere = new_daemon(), new_daemon()
     try:
         daemons.start_hollow(daemon)
         daemons.start_hollow(elsewhere)
-        told = story.tell(daemon, elsewhere, folder, scratch)
-        bucket = scratch / story.BUCKET_FOLDER
-        pack(bucket, sorted(filter(Path.is_file, bucket.rglob("*"))), folder / "bucket.tar.xz")
-        write_lines(folder / "devices.txt", daemons.devices_of_a_vm(daemon))
+        told = story.tell(daemon, elsewhere, directory, scratch)
+        bucket = scratch / story.BUCKET_DIRECTORY
+        pack(bucket, sorted(filter(Path.is_file, bucket.rglob("*"))), directory / "bucket.tar.xz")
+        write_lines(directory / "devices.txt", daemons.devices_of_a_vm(daemon))
         daemon.stop()
         daemons.start_hollow(daemon)
         told.end_in_the_log()
@@ -58,7 +58,7 @@ def write_store(
         (daemon.home / "README").write_text(KEY_NOTE)
         # RocksDB's diagnostics name the home's path.
         files = [path for path in daemon.home.rglob("*") if not path.name.startswith("LOG")]
-        pack(daemon.home, sorted(filter(Path.is_file, files)), folder / "home.tar.xz")
+        pack(daemon.home, sorted(filter(Path.is_file, files)), directory / "home.tar.xz")
         return questions
     except Exception as error:
         error.add_note(f"snapvmd's log:\n{daemon.log()[-4000:]}")
@@ -69,15 +69,15 @@ def write_store(
 
 
 def record_answers(
-    folder: Path, of_store: list[answers.Question], of_bundle: list[answers.Question]
+    directory: Path, of_store: list[answers.Question], of_bundle: list[answers.Question]
 ) -> None:
     """Asks the real snapvmd, and then a second one, so that no answer depends on the asking."""
     for name, questions in {"store": of_store, "bundle": of_bundle}.items():
-        path = folder / f"{name}-answers.jsonl"
+        path = directory / f"{name}-answers.jsonl"
         for _ in range(2):
             daemon = new_daemon()
             if name == "store":
-                daemons.unpack_home(folder, daemon)
+                daemons.unpack_home(directory, daemon)
             with daemon:
                 if not path.exists():
                     answers.record(daemon, questions, path)
@@ -85,13 +85,13 @@ def record_answers(
                     sys.exit("\n".join(["these answers are not repeatable:", *changes]))
 
 
-def check_fit_to_publish(folder: Path) -> None:
-    size = sum(path.stat().st_size for path in folder.iterdir())
+def check_fit_to_publish(directory: Path) -> None:
+    size = sum(path.stat().st_size for path in directory.iterdir())
     if size > MAX_BYTES:
         sys.exit(f"the fixtures have {size} bytes; has Linux or a guest's memory got into them?")
     # A short name would be found by chance.
     host = [name for name in [socket.gethostname()] if len(name) >= 6]
-    for path in folder.iterdir():
+    for path in directory.iterdir():
         content = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
         for private in (f"{ROOT}/", f"{tempfile.gettempdir()}/snapvm-", *host):
             if private.encode() in content:

@@ -16,7 +16,7 @@ from harness import Daemon, kernel_header
 from policies import await_requests
 
 BUNDLE = "work.bundle"
-BUCKET_FOLDER = "bucket"
+BUCKET_DIRECTORY = "bucket"
 BUCKET_KEY_FILE = "bucket.key"
 POLICY_FILE = "policy.toml"
 POLICY = """\
@@ -47,15 +47,17 @@ BINARY = bytes(range(256)) * 20 + bytes(8192) + b"end"
 LONG_TEXT = b"".join(b"line %d\n" % number for number in range(200))
 
 
-def tell(daemon: Daemon, elsewhere: Daemon, folder: Path, scratch: Path) -> "Story":
+def tell(daemon: Daemon, elsewhere: Daemon, directory: Path, scratch: Path) -> "Story":
     """Both daemons are hollow and new. The first one's home becomes the fixture."""
-    (folder / POLICY_FILE).write_text(POLICY)
-    story = Story(daemon, folder)
+    (directory / POLICY_FILE).write_text(POLICY)
+    story = Story(daemon, directory)
     for each in (daemon, elsewhere):
         _import_image(each, scratch)
     story.let_snapshots_expire()
     daemon.ctl("secret", "set", "KEY", "--host", "api.test", input=b"a throw-away value")
-    story.create("work", "--policy", folder / POLICY_FILE, "--label", "team=blue", "--idle", "1h")
+    story.create(
+        "work", "--policy", directory / POLICY_FILE, "--label", "team=blue", "--idle", "1h"
+    )
     story.run_commands()
     story.change_files(scratch)
     story.meet_the_policy()
@@ -63,15 +65,15 @@ def tell(daemon: Daemon, elsewhere: Daemon, folder: Path, scratch: Path) -> "Sto
     story.act_as_an_agent()
     story.remove_purge_and_hold()
     story.receive_a_visitor(elsewhere)
-    story.share_through_a_bucket(elsewhere, scratch / BUCKET_FOLDER)
+    story.share_through_a_bucket(elsewhere, scratch / BUCKET_DIRECTORY)
     story.leave_a_command_running()
     return story
 
 
 class Story:
-    def __init__(self, daemon: Daemon, folder: Path) -> None:
+    def __init__(self, daemon: Daemon, directory: Path) -> None:
         self.daemon = daemon
-        self.folder = folder
+        self.directory = directory
         # For any daemon that has the session "work"; for the one that made it.
         self.of_work: list[Question] = []
         self.of_store: list[Question] = []
@@ -190,7 +192,7 @@ class Story:
 
     def share_through_a_bucket(self, elsewhere: Daemon, copy: Path) -> None:
         """Leaves the bucket's files in `copy`."""
-        key_file = self.folder / BUCKET_KEY_FILE
+        key_file = self.directory / BUCKET_KEY_FILE
         key_file.write_text(secrets.token_hex(32) + "\n")
         with Minio() as server:
             for each in (self.daemon, elsewhere):
@@ -221,7 +223,7 @@ class Story:
         secret = self.daemon.ctl("token", "create", "gone", "--role", "auditor").text
         self.daemon.ctl("token", "revoke", "gone")
         self.of_store.append(Question(("ls",), token=secret, status=1))
-        self.daemon.ctl("audit", "export", "work", "-o", self.folder / BUNDLE)
+        self.daemon.ctl("audit", "export", "work", "-o", self.directory / BUNDLE)
 
     def questions(self) -> tuple[list[Question], list[Question]]:
         """For the store; and for an empty daemon, about the bundle."""

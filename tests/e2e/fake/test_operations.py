@@ -38,7 +38,7 @@ def refusal(home, *flags):
 
 def test_a_port_needs_tls_and_a_token(port, tmp_path):
     home, file = tmp_path / "home", tmp_path / "token"
-    tls = tls_flags(port.folder)
+    tls = tls_flags(port.directory)
     assert "only over TLS" in refusal(home, "--listen", "127.0.0.1:0")
     assert "needs a token" in refusal(home, *tls)
     assert "No such file" in refusal(home, *tls, "--admin-token-file", file)
@@ -50,22 +50,22 @@ def test_a_port_needs_tls_and_a_token(port, tmp_path):
 def test_a_stored_token_opens_the_port_until_it_is_revoked(port, new_daemon):
     daemon = new_daemon(image=None)
     secret = daemon.ctl("token", "create", "first", "--role", "admin").text
-    daemon.restart(*tls_flags(port.folder))
-    caller = Caller(daemon, logged(daemon, r"TLS on (\S+)"), secret, port.folder / "ca.pem")
+    daemon.restart(*tls_flags(port.directory))
+    caller = Caller(daemon, logged(daemon, r"TLS on (\S+)"), secret, port.directory / "ca.pem")
     caller.ctl("token", "revoke", "first")
     daemon.stop()
-    assert "needs a token" in refusal(daemon.home, *tls_flags(port.folder))
+    assert "needs a token" in refusal(daemon.home, *tls_flags(port.directory))
 
 
 def test_a_bad_certificate_or_a_taken_port_stops_the_start(port, tmp_path):
-    folder = port.folder
-    certify(folder, "old", "ca", "IP:127.0.0.1", days=-1)
-    good = [*tls_flags(folder), "--admin-token-file", folder / "token"]
+    directory = port.directory
+    certify(directory, "old", "ca", "IP:127.0.0.1", days=-1)
+    good = [*tls_flags(directory), "--admin-token-file", directory / "token"]
     for flags, cause in [
-        (tls_flags(folder, "old"), "expired on"),
-        (["--tls-key", folder / "ca.key"], "is not the key of"),
-        (["--tls-key", folder / "daemon.pem"], "holds no private key"),
-        (["--tls-cert", folder / "daemon.key"], "holds no certificate"),
+        (tls_flags(directory, "old"), "expired on"),
+        (["--tls-key", directory / "ca.key"], "is not the key of"),
+        (["--tls-key", directory / "daemon.pem"], "holds no private key"),
+        (["--tls-cert", directory / "daemon.key"], "holds no certificate"),
         (["--listen", port.address], "already in use"),
         (["--metrics", port.address], "already in use"),
     ]:
@@ -92,15 +92,15 @@ def test_a_client_says_what_is_wrong_with_the_way_to_a_daemon(port, tmp_path):
 
 
 def test_a_client_follows_a_chain_to_a_daemon_with_a_name(port, new_daemon):
-    folder = port.folder
-    certify(folder, "middle", "ca")
-    certify(folder, "named", "middle", "DNS:localhost")
-    chain = (folder / "named.pem").read_text() + (folder / "middle.pem").read_text()
-    (folder / "named.pem").write_text(chain, newline="\r\n")
-    flags = [*tls_flags(folder, "named"), "--admin-token-file", folder / "token"]
+    directory = port.directory
+    certify(directory, "middle", "ca")
+    certify(directory, "named", "middle", "DNS:localhost")
+    chain = (directory / "named.pem").read_text() + (directory / "middle.pem").read_text()
+    (directory / "named.pem").write_text(chain, newline="\r\n")
+    flags = [*tls_flags(directory, "named"), "--admin-token-file", directory / "token"]
     daemon = new_daemon(*flags, image=None)
     address = "localhost:" + logged(daemon, r"TLS on \S+:(\d+)")
-    as_system = {"SNAPVM_CA_FILE": "", "SSL_CERT_FILE": str(folder / "ca.pem")}
+    as_system = {"SNAPVM_CA_FILE": "", "SSL_CERT_FILE": str(directory / "ca.pem")}
     for env in ({}, as_system):
         assert address in port.operator.ctl("whoami", env={"SNAPVM_ADDR": address, **env}).text
 
@@ -203,12 +203,12 @@ def test_every_line_of_a_json_log_is_json(port, tmp_path):
     (entry,) = [entry for entry in entries if "forged" in entry["message"]]
     assert 'a"b\\c\\n{"level":"forged"}\\x1b[2Jé' in entry["message"]
     assert (entry["method"], entry["caller"]) == ("GetSession", "operator")
-    line = refusal(tmp_path, "--log-format", "json", *tls_flags(port.folder))
+    line = refusal(tmp_path, "--log-format", "json", *tls_flags(port.directory))
     assert json.loads(line)["level"] == "error"
 
 
 def test_a_daemon_runs_from_a_configuration_file(port, new_daemon):
-    config = port.folder / "snapvmd.toml"
+    config = port.directory / "snapvmd.toml"
     config.write_text("""
         listen = "127.0.0.1:0"
         tls-cert = "daemon.pem"

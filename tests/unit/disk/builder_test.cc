@@ -147,8 +147,8 @@ TEST_F(LiveFilesTest, RefusesADamagedDiskAndNamesTheFile) {
     Format("^metadata_csum,^64bit");
     return Refusal(Edit("mkdir a\nmkdir a/b\n" + Write("/a/f", "1") + script));
   };
-  EXPECT_THAT(refusal("ln a a/b/loop"), HasSubstr("'/a/b': 'loop' in it is a folder with two"));
-  EXPECT_THAT(refusal("ln a twin"), HasSubstr("'/a': it is a folder with two names"));
+  EXPECT_THAT(refusal("ln a a/b/loop"), HasSubstr("'/a/b': 'loop' in it is a directory with two"));
+  EXPECT_THAT(refusal("ln a twin"), HasSubstr("'/a': it is a directory with two names"));
   EXPECT_THAT(refusal("sif a/f links_count 0"), HasSubstr("'/a/f': its inode is not in use"));
   EXPECT_THAT(refusal("sif a/f block[5] 999999"), HasSubstr("'/a/f': it has blocks that are not"));
   EXPECT_THAT(refusal("sif a/f flags 0x80800"), HasSubstr("'/a/f': it uses encryption"));

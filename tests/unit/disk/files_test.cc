@@ -148,7 +148,7 @@ TEST_F(DiskTest, ReplaysCommittedTransactionsAndNoOthers) {
   }
 }
 
-TEST_F(DiskTest, FollowsAFolderThatOnlyTheJournalHasChanged) {
+TEST_F(DiskTest, FollowsADirectoryThatOnlyTheJournalHasChanged) {
   const Disk clean = Edit("mkdir d\n" + Write("/d/name", "1\n"));
   const uint64_t directory = BlockOf("/d");
   std::string entries = Peek(directory);
@@ -159,7 +159,7 @@ TEST_F(DiskTest, FollowsAFolderThatOnlyTheJournalHasChanged) {
   EXPECT_THAT(Changes(dirty, Store()), ElementsAre("M /d/hide"));
 }
 
-TEST_F(DiskTest, ALoopOfFoldersIsNamedAndNotFollowed) {
+TEST_F(DiskTest, ALoopOfDirectoriesIsNamedAndNotFollowed) {
   const Disk before = Edit("mkdir a\nmkdir a/b");
   const Disk after = Edit("ln a a/b/loop\n" + Write("/z", "z\n"));
   EXPECT_THAT(Changes(before, after),
@@ -189,7 +189,7 @@ TEST_F(DiskTest, DamageToOneFileIsNamedAndHidesNoOther) {
   EXPECT_EQ(ReasonOf(Read(after, "/slash/a-b").status()), v1::DISK_UNREADABLE);
 }
 
-TEST_F(DiskTest, AFolderThatIsTooDeepIsNamed) {
+TEST_F(DiskTest, ADirectoryThatIsTooDeepIsNamed) {
   const Disk before = Store();
   const std::string name(250, 'n');
   std::string script;

@@ -296,10 +296,11 @@ TEST_F(FileTreeTest, NeverGoesThroughALinkThatItMade) {
 
 TEST_F(FileTreeTest, NeverGoesThroughALinkThatWasThere) {
   fs::create_directory(to_);
-  fs::create_symlink(outside_, to_ + "/folder");
+  fs::create_symlink(outside_, to_ + "/directory");
   fs::create_symlink(outside_ + "/secret", to_ + "/soft");
-  EXPECT_FALSE(Write(to_, {Directory(""), Directory("folder"), File("folder/secret")}).ok());
-  EXPECT_FALSE(Write(to_, {Directory(""), File("secret")}, {.name_in_directory = "folder"}).ok());
+  EXPECT_FALSE(Write(to_, {Directory(""), Directory("directory"), File("directory/secret")}).ok());
+  EXPECT_FALSE(
+      Write(to_, {Directory(""), File("secret")}, {.name_in_directory = "directory"}).ok());
   ASSERT_OK(Write(to_, {Directory(""), File("soft", 3), Data("new")}));
   EXPECT_TRUE(S_ISREG(StatOf(to_ + "/soft").st_mode));
 }

@@ -186,7 +186,7 @@ TEST(ImportRefusals, AConfigurationThatDoesNotFit) {
   EXPECT_TRUE(Refused(with(Config({tar + "x"})), "layer 1: its content does not match"));
   EXPECT_TRUE(Refused(with(Config({tar, tar})), "1 layers, and 2 in its configuration"));
   EXPECT_TRUE(Refused(with(Config({tar}, "", "arm64")), "is for 'linux/arm64'"));
-  EXPECT_TRUE(Refused(with(Config({tar}, R"("WorkingDir":"/a")")), "'/a': it is not a folder"));
+  EXPECT_TRUE(Refused(with(Config({tar}, R"("WorkingDir":"/a")")), "'/a': it is not a directory"));
   EXPECT_TRUE(Refused(with(Config({tar}, R"("Env":["A=\u0000"])")), "is not NAME=value"));
   EXPECT_TRUE(Refused(with("{"), "not valid JSON"));
   EXPECT_TRUE(Refused(with(std::string(100'000, '[') + std::string(100'000, ']')), "layers"));
@@ -197,10 +197,10 @@ TEST(ImportRefusals, PathsThatLeadOutOrNowhere) {
   EXPECT_TRUE(Refused(Tar({{"a/../../x", ""}}), "'a/../../x': the path leads out"));
   EXPECT_TRUE(Refused(Tar({HardLink("a", "../etc/passwd")}), "not in the image"));
   EXPECT_TRUE(Refused(Tar({HardLink("a", "/etc/passwd")}), "not in the image"));
-  EXPECT_TRUE(Refused(Tar({Directory("d"), HardLink("d/a", "d")}), "which is a folder"));
+  EXPECT_TRUE(Refused(Tar({Directory("d"), HardLink("d/a", "d")}), "which is a directory"));
   EXPECT_TRUE(Refused(Tar({Symlink("a", "a"), {"a/b", ""}}), "loop of symbolic links"));
-  EXPECT_TRUE(Refused(Tar({{"a", ""}, {"a/b", ""}}), "is not a folder"));
-  EXPECT_TRUE(Refused(Tar({Symlink(".", "/")}), "root must be a folder"));
+  EXPECT_TRUE(Refused(Tar({{"a", ""}, {"a/b", ""}}), "is not a directory"));
+  EXPECT_TRUE(Refused(Tar({Symlink(".", "/")}), "root must be a directory"));
   EXPECT_TRUE(Refused(OciArchive({Tar({{"d/.wh...", ""}})}), "names no file"));
 }
 

@@ -47,8 +47,9 @@ struct Host {
     return found ? found->item().last_step() : 0;
   }
 
-  TempDirectory folder;
-  std::unique_ptr<storage::Store> store = storage::Store::Open({folder.path() + "/store"}).value();
+  TempDirectory directory;
+  std::unique_ptr<storage::Store> store =
+      storage::Store::Open({directory.path() + "/store"}).value();
   snapshot::Catalog catalog{*store};
   Ledger ledger;
   storage::Transfer transfer{{}, Unwatched};

@@ -36,7 +36,7 @@ TEST_F(Upkeep, AThoroughCollectionLeavesNoTraceOfAPurgedPage) {
   ASSERT_OK(home_->RemoveAndPurge(session_));
   const auto traces = [&] {
     return std::ranges::count_if(
-        fs::directory_iterator(folder_.path() + "/store"), [](auto& entry) {
+        fs::directory_iterator(directory_.path() + "/store"), [](auto& entry) {
           const std::string content = ReadFile(entry.path(), kGiB).value_or("");
           return content.find(PageFor(7)) != std::string::npos ||
                  content.find(PageFor(9).substr(0, 64)) != std::string::npos;

@@ -68,7 +68,7 @@ TEST_F(Upkeep, AnIndexFileThatCannotBeCompactedIsNamedAndStallsNobody) {
   Reopen();
   home_.reset();
   fs::path largest;
-  for (const auto& entry : fs::directory_iterator(folder_.path() + "/store")) {
+  for (const auto& entry : fs::directory_iterator(directory_.path() + "/store")) {
     if (entry.path().extension() != ".sst") continue;
     if (largest.empty() || entry.file_size() > fs::file_size(largest)) largest = entry.path();
   }
@@ -78,7 +78,7 @@ TEST_F(Upkeep, AnIndexFileThatCannotBeCompactedIsNamedAndStallsNobody) {
   EXPECT_EQ(ReasonOf(home_->Collect().status()), v1::STORE_DAMAGED);
   // Some fifty buffers' worth. RocksDB would stop all writes at the 36th.
   for (uint64_t run = 2; run < 12; ++run) Loose(Distinct(run, 3000));
-  EXPECT_GT(std::ranges::count(fs::directory_iterator(folder_.path() + "/store"), ".sst",
+  EXPECT_GT(std::ranges::count(fs::directory_iterator(directory_.path() + "/store"), ".sst",
                                [](auto& entry) { return entry.path().extension(); }),
             40);
 }

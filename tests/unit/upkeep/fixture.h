@@ -31,7 +31,7 @@ class Upkeep : public ::testing::Test {
 
   void Reopen() {
     home_.reset();
-    home_ = Home::Open(folder_.path()).value();
+    home_ = Home::Open(directory_.path()).value();
   }
 
   std::string NewSession() {
@@ -75,7 +75,7 @@ class Upkeep : public ::testing::Test {
   void HarmFileOf(uint64_t seed, const std::function<void(const fs::path&, size_t)>& harm) {
     home_.reset();
     int found = 0;
-    for (const auto& entry : fs::directory_iterator(folder_.path() + "/store")) {
+    for (const auto& entry : fs::directory_iterator(directory_.path() + "/store")) {
       const size_t at = ReadFile(entry.path(), kGiB)->find(PageFor(seed));
       if (entry.path().extension() != ".blob" || at == std::string::npos) continue;
       harm(entry.path(), at);
@@ -100,7 +100,7 @@ class Upkeep : public ::testing::Test {
     return ids;
   }
 
-  TempDirectory folder_;
+  TempDirectory directory_;
   std::unique_ptr<Home> home_;
   std::string session_;
 };

@@ -34,9 +34,9 @@ std::string PageFor(uint64_t seed) {
   return page;
 }
 
-StatusOr<std::unique_ptr<Home>> Home::Open(const std::string& folder,
+StatusOr<std::unique_ptr<Home>> Home::Open(const std::string& directory,
                                            std::shared_ptr<rocksdb::FileSystem> file_system) {
-  ASSIGN_OR_RETURN(auto daemon, OpenTestDaemon(folder, {.file_system = std::move(file_system)}));
+  ASSIGN_OR_RETURN(auto daemon, OpenTestDaemon(directory, {.file_system = std::move(file_system)}));
   return std::make_unique<Home>(std::move(daemon));
 }
 

@@ -26,7 +26,7 @@ class Home {
   static constexpr uint64_t kDiskPages = 4096;
 
   static StatusOr<std::unique_ptr<Home>> Open(
-      const std::string& folder, std::shared_ptr<rocksdb::FileSystem> file_system = nullptr);
+      const std::string& directory, std::shared_ptr<rocksdb::FileSystem> file_system = nullptr);
 
   explicit Home(std::unique_ptr<Daemon> daemon) : daemon_(std::move(daemon)) {}
 

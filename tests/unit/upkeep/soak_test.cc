@@ -31,14 +31,14 @@ TEST(Soak, RandomWorkAgreesWithTheModel) {
   std::map<std::string, uint64_t> calls;
   for (uint64_t round = 0; round * kCallsPerStore < SoakCount(kCallsPerStore); ++round) {
     SCOPED_TRACE(Cat("seed ", SoakSeed() + round));
-    const TempDirectory folder;
+    const TempDirectory directory;
     const auto disk = std::make_shared<FaultyDisk>();
     Model model(SoakSeed() + round, [] { return 0; });
     std::unique_ptr<Home> home;
     for (uint64_t call = 0; call < kCallsPerStore; ++call) {
       if (call % 100 == 0) {
         home.reset();
-        ASSERT_OK_AND_ASSIGN(home, Home::Open(folder.path(), disk->FileSystem()));
+        ASSERT_OK_AND_ASSIGN(home, Home::Open(directory.path(), disk->FileSystem()));
         ++calls["reopen"];
       }
       ASSERT_OK(model.Work(*home)) << "call " << call;
@@ -56,8 +56,8 @@ TEST(Soak, RandomWorkAgreesWithTheModel) {
 
 // The same story each time, but for what failures change. It opens the store twice, and collects.
 // Returns the first error.
-Status TellStory(Model& model, const std::string& folder, const std::shared_ptr<FaultyDisk>& disk,
-                 std::unique_ptr<Home>& home) {
+Status TellStory(Model& model, const std::string& directory,
+                 const std::shared_ptr<FaultyDisk>& disk, std::unique_ptr<Home>& home) {
   Status first;
   const auto note = [&](const Status& status) {
     EXPECT_FALSE(absl::IsUnknown(status)) << status;
@@ -65,7 +65,7 @@ Status TellStory(Model& model, const std::string& folder, const std::shared_ptr<
   };
   for (int life = 0; life < 2 && first.ok(); ++life) {
     home.reset();
-    ASSIGN_OR_RETURN(home, Home::Open(folder, disk->FileSystem()));
+    ASSIGN_OR_RETURN(home, Home::Open(directory, disk->FileSystem()));
     for (int call = 0; call < 12; ++call) note(model.Work(*home));
     note(model.Collect(*home));
   }
@@ -73,9 +73,9 @@ Status TellStory(Model& model, const std::string& folder, const std::shared_ptr<
 }
 
 // What a new daemon finds must be right, and must bear a collection and more work.
-void ExpectWhole(const Model& model, const std::string& folder, uint64_t time = UINT64_MAX - 1) {
+void ExpectWhole(const Model& model, const std::string& directory, uint64_t time = UINT64_MAX - 1) {
   ASSERT_OK_AND_ASSIGN(const auto home,
-                       Home::Open(folder, std::make_shared<FaultyDisk>()->FileSystem()));
+                       Home::Open(directory, std::make_shared<FaultyDisk>()->FileSystem()));
   ASSERT_OK(model.Judge(*home, time));
   const std::string id = snapshot::NewId();
   ASSERT_OK(home->Create(id, snapshot::NewId()));
@@ -106,20 +106,20 @@ TEST_P(IoFault, LosesNothingThatWasAcknowledged) {
   const auto now = [] { return 0; };
   const auto counter = std::make_shared<FaultyDisk>();
   {
-    const TempDirectory folder;
+    const TempDirectory directory;
     std::unique_ptr<Home> home;
     Model model(SoakSeed(), now);
-    ASSERT_OK(TellStory(model, folder.path(), counter, home));
+    ASSERT_OK(TellStory(model, directory.path(), counter, home));
   }
   std::map<std::string, uint64_t> outcomes;
   for (const uint64_t n : Spread(counter->operations(), SoakCount(25))) {
     SCOPED_TRACE(Cat("seed ", SoakSeed(), ", operation ", n + 1));
-    const TempDirectory folder;
+    const TempDirectory directory;
     const auto disk = std::make_shared<FaultyDisk>();
     disk->Fail(n + 1, GetParam().fault, GetParam().lasts);
     Model model(SoakSeed(), now);
     std::unique_ptr<Home> home;
-    const Status story = TellStory(model, folder.path(), disk, home);
+    const Status story = TellStory(model, directory.path(), disk, home);
     ASSERT_TRUE(story.ok() || disk->has_failed()) << story;
 
     // Once the disk is well again, the store goes on or says that it cannot.
@@ -134,7 +134,7 @@ TEST_P(IoFault, LosesNothingThatWasAcknowledged) {
     // A store whose log has failed is never closed, and so stays locked in this process.
     home.reset();
     const TempDirectory copy;
-    std::filesystem::copy(folder.path(), copy.path(), std::filesystem::copy_options::recursive);
+    std::filesystem::copy(directory.path(), copy.path(), std::filesystem::copy_options::recursive);
     ASSERT_NO_FATAL_FAILURE(ExpectWhole(model, copy.path()));
   }
   std::cout << "the story has " << counter->operations() << " operations\n";
@@ -148,12 +148,12 @@ INSTANTIATE_TEST_SUITE_P(Soak, IoFault,
                                            Trouble{"NoSpaceFromThenOn", Fault::kNoSpace, true}));
 
 TEST(Soak, ALossOfPowerLosesNothingThatWasAcknowledged) {
-  const TempDirectory folder;
+  const TempDirectory directory;
   const auto disk = std::make_shared<FaultyDisk>();
   disk->KeepMoments();
   Model model(SoakSeed(), [&] { return disk->operations(); });
   std::unique_ptr<Home> home;
-  ASSERT_OK(TellStory(model, folder.path(), disk, home));
+  ASSERT_OK(TellStory(model, directory.path(), disk, home));
   ASSERT_OK(model.Judge(*home));
   home.reset();
 
@@ -166,7 +166,7 @@ TEST(Soak, ALossOfPowerLosesNothingThatWasAcknowledged) {
     const TempDirectory left;
     const std::string store = Cat(left.path(), "/", kStoreDirectory);
     ASSERT_OK(storage::CheckOrWriteFormat(store));
-    std::filesystem::copy(folder.path() + "/signing.key", left.path());
+    std::filesystem::copy(directory.path() + "/signing.key", left.path());
     if (disk->LosePower(moments[n], random, store)) ++zeroed;
     ASSERT_NO_FATAL_FAILURE(ExpectWhole(model, left.path(), moments[n].operation));
   }

@@ -135,7 +135,7 @@ Status MakeDirectory(const std::string& path, std::optional<mode_t> mode) {
   const int error = errno;
   struct stat status = {};
   if (stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode)) return OkStatus();
-  return PathError("make the folder", path, error);
+  return PathError("make the directory", path, error);
 }
 
 Status Move(const std::string& source, const std::string& destination) {

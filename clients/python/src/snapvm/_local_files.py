@@ -76,7 +76,7 @@ def read_tree(root: StrPath) -> Iterator[v1.TreeChunk]:
 
 def _walk(path: bytes, name: bytes) -> Iterator[v1.TreeChunk.Item]:
     if name.count(b"/") >= _MAX_DEPTH:
-        raise too_large(f"{os.fsdecode(path)!r} lies more than {_MAX_DEPTH} folders deep")
+        raise too_large(f"{os.fsdecode(path)!r} lies more than {_MAX_DEPTH} directories deep")
     status = os.lstat(path)
     if (kind := _TYPES.get(stat.S_IFMT(status.st_mode))) is None:
         return
@@ -114,7 +114,9 @@ class NewTree:
         if self._destination.exists() and (
             not self._destination.is_dir() or any(self._destination.iterdir())
         ):
-            raise FileExistsError(f"{os.fspath(destination)!r} exists; name a new or empty folder")
+            raise FileExistsError(
+                f"{os.fspath(destination)!r} exists; name a new or empty directory"
+            )
         self._destination.parent.mkdir(parents=True, exist_ok=True)
         self._scratch = _temporary_sibling(self._destination)
         self._made: dict[str, v1.FileInfo] = {}
@@ -135,7 +137,7 @@ class NewTree:
     def commit(self) -> None:
         self._end_file()
         if not self._is("", _Type.DIRECTORY):
-            raise ProtocolError("the guest sent no folder")
+            raise ProtocolError("the guest sent no directory")
         # Inside out, since a directory's mode may bar the way in.
         for entry in reversed(self._made.values()):
             if entry.type in (_Type.REGULAR, _Type.DIRECTORY, _Type.FIFO):
@@ -174,7 +176,7 @@ class NewTree:
 
     def _check(self, entry: v1.FileInfo) -> None:
         if len(self._made) >= _MAX_ENTRIES or entry.name.count("/") >= _MAX_DEPTH:
-            raise too_large(f"the folder has over {_MAX_ENTRIES} entries or {_MAX_DEPTH} levels")
+            raise too_large(f"the directory has over {_MAX_ENTRIES} entries or {_MAX_DEPTH} levels")
         if self._made:
             parts = entry.name.split("/")
             plain = not {"", ".", ".."} & set(parts) and "\0" not in entry.name + entry.link_target

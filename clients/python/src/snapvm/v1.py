@@ -224,7 +224,7 @@ class ImageConfig:
     environment: list[str] = dataclasses.field(default_factory=list)
     """"NAME=value" entries."""
     directory: str = ""
-    """The working folder."""
+    """The working directory."""
     user: str = ""
     """USER or USER:GROUP, by name or number."""
 
@@ -437,17 +437,17 @@ class ErrorReason(enum.StrEnum):
     GUEST_ERROR = "GUEST_ERROR"
     """UNKNOWN: the guest failed in some other way, or broke the protocol."""
     FILE_NOT_FOUND = "FILE_NOT_FOUND"
-    """NOT_FOUND: no such file or folder in the guest."""
+    """NOT_FOUND: no such file or directory in the guest."""
     FILE_PERMISSION_DENIED = "FILE_PERMISSION_DENIED"
     """PERMISSION_DENIED: the guest's user may not do this."""
     FILE_IS_DIRECTORY = "FILE_IS_DIRECTORY"
-    """FAILED_PRECONDITION: the path is a folder."""
+    """FAILED_PRECONDITION: the path is a directory."""
     FILE_NOT_DIRECTORY = "FILE_NOT_DIRECTORY"
-    """FAILED_PRECONDITION: a part of the path is not a folder."""
+    """FAILED_PRECONDITION: a part of the path is not a directory."""
     FILE_EXISTS = "FILE_EXISTS"
     """ALREADY_EXISTS: something is at the path already."""
     FILE_NOT_EMPTY = "FILE_NOT_EMPTY"
-    """FAILED_PRECONDITION: the folder is not empty."""
+    """FAILED_PRECONDITION: the directory is not empty."""
     FILE_NO_SPACE = "FILE_NO_SPACE"
     """RESOURCE_EXHAUSTED: the guest's disk is full."""
     STORE_FULL = "STORE_FULL"
@@ -767,11 +767,11 @@ class Step:
         WRITE_FILE = "WRITE_FILE"
         """A file was written."""
         MAKE_DIRECTORY = "MAKE_DIRECTORY"
-        """A folder was made."""
+        """A directory was made."""
         MOVE_FILE = "MOVE_FILE"
-        """A file or folder was moved."""
+        """A file or directory was moved."""
         REMOVE_FILE = "REMOVE_FILE"
-        """A file or folder was removed."""
+        """A file or directory was removed."""
         COPY_IN = "COPY_IN"
         """A tree of files was copied in."""
         REWIND = "REWIND"
@@ -1219,7 +1219,7 @@ class CommandSpec:
     """"NAME=value" entries, on top of the image's. A later entry replaces an earlier
     one."""
     directory: str = ""
-    """The working folder. Empty: the image's, else the user's home, else "/"."""
+    """The working directory. Empty: the image's, else the user's home, else "/"."""
     user: str = ""
     """USER or USER:GROUP, by name or number. Empty: the image's, else root."""
     timeout: datetime.timedelta | None = None
@@ -1232,7 +1232,7 @@ class CommandSpec:
     STDOUT."""
     shell: str = ""
     """Runs the command in the persistent shell of this name, which is started on first use
-    and keeps its folder, variables and functions between commands. `directory` and
+    and keeps its directory, variables and functions between commands. `directory` and
     `environment`, if given, are applied to the shell and stay; `user` counts when it
     starts. Not with `terminal`."""
 
@@ -1269,7 +1269,7 @@ class Exit:
         NOT_EXECUTABLE = "NOT_EXECUTABLE"
         """The program cannot be run. The status is 126."""
         NOT_STARTED = "NOT_STARTED"
-        """It could not be started: no such user or folder, or no room for a process. The status
+        """It could not start: no such user or directory, or no room for a process. The status
         is 125."""
         LOST = "LOST"
         """Its machine went away: by a crash, a rewind or a cold boot. The status is 125."""
@@ -1634,7 +1634,7 @@ class FileInfo:
         REGULAR = "REGULAR"
         """A regular file."""
         DIRECTORY = "DIRECTORY"
-        """A folder."""
+        """A directory."""
         SYMLINK = "SYMLINK"
         """A symbolic link."""
         HARD_LINK = "HARD_LINK"
@@ -1668,7 +1668,7 @@ class FileInfo:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TreeChunk:
     """A piece of a tree in transit. A tree is its root's entry, then the others, each after
-    its folder. A regular file's entry is followed by exactly `size_bytes` of data."""
+    its directory. A regular file's entry is followed by exactly `size_bytes` of data."""
 
     @dataclasses.dataclass(frozen=True, kw_only=True)
     class Item:
@@ -1710,7 +1710,7 @@ class ListFilesRequest:
     session: str = ""
     """The session."""
     directory: GuestPath | None = None
-    """The folder."""
+    """The directory."""
     page_size: int = 0
     """At most this many."""
     page_token: str = ""
@@ -1783,7 +1783,7 @@ class MakeDirectoryRequest:
     session: str = ""
     """The session."""
     directory: GuestPath | None = None
-    """The folder."""
+    """The directory."""
     mode: int | None = None
     """Its permissions. Unset: 0755."""
     labels: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -1801,7 +1801,7 @@ class MoveFileRequest:
     source: GuestPath | None = None
     """What to move."""
     destination: str = ""
-    """Its new path, on the same file system. A file or an empty folder there is
+    """Its new path, on the same file system. A file or an empty directory there is
     replaced."""
     labels: dict[str, str] = dataclasses.field(default_factory=dict)
     """Labels for the step."""
@@ -1818,7 +1818,7 @@ class RemoveFileRequest:
     file: GuestPath | None = None
     """What to remove."""
     recursive: bool = False
-    """Removes a folder with all that is in it."""
+    """Removes a directory with all that is in it."""
     labels: dict[str, str] = dataclasses.field(default_factory=dict)
     """Labels for the step."""
     request_id: str = ""
@@ -1836,10 +1836,10 @@ class CopyInRequest:
         session: str = ""
         """The session."""
         destination: GuestPath | None = None
-        """Where the tree's root goes. Parents are made, and a folder is merged into one that is
-        there."""
+        """Where the tree's root goes. Parents are made, and a directory is merged into one that
+        is there."""
         name_in_directory: str = ""
-        """If this is set and `destination` is a folder, the root goes inside it under this
+        """If this is set and `destination` is a directory, the root goes inside it under this
         name, as with `cp`."""
         labels: dict[str, str] = dataclasses.field(default_factory=dict)
         """Labels for the step."""
@@ -1893,7 +1893,7 @@ class DiskFile:
     inode: int = 0
     """Files of one disk that have the same number are hard links to one another."""
     link_count: int = 0
-    """How many names it has. 0 for a folder."""
+    """How many names it has. 0 for a directory."""
     attributes: list[DiskFile.Attribute] = dataclasses.field(default_factory=list)
     """All of them, in the byte order of their names."""
     device: DiskFile.Device | None = None
@@ -1904,7 +1904,7 @@ class DiskFile:
     """As set by `chattr +a`."""
     problem: str = ""
     """One printable line, if the file is damaged or past a limit. The rest may then be
-    incomplete, and so may a folder's entries."""
+    incomplete, and so may a directory's entries."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2063,7 +2063,7 @@ class ListDiskFilesRequest:
     path: str = ""
     """Empty: the root. A link at its end is followed only if '/' comes after it."""
     recursive: bool = False
-    """Lists all that is under the folder, at any depth."""
+    """Lists all that is under the directory, at any depth."""
     allow_unsynced: bool = False
     """As in ReadDiskFileRequest."""
 
@@ -2073,8 +2073,8 @@ class ListDiskFilesResponse:
     """See DiskService.ListDiskFiles."""
 
     files: list[DiskFile] = dataclasses.field(default_factory=list)
-    """The next files. Each folder's come right after it, in the byte order of their names.
-    The folder that was asked for is among them only if it has a `problem`."""
+    """The next files. Each directory's come right after it, in the byte order of their
+    names. The directory that was asked for is among them only if it has a `problem`."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2086,7 +2086,7 @@ class DiffDisksRequest:
     after_ref: str = ""
     """The second snapshot."""
     path: str = ""
-    """Only this file, or this folder with all that is under it. Empty: the whole disk. A
+    """Only this file, or this directory with all that is under it. Empty: the whole disk. A
     link at its end is followed only if '/' comes after it. FILE_NOT_FOUND if neither disk
     has it."""
     omit_hunks: bool = False
@@ -3455,7 +3455,7 @@ class ReplayRequest:
     to 4. Fewer run if the host or the caller's quota has no room; with room for none, the
     call fails."""
     ignore_paths: list[str] = dataclasses.field(default_factory=list)
-    """Files whose differences do not count, as shell patterns. One that matches a folder
+    """Files whose differences do not count, as shell patterns. One that matches a directory
     covers what is under it, and one that does not begin with '/' matches at any depth."""
     ignore_output: list[str] = dataclasses.field(default_factory=list)
     """Text in a line of output that does not count, as RE2 expressions."""
@@ -3937,7 +3937,7 @@ class FileService:
     """Describes a file."""
 
     ListFiles = _method.UnaryMethod("FileService", "ListFiles", ListFilesRequest, ListFilesResponse)
-    """Lists a folder, in the byte order of its names."""
+    """Lists a directory, in the byte order of its names."""
 
     ReadFile = _method.ServerStreamMethod("FileService", "ReadFile", ReadFileRequest, ReadFileResponse)
     """Reads a file of any size, following links."""
@@ -3947,13 +3947,13 @@ class FileService:
     once, after `finish`; a stream that ends without it fails and leaves the old content."""
 
     MakeDirectory = _method.UnaryMethod("FileService", "MakeDirectory", MakeDirectoryRequest, FileChange)
-    """Makes a folder and its parents, as a step. It may exist already."""
+    """Makes a directory and its parents, as a step. It may exist already."""
 
     MoveFile = _method.UnaryMethod("FileService", "MoveFile", MoveFileRequest, FileChange)
-    """Renames a file or a folder, making the new name's parents, as a step."""
+    """Renames a file or a directory, making the new name's parents, as a step."""
 
     RemoveFile = _method.UnaryMethod("FileService", "RemoveFile", RemoveFileRequest, FileChange)
-    """Removes a file, a link or a folder, as a step."""
+    """Removes a file, a link or a directory, as a step."""
 
     CopyIn = _method.ClientStreamMethod("FileService", "CopyIn", CopyInRequest, FileChange)
     """Copies a tree into the guest, as a step. Each file appears whole or not at all.
@@ -3974,13 +3974,14 @@ class DiskService:
     """Reads a regular file, following links."""
 
     ListDiskFiles = _method.ServerStreamMethod("DiskService", "ListDiskFiles", ListDiskFilesRequest, ListDiskFilesResponse)
-    """Lists a folder, or describes one file of another kind."""
+    """Lists a directory, or describes one file of another kind."""
 
     DiffDisks = _method.ServerStreamMethod("DiskService", "DiffDisks", DiffDisksRequest, DiffDisksResponse)
     """Compares two disks. Times and inode numbers are not compared, and never relied on."""
 
     ListPathChanges = _method.ServerStreamMethod("DiskService", "ListPathChanges", ListPathChangesRequest, ListPathChangesResponse)
-    """Tells when a file, or anything under a folder, changed in a session. Oldest first."""
+    """Tells when a file, or anything under a directory, changed in a session. Oldest
+    first."""
 
 
 class HoldService:
