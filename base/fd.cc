@@ -47,6 +47,11 @@ StatusOr<Fd> MakeScratchFile(const std::string& directory) {
   return file;
 }
 
+Status SyncDirectory(const std::string& path, std::string_view action) {
+  ASSIGN_OR_RETURN(const Fd directory, OpenFile(path, O_RDONLY | O_DIRECTORY));
+  return fsync(directory.get()) == 0 ? OkStatus() : ErrnoError(action);
+}
+
 StatusOr<Fd> MakeMemoryFile(const char* name, std::string_view contents) {
   Fd file(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!file.valid()) return ErrnoError("make a memory file");

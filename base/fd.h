@@ -54,6 +54,9 @@ StatusOr<SocketPair> MakeSocketPair(int type);
 // A file in `directory` that has no name, so that not even a crash leaves it behind.
 StatusOr<Fd> MakeScratchFile(const std::string& directory);
 
+// Makes the directory's entries durable. `action` names the failure, as in "sync the home".
+Status SyncDirectory(const std::string& path, std::string_view action);
+
 // A file in memory that holds `contents`.
 StatusOr<Fd> MakeMemoryFile(const char* name, std::string_view contents);
 

@@ -5,10 +5,12 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <condition_variable>
 #include <cstdlib>
 #include <system_error>
 
 #include "base/fd.h"
+#include "base/mutex.h"
 #include "base/units.h"
 
 namespace snapvm {
@@ -31,6 +33,13 @@ StatusOr<std::jthread> StartThread(const char* name, std::function<void()> work)
 }
 
 // Where stacks take the last of it, an allocation fails next, and that ends the program.
+bool SleepUntil(Deadline deadline, const std::stop_token& stop) {
+  Mutex mutex;  // Guards nothing: a wait needs one.
+  MutexLock lock(mutex);
+  std::condition_variable_any().wait_until(lock, stop, deadline, [] { return false; });
+  return !stop.stop_requested();
+}
+
 Status CheckAddressSpaceForStack() {
   constexpr size_t kHeapMarginBytes = 512 * kMiB;
   rlimit limit{};

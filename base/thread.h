@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "base/time.h"
 
 namespace snapvm {
 
@@ -19,6 +20,9 @@ namespace snapvm {
 StatusOr<std::jthread> StartThread(const char* name,
                                    std::function<void(const std::stop_token&)> work);
 StatusOr<std::jthread> StartThread(const char* name, std::function<void()> work);
+
+// False if `stop` came first.
+bool SleepUntil(Deadline deadline, const std::stop_token& stop);
 
 // Fails if one more stack would leave the heap too little of a limited address space.
 Status CheckAddressSpaceForStack();

@@ -20,11 +20,6 @@ namespace {
 constexpr char kDraftName[] = "FORMAT.new";
 constexpr char kPrefix[] = "snapvm store format ";
 
-Status SyncDirectory(const std::string& path) {
-  ASSIGN_OR_RETURN(const Fd directory, OpenFile(path, O_RDONLY | O_DIRECTORY));
-  return fsync(directory.get()) == 0 ? OkStatus() : ErrnoError("sync the store's directory");
-}
-
 Status WriteFormat(const std::string& directory) {
   std::error_code error;
   std::filesystem::create_directories(directory, error);
@@ -42,8 +37,9 @@ Status WriteFormat(const std::string& directory) {
   if (fsync(file.get()) != 0 || rename(draft.c_str(), path.c_str()) != 0) {
     return ErrnoError("write the store's format");
   }
-  RETURN_IF_ERROR(SyncDirectory(directory));
-  return SyncDirectory(directory + "/..");
+  constexpr std::string_view kAction = "sync the store's directory";
+  RETURN_IF_ERROR(SyncDirectory(directory, kAction));
+  return SyncDirectory(directory + "/..", kAction);
 }
 
 }  // namespace

@@ -22,11 +22,6 @@ bool IsPlainName(std::string_view name) {
   });
 }
 
-Status SyncDirectory(const std::filesystem::path& path) {
-  ASSIGN_OR_RETURN(const Fd directory, OpenFile(path, O_RDONLY | O_DIRECTORY));
-  return fsync(directory.get()) == 0 ? OkStatus() : ErrnoError("sync a directory");
-}
-
 }  // namespace
 
 BackupDirectory::~BackupDirectory() {
@@ -85,12 +80,13 @@ Status BackupDirectory::Append(const std::string& name, std::string_view data) {
 }
 
 Status BackupDirectory::Commit() {
+  constexpr std::string_view kAction = "sync a directory";
   RETURN_IF_ERROR(CloseFile());
-  RETURN_IF_ERROR(Explain(SyncDirectory(draft_ / kStorePrefix)));
-  RETURN_IF_ERROR(Explain(SyncDirectory(draft_)));
+  RETURN_IF_ERROR(Explain(SyncDirectory(draft_ / kStorePrefix, kAction)));
+  RETURN_IF_ERROR(Explain(SyncDirectory(draft_, kAction)));
   if (rename(draft_.c_str(), place_.c_str()) != 0) return Explain(ErrnoError("give it its name"));
   draft_.clear();
-  return Explain(SyncDirectory(place_.parent_path()));
+  return Explain(SyncDirectory(place_.parent_path(), kAction));
 }
 
 Status BackupDirectory::CloseFile() {

@@ -1,12 +1,11 @@
 #include "snapvm/inspection.h"
 
 #include <algorithm>
-#include <condition_variable>
 #include <set>
 #include <stop_token>
 #include <thread>
 
-#include "base/mutex.h"
+#include "base/thread.h"
 #include "clients/cpp/bisection.h"
 #include "clients/cpp/transport.h"
 #include "proto/errors.h"
@@ -62,10 +61,7 @@ Status RunWatched(const Client& client, const ThrowAwayCopy& copy, const v1::Com
   const Duration timeout = FromProto(spec.timeout());
   const Deadline limit = timeout > Duration::zero() ? After(timeout + kTimeoutGrace) : kNoDeadline;
   const std::jthread watchdog([&](const std::stop_token& stop) {
-    Mutex mutex;  // Guards nothing: a wait needs one.
-    MutexLock lock(mutex);
-    std::condition_variable_any().wait_until(lock, stop, limit, [] { return false; });
-    if (!stop.stop_requested()) copy.Cancel();
+    if (SleepUntil(limit, stop)) copy.Cancel();
   });
   Status status = Run(client, copy, spec, check);
   if (status.ok() || Clock::now() < limit) return status;

@@ -21,8 +21,7 @@ Status WriteKeyFile(const std::string& home, const KeyFile& key, std::string_vie
   ASSIGN_OR_RETURN(const Fd file, OpenFile(draft, O_WRONLY | O_CREAT | O_TRUNC));
   RETURN_IF_ERROR(Annotate(WriteAll(file.get(), text), action));
   if (fsync(file.get()) != 0 || rename(draft.c_str(), path.c_str()) != 0) return ErrnoError(action);
-  ASSIGN_OR_RETURN(const Fd directory, OpenFile(home, O_RDONLY | O_DIRECTORY));
-  return fsync(directory.get()) == 0 ? OkStatus() : ErrnoError("sync the home");
+  return SyncDirectory(home, "sync the home");
 }
 
 }  // namespace

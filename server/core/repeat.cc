@@ -2,11 +2,10 @@
 
 #include <pthread.h>
 
-#include <condition_variable>
 #include <memory>
 #include <thread>
 
-#include "base/mutex.h"
+#include "base/thread.h"
 
 namespace snapvm::server {
 
@@ -14,12 +13,9 @@ Lease Repeat(const char* name, Duration pause, std::function<void(const std::sto
   const auto thread = std::make_shared<std::jthread>(
       [name, pause, work = std::move(work)](const std::stop_token& stop) {
         pthread_setname_np(pthread_self(), name);
-        Mutex mutex;  // Only for the wait, which needs one.
-        std::condition_variable_any never;
         while (!stop.stop_requested()) {
           work(stop);
-          MutexLock lock(mutex);
-          never.wait_for(lock, stop, pause, [] { return false; });
+          SleepUntil(After(pause), stop);
         }
       });
   return Lease([thread] {

@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/mutex.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "clients/cli/mcp/jsonrpc.h"
 #include "clients/cli/mcp/protocol.h"
 #include "clients/cli/mcp/waits.h"

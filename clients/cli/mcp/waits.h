@@ -8,17 +8,10 @@
 #include <utility>
 
 #include "base/mutex.h"
+#include "base/thread.h"
 #include "base/time.h"
 
 namespace snapvm::cli::mcp {
-
-// False if `stop` came first.
-inline bool SleepUntil(Deadline deadline, const std::stop_token& stop) {
-  Mutex mutex;  // Guards nothing: a wait needs one.
-  MutexLock lock(mutex);
-  std::condition_variable_any().wait_until(lock, stop, deadline, [] { return false; });
-  return !stop.stop_requested();
-}
 
 // Calls `ring`, on some other thread, at the deadline and on cancellation, but not after its own
 // destruction. `ring` must not block.
