@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proto/errors.h"
 #include "server/disk/frames.h"
 #include "server/disk/reader_pool.h"
 #include "server/disk/reader_process.h"

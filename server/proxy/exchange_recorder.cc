@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "audit/entry.h"
+#include "base/text.h"
 #include "server/proxy/credentials.h"
 #include "snapshot/roots.h"
 

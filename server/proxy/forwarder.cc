@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/mutex.h"
+#include "base/text.h"
 #include "server/core/lease.h"
 #include "server/net/address.h"
 #include "server/net/connection_policy.h"

@@ -5,7 +5,9 @@
 #include <optional>
 #include <string>
 
+#include "base/status.h"
 #include "proto/errors.h"
+#include "snapshot/catalog.h"
 #include "snapvm/v1/hold.pb.h"
 
 namespace snapvm::server {

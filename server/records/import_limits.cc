@@ -1,6 +1,7 @@
 #include "server/records/import_limits.h"
 
 #include "audit/history.h"
+#include "proto/errors.h"
 #include "server/core/validation.h"
 
 namespace snapvm::server {

@@ -1,5 +1,6 @@
 #include "server/records/roots.h"
 
+#include "proto/errors.h"
 #include "snapshot/lineage.h"
 
 namespace snapvm::server {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "audit/verifier.h"
+#include "server/core/caller.h"
 #include "server/records/chain.h"
 
 namespace snapvm::server {
