@@ -76,7 +76,10 @@ Status History::Add(const SealedEntry& sealed) {
 
 records::Session History::Session() const {
   records::Session session = session_;
-  *session.mutable_info()->mutable_labels() = created_.labels();
+  *session.mutable_info()->mutable_labels() = labelled_.labels();
+  if (const auto& environment = labelled_.settings().environment(); !environment.empty()) {
+    *session.mutable_info()->mutable_settings()->mutable_environment() = environment;
+  }
   session.mutable_info()->set_record_head(head_.ToString());
   return session;
 }
@@ -102,8 +105,10 @@ Status History::AddCommit(const records::Entry& entry) {
   RETURN_IF_ERROR(Require(info.id() == entry.record_id() && !info.throw_away() &&
                               session_.last_event() >= entry.sequence(),
                           "does not describe its session"));
+  if (entry.sequence() == 1 || entry.relabelled()) labelled_ = info;
   if (entry.sequence() == 1) {
     created_ = info;
+    created_.clear_labels();
     const bool linked = entry.parent_sequence() != 0;
     RETURN_IF_ERROR(Require(entry.previous().size() == (linked ? Hash::kBytes : 0) &&
                                 (IsId(parent_id()) || (!linked && parent_id().empty())),

@@ -49,7 +49,9 @@ class History {
   bool whole() const { return head_.sequence >= session_.last_event(); }
 
   // What its copies of the session take in memory.
-  uint64_t SessionBytes() const { return created_.SpaceUsedLong() + session_.SpaceUsedLong(); }
+  uint64_t SessionBytes() const {
+    return created_.SpaceUsedLong() + labelled_.SpaceUsedLong() + session_.SpaceUsedLong();
+  }
 
   // A finding at the first entry with a snapshot of this session's own that is not `present`,
   // though no removal is on record.
@@ -63,6 +65,7 @@ class History {
   Head head_;
   Head parent_head_;
   v1::Session created_;
+  v1::Session labelled_;  // As the latest entry that has its labels and environment tells it.
   records::Session session_;
   std::string signer_;
   bool released_ = false;

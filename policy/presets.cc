@@ -19,6 +19,10 @@ constexpr Preset kPresets[] = {
     {"cargo", "cargo", "crates.io:443 index.crates.io:443 static.crates.io:443"},
     {"conda", "conda, mamba", "conda.anaconda.org:443 repo.anaconda.com:443"},
     {"debian", "apt", "deb.debian.org security.debian.org"},
+    {"docker", "docker, podman and image build, from Docker Hub",
+     "registry-1.docker.io:443 auth.docker.io:443 production.cloudflare.docker.com:443 "
+     "production.cloudfront.docker.com:443 "
+     "docker-images-prod.6aa30f8b08e16409b46e0173d6de2f56.r2.cloudflarestorage.com:443"},
     {"github", "git over HTTPS and SSH, the API, releases",
      "github.com:22,443 api.github.com:443 codeload.github.com:443 raw.githubusercontent.com:443 "
      "objects.githubusercontent.com:443 release-assets.githubusercontent.com:443"},

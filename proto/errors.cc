@@ -45,6 +45,7 @@ absl::StatusCode CodeFor(v1::ErrorReason reason) {
     case v1::SNAPSHOT_IN_USE:
     case v1::SNAPSHOT_INCOMPATIBLE:
     case v1::BOOT_FAILED:
+    case v1::BUILD_FAILED:
     case v1::COMMAND_CLOSED:
     case v1::SHELL_BUSY:
     case v1::PORT_CLOSED:

@@ -39,6 +39,7 @@ Roots RootsOf(const store::v1::Snapshot& snapshot) {
 Roots RootsOf(const store::v1::Image& image) {
   Roots roots{.system = image.system()};
   roots.Add(image.disk());
+  roots.Add(image.module_archive());
   return roots;
 }
 

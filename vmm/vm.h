@@ -101,6 +101,9 @@ class Vm {
   virtual StatusOr<std::string> Capture(const PageSink& sink,
                                         const std::function<void()>& while_stopped) = 0;
 
+  // For a VM that was restored with a larger disk than its snapshot had: has the guest look again.
+  virtual Status AnnounceDiskSize() = 0;
+
   virtual void Kill() = 0;
 
   // Once the VM has ended, one printable line on why. DEADLINE_EXCEEDED while it runs.

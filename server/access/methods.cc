@@ -64,10 +64,12 @@ constexpr Method kMethods[] = {
     {"WatchApprovals", kAnyone, Need::kRead},
     {"DecideApproval", kApprover, Need::kRead},
 
-    // ImageService. An image without memory is open to every agent, so only admins make them.
-    {"ImportImage", kAdminOnly, Need::kUse},
-    {"CommitImage", kAdminOnly, Need::kUse},
-    {"DeleteImage", kAdminOnly, Need::kUse},
+    // ImageService. An agent makes and changes only its private images.
+    {"ImportImage", kAgent, Need::kUse},
+    {"CommitImage", kAgent, Need::kUse},
+    {"BuildImage", kAgent, Need::kUse},
+    {"RenameImage", kAgent, Need::kUse},
+    {"DeleteImage", kAgent, Need::kUse},
     {"GetImage", kAgent | kAuditor, Need::kRead},
     {"ListImages", kAgent | kAuditor, Need::kRead},
 
@@ -92,6 +94,10 @@ constexpr Method kMethods[] = {
     {"GetStep", kAgent | kAuditor, Need::kRead},
     {"ListSteps", kAgent | kAuditor, Need::kRead},
     {"ListEvents", kAgent | kAuditor, Need::kRead},
+
+    // LeaseService
+    {"HoldLease", kAgent, Need::kUse},
+    {"SetLease", kAgent, Need::kUse},
 
     // DiskService
     {"ReadDiskFile", kAgent | kAuditor, Need::kRead},
@@ -124,6 +130,7 @@ constexpr Method kMethods[] = {
     {"StatFile", kAgent | kAuditor, Need::kUse},
     {"ListFiles", kAgent | kAuditor, Need::kUse},
     {"ReadFile", kAgent | kAuditor, Need::kUse},
+    {"WatchFiles", kAgent | kAuditor, Need::kUse},
     {"CopyOut", kAgent | kAuditor, Need::kUse},
     {"WriteFile", kAgent | kAuditor, Need::kUse},
     {"MakeDirectory", kAgent | kAuditor, Need::kUse},

@@ -1,6 +1,7 @@
 #include "server/access/requests.h"
 
 #include "snapvm/v1/command.pb.h"
+#include "snapvm/v1/image.pb.h"
 #include "snapvm/v1/snapshot.pb.h"
 
 namespace snapvm::server {
@@ -13,6 +14,7 @@ bool NeedsRoom(const google::protobuf::Message& message) {
   return type != v1::SignalCommandRequest::descriptor() &&
          type != v1::PauseSessionRequest::descriptor() &&
          type != v1::DeleteSessionRequest::descriptor() &&
+         type != v1::DeleteImageRequest::descriptor() &&
          type != v1::DeleteSnapshotRequest::descriptor();
 }
 

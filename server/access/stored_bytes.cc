@@ -54,9 +54,14 @@ void StoredBytes::ChargeUntilCollected(const std::string& tenant, uint64_t bytes
   if (!tenant.empty()) AccountOf(tenant).garbage_bytes += bytes;
 }
 
+void StoredBytes::NoteImage(const std::string& tenant, uint64_t bytes) {
+  const MutexLock lock(mutex_);
+  if (!tenant.empty()) AccountOf(tenant).image_bytes += bytes;
+}
+
 void StoredBytes::NoteCollection() {
   const MutexLock lock(mutex_);
-  for (auto& [tenant, account] : accounts_) account.garbage_bytes = 0;
+  for (auto& [tenant, account] : accounts_) account.garbage_bytes = account.image_bytes = 0;
 }
 
 void StoredBytes::Recount(const std::string& tenant) {
@@ -84,7 +89,8 @@ StatusOr<StoredBytes::Usage> StoredBytes::UsageOf(const std::string& tenant, Dea
         room_bytes > 0 && account.bytes - account.counted_bytes >
                               std::max(room_bytes / 2, quota_bytes / kMinShareBetweenCounts);
     const Usage usage{
-        .used_bytes = account.bytes + account.garbage_bytes + account.scratch_bytes,
+        .used_bytes = account.bytes + account.garbage_bytes + account.scratch_bytes +
+                      (account.image_bytes - std::min(account.image_bytes, quota_bytes)),
         .quota_bytes = quota_bytes,
         .max_sessions = std::max<uint64_t>(token->quota().sessions(), 1),
         .count_due = (doubtful || !has_quota || account.recounts_made < account.recounts_wanted) &&
@@ -106,7 +112,7 @@ Status StoredBytes::CheckRoom(const std::string& tenant) {
                    ", and its quota is ", FormatSize(usage.quota_bytes),
                    "; its sessions are kept. An admin can raise it with 'snapctl token set ",
                    tenant, " --max-bytes SIZE', or save a removed session with 'snapctl audit ",
-                   "export' and then purge it"));
+                   "export' and then purge it; the token can remove its own images"));
 }
 
 Lease StoredBytes::StartCounting() {

@@ -43,6 +43,9 @@ class StoredBytes {
 
   // For what a throw-away copy has written. It counts until the next collection has ended.
   void ChargeUntilCollected(const std::string& tenant, uint64_t bytes);
+  // For an image that is about to be stored. A tenant can remove its images, and their pages stay
+  // until a collection. So beyond one quota's worth since the last, these count as the above do.
+  void NoteImage(const std::string& tenant, uint64_t bytes);
   void NoteCollection();
 
   // Makes a count due, since some of the tenant's evidence has gone.
@@ -65,6 +68,7 @@ class StoredBytes {
     uint64_t counted_bytes = 0;  // 0 if this daemon has made no count.
     uint64_t pending_bytes = 0;  // Of `bytes`, those whose transactions still exist.
     uint64_t garbage_bytes = 0;
+    uint64_t image_bytes = 0;
     uint64_t scratch_bytes = 0;
     uint64_t recounts_wanted = 0;
     uint64_t recounts_made = 0;
@@ -85,7 +89,8 @@ class StoredBytes {
   std::map<std::string, Account> accounts_ ABSL_GUARDED_BY(mutex_);
 };
 
-// What a guest that takes no snapshots has written to scratch files. It counts while this is held.
+// What an import, or a guest that takes no snapshots, has written to scratch files. It counts while
+// this is held.
 class ScratchCharge {
  public:
   ScratchCharge(StoredBytes& accounts, std::string tenant)

@@ -99,11 +99,11 @@ Status CheckOffset(const Command& command, uint64_t offset) {
                                    " bytes, so there is no offset ", offset));
 }
 
-// The caller's own variables win over the policy's.
+// The session's own variables win over the policy's.
 v1::CommandSpec WithVariables(const v1::CommandSpec& given, const std::vector<std::string>& more) {
   v1::CommandSpec spec = given;
-  spec.mutable_environment()->Assign(more.begin(), more.end());
-  spec.mutable_environment()->MergeFrom(given.environment());
+  spec.mutable_session_environment()->Assign(more.begin(), more.end());
+  spec.mutable_session_environment()->MergeFrom(given.session_environment());
   return spec;
 }
 
@@ -162,13 +162,22 @@ Status CommandApi::Exec(const Caller& caller, const v1::ExecRequest& exec,
   RETURN_IF_ERROR(CheckLabels(exec.labels()));
   RETURN_IF_ERROR(CheckSize("the tool's name", exec.tool().size(), 128));
   const std::string line = CommandLine(exec.spec());
-  RETURN_IF_ERROR(session.policy().AdmitCommand(on.request, exec, line, client.cancelled));
+  // An approver is asked about these too.
+  v1::ExecRequest whole = std::move(same_in_a_retry);
+  *whole.mutable_spec()->mutable_session_environment() =
+      session.Describe().settings().environment();
+  RETURN_IF_ERROR(session.policy().AdmitCommand(on.request, whole, line, client.cancelled));
   // It needs that thread whenever it prints.
   ASSIGN_OR_RETURN(Lease share, thread_shares_.Take(session.record().tenant(), 1));
   ASSIGN_OR_RETURN(const auto grants, session.policy().GrantsFor(exec.tool()));
-  v1::CommandSpec spec = WithVariables(exec.spec(), grants.environment);
+  v1::CommandSpec spec = WithVariables(whole.spec(), grants.environment);
 
   ASSIGN_OR_RETURN(GuestHandle handle, session.lifecycle().Wake());
+  if (spec.has_terminal() && !spec.shell().empty() && handle.guest->agent_version() < 2) {
+    return Error(
+        v1::INVALID_REQUEST,
+        "the guest's agent is too old to give a shell a terminal; resume the session with --cold");
+  }
   ASSIGN_OR_RETURN(Lease place, handle.guest->commands().Reserve());
   storage::Guard guard = db_.store().TakeGuard();
   ASSIGN_OR_RETURN(records::Command record, NewCommand(db_, exec, spec));
@@ -185,9 +194,10 @@ Status CommandApi::Exec(const Caller& caller, const v1::ExecRequest& exec,
   RETURN_IF_ERROR(handle.guest->commands().Add(command));
   place.Release();
   session.policy().CommandStarts(*handle.guest, *command);
-  session.followers().Start(handle.guest, command,
-                            RunRequest(record.info(), std::move(spec), tls_.certificate()),
-                            std::move(share));
+  session.followers().Start(
+      handle.guest, command,
+      RunRequest(record.info(), std::move(spec), tls_.certificate(), handle.guest->agent_version()),
+      std::move(share));
   // From here the command itself keeps the session awake, and a retry finds it.
   handle = {};
   on.request.Release();

@@ -6,6 +6,7 @@
 #include "server/api/push_setting.h"
 #include "server/core/lease.h"
 #include "server/core/validation.h"
+#include "server/images/boots.h"
 #include "server/images/images.h"
 #include "server/records/names.h"
 #include "server/records/request.h"
@@ -34,6 +35,7 @@ struct ReservedNames {
 
   // After `stem`, less any ending that was made up for it in turn.
   Status AddMadeUp(Database& db, std::string stem) {
+    stem.erase(0, stem.find('/') + 1);  // The owner of a private image.
     const size_t dash = stem.find_last_not_of("0123456789abcdef");
     if (dash != std::string::npos && stem[dash] == '-' && stem.size() - dash - 1 == kSuffixDigits) {
       stem.resize(dash);
@@ -56,9 +58,11 @@ StatusOr<std::vector<v1::Session>> DescribeRetry(SessionRegistry& sessions,
   return made;
 }
 
-SessionRecord::Edit GivePolicy(const Caller& caller, const v1::Policy& policy) {
+SessionRecord::Edit GivePolicyAndLease(const Caller& caller, const v1::Policy& policy,
+                                       const std::string& lease_id) {
   return [&](SessionChange& change) {
     RecordPolicy(change, caller, policy);
+    if (!lease_id.empty()) Lifetimes::Assign(change, caller, lease_id);
     return OkStatus();
   };
 }
@@ -79,38 +83,49 @@ StatusOr<v1::Policy> PolicyOfFork(const PolicyCeilings& ceilings, const Caller& 
 
 StatusOr<v1::Session> SessionFactory::Create(const Caller& caller,
                                              const v1::CreateSessionRequest& create,
-                                             const ClientCall& client) {
+                                             const ClientCall& client,
+                                             const LockedSnapshot* start) {
   ASSIGN_OR_RETURN(Request request, requests_.Open(caller, create));
   request.SetCancelled(client.cancelled);
   if (request.earlier()) return sessions_.Describe(request.earlier()->session_ids(0));
   RETURN_IF_ERROR(CheckLabels(create.labels()));
+  ASSIGN_OR_RETURN(const Lease held, lifetimes_.Hold(caller, create.lease_id()));
 
   RETURN_IF_ERROR(CheckMayThin(tokens_, caller.tenant(), create.settings()));
   ASSIGN_OR_RETURN(const auto settings, ResolvePushSetting(ownership_, caller, create.settings()));
   ASSIGN_OR_RETURN(const v1::Policy policy,
                    ceilings_.Permit(caller, caller.name(), create.policy(), nullptr));
-  ASSIGN_OR_RETURN(const PinnedImage pinned, PinImage(db_, create.image()));
+  ASSIGN_OR_RETURN(const PinnedImage pinned, PinImage(db_, caller, create.image()));
   const records::Image& image = pinned.record;
   RETURN_IF_ERROR(CheckMayStart(caller, image.info()));
   ASSIGN_OR_RETURN(const v1::Machine machine, ResolveMachine(create.machine(), image.info()));
   ASSIGN_OR_RETURN(const Lease quota, quotas_.Reserve(caller, ShareOf(machine)));
   v1::Session model;
-  model.set_image(create.image());
+  model.set_image(image.info().name());
   *model.mutable_labels() = create.labels();
   ASSIGN_OR_RETURN(*model.mutable_settings(), ApplySettings(DefaultSettings(), settings));
   ReservedNames reserved;
-  RETURN_IF_ERROR(create.name().empty() ? reserved.AddMadeUp(db_, create.image())
+  RETURN_IF_ERROR(create.name().empty() ? reserved.AddMadeUp(db_, model.image())
                                         : reserved.Add(db_, create.name()));
 
-  ASSIGN_OR_RETURN(const LockedSnapshot booted, BootedSnapshot(db_, launcher_, image, machine));
-  const StepIntent intent{v1::Step::CREATE, Cat("from image ", create.image()), create.labels(),
+  LockedSnapshot booted;
+  if (start == nullptr) {
+    ScratchCharge scratch(stored_bytes_, caller.tenant());
+    const auto check = [&](uint64_t written_bytes) {
+      return client.cancelled() ? vmm::CallerGone() : scratch.Update(written_bytes);
+    };
+    ASSIGN_OR_RETURN(booted,
+                     BootedSnapshot(db_, launcher_, image, machine, {caller.name(), check}));
+    start = &booted;
+  }
+  const StepIntent intent{v1::Step::CREATE, Cat("from image ", model.image()), create.labels(),
                           request};
-  ASSIGN_OR_RETURN(
-      const std::vector<v1::Session> made,
-      sessions_.Start({booted, reserved.names, model, intent, GivePolicy(caller, policy)}));
+  ASSIGN_OR_RETURN(const std::vector<v1::Session> made,
+                   sessions_.Start({*start, reserved.names, model, intent,
+                                    GivePolicyAndLease(caller, policy, create.lease_id())}));
   // Only now would a count find the boot, so an earlier charge could be wiped out.
-  if (Between(request.arrival(), booted.info().create_time()) > Duration::zero()) {
-    stored_bytes_.Charge(caller.tenant(), booted.info().cost().added_bytes());
+  if (Between(request.arrival(), start->info().create_time()) > Duration::zero()) {
+    stored_bytes_.Charge(caller.tenant(), start->info().cost().added_bytes());
   }
   return made[0];
 }
@@ -126,8 +141,8 @@ StatusOr<std::vector<v1::Session>> SessionFactory::Fork(const Caller& caller,
     return Error(v1::LIMIT_EXCEEDED,
                  Cat(count, " forks are more than the limit of ", kMaxForks, " in one call"));
   }
-  // The answer must fit into one message.
   RETURN_IF_ERROR(CheckLabels(fork.labels()));
+  ASSIGN_OR_RETURN(const Lease held, lifetimes_.Hold(caller, fork.lease_id()));
   RETURN_IF_ERROR(CheckMayThin(tokens_, caller.tenant(), fork.settings()));
   ASSIGN_OR_RETURN(auto settings, ResolvePushSetting(ownership_, caller, fork.settings()));
   RETURN_IF_ERROR(
@@ -144,8 +159,13 @@ StatusOr<std::vector<v1::Session>> SessionFactory::Fork(const Caller& caller,
   v1::Session model;
   model.set_image(source.snapshot.info().image());
   *model.mutable_labels() = fork.labels();
+  model.mutable_labels()->insert(parent.labels().begin(), parent.labels().end());
+  RETURN_IF_ERROR(CheckLabels(model.labels()));
   ASSIGN_OR_RETURN(*model.mutable_settings(),
                    ApplySettings(source.session ? parent.settings() : DefaultSettings(), settings));
+  // The answer must fit into one message.
+  RETURN_IF_ERROR(CheckSize("the labels and settings, repeated for each fork,",
+                            count * model.ByteSizeLong(), 3 * kMiB));
   ReservedNames reserved;
   for (uint32_t i = 1; i <= count; ++i) {
     RETURN_IF_ERROR(fork.name().empty()
@@ -168,8 +188,8 @@ StatusOr<std::vector<v1::Session>> SessionFactory::Fork(const Caller& caller,
   }
   const StepIntent intent{v1::Step::FORK, Cat("from ", fork.ref()), fork.labels(), request};
   ASSIGN_OR_RETURN(const v1::Policy policy, PolicyOfFork(ceilings_, caller, source, fork));
-  return sessions_.Start(
-      {source.snapshot, reserved.names, model, intent, GivePolicy(caller, policy)});
+  return sessions_.Start({source.snapshot, reserved.names, model, intent,
+                          GivePolicyAndLease(caller, policy, fork.lease_id())});
 }
 
 }  // namespace snapvm::server

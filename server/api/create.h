@@ -12,6 +12,8 @@
 #include "server/core/streams.h"
 #include "server/machine/launcher.h"
 #include "server/records/database.h"
+#include "server/records/snapshots.h"
+#include "server/session/lifetimes.h"
 #include "server/session/ownership.h"
 #include "server/session/registry.h"
 
@@ -22,7 +24,8 @@ class SessionFactory {
  public:
   SessionFactory(Database& db, Requests& requests, SessionRegistry& sessions,
                  GuestLauncher& launcher, const Tokens& tokens, const PolicyCeilings& ceilings,
-                 Quotas& quotas, StoredBytes& stored_bytes, const Ownership& ownership)
+                 Quotas& quotas, StoredBytes& stored_bytes, const Ownership& ownership,
+                 Lifetimes& lifetimes)
       : db_(db),
         requests_(requests),
         sessions_(sessions),
@@ -31,10 +34,12 @@ class SessionFactory {
         ceilings_(ceilings),
         quotas_(quotas),
         stored_bytes_(stored_bytes),
-        ownership_(ownership) {}
+        ownership_(ownership),
+        lifetimes_(lifetimes) {}
 
+  // `start`, if given, takes the place of the image's booted snapshot.
   StatusOr<v1::Session> Create(const Caller& caller, const v1::CreateSessionRequest& create,
-                               const ClientCall& client);
+                               const ClientCall& client, const LockedSnapshot* start = nullptr);
   StatusOr<std::vector<v1::Session>> Fork(const Caller& caller, const v1::ForkSessionRequest& fork,
                                           const ClientCall& client);
 
@@ -48,6 +53,7 @@ class SessionFactory {
   Quotas& quotas_;
   StoredBytes& stored_bytes_;
   const Ownership& ownership_;
+  Lifetimes& lifetimes_;
 };
 
 }  // namespace snapvm::server

@@ -32,7 +32,8 @@ Status ForEachReply(Guest& guest, const agent::Request& request, const vmm::Canc
                     const std::function<Status(agent::Reply&)>& take) {
   ASSIGN_OR_RETURN(vmm::AgentCall call, guest.StartCall(request));
   while (true) {
-    ASSIGN_OR_RETURN(agent::Reply reply, call.Receive(After(kMaxWait), cancelled));
+    ASSIGN_OR_RETURN(agent::Reply reply,
+                     call.Receive(request.has_watch() ? kNoDeadline : After(kMaxWait), cancelled));
     RETURN_IF_ERROR(take(reply));
     if (reply.done()) return OkStatus();
   }
@@ -157,6 +158,18 @@ Status FileApi::CopyOut(const Caller& caller, const v1::CopyOutRequest& in,
                });
 }
 
+Status FileApi::Watch(const Caller& caller, const v1::WatchFilesRequest& in,
+                      const StreamWriter<v1::WatchFilesResponse>& write, const ClientCall& client) {
+  agent::Request request;
+  *request.mutable_watch()->mutable_directory() = in.directory();
+  request.mutable_watch()->set_recursive(in.recursive());
+  return Query(client, caller, in.session(), in.directory(), request, [&](agent::Reply& reply) {
+    v1::WatchFilesResponse response;
+    *response.mutable_events() = std::move(*reply.mutable_events());
+    return reply.done() ? OkStatus() : write(response);
+  });
+}
+
 Status FileApi::Write(const Caller& caller, const StreamReader<v1::WriteFileRequest>& read,
                       v1::FileChange& out, const ClientCall& client) {
   ASSIGN_OR_RETURN(const auto in, ReadStart(read));
@@ -196,7 +209,7 @@ Status FileApi::Query(const ClientCall& client, const Caller& caller, const std:
   RETURN_IF_ERROR(CheckPath(path));
   ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, name));
   ASSIGN_OR_RETURN(const GuestHandle handle, session->lifecycle().Wake());
-  const bool streams = request.has_read() || request.has_copy_out();
+  const bool streams = request.has_read() || request.has_copy_out() || request.has_watch();
   ASSIGN_OR_RETURN(const std::jthread canceller,
                    streams ? CancelIfItOutlasts(client, *handle.guest) : std::jthread());
   return ForEachReply(*handle.guest, request, client.cancelled, take);

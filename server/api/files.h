@@ -32,6 +32,8 @@ class FileApi {
               const StreamWriter<v1::ReadFileResponse>& write, const ClientCall& client);
   Status CopyOut(const Caller& caller, const v1::CopyOutRequest& in,
                  const StreamWriter<v1::TreeChunk>& write, const ClientCall& client);
+  Status Watch(const Caller& caller, const v1::WatchFilesRequest& in,
+               const StreamWriter<v1::WatchFilesResponse>& write, const ClientCall& client);
   Status Write(const Caller& caller, const StreamReader<v1::WriteFileRequest>& read,
                v1::FileChange& out, const ClientCall& client);
   Status CopyIn(const Caller& caller, const StreamReader<v1::CopyInRequest>& read,

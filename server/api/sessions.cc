@@ -1,5 +1,6 @@
 #include "server/api/sessions.h"
 
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -18,7 +19,8 @@ namespace {
 // Begins the page tokens among imported sessions, which are listed last. No name begins so.
 constexpr char kImportedSection[] = "/";
 
-std::string DescribeChanges(const v1::SessionSettings& changes) {
+std::string DescribeChanges(const v1::UpdateSessionRequest& update) {
+  const v1::SessionSettings& changes = update.settings();
   std::string text;
   const auto add = [&](const char* name, const std::string& value) {
     text += Cat(text.empty() ? "" : ", ", name, " ", value);
@@ -33,6 +35,21 @@ std::string DescribeChanges(const v1::SessionSettings& changes) {
         changes.snapshot_mode() == v1::SNAPSHOT_MODE_ON_REQUEST ? "on request" : "every step");
   }
   if (changes.has_push_to()) add("push to", changes.push_to().empty() ? "none" : changes.push_to());
+  if (changes.has_ttl()) add("ttl", time(changes.ttl()));
+  for (const std::string& entry : changes.environment()) {
+    const size_t equals = entry.find('=');
+    add(equals == std::string::npos ? "unset" : "variable", entry.substr(0, equals));
+  }
+  const Labels& labels = update.set_session_labels();
+  for (const auto& [key, value] :
+       std::map<std::string, std::string>(labels.begin(), labels.end())) {
+    add("label", Cat(key, "=", value));
+  }
+  for (const std::string& key : update.remove_session_labels()) add("label", key + "-");
+  const v1::Machine& machine = update.machine();
+  if (machine.memory_bytes() != 0) add("memory", FormatSize(machine.memory_bytes()));
+  if (machine.disk_bytes() != 0) add("disk", FormatSize(machine.disk_bytes()));
+  if (machine.cpus() != 0) add("CPUs", Cat(machine.cpus()));
   return text;
 }
 
@@ -50,34 +67,36 @@ Status SessionApi::Change(const Caller& caller, const Message& in, v1::Session& 
 
 Status SessionApi::Get(const Caller& caller, const v1::GetSessionRequest& in, v1::Session& out) {
   ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in.session()));
-  out = session->Describe();
+  ASSIGN_OR_RETURN(out, WithLease(session->Describe()));
   return OkStatus();
 }
 
 Status SessionApi::List(const Caller& caller, const v1::ListSessionsRequest& in,
                         v1::ListSessionsResponse& out) {
   ASSIGN_OR_RETURN(PageRequest page, PageRequest::Of(in));
+  const Labels& selector = in.selector();
+  RETURN_IF_ERROR(CheckLabels(selector));
   if (caller.role() == v1::ROLE_AGENT) {
     return ListIndex(in.removed() ? kOwnedRemovedSessions : snapshot::kOwnedSessions,
-                     snapshot::Key(caller.name(), ""), page, out);
+                     snapshot::Key(caller.name(), ""), page, selector, out);
   }
-  if (in.removed()) return ListIndex(kRemovedSessions, "", page, out);
+  if (in.removed()) return ListIndex(kRemovedSessions, "", page, selector, out);
   const bool past_live = page.after.starts_with(kImportedSection);
-  if (!past_live) RETURN_IF_ERROR(ListIndex(snapshot::kSessionNames, "", page, out));
+  if (!past_live) RETURN_IF_ERROR(ListIndex(snapshot::kSessionNames, "", page, selector, out));
   if (!out.next_page_token().empty()) return OkStatus();
   page.section = kImportedSection;
   page.after = past_live ? page.after.substr(page.section.size()) : "";
-  return ListIndex(kImportedSessions, "", page, out);
+  return ListIndex(kImportedSessions, "", page, selector, out);
 }
 
 Status SessionApi::Update(const Caller& caller, const v1::UpdateSessionRequest& in,
                           v1::Session& out) {
   return Change(caller, in, out, [&](Session& session, const Request& request) -> Status {
-    RETURN_IF_ERROR(CheckLabels(in.labels()));
-    ASSIGN_OR_RETURN(const v1::SessionSettings changes,
+    v1::UpdateSessionRequest update = in;
+    ASSIGN_OR_RETURN(*update.mutable_settings(),
                      ResolvePushSetting(ownership_, request.caller(), in.settings()));
-    return session.steps().UpdateSettings(
-        changes, {v1::Step::UPDATE, DescribeChanges(in.settings()), in.labels(), request});
+    return session.steps().Update(update,
+                                  {v1::Step::UPDATE, DescribeChanges(in), in.labels(), request});
   });
 }
 
@@ -138,15 +157,26 @@ Status SessionApi::Purge(const Caller& caller, const v1::PurgeSessionRequest& in
 }
 
 Status SessionApi::ListIndex(LinkTable index, std::string_view prefix, const PageRequest& page,
-                             v1::ListSessionsResponse& out) {
+                             const Labels& selector, v1::ListSessionsResponse& out) {
   const auto describe = [&](const records::Link& link) -> StatusOr<std::optional<v1::Session>> {
     StatusOr<v1::Session> session = sessions_.Describe(link.id());
     // It was purged after the scan began.
     if (ReasonOf(session.status()) == v1::SESSION_NOT_FOUND) return std::nullopt;
     RETURN_IF_ERROR(session.status());
-    return *std::move(session);
+    for (const auto& [key, value] : selector) {
+      const auto label = session->labels().find(key);
+      if (label == session->labels().end() || label->second != value) return std::nullopt;
+    }
+    ASSIGN_OR_RETURN(v1::Session selected, WithLease(*std::move(session)));
+    return selected;
   };
   return ListPage(db_.catalog(), index, prefix, page, out, *out.mutable_sessions(), describe);
+}
+
+StatusOr<v1::Session> SessionApi::WithLease(v1::Session session) {
+  ASSIGN_OR_RETURN(const auto lease, db_.catalog().Find(kLeases, session.id()));
+  session.set_leased(lease.has_value());
+  return session;
 }
 
 }  // namespace snapvm::server

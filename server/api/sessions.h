@@ -6,6 +6,7 @@
 
 #include "server/access/requests.h"
 #include "server/core/caller.h"
+#include "server/core/validation.h"
 #include "server/records/database.h"
 #include "server/records/paging.h"
 #include "server/records/request.h"
@@ -38,7 +39,8 @@ class SessionApi {
 
  private:
   Status ListIndex(LinkTable index, std::string_view prefix, const PageRequest& page,
-                   v1::ListSessionsResponse& out);
+                   const Labels& selector, v1::ListSessionsResponse& out);
+  StatusOr<v1::Session> WithLease(v1::Session session);
 
   // Changes a session unless this is a retry, and answers with the session.
   template <typename Message>

@@ -1,6 +1,8 @@
 #include "server/core/validation.h"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
@@ -31,16 +33,6 @@ Status CheckText(std::string_view what, std::string_view text, uint64_t limit) {
 
 Status CheckUser(std::string_view user) { return CheckText("the user", user, 256); }
 
-Status CheckEnvironment(const Strings& environment) {
-  for (const std::string& entry : environment) {
-    RETURN_IF_ERROR(CheckText("the variable", entry, 2 * kMiB));
-    if (const size_t equals = entry.find('='); equals == 0 || equals == std::string::npos) {
-      return Invalid(Cat("the variable ", Quoted(entry), " is not of the form NAME=value"));
-    }
-  }
-  return OkStatus();
-}
-
 uint64_t TotalBytes(const Strings& strings) {
   uint64_t total = 0;
   for (const std::string& text : strings) total += text.size() + 1;
@@ -64,6 +56,24 @@ Status CheckInterval(std::string_view what, const google::protobuf::Duration& in
   return Error(v1::LIMIT_EXCEEDED, Cat(what, " must be from 1 second to 365 days, or 0 for never"));
 }
 
+// A later entry replaces an earlier one, and a bare name removes it.
+Status ApplyVariables(Strings& environment, const Strings& changes) {
+  constexpr uint64_t kMaxBytes = 64 * kKiB;
+  RETURN_IF_ERROR(CheckSize("the session's environment", TotalBytes(changes), kMaxBytes));
+  std::map<std::string, std::string> variables;
+  for (const Strings* entries : {&std::as_const(environment), &changes}) {
+    for (const std::string& entry : *entries) {
+      const std::string name = entry.substr(0, entry.find('='));
+      variables[name] = entry;
+      if (name == entry) variables.erase(name);
+    }
+  }
+  environment.Clear();
+  for (auto& [name, entry] : variables) environment.Add(std::move(entry));
+  RETURN_IF_ERROR(CheckEnvironment(environment));
+  return CheckSize("the session's environment", TotalBytes(environment), kMaxBytes);
+}
+
 }  // namespace
 
 Status CheckName(std::string_view kind, std::string_view name) {
@@ -79,6 +89,22 @@ Status CheckName(std::string_view kind, std::string_view name) {
     return Invalid(Cat("the ", kind, " name ", Quoted(name), " could be taken for an id"));
   }
   return OkStatus();
+}
+
+Status CheckEnvironment(const Strings& environment) {
+  for (const std::string& entry : environment) {
+    RETURN_IF_ERROR(CheckText("the variable", entry, 2 * kMiB));
+    if (const size_t equals = entry.find('='); equals == 0 || equals == std::string::npos) {
+      return Invalid(Cat("the variable ", Quoted(entry), " is not of the form NAME=value"));
+    }
+  }
+  return OkStatus();
+}
+
+Status CheckImageName(std::string_view name) {
+  const size_t slash = name.find('/');
+  if (slash != std::string_view::npos) RETURN_IF_ERROR(CheckName("token", name.substr(0, slash)));
+  return CheckName("image", name.substr(slash + 1));
 }
 
 Status CheckRequestId(std::string_view id) {
@@ -114,7 +140,6 @@ Status CheckCommand(const v1::CommandSpec& spec) {
   }
   if (spec.has_terminal()) RETURN_IF_ERROR(CheckTerminal(spec.terminal()));
   if (spec.shell().empty()) return OkStatus();
-  if (spec.has_terminal()) return Invalid("a command in a named shell cannot have a terminal");
   return CheckName("shell", spec.shell());
 }
 
@@ -143,7 +168,50 @@ Status CheckImageConfig(const v1::ImageConfig& config) {
   RETURN_IF_ERROR(CheckSize("the image's configuration", config.ByteSizeLong(), 256 * kKiB));
   RETURN_IF_ERROR(CheckEnvironment(config.environment()));
   if (!config.directory().empty()) RETURN_IF_ERROR(CheckPath(config.directory()));
+  for (const Strings* argv : {&config.start_command(), &config.ready_command()}) {
+    for (const std::string& word : *argv)
+      RETURN_IF_ERROR(CheckText("the command", word, 127 * kKiB));
+  }
+  // Calls that wait for a boot must outlast it.
+  if (const Duration timeout = ReadyTimeoutOf(config);
+      timeout < std::chrono::seconds(1) || timeout > std::chrono::minutes(8)) {
+    return Error(v1::LIMIT_EXCEEDED, "the readiness timeout must be from 1 second to 8 minutes");
+  }
   return CheckUser(config.user());
+}
+
+bool StartsAnything(const v1::ImageConfig& config) {
+  return !config.start_command().empty() || !config.ready_command().empty();
+}
+
+Duration ReadyTimeoutOf(const v1::ImageConfig& config) {
+  return config.has_ready_timeout() ? FromProto(config.ready_timeout()) : std::chrono::minutes(2);
+}
+
+StatusOr<v1::ImageConfig> ApplyImageOptions(v1::ImageConfig config,
+                                            const v1::ImageOptions& options) {
+  const auto set_script = [](Strings& argv, const std::string& script) {
+    argv.Clear();
+    if (script.empty()) return;
+    for (const char* word : {"/bin/sh", "-c"}) argv.Add(word);
+    *argv.Add() = script;
+  };
+  if (options.entrypoint()) {
+    if (options.has_start()) return Invalid("give a start command or the entrypoint, not both");
+    if (config.entrypoint().empty()) {
+      return Invalid("the image has no ENTRYPOINT or CMD to start; give a start command");
+    }
+    *config.mutable_start_command() = config.entrypoint();
+    *config.mutable_ready_command() = config.healthcheck();
+  }
+  if (options.has_start()) set_script(*config.mutable_start_command(), options.start());
+  if (options.has_ready() || (options.has_start() && options.start().empty())) {
+    set_script(*config.mutable_ready_command(), options.ready());
+  }
+  if (options.has_ready_timeout()) *config.mutable_ready_timeout() = options.ready_timeout();
+  config.mutable_environment()->MergeFrom(options.environment());
+  RETURN_IF_ERROR(CheckImageConfig(config));
+  return config;
 }
 
 Status CheckSize(std::string_view what, uint64_t bytes, uint64_t limit) {
@@ -175,6 +243,7 @@ v1::SessionSettings DefaultSettings() {
   *settings.mutable_idle_timeout() = ToProto(std::chrono::minutes(5));
   *settings.mutable_snapshot_interval() = ToProto(std::chrono::minutes(1));
   settings.set_snapshot_mode(v1::SNAPSHOT_MODE_EVERY_STEP);
+  settings.mutable_ttl();
   return settings;
 }
 
@@ -188,6 +257,11 @@ StatusOr<v1::SessionSettings> ApplySettings(v1::SessionSettings settings,
     RETURN_IF_ERROR(CheckInterval("the snapshot interval", changes.snapshot_interval()));
     *settings.mutable_snapshot_interval() = ToProto(FromProto(changes.snapshot_interval()));
   }
+  if (changes.has_ttl()) {
+    RETURN_IF_ERROR(CheckInterval("the lifetime", changes.ttl()));
+    *settings.mutable_ttl() = ToProto(FromProto(changes.ttl()));
+  }
+  RETURN_IF_ERROR(ApplyVariables(*settings.mutable_environment(), changes.environment()));
   if (changes.has_push_to()) {
     settings.clear_push_to();
     settings.set_push_bucket_id(changes.push_bucket_id());

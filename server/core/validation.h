@@ -23,6 +23,9 @@ inline constexpr uint64_t kMaxDataBytes = kMiB;  // In one message of a stream.
 // `kind` is "session", "snapshot", "image" or the like.
 Status CheckName(std::string_view kind, std::string_view name);
 
+// NAME, or TOKEN/NAME.
+Status CheckImageName(std::string_view name);
+
 Status CheckRequestId(std::string_view id);
 Status CheckLabels(const Labels& labels);
 Status CheckCommand(const v1::CommandSpec& spec);
@@ -31,6 +34,15 @@ Status CheckPath(std::string_view path);
 Status CheckPath(const v1::GuestPath& path);
 Status CheckMode(uint32_t mode);
 Status CheckImageConfig(const v1::ImageConfig& config);
+Status CheckEnvironment(const google::protobuf::RepeatedPtrField<std::string>& environment);
+
+// Whether a boot runs anything, and how long it may wait for that.
+bool StartsAnything(const v1::ImageConfig& config);
+Duration ReadyTimeoutOf(const v1::ImageConfig& config);
+
+// `config`, with what `options` set.
+StatusOr<v1::ImageConfig> ApplyImageOptions(v1::ImageConfig config,
+                                            const v1::ImageOptions& options);
 
 // LIMIT_EXCEEDED, naming `what`, if `bytes` is more than `limit`.
 Status CheckSize(std::string_view what, uint64_t bytes, uint64_t limit);

@@ -15,10 +15,12 @@
 #include "server/api/command_lookup.h"
 #include "server/api/commands.h"
 #include "server/api/create.h"
+#include "server/api/dockerfile_builds.h"
 #include "server/api/files.h"
 #include "server/api/history.h"
 #include "server/api/images.h"
 #include "server/api/input.h"
+#include "server/api/leases.h"
 #include "server/api/policies.h"
 #include "server/api/sessions.h"
 #include "server/api/snapshots.h"
@@ -41,6 +43,7 @@
 #include "server/records/database.h"
 #include "server/replay/deps.h"
 #include "server/session/approvals.h"
+#include "server/session/lifetimes.h"
 #include "server/session/purge.h"
 #include "server/session/record_writer.h"
 #include "server/session/registry.h"
@@ -133,9 +136,11 @@ class Daemon {
   SessionRegistry sessions{{db, writer, launcher, tokens, quotas, stored_bytes, ceilings, vault,
                             approvals, egress, tls, ownership, metrics, threads, shutdown, jail_}};
   Purger purger{db, sessions, stored_bytes, shutdown};
+  Lifetimes lifetimes{db, sessions, shutdown, options_.lease_grace};
 
-  SessionFactory factory{db,       requests, sessions,     launcher, tokens,
-                         ceilings, quotas,   stored_bytes, ownership};
+  SessionFactory factory{db,       requests, sessions,     launcher,  tokens,
+                         ceilings, quotas,   stored_bytes, ownership, lifetimes};
+  LeaseApi lease_api{sessions, lifetimes, shutdown};
   SessionApi session_api{db, requests, sessions, purger, ownership};
   HistoryApi history_api{db, sessions, shutdown};
   CommandLookup command_lookup{db, options_.output_cap_bytes};
@@ -144,7 +149,9 @@ class Daemon {
   InputApi input_api{requests, sessions, command_lookup};
   FileApi file_api{db.volumes(), requests, sessions, options_.output_cap_bytes};
   SnapshotApi snapshot_api{db, requests, sessions, purger};
-  ImageApi image_api{db, requests, sessions, helpers};
+  ImageApi image_api{db, requests, sessions, helpers, stored_bytes};
+  DockerfileBuilds builds{db,      requests,    sessions, lifetimes,
+                          factory, command_api, file_api, image_api};
   PolicyApi policy_api{db, requests, sessions};
   ApprovalApi approval_api{sessions, approvals};
   TokenApi token_api{db, quotas, stored_bytes};

@@ -38,7 +38,8 @@ struct Options {
   uint64_t max_running = 256;
   uint64_t output_cap_bytes = 64 * kMiB;
   Duration hang_timeout = std::chrono::seconds(60);
-  Duration keep_removed = std::chrono::hours(30 * 24);     // 0: for ever.
+  Duration keep_removed = std::chrono::hours(30 * 24);  // 0: for ever.
+  Duration lease_grace = std::chrono::seconds(30);
   Duration keep_request_ids = std::chrono::hours(7 * 24);  // The same.
   // For these, 0 sets no limit.
   Duration expire_after{};

@@ -34,6 +34,7 @@ class BuilderFiles {
 
   // 0 until it is set.
   uint64_t output_bytes() const { return output_bytes_; }
+  uint64_t spent_bytes() const { return spent_bytes_; }
   Fd TakeOutput() { return std::move(output_); }
 
  private:

@@ -1,5 +1,7 @@
 #include "server/images/image_builder.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "base/text.h"
@@ -51,31 +53,51 @@ struct ImageBuilder::Task {
   builder::Job job;
 };
 
-StatusOr<BuiltDisk> ImageBuilder::FromArchive(int archive, uint64_t size_bytes,
-                                              const std::string& reference) const {
-  const auto read = [archive](uint64_t offset, std::span<char> buffer) {
-    return ReadExactlyAt(archive, buffer, offset);
+ImageBuilder::Source ImageBuilder::Source::OfFile(int file, uint64_t size_bytes) {
+  return {size_bytes, [file](uint64_t offset, std::span<char> buffer) {
+            return ReadExactlyAt(file, buffer, offset);
+          }};
+}
+
+ImageBuilder::Source ImageBuilder::Source::OfVolume(snapshot::Volumes& volumes,
+                                                    const snapshot::Volume& volume) {
+  return {volume.size_bytes, [&volumes, volume](uint64_t offset, std::span<char> buffer) {
+            return volumes.Read(volume, offset, buffer, snapshot::Volumes::Reuse::kUnlikely);
+          }};
+}
+
+StatusOr<BuiltDisk> ImageBuilder::FromArchive(const Source& archive, const std::string& reference,
+                                              const Source& modules) const {
+  // A read that spans the two is refused by the first, at its end.
+  const auto read = [&](uint64_t offset, std::span<char> buffer) {
+    return offset < archive.size_bytes ? archive.read(offset, buffer)
+                                       : modules.read(offset - archive.size_bytes, buffer);
   };
   // The archive unpacked, its layers unpacked, and the final files.
   const uint64_t scratch = 3 * snapshot::ImportLimits().unpacked_bytes + kMaxMetadataBytes;
-  Task task{BuilderOf("the archive", v1::IMAGE_INVALID), {size_bytes, read, scratch}};
+  Task task{BuilderOf("the archive", v1::IMAGE_INVALID),
+            {archive.size_bytes + modules.size_bytes, read, scratch}};
+  task.job.set_module_bytes(modules.size_bytes);
   task.job.set_reference(reference);
   return Run(std::move(task));
 }
 
 StatusOr<BuiltDisk> ImageBuilder::FromLiveFiles(snapshot::Volumes& volumes,
                                                 const snapshot::Volume& disk) const {
-  const auto read = [&](uint64_t offset, std::span<char> buffer) {
-    return volumes.Read(disk, offset, buffer, snapshot::Volumes::Reuse::kUnlikely);
-  };
-  Task task{BuilderOf("the file system", v1::DISK_UNREADABLE),
-            {disk.size_bytes, read, disk.size_bytes + kMaxMetadataBytes}};
+  Task task{
+      BuilderOf("the file system", v1::DISK_UNREADABLE),
+      {disk.size_bytes, Source::OfVolume(volumes, disk).read, disk.size_bytes + kMaxMetadataBytes}};
   task.job.set_input_is_disk(true);
   return Run(std::move(task));
 }
 
 StatusOr<snapshot::Volume> ImageBuilder::Store(snapshot::Volumes& volumes,
                                                const BuiltDisk& disk) const {
+  if (watcher_.storing) {
+    struct stat file {};
+    if (fstat(disk.file.get(), &file) != 0) return ErrnoError("examine the image's disk");
+    RETURN_IF_ERROR(watcher_.storing(uint64_t{S_BLKSIZE} * file.st_blocks));
+  }
   return snapshot::WriteFileAsVolume(volumes, disk.file.get(), disk.size_bytes, [&](uint64_t done) {
     return watcher_.progress("Storing", done, disk.size_bytes);
   });
@@ -96,6 +118,7 @@ StatusOr<BuiltDisk> ImageBuilder::Run(Task task) const {
                                            FormatDuration(kBuildTimeLimit), "; ", program.advice));
     }
     RETURN_IF_ERROR(heard);
+    if (watcher_.scratch) RETURN_IF_ERROR(watcher_.scratch(files.spent_bytes()));
     ASSIGN_OR_RETURN(const helper::Frame frame, process.Receive(kMaxReportBytes));
     Report report;
     if (!report.ParseFromString(frame.message)) return BrokeProtocol(program);

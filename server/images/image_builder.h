@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,10 @@ struct BuildWatcher {
   // The stage is printable. An error ends the build.
   std::function<Status(std::string_view stage, uint64_t done_bytes, uint64_t total_bytes)> progress;
   std::function<bool()> cancelled;
+  // These two may be empty, and an error ends the build. The first is told how much the scratch
+  // files hold, as they grow. The second is told once how much is about to be stored.
+  std::function<Status(uint64_t bytes)> scratch;
+  std::function<Status(uint64_t bytes)> storing;
 };
 
 struct BuiltDisk {
@@ -30,14 +35,22 @@ struct BuiltDisk {
 
 class ImageBuilder {
  public:
+  struct Source {
+    static Source OfFile(int file, uint64_t size_bytes);
+    static Source OfVolume(snapshot::Volumes& volumes, const snapshot::Volume& volume);
+
+    uint64_t size_bytes = 0;
+    std::function<Status(uint64_t offset, std::span<char> buffer)> read;
+  };
+
   ImageBuilder(HelperLauncher& launcher, std::string scratch_directory, BuildWatcher watcher)
       : launcher_(launcher),
         scratch_directory_(std::move(scratch_directory)),
         watcher_(std::move(watcher)) {}
 
-  // As snapshot/import/importer.h says.
-  StatusOr<BuiltDisk> FromArchive(int archive, uint64_t size_bytes,
-                                  const std::string& reference) const;
+  // As snapshot/import/importer.h says. `modules` is empty if there are none.
+  StatusOr<BuiltDisk> FromArchive(const Source& archive, const std::string& reference,
+                                  const Source& modules) const;
 
   // As builder/live_files.h says. The caller keeps `disk` from being collected.
   StatusOr<BuiltDisk> FromLiveFiles(snapshot::Volumes& volumes, const snapshot::Volume& disk) const;

@@ -29,7 +29,12 @@ inline guest::v1::Request RequestFor(const std::string& command_id, const v1::In
 
 // The call that starts `command`. `authority` is the certificate of inspected connections, in PEM.
 inline guest::v1::Request RunRequest(const v1::Command& command, v1::CommandSpec spec,
-                                     const std::string& authority) {
+                                     const std::string& authority, uint32_t agent_version) {
+  if (agent_version < 2) {
+    spec.mutable_session_environment()->MergeFrom(spec.environment());
+    spec.mutable_environment()->Swap(spec.mutable_session_environment());
+    spec.clear_session_environment();
+  }
   guest::v1::Request request;
   request.mutable_run()->set_command_id(command.id());
   *request.mutable_run()->mutable_spec() = std::move(spec);

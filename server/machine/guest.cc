@@ -9,6 +9,8 @@
 
 #include "proto/times.h"
 #include "server/core/host_limits.h"
+#include "server/core/locks.h"
+#include "server/core/validation.h"
 #include "snapshot/roots.h"
 #include "storage/upkeep.h"
 
@@ -105,6 +107,7 @@ Status Guest::AwaitAgent(Deadline deadline) {
 
 Status Guest::Activate(const Identity& identity, const v1::ImageConfig& defaults,
                        Deadline deadline) {
+  network_->SetHostName(identity.host_name);
   agent::Request request = ActivateRequest(identity, defaults);
   for (const auto& command : restored_commands_) {
     request.mutable_activate()->add_command_ids(command->id());
@@ -118,6 +121,32 @@ Status Guest::Reactivate(const Identity& identity, const std::vector<std::string
   agent::Request request = ActivateRequest(identity, parts.config());
   for (const std::string& id : command_ids) request.mutable_activate()->add_command_ids(id);
   return Call(request, After(options_.hang_timeout)).status();
+}
+
+Status Guest::RunStartCommand(const std::function<Status()>& check) {
+  records::System parts;
+  RETURN_IF_ERROR(snapshot::ReadBlob(volumes_, system_, parts));
+  const v1::ImageConfig& config = parts.config();
+  if (!StartsAnything(config)) return OkStatus();
+  network_->Isolate();
+  const Duration timeout = ReadyTimeoutOf(config);
+  agent::Request request;
+  *request.mutable_start()->mutable_timeout() = ToProto(timeout);
+  Status stopped;
+  const Status status = Call(request, After(timeout + options_.hang_timeout), [&] {
+                          stopped.Update(shutdown_.Check());
+                          stopped.Update(check());
+                          return !stopped.ok();
+                        }).status();
+  RETURN_IF_ERROR(stopped);
+  return status.ok() ? status : Error(v1::BOOT_FAILED, ToStd(status.message()));
+}
+
+Status Guest::GrowFileSystem() {
+  RETURN_IF_ERROR(vm_->AnnounceDiskSize());
+  agent::Request request;
+  request.mutable_grow_disk()->set_size_bytes(machine_.disk_bytes());
+  return Call(request, After(kMaxWait)).status();
 }
 
 StatusOr<vmm::AgentCall> Guest::StartCall(const agent::Request& request) {

@@ -83,6 +83,16 @@ class Guest {
   const v1::Machine& machine() const { return machine_; }
   CommandTable& commands() { return commands_; }
 
+  // Of the guest protocol, once its agent has answered.
+  uint32_t agent_version() const { return channel_->peer_version().value_or(1); }
+
+  // After a boot, and before its network is opened: runs the image's start command, if it has one,
+  // and waits until the guest is ready. An error from `check` ends the wait. It runs on regardless.
+  Status RunStartCommand(const std::function<Status()>& check);
+
+  // For a guest that was loaded with a larger disk than its snapshot had.
+  Status GrowFileSystem();
+
   // The guest's packets wait until this is opened, which its session or a replay does.
   net::Gateway& network() { return *network_; }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "snapshot/roots.h"
 #include "storage/upkeep.h"
 
 namespace snapvm::server {
@@ -119,6 +120,23 @@ StatusOr<std::shared_ptr<Guest>> GuestLauncher::Restore(Lease reservation, const
   ASSIGN_OR_RETURN(std::shared_ptr<Guest> guest,
                    Load(std::move(reservation), snapshot, disk_volumes));
   RETURN_IF_ERROR(guest->ActivateAs(identity));
+  return guest;
+}
+
+StatusOr<std::shared_ptr<Guest>> GuestLauncher::RestoreLarger(Lease reservation,
+                                                              const Identity& identity,
+                                                              records::Snapshot snapshot,
+                                                              uint64_t disk_bytes) {
+  ASSIGN_OR_RETURN(Volume disk, snapshot::FromRecord(snapshot.disk()));
+  storage::Guard guard = volumes_.store().TakeGuard();
+  ASSIGN_OR_RETURN(disk, volumes_.Grow(disk, disk_bytes));
+  *snapshot.mutable_disk() = snapshot::ToRecord(disk);
+  snapshot.mutable_info()->mutable_machine()->set_disk_bytes(disk_bytes);
+  const snapshot::Pin pin = volumes_.pins().Add(snapshot::RootsOf(snapshot.disk()));
+  guard = nullptr;
+  ASSIGN_OR_RETURN(std::shared_ptr<Guest> guest,
+                   Restore(std::move(reservation), identity, snapshot));
+  RETURN_IF_ERROR(guest->GrowFileSystem());
   return guest;
 }
 

@@ -54,6 +54,10 @@ class GuestLauncher {
                                            const records::Snapshot& snapshot,
                                            snapshot::Volumes* disk_volumes = nullptr);
 
+  // The same, with the disk and its file system grown to `disk_bytes`.
+  StatusOr<std::shared_ptr<Guest>> RestoreLarger(Lease reservation, const Identity& identity,
+                                                 records::Snapshot snapshot, uint64_t disk_bytes);
+
   // The first half of Restore. The VM runs, and its processes stay frozen until Guest::ActivateAs.
   StatusOr<std::shared_ptr<Guest>> Load(Lease reservation, const records::Snapshot& snapshot,
                                         snapshot::Volumes* disk_volumes = nullptr);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "proto/errors.h"
+#include "proto/times.h"
 
 namespace snapvm::server {
 namespace {
@@ -18,6 +19,11 @@ v1::Exit Sanitised(v1::Exit exit) {
   exit.set_status(std::clamp(exit.status(), 0, 255));
   exit.set_detail(Printable(exit.detail(), 1024));
   exit.mutable_shortages()->Truncate(std::min(exit.shortages_size(), 8));
+  if (exit.has_cpu_time()) {
+    constexpr std::chrono::hours kMaxCpuTime(24 * 3650);
+    *exit.mutable_cpu_time() =
+        ToProto(std::clamp<Duration>(FromProto(exit.cpu_time()), {}, kMaxCpuTime));
+  }
   return exit;
 }
 

@@ -2,6 +2,8 @@
 
 #include <arpa/nameser.h>
 
+#include "absl/strings/str_split.h"
+#include "base/text.h"
 #include "server/net/bytes.h"
 
 namespace snapvm::server::net {
@@ -21,6 +23,16 @@ std::string Response(uint16_t id, ns_rcode code, std::string_view question, bool
   PutNumber(message, 2, answered ? 1 : 0);
   PutNumber(message, 4, 0);
   return message.append(question);
+}
+
+std::string ResponseWithRecord(const Query& query, ns_type type, const std::string& data) {
+  std::string message = Response(query.id, ns_r_noerror, query.question, true);
+  PutNumber(message, 2, kPointerToQuestion);
+  PutNumber(message, 2, type);
+  PutNumber(message, 2, ns_c_in);
+  PutNumber(message, 4, kLifeSeconds);
+  PutNumber(message, 2, data.size());
+  return message + data;
 }
 
 }  // namespace
@@ -49,15 +61,20 @@ std::optional<Query> ParseQuery(std::string_view message) {
 }
 
 std::string Answer(const Query& query, std::optional<uint32_t> address) {
-  std::string message = Response(query.id, ns_r_noerror, query.question, address.has_value());
-  if (!address) return message;
-  PutNumber(message, 2, kPointerToQuestion);
-  PutNumber(message, 2, ns_t_a);
-  PutNumber(message, 2, ns_c_in);
-  PutNumber(message, 4, kLifeSeconds);
-  PutNumber(message, 2, NS_INADDRSZ);
-  PutNumber(message, NS_INADDRSZ, *address);
-  return message;
+  if (!address) return Response(query.id, ns_r_noerror, query.question, false);
+  std::string data;
+  PutNumber(data, NS_INADDRSZ, *address);
+  return ResponseWithRecord(query, ns_t_a, data);
+}
+
+std::string AnswerWithName(const Query& query, std::string_view name) {
+  if (query.type != ns_t_ptr) return Answer(query, std::nullopt);
+  std::string data;
+  for (const absl::string_view label : absl::StrSplit(ToAbsl(name), '.', absl::SkipEmpty())) {
+    PutNumber(data, 1, label.size());
+    data += ToStd(label);
+  }
+  return ResponseWithRecord(query, ns_t_ptr, data + '\0');
 }
 
 std::string NoSuchName(const Query& query) {

@@ -25,6 +25,9 @@ std::optional<Query> ParseQuery(std::string_view message);
 // The name exists. Without `address`, it has no record of the type that was asked for.
 std::string Answer(const Query& query, std::optional<uint32_t> address);
 
+// For a query on an address in in-addr.arpa. No label of `name` is longer than 63 bytes.
+std::string AnswerWithName(const Query& query, std::string_view name);
+
 std::string NoSuchName(const Query& query);
 
 // For a message that ParseQuery did not take. Empty if it calls for no answer.

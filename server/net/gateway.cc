@@ -42,11 +42,19 @@ class ThreadedGateway final : public Gateway {
     if (stopping_ || opened_) return;
     // Before the first verdict, so that no change is missed.
     watch_ = deps.policy->Watch([this] { WithRouter([](Router& r) { r.Recheck(); }); });
+    Route(deps);
+    opened_ = true;
+  }
+
+  void Isolate() override {
+    const MutexLock life(life_mutex_);
+    if (!stopping_ && !opened_) Route(DenyAllEgress(std::make_shared<ConnectionLog>()));
+  }
+
+  void SetHostName(std::string_view name) override {
     const MutexLock next(turnstile_);
     const MutexLock lock(mutex_);
-    router_.emplace(link_, names_, deps, lost_, [this] { Wake(); });
-    opened_ = true;
-    Wake();
+    names_.SetOwnName(name);
   }
 
   void Cut(std::string_view detail) override {
@@ -80,8 +88,17 @@ class ThreadedGateway final : public Gateway {
   }
 
  private:
+  // A router that is replaced has been refusing everything, so it left nothing to be polled.
+  void Route(const EgressDeps& deps) {
+    const MutexLock next(turnstile_);
+    const MutexLock lock(mutex_);
+    router_.emplace(link_, names_, deps, lost_, [this] { Wake(); });
+    routing_ = true;
+    Wake();
+  }
+
   void Run() {
-    while (!opened_ && !stopping_) WaitFor(wake_.get(), POLLIN, kNoDeadline).IgnoreError();
+    while (!routing_ && !stopping_) WaitFor(wake_.get(), POLLIN, kNoDeadline).IgnoreError();
     std::vector<pollfd> wanted;
     while (!stopping_) {
       MutexLock next(turnstile_);
@@ -112,10 +129,11 @@ class ThreadedGateway final : public Gateway {
   void Wake() const { eventfd_write(wake_.get(), 1); }
 
   const Fd wake_;
-  std::atomic<bool> opened_ = false;
+  std::atomic<bool> routing_ = false;
   std::atomic<bool> stopping_ = false;
 
   Mutex life_mutex_;  // Taken first.
+  bool opened_ ABSL_GUARDED_BY(life_mutex_) = false;
   Lease watch_ ABSL_GUARDED_BY(life_mutex_);
   std::jthread thread_;
 

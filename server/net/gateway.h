@@ -13,6 +13,10 @@ namespace snapvm::server::net {
 
 struct EgressDeps;
 
+// What a guest is called until it becomes a session. It goes on resolving, since the programs of an
+// image's start command may have noted it.
+inline constexpr char kBootHostName[] = "snapvm";
+
 // Destruction stops it. Thread-safe.
 class Gateway {
  public:
@@ -23,6 +27,12 @@ class Gateway {
   virtual ~Gateway() = default;
 
   virtual void Open(const EgressDeps& deps) = 0;
+
+  // Until Open, refuses all that the guest tries, and keeps no record of it.
+  virtual void Isolate() = 0;
+
+  // The guest's own name, which resolves whatever the policy says.
+  virtual void SetHostName(std::string_view name) = 0;
 
   // For a guest that is probably about to end: ends its connections, with `detail` on record, and
   // has new ones wait a moment.

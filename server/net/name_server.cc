@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "server/net/address.h"
 #include "server/net/dns.h"
+#include "server/net/gateway.h"
 
 namespace snapvm::server::net {
 namespace {
@@ -12,6 +14,10 @@ constexpr size_t kMaxClients = 32;
 constexpr size_t kClientBufferBytes = 8 << 10;
 constexpr size_t kMaxAnswerBytes = 512;
 constexpr std::chrono::milliseconds kSameAttemptWithin(200);
+
+// Where Debian has a host's own name lead.
+constexpr uint32_t kOwnAddress = 0x7f000101;
+constexpr char kOwnAddressReversed[] = "1.1.0.127.in-addr.arpa";
 
 // Whether it is one of the questions that programs ask in passing about a host that they may reach,
 // and do as well without: apt's for "_http._tcp.NAME", or for the name of a made-up address.
@@ -79,6 +85,13 @@ std::string NameServer::AnswerTo(std::string_view message) {
                  Refusal(v1::Connection::MALFORMED, "it is not a DNS query"));
     return NotUnderstood(message);
   }
+  const std::string& own_name = names_.own_name();
+  if (!own_name.empty() && (absl::EqualsIgnoreCase(query->name, own_name) ||
+                            absl::EqualsIgnoreCase(query->name, kBootHostName))) {
+    return Answer(*query, query->wants_address ? std::optional(kOwnAddress) : std::nullopt);
+  }
+  if (!own_name.empty() && query->name == kOwnAddressReversed)
+    return AnswerWithName(*query, own_name);
   const std::optional<std::string> name = CanonicalName(query->name);
   const NetworkVerdict verdict = name ? deps_.policy->JudgeLookup(*name)
                                       : Refusal(v1::Connection::MALFORMED, "it is not a host name");

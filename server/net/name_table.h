@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "snapvm/store/v1/network.pb.h"
 
@@ -26,6 +27,10 @@ class NameTable {
   uint32_t AddressOf(const std::string& name);
   std::optional<std::string> NameAt(uint32_t address);
 
+  // The guest's host name. It is not saved, since each restore gives one.
+  void SetOwnName(std::string_view name) { own_name_ = name; }
+  const std::string& own_name() const { return own_name_; }
+
  private:
   struct Entry {
     std::string name;
@@ -40,6 +45,7 @@ class NameTable {
   std::map<std::string, Entries::iterator> by_name_;
   std::map<uint32_t, Entries::iterator> by_address_;
   uint32_t last_address_ = 0;
+  std::string own_name_;
 };
 
 }  // namespace snapvm::server::net

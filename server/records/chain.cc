@@ -58,7 +58,11 @@ Status ExtendChain(Database& db, snapshot::Transaction& transaction, records::Se
   info.clear_record_head();
   *first.mutable_session() = session;
   ClearSharing(*first.mutable_session());
-  if (!is_first) first.mutable_session()->mutable_info()->clear_labels();
+  if (v1::Session& told = *first.mutable_session()->mutable_info();
+      !is_first && !first.relabelled()) {
+    told.clear_labels();
+    if (told.has_settings()) told.mutable_settings()->clear_environment();
+  }
   for (records::Snapshot& snapshot : *first.mutable_snapshots()) {
     snapshot = audit::ImmutableFields(std::move(snapshot));
   }

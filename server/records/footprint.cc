@@ -44,7 +44,14 @@ StatusOr<uint64_t> StoredBytesOf(storage::Store& store, const std::string& owner
                    LinkedIds(records, snapshot::kOwnedSessions, owner));
   ASSIGN_OR_RETURN(const auto removed, LinkedIds(records, kOwnedRemovedSessions, owner));
   sessions.insert(sessions.end(), removed.begin(), removed.end());
-  if (sessions.empty()) return 0;
+  std::vector<records::Image> images;
+  RETURN_IF_ERROR(records.Scan(snapshot::kImages, snapshot::Key(owner, ""), "",
+                               [&](std::string_view, records::Image& image) {
+                                 image.mutable_info()->clear_config();
+                                 images.push_back(std::move(image));
+                                 return true;
+                               }));
+  if (sessions.empty() && images.empty()) return 0;
 
   const storage::StoreStats stats = store.Stats();
   storage::Marks seen(stats.pages + stats.nodes, 4 * kFootprintMemoryBytes);
@@ -67,10 +74,13 @@ StatusOr<uint64_t> StoredBytesOf(storage::Store& store, const std::string& owner
     return OkStatus();
   };
 
-  ASSIGN_OR_RETURN(const std::set<std::string> of_images, SnapshotsOfImages(records));
+  // What shared images have is free. The owner's own images, and their boots, are not.
+  ASSIGN_OR_RETURN(std::set<std::string> of_images, SnapshotsOfImages(records));
+  for (const records::Image& image : images) of_images.erase(image.info().snapshot());
   std::map<std::string, std::set<std::string>> free_boots;  // By image.
   RETURN_IF_ERROR(trace(kReferences, [&](const v1::Snapshot& info) {
     if (!info.session_id().empty()) return of_images.contains(info.id());
+    if (info.image().find('/') != std::string::npos) return false;
     std::set<std::string>& boots = free_boots[info.image()];
     return boots.size() < kFreeBootsOfImage && boots.insert(info.id()).second;
   }));
@@ -78,6 +88,15 @@ StatusOr<uint64_t> StoredBytesOf(storage::Store& store, const std::string& owner
   const auto all = [](const v1::Snapshot&) { return true; };
   RETURN_IF_ERROR(trace(snapshot::kSessionSnapshots, all));
   RETURN_IF_ERROR(trace(kReferences, all));
+  for (const records::Image& image : images) {
+    RETURN_IF_ERROR(tracer.Trace(snapshot::RootsOf(image)));
+    ASSIGN_OR_RETURN(auto ids, LinkedIds(records, snapshot::kBootedSnapshots, image.id()));
+    ids.push_back(image.info().snapshot());
+    for (const std::string& id : ids) {
+      ASSIGN_OR_RETURN(const auto record, records.Find(snapshot::kSnapshots, id));
+      if (record) RETURN_IF_ERROR(tracer.Trace(snapshot::RootsOf(*record)));
+    }
+  }
   for (const std::string& session : sessions) {
     RETURN_IF_ERROR(ForEachRootOfSteps(
         records, session, [&](const snapshot::Roots& roots) { return tracer.Trace(roots); }));

@@ -23,7 +23,7 @@ Status CheckSnapshot(const records::Snapshot& snapshot) {
   const v1::Snapshot& info = snapshot.info();
   RETURN_IF_ERROR(CheckSize("a snapshot", info.ByteSizeLong(), 64 * kKiB));
   RETURN_IF_ERROR(CheckMachine(info.machine()));
-  RETURN_IF_ERROR(CheckName("image", info.image()));
+  RETURN_IF_ERROR(CheckImageName(info.image()));
   if (!info.session_id().empty()) RETURN_IF_ERROR(CheckName("session", info.session_name()));
   if (snapshot.memory().size_bytes() == info.machine().memory_bytes() &&
       snapshot.disk().size_bytes() == info.machine().disk_bytes()) {
@@ -35,8 +35,9 @@ Status CheckSnapshot(const records::Snapshot& snapshot) {
 Status CheckSession(const v1::Session& session) {
   RETURN_IF_ERROR(CheckSize("a session", session.ByteSizeLong(), kMaxListedBytes));
   RETURN_IF_ERROR(CheckName("session", session.name()));
-  RETURN_IF_ERROR(CheckName("image", session.image()));
+  RETURN_IF_ERROR(CheckImageName(session.image()));
   RETURN_IF_ERROR(CheckMachine(session.machine()));
+  RETURN_IF_ERROR(ResolveMachine(session.pending_machine(), v1::Image()).status());
   RETURN_IF_ERROR(CheckLabels(session.labels()));
   return ApplySettings(DefaultSettings(), session.settings()).status();
 }

@@ -57,10 +57,10 @@ StatusOr<Lease> ReserveName(Database& db, std::string_view kind, const std::stri
   return lease;
 }
 
-StatusOr<Lease> ReserveImageName(Database& db, const std::string& name) {
-  RETURN_IF_ERROR(CheckName("image", name));
+StatusOr<Lease> ReserveImageName(Database& db, const std::string& name, bool replace) {
+  RETURN_IF_ERROR(CheckImageName(name));
   ASSIGN_OR_RETURN(Lease lease, LockName(db, LockKind::kImageName, name));
-  RETURN_IF_ERROR(CheckFree(db, snapshot::kImages, "an image", name));
+  if (!replace) RETURN_IF_ERROR(CheckFree(db, snapshot::kImages, "an image", name));
   return lease;
 }
 

@@ -12,7 +12,8 @@ namespace snapvm::server {
 // NAME_IN_USE if the name is taken, or being taken.
 StatusOr<Lease> ReserveName(Database& db, std::string_view kind, const std::string& name);
 
-StatusOr<Lease> ReserveImageName(Database& db, const std::string& name);
+// `name` is NAME or TOKEN/NAME. With `replace`, an image may have it.
+StatusOr<Lease> ReserveImageName(Database& db, const std::string& name, bool replace = false);
 
 // Whether `name` is 8 or more digits that begin a snapshot's id. In a ref a name comes first, so it
 // would put a clean snapshot in the way of one whose id an auditor takes from the log. Ids are

@@ -50,6 +50,32 @@ void SessionChange::SetHead(const v1::Snapshot& snapshot) {
   *info().mutable_platform() = snapshot.platform();
 }
 
+void SessionChange::RenewLifetime() {
+  info().clear_expire_time();
+  const int64_t seconds =
+      std::chrono::ceil<std::chrono::seconds>(FromProto(info().settings().ttl())).count();
+  if (seconds <= 0) return;
+  google::protobuf::Timestamp& expiry = *info().mutable_expire_time() = TimestampNow();
+  expiry.set_seconds(expiry.seconds() + seconds);
+}
+
+void SessionChange::AddCost(const v1::SnapshotCost& cost) {
+  const auto add = [](google::protobuf::Duration* sum, const google::protobuf::Duration& more) {
+    *sum = ToProto(FromProto(*sum) + FromProto(more));
+  };
+  for (const uint64_t number : open_steps()) {
+    v1::StepCost& step = (*record_.mutable_open_step_costs())[number];
+    step.set_snapshots(step.snapshots() + 1);
+    v1::SnapshotCost& total = *step.mutable_total();
+    total.set_changed_memory_pages(total.changed_memory_pages() + cost.changed_memory_pages());
+    total.set_changed_disk_pages(total.changed_disk_pages() + cost.changed_disk_pages());
+    total.set_added_bytes(total.added_bytes() + cost.added_bytes());
+    add(total.mutable_sync_time(), cost.sync_time());
+    add(total.mutable_pause_time(), cost.pause_time());
+    add(total.mutable_freeze_time(), cost.freeze_time());
+  }
+}
+
 void SessionChange::AddEvent(v1::Event::Kind kind, std::string_view detail, v1::Event event) {
   record_.set_last_event(record_.last_event() + 1);
   event.set_sequence(record_.last_event());
@@ -76,6 +102,11 @@ v1::Step SessionChange::BeginStep(const StepIntent& intent) {
 void SessionChange::EndStep(v1::Step& step, const Status& outcome) {
   auto& open = *record_.mutable_open_steps();
   open.erase(std::remove(open.begin(), open.end(), step.number()), open.end());
+  auto& costs = *record_.mutable_open_step_costs();
+  if (const auto cost = costs.find(step.number()); cost != costs.end()) {
+    *step.mutable_cost() = cost->second;
+    costs.erase(cost);
+  }
   // Beside those that were open when it began, it overlaps all that have begun since.
   for (uint64_t later = step.number() + 1;
        later <= info().last_step() && step.overlapping_steps_size() < kMaxOverlappingSteps;
@@ -145,6 +176,7 @@ StatusOr<records::Session> SessionChange::Finish() {
   RETURN_IF_ERROR(Complete());
   const uint64_t object_bytes = NewObjectBytes();
   records::Entry first;
+  first.set_relabelled(relabelled_);
   for (const records::Snapshot& snapshot : snapshots_) *first.add_snapshots() = snapshot;
   for (records::Command& command : commands_) *first.add_commands() = std::move(command);
   first.mutable_step_commands()->insert(step_commands_.begin(), step_commands_.end());
@@ -154,6 +186,12 @@ StatusOr<records::Session> SessionChange::Finish() {
   transaction_.Put(snapshot::kSessions, info().id(), record_);
   if (!events_.empty() && info().settings().has_push_to() && !info().throw_away()) {
     transaction_.Put(kUnpushed, info().id(), snapshot::LinkTo(info().id()));
+  }
+  // With every commit, so that a session that is claimed from another host gets its row too.
+  if (info().has_expire_time() && info().state() != v1::Session::REMOVED) {
+    transaction_.Put(kLifetimes,
+                     Key(snapshot::KeyPart(info().expire_time().seconds()), info().id()),
+                     snapshot::LinkTo(info().id()));
   }
   added_bytes_ = object_bytes + BytesIn(transaction_) - bytes_before;
   return record_;

@@ -50,6 +50,15 @@ class SessionChange {
 
   void SetHead(const v1::Snapshot& snapshot);
 
+  // Only so may a session's labels or its environment change, and with an event.
+  void MarkRelabelled() { relabelled_ = true; }
+
+  // Counts its `ttl` from now.
+  void RenewLifetime();
+
+  // Adds a snapshot to the cost of each step that is open.
+  void AddCost(const v1::SnapshotCost& cost);
+
   google::protobuf::RepeatedPtrField<std::string>& claims() { return *record_.mutable_claims(); }
 
   // `event` gets its sequence number and time here.
@@ -114,6 +123,7 @@ class SessionChange {
   std::function<void(v1::Step&)> before_step_ends_;
   std::string caller_;
   uint64_t added_bytes_ = 0;
+  bool relabelled_ = false;
 
   // What Finish has yet to add.
   std::vector<v1::Event> events_;

@@ -33,6 +33,12 @@ inline constexpr LinkTable kUnpushed{"unpushed/"};  // session id
 // Imported sessions that were released copies, and since when. They are purged as removed ones are.
 inline constexpr snapshot::Table<google::protobuf::Timestamp> kGivenUp{"session-given-up/"};  // id
 
+// Live sessions that end by themselves. A row of the first may have been renewed since.
+inline constexpr LinkTable kLifetimes{"session-lifetime/"};  // expiry in seconds, session id
+inline constexpr LinkTable kLeases{"session-lease/"};        // session id; the link is CALLER/LEASE
+// The snapshot in which a build left its layers. It may be gone.
+inline constexpr LinkTable kBuildCaches{"build-cache/"};  // caller, hash of the key
+
 inline constexpr snapshot::Table<records::Seal> kChain{"chain/"};  // record id, sequence
 // One record, with an empty key, whose `id` is the head of the daemon's own record.
 inline constexpr snapshot::Table<records::Link> kDaemonHead{"daemon-head"};

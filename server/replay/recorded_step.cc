@@ -40,7 +40,8 @@ bool IsGuestsAnswer(const v1::StepError& error) {
 }
 
 std::optional<Obstacle> CheckState(const v1::Step& step) {
-  if (step.kind() == v1::Step::REWIND || step.kind() == v1::Step::COLD_BOOT) {
+  if (step.kind() == v1::Step::REWIND || step.kind() == v1::Step::COLD_BOOT ||
+      step.kind() == v1::Step::GROW_DISK) {
     return Obstacle{StepReplay::NOTHING_TO_RUN, "it replaced the machine, and ran nothing in it"};
   }
   if (!TouchesMachine(step))

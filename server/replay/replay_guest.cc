@@ -80,7 +80,9 @@ Status ReplayGuest::AdvanceClock(Duration time) {
 ReplayedCommand& ReplayGuest::Run(const v1::Command& original, const v1::CommandSpec& spec,
                                   ReplayedCommand::Sink sink) {
   return commands_.emplace_back(
-      *guest_, original, RunRequest(original, spec, deps_.tls.certificate()), std::move(sink));
+      *guest_, original,
+      RunRequest(original, spec, deps_.tls.certificate(), guest_->agent_version()),
+      std::move(sink));
 }
 
 std::list<ReplayedCommand>& ReplayGuest::Running() {

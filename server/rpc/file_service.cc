@@ -41,6 +41,13 @@ class FileService final : public v1::FileService::Service, Handlers {
     });
   }
 
+  grpc::Status WatchFiles(Call* call, const v1::WatchFilesRequest* in,
+                          grpc::ServerWriter<v1::WatchFilesResponse>* out) override {
+    return Handle(call, in, [&](const Caller& caller) {
+      return api_.Watch(caller, *in, WriterOf(out), ClientOf(call));
+    });
+  }
+
   grpc::Status WriteFile(Call* call, grpc::ServerReader<v1::WriteFileRequest>* in,
                          v1::FileChange* out) override {
     return Handle(call, in, [&](const Caller& caller) {

@@ -1,5 +1,6 @@
 #include <memory>
 
+#include "server/api/dockerfile_builds.h"
 #include "server/api/images.h"
 #include "server/core/caller.h"
 #include "server/core/shutdown.h"
@@ -14,7 +15,8 @@ namespace {
 
 class ImageService final : public v1::ImageService::Service, Handlers {
  public:
-  ImageService(Gate& gate, ImageApi& api) : Handlers(gate), api_(api) {}
+  ImageService(Gate& gate, ImageApi& api, DockerfileBuilds& builds)
+      : Handlers(gate), api_(api), builds_(builds) {}
 
   grpc::Status ImportImage(
       Call* call,
@@ -36,6 +38,24 @@ class ImageService final : public v1::ImageService::Service, Handlers {
     });
   }
 
+  grpc::Status BuildImage(
+      Call* call,
+      grpc::ServerReaderWriter<v1::BuildImageResponse, v1::BuildImageRequest>* stream) override {
+    return Handle(call, stream, [&](const Caller& caller) -> Status {
+      const ClientCall client = ClientOf(call);
+      const BuildWatcher watcher{Watched(call, UploadProgress(stream)), client.cancelled};
+      v1::BuildImageResponse response;
+      ASSIGN_OR_RETURN(*response.mutable_image(),
+                       builds_.Build(caller, ReaderOf(stream), WriterOf(stream), client, watcher));
+      return WriterOf(stream)(response);
+    });
+  }
+
+  grpc::Status RenameImage(Call* call, const v1::RenameImageRequest* in, v1::Image* out) override {
+    return Handle(call, in,
+                  [&](const Caller& caller) { return Reply(out, api_.Rename(caller, *in)); });
+  }
+
   grpc::Status GetImage(Call* call, const v1::GetImageRequest* in, v1::Image* out) override {
     return Handle(call, in, [&](const Caller& caller) { return api_.Get(caller, *in, *out); });
   }
@@ -52,12 +72,14 @@ class ImageService final : public v1::ImageService::Service, Handlers {
 
  private:
   ImageApi& api_;
+  DockerfileBuilds& builds_;
 };
 
 }  // namespace
 
-std::shared_ptr<grpc::Service> MakeImageService(Gate& gate, ImageApi& api) {
-  return std::make_shared<ImageService>(gate, api);
+std::shared_ptr<grpc::Service> MakeImageService(Gate& gate, ImageApi& api,
+                                                DockerfileBuilds& builds) {
+  return std::make_shared<ImageService>(gate, api, builds);
 }
 
 }  // namespace snapvm::server::rpc

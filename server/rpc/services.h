@@ -13,10 +13,12 @@
 #include "server/api/approvals.h"
 #include "server/api/commands.h"
 #include "server/api/create.h"
+#include "server/api/dockerfile_builds.h"
 #include "server/api/files.h"
 #include "server/api/history.h"
 #include "server/api/images.h"
 #include "server/api/input.h"
+#include "server/api/leases.h"
 #include "server/api/policies.h"
 #include "server/api/sessions.h"
 #include "server/api/snapshots.h"
@@ -47,8 +49,10 @@ std::shared_ptr<grpc::Service> MakeDaemonService(Gate& gate, Database& db,
 std::shared_ptr<grpc::Service> MakeDiskService(Gate& gate, DiskApi& api);
 std::shared_ptr<grpc::Service> MakeFileService(Gate& gate, FileApi& api);
 std::shared_ptr<grpc::Service> MakeHoldService(Gate& gate, Database& db, SessionRegistry& sessions);
-std::shared_ptr<grpc::Service> MakeImageService(Gate& gate, ImageApi& api);
+std::shared_ptr<grpc::Service> MakeImageService(Gate& gate, ImageApi& api,
+                                                DockerfileBuilds& builds);
 std::shared_ptr<grpc::Service> MakeInspectionService(Gate& gate, ThrowAwayCopies& copies);
+std::shared_ptr<grpc::Service> MakeLeaseService(Gate& gate, LeaseApi& api);
 std::shared_ptr<grpc::Service> MakePolicyService(Gate& gate, PolicyApi& api);
 std::shared_ptr<grpc::Service> MakePortService(Gate& gate, SessionRegistry& sessions);
 std::shared_ptr<grpc::Service> MakeRemoteService(Gate& gate, Database& db, Requests& requests,

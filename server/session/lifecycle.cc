@@ -1,5 +1,6 @@
 #include "server/session/lifecycle.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <set>
 #include <string>
@@ -11,6 +12,7 @@
 #include "server/records/session_index.h"
 #include "server/records/session_state.h"
 #include "server/session/lost_commands.h"
+#include "server/session/update.h"
 
 namespace snapvm::server {
 namespace {
@@ -202,12 +204,21 @@ Status Lifecycle::ColdBoot(const StepIntent& intent, bool allow_unsynced) {
                      "lose its latest writes; copy them out with 'snapctl cp', rewind it, or give ",
                      "them up with --allow-unsynced"));
   }
-  const v1::Machine& machine = head.info().machine();
+  const v1::Session before = record_.Describe();
+  const v1::Machine machine = MachineAfterBoot(before);
+  ASSIGN_OR_RETURN(const Lease quota,
+                   quotas_.Reserve(intent.request.caller(), GrowthOf(before.machine(), machine)));
+  *head.record.mutable_info()->mutable_machine() = machine;
   ASSIGN_OR_RETURN(Lease reservation,
                    launcher_.ReserveOne(record_.tenant(), head.record, MemoryOf(slot_.guest())));
   ASSIGN_OR_RETURN(const std::shared_ptr<Guest> booted,
                    launcher_.Boot(std::move(reservation), identity(), machine, head.record.disk(),
                                   head.record.system()));
+  // A cold boot is how a user gets at a broken session, so it outlasts a start command that fails.
+  ScratchCharge scratch(stored_bytes_, record_.tenant());
+  const Status started =
+      booted->RunStartCommand([&] { return scratch.Update(booted->scratch_bytes()); });
+  if (ReasonOf(started) != v1::BOOT_FAILED) RETURN_IF_ERROR(started);
   ASSIGN_OR_RETURN(Capture capture, booted->TakeCapture(Guest::SyncTimeout::kNormal));
   booted->Advance(capture);  // If the commit fails, this guest is dropped.
 
@@ -221,6 +232,12 @@ Status Lifecycle::ColdBoot(const StepIntent& intent, bool allow_unsynced) {
     AdoptSnapshot(change, snapshot, v1::Snapshot::STEP);
     change.PutSnapshot(capture.snapshot);
     change.SetState(v1::Session::RUNNING);
+    change.info().set_start_failure(Printable(ToStd(started.message())));
+    // Unless another size has been asked for meanwhile.
+    if (change.info().pending_machine().SerializeAsString() ==
+        before.pending_machine().SerializeAsString()) {
+      change.info().clear_pending_machine();
+    }
     return OkStatus();
   };
   return slot_.Replace({.next = booted, .reason = Replaced(record_.name(), "booted afresh")}, edit);
@@ -256,12 +273,63 @@ StatusOr<v1::Step> Lifecycle::Rewind(const LockedSnapshot& target, const StepInt
     if (target.info().session_id() != record_.id())
       AddReference(change.transaction(), record_.id(), target.info().id());
     change.info().set_image(target.info().image());
+    change.info().clear_start_failure();
     change.SetState(v1::Session::RUNNING);
     return OkStatus();
   };
   RETURN_IF_ERROR(
       slot_.Replace({.next = restored, .reason = Replaced(record_.name(), "rewound")}, edit));
   return record_.GetStep(number);
+}
+
+StatusOr<bool> Lifecycle::GrowDisk(uint64_t bytes, const StepIntent& intent,
+                                   const SessionRecord::Edit& edit) {
+  const StatusOr<GuestHandle> awake = Wake();
+  const v1::ErrorReason refusal = ReasonOf(awake.status());
+  if (refusal == v1::SESSION_PAUSED || refusal == v1::SESSION_FAILED) return false;
+  RETURN_IF_ERROR(awake.status());
+  const std::shared_ptr<Guest>& former = awake->guest;
+  if (former->agent_version() < 2) return false;
+  ASSIGN_OR_RETURN(const OperationLock::Held held, operation_.Lock());
+  if (former != slot_.guest()) return ChangedMeanwhile(record_.name());
+  RETURN_IF_ERROR(CheckMayStart(intent.request.caller()));
+  v1::Machine machine = former->machine();
+  machine.set_disk_bytes(std::max(bytes, machine.disk_bytes()));
+  ASSIGN_OR_RETURN(const Lease quota,
+                   quotas_.Reserve(intent.request.caller(), GrowthOf(former->machine(), machine)));
+  const Lease blocked = slot_.BlockNewUsers(held);
+  ASSIGN_OR_RETURN(const Lease saved, SaveBeforeLeaving(held, former, Guest::SyncTimeout::kNormal));
+  ASSIGN_OR_RETURN(const LockedSnapshot head,
+                   LockSnapshot(db_, record_.Describe().head_snapshot()));
+  ASSIGN_OR_RETURN(Lease reservation,
+                   launcher_.ReserveOne(record_.tenant(), head.record, MemoryOf(former)));
+  ASSIGN_OR_RETURN(const std::shared_ptr<Guest> grown,
+                   launcher_.RestoreLarger(std::move(reservation), identity(), head.record,
+                                           machine.disk_bytes()));
+  ASSIGN_OR_RETURN(Capture capture, grown->TakeCapture(Guest::SyncTimeout::kNormal));
+  // Nobody follows its commands yet, so the agent still has all that they have printed since.
+  *capture.snapshot.mutable_commands() = head.record.commands();
+  grown->Advance(capture);
+
+  const auto whole_edit = [&](SessionChange& change, Guest*) -> Status {
+    std::set<std::string> running;
+    for (const auto& command : grown->restored_commands()) running.insert(command->id());
+    RETURN_IF_ERROR(change.InterruptSteps("the session's disk was grown", running));
+    v1::Snapshot& snapshot = *capture.snapshot.mutable_info();
+    change.AddWholeStep(intent, snapshot.id());
+    AdoptSnapshot(change, snapshot, v1::Snapshot::STEP);
+    change.PutSnapshot(capture.snapshot);
+    return edit(change);
+  };
+  // On this reason clients call again, and so go on following their commands.
+  const Status reason =
+      Error(v1::DAEMON_UNAVAILABLE, Cat("the disk of ", Quoted(record_.name()), " was grown"));
+  RETURN_IF_ERROR(slot_.Replace({.expected = former, .next = grown, .reason = reason}, whole_edit));
+  return true;
+}
+
+Status Lifecycle::CheckQuotaFor(const Caller& caller, const v1::Session& session) {
+  return quotas_.Reserve(caller, GrowthOf(session.machine(), MachineAfterBoot(session))).status();
 }
 
 void Lifecycle::Fail(const std::shared_ptr<Guest>& guest, std::string_view cause) {

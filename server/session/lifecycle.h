@@ -62,6 +62,14 @@ class Lifecycle {
   Status ColdBoot(const StepIntent& intent, bool allow_unsynced);
   StatusOr<v1::Step> Rewind(const LockedSnapshot& target, const StepIntent& intent);
 
+  // Replaces the guest by a copy of it with a larger disk, and commits `edit` with that. Returns
+  // false, and does nothing, if the session does not wake or its agent is too old.
+  StatusOr<bool> GrowDisk(uint64_t bytes, const StepIntent& intent,
+                          const SessionRecord::Edit& edit);
+
+  // Whether the caller has room now for the size that `session` is waiting to have.
+  Status CheckQuotaFor(const Caller& caller, const v1::Session& session);
+
   // Ends `guest`, which has died or hung, and marks the session if that is still its guest.
   void Fail(const std::shared_ptr<Guest>& guest, std::string_view cause);
 

@@ -69,11 +69,14 @@ Status SessionPolicy::AdmitCommand(const Request& request, const v1::ExecRequest
   AddDetail(approval, "folder", spec.directory());
   AddDetail(approval, "shell", spec.shell());
   if (spec.open_input() || spec.has_terminal()) AddDetail(approval, "input", "open to the caller");
-  for (int i = 0; i < std::min(spec.environment_size(), kMaxVariablesShown); ++i) {
-    AddDetail(approval, "variable", spec.environment(i));
+  auto variables = spec.environment();
+  variables.MergeFrom(spec.session_environment());
+  for (int i = 0; i < std::min(variables.size(), kMaxVariablesShown); ++i) {
+    AddDetail(approval, i < spec.environment_size() ? "variable" : "session variable",
+              variables[i]);
   }
-  if (spec.environment_size() > kMaxVariablesShown) {
-    AddDetail(approval, "variables not shown", Cat(spec.environment_size() - kMaxVariablesShown));
+  if (variables.size() > kMaxVariablesShown) {
+    AddDetail(approval, "variables not shown", Cat(variables.size() - kMaxVariablesShown));
   }
   const auto judge = [argv = std::vector<std::string>(spec.argv().begin(), spec.argv().end()),
                       tool = exec.tool()](const State& state) {

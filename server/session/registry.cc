@@ -29,6 +29,7 @@ StatusOr<records::Session> RecordNew(Database& db, RecordWriter& writer, const N
   *info.mutable_create_time() = TimestampNow();
   info.mutable_origin()->set_snapshot(spec.snapshot.info().id());
   change.SetState(v1::Session::RUNNING);
+  change.RenewLifetime();
   change.SetHead(spec.snapshot.info());
   change.AddWholeStep(spec.intent, spec.snapshot.info().id());
   if (spec.edit) RETURN_IF_ERROR(spec.edit(change));

@@ -24,15 +24,17 @@ constexpr std::chrono::milliseconds kLockTick(50);
 constexpr size_t kMaxFailureBytes = 1000;
 
 // `uncaptured` says why a session that ran has no last snapshot.
-Status RecordRemoved(SessionChange& change, const Request& request, const Status& uncaptured) {
+Status RecordRemoved(SessionChange& change, const Request& request, std::string_view cause,
+                     const Status& uncaptured) {
   RETURN_IF_ERROR(CheckNotPausedAgainst(request.caller(), change.info()));
   RETURN_IF_ERROR(change.InterruptSteps(kRemovalCause, {}));
   change.SetState(v1::Session::REMOVED);
   *change.info().mutable_remove_time() = TimestampNow();
   const std::string failure = Printable(ToStd(uncaptured.message()), kMaxFailureBytes);
   change.info().set_last_snapshot_failure(failure);
-  change.AddEvent(v1::Event::REMOVED,
-                  uncaptured.ok() ? "" : Cat("with no last snapshot: ", failure));
+  change.AddEvent(v1::Event::REMOVED, uncaptured.ok() ? Cat(cause)
+                                                      : Cat(cause, cause.empty() ? "" : ", ",
+                                                            "with no last snapshot: ", failure));
   IndexRemoved(change.transaction(), change.info());
   UnindexLive(change.transaction(), change.info());
   change.RecordRequest(request);
@@ -41,7 +43,7 @@ Status RecordRemoved(SessionChange& change, const Request& request, const Status
 
 }  // namespace
 
-Status SessionRemoval::Remove(const Request& request) {
+Status SessionRemoval::Remove(const Request& request, std::string_view cause) {
   if (record_.throw_away()) {
     Discard();
     return OkStatus();
@@ -49,12 +51,12 @@ Status SessionRemoval::Remove(const Request& request) {
   RETURN_IF_ERROR(CheckNotPausedAgainst(request.caller(), record_.Describe()));
   if (record_.Describe().released()) return sharing_.RemoveReleased(request);
   while (true) {
-    const StatusOr<bool> removed = RemoveWithSnapshot(request);
+    const StatusOr<bool> removed = RemoveWithSnapshot(request, cause);
     if (removed.value_or(false)) break;
     // This does not wait for the lock: its holder's next commit fails, or its guest dies under it.
     const auto edit = [&](SessionChange& change, Guest* former) {
       RecordLostCommands(db_, change, former, kRemovalCause);
-      return RecordRemoved(change, request, removed.status());
+      return RecordRemoved(change, request, cause, removed.status());
     };
     const Status status = slot_.Replace(
         {.reason = RemovedError(record_.Describe()), .only_if_saved = removed.ok()}, edit);
@@ -64,7 +66,8 @@ Status SessionRemoval::Remove(const Request& request) {
   }
   const std::string failure = record_.Describe().last_snapshot_failure();
   Log(failure.empty() ? LogLevel::kInfo : LogLevel::kWarning, "session ", record_.name(),
-      ": removed", failure.empty() ? "" : ", with no last snapshot: ", failure);
+      ": removed", cause.empty() ? "" : ": ", cause,
+      failure.empty() ? "" : ", with no last snapshot: ", failure);
   return OkStatus();
 }
 
@@ -79,7 +82,7 @@ void SessionRemoval::Discard() {
     former->End(shutdown_.is_set() ? ShuttingDown() : RemovedError(record_.Describe()));
 }
 
-StatusOr<bool> SessionRemoval::RemoveWithSnapshot(const Request& request) {
+StatusOr<bool> SessionRemoval::RemoveWithSnapshot(const Request& request, std::string_view cause) {
   ++waiting_calls_;
   const Lease counted([this] { --waiting_calls_; });
   std::shared_ptr<Guest> running;
@@ -113,7 +116,7 @@ StatusOr<bool> SessionRemoval::RemoveWithSnapshot(const Request& request) {
     event.set_snapshot(snapshot.id());
     change.AddEvent(v1::Event::SNAPSHOT_TAKEN, "", std::move(event));
     RecordAsLost(change, commands, kRemovalCause);
-    return RecordRemoved(change, request, OkStatus());
+    return RecordRemoved(change, request, cause, OkStatus());
   };
   const Status status = queue_.TakeSnapshot(*held, running, options).status();
   if (status.ok()) return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <string_view>
 
 #include "server/core/shutdown.h"
 #include "server/records/database.h"
@@ -31,8 +32,8 @@ class SessionRemoval {
         sharing_(sharing) {}
 
   // Takes a last snapshot if the session runs. If none can be taken it is removed all the same, and
-  // its record says why.
-  Status Remove(const Request& request);
+  // its record says why. `cause` is for that record, if no caller asked.
+  Status Remove(const Request& request, std::string_view cause = "");
 
   // Ends a throw-away copy, whatever the store's state. Nothing is committed from then on.
   void Discard();
@@ -42,7 +43,7 @@ class SessionRemoval {
 
  private:
   // Returns false, and does nothing, if there is no guest with anything to save.
-  StatusOr<bool> RemoveWithSnapshot(const Request& request);
+  StatusOr<bool> RemoveWithSnapshot(const Request& request, std::string_view cause);
 
   Database& db_;
   const ShutdownFlag& shutdown_;

@@ -123,6 +123,7 @@ StatusOr<v1::Snapshot> StepQueue::TakeSnapshot(const OperationLock::Held&,
   // Or a tenant could learn whether anybody else has stored a page.
   if (!record_.tenant().empty()) snapshot.mutable_cost()->set_added_bytes(capture.changed_bytes);
   const auto edit = [&](SessionChange& change) -> Status {
+    change.AddCost(snapshot.cost());
     ASSIGN_OR_RETURN(const std::optional<uint64_t> step,
                      RecordCompletions(change, completions, ended, snapshot.id()));
     const bool for_step = step && options.cause == v1::Snapshot::BACKGROUND;

@@ -7,6 +7,7 @@
 #include "server/access/thinning.h"
 #include "server/core/validation.h"
 #include "server/records/session_state.h"
+#include "server/session/update.h"
 #include "snapshot/roots.h"
 
 namespace snapvm::server {
@@ -42,13 +43,29 @@ StatusOr<v1::Step> Steps::Run(const StepIntent& intent, const std::function<Stat
   return record_.AwaitStep(step.number());
 }
 
-Status Steps::UpdateSettings(const v1::SessionSettings& changes, const StepIntent& intent) {
-  RETURN_IF_ERROR(CheckMayThin(tokens_, record_.tenant(), changes));
+Status Steps::Update(const v1::UpdateSessionRequest& update, const StepIntent& intent) {
+  RETURN_IF_ERROR(CheckMayThin(tokens_, record_.tenant(), update.settings()));
+  RETURN_IF_ERROR(CheckLabels(intent.labels));
+  v1::Session trial = record_.Describe();
+  RETURN_IF_ERROR(ApplyUpdate(trial, update));
   const auto edit = [&](SessionChange& change) -> Status {
-    v1::Session& info = change.info();
-    ASSIGN_OR_RETURN(*info.mutable_settings(), ApplySettings(info.settings(), changes));
+    RETURN_IF_ERROR(ApplyUpdate(change.info(), update));
+    if (update.settings().has_ttl()) change.RenewLifetime();
+    if (!update.set_session_labels().empty() || !update.remove_session_labels().empty() ||
+        !update.settings().environment().empty()) {
+      change.MarkRelabelled();
+    }
     return OkStatus();
   };
+  if (update.has_machine())
+    RETURN_IF_ERROR(lifecycle_.CheckQuotaFor(intent.request.caller(), trial));
+  if (update.machine().disk_bytes() > trial.machine().disk_bytes()) {
+    StepIntent growth = intent;
+    growth.kind = v1::Step::GROW_DISK;
+    ASSIGN_OR_RETURN(const bool grown,
+                     lifecycle_.GrowDisk(update.machine().disk_bytes(), growth, edit));
+    if (grown) return OkStatus();
+  }
   return CommitWholeStep(intent, edit).status();
 }
 

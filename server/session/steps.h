@@ -39,9 +39,11 @@ class Steps {
   // retry, returns what the first call did.
   StatusOr<v1::Step> Run(const StepIntent& intent, const std::function<Status(Guest&)>& work);
 
-  // These two do not touch the machine, and do not wake it.
-  Status UpdateSettings(const v1::SessionSettings& changes, const StepIntent& intent);
-  // Returns once the connections that the policy no longer allows are cut.
+  // As SessionService.UpdateSession. The settings in `update` have their bucket's id.
+  Status Update(const v1::UpdateSessionRequest& update, const StepIntent& intent);
+
+  // Does not wake the session. Returns once the connections that the policy no longer allows are
+  // cut.
   StatusOr<v1::Step> SetPolicy(SessionPolicy::Change change, const v1::Policy& given,
                                StepIntent intent);
 

@@ -40,7 +40,12 @@ records::Image WithoutTokens(records::Image image) {
 
 StatusOr<v1::Transfer> PushImage(Database& db, const Remotes& remotes, const RemoteHandle& handle,
                                  const std::string& name, bool repair) {
-  ASSIGN_OR_RETURN(const PinnedImage image, PinImage(db, name));
+  if (!OwnerOfImage(name).empty()) {
+    return Error(v1::INVALID_REQUEST, Cat("image ", Quoted(name),
+                                          " is private to its token, which other hosts do not "
+                                          "know; commit a session of it as a shared image"));
+  }
+  ASSIGN_OR_RETURN(const PinnedImage image, PinImage(db, Caller(), name));
   records::SharedImage shared;
   *shared.mutable_image() = WithoutTokens(image.record);
   v1::RemoteItem& item = *shared.mutable_item();

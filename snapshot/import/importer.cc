@@ -15,10 +15,10 @@ namespace {
 
 constexpr uint64_t kMaxConfigBytes = 256 * kKiB;
 
-Stream OpenArchive(File& archive, uint64_t size) {
-  return [&archive, size, offset = uint64_t{0},
+Stream OpenArchive(File& archive, uint64_t start, uint64_t size) {
+  return [&archive, end = start + size, offset = start,
           piece = std::string()]() mutable -> StatusOr<std::string_view> {
-    piece.resize(std::min(256 * kKiB, size - offset));
+    piece.resize(std::min(256 * kKiB, end - offset));
     RETURN_IF_ERROR(archive.Read(offset, piece));
     offset += piece.size();
     return std::string_view(piece);
@@ -67,9 +67,12 @@ StatusOr<v1::ImageConfig> ConfigOf(const Manifest& manifest) {
     config.set_directory(Cat(manifest.directory.starts_with('/') ? "" : "/", manifest.directory));
   }
   config.set_user(manifest.user);
+  config.mutable_entrypoint()->Assign(manifest.entrypoint.begin(), manifest.entrypoint.end());
+  config.mutable_healthcheck()->Assign(manifest.healthcheck.begin(), manifest.healthcheck.end());
   if (config.ByteSizeLong() > kMaxConfigBytes) {
-    return ImageTooLarge(Cat("the image's environment, directory and user pass the limit of ",
-                             FormatSize(kMaxConfigBytes)));
+    return ImageTooLarge(
+        Cat("the image's environment, directory, user and commands pass the limit of ",
+            FormatSize(kMaxConfigBytes)));
   }
   return config;
 }
@@ -85,8 +88,8 @@ class Importer {
     Tree tree(budget, progress_);
     RETURN_IF_ERROR(progress_.Begin("Reading the archive", size));
     StatusOr<std::deque<Entry>> entries =
-        ReadTar(Decompress(Counted(OpenArchive(files_.archive, size), progress_)), TarEnd::kMarked,
-                spool_, budget, progress_);
+        ReadTar(Decompress(Counted(OpenArchive(files_.archive, 0, size), progress_)),
+                TarEnd::kMarked, spool_, budget, progress_);
     RETURN_IF_ERROR(
         Annotate(entries.ok() ? tree.Extract(*std::move(entries)) : entries.status(), "archive"));
     if (tree.root().children.empty()) return InvalidImage("the archive holds no files");
@@ -98,7 +101,7 @@ class Importer {
       return InvalidImage(Cat("the archive is a root file system, with no image named ",
                               Quoted(options_.reference), " in it; leave the reference out"));
     }
-    return WriteDisk(tree, {});
+    return WriteDisk(tree, budget, {});
   }
 
  private:
@@ -128,7 +131,15 @@ class Importer {
     }
     RETURN_IF_ERROR(Annotate(tree.MakeDirectory(config.directory(), 0755),
                              Cat("the image's working directory ", Quoted(config.directory()))));
-    return WriteDisk(tree, std::move(config));
+    // As under Docker.
+    for (const std::string& volume : manifest.volumes) {
+      if (volume.size() > kMaxPathBytes || volume.find('\0') != std::string::npos ||
+          tree.Find(volume) != nullptr)
+        continue;
+      RETURN_IF_ERROR(
+          Annotate(tree.MakeDirectory(volume, 0755), Cat("the image's volume ", Quoted(volume))));
+    }
+    return WriteDisk(tree, budget, std::move(config));
   }
 
   Status CheckDigest(const Manifest::Layer& layer) {
@@ -151,7 +162,20 @@ class Importer {
     return tree.ApplyLayer(std::move(entries));
   }
 
-  StatusOr<v1::ImageConfig> WriteDisk(Tree& tree, v1::ImageConfig config) {
+  Status AddModules(Tree& tree, Budget& budget) {
+    RETURN_IF_ERROR(progress_.Begin("Adding the kernel's modules", files_.module_bytes));
+    Stream tar =
+        Counted(OpenArchive(files_.archive, files_.archive_bytes, files_.module_bytes), progress_);
+    ASSIGN_OR_RETURN(std::deque<Entry> entries,
+                     ReadTar(std::move(tar), TarEnd::kMarked, spool_, budget, progress_));
+    // The image's own /lib stays, which may be a link.
+    std::erase_if(entries, [](const Entry& entry) { return !entry.node.is_regular(); });
+    return tree.Extract(std::move(entries));
+  }
+
+  StatusOr<v1::ImageConfig> WriteDisk(Tree& tree, Budget& budget, v1::ImageConfig config) {
+    if (files_.module_bytes > 0)
+      RETURN_IF_ERROR(Annotate(AddModules(tree, budget), "the kernel's modules"));
     // e2fsck wants one.
     if (!tree.root().children.contains("lost+found")) {
       RETURN_IF_ERROR(tree.MakeDirectory("lost+found", 0700));

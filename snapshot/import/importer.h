@@ -22,6 +22,9 @@ struct ImportFiles {
   DiskFile& disk;
   // From `spool` to `disk`, so that the bytes need not pass through the jail twice more.
   CopyToDisk copy;
+  // If not 0, `archive` goes on with a second tar archive of this size: the kernel's modules, which
+  // are added to the image's files.
+  uint64_t module_bytes = 0;
 };
 
 struct ImportOptions {

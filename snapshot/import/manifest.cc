@@ -295,6 +295,21 @@ class ManifestReader {
     }
     manifest.directory = Text(settings, "WorkingDir");
     manifest.user = Text(settings, "User");
+    if (const Json& volumes = Member(settings, "Volumes"); volumes.is_object()) {
+      for (const auto& volume : volumes.items()) manifest.volumes.push_back(volume.key());
+    }
+    for (const char* key : {"Entrypoint", "Cmd"}) {
+      for (const Json& word : Items(Member(settings, key)))
+        manifest.entrypoint.push_back(Text(word));
+    }
+    // ENTRYPOINT [""] is how a Dockerfile undoes that of its base.
+    if (!manifest.entrypoint.empty() && manifest.entrypoint[0].empty()) {
+      manifest.entrypoint.erase(manifest.entrypoint.begin());
+    }
+    // ["NONE"], ["CMD", PROGRAM, ARGUMENT...] or ["CMD-SHELL", SCRIPT].
+    const Json::array_t& test = Items(Member(Member(settings, "Healthcheck"), "Test"));
+    if (test.size() > 1 && Text(test[0]) == "CMD-SHELL") manifest.healthcheck = {"/bin/sh", "-c"};
+    for (size_t i = 1; i < test.size(); ++i) manifest.healthcheck.push_back(Text(test[i]));
     return OkStatus();
   }
 

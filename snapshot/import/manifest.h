@@ -23,6 +23,10 @@ struct Manifest {
   std::vector<std::string> environment;
   std::string directory;
   std::string user;
+  std::vector<std::string> volumes;
+  // A program and its arguments, or nothing.
+  std::vector<std::string> entrypoint;  // With `Cmd`.
+  std::vector<std::string> healthcheck;
 };
 
 // The linux/amd64 image that `reference` names, or the only one if that is empty. No value if

@@ -239,6 +239,8 @@ StatusOr<Agent::Work> Agent::Admit(const Request& request, Call& call) {
     case Request::kSignal:
       RETURN_IF_ERROR(Signal(request.signal()));
       return Work();
+    case Request::kGrowDisk:
+      return Work();
     case Request::kResize:
       RETURN_IF_ERROR(FindCommand(request.resize().command_id()).status());
       return Error(v1::INVALID_REQUEST, "the command has no terminal");

@@ -90,6 +90,8 @@ class FakeVmm::FakeVm final : public vmm::Vm {
     std::erase(shared_.agents, agent_);
   }
 
+  Status AnnounceDiskSize() override { return OkStatus(); }
+
   StatusOr<std::string> Capture(const vmm::PageSink& sink,
                                 const std::function<void()>& while_stopped) override {
     RETURN_IF_ERROR(shared_.Begin(Operation::kCapture));

@@ -7,6 +7,7 @@
 #include "server/core/lease.h"
 #include "server/core/validation.h"
 #include "server/daemon/daemon.h"
+#include "server/images/boots.h"
 #include "server/images/images.h"
 #include "server/machine/guest.h"
 #include "server/machine/hints.h"
@@ -74,6 +75,7 @@ class WatchedVm final : public vmm::Vm {
   Fd TakeAgentSocket() override { return vm_->TakeAgentSocket(); }
   Fd TakeNetworkSocket() override { return vm_->TakeNetworkSocket(); }
   Status Precopy(const vmm::PageSink& sink) override { return vm_->Precopy(sink); }
+  Status AnnounceDiskSize() override { return vm_->AnnounceDiskSize(); }
   void Kill() override { vm_->Kill(); }
   StatusOr<std::string> WaitForEnd(Deadline deadline) override { return vm_->WaitForEnd(deadline); }
   int pid() const override { return vm_->pid(); }
@@ -157,7 +159,7 @@ class FidelityTest : public ::testing::Test {
 };
 
 TEST_F(FidelityTest, SnapshotsUnderHeavyWritesHoldEveryByteAndRestoreToThem) {
-  ASSERT_OK_AND_ASSIGN(const records::Image image, FindImage(daemon_->db, "busybox"));
+  ASSERT_OK_AND_ASSIGN(const records::Image image, FindImage(daemon_->db, Caller(), "busybox"));
   v1::Machine machine;
   machine.set_memory_bytes(kMemoryBytes);
   ASSERT_OK_AND_ASSIGN(machine, ResolveMachine(machine, image.info()));

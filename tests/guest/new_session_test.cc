@@ -1,6 +1,7 @@
 // A new session is nobody else's to touch until it is on record.
 
 #include "server/core/validation.h"
+#include "server/images/boots.h"
 #include "server/images/images.h"
 #include "server/records/database.h"
 #include "server/records/request.h"
@@ -17,7 +18,7 @@ TEST(NewSessionTest, TheMemoryWatchCannotPauseOneBeforeItsFirstCommit) {
   const auto daemon = OpenHome(vmm::OpenQemu(QemuOptions()).value());
   Database& db = daemon->db;
   SessionRegistry& sessions = daemon->sessions;
-  ASSERT_OK_AND_ASSIGN(const records::Image image, FindImage(db, "busybox"));
+  ASSERT_OK_AND_ASSIGN(const records::Image image, FindImage(db, Caller(), "busybox"));
   v1::Machine machine;
   machine.set_memory_bytes(256 * kMiB);
   ASSERT_OK_AND_ASSIGN(machine, ResolveMachine(machine, image.info()));

@@ -15,7 +15,7 @@
 namespace snapvm::vmm {
 
 // The protocol that this release speaks. The daemon must go on speaking every earlier one.
-inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint32_t kProtocolVersion = 2;
 
 inline constexpr size_t kMaxMessageBytes = 4 * 1024 * 1024;
 inline constexpr size_t kMaxOpenStreams = 1024;

@@ -2,6 +2,7 @@ snapvm_sources(sources . files)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(snapvm_guest STATIC ${sources} random/embedded.cc random/openssl_config.cc)
 target_link_libraries(snapvm_guest PUBLIC snapvm_base snapvm_channel snapvm_filetree snapvm_proto)
+target_link_libraries(snapvm_guest PRIVATE lzma)
 
 # Loaded by whatever OpenSSL a guest has, so it links to nothing, and has no code that runs at load.
 add_library(snapvm_random_provider MODULE random/provider.cc)
@@ -17,6 +18,7 @@ set_source_files_properties(random/embedded.cc PROPERTIES
 # The agent runs in images that have no libraries at all. Our targets would bring along the shared
 # builds of what they use, so it is linked from the archives themselves.
 find_library(PROTOBUF_ARCHIVE libprotobuf.a REQUIRED)
+find_library(LZMA_ARCHIVE liblzma.a REQUIRED)
 find_library(XXHASH_ARCHIVE libxxhash.a REQUIRED)
 find_library(ABSL_STATUS_ARCHIVE libabsl_status.a REQUIRED)
 cmake_path(GET ABSL_STATUS_ARCHIVE PARENT_PATH absl_directory)
@@ -27,6 +29,7 @@ list(TRANSFORM libraries REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE own_a
 add_executable(snapvm-agent main.cc)
 add_dependencies(snapvm-agent ${libraries})
 target_link_libraries(snapvm-agent PRIVATE
-  -Wl,--start-group ${own_archives} ${PROTOBUF_ARCHIVE} ${XXHASH_ARCHIVE} ${archives} -Wl,--end-group)
+  -Wl,--start-group ${own_archives} ${PROTOBUF_ARCHIVE} ${LZMA_ARCHIVE} ${XXHASH_ARCHIVE} ${archives}
+  -Wl,--end-group)
 target_link_options(snapvm-agent PRIVATE -static -s)
 set_target_properties(snapvm-agent PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${SNAPVM_LIBEXEC_DIR})

@@ -29,7 +29,8 @@ Status PrepareProcess() {
   sigemptyset(&blocked);
   sigaddset(&blocked, SIGCHLD);
   sigaddset(&blocked, SIGPIPE);
-  constexpr rlimit kOpenFiles{512 * 1024, 512 * 1024};
+  // As Docker gives a container. Commands inherit it.
+  constexpr rlimit kOpenFiles{1024 * 1024, 1024 * 1024};
   if (sigprocmask(SIG_BLOCK, &blocked, nullptr) != 0 ||
       setrlimit(RLIMIT_NOFILE, &kOpenFiles) != 0 || setpriority(PRIO_PROCESS, 0, kNiceness) != 0) {
     return ErrnoError("set up the agent's process");

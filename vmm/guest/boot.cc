@@ -11,12 +11,15 @@
 #include <filesystem>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/text.h"
-#include "vmm/guest/identity.h"
+#include "vmm/guest/etc_files.h"
+#include "vmm/guest/modules.h"
 #include "vmm/guest/network.h"
 #include "vmm/guest/root_disk.h"
+#include "vmm/guest/run_directory.h"
 #include "vmm/guest/system.h"
 
 namespace snapvm::guest {
@@ -27,6 +30,22 @@ using namespace std::chrono_literals;
 constexpr char kPortName[] = "snapvm.agent";
 constexpr auto kDeviceTimeout = 20s;
 constexpr unsigned long kNoDevices = MS_NOSUID | MS_NODEV;
+
+constexpr std::pair<const char*, const char*> kDeviceLinks[] = {{"/dev/fd", "/proc/self/fd"},
+                                                                {"/dev/stdin", "/proc/self/fd/0"},
+                                                                {"/dev/stdout", "/proc/self/fd/1"},
+                                                                {"/dev/stderr", "/proc/self/fd/2"},
+                                                                {"/dev/core", "/proc/kcore"}};
+
+// The first two are Docker's. The kernel would scale the next three to a small guest's memory,
+// where a container has its host's. Debian 13 raises the last, which search engines insist on.
+constexpr std::pair<const char*, const char*> kSysctls[] = {
+    {"/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"},
+    {"/proc/sys/net/ipv4/ping_group_range", "0 2147483647"},
+    {"/proc/sys/fs/file-max", "9223372036854775807"},
+    {"/proc/sys/fs/inotify/max_user_watches", "524288"},
+    {"/proc/sys/fs/inotify/max_user_instances", "1024"},
+    {"/proc/sys/vm/max_map_count", "1048576"}};
 
 std::vector<std::string> SortedNames(const std::string& directory) {
   std::vector<std::string> names;
@@ -50,7 +69,7 @@ Status Mount(const char* source, const char* target, const char* type, unsigned 
   return ErrnoError(error, Cat("mount ", source, " as ", type, " on ", target));
 }
 
-Status LoadModules() {
+Status LoadBootModules() {
   for (const std::string& name : SortedNames("/modules")) {
     const std::string path = "/modules/" + name;
     ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY));
@@ -104,6 +123,7 @@ Status MountFileSystems() {
   // All the file systems in memory, full, must leave room for a command that empties them.
   RETURN_IF_ERROR(Mount("devtmpfs", "/dev", "devtmpfs", MS_NOSUID, "size=1m"));
   RETURN_IF_ERROR(Mount("tmpfs", "/dev/shm", "tmpfs", kNoDevices, "mode=1777,size=30%"));
+  const Fd hidden_run(open("/run", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   RETURN_IF_ERROR(Mount("tmpfs", "/run", "tmpfs", kNoDevices, "mode=755,size=10%"));
   RETURN_IF_ERROR(Mount("tmpfs", kRunDirectory, "tmpfs", kNoDevices, "mode=755,size=10%"));
   RETURN_IF_ERROR(
@@ -112,13 +132,18 @@ Status MountFileSystems() {
   if (!Mount("cgroup2", "/sys/fs/cgroup", "cgroup2", kNoDevices, "favordynmods").ok()) {
     RETURN_IF_ERROR(Mount("cgroup2", "/sys/fs/cgroup", "cgroup2", kNoDevices, nullptr));
   }
-  if (symlink("/proc/self/fd", "/dev/fd") != 0 || symlink("/proc/self/fd/0", "/dev/stdin") != 0 ||
-      symlink("/proc/self/fd/1", "/dev/stdout") != 0 ||
-      symlink("/proc/self/fd/2", "/dev/stderr") != 0) {
-    return ErrnoError("make the links in /dev");
+  for (const auto& [link, target] : kDeviceLinks) {
+    if (symlink(target, link) != 0) return ErrnoError("make the links in /dev");
   }
-  for (const char* shared : {"/tmp", "/run/lock"}) {
-    if (mkdir(shared, 0755) == 0) chmod(shared, 01777);
+  if (mkdir("/tmp", 0755) == 0) chmod("/tmp", 01777);
+  for (const Status& optional :
+       {Mount("mqueue", "/dev/mqueue", "mqueue", kNoDevices | MS_NOEXEC, nullptr),
+        FillRunDirectory(hidden_run)}) {
+    if (!optional.ok()) Warn(optional);
+  }
+  // As under systemd. Container engines need it to share a mount with a container.
+  if (mount(nullptr, "/", nullptr, MS_REC | MS_SHARED, nullptr) != 0) {
+    return ErrnoError("share the mounts");
   }
   return OkStatus();
 }
@@ -127,15 +152,17 @@ Status MountFileSystems() {
 
 StatusOr<Fd> Boot() {
   umask(022);
-  RETURN_IF_ERROR(LoadModules());
+  RETURN_IF_ERROR(LoadBootModules());
   RETURN_IF_ERROR(SwitchRoot());
   RETURN_IF_ERROR(MountFileSystems());
   TuneRootDevice();
   RETURN_IF_ERROR(GrowRootDisk());
   RETURN_IF_ERROR(BringUpLoopback());
+  // Not every kernel has each.
+  for (const auto& [path, value] : kSysctls) WriteSetting(AT_FDCWD, path, value).IgnoreError();
   // A disk that is full or has no use for /etc must still boot, and so must a kernel with no
   // driver for the link.
-  for (const Status& optional : {MountHostsFile(), MountResolvConf(), BringUpEthernet()}) {
+  for (const Status& optional : {WriteEtcFiles(), EnableModuleLoading(), BringUpEthernet()}) {
     if (!optional.ok()) Warn(optional);
   }
   ASSIGN_OR_RETURN(const std::string port,

@@ -161,17 +161,13 @@ Status Command::Signal(int signal, Call& call) {
   RETURN_IF_ERROR(AwaitStartOrEnd(call));
   const MutexLock lock(mutex_);
   if (ended_) return HasEnded();
-  if (signal == SIGKILL) {
-    killed_ = true;
+  killed_ |= signal == SIGKILL;
+  if (controls_.on_signal) {
+    controls_.on_signal(signal);
+  } else if (signal == SIGKILL) {
     controls_.cgroup->Kill();
     // Root can move a process out of its cgroup.
     kill(controls_.pid, SIGKILL);
-  } else if (controls_.shares_group) {
-    // The shell first, so that it cannot go on to the script's next line.
-    kill(controls_.pid, signal);
-    for (const pid_t pid : controls_.cgroup->Processes()) {
-      if (pid != controls_.pid && getpgid(pid) == controls_.pid) kill(pid, signal);
-    }
   } else {
     kill(-controls_.pid, signal);
   }

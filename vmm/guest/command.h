@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <condition_variable>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -24,8 +25,9 @@ class Command {
     pid_t pid = 0;
     // Must last until Ended.
     const Cgroup* cgroup = nullptr;
-    // In a persistent shell, the group also holds what earlier commands left running.
-    bool shares_group = false;
+    // For a persistent shell, which must outlive its command: takes each signal in place of `pid`
+    // and `cgroup`. It must not wait.
+    std::function<void(int signal)> on_signal;
     // Non-blocking. Null if it takes no input.
     std::shared_ptr<Fd> input;
     // Whether `input` is the master of its terminal.

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "proto/errors.h"
 #include "vmm/guest/program.h"
+#include "vmm/guest/start_command.h"
 
 namespace snapvm::guest {
 namespace {
@@ -26,7 +27,7 @@ Commands::Commands(Workload& workload, Reaper& reaper)
 StatusOr<Commands::NamedShell*> Commands::ReserveShell(const std::string& name) {
   if (!shells_.contains(name) && shells_.size() >= kMaxShells) {
     std::erase_if(shells_,
-                  [](auto& entry) { return !entry.second.busy && !entry.second.shell.alive(); });
+                  [](auto& entry) { return !entry.second.busy && !entry.second.shell.open(); });
     if (shells_.size() >= kMaxShells) {
       return Error(api::NO_CAPACITY, Cat("the session has ", kMaxShells,
                                          " shells, which is the limit; run `exit` in one"));
@@ -42,9 +43,6 @@ StatusOr<Commands::NamedShell*> Commands::ReserveShell(const std::string& name) 
 
 Status Commands::Start(const std::string& id, api::CommandSpec spec, std::string authority,
                        std::shared_ptr<const api::ImageConfig> defaults) {
-  if (!spec.shell().empty() && spec.has_terminal()) {
-    return Error(api::INVALID_REQUEST, "a command in a persistent shell cannot have a terminal");
-  }
   const MutexLock lock(mutex_);
   if (commands_.contains(id)) {
     return Error(api::INVALID_REQUEST, Cat("the guest has a command ", Quoted(id), " already"));
@@ -88,6 +86,10 @@ Status Commands::Start(const std::string& id, api::CommandSpec spec, std::string
   ++running_;
   commands_[id] = command;
   return OkStatus();
+}
+
+Status Commands::StartImage(const api::ImageConfig& defaults, Duration timeout, Call& call) {
+  return RunStartCommand(context_, openssl_.Extend(defaults), timeout, call);
 }
 
 StatusOr<std::shared_ptr<Command>> Commands::Find(const std::string& id) {

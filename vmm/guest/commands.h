@@ -26,6 +26,9 @@ class Commands {
   Status Start(const std::string& id, api::CommandSpec spec, std::string authority,
                std::shared_ptr<const api::ImageConfig> defaults);
 
+  // The call Start. What it starts has no id.
+  Status StartImage(const api::ImageConfig& defaults, Duration timeout, Call& call);
+
   StatusOr<std::shared_ptr<Command>> Find(const std::string& id);
 
   // Forgets an ended command, unless its id has passed to another.

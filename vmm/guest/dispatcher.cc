@@ -8,6 +8,7 @@
 #include "base/mutex.h"
 #include "base/text.h"
 #include "proto/errors.h"
+#include "proto/times.h"
 #include "vmm/guest/call.h"
 #include "vmm/guest/commands.h"
 #include "vmm/guest/files/connect.h"
@@ -22,7 +23,8 @@ namespace {
 constexpr int kMaxIdleThreads = 4;
 
 bool IsFileCall(const v1::Request& request) {
-  return request.call_case() >= v1::Request::kStat && request.call_case() <= v1::Request::kCopyOut;
+  return request.has_watch() || (request.call_case() >= v1::Request::kStat &&
+                                 request.call_case() <= v1::Request::kCopyOut);
 }
 
 // Idle threads take turns to wait for a call. The part of a call that must keep its order among the
@@ -147,6 +149,12 @@ StatusOr<Dispatcher::Work> Dispatcher::Admit(v1::Request& request, ListenableCal
       });
     case v1::Request::kConnect:
       return [&] { return ServeConnect(request.connect(), call); };
+    case v1::Request::kGrowDisk:
+      return [&] { return AwaitAndGrowRootDisk(request.grow_disk().size_bytes()); };
+    case v1::Request::kStart:
+      return [&, defaults = defaults_] {
+        return commands_.StartImage(*defaults, FromProto(request.start().timeout()), call);
+      };
     default:
       return Error(api::INVALID_REQUEST,
                    "the guest's agent is too old for this call; resume the session with --cold");
@@ -173,7 +181,7 @@ Status Dispatcher::Activate(const v1::Activate& request) {
 void Dispatcher::FinishActivate(const v1::Activate& request) {
   // A workload that has damaged these files must not make its session impossible to resume.
   for (const Status& renewed :
-       {identity_.SetHostName(request.host_name()), Identity::SetSession(request.session_id())}) {
+       {Identity::SetHostName(request.host_name()), Identity::SetSession(request.session_id())}) {
     if (!renewed.ok()) Warn(renewed);
   }
   // Every command would hang.

@@ -9,38 +9,12 @@
 #include <climits>
 #include <string>
 
-#include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "vmm/guest/system.h"
 
 namespace snapvm::guest {
-namespace {
 
-constexpr size_t kMaxHostsBytes = 8 << 20;
-constexpr char kHostsCopy[] = "/run/snapvm/hosts";
-constexpr char kOurMark[] = " # snapvm";
-
-// Replaces our lines, and keeps those of the image and the user.
-std::string HostsFor(std::string_view name, const std::string& before) {
-  std::string hosts = Cat("127.0.0.1 localhost", kOurMark, "\n::1 localhost", kOurMark, "\n");
-  if (!name.empty()) hosts += Cat("127.0.1.1 ", name, kOurMark, "\n");
-  for (const absl::string_view line : absl::StrSplit(before, '\n', absl::SkipEmpty())) {
-    if (!absl::EndsWith(line, kOurMark)) hosts += Cat(line, "\n");
-  }
-  return hosts;
-}
-
-}  // namespace
-
-Status MountHostsFile() {
-  return MountOverFile("/etc/hosts", kHostsCopy,
-                       HostsFor("", ReadRegularFile("/etc/hosts", kMaxHostsBytes)));
-}
-
-Identity::Identity()
-    : random_(open("/dev/urandom", O_RDWR | O_CLOEXEC)),
-      hosts_(open(kHostsCopy, O_RDWR | O_CLOEXEC)) {}
+Identity::Identity() : random_(open("/dev/urandom", O_RDWR | O_CLOEXEC)) {}
 
 Status Identity::SetClock(const timespec& now) {
   return clock_settime(CLOCK_REALTIME, &now) == 0 ? OkStatus() : ErrnoError("set the clock");
@@ -71,18 +45,10 @@ Status Identity::Reseed(std::string_view entropy) const {
   return OkStatus();
 }
 
-Status Identity::SetHostName(std::string_view name) const {
+Status Identity::SetHostName(std::string_view name) {
   name = name.substr(0, HOST_NAME_MAX);
   if (sethostname(name.data(), name.size()) != 0) return ErrnoError("set the host name");
-  lseek(hosts_.get(), 0, SEEK_SET);
-  ASSIGN_OR_RETURN(const std::string before, ReadToEnd(hosts_.get(), kMaxHostsBytes));
-  const std::string hosts = HostsFor(name, before);
-  if (hosts == before) return OkStatus();
-  RETURN_IF_ERROR(Annotate(WriteAllAt(hosts_.get(), hosts, 0), "renew /etc/hosts"));
-  if (ftruncate(hosts_.get(), static_cast<off_t>(hosts.size())) != 0) {
-    return ErrnoError("renew /etc/hosts");
-  }
-  return OkStatus();
+  return ReplaceFile(kHostNameFile, Cat(name, "\n"));
 }
 
 Status Identity::SetSession(std::string_view id) {

@@ -8,10 +8,11 @@
 
 namespace snapvm::guest {
 
-// Mounts a copy in memory over /etc/hosts, so that a fork's new name costs no write to its disk.
-Status MountHostsFile();
+// What /etc/hostname links to. It is in memory, so that a fork's new name costs no write to its
+// disk.
+inline constexpr char kHostNameFile[] = "/run/snapvm/hostname";
 
-// Holds its files open, since the workload may remove them.
+// Holds its device open, since the workload may remove it.
 class Identity {
  public:
   Identity();
@@ -24,15 +25,13 @@ class Identity {
   // Makes everything that the kernel's generator gives from now on depend on `entropy`.
   Status Reseed(std::string_view entropy) const;
 
-  // Sets the host name, and makes it and localhost resolve.
-  Status SetHostName(std::string_view name) const;
+  static Status SetHostName(std::string_view name);
 
   // Replaces /run/snapvm/session.
   static Status SetSession(std::string_view id);
 
  private:
   const Fd random_;
-  const Fd hosts_;
 };
 
 }  // namespace snapvm::guest

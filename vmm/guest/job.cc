@@ -93,7 +93,7 @@ bool Job::Await(std::initializer_list<int> fds, Deadline until) {
   }
 }
 
-api::Exit Job::EndCommand(std::optional<int> wait_status, const Process& process, Cgroup& cgroup) {
+api::Exit Job::EndCommand(std::optional<int> wait_status, Cgroup& cgroup) {
   command_->Ended();
   api::Exit exit;
   bool all_gone = true;
@@ -101,10 +101,12 @@ api::Exit Job::EndCommand(std::optional<int> wait_status, const Process& process
     // Some kernels go on killing whatever is started in a cgroup that was killed once.
     cgroup.MarkNotReusable();
     cgroup.Kill();
-    if (!process.wait_status()) kill(process.pid(), SIGKILL);
     all_gone = cgroup.AwaitEmpty(After(kKillTimeout));
   }
   const Cgroup::Shortages shortages = cgroup.TakeShortages();
+  const Cgroup::Usage usage = cgroup.TakeUsage();
+  *exit.mutable_cpu_time() = ToProto(usage.cpu_time);
+  exit.set_peak_memory_bytes(usage.peak_memory_bytes);
   if (!wait_status) {
     exit.set_cause(api::Exit::TIMED_OUT);
     exit.set_status(124);

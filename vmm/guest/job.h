@@ -43,7 +43,7 @@ class Job {
 
   // Ends the command, and says how it ended. `wait_status` is unset if it timed out, and then all
   // in `cgroup` is killed.
-  api::Exit EndCommand(std::optional<int> wait_status, const Process& process, Cgroup& cgroup);
+  api::Exit EndCommand(std::optional<int> wait_status, Cgroup& cgroup);
 
   // Hands the daemon the rest of the output, then `exit`. Goes on to discard the output of any
   // background processes, so that they neither block nor get SIGPIPE, and returns after the last.

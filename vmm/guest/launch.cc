@@ -1,5 +1,7 @@
 #include "vmm/guest/launch.h"
 
+#include <unistd.h>
+
 #include <cerrno>
 #include <climits>
 #include <map>
@@ -94,15 +96,19 @@ api::Exit OutOfResources(int error) {
 StatusOr<Launch> PlanLaunch(const api::CommandSpec& spec, const api::ImageConfig& defaults) {
   Launch launch;
   ASSIGN_OR_RETURN(launch.user, ResolveUser(spec.user().empty() ? defaults.user() : spec.user()));
-  launch.terminal = spec.has_terminal();
   // A persistent shell is given the command's own settings once it runs.
   const bool own_settings = spec.shell().empty();
+  launch.terminal = own_settings && spec.has_terminal();
+  char host_name[HOST_NAME_MAX + 1] = {};
+  gethostname(host_name, HOST_NAME_MAX);
 
   const std::string basics[] = {Cat("PATH=", kDefaultPath), "HOME=" + launch.user.home,
-                                "USER=" + launch.user.name};
+                                "USER=" + launch.user.name, Cat("HOSTNAME=", host_name)};
   std::vector<std::string_view> entries(std::begin(basics), std::end(basics));
   if (launch.terminal) entries.emplace_back("TERM=xterm");
   entries.insert(entries.end(), defaults.environment().begin(), defaults.environment().end());
+  entries.insert(entries.end(), spec.session_environment().begin(),
+                 spec.session_environment().end());
   if (own_settings) {
     entries.insert(entries.end(), spec.environment().begin(), spec.environment().end());
   }

@@ -68,12 +68,4 @@ Status BringUpEthernet() {
   return OkStatus();
 }
 
-Status MountResolvConf() {
-  const in_addr server{htonl(vmm::kGatewayAddress)};
-  char text[INET_ADDRSTRLEN] = {};
-  inet_ntop(AF_INET, &server, text, sizeof text);
-  return MountOverFile("/etc/resolv.conf", "/run/snapvm/resolv.conf",
-                       Cat("nameserver ", text, "\n"));
-}
-
 }  // namespace snapvm::guest

@@ -20,9 +20,6 @@ namespace {
 
 using Stage = LaunchFailure::Stage;
 
-// What systemd gives: programs that use select(2) break past the first, and others may ask for
-// more.
-constexpr rlimit kOpenFiles{1024, 512 * 1024};
 constexpr rlim_t kUsualStackBytes = 8 * kMiB;
 
 // All that the child needs, made beforehand: it borrows the agent's memory, and must not allocate.
@@ -65,9 +62,8 @@ bool SetUpProcess(const Plan& plan) {
   sigemptyset(&none);
   // The cgroup limits processes, so the limit by user has no work to do.
   return setsid() >= 0 && (!plan.launch.terminal || ioctl(STDIN_FILENO, TIOCSCTTY, 0) == 0) &&
-         setpriority(PRIO_PROCESS, 0, 0) == 0 && setrlimit(RLIMIT_NOFILE, &kOpenFiles) == 0 &&
-         setrlimit(RLIMIT_NPROC, &kUnlimited) == 0 && setrlimit(RLIMIT_STACK, &plan.stack) == 0 &&
-         sigprocmask(SIG_SETMASK, &none, nullptr) == 0;
+         setpriority(PRIO_PROCESS, 0, 0) == 0 && setrlimit(RLIMIT_NPROC, &kUnlimited) == 0 &&
+         setrlimit(RLIMIT_STACK, &plan.stack) == 0 && sigprocmask(SIG_SETMASK, &none, nullptr) == 0;
 }
 
 // The C library's wrappers would try to change every thread of the agent.

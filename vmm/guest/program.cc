@@ -1,13 +1,13 @@
 #include "vmm/guest/program.h"
 
 #include <fcntl.h>
-#include <sys/ioctl.h>
-#include <termios.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <utility>
 
 #include "vmm/guest/launch.h"
+#include "vmm/guest/terminal.h"
 
 namespace snapvm::guest {
 namespace {
@@ -36,25 +36,9 @@ StatusOr<Stdio> ConnectPipes(Job& job, bool open_input, Launch& launch) {
 }
 
 StatusOr<Stdio> ConnectTerminal(Job& job, const api::TerminalSize& size, Launch& launch) {
-  constexpr int kFlags = O_RDWR | O_NOCTTY | O_CLOEXEC;
-  Fd master(openat(job.context().terminals.get(), "ptmx", kFlags | O_NONBLOCK));
-  const int locked = 0;
-  if (!master.valid() || ioctl(master.get(), TIOCSPTLCK, &locked) != 0) {
-    return ErrnoError("cannot make a terminal");
-  }
-  Fd slave(ioctl(master.get(), TIOCGPTPEER, kFlags));
-  termios modes{};
-  if (!slave.valid() || fchown(slave.get(), launch.user.uid, -1) != 0 ||
-      tcgetattr(slave.get(), &modes) != 0) {
-    return ErrnoError("cannot open a terminal");
-  }
-  modes.c_iflag |= IUTF8;
-  if (tcsetattr(slave.get(), TCSANOW, &modes) != 0) return ErrnoError("cannot set up a terminal");
-  RETURN_IF_ERROR(SetTerminalSize(master.get(), size));
-  Stdio stdio{.input = std::make_shared<Fd>(fcntl(master.get(), F_DUPFD_CLOEXEC, 0))};
-  if (!stdio.input->valid()) return ErrnoError("cannot open a terminal");
-  job.AddOutput(std::move(master), api::Output::STDOUT, /*terminal=*/true);
-  launch.stdio.fill(stdio.theirs.emplace_back(std::move(slave)).get());
+  ASSIGN_OR_RETURN(Terminal terminal, OpenTerminal(job, size, launch.user));
+  Stdio stdio{.input = std::move(terminal.input)};
+  launch.stdio.fill(stdio.theirs.emplace_back(std::move(terminal.slave)).get());
   return stdio;
 }
 
@@ -76,7 +60,6 @@ StatusOr<api::Exit> StartAndWatch(Job& job, api::CommandSpec spec,
     if (failure.stage == LaunchFailure::Stage::kCreate) cgroup->MarkNotReusable();
     return ExitFor(launch, failure);
   }
-  // A terminal with no slave open reads as ended, though the command could yet open /dev/tty.
   if (!launch.terminal) stdio.theirs.clear();
   job.command().Started({.pid = process->pid(),
                          .cgroup = cgroup.get(),
@@ -88,7 +71,9 @@ StatusOr<api::Exit> StartAndWatch(Job& job, api::CommandSpec spec,
   api::CommandSpec().Swap(&spec);
 
   const bool in_time = job.Await({process->ended_fd()});
-  return job.EndCommand(in_time ? process->wait_status() : std::nullopt, *process, *cgroup);
+  // Root can move a process out of its cgroup.
+  if (!process->wait_status()) kill(process->pid(), SIGKILL);
+  return job.EndCommand(in_time ? process->wait_status() : std::nullopt, *cgroup);
 }
 
 }  // namespace

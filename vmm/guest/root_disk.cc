@@ -1,7 +1,6 @@
 #include "vmm/guest/root_disk.h"
 
 #include <fcntl.h>
-#include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/statfs.h>
@@ -9,6 +8,7 @@
 
 #include <cerrno>
 #include <cstdint>
+#include <thread>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -27,6 +27,24 @@ void RemountRoot(const char* option) {
   }
 }
 
+uint64_t DeviceBytes() {
+  constexpr uint64_t kSectorBytes = 512;
+  return kSectorBytes * NumberAfter(ReadSetting(AT_FDCWD, "/sys/block/vda/size"), "");
+}
+
+Status ResizeRoot(uint64_t bytes) {
+  ASSIGN_OR_RETURN(const Fd root, OpenFile("/", O_RDONLY | O_DIRECTORY));
+  struct statfs usage {};
+  if (fstatfs(root.get(), &usage) != 0) return ErrnoError("measure the disk");
+  uint64_t blocks = bytes / usage.f_bsize;
+  // Under noinit_itable, ext4 zeroes the new inode tables at once: 16 GiB of them for 1 TiB.
+  RemountRoot("init_itable");
+  const int error = ioctl(root.get(), kExt4Resize, &blocks) == 0 ? 0 : errno;
+  RemountRoot("noinit_itable");
+  if (error == 0) return OkStatus();
+  return ErrnoError(error, Cat("grow the root file system to ", FormatSize(bytes)));
+}
+
 }  // namespace
 
 void TuneRootDevice() {
@@ -36,25 +54,21 @@ void TuneRootDevice() {
 }
 
 Status GrowRootDisk() {
-  ASSIGN_OR_RETURN(const Fd device, OpenFile(kRootDevice, O_RDONLY));
-  ASSIGN_OR_RETURN(const Fd root, OpenFile("/", O_RDONLY | O_DIRECTORY));
-  uint64_t bytes = 0;
-  struct statfs usage {};
-  if (ioctl(device.get(), BLKGETSIZE64, &bytes) != 0 || fstatfs(root.get(), &usage) != 0) {
-    return ErrnoError("measure the disk");
-  }
-  uint64_t blocks = bytes / usage.f_bsize;
-  // Under noinit_itable, ext4 zeroes the new inode tables at once: 16 GiB of them for 1 TiB.
-  RemountRoot("init_itable");
-  const int error = ioctl(root.get(), kExt4Resize, &blocks) == 0 ? 0 : errno;
-  RemountRoot("noinit_itable");
-  if (error == 0) return OkStatus();
-  Status failure = ErrnoError(error, Cat("grow the root file system to ", FormatSize(bytes)));
-  if (error != EPERM) return failure;
+  Status grown = ResizeRoot(DeviceBytes());
+  if (ErrnoOf(grown) != EPERM) return grown;
   // ext4 refuses once it has seen damage, even with nothing to do. A cold boot is how a user gets
   // at such a disk.
-  Warn(failure);
+  Warn(grown);
   return OkStatus();
+}
+
+Status AwaitAndGrowRootDisk(uint64_t bytes) {
+  for (const Deadline deadline = After(std::chrono::seconds(20)); DeviceBytes() != bytes;) {
+    if (Clock::now() > deadline)
+      return absl::DeadlineExceededError("the kernel saw no larger disk");
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return ResizeRoot(bytes);
 }
 
 bool RootDiskIsFull() {

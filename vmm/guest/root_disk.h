@@ -1,6 +1,8 @@
 // The guest's root file system: ext4 on the first virtio disk.
 #pragma once
 
+#include <cstdint>
+
 #include "base/fd.h"
 #include "base/mutex.h"
 
@@ -13,6 +15,9 @@ void TuneRootDevice();
 
 // Grows the mounted root to the size of its device.
 Status GrowRootDisk();
+
+// The same, once the kernel has seen the device grow to `bytes`.
+Status AwaitAndGrowRootDisk(uint64_t bytes);
 
 // Whether the root has run out of blocks or inodes, or all but.
 bool RootDiskIsFull();

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
-#include <sys/mount.h>
 #include <sys/reboot.h>
 #include <sys/stat.h>
 #include <termios.h>
@@ -67,19 +66,6 @@ Status ReplaceFile(const std::string& path, std::string_view content) {
   ASSIGN_OR_RETURN(const Fd file, OpenFile(draft, O_WRONLY | O_CREAT | O_EXCL, 0644));
   RETURN_IF_ERROR(Annotate(WriteAllAt(file.get(), content, 0), action));
   return std::rename(draft.c_str(), path.c_str()) == 0 ? OkStatus() : ErrnoError(action);
-}
-
-Status MountOverFile(const char* path, const char* copy, std::string_view content) {
-  ASSIGN_OR_RETURN(const Fd file, OpenFile(copy, O_WRONLY | O_CREAT, 0644));
-  RETURN_IF_ERROR(WriteAllAt(file.get(), content, 0));
-  if (access(path, F_OK) != 0) {
-    mkdir("/etc", 0755);
-    unlink(path);
-    mknod(path, S_IFREG | 0644, 0);
-  }
-  if (mount(copy, path, nullptr, MS_BIND, nullptr) == 0) return OkStatus();
-  const int error = errno;
-  return ErrnoError(error, Cat("mount over ", path));
 }
 
 std::string ReadSetting(int directory, const char* name) {

@@ -32,9 +32,6 @@ std::string StampOf(const std::string& path);
 // Puts a file that everyone may read at `path`, whole or not at all.
 Status ReplaceFile(const std::string& path, std::string_view content);
 
-// Writes `content` to `copy`, and mounts that over `path` in /etc, which the image may lack.
-Status MountOverFile(const char* path, const char* copy, std::string_view content);
-
 // For the short files of /proc, /sys and cgroups, relative to `directory` unless absolute. One that
 // cannot be read is empty.
 std::string ReadSetting(int directory, const char* name);

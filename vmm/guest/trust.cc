@@ -49,8 +49,9 @@ Status CaTrust::Extend(const std::string& authority, const api::ImageConfig& def
   const std::string apt = Cat(kRunDirectory, "/apt.conf");
   std::vector<std::string> variables = {"NODE_EXTRA_CA_CERTS=" + extra, "APT_CONFIG=" + apt};
   for (const char* name : kBundleVariables) variables.push_back(Cat(name, "=", bundle));
-  variables.insert(variables.end(), spec.environment().begin(), spec.environment().end());
-  spec.mutable_environment()->Assign(variables.begin(), variables.end());
+  variables.insert(variables.end(), spec.session_environment().begin(),
+                   spec.session_environment().end());
+  spec.mutable_session_environment()->Assign(variables.begin(), variables.end());
 
   const std::string system = SystemBundle(defaults);
   const std::string own_extra = FileOf(defaults, "NODE_EXTRA_CA_CERTS");

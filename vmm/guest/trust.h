@@ -12,7 +12,8 @@ namespace snapvm::guest {
 // Thread-safe.
 class CaTrust {
  public:
-  // Puts the variables before those of `spec`, which win. `authority` is a certificate in PEM.
+  // Puts the variables before the session's own in `spec`, which win. `authority` is a certificate
+  // in PEM.
   Status Extend(const std::string& authority, const api::ImageConfig& defaults,
                 api::CommandSpec& spec);
 

@@ -1,12 +1,15 @@
 #include "vmm/guest/workload.h"
 
 #include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <filesystem>
 #include <thread>
 #include <utility>
 
@@ -26,6 +29,9 @@ constexpr auto kFreezeTimeout = 50ms;
 
 // Making a cgroup costs the kernel more than running a small command, and dirties more pages.
 constexpr size_t kMaxSpares = 2;
+
+// Before Linux 6.12 a cgroup's peak cannot be reset, so one that has passed this is not used again.
+constexpr uint64_t kMaxReusedPeakBytes = 8 * kMiB;
 
 // Beyond the workload's reach: for the agent's threads, its buffers, and the kernel's own growth.
 constexpr uint64_t kAgentMemoryBytes = 8 * kMiB;
@@ -74,11 +80,32 @@ Status SetLimits(int directory, const Workload::Limits& limits) {
   return WriteSetting(directory, "pids.max", Cat(limits.processes));
 }
 
+// Has /sys/fs/cgroup show `workload` as the root, to this process and all that it starts. So the
+// cgroups that a container engine or systemd makes are frozen and limited with the rest.
+Status MakeCgroupNamespace(int root, int workload) {
+  constexpr char kPath[] = "/sys/fs/cgroup";
+  RETURN_IF_ERROR(WriteSetting(workload, "cgroup.procs", "0"));
+  if (unshare(CLONE_NEWCGROUP) != 0 || umount2(kPath, MNT_DETACH) != 0 ||
+      mount("cgroup2", kPath, "cgroup2", MS_NOSUID | MS_NODEV, nullptr) != 0) {
+    return ErrnoError("make a cgroup namespace");
+  }
+  return WriteSetting(root, "cgroup.procs", "0");
+}
+
 }  // namespace
 
 Cgroup::~Cgroup() {
-  const bool reusable = !not_reusable_ && !IsPopulated(fd());
-  workload_.Retire(name_, std::move(directory_), reusable);
+  const bool empty_and_reusable = reusable() && !IsPopulated(fd());
+  workload_.Retire({name_, std::move(directory_), cpu_time_}, empty_and_reusable);
+}
+
+Cgroup::Usage Cgroup::TakeUsage() {
+  const Duration total =
+      std::chrono::microseconds(NumberAfter(ReadSetting(fd(), "cpu.stat"), "usage_usec"));
+  const Usage usage{.cpu_time = total - std::exchange(cpu_time_, total),
+                    .peak_memory_bytes = NumberAfter(ReadSetting(fd(), "memory.peak"), "")};
+  if (usage.peak_memory_bytes > kMaxReusedPeakBytes) MarkNotReusable();
+  return usage;
 }
 
 Status Cgroup::Adopt(pid_t pid) const { return WriteSetting(fd(), "cgroup.procs", Cat(pid)); }
@@ -114,6 +141,11 @@ StatusOr<std::unique_ptr<Workload>> Workload::Create() {
   if (faccessat(directory.get(), "cgroup.kill", F_OK, 0) != 0) {
     return absl::FailedPreconditionError("the kernel has no cgroup.kill; use Linux 5.14 or later");
   }
+  // For containers, if the kernel has them.
+  for (const char* controller : {"+cpuset", "+io"}) {
+    WriteSetting(root.get(), "cgroup.subtree_control", controller).IgnoreError();
+  }
+  RETURN_IF_ERROR(MakeCgroupNamespace(root.get(), directory.get()));
   const uint64_t available =
       NumberAfter(ReadSetting(AT_FDCWD, "/proc/meminfo"), "MemAvailable") * kKiB;
   if (available < kAgentMemoryBytes + 3 * kNextCommandMemoryBytes) {
@@ -144,7 +176,8 @@ StatusOr<std::unique_ptr<Cgroup>> Workload::MakeCgroup() {
     spares_.pop_back();
     // The workload may have changed its limits, or removed it.
     if (SetLimits(spare.directory.get(), command_limits_).ok()) {
-      return std::make_unique<Cgroup>(*this, std::move(spare.name), std::move(spare.directory));
+      return std::make_unique<Cgroup>(*this, std::move(spare.name), std::move(spare.directory),
+                                      spare.cpu_time);
     }
     retired_.push_back(std::move(spare.name));
   }
@@ -155,16 +188,16 @@ StatusOr<std::unique_ptr<Cgroup>> Workload::MakeCgroup() {
     retired_.push_back(std::move(name));
     return limited;
   }
-  return std::make_unique<Cgroup>(*this, std::move(name), std::move(directory));
+  return std::make_unique<Cgroup>(*this, std::move(name), std::move(directory), Duration());
 }
 
-void Workload::Retire(const std::string& name, Fd directory, bool reusable) {
+void Workload::Retire(Spare cgroup, bool reusable) {
   {
     const MutexLock lock(cgroups_mutex_);
     if (reusable && spares_.size() < kMaxSpares) {
-      spares_.push_back({name, std::move(directory)});
+      spares_.push_back(std::move(cgroup));
     } else {
-      retired_.push_back(name);
+      retired_.push_back(std::move(cgroup.name));
     }
   }
   RemoveEmptyCgroups();
@@ -181,11 +214,17 @@ void Workload::RemoveEmptyCgroups() {
                 });
 }
 
-std::vector<Workload::Member> Workload::Members() {
-  const MutexLock lock(cgroups_mutex_);
+std::vector<Workload::Member> Workload::Members() const {
   std::vector<Member> members;
-  for (const auto& [name, killed] : killed_for_memory_) {
-    for (const pid_t pid : ReadPids(fd(), name + "/cgroup.procs")) members.push_back({name, pid});
+  const std::string root = Cat("/proc/self/fd/", fd(), "/");
+  std::error_code error;
+  for (std::filesystem::recursive_directory_iterator entry(root, error), end;
+       !error && entry != end; entry.increment(error)) {
+    if (entry->path().filename() != "cgroup.procs") continue;
+    const std::string path = entry->path().string().substr(root.size());
+    for (const pid_t pid : ReadPids(fd(), path)) {
+      members.push_back({path.substr(0, path.find('/')), pid});
+    }
   }
   return members;
 }
@@ -193,7 +232,7 @@ std::vector<Workload::Member> Workload::Members() {
 void Workload::KillForMemory(const Member& member) {
   const MutexLock lock(cgroups_mutex_);
   const auto entry = killed_for_memory_.find(member.cgroup);
-  if (entry != killed_for_memory_.end() && kill(member.pid, SIGKILL) == 0) entry->second = true;
+  if (kill(member.pid, SIGKILL) == 0 && entry != killed_for_memory_.end()) entry->second = true;
 }
 
 bool Workload::TakeKilledForMemory(const std::string& name) {

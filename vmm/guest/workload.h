@@ -1,5 +1,6 @@
 // The workload is every process that commands start. It lives in one cgroup, which limits what it
-// can take from the agent and freezes it for snapshots. Each command has a cgroup within that.
+// can take from the agent and freezes it for snapshots. Each command has a cgroup within that,
+// and so has each container that a command starts.
 #pragma once
 
 #include <sys/types.h>
@@ -26,8 +27,17 @@ class Cgroup {
     bool processes = false;
   };
 
-  Cgroup(Workload& workload, std::string name, Fd directory)
-      : workload_(workload), name_(std::move(name)), directory_(std::move(directory)) {}
+  struct Usage {
+    Duration cpu_time{};
+    uint64_t peak_memory_bytes = 0;  // 0 before Linux 5.19.
+  };
+
+  // `cpu_time` is what earlier commands used in it.
+  Cgroup(Workload& workload, std::string name, Fd directory, Duration cpu_time)
+      : workload_(workload),
+        name_(std::move(name)),
+        directory_(std::move(directory)),
+        cpu_time_(cpu_time) {}
   Cgroup(const Cgroup&) = delete;
   Cgroup& operator=(const Cgroup&) = delete;
 
@@ -48,13 +58,18 @@ class Cgroup {
   // What has run out since the last call.
   Shortages TakeShortages();
 
+  // The CPU time since the last call, and the peak since the cgroup was made.
+  Usage TakeUsage();
+
   // Keeps a later command from being given this cgroup.
   void MarkNotReusable() { not_reusable_ = true; }
+  bool reusable() const { return !not_reusable_; }
 
  private:
   Workload& workload_;
   const std::string name_;
   Fd directory_;
+  Duration cpu_time_;
   uint64_t oom_kills_ = 0;
   uint64_t refused_forks_ = 0;
   bool not_reusable_ = false;
@@ -73,7 +88,7 @@ class Workload {
     pid_t pid = 0;
   };
 
-  // Sets its limits from the guest's memory.
+  // Sets its limits from the guest's memory. The process must have only one thread.
   static StatusOr<std::unique_ptr<Workload>> Create();
 
   Workload(Fd directory, Limits command_limits);
@@ -87,7 +102,7 @@ class Workload {
   void RemoveEmptyCgroups();
 
   bool HasProcesses() const;
-  std::vector<Member> Members();
+  std::vector<Member> Members() const;
 
   // Kills the process, and has its command report a shortage of memory.
   void KillForMemory(const Member& member);
@@ -110,9 +125,10 @@ class Workload {
   struct Spare {
     std::string name;
     Fd directory;
+    Duration cpu_time;
   };
 
-  void Retire(const std::string& name, Fd directory, bool reusable);
+  void Retire(Spare cgroup, bool reusable);
   bool TakeKilledForMemory(const std::string& name);
   uint64_t State(std::string_view key) const;
   Status SetFrozen(bool frozen) const;
@@ -126,7 +142,8 @@ class Workload {
   uint64_t last_cgroup_ ABSL_GUARDED_BY(cgroups_mutex_) = 0;
   std::vector<Spare> spares_ ABSL_GUARDED_BY(cgroups_mutex_);
   std::vector<std::string> retired_ ABSL_GUARDED_BY(cgroups_mutex_);
-  // Every cgroup that exists, and whether KillForMemory has killed in it since TakeKilledForMemory.
+  // Every command's cgroup that exists, and whether KillForMemory has killed in it since
+  // TakeKilledForMemory.
   std::map<std::string, bool> killed_for_memory_ ABSL_GUARDED_BY(cgroups_mutex_);
 
   Mutex freezes_mutex_;

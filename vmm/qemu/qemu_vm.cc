@@ -127,6 +127,13 @@ StatusOr<std::string> QemuVm::DrainDevices(Deadline deadline) {
   return absl::DataLossError("QEMU's device state is too large");
 }
 
+// QEMU has the new size already. Resizing to it changes nothing, but interrupts the guest.
+Status QemuVm::AnnounceDiskSize() {
+  const Qmp::Arguments arguments = {{"node-name", std::string("disk")},
+                                    {"size", shape_.disk_bytes}};
+  return Abandon(qmp_->Execute("block_resize", arguments, After(host_.timeout)).status());
+}
+
 void QemuVm::Kill() { jail_->process().Signal(SIGKILL); }
 
 StatusOr<std::string> QemuVm::WaitForEnd(Deadline deadline) {

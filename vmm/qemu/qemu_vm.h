@@ -57,6 +57,7 @@ class QemuVm final : public Vm {
   Status Precopy(const PageSink& sink) override;
   StatusOr<std::string> Capture(const PageSink& sink,
                                 const std::function<void()>& while_stopped) override;
+  Status AnnounceDiskSize() override;
   void Kill() override;
   StatusOr<std::string> WaitForEnd(Deadline deadline) override;
   int pid() const override { return jail_->process().pid(); }

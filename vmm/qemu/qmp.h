@@ -1,6 +1,7 @@
 // A client of the QEMU Machine Protocol: JSON messages, one a line.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -14,7 +15,7 @@ namespace snapvm::vmm {
 // step and the process should be ended. For one thread at a time.
 class Qmp {
  public:
-  using Arguments = std::map<std::string, std::variant<std::string, bool>>;
+  using Arguments = std::map<std::string, std::variant<std::string, bool, uint64_t>>;
 
   explicit Qmp(Fd socket) : socket_(std::move(socket)) {}
 

@@ -87,9 +87,10 @@ StatusOr<v1::ImageConfig> Build(const Job& job) {
   if (!job.input_is_disk()) {
     DaemonFile spool(SPOOL);
     CopyBatch copies;
-    StatusOr<v1::ImageConfig> config = snapshot::ImportArchive(
-        {input, job.input_bytes(), spool, output, std::bind_front(&CopyBatch::Add, &copies)},
-        {.reference = job.reference(), .progress = SendProgress});
+    StatusOr<v1::ImageConfig> config =
+        snapshot::ImportArchive({input, job.input_bytes() - job.module_bytes(), spool, output,
+                                 std::bind_front(&CopyBatch::Add, &copies), job.module_bytes()},
+                                {.reference = job.reference(), .progress = SendProgress});
     copies.Flush();
     return config;
   }

@@ -83,6 +83,7 @@ class HollowVm final : public Vm {
   HollowVm(std::unique_ptr<Vm> real, SavedMemory& saved_memory, Pages pages)
       : real_(std::move(real)), saved_memory_(saved_memory), pages_(std::move(pages)) {}
 
+  Status AnnounceDiskSize() override { return real_->AnnounceDiskSize(); }
   Status Precopy(const PageSink&) override { return OkStatus(); }
 
   StatusOr<std::string> Capture(const PageSink& sink,

@@ -58,10 +58,10 @@ bool Eventually(const std::function<bool()>& condition) {
 TestHost::TestHost(Options options, std::shared_ptr<MemoryBucket> bucket)
     : options_(std::move(options)), bucket_(std::move(bucket)) {
   Start();
-  v1::Image image;
-  image.set_name(kImage);
-  const records::Volume disk = snapshot::ToRecord(snapshot::Volume{.size_bytes = 16 * kMiB});
-  SNAPVM_CHECK(AddImage(daemon_->db, image, disk, {}, Request()).ok());
+  records::Image image;
+  image.mutable_info()->set_name(kImage);
+  *image.mutable_disk() = snapshot::ToRecord(snapshot::Volume{.size_bytes = 16 * kMiB});
+  SNAPVM_CHECK(AddImage(daemon_->db, image, {}, Request()).ok());
   if (bucket_ == nullptr) return;
   v1::AddRemoteRequest remote;
   remote.set_name("origin");

@@ -170,6 +170,10 @@ Status Dispatch(const v1::Request& request, Caller& caller, Call& call) {
       ASSIGN_OR_RETURN(const std::string path, caller.Enter(request.copy_out().source()));
       return CopyOut(path, call);
     }
+    case v1::Request::kWatch: {
+      ASSIGN_OR_RETURN(const std::string path, caller.Enter(request.watch().directory()));
+      return files::Watch(path, request.watch().recursive(), call);
+    }
     default:
       return Error(api::INVALID_REQUEST, "not a file call");
   }

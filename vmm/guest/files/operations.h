@@ -24,4 +24,7 @@ Status MakeDirectory(const std::string& path, std::optional<mode_t> mode);
 Status Move(const std::string& source, const std::string& destination);
 Status Remove(const std::string& path, bool recursive, Call& call);
 
+// watch.cc
+Status Watch(const std::string& path, bool recursive, Call& call);
+
 }  // namespace snapvm::guest::files

@@ -1,0 +1,162 @@
+#include "server/session/lifetimes.h"
+
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "base/log.h"
+#include "base/parallel.h"
+#include "proto/times.h"
+#include "server/core/repeat.h"
+#include "server/core/validation.h"
+#include "server/records/session_index.h"
+#include "server/records/tables.h"
+
+namespace snapvm::server {
+namespace {
+
+constexpr std::chrono::milliseconds kLifetimeTick(500);
+constexpr std::chrono::seconds kLifetimeRetryDelay(10);
+
+// Each waits for a last snapshot, which a guest that does not answer can put off.
+constexpr size_t kRemovalsAtOnce = 16;
+
+// An admin's pause holds against all that its owner has arranged.
+bool MayEndByItself(const v1::Session& session) {
+  return session.state() != v1::Session::REMOVED && !IsForeign(session) &&
+         session.paused_by().empty();
+}
+
+// The keys and ids of links.
+using Rows = std::vector<std::pair<std::string, std::string>>;
+
+// Runs `act` on each row side by side, and returns the first failure.
+Status ForEachRow(const Rows& rows, const std::stop_token& stop,
+                  const std::function<Status(const std::string&, const std::string&)>& act) {
+  std::vector<Status> results(rows.size());
+  ParallelFor(rows.size(), kRemovalsAtOnce, [&](size_t i) {
+    results[i] = stop.stop_requested() ? ShuttingDown() : act(rows[i].first, rows[i].second);
+  });
+  Status first;
+  for (const Status& result : results) first.Update(result);
+  return first;
+}
+
+}  // namespace
+
+StatusOr<Lease> Lifetimes::Hold(const Caller& caller, const std::string& lease_id) {
+  if (lease_id.empty()) return Lease();
+  RETURN_IF_ERROR(CheckName("lease", lease_id));
+  const MutexLock lock(mutex_);
+  ClientLease& lease = leases_[snapshot::Key(caller.name(), lease_id)];
+  ++lease.holders;
+  return Lease([this, &lease] {
+    const MutexLock done(mutex_);
+    --lease.holders;
+    lease.end = After(grace_);
+  });
+}
+
+void Lifetimes::Assign(SessionChange& change, const Caller& caller, const std::string& lease_id) {
+  if (lease_id.empty()) return change.transaction().Erase(kLeases, change.info().id());
+  change.transaction().Put(kLeases, change.info().id(),
+                           snapshot::LinkTo(snapshot::Key(caller.name(), lease_id)));
+}
+
+StatusOr<Lease> Lifetimes::Start() {
+  const Deadline first = After(grace_);
+  RETURN_IF_ERROR(
+      db_.catalog().Scan(kLeases, "", "", [&](std::string_view, const records::Link& link) {
+        const MutexLock lock(mutex_);
+        leases_[link.id()].end = first;
+        return true;
+      }));
+  return Repeat(
+      "lifetimes", kLifetimeTick, [this, next = first](const std::stop_token& stop) mutable {
+        if (Clock::now() < next || shutdown_.is_set()) return;
+        Status status = EndLeases(stop);
+        status.Update(EndLifetimes(stop));
+        if (status.ok() || shutdown_.is_set()) return;
+        Log(LogLevel::kError, "cannot remove a session whose time is up: ", status.message());
+        next = After(kLifetimeRetryDelay);
+      });
+}
+
+bool Lifetimes::HasEnded(const std::string& key) const {
+  const MutexLock lock(mutex_);
+  const auto lease = leases_.find(key);
+  return lease != leases_.end() && lease->second.holders == 0 && Clock::now() >= lease->second.end;
+}
+
+Status Lifetimes::EndLeases(const std::stop_token& stop) {
+  std::set<std::string> ended;
+  const Deadline now = Clock::now();
+  const auto is_over = [now](const ClientLease& lease) {
+    return lease.holders == 0 && lease.end <= now;
+  };
+  MutexLock lock(mutex_);
+  for (const auto& [key, lease] : leases_) {
+    if (is_over(lease)) ended.insert(key);
+  }
+  lock.unlock();
+  if (ended.empty()) return OkStatus();
+
+  Rows rows;
+  RETURN_IF_ERROR(
+      db_.catalog().Scan(kLeases, "", "", [&](std::string_view id, const records::Link& link) {
+        if (ended.contains(link.id())) rows.emplace_back(id, link.id());
+        return true;
+      }));
+  RETURN_IF_ERROR(
+      ForEachRow(rows, stop, [&](const std::string& id, const std::string& key) -> Status {
+        bool spared = false;
+        RETURN_IF_ERROR(
+            Remove(id, "its client's lease ended", [&](const v1::Session& info) -> StatusOr<bool> {
+              ASSIGN_OR_RETURN(const auto row, db_.catalog().Find(kLeases, id));
+              if (!row || row->id() != key || !HasEnded(key)) return false;
+              spared = !MayEndByItself(info);
+              return !spared;
+            }));
+        if (!spared) return OkStatus();
+        snapshot::Transaction transaction;
+        transaction.Erase(kLeases, id);
+        return db_.catalog().Commit(transaction);
+      }));
+  lock.lock();
+  std::erase_if(leases_, [&](const auto& entry) { return is_over(entry.second); });
+  return OkStatus();
+}
+
+Status Lifetimes::EndLifetimes(const std::stop_token& stop) {
+  // A row has whole seconds.
+  const std::string now = snapshot::KeyPart(TimestampNow().seconds());
+  Rows rows;
+  RETURN_IF_ERROR(
+      db_.catalog().Scan(kLifetimes, "", "", [&](std::string_view key, const records::Link& link) {
+        if (key >= now) return false;
+        rows.emplace_back(key, link.id());
+        return true;
+      }));
+  if (rows.empty()) return OkStatus();
+  RETURN_IF_ERROR(ForEachRow(rows, stop, [&](const std::string&, const std::string& id) {
+    return Remove(id, "its lifetime ended", [](const v1::Session& info) {
+      return MayEndByItself(info) && info.has_expire_time() &&
+             Between(info.expire_time(), TimestampNow()) >= Duration::zero();
+    });
+  }));
+  snapshot::Transaction transaction;
+  for (const auto& [key, id] : rows) transaction.Erase(kLifetimes, key);
+  return db_.catalog().Commit(transaction);
+}
+
+Status Lifetimes::Remove(const std::string& id, std::string_view cause,
+                         const std::function<StatusOr<bool>(const v1::Session&)>& is_due) {
+  RETURN_IF_ERROR(shutdown_.Check());
+  ASSIGN_OR_RETURN(const std::shared_ptr<Session> session, sessions_.Lookup(Caller(), id));
+  if (session == nullptr) return OkStatus();
+  ASSIGN_OR_RETURN(const bool due, is_due(session->Describe()));
+  const Status status = due ? session->removal().Remove(Request(), cause) : OkStatus();
+  return ReasonOf(status) == v1::SESSION_NOT_FOUND ? OkStatus() : Annotate(status, session->name());
+}
+
+}  // namespace snapvm::server
