@@ -145,7 +145,7 @@ def _unpack_kernel(directory: Path) -> tuple[Path, list[Path]]:
     files = []
     with tarfile.open(CACHE / "debian-cloud-kernel.tar") as archive:
         for member in archive:
-            if content := archive.extractfile(member):
+            if member.name != "modules.tar" and (content := archive.extractfile(member)):
                 files.append(directory / Path(member.name).name)
                 files[-1].write_bytes(content.read())
     return files[-1], files[:-1]

@@ -3,7 +3,8 @@ add_library(snapvm_client STATIC ${client_sources})
 target_include_directories(snapvm_client PUBLIC cpp/include)
 target_link_libraries(snapvm_client
   PUBLIC snapvm_proto absl::status absl::statusor
-  PRIVATE snapvm_audit snapvm_base snapvm_filetree snapvm_policy PkgConfig::crypto PkgConfig::grpc)
+  PRIVATE snapvm_audit snapvm_base snapvm_filetree snapvm_policy PkgConfig::crypto PkgConfig::grpc
+          PkgConfig::re2)
 
 snapvm_sources(cli_sources cli cli/audit cli/image cli/mcp cli/policy cli/replay cli/report)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.cc$")

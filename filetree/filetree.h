@@ -15,8 +15,10 @@ namespace snapvm::filetree {
 
 // Sends the file, link or directory at `path`, in chunks of at most 1 MiB, following no link below
 // the root. Sockets and devices are sent as entries, which a Writer skips. An error from `sink`
-// ends the walk.
-Status ReadTree(const std::string& path, const std::function<Status(const v1::TreeChunk&)>& sink);
+// ends the walk. An entry that `skips` is left out, with all below it.
+Status ReadTree(
+    const std::string& path, const std::function<Status(const v1::TreeChunk&)>& sink,
+    const std::function<bool(const std::string& name, bool is_directory)>& skips = nullptr);
 
 struct WriteOptions {
   // If this is set and the destination is a directory, the root goes inside it under this name.

@@ -16,6 +16,7 @@ namespace snapvm::filetree {
 namespace {
 
 using Sink = std::function<Status(const v1::TreeChunk&)>;
+using Filter = std::function<bool(const std::string& name, bool is_directory)>;
 
 // A chunk is sent once it holds this much, so it stays under twice this and an entry.
 constexpr size_t kChunkBytes = 256 * kKiB;
@@ -53,7 +54,8 @@ StatusOr<std::string> ReadWhole(int file, size_t expected_bytes, std::string_vie
 // A loop over a stack of open directories, because the agent's threads have little room to recurse.
 class TreeReader {
  public:
-  TreeReader(const std::string& root, const Sink& sink) : root_(root), sink_(sink) {}
+  TreeReader(const std::string& root, const Sink& sink, const Filter& skips)
+      : root_(root), sink_(sink), skips_(skips) {}
 
   Status Run() {
     RETURN_IF_ERROR(Visit(AT_FDCWD, root_, ""));
@@ -88,6 +90,7 @@ class TreeReader {
     if (fstatat(directory, leaf.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
       return unless_gone(PathError("read", path));
     }
+    if (skips_ && !name.empty() && skips_(name, S_ISDIR(status.st_mode))) return OkStatus();
     Fd file;
     if (S_ISREG(status.st_mode)) {
       // The flags make the open harmless if something else has taken the name meanwhile.
@@ -176,6 +179,7 @@ class TreeReader {
 
   const std::string& root_;
   const Sink& sink_;
+  const Filter& skips_;
   std::vector<Level> levels_;
   v1::TreeChunk chunk_;
   size_t chunk_bytes_ = 0;
@@ -186,9 +190,9 @@ class TreeReader {
 
 }  // namespace
 
-Status ReadTree(const std::string& path, const Sink& sink) {
+Status ReadTree(const std::string& path, const Sink& sink, const Filter& skips) {
   if (path.find('\0') != std::string::npos) return PathError("read", path, EINVAL);
-  return TreeReader(path, sink).Run();
+  return TreeReader(path, sink, skips).Run();
 }
 
 }  // namespace snapvm::filetree

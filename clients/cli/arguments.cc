@@ -51,16 +51,31 @@ StatusOr<std::optional<uint64_t>> Arguments::Number(const std::string& option, u
   return number;
 }
 
-StatusOr<std::map<std::string, std::string>> Arguments::Labels() const {
+StatusOr<std::map<std::string, std::string>> Arguments::Labels(const std::string& option) const {
+  return ParseLabels("--" + option, Values(option));
+}
+
+StatusOr<std::vector<std::string>> Arguments::Variables(const std::string& option) const {
+  for (const std::string& variable : Values(option)) {
+    if (variable.starts_with('=') || variable.find('=') == std::string::npos) {
+      return UsageError(
+          Cat("--", option, ": ", Quoted(variable), " is not of the form NAME=VALUE"));
+    }
+  }
+  return Values(option);
+}
+
+StatusOr<std::map<std::string, std::string>> ParseLabels(const std::string& what,
+                                                         const std::vector<std::string>& words) {
   std::map<std::string, std::string> labels;
-  for (const std::string& label : Values("label")) {
+  for (const std::string& label : words) {
     const size_t equals = label.find('=');
     if (equals == 0 || equals == std::string::npos) {
-      return UsageError(Cat("--label: ", Quoted(label), " is not of the form KEY=VALUE"));
+      return UsageError(Cat(what, ": ", Quoted(label), " is not of the form KEY=VALUE"));
     }
     if (!labels.emplace(label.substr(0, equals), label.substr(equals + 1)).second) {
       return UsageError(
-          Cat("--label: the key ", Quoted(label.substr(0, equals)), " is given twice; keep one"));
+          Cat(what, ": the key ", Quoted(label.substr(0, equals)), " is given twice; keep one"));
     }
   }
   return labels;

@@ -36,12 +36,18 @@ class Arguments {
                                            uint64_t max) const;
 
   std::string request_id() const { return Value("request-id"); }
-  StatusOr<std::map<std::string, std::string>> Labels() const;
+  // The values of an option that takes KEY=VALUE, or NAME=VALUE.
+  StatusOr<std::map<std::string, std::string>> Labels(const std::string& option = "label") const;
+  StatusOr<std::vector<std::string>> Variables(const std::string& option) const;
 
  private:
   std::vector<std::string> operands_;
   std::map<std::string, std::vector<std::string>> options_;
 };
+
+// Words of the form KEY=VALUE. `what` names them in the UsageError.
+StatusOr<std::map<std::string, std::string>> ParseLabels(const std::string& what,
+                                                         const std::vector<std::string>& words);
 
 // A whole number in decimal, from `min` to `max`. `what` names it in the UsageError.
 StatusOr<uint64_t> ParseNumber(const std::string& what, const std::string& text, uint64_t min,

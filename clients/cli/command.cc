@@ -15,8 +15,12 @@ Option RequestIdOption() {
 }
 
 Option LabelOption() {
-  return {
-      .name = "label", .value = "KEY=VALUE", .help = "a label for the step", .repeatable = true};
+  return {"label", "KEY=VALUE", "labels the step, and not the session", 0, /*repeatable=*/true};
+}
+
+Option SelectorOption() {
+  return {"selector", "KEY=VALUE", "only the sessions that have this label", 'l',
+          /*repeatable=*/true};
 }
 
 std::vector<Option> WithCwdEnvUserOptions(std::vector<Option> options) {

@@ -50,6 +50,8 @@ using Commands = std::vector<Command>;
 Option RequestIdOption();
 Option LabelOption();
 
+Option SelectorOption();
+
 // `options`, with --cwd, --env and --user, for commands that run something in a guest.
 std::vector<Option> WithCwdEnvUserOptions(std::vector<Option> options);
 

@@ -5,10 +5,11 @@
 
 namespace snapvm::cli {
 
-void AddSessionCommands(Commands& commands);      // create, fork, rewind, pause, resume, set, rm
-void AddExecCommands(Commands& commands);         // exec, shell, ps, attach, kill
-void AddForwardCommand(Commands& commands);       // forward
-void AddFileCommands(Commands& commands);         // cp, file ...
+void AddSessionCommands(Commands& commands);  // create, fork, rewind, pause, resume, set, label, rm
+void AddExecCommands(Commands& commands);     // exec, shell, ps, attach, kill
+void AddForwardCommand(Commands& commands);   // forward
+void AddSshCommands(Commands& commands);      // ssh-config, ssh-proxy
+void AddFileCommands(Commands& commands);     // cp, file ...
 void AddSnapshotCommands(Commands& commands);     // snapshot ...
 void AddReportCommands(Commands& commands);       // ls, show, stats
 void AddHistoryCommands(Commands& commands);      // log, tree

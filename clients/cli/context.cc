@@ -14,13 +14,11 @@ Status Context::PrintResult(const google::protobuf::Message& message, std::strin
   return json() ? PrintJson(message) : Print(text);
 }
 
-Status Context::ForEachOperand(
-    size_t first,
-    const std::function<Status(const std::string& operand, const std::string& id)>& act) const {
+Status Context::ForEach(std::span<const std::string> words, const Action& act) const {
   Status failure;
-  for (size_t i = first; i < operands().size(); ++i) {
-    const bool numbered = i > first && !request_id().empty();
-    Status status = act(operands()[i], numbered ? Cat(request_id(), "/", i - first) : request_id());
+  for (size_t i = 0; i < words.size(); ++i) {
+    const bool numbered = i > 0 && !request_id().empty();
+    Status status = act(words[i], numbered ? Cat(request_id(), "/", i) : request_id());
     if (status.ok()) continue;
     if (!failure.ok()) PrintNotice(ToStd(failure.message()));
     failure = std::move(status);

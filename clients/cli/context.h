@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -34,11 +35,13 @@ class Context : public Arguments {
     return OkStatus();
   }
 
-  // Calls `act` for each operand from `first` on, with a request id of its own. Goes on past a
-  // failure, and returns the last after printing the others.
-  Status ForEachOperand(
-      size_t first,
-      const std::function<Status(const std::string& operand, const std::string& id)>& act) const;
+  // Calls `act` for each word, or each operand from `first` on, with a request id of its own. Goes
+  // on past a failure, and returns the last after printing the others.
+  using Action = std::function<Status(const std::string& word, const std::string& id)>;
+  Status ForEach(std::span<const std::string> words, const Action& act) const;
+  Status ForEachOperand(size_t first, const Action& act) const {
+    return ForEach(std::span(operands()).subspan(first), act);
+  }
 
   // What snapctl exits with if the command returns OK.
   int exit_status() const { return exit_status_; }

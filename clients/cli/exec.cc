@@ -40,12 +40,8 @@ StatusOr<v1::ExecRequest> ReadRequest(const Context& context, bool terminal) {
     const char* kind = std::getenv("TERM");
     spec.add_environment(Cat("TERM=", kind != nullptr && *kind != '\0' ? kind : "xterm"));
   }
-  for (const std::string& variable : context.Values("env")) {
-    if (variable.starts_with('=') || variable.find('=') == std::string::npos) {
-      return UsageError(Cat("--env: ", Quoted(variable), " is not of the form NAME=VALUE"));
-    }
-    spec.add_environment(variable);
-  }
+  ASSIGN_OR_RETURN(const std::vector<std::string> variables, context.Variables("env"));
+  spec.mutable_environment()->Add(variables.begin(), variables.end());
   spec.set_directory(context.Value("cwd"));
   spec.set_user(context.Value("user"));
   return request;
@@ -89,10 +85,6 @@ Status ExecDetached(Context& context, v1::ExecRequest request) {
 }
 
 Status Exec(Context& context) {
-  if (context.Has("shell") && context.Has("tty")) {
-    return UsageError(
-        "exec: a named --shell has no terminal; leave out -t, or use 'snapctl shell'");
-  }
   if (context.Has("shell") && context.Value("shell").empty()) {
     return UsageError("exec: --shell is empty; give the shell a name, such as 'main'");
   }

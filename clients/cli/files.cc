@@ -199,6 +199,26 @@ Status RemoveFile(Context& context) {
   });
 }
 
+Status Watch(Context& context) {
+  v1::WatchFilesRequest request;
+  request.set_session(context.operand(0));
+  *request.mutable_directory() = InGuest(context, context.operand(1));
+  request.set_recursive(context.Has("recursive"));
+  ASSIGN_OR_RETURN(FileWatch watch, context.client().WatchFiles(request));
+  PrintNotice(Cat("watching ", context.operand(1)));
+  while (true) {
+    ASSIGN_OR_RETURN(const std::vector<v1::FileEvent> events, watch.Next());
+    if (events.empty()) return OkStatus();
+    for (const v1::FileEvent& event : events) {
+      const std::string line = Cat(
+          Words(v1::FileEvent::Kind_Name(event.kind())), " ",
+          event.old_path().empty() ? "" : Printable(event.old_path()) + " -> ",
+          event.path().empty() ? "." : Printable(event.path()), event.directory() ? "/\n" : "\n");
+      RETURN_IF_ERROR(context.PrintResult(event, line));
+    }
+  }
+}
+
 }  // namespace
 
 void AddFileCommands(Commands& commands) {
@@ -279,6 +299,16 @@ void AddFileCommands(Commands& commands) {
                    RequestIdOption()},
        .examples = {"snapctl file rm work -r /src/build"},
        .run = RemoveFile});
+  commands.push_back(
+      {.name = "file watch",
+       .operands = "SESSION PATH",
+       .summary = "prints the changes in a directory as they happen",
+       .details =
+           "Goes on until it is interrupted, or the directory goes. It keeps the session awake.",
+       .options = {{"recursive", "", "also the directories below it, present and future", 'r'},
+                   UserOption()},
+       .examples = {"snapctl file watch work -r /src"},
+       .run = Watch});
 }
 
 }  // namespace snapvm::cli

@@ -7,8 +7,10 @@
 #include <map>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace snapvm::cli {
 
@@ -43,6 +45,14 @@ std::string Pluralize(uint64_t count, const char* one, const char* many) {
 std::string FormatAccelerator(const v1::Platform& platform) {
   if (platform.accelerator() == v1::ACCELERATOR_KVM) return "kvm";
   return platform.accelerator() == v1::ACCELERATOR_EMULATION ? "emulation" : "unknown";
+}
+
+std::string FormatMachine(const v1::Machine& machine) {
+  std::vector<std::string> parts;
+  if (machine.cpus() > 0) parts.push_back(Pluralize(machine.cpus(), "CPU"));
+  if (machine.memory_bytes() > 0) parts.push_back(FormatSize(machine.memory_bytes()) + " memory");
+  if (machine.disk_bytes() > 0) parts.push_back(FormatSize(machine.disk_bytes()) + " disk");
+  return absl::StrJoin(parts, ", ");
 }
 
 Table::Cell SessionState(const v1::Session& session) {

@@ -29,6 +29,9 @@ std::string Pluralize(uint64_t count, const char* one, const char* many = nullpt
 // "kvm" or "emulation".
 std::string FormatAccelerator(const v1::Platform& platform);
 
+// "2 CPUs, 4 GiB memory", without the parts that are 0.
+std::string FormatMachine(const v1::Machine& machine);
+
 // "running", "paused (idle)".
 Table::Cell SessionState(const v1::Session& session);
 

@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
@@ -84,8 +85,25 @@ Status Relay(const Client& client, const std::string& session, uint16_t port, in
   return status;
 }
 
+// Ends with the guest's direction, as the reader of standard input cannot be woken.
+Status RelayStandardStreams(const Context& context, uint16_t port) {
+  if (context.Has("bind") || context.Has("max-connections") || context.json() ||
+      context.operand(1).find(':') != std::string::npos) {
+    return UsageError("forward: --stdio listens nowhere; give it only SESSION and PORT");
+  }
+  ASSIGN_OR_RETURN(PortConnection opened, context.client().ConnectPort(context.operand(0), port));
+  const auto guest = std::make_shared<PortConnection>(std::move(opened));
+  std::thread([guest] { CopyToGuest(STDIN_FILENO, *guest); }).detach();
+  while (true) {
+    ASSIGN_OR_RETURN(const std::string data, guest->Read());
+    if (data.empty()) return OkStatus();
+    RETURN_IF_ERROR(Print(data));
+  }
+}
+
 Status Forward(Context& context) {
   ASSIGN_OR_RETURN(const PortPair ports, ParsePorts(context.operand(1)));
+  if (context.Has("stdio")) return RelayStandardStreams(context, ports.guest);
   ASSIGN_OR_RETURN(const auto given_limit, context.Number("max-connections", 1, kMaxConnections));
   const uint64_t limit = given_limit.value_or(kDefaultConnections);
   ASSIGN_OR_RETURN(const Fd listener,
@@ -132,8 +150,10 @@ void AddForwardCommand(Commands& commands) {
                   "loopback address, or on all. An open connection keeps the session awake.",
        .options = {{"bind", "ADDRESS",
                     "listens here, for anyone who can reach it; default: 127.0.0.1"},
-                   {"max-connections", "COUNT", "refuses more at once, up to 512; default: 128"}},
-       .examples = {"snapctl forward work 8080", "snapctl forward work 0:5432"},
+                   {"max-connections", "COUNT", "refuses more at once, up to 512; default: 128"},
+                   {"stdio", "", "relays one connection on stdin and stdout, and listens nowhere"}},
+       .examples = {"snapctl forward work 8080", "snapctl forward work 0:5432",
+                    "snapctl forward work 22 --stdio"},
        .run = Forward});
 }
 

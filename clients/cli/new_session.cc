@@ -25,15 +25,21 @@ std::vector<Option> WithNewSessionOptions(std::vector<Option> options) {
   return WithPolicyOptions(std::move(options));
 }
 
-StatusOr<v1::CreateSessionRequest> ReadNewSession(const Context& context) {
-  v1::CreateSessionRequest request;
-  request.set_image(context.Value("image"));
+StatusOr<v1::Machine> ReadMachine(const Context& context) {
   ASSIGN_OR_RETURN(const uint64_t memory, SizeOrDefault(context, "memory"));
   ASSIGN_OR_RETURN(const uint64_t disk, SizeOrDefault(context, "disk"));
   ASSIGN_OR_RETURN(const std::optional<uint64_t> cpus, context.Number("cpus", 1, UINT32_MAX));
-  request.mutable_machine()->set_memory_bytes(memory);
-  request.mutable_machine()->set_disk_bytes(disk);
-  request.mutable_machine()->set_cpus(cpus.value_or(0));
+  v1::Machine machine;
+  machine.set_memory_bytes(memory);
+  machine.set_disk_bytes(disk);
+  machine.set_cpus(cpus.value_or(0));
+  return machine;
+}
+
+StatusOr<v1::CreateSessionRequest> ReadNewSession(const Context& context) {
+  v1::CreateSessionRequest request;
+  request.set_image(context.Value("image"));
+  ASSIGN_OR_RETURN(*request.mutable_machine(), ReadMachine(context));
   ASSIGN_OR_RETURN(const std::optional<v1::Policy> policy, ReadPolicyOptions(context));
   if (policy) *request.mutable_policy() = *policy;
   return request;

@@ -32,10 +32,7 @@ std::string TimeOrNever(const google::protobuf::Duration& time) {
 }
 
 void AddMachine(Table& table, const v1::Machine& machine, const v1::Platform& platform) {
-  AddField(table, "machine",
-           Cat(machine.cpus(), machine.cpus() == 1 ? " CPU, " : " CPUs, ",
-               FormatSize(machine.memory_bytes()), " memory, ", FormatSize(machine.disk_bytes()),
-               " disk"));
+  AddField(table, "machine", FormatMachine(machine));
   AddField(table, "runs under",
            Cat(FormatAccelerator(platform), " (", platform.vmm(), " ", platform.vmm_version(),
                ", CPU ", platform.cpu_model(), ")"));
@@ -73,6 +70,7 @@ Status ShowSession(const Context& context, const v1::Session& session) {
   AddField(table, "id", session.id());
   AddField(table, "state", SessionState(session));
   AddField(table, "failure", session.failure());
+  AddField(table, "start failed", {session.start_failure(), Color::kRed});
   AddField(table, "throw-away", session.throw_away() ? "yes" : "");
   AddField(table, "owner", session.owner());
   AddField(table, "image", session.image());
@@ -81,7 +79,14 @@ Status ShowSession(const Context& context, const v1::Session& session) {
   }
   AddField(table, "created", FormatTime(session.create_time()));
   if (session.has_remove_time()) AddField(table, "removed", FormatTime(session.remove_time()));
+  if (session.has_expire_time()) {
+    AddField(table, "expires",
+             Cat(FormatTime(session.expire_time()), " (ttl ", TimeOrNever(session.settings().ttl()),
+                 ")"));
+  }
+  AddField(table, "lease", session.leased() ? "it is removed if its client dies" : "");
   AddMachine(table, session.machine(), session.platform());
+  AddField(table, "after a cold boot", {FormatMachine(session.pending_machine()), Color::kYellow});
   AddField(table, "jail", absl::StrJoin(session.jail().in_force(), ", "));
   AddField(table, "waived", {absl::StrJoin(session.jail().waived(), ", "), Color::kYellow});
   const v1::SessionSettings& settings = session.settings();
@@ -91,6 +96,7 @@ Status ShowSession(const Context& context, const v1::Session& session) {
                ? "on-request"
                : "every-step; interval " + TimeOrNever(settings.snapshot_interval()));
   AddField(table, "pushes to", settings.push_to());
+  for (const std::string& variable : settings.environment()) AddField(table, "variable", variable);
   AddLabels(table, session.labels());
   AddField(table, "last step", Cat(session.last_step()));
   AddField(table, "record head", session.record_head());
@@ -115,6 +121,22 @@ StatusOr<std::string> WhyGone(const Context& context, const std::string& session
   return expiries.empty() ? "removed" : Cat("expired ", FormatTime(expiries[0].time()));
 }
 
+// Nothing if the caller may not read the command, or it has not ended.
+void AddUsage(Table& table, const Context& context, const std::string& session,
+              const v1::Step& step) {
+  if (step.kind() != v1::Step::EXEC || step.command_id().empty()) return;
+  v1::AttachRequest request;
+  request.set_session(session);
+  request.set_command_id(step.command_id());
+  request.set_no_wait(true);
+  const StatusOr<CommandHandle> command = context.client().Attach(request);
+  if (!command.ok()) return;
+  const v1::Exit& exit = command->started().command().exit();
+  if (exit.has_cpu_time()) AddField(table, "CPU time", FormatDuration(FromProto(exit.cpu_time())));
+  if (exit.peak_memory_bytes() > 0)
+    AddField(table, "peak memory", FormatSize(exit.peak_memory_bytes()));
+}
+
 Status ShowStep(const Context& context, const std::string& session, const v1::Step& step) {
   if (context.json()) return PrintJson(step);
   Table table;
@@ -130,6 +152,7 @@ Status ShowStep(const Context& context, const std::string& session, const v1::St
   if (step.has_end_time()) {
     AddField(table, "took", FormatDuration(Between(step.start_time(), step.end_time())));
   }
+  AddUsage(table, context, session, step);
   AddField(table, "overlaps", absl::StrJoin(step.overlapping_steps(), ", "));
   if (step.has_network()) {
     AddField(table, "connections",
@@ -151,10 +174,11 @@ Status ShowStep(const Context& context, const std::string& session, const v1::St
   }
   AddField(table, "snapshot", step.snapshot().empty() ? "none" : step.snapshot() + fate);
   if (step.disk_unsynced()) AddField(table, "disk", NotSyncedCell());
-  if (snapshot) {
-    AddMachine(table, snapshot->machine(), snapshot->platform());
-    AddCost(table, snapshot->cost());
-  }
+  if (snapshot) AddMachine(table, snapshot->machine(), snapshot->platform());
+  if (step.cost().snapshots() > 1)
+    AddField(table, "snapshots", Cat(step.cost().snapshots(), ", whose sums follow"));
+  if (step.has_cost() || snapshot)
+    AddCost(table, step.has_cost() ? step.cost().total() : snapshot->cost());
   return Print(table.Render());
 }
 
@@ -213,6 +237,8 @@ Status ListRemoved(const Context& context, const std::vector<v1::Session>& sessi
 Status ListSessions(Context& context) {
   v1::ListSessionsRequest request;
   request.set_removed(context.Has("removed"));
+  ASSIGN_OR_RETURN(const auto selector, context.Labels("selector"));
+  request.mutable_selector()->insert(selector.begin(), selector.end());
   ASSIGN_OR_RETURN(const std::vector<v1::Session> sessions, context.client().ListSessions(request));
   if (context.json()) return PrintJsonList(sessions, &v1::ListSessionsResponse::mutable_sessions);
   if (request.removed()) return ListRemoved(context, sessions);
@@ -271,8 +297,10 @@ void AddReportCommands(Commands& commands) {
        .summary = "lists sessions",
        .details = "Imported sessions come last.",
        .options = {{"quiet", "", "prints only their names; with --removed, their ids", 'q'},
-                   {"removed", "", "lists the removed sessions that are still on record"}},
-       .examples = {"snapctl ls", "snapctl ls --json | jq -r '.sessions[].id'"},
+                   {"removed", "", "lists the removed sessions that are still on record"},
+                   SelectorOption()},
+       .examples = {"snapctl ls", "snapctl ls --selector run=42",
+                    "snapctl ls --json | jq -r '.sessions[].id'"},
        .run = ListSessions});
   commands.push_back(
       {.name = "show",

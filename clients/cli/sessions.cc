@@ -1,7 +1,6 @@
-// The life cycle of sessions, and their snapshots.
+// The life cycle of sessions.
 #include <unistd.h>
 
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -17,21 +16,37 @@
 namespace snapvm::cli {
 namespace {
 
-// `options`, and those that ReadSettings and DescribeStep read.
+Option SessionLabelOption() {
+  return {"label", "KEY=VALUE", "labels the session, which forks inherit, and its first step", 0,
+          /*repeatable=*/true};
+}
+
+// `options`, and those that ReadSettings reads.
 std::vector<Option> WithSettings(std::vector<Option> options) {
-  options.insert(options.end(),
-                 {{"idle", "TIME", "pauses after this long unused, or 'never'; at first 5m"},
-                  {"snapshots", "MODE", "'every-step', as at first, or 'on-request'"},
-                  {"snapshot-interval", "TIME",
-                   "between snapshots of background work, or 'never'; at first 1m"},
-                  {"push-to", "REMOTE", "pushes itself there as it goes, or nowhere if ''"},
-                  LabelOption(),
-                  RequestIdOption()});
+  options.insert(
+      options.end(),
+      {{"env", "NAME=VALUE", "a variable of every command in it", 'e', /*repeatable=*/true},
+       {"ttl", "TIME", "removes it this long from now, or 'never', as at first"},
+       {"idle", "TIME", "pauses after this long unused, or 'never'; at first 5m"},
+       {"snapshots", "MODE", "'every-step', as at first, or 'on-request'"},
+       {"snapshot-interval", "TIME",
+        "between snapshots of background work, or 'never'; at first 1m"},
+       {"push-to", "REMOTE", "pushes itself there as it goes, or nowhere if ''"},
+       RequestIdOption()});
   return options;
 }
 
 StatusOr<v1::SessionSettings> ReadSettings(const Context& context) {
   v1::SessionSettings settings;
+  for (const std::string& name : context.Values("unset")) {
+    if (name.find('=') != std::string::npos)
+      return UsageError(Cat("--unset: ", Quoted(name), " is not a variable's name"));
+    settings.add_environment(name);
+  }
+  ASSIGN_OR_RETURN(const std::vector<std::string> variables, context.Variables("env"));
+  settings.mutable_environment()->Add(variables.begin(), variables.end());
+  ASSIGN_OR_RETURN(const std::optional<Duration> ttl, context.Time("ttl"));
+  if (ttl) *settings.mutable_ttl() = ToProto(*ttl);
   ASSIGN_OR_RETURN(const std::optional<Duration> idle, context.Time("idle"));
   if (idle) *settings.mutable_idle_timeout() = ToProto(*idle);
   ASSIGN_OR_RETURN(const std::optional<Duration> interval, context.Time("snapshot-interval"));
@@ -129,6 +144,14 @@ Status Pause(Context& context) {
   return context.PrintResult(session, "");
 }
 
+Status ResumeAndPrint(const Context& context, const v1::ResumeSessionRequest& request) {
+  ASSIGN_OR_RETURN(const v1::Session session, WithProgress("starting", [&] {
+                     return context.client().ResumeSession(request);
+                   }));
+  if (request.cold() && !session.start_failure().empty()) PrintNotice(session.start_failure());
+  return context.PrintResult(session, "");
+}
+
 Status Resume(Context& context) {
   if (context.Has("allow-unsynced") && !context.Has("cold")) {
     return UsageError(
@@ -142,74 +165,93 @@ Status Resume(Context& context) {
   request.set_cold(context.Has("cold"));
   request.set_allow_unsynced(context.Has("allow-unsynced"));
   RETURN_IF_ERROR(context.DescribeStep(request));
-  ASSIGN_OR_RETURN(const v1::Session session, WithProgress("starting", [&] {
-                     return context.client().ResumeSession(request);
-                   }));
-  return context.PrintResult(session, "");
+  return ResumeAndPrint(context, request);
 }
 
 Status Set(Context& context) {
   v1::UpdateSessionRequest request;
   request.set_session(context.operand(0));
   ASSIGN_OR_RETURN(*request.mutable_settings(), ReadSettings(context));
-  if (request.settings().ByteSizeLong() == 0) {
+  ASSIGN_OR_RETURN(*request.mutable_machine(), ReadMachine(context));
+  const bool resizes = request.machine().ByteSizeLong() > 0;
+  if (request.settings().ByteSizeLong() == 0 && !resizes) {
     return UsageError(
-        "set: nothing to change; give --idle, --snapshots, --snapshot-interval or --push-to");
+        "set: nothing to change; give an option such as --env, --ttl, --idle or --memory");
   }
+  if (context.Has("cold") && !resizes)
+    return UsageError("set: --cold needs --memory, --cpus or --disk");
   RETURN_IF_ERROR(context.DescribeStep(request));
+  ASSIGN_OR_RETURN(const v1::Session session, context.client().UpdateSession(request));
+  if (!resizes || session.pending_machine().ByteSizeLong() == 0)
+    return context.PrintResult(session, "");
+  if (!context.Has("cold")) {
+    PrintNotice(
+        Cat("it gets ", FormatMachine(session.pending_machine()),
+            " at its next cold boot, which keeps its files and ends its processes: snapctl resume ",
+            session.name(), " --cold"));
+    return context.PrintResult(session, "");
+  }
+  v1::ResumeSessionRequest boot;
+  boot.set_session(session.id());
+  boot.set_cold(true);
+  RETURN_IF_ERROR(context.DescribeStep(boot));
+  if (!boot.request_id().empty()) *boot.mutable_request_id() += "/boot";
+  return ResumeAndPrint(context, boot);
+}
+
+Status Label(Context& context) {
+  v1::UpdateSessionRequest request;
+  request.set_session(context.operand(0));
+  request.set_request_id(context.request_id());
+  std::vector<std::string> given;
+  for (const std::string& word : std::span(context.operands()).subspan(1)) {
+    if (word.size() > 1 && word.ends_with('-') && word.find('=') == std::string::npos) {
+      request.add_remove_session_labels(word.substr(0, word.size() - 1));
+    } else {
+      given.push_back(word);
+    }
+  }
+  ASSIGN_OR_RETURN(const auto labels, ParseLabels("label", given));
+  request.mutable_set_session_labels()->insert(labels.begin(), labels.end());
   ASSIGN_OR_RETURN(const v1::Session session, context.client().UpdateSession(request));
   return context.PrintResult(session, "");
 }
 
+// The operands, or the ids of the sessions that --selector chooses.
+StatusOr<std::vector<std::string>> ChooseSessions(const Context& context) {
+  if (context.operands().empty() != context.Has("selector"))
+    return UsageError("rm: give either SESSION... or --selector KEY=VALUE");
+  if (!context.Has("selector")) return context.operands();
+  if (context.Has("request-id"))
+    return UsageError("rm: --selector is safe to repeat, and takes no --request-id");
+  ASSIGN_OR_RETURN(const auto selector, context.Labels("selector"));
+  v1::ListSessionsRequest request;
+  request.mutable_selector()->insert(selector.begin(), selector.end());
+  ASSIGN_OR_RETURN(const std::vector<v1::Session> sessions, context.client().ListSessions(request));
+  std::vector<std::string> ids;
+  for (const v1::Session& session : sessions) {
+    if (session.state() != v1::Session::IMPORTED) ids.push_back(session.id());
+  }
+  if (ids.empty()) PrintNotice("no session has those labels");
+  return ids;
+}
+
 Status Remove(Context& context) {
-  return context.ForEachOperand(0, [&](const std::string& session, const std::string& id) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> sessions, ChooseSessions(context));
+  const bool selected = context.Has("selector");
+  return context.ForEach(sessions, [&](const std::string& session, const std::string& id) {
     v1::DeleteSessionRequest request;
     request.set_session(session);
     request.set_request_id(id);
     v1::DeleteSessionResponse response;
-    RETURN_IF_ERROR(context.client().DeleteSession(request, &response));
+    const Status removed = context.client().DeleteSession(request, &response);
+    if (selected && ReasonOf(removed) == v1::SESSION_NOT_FOUND) return OkStatus();
+    RETURN_IF_ERROR(removed);
     if (const std::string& failure = response.session().last_snapshot_failure(); !failure.empty()) {
       PrintNotice(Cat("removed ", Quoted(session), " with no last snapshot: ", Printable(failure)));
     }
-    return context.PrintResult(response, "");
-  });
-}
-
-Status TakeSnapshot(Context& context) {
-  v1::CreateSnapshotRequest request;
-  request.set_session(context.operand(0));
-  request.set_name(context.Value("name"));
-  request.set_request_id(context.request_id());
-  ASSIGN_OR_RETURN(const v1::Snapshot snapshot, context.client().CreateSnapshot(request));
-  return context.PrintResult(snapshot, Printable(snapshot.id()) + "\n");
-}
-
-Status ListSnapshots(Context& context) {
-  v1::ListSnapshotsRequest request;
-  request.set_session(context.operand(0));
-  request.set_kept_only(context.Has("kept"));
-  ASSIGN_OR_RETURN(const std::vector<v1::Snapshot> snapshots,
-                   context.client().ListSnapshots(request));
-  if (context.json())
-    return PrintJsonList(snapshots, &v1::ListSnapshotsResponse::mutable_snapshots);
-  Table table({"ID", "OF", "CAUSE", "TAKEN", "ADDED", "RUNS UNDER", "KEPT", "NAMES"});
-  for (const v1::Snapshot& snapshot : snapshots) {
-    table.AddRow({ShortId(snapshot.id()), SnapshotSource(snapshot),
-                  Words(v1::Snapshot::Cause_Name(snapshot.cause())),
-                  FormatAge(snapshot.create_time()), FormatSize(snapshot.cost().added_bytes()),
-                  FormatAccelerator(snapshot.platform()), snapshot.kept() ? "yes" : "no",
-                  absl::StrJoin(snapshot.names(), ", ")});
-  }
-  return Print(table.Render());
-}
-
-Status RemoveSnapshots(Context& context) {
-  return context.ForEachOperand(0, [&](const std::string& ref, const std::string& id) {
-    v1::DeleteSnapshotRequest request;
-    request.set_ref(ref);
-    request.set_request_id(id);
-    RETURN_IF_ERROR(context.client().DeleteSnapshot(request));
-    return context.PrintResult(v1::DeleteSnapshotResponse(), "");
+    return context.PrintResult(response,
+                               selected ? Printable(response.session().name()) + "\n" : "");
   });
 }
 
@@ -222,11 +264,13 @@ void AddSessionCommands(Commands& commands) {
        .details =
            "Prints its name. The first session of each image and size waits for a boot; "
            "later ones start from that boot's snapshot. It has no network but what it is granted.",
-       .options = WithSettings(WithNewSessionOptions(
-           {{"image", "IMAGE", "what to start from; required"},
-            {"name", "NAME", "the session's name; default: one is made up"}})),
+       .options = WithSettings(
+           WithNewSessionOptions({{"image", "IMAGE", "what to start from; required"},
+                                  {"name", "NAME", "the session's name; default: one is made up"},
+                                  SessionLabelOption()})),
        .examples = {"snapctl create --image base --name work --memory 2G --idle never",
-                    "snapctl create --image base --allow @pypi --allow example.com:8443"},
+                    "snapctl create --image base --allow @pypi --allow example.com:8443",
+                    "snapctl create --image base --env CI=1 --label run=42 --ttl 1h"},
        .run = Create});
   commands.push_back(
       {.name = "fork",
@@ -234,12 +278,14 @@ void AddSessionCommands(Commands& commands) {
        .summary = "starts running copies of a session or a snapshot",
        .details =
            "Prints their names, one a line. Each has the processes, memory and files of REF, "
-           "and its session's present settings and policy. --allow, --ask and --deny add to that "
+           "and its session's present settings, labels and policy; its --ttl counts from now. "
+           "--allow, --ask and --deny add to that "
            "policy, and --policy takes its place. "
            "All start, or none.",
        .options = WithSettings(
            WithPolicyOptions({{"count", "COUNT", "how many, up to 256; default: 1", 'n'},
-                              {"name", "NAME", "the copy's name; several are NAME-1, NAME-2..."}})),
+                              {"name", "NAME", "the copy's name; several are NAME-1, NAME-2..."},
+                              SessionLabelOption()})),
        .examples = {"snapctl fork work -n 3 --name try", "snapctl fork work@12"},
        .run = Fork});
   commands.push_back({.name = "rewind",
@@ -269,46 +315,43 @@ void AddSessionCommands(Commands& commands) {
                    RequestIdOption()},
        .examples = {"snapctl resume work", "snapctl resume work --cold"},
        .run = Resume});
-  commands.push_back({.name = "set",
-                      .operands = "SESSION",
-                      .summary = "changes a session's settings",
-                      .options = WithSettings({}),
-                      .examples = {"snapctl set work --idle never --snapshots on-request"},
-                      .run = Set});
   commands.push_back(
-      {.name = "rm",
-       .operands = "SESSION...",
-       .summary = "removes sessions",
-       .details = "A running one gets a last snapshot. Their forks stay. Their records and "
-                  "snapshots are kept for the daemon's "
-                  "--keep-removed time: see 'ls --removed' and 'purge'. Goes on past a failure.",
-       .options = {RequestIdOption()},
-       .examples = {"snapctl rm try-1 try-3"},
-       .run = Remove});
-}
-
-void AddSnapshotCommands(Commands& commands) {
-  commands.push_back(
-      {.name = "snapshot",
+      {.name = "set",
        .operands = "SESSION",
-       .summary = "takes a snapshot and keeps it; also lists and removes them",
-       .details = "Prints its id. For a session called ls or rm, put -- before the name.",
-       .options = {{"name", "NAME", "a name for the snapshot"}, RequestIdOption()},
-       .examples = {"snapctl snapshot work --name tests-pass"},
-       .run = TakeSnapshot});
-  commands.push_back({.name = "snapshot ls",
-                      .operands = "[SESSION]",
-                      .summary = "lists snapshots, oldest first",
-                      .options = {{"kept", "", "only those taken with 'snapctl snapshot'"}},
-                      .examples = {"snapctl snapshot ls work --kept"},
-                      .run = ListSnapshots});
-  commands.push_back({.name = "snapshot rm",
-                      .operands = "REF...",
-                      .summary = "removes snapshots",
-                      .details = "Those that descend from them are unharmed.",
+       .summary = "changes a session's settings, variables or size",
+       .details = "Its history and policy stay. The disk grows at once. Memory and CPUs change at "
+                  "the next cold boot, which happens only when it is asked for.",
+       .options = WithSettings(
+           {{"memory", "SIZE", "128M to 32G"},
+            {"disk", "SIZE", "up to 1T, and no less than it has"},
+            {"cpus", "COUNT", "1 to 8"},
+            {"cold", "", "boots it now, if the size needs that: files stay, processes end"},
+            {"unset", "NAME", "removes a variable that --env gave", 0, /*repeatable=*/true},
+            LabelOption()}),
+       .examples = {"snapctl set work --idle never --snapshots on-request",
+                    "snapctl set work --ttl 2h --disk 20G",
+                    "snapctl set work --memory 4G --cpus 2 --cold"},
+       .run = Set});
+  commands.push_back({.name = "label",
+                      .operands = "SESSION CHANGE...",
+                      .summary = "changes a session's own labels",
+                      .details = "A CHANGE is KEY=VALUE, or KEY- to remove that label. Forks "
+                                 "inherit these labels, and --selector chooses by them. On other "
+                                 "commands than create and fork, --label labels only the step.",
                       .options = {RequestIdOption()},
-                      .examples = {"snapctl snapshot rm tests-pass"},
-                      .run = RemoveSnapshots});
+                      .examples = {"snapctl label work run=42 draft-"},
+                      .run = Label});
+  commands.push_back({.name = "rm",
+                      .operands = "[SESSION...]",
+                      .summary = "removes sessions",
+                      .details =
+                          "A running one gets a last snapshot. Their forks stay. Their records and "
+                          "snapshots are kept for the daemon's "
+                          "--keep-removed time: see 'ls --removed' and 'purge'. Goes on past a "
+                          "failure. With --selector, prints their names.",
+                      .options = {SelectorOption(), RequestIdOption()},
+                      .examples = {"snapctl rm try-1 try-3", "snapctl rm --selector run=42"},
+                      .run = Remove});
 }
 
 }  // namespace snapvm::cli

@@ -51,12 +51,12 @@ StatusOr<Client> MakeClient(const Arguments& arguments) {
 Commands AllCommands() {
   Commands commands;
   for (const auto add :
-       {AddSessionCommands,    AddExecCommands,     AddForwardCommand,  AddFileCommands,
-        AddSnapshotCommands,   AddReportCommands,   AddHistoryCommands, AddDiskCommands,
-        AddInspectionCommands, AddReplayCommands,   AddAuditCommands,   AddAuditReportCommands,
-        AddHoldCommands,       AddPurgeCommands,    AddStoreCommands,   AddRemoteCommands,
-        AddPolicyCommands,     AddApprovalCommands, AddSecretCommands,  AddTokenCommands,
-        AddImageCommands,      AddMcpCommand,       AddDoctorCommand}) {
+       {AddSessionCommands,     AddExecCommands,       AddForwardCommand,   AddSshCommands,
+        AddFileCommands,        AddSnapshotCommands,   AddReportCommands,   AddHistoryCommands,
+        AddDiskCommands,        AddInspectionCommands, AddReplayCommands,   AddAuditCommands,
+        AddAuditReportCommands, AddHoldCommands,       AddPurgeCommands,    AddStoreCommands,
+        AddRemoteCommands,      AddPolicyCommands,     AddApprovalCommands, AddSecretCommands,
+        AddTokenCommands,       AddImageCommands,      AddMcpCommand,       AddDoctorCommand}) {
     add(commands);
   }
   return commands;

@@ -171,6 +171,11 @@ StatusOr<v1::Image> Client::CommitImage(v1::CommitImageRequest request) const {
                                       transport_->Work());
 }
 
+StatusOr<v1::Image> Client::RenameImage(v1::RenameImageRequest request) const {
+  return transport_->Unary<v1::Image>("ImageService/RenameImage", WithRequestId(request),
+                                      transport_->Work());
+}
+
 StatusOr<v1::Image> Client::GetImage(const std::string& name) const {
   v1::GetImageRequest request;
   request.set_name(name);

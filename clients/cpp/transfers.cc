@@ -92,6 +92,14 @@ Status ImageUpload::WriteModule(const std::string& name, std::string_view data) 
   });
 }
 
+Status ImageUpload::WriteModuleArchive(std::string_view data) {
+  return sdk::InPieces(data, [this](std::string_view piece) {
+    v1::ImportImageRequest request;
+    request.set_module_archive_data(std::string(piece));
+    return impl_->upload.Send(request);
+  });
+}
+
 Status ImageUpload::WriteArchive(std::string_view data) {
   return sdk::InPieces(data, [this](std::string_view piece) {
     v1::ImportImageRequest request;

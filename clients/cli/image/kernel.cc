@@ -12,6 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
+#include "clients/cli/image/module_archive.h"
 #include "clients/cli/image/tar.h"
 
 namespace snapvm::cli {
@@ -82,14 +83,8 @@ std::string ModuleName(std::string_view path) {
 class ModuleDirectory {
  public:
   explicit ModuleDirectory(const fs::path& directory) : directory_(directory) {
-    std::error_code error;
-    for (fs::recursive_directory_iterator file(directory, error), end; !error && file != end;
-         file.increment(error)) {
-      const std::string path = file->path();
-      for (const char* suffix : {".ko", ".ko.gz", ".ko.xz", ".ko.zst"}) {
-        if (path.ends_with(suffix)) paths_.emplace(ModuleName(path), path);
-      }
-    }
+    for (const fs::path& path : FindModules(directory))
+      paths_.emplace(ModuleName(path.string()), path);
     const StatusOr<std::string> list = ReadFile(directory / "modules.builtin", 16 * kMiB);
     knows_built_in_ = list.ok();
     const std::string lines = list.value_or("");
@@ -135,7 +130,8 @@ class ModuleDirectory {
 };
 
 // Takes the modules from the first of `roots` that has them.
-StatusOr<Kernel> WithModules(std::string image, const std::vector<fs::path>& roots) {
+StatusOr<Kernel> WithModules(const Workspace& workspace, std::string image,
+                             const std::vector<fs::path>& roots) {
   ASSIGN_OR_RETURN(const std::string release, ReleaseOf(image));
   Kernel kernel{.image = std::move(image)};
   for (const fs::path& root : roots) {
@@ -143,13 +139,14 @@ StatusOr<Kernel> WithModules(std::string image, const std::vector<fs::path>& roo
       std::error_code ignored;
       if (!fs::is_directory(root / place / release, ignored)) continue;
       RETURN_IF_ERROR(ModuleDirectory(root / place / release).AddDrivers(kernel));
+      ASSIGN_OR_RETURN(kernel.module_archive, MakeModuleArchive(workspace, root / place / release));
       return kernel;
     }
   }
   return kernel;
 }
 
-StatusOr<Kernel> LoadDirectory(const fs::path& directory) {
+StatusOr<Kernel> LoadDirectory(const Workspace& workspace, const fs::path& directory) {
   std::vector<std::string> images;
   std::error_code ignored;
   for (const fs::directory_entry& file : fs::directory_iterator(directory / "boot", ignored)) {
@@ -160,18 +157,18 @@ StatusOr<Kernel> LoadDirectory(const fs::path& directory) {
         Cat("it has ", images.size(), " files named boot/vmlinuz-*; name the one bzImage to use"));
   }
   ASSIGN_OR_RETURN(std::string image, ReadFile(images.front(), kMaxKernelBytes));
-  return WithModules(std::move(image), {directory});
+  return WithModules(workspace, std::move(image), {directory});
 }
 
-StatusOr<Kernel> LoadFile(const fs::path& path) {
+StatusOr<Kernel> LoadFile(const Workspace& workspace, const fs::path& path) {
   if (path.extension() != ".deb") {
     ASSIGN_OR_RETURN(std::string bytes, ReadFile(path, kMaxKernelBytes));
     if (!bytes.starts_with("!<arch>\n")) {
-      return WithModules(std::move(bytes), {path.parent_path(), path.parent_path().parent_path()});
+      return WithModules(workspace, std::move(bytes),
+                         {path.parent_path(), path.parent_path().parent_path()});
     }
   }
-  ASSIGN_OR_RETURN(const auto workspace, Workspace::Create());
-  return LoadKernelPackage(*workspace, path);
+  return LoadKernelPackage(workspace, path);
 }
 
 }  // namespace
@@ -181,14 +178,16 @@ StatusOr<Kernel> LoadKernelPackage(const Workspace& workspace, const std::string
   RETURN_IF_ERROR(
       workspace.Run({.argv = {"dpkg-deb", "--extract", package, directory}, .package = "dpkg"})
           .status());
-  return LoadDirectory(directory);
+  return LoadDirectory(workspace, directory);
 }
 
 StatusOr<Kernel> LoadKernel(const std::string& path) {
   std::error_code error;
   const fs::path real = fs::canonical(path, error);
   if (error) return ErrnoError(error.value(), Cat("the kernel ", Quoted(path)));
-  StatusOr<Kernel> kernel = fs::is_directory(real, error) ? LoadDirectory(real) : LoadFile(real);
+  ASSIGN_OR_RETURN(const auto workspace, Workspace::Create());
+  StatusOr<Kernel> kernel =
+      (fs::is_directory(real, error) ? LoadDirectory : LoadFile)(*workspace, real);
   if (!kernel.ok()) return Annotate(kernel.status(), Cat("the kernel ", Quoted(path)));
   return kernel;
 }

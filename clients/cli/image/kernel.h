@@ -1,4 +1,4 @@
-// A guest's kernel, and the few modules that it needs to reach its disk and the daemon.
+// A guest's kernel, and its modules.
 #pragma once
 
 #include <string>
@@ -20,8 +20,11 @@ struct Kernel {
     std::string bytes;
   };
 
-  std::string image;            // A bzImage.
-  std::vector<Module> modules;  // Not compressed, each after those that it depends on.
+  std::string image;  // A bzImage.
+  // Those that it needs to reach its disk and the daemon: not compressed, each after those that it
+  // depends on.
+  std::vector<Module> modules;
+  std::string module_archive;  // See module_archive.h. Empty if it has no modules.
 };
 
 // `path` is a bzImage, a kernel package, or a directory with an unpacked one. A bzImage with no

@@ -1,5 +1,5 @@
-// The cache is one tar file, replaced whole: the modules in order, and then the bzImage, whose
-// presence shows that nothing was cut off.
+// The cache is one tar file, replaced whole: the boot modules in order, the bzImage, and the
+// archive of all modules, whose presence shows that nothing was cut off.
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -20,6 +20,7 @@ namespace snapvm::cli {
 namespace {
 
 constexpr char kImageName[] = "vmlinuz";
+constexpr char kModuleArchiveName[] = "modules.tar";
 constexpr time_t kMaxAgeSeconds = 30 * 86400;
 constexpr auto kMaxLockWait = std::chrono::minutes(5);
 
@@ -55,12 +56,14 @@ StatusOr<Kernel> ReadCache(const std::string& path) {
   ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY));
   TarReader tar(file.get());
   Kernel kernel;
-  while (kernel.image.empty()) {
+  while (kernel.module_archive.empty()) {
     ASSIGN_OR_RETURN(const bool more, tar.Next());
     if (!more) return absl::DataLossError("it is cut short");
     ASSIGN_OR_RETURN(std::string bytes, tar.ReadContent(kMaxKernelBytes));
     if (tar.path() == kImageName) {
       kernel.image = std::move(bytes);
+    } else if (tar.path() == kModuleArchiveName) {
+      kernel.module_archive = std::move(bytes);
     } else {
       kernel.modules.push_back({std::string(tar.path()), std::move(bytes)});
     }
@@ -75,6 +78,7 @@ Status WriteKernel(const Kernel& kernel, const std::string& path) {
     RETURN_IF_ERROR(tar.AddFile(module.name, module.bytes));
   }
   RETURN_IF_ERROR(tar.AddFile(kImageName, kernel.image));
+  RETURN_IF_ERROR(tar.AddFile(kModuleArchiveName, kernel.module_archive));
   RETURN_IF_ERROR(tar.Finish());
   return fsync(file.get()) == 0 ? OkStatus() : ErrnoError("sync");
 }
@@ -92,7 +96,7 @@ StatusOr<Kernel> Download(const StatusOr<std::string>& cache_path) {
   ProgressBar bar;
   bar.Update("Downloading Debian's kernel");
   ASSIGN_OR_RETURN(const std::string package, DownloadKernelPackage(*workspace));
-  bar.Update("Unpacking the kernel");
+  bar.Update("Preparing the kernel's modules");
   ASSIGN_OR_RETURN(Kernel kernel, LoadKernelPackage(*workspace, package));
   bar.Clear();
   // While the workspace holds signals back, Ctrl-C cannot leave a partial file.

@@ -26,8 +26,24 @@ using Strings = std::vector<std::string>;
 constexpr uint32_t kUserId = 1000;
 constexpr char kHosts[] = "127.0.0.1\tlocalhost\n::1\tlocalhost\n";
 
+constexpr char kBasePackages[] = "ca-certificates,mount,netbase,passwd";
 constexpr char kDebianPackages[] =
-    "ca-certificates,curl,gcc,git,libc6-dev,make,netbase,passwd,procps,python3,python3-venv";
+    "bzip2,curl,file,g++,gcc,git,iproute2,kmod,less,libc6-dev,make,openssh-client,openssh-server,"
+    "patch,procps,python3,python3-pip,python3-venv,ripgrep,sudo,tzdata,unzip,xz-utils,zip,zstd";
+constexpr char kBuilderPackages[] = "buildah,crun";
+
+// Run in the new root. The guest is the sandbox, so nothing in it needs protecting from `user`, or
+// from pip. A password of "*" matches nothing, and unlike "!" does not shut out ssh's keys.
+constexpr char kAddUser[] =
+    "useradd --create-home --shell /bin/bash --uid 1000 --password '*' user";
+constexpr char kSetUpDebian[] =
+    R"(echo 'user ALL=(ALL:ALL) NOPASSWD: ALL' >/etc/sudoers.d/user && chmod 440 /etc/sudoers.d/user &&
+echo LANG=C.UTF-8 >/etc/default/locale &&
+printf '[global]\nbreak-system-packages = true\n' >/etc/pip.conf)";
+// Names such as "debian:12" mean what they mean to Docker.
+constexpr char kSetUpBuilder[] =
+    R"(echo 'unqualified-search-registries = ["docker.io"]' >/etc/containers/registries.conf &&
+rm -f /etc/containers/registries.conf.d/*)";
 
 // These stay in force in the image. A step's snapshot, not dpkg's fsync, makes a change durable.
 // An upgrade keeps a configuration file that was edited, as openssl.cnf is, and does not ask.
@@ -90,10 +106,12 @@ Status WriteBusybox(const std::string& program, const std::string& applets, TarW
   return tar.Finish();
 }
 
-// mmdebstrap copies the first two from the host. The others hold its mirrors, proxies and name.
+// mmdebstrap copies the first two from the host. The others hold its mirrors, proxies and name, or
+// are keys that every session would share.
 bool IsHostSpecific(std::string_view path) {
   return path == "etc/hostname" || path == "etc/resolv.conf" || path == "etc/mailname" ||
-         path == "etc/apt/apt.conf.d/99mmdebstrap" || path == "etc/apt/sources.list" ||
+         path.starts_with("etc/ssh/ssh_host_") || path == "etc/apt/apt.conf.d/99mmdebstrap" ||
+         path == "etc/apt/sources.list" ||
          (path.starts_with("etc/apt/sources.list.d/") && !path.ends_with('/'));
 }
 
@@ -117,18 +135,19 @@ Strings BootstrapEnvironment() {
 }
 
 StatusOr<Strings> BootstrapCommand(const Workspace& workspace, const DebianSources& sources,
-                                   const Strings& more_packages) {
+                                   DebianPreset preset, const Strings& more_packages) {
+  const bool builder = preset == DebianPreset::kBuilder;
   // Left to itself as root, mmdebstrap would mount in the host's namespace.
   const bool unshare =
       geteuid() == 0 && workspace.Run({.argv = {"unshare", "--mount", "true"}}).ok();
-  Strings argv = {"mmdebstrap",
-                  unshare ? "--mode=unshare" : "--mode=auto",
-                  "--format=tar",
-                  "--variant=apt",
-                  "--architectures=amd64",
-                  Cat("--include=", kDebianPackages),
-                  Cat("--chrooted-customize-hook=useradd --create-home --shell /bin/bash --uid ",
-                      kUserId, " user")};
+  Strings argv = {
+      "mmdebstrap",
+      unshare ? "--mode=unshare" : "--mode=auto",
+      "--format=tar",
+      "--variant=apt",
+      "--architectures=amd64",
+      Cat("--include=", kBasePackages, ",", builder ? kBuilderPackages : kDebianPackages),
+      Cat("--chrooted-customize-hook=", kAddUser, " && ", builder ? kSetUpBuilder : kSetUpDebian)};
   for (const std::string& package : more_packages) argv.push_back("--include=" + package);
   for (const char* option : kDpkgOptions) argv.push_back(Cat("--dpkgopt=", option));
   ASSIGN_OR_RETURN(const Strings settings, NetworkSettings(workspace));
@@ -173,12 +192,12 @@ Status CopyWithoutHostFiles(int bootstrapped, const std::string& suite, TarWrite
   return out.Finish();
 }
 
-StatusOr<Archive> BuildDebian(const Strings& more_packages) {
+StatusOr<Archive> BuildDebian(DebianPreset preset, const Strings& more_packages) {
   ASSIGN_OR_RETURN(const auto workspace, Workspace::Create());
   ProgressBar bar;
   bar.Update("Finding Debian's archives");
   ASSIGN_OR_RETURN(const DebianSources sources, FindDebianSources(*workspace));
-  ASSIGN_OR_RETURN(Strings argv, BootstrapCommand(*workspace, sources, more_packages));
+  ASSIGN_OR_RETURN(Strings argv, BootstrapCommand(*workspace, sources, preset, more_packages));
   const auto show = [&](std::string_view line) {
     if (line.starts_with("I: ") && line.ends_with("...")) {
       bar.Update(Cat("Building Debian: ", line.substr(3, line.size() - 6)));

@@ -12,8 +12,13 @@ namespace snapvm::cli {
 // The host's static BusyBox, with a link for each of its applets.
 StatusOr<Archive> BuildBusybox();
 
-// Debian with an agent's everyday tools and `more_packages`, from the host's Debian sources.
-StatusOr<Archive> BuildDebian(const std::vector<std::string>& more_packages);
+enum class DebianPreset {
+  kTools,    // An agent's everyday tools.
+  kBuilder,  // What builds a Dockerfile.
+};
+
+// Debian with those and `more_packages`, from the host's Debian sources.
+StatusOr<Archive> BuildDebian(DebianPreset preset, const std::vector<std::string>& more_packages);
 
 // The names in the values of --include, separated by commas or spaces. A UsageError for anything
 // that apt could take as more than a package, with perhaps its =VERSION.

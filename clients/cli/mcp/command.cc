@@ -23,9 +23,11 @@ constexpr uint64_t kMinBudgetBytes = kKiB;
 constexpr uint64_t kMaxBudgetBytes = kMiB;
 constexpr std::chrono::minutes kDefaultAnswerTime(10);
 constexpr std::chrono::hours kMaxAnswerTime(24);
+constexpr std::chrono::seconds kSameRequestWithin(1);
 constexpr timespec kQuitTime{.tv_sec = 30};
 
-// The first signal asks for an orderly end. A second, or a long wait, ends the process. Must come
+// The first signal asks for an orderly end. A second, or a long wait, ends the process, but
+// not one that follows at once, as clients send SIGTERM 100 ms after SIGINT. Must come
 // before the process has a second thread, since only later ones inherit the mask.
 std::stop_token QuitOnSignal() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -38,7 +40,9 @@ std::stop_token QuitOnSignal() {
     int signal = 0;
     sigwait(&signals, &signal);
     quit.request_stop();
-    sigtimedwait(&signals, nullptr, &kQuitTime);
+    const Deadline patience = After(kSameRequestWithin);
+    while (sigtimedwait(&signals, nullptr, &kQuitTime) > 0 && Clock::now() < patience) {
+    }
     std::_Exit(128 + signal);
   }).detach();
   return quit.get_token();
@@ -77,15 +81,11 @@ Status CheckForm(const Context& context) {
 }
 
 StatusOr<mcp::CommandDefaults> ReadCommandDefaults(const Context& context) {
-  mcp::CommandDefaults defaults{context.Value("cwd"), context.Values("env"), context.Value("user")};
+  mcp::CommandDefaults defaults{.directory = context.Value("cwd"), .user = context.Value("user")};
   if (context.Has("cwd") && !defaults.directory.starts_with('/')) {
     return UsageError(Cat("--cwd: ", Quoted(defaults.directory), " is not a full path"));
   }
-  for (const std::string& variable : defaults.environment) {
-    if (variable.starts_with('=') || variable.find('=') == std::string::npos) {
-      return UsageError(Cat("--env: ", Quoted(variable), " is not of the form NAME=VALUE"));
-    }
-  }
+  ASSIGN_OR_RETURN(defaults.environment, context.Variables("env"));
   ASSIGN_OR_RETURN(defaults.labels, context.Labels());
   return defaults;
 }
@@ -141,7 +141,7 @@ void AddMcpCommand(Commands& commands) {
            "Gives a model tools to run commands, to read and change files, and to snapshot, fork, "
            "rewind and compare. It works in SESSION, or in a new session of --image, and in its "
            "own forks; it cannot change their policy. The sessions that this makes are removed "
-           "when the client leaves.\n\n"
+           "when the client leaves, and by the daemon if this is killed.\n\n"
            "With --wrap, it runs ARGV, which is someone else's stdio MCP server, inside SESSION, "
            "and serves that server's tools. Each call is a step, with the grants that its tool "
            "declares in the manifest. A tool that wants more than the session has is withheld.",

@@ -200,7 +200,8 @@ void AddCommandTools(Tools& tools) {
            "Runs a shell command in the session, with bash if it has that, else sh, and with no "
            "input. Gives standard output and standard error together, then the exit status. Of "
            "long output it gives the start and the end; output gives the rest. Commands take turns "
-           "in one shell, which keeps variables, functions and options such as set -e, but not the "
+           "in one shell, which keeps variables, functions and options, even after a failure under "
+           "set -e or a timeout, but not the "
            "directory. For servers and long jobs, set background.",
        .parameters =
            {{"command", Parameter::kText, "The command line, or a script.", true},

@@ -78,7 +78,9 @@ StatusOr<std::vector<Sandbox::SessionPtr>> Sandbox::Sessions() {
   const MutexLock lock(create_mutex_);
   if (closed_) return Closing();
   if (CurrentSessions().empty()) {
-    ASSIGN_OR_RETURN(const v1::Session main, client_.CreateSession(options_.create));
+    v1::CreateSessionRequest request = options_.create;
+    ASSIGN_OR_RETURN(*request.mutable_lease_id(), LeaseId());
+    ASSIGN_OR_RETURN(const v1::Session main, client_.CreateSession(request));
     PrintNotice(Cat("made session ", Add(main)->name));
   }
   return CurrentSessions();
@@ -160,6 +162,7 @@ StatusOr<std::vector<Sandbox::SessionPtr>> Sandbox::Fork(const Ref& from, size_t
   v1::ForkSessionRequest request;
   request.set_ref(from.for_daemon);
   request.set_count(count);
+  ASSIGN_OR_RETURN(*request.mutable_lease_id(), LeaseId());
   defaults().Label(request, "fork");
   ASSIGN_OR_RETURN(const v1::ForkSessionResponse response, client_.ForkSession(request));
   std::vector<SessionPtr> made;
@@ -196,6 +199,14 @@ void Sandbox::Close() {
                       : Cat("cannot remove session ", session->name, ": ", removed.message()));
     });
   }
+}
+
+StatusOr<std::string> Sandbox::LeaseId() {
+  if (options_.keep) return "";
+  if (!lease_) {
+    ASSIGN_OR_RETURN(lease_, SessionLease::Hold(client_));
+  }
+  return lease_->id();
 }
 
 Sandbox::SessionPtr Sandbox::Add(const v1::Session& session) {

@@ -12,6 +12,7 @@
 #include "clients/cli/mcp/command_defaults.h"
 #include "clients/cli/mcp/waits.h"
 #include "snapvm/client.h"
+#include "snapvm/lease.h"
 
 namespace snapvm::cli::mcp {
 
@@ -80,6 +81,8 @@ class Sandbox {
   Sandbox(Client client, Options options)
       : client_(std::move(client)), options_(std::move(options)) {}
 
+  // The lease for new sessions, which is held from the first on. Empty if they are to be kept.
+  StatusOr<std::string> LeaseId() ABSL_EXCLUSIVE_LOCKS_REQUIRED(create_mutex_);
   SessionPtr Add(const v1::Session& session);
   std::vector<SessionPtr> CurrentSessions() const;
   Status Remove(const Session& session) const;
@@ -90,6 +93,7 @@ class Sandbox {
   // Held while sessions are created, so that Close misses none.
   Mutex create_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
   bool closed_ ABSL_GUARDED_BY(create_mutex_) = false;
+  std::optional<SessionLease> lease_ ABSL_GUARDED_BY(create_mutex_);
 
   mutable Mutex mutex_;
   std::vector<SessionPtr> sessions_ ABSL_GUARDED_BY(mutex_);

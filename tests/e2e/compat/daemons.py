@@ -30,7 +30,7 @@ def start_hollow(daemon: Daemon) -> None:
             build = ("image", "build", "any", "--preset", "busybox")
             fetcher.ctl(*build, timeout=IMAGE_BUILD_TIMEOUT_SECONDS)
     with tempfile.TemporaryDirectory() as directory, tarfile.open(cached) as kernel:
-        for index, member in enumerate(kernel):
+        for index, member in enumerate(one for one in kernel if one.name != "modules.tar"):
             content = kernel.extractfile(member)
             assert content is not None
             Path(directory, f"{index:02}-{member.name}").write_bytes(content.read())

@@ -78,8 +78,8 @@ class Client {
   absl::StatusOr<v1::Daemon> GetDaemon() const;
   absl::StatusOr<v1::Stats> GetStats() const;
 
-  // Sessions. Each is named by its name or its id, and lives until it is deleted, whatever becomes
-  // of this process. ScopedSession, in scoped_session.h, deletes one at the end of a scope.
+  // Sessions. Each is named by its name or its id, and lives until it is deleted or its `ttl` ends.
+  // A ScopedSession deletes one at the end of a scope, and a SessionLease when this process dies.
   absl::StatusOr<v1::Session> CreateSession(v1::CreateSessionRequest request) const;
   absl::StatusOr<v1::Session> GetSession(const std::string& session) const;
   absl::StatusOr<std::vector<v1::Session>> ListSessions(v1::ListSessionsRequest request = {}) const;
@@ -120,6 +120,8 @@ class Client {
   absl::StatusOr<v1::FileChange> MakeDirectory(v1::MakeDirectoryRequest request) const;
   absl::StatusOr<v1::FileChange> MoveFile(v1::MoveFileRequest request) const;
   absl::StatusOr<v1::FileChange> RemoveFile(v1::RemoveFileRequest request) const;
+  // Returns once the watch is in place.
+  absl::StatusOr<FileWatch> WatchFiles(const v1::WatchFilesRequest& request) const;
 
   // Copies of a file or a tree, placed as by `cp -a`: inside the destination if that is a
   // directory, else under its name. A source that ends in "/." stands for what is in the directory.
@@ -141,8 +143,15 @@ class Client {
 
   // Images. Deleting one does no harm to the sessions and snapshots that came from it.
   absl::StatusOr<ImageUpload> ImportImage(v1::ImportImageRequest::Start start) const;
+  // Builds the Dockerfile at a local path, which is "-" for standard input. Sends what is in the
+  // directory `context`, but for what DOCKERFILE.dockerignore names, or else CONTEXT/.dockerignore.
+  // Fills in `dockerfile` and `ignore_rules`, and an empty `source` and `cache_key`.
+  absl::StatusOr<v1::Image> BuildImage(
+      v1::BuildImageRequest::Start start, const std::string& dockerfile, const std::string& context,
+      const std::function<void(const v1::BuildImageResponse&)>& on_update = nullptr) const;
   // Takes a snapshot's live files alone, unless `with_memory` is set.
   absl::StatusOr<v1::Image> CommitImage(v1::CommitImageRequest request) const;
+  absl::StatusOr<v1::Image> RenameImage(v1::RenameImageRequest request) const;
   absl::StatusOr<v1::Image> GetImage(const std::string& name) const;
   absl::StatusOr<std::vector<v1::Image>> ListImages(v1::ListImagesRequest request = {}) const;
   absl::Status DeleteImage(v1::DeleteImageRequest request) const;

@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -68,6 +69,27 @@ class GuestFileWriter {
   friend class Client;
   struct Impl;
   explicit GuestFileWriter(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+// Follows the changes in a directory. Destruction ends the watch.
+class FileWatch {
+ public:
+  FileWatch(FileWatch&&) noexcept;
+  FileWatch& operator=(FileWatch&&) noexcept;
+  ~FileWatch();
+
+  // Waits for the next events, with no limit. Empty once the directory has gone.
+  absl::StatusOr<std::vector<v1::FileEvent>> Next();
+
+  // Makes Next fail with CANCELLED. Safe from any thread.
+  void Cancel();
+
+ private:
+  friend class Client;
+  struct Impl;
+  explicit FileWatch(std::unique_ptr<Impl> impl);
 
   std::unique_ptr<Impl> impl_;
 };

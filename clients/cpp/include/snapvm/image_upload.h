@@ -12,9 +12,10 @@
 
 namespace snapvm {
 
-// Write the kernel (optional), its modules and the archive, in that order, then Finish. Each write
-// appends data of any size. A refusal by the daemon may show only in a later call. For one thread
-// at a time. Destruction without Finish leaves no image.
+// Write the kernel (optional), its boot modules, the archive of all its modules and the image's
+// archive, in that order, then Finish. Each write appends data of any size. A refusal by the daemon
+// may show only in a later call. For one thread at a time. Destruction without Finish leaves no
+// image.
 class ImageUpload {
  public:
   ImageUpload(ImageUpload&&) noexcept;
@@ -23,6 +24,7 @@ class ImageUpload {
 
   absl::Status WriteKernel(std::string_view data);
   absl::Status WriteModule(const std::string& name, std::string_view data);
+  absl::Status WriteModuleArchive(std::string_view data);
   absl::Status WriteArchive(std::string_view data);
 
   // Waits for the daemon to make the image.

@@ -15,7 +15,8 @@ namespace snapvm {
 // forks stay, as after Client::DeleteSession. Give id() to Client's calls for all that this lacks.
 //
 // Destruction waits for the daemon and cannot report a failure; call Remove to learn of one. A
-// session that could not be removed stays, as do those of a process that is killed.
+// session that could not be removed stays, as do those of a process that is killed, unless they
+// are on a SessionLease (lease.h).
 //
 // The const methods are safe from many threads. It may outlive the client that made it.
 class ScopedSession {
