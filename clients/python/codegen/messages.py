@@ -36,23 +36,38 @@ from . import _method
 
 # Fields of type `bytes` that hold text, if not always UTF-8. An entry is part of the SDK's API.
 _TEXT_FIELDS = {
+    "BuildImageRequest.Start.arguments",
+    "BuildImageRequest.Start.cache_key",
+    "BuildImageRequest.Start.dockerfile",
+    "BuildImageRequest.Start.ignore_rules",
     "CommandSpec.argv",
     "CommandSpec.directory",
     "CommandSpec.environment",
+    "CommandSpec.session_environment",
     "CopyInRequest.Start.name_in_directory",
     "DiffDisksRequest.path",
     "DiskChange.path",
     "DiskFile.Attribute.name",
+    "FileEvent.old_path",
+    "FileEvent.path",
     "FileInfo.link_target",
     "FileInfo.name",
     "GuestPath.path",
     "ImageConfig.directory",
+    "ImageConfig.entrypoint",
     "ImageConfig.environment",
+    "ImageConfig.healthcheck",
+    "ImageConfig.ready_command",
+    "ImageConfig.start_command",
+    "ImageOptions.environment",
+    "ImageOptions.ready",
+    "ImageOptions.start",
     "ListDiskFilesRequest.path",
     "ListPathChangesRequest.path",
     "MoveFileRequest.destination",
     "ReadDiskFileRequest.path",
     "ReplayRequest.ignore_paths",
+    "SessionSettings.environment",
 }
 # A newer release's field may narrow a rule, so it must survive being read and set again.
 _KEEPS_UNKNOWN_FIELDS = "snapvm/v1/policy.proto"

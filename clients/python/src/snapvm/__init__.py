@@ -10,16 +10,18 @@ dataclasses of `snapvm.v1`. Modules and names that begin with an underscore may 
 """
 
 from . import v1
+from ._arguments import ImageOptions
 from ._async.audit import AsyncDaemonAudit, AsyncSessionAudit
-from ._async.catalog import AsyncImages, AsyncSnapshots
 from ._async.client import AsyncClient
 from ._async.commands import AsyncCommands
 from ._async.disk import AsyncDisk
 from ._async.files import AsyncFiles
 from ._async.handle import AsyncCommandHandle
+from ._async.images import AsyncImages
 from ._async.policy import AsyncApprovals, AsyncSessionPolicy
 from ._async.secrets import AsyncSecrets
 from ._async.session import AsyncForks, AsyncSession
+from ._async.snapshots import AsyncSnapshots
 from ._async.stream import AsyncStream
 from ._errors import (
     AbortedError,
@@ -54,15 +56,16 @@ from ._generated.constants import VERSION as _VERSION
 from ._policy import load_policy
 from ._results import CommandResult, Diff
 from ._sync.audit import DaemonAudit, SessionAudit
-from ._sync.catalog import Images, Snapshots
 from ._sync.client import Client
 from ._sync.commands import Commands
 from ._sync.disk import Disk
 from ._sync.files import Files
 from ._sync.handle import CommandHandle
+from ._sync.images import Images
 from ._sync.policy import Approvals, SessionPolicy
 from ._sync.secrets import Secrets
 from ._sync.session import Forks, Session
+from ._sync.snapshots import Snapshots
 from ._sync.stream import Stream
 
 __version__ = _VERSION
@@ -109,6 +112,7 @@ __all__ = [
     "GuestIsADirectoryError",
     "GuestNotADirectoryError",
     "GuestPermissionError",
+    "ImageOptions",
     "Images",
     "InvalidArgumentError",
     "NotFoundError",

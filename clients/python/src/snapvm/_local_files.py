@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
@@ -20,6 +20,8 @@ _MAX_ENTRIES = 1_000_000
 # Above what an entry takes in a message, besides its name and its link's target.
 _ENTRY_BYTES = 64
 
+# Takes an entry's name, and whether it is a directory.
+_Filter = Callable[[str, bool], bool]
 _Type = v1.FileInfo.Type
 _TYPES = {
     stat.S_IFREG: _Type.REGULAR,
@@ -59,10 +61,10 @@ class NewFile:
         self._file.close()
 
 
-def read_tree(root: StrPath) -> Iterator[v1.TreeChunk]:
-    """Follows no link below the root, and leaves out sockets and devices."""
+def read_tree(root: StrPath, skips: _Filter | None = None) -> Iterator[v1.TreeChunk]:
+    """Follows no link below the root, and leaves out sockets, devices and what `skips`."""
     items, size = [], 0
-    for item in _walk(os.fsencode(os.path.realpath(root)), b""):
+    for item in _walk(os.fsencode(os.path.realpath(root)), b"", skips):
         items.append(item)
         size += len(item.data or b"") + _ENTRY_BYTES
         if item.entry:
@@ -74,11 +76,13 @@ def read_tree(root: StrPath) -> Iterator[v1.TreeChunk]:
         yield v1.TreeChunk(items=items)
 
 
-def _walk(path: bytes, name: bytes) -> Iterator[v1.TreeChunk.Item]:
+def _walk(path: bytes, name: bytes, skips: _Filter | None) -> Iterator[v1.TreeChunk.Item]:
     if name.count(b"/") >= _MAX_DEPTH:
         raise too_large(f"{os.fsdecode(path)!r} lies more than {_MAX_DEPTH} directories deep")
     status = os.lstat(path)
     if (kind := _TYPES.get(stat.S_IFMT(status.st_mode))) is None:
+        return
+    if name and skips and skips(from_bytes(name), kind == _Type.DIRECTORY):
         return
     entry = v1.FileInfo(
         name=from_bytes(name),
@@ -91,7 +95,7 @@ def _walk(path: bytes, name: bytes) -> Iterator[v1.TreeChunk.Item]:
     yield v1.TreeChunk.Item(entry=entry)
     if kind == _Type.DIRECTORY:
         for child in sorted(os.listdir(path)):
-            yield from _walk(os.path.join(path, child), os.path.join(name, child))
+            yield from _walk(os.path.join(path, child), os.path.join(name, child), skips)
     elif kind == _Type.REGULAR:
         with open(path, "rb") as file:
             left = entry.size_bytes

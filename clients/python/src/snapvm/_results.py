@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Self
 
 from . import v1
@@ -38,6 +39,16 @@ class CommandResult:
     @property
     def timed_out(self) -> bool:
         return self.exit.cause == v1.Exit.Cause.TIMED_OUT
+
+    @property
+    def cpu_time(self) -> timedelta | None:
+        """Of all its processes, as the guest reports it. None if that is not known."""
+        return self.exit.cpu_time
+
+    @property
+    def peak_memory_bytes(self) -> int | None:
+        """The most that they held at once, with the file cache that they filled."""
+        return self.exit.peak_memory_bytes or None
 
     @property
     def disk_unsynced(self) -> bool:

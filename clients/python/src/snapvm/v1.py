@@ -145,217 +145,6 @@ class DecideApprovalRequest:
     """Why, for the record and for whoever asked: at most 1 KiB."""
 
 
-class Accelerator(enum.StrEnum):
-    """How a guest's instructions are run."""
-
-    UNSPECIFIED = "UNSPECIFIED"
-    """Not known."""
-    KVM = "KVM"
-    """By the processor, through KVM."""
-    EMULATION = "EMULATION"
-    """By software. This is not a security boundary."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Machine:
-    """The size of a guest. It is fixed when a session is created, and forks inherit it."""
-
-    memory_bytes: int = 0
-    """128 MiB to 32 GiB, in whole MiB. 0 in a request: 512 MiB."""
-    disk_bytes: int = 0
-    """From the image's own size to 1 TiB, in whole MiB. 0 in a request: 4 GiB, or more if
-    the image needs it. Only what is written takes space."""
-    cpus: int = 0
-    """1 to 8. 0 in a request: 1."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Platform:
-    """What a snapshot's memory and device state depend on."""
-
-    accelerator: Accelerator = dataclasses.field(default_factory=lambda: Accelerator.UNSPECIFIED)
-    """How the guest's instructions are run."""
-    cpu_model: str = ""
-    """The processor that the guest sees, in the VMM's words."""
-    vmm: str = ""
-    """The virtual machine monitor, such as "qemu"."""
-    vmm_version: str = ""
-    """Its version, such as "7.2.19"."""
-    device_layout: int = 0
-    """Which of snapvm's sets of virtual devices the guest has."""
-    cpu_vendor: str = ""
-    """The maker of the host's processor, such as "GenuineIntel". Empty under emulation."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Image:
-    """A root file system, a kernel, and defaults for commands."""
-
-    name: str = ""
-    """Unique among images."""
-    source: str = ""
-    """Where it came from, in one printable line. To an agent, a committed image says
-    "commit"."""
-    config: ImageConfig | None = None
-    """Defaults for commands."""
-    kernel_release: str = ""
-    """The kernel's release, such as "6.1.0-40-cloud-amd64"."""
-    disk_bytes: int = 0
-    """The smallest disk that holds it."""
-    data_bytes: int = 0
-    """How much of that disk is not zeros."""
-    create_time: datetime.datetime | None = None
-    """When it was made."""
-    snapshot: str = ""
-    """For an image with memory, the id of its snapshot. Only admins and `tokens` may start
-    it."""
-    machine: Machine | None = None
-    """For a committed image, that snapshot's size, which is the default for its
-    sessions."""
-    tokens: list[str] = dataclasses.field(default_factory=list)
-    """For an image with memory, the tokens that may start it. An agent is told only its own
-    name."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ImageConfig:
-    """Defaults for the commands and file calls in an image's sessions: at most 256 KiB."""
-
-    environment: list[str] = dataclasses.field(default_factory=list)
-    """"NAME=value" entries."""
-    directory: str = ""
-    """The working directory."""
-    user: str = ""
-    """USER or USER:GROUP, by name or number."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ImportImageRequest:
-    """See ImageService.ImportImage."""
-
-    @dataclasses.dataclass(frozen=True, kw_only=True)
-    class Start:
-        """What to make."""
-
-        name: str = ""
-        """The image's name."""
-        source: str = ""
-        """Where it came from, for `Image.source`."""
-        reference: str = ""
-        """If the archive holds several images, the tag or reference name of the one to take."""
-        config: ImageConfig | None = None
-        """Settings on top of the archive's own."""
-        request_id: str = ""
-        """Makes a retry safe."""
-
-    @dataclasses.dataclass(frozen=True, kw_only=True)
-    class ModuleData:
-        """A piece of a kernel module. Pieces with one name follow one another."""
-
-        name: str = ""
-        """The module's file name, such as "virtio_blk.ko"."""
-        data: bytes = b""
-        """The next bytes of the module, which is not compressed."""
-
-    start: ImportImageRequest.Start | None = None
-    """First."""
-    kernel_data: bytes | None = None
-    """The next bytes of an x86-64 bzImage of at most 128 MiB. If none is sent, the image
-    gets the kernel of the newest image."""
-    module_data: ImportImageRequest.ModuleData | None = None
-    """The modules to load at boot, in order: at most 64, and 64 MiB in all."""
-    archive_data: bytes | None = None
-    """The next bytes of a tar archive, plain or compressed, that holds an OCI layout, the
-    output of `docker save`, or a root file system."""
-    finish: bool | None = None
-    """Last, and true."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ImportImageResponse:
-    """See ImageService.ImportImage."""
-
-    progress: Progress | None = None
-    """How far the work has come."""
-    image: Image | None = None
-    """Last: the image."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Progress:
-    """How far some long work has come."""
-
-    stage: str = ""
-    """What is being done, for people."""
-    done_bytes: int = 0
-    """How much of the stage is done."""
-    total_bytes: int = 0
-    """How much there is in all. 0: not known."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class CommitImageRequest:
-    """See ImageService.CommitImage."""
-
-    ref: str = ""
-    """The snapshot."""
-    name: str = ""
-    """The image's name."""
-    request_id: str = ""
-    """Makes a retry safe."""
-    with_memory: bool = False
-    """Keeps the snapshot whole, with its memory and its disk's free blocks, and not its
-    files alone."""
-    tokens: list[str] = dataclasses.field(default_factory=list)
-    """If `with_memory`, the tokens that may start the image beside admins: at most
-    1,000."""
-    allow_unsynced: bool = False
-    """Takes the files of a disk that the guest had not synced."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class GetImageRequest:
-    """See ImageService.GetImage."""
-
-    name: str = ""
-    """The image's name."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ListImagesRequest:
-    """See ImageService.ListImages."""
-
-    page_size: int = 0
-    """At most this many."""
-    page_token: str = ""
-    """From the previous page."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ListImagesResponse:
-    """See ImageService.ListImages."""
-
-    images: list[Image] = dataclasses.field(default_factory=list)
-    """One page of images."""
-    next_page_token: str = ""
-    """Asks for the next page."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class DeleteImageRequest:
-    """See ImageService.DeleteImage."""
-
-    name: str = ""
-    """The image's name."""
-    request_id: str = ""
-    """Makes a retry safe."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class DeleteImageResponse:
-    """See ImageService.DeleteImage."""
-
-
 class ErrorReason(enum.StrEnum):
     """The cause of an error, for programs. A failed call carries the value's name in the
     trailing metadata key "snapvm-reason", beside a canonical code (given here) and a
@@ -423,7 +212,9 @@ class ErrorReason(enum.StrEnum):
     """INVALID_ARGUMENT: the archive or the kernel is broken, or of a kind that is not
     supported."""
     BOOT_FAILED = "BOOT_FAILED"
-    """FAILED_PRECONDITION: the machine did not start."""
+    """FAILED_PRECONDITION: the machine, or its image's start command, did not start."""
+    BUILD_FAILED = "BUILD_FAILED"
+    """FAILED_PRECONDITION: an instruction of the Dockerfile failed, or it is malformed."""
     COMMAND_NOT_FOUND = "COMMAND_NOT_FOUND"
     """NOT_FOUND: the session has no command of this id."""
     COMMAND_CLOSED = "COMMAND_CLOSED"
@@ -747,6 +538,187 @@ class ToolGrant:
     _unknown: bytes = dataclasses.field(default=b"", repr=False)
 
 
+class Accelerator(enum.StrEnum):
+    """How a guest's instructions are run."""
+
+    UNSPECIFIED = "UNSPECIFIED"
+    """Not known."""
+    KVM = "KVM"
+    """By the processor, through KVM."""
+    EMULATION = "EMULATION"
+    """By software. This is not a security boundary."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Machine:
+    """The size of a guest. Forks inherit it, and SessionService.UpdateSession changes
+    it."""
+
+    memory_bytes: int = 0
+    """128 MiB to 32 GiB, in whole MiB. 0 in a request: 512 MiB."""
+    disk_bytes: int = 0
+    """From the image's own size to 1 TiB, in whole MiB. 0 in a request: 4 GiB, or more if
+    the image needs it. Only what is written takes space."""
+    cpus: int = 0
+    """1 to 8. 0 in a request: 1."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Platform:
+    """What a snapshot's memory and device state depend on."""
+
+    accelerator: Accelerator = dataclasses.field(default_factory=lambda: Accelerator.UNSPECIFIED)
+    """How the guest's instructions are run."""
+    cpu_model: str = ""
+    """The processor that the guest sees, in the VMM's words."""
+    vmm: str = ""
+    """The virtual machine monitor, such as "qemu"."""
+    vmm_version: str = ""
+    """Its version, such as "7.2.19"."""
+    device_layout: int = 0
+    """Which of snapvm's sets of virtual devices the guest has."""
+    cpu_vendor: str = ""
+    """The maker of the host's processor, such as "GenuineIntel". Empty under emulation."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    """Memory, devices and disk at one instant. It is complete by itself."""
+
+    class Cause(enum.StrEnum):
+        """Why a snapshot was taken."""
+
+        UNSPECIFIED = "UNSPECIFIED"
+        """Not known to this client."""
+        BOOT = "BOOT"
+        """An image was booted, for sessions to start from."""
+        STEP = "STEP"
+        """A step ended."""
+        REQUEST = "REQUEST"
+        """By CreateSnapshot."""
+        PAUSE = "PAUSE"
+        """The session was paused."""
+        BACKGROUND = "BACKGROUND"
+        """The snapshot interval passed, or a detached command ended."""
+        PRESENT_STATE = "PRESENT_STATE"
+        """A fork, a rewind, a cold boot or an image needed the session's present state."""
+        REMOVAL = "REMOVAL"
+        """The session was removed."""
+
+    id: str = ""
+    """32 hexadecimal digits."""
+    names: list[str] = dataclasses.field(default_factory=list)
+    """The names that it was given: at most 64."""
+    kept: bool = False
+    """Whether it was asked for, and so is kept from collection."""
+    cause: Snapshot.Cause = dataclasses.field(default_factory=lambda: Snapshot.Cause.UNSPECIFIED)
+    """Why it was taken."""
+    parent: str = ""
+    """The id of the snapshot that its machine last stood on, which may be gone. Empty for
+    BOOT."""
+    session_id: str = ""
+    """The id of the session that it was taken of. Empty for BOOT."""
+    session_name: str = ""
+    """That session's name."""
+    step: int = 0
+    """The step that it ended, or else the session's latest step at the time."""
+    image: str = ""
+    """The name of the image that it descends from."""
+    machine: Machine | None = None
+    """The guest's size."""
+    platform: Platform | None = None
+    """What the guest ran under."""
+    create_time: datetime.datetime | None = None
+    """When the VM was stopped for it."""
+    disk_synced: bool = False
+    """Whether the guest had written out its file system's cache. If not, the disk by itself
+    is as after a power cut, and calls that would use it without the memory fail with
+    DISK_NOT_SYNCED."""
+    cost: SnapshotCost | None = None
+    """What it cost."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SnapshotCost:
+    """What one snapshot cost."""
+
+    changed_memory_pages: int = 0
+    """Pages of memory that differ from the parent's."""
+    changed_disk_pages: int = 0
+    """Pages of disk that differ from the parent's."""
+    added_bytes: int = 0
+    """Bytes of pages and tree nodes that the store did not have yet, compressed, with their
+    keys. In an agent's session, those of all that changed, whoever else had stored them."""
+    sync_time: datetime.timedelta | None = None
+    """How long the guest took to write out its file system's cache."""
+    pause_time: datetime.timedelta | None = None
+    """How long the VM was stopped."""
+    freeze_time: datetime.timedelta | None = None
+    """How long the guest's processes were held, which includes `pause_time`."""
+    durable_time: datetime.timedelta | None = None
+    """From the VM's stop until the snapshot was durable. The record cannot hold the time of
+    its own write, so only the answer to CreateSnapshot has this."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CreateSnapshotRequest:
+    """See SnapshotService.CreateSnapshot."""
+
+    session: str = ""
+    """The session."""
+    name: str = ""
+    """A name for the snapshot. Optional."""
+    request_id: str = ""
+    """Makes a retry safe."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GetSnapshotRequest:
+    """See SnapshotService.GetSnapshot."""
+
+    ref: str = ""
+    """The snapshot."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ListSnapshotsRequest:
+    """See SnapshotService.ListSnapshots."""
+
+    session: str = ""
+    """Only snapshots taken of this session. Empty: all."""
+    kept_only: bool = False
+    """Only those that are `kept`."""
+    page_size: int = 0
+    """At most this many."""
+    page_token: str = ""
+    """From the previous page."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ListSnapshotsResponse:
+    """See SnapshotService.ListSnapshots."""
+
+    snapshots: list[Snapshot] = dataclasses.field(default_factory=list)
+    """One page of snapshots."""
+    next_page_token: str = ""
+    """Asks for the next page."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DeleteSnapshotRequest:
+    """See SnapshotService.DeleteSnapshot."""
+
+    ref: str = ""
+    """The snapshot."""
+    request_id: str = ""
+    """Makes a retry safe."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DeleteSnapshotResponse:
+    """See SnapshotService.DeleteSnapshot."""
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Step:
     """One call that could change a session."""
@@ -779,9 +751,11 @@ class Step:
         COLD_BOOT = "COLD_BOOT"
         """The session's disk was booted afresh."""
         UPDATE = "UPDATE"
-        """The session's settings were changed."""
+        """The session's settings, labels or pending size were changed."""
         SET_POLICY = "SET_POLICY"
         """The session's policy was changed."""
+        GROW_DISK = "GROW_DISK"
+        """The session's disk was grown, along with any changes as for UPDATE."""
 
     class State(enum.StrEnum):
         """How far a step has come."""
@@ -839,6 +813,19 @@ class Step:
     disk_unsynced: bool = False
     """Whether its snapshot's disk is not `disk_synced`, and so may lack what the step
     wrote."""
+    cost: StepCost | None = None
+    """What it cost, once it has ended. Unset if no snapshot was taken while it ran."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class StepCost:
+    """The snapshots that were taken while a step ran, with the one that ended it. Steps
+    that overlap each count those that they share."""
+
+    snapshots: int = 0
+    """How many there were."""
+    total: SnapshotCost | None = None
+    """The sums of their costs."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -955,6 +942,598 @@ class Event:
     """The head of the record with this as its last entry, as in Step."""
     expired_snapshots: list[str] = dataclasses.field(default_factory=list)
     """For SNAPSHOTS_EXPIRED, their ids: at most 1,000."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GuestPath:
+    """A file in a guest, and who is asking."""
+
+    path: str = ""
+    """At most 4,095 bytes, with no NUL. A relative path starts where a command would."""
+    user: str = ""
+    """USER or USER:GROUP, by name or number. Empty: the image's, else root."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FileInfo:
+    """What is known of a file besides its content."""
+
+    class Type(enum.StrEnum):
+        """What kind of file it is."""
+
+        UNSPECIFIED = "UNSPECIFIED"
+        """Not known to this client."""
+        REGULAR = "REGULAR"
+        """A regular file."""
+        DIRECTORY = "DIRECTORY"
+        """A directory."""
+        SYMLINK = "SYMLINK"
+        """A symbolic link."""
+        HARD_LINK = "HARD_LINK"
+        """In a tree: another name for a regular file that came earlier."""
+        FIFO = "FIFO"
+        """A named pipe."""
+        SOCKET = "SOCKET"
+        """A socket. Copies skip it."""
+        DEVICE = "DEVICE"
+        """A character or block device. Copies skip it."""
+
+    name: str = ""
+    """The last part of its path. In a tree: its path from the tree's root, which is itself
+    \""."""
+    type: FileInfo.Type = dataclasses.field(default_factory=lambda: FileInfo.Type.UNSPECIFIED)
+    """What kind of file it is."""
+    size_bytes: int = 0
+    """The size of a regular file."""
+    mode: int = 0
+    """Permissions, with the set-id and sticky bits."""
+    uid: int = 0
+    """The owner."""
+    gid: int = 0
+    """The group."""
+    modify_time: datetime.datetime | None = None
+    """When its content last changed."""
+    link_target: str = ""
+    """For SYMLINK, its content. For HARD_LINK, the earlier entry's name."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TreeChunk:
+    """A piece of a tree in transit. A tree is its root's entry, then the others, each after
+    its directory. A regular file's entry is followed by exactly `size_bytes` of data."""
+
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Item:
+        """One entry, or some content."""
+
+        entry: FileInfo | None = None
+        """Begins an entry."""
+        data: bytes | None = None
+        """Content of the latest entry."""
+
+    items: list[TreeChunk.Item] = dataclasses.field(default_factory=list)
+    """In order, and at most 1 MiB in all."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FileChange:
+    """The result of a call that changes files."""
+
+    step: Step | None = None
+    """The step that it made."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class StatFileRequest:
+    """See FileService.StatFile."""
+
+    session: str = ""
+    """The session."""
+    file: GuestPath | None = None
+    """The file."""
+    follow_link: bool = False
+    """Describes what a link points to, and not the link."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ListFilesRequest:
+    """See FileService.ListFiles."""
+
+    session: str = ""
+    """The session."""
+    directory: GuestPath | None = None
+    """The directory."""
+    page_size: int = 0
+    """At most this many."""
+    page_token: str = ""
+    """From the previous page."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ListFilesResponse:
+    """See FileService.ListFiles."""
+
+    files: list[FileInfo] = dataclasses.field(default_factory=list)
+    """One page of entries, without "." and ".."."""
+    next_page_token: str = ""
+    """Asks for the next page."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReadFileRequest:
+    """See FileService.ReadFile."""
+
+    session: str = ""
+    """The session."""
+    file: GuestPath | None = None
+    """The file, which must be a regular one."""
+    offset: int = 0
+    """Where to begin."""
+    limit_bytes: int = 0
+    """At most this much. 0: to the end."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReadFileResponse:
+    """See FileService.ReadFile."""
+
+    data: bytes = b""
+    """The next bytes."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WriteFileRequest:
+    """See FileService.WriteFile: `start`, any number of `data`, then `finish`."""
+
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Start:
+        """What to write."""
+
+        session: str = ""
+        """The session."""
+        file: GuestPath | None = None
+        """The file."""
+        mode: int | None = None
+        """Its permissions. Unset: those of the file that it replaces, else 0644."""
+        labels: dict[str, str] = dataclasses.field(default_factory=dict)
+        """Labels for the step."""
+        request_id: str = ""
+        """Makes a retry safe."""
+
+    start: WriteFileRequest.Start | None = None
+    """First."""
+    data: bytes | None = None
+    """Content: at most 1 MiB a message."""
+    finish: bool | None = None
+    """Last, and true."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MakeDirectoryRequest:
+    """See FileService.MakeDirectory."""
+
+    session: str = ""
+    """The session."""
+    directory: GuestPath | None = None
+    """The directory."""
+    mode: int | None = None
+    """Its permissions. Unset: 0755."""
+    labels: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Labels for the step."""
+    request_id: str = ""
+    """Makes a retry safe."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MoveFileRequest:
+    """See FileService.MoveFile."""
+
+    session: str = ""
+    """The session."""
+    source: GuestPath | None = None
+    """What to move."""
+    destination: str = ""
+    """Its new path, on the same file system. A file or an empty directory there is
+    replaced."""
+    labels: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Labels for the step."""
+    request_id: str = ""
+    """Makes a retry safe."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RemoveFileRequest:
+    """See FileService.RemoveFile."""
+
+    session: str = ""
+    """The session."""
+    file: GuestPath | None = None
+    """What to remove."""
+    recursive: bool = False
+    """Removes a directory with all that is in it."""
+    labels: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Labels for the step."""
+    request_id: str = ""
+    """Makes a retry safe."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CopyInRequest:
+    """See FileService.CopyIn: `start`, any number of `chunk`, then `finish`."""
+
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Start:
+        """Where to copy to."""
+
+        session: str = ""
+        """The session."""
+        destination: GuestPath | None = None
+        """Where the tree's root goes. Parents are made, and a directory is merged into one that
+        is there."""
+        name_in_directory: str = ""
+        """If this is set and `destination` is a directory, the root goes inside it under this
+        name, as with `cp`."""
+        labels: dict[str, str] = dataclasses.field(default_factory=dict)
+        """Labels for the step."""
+        request_id: str = ""
+        """Makes a retry safe."""
+
+    start: CopyInRequest.Start | None = None
+    """First."""
+    chunk: TreeChunk | None = None
+    """The tree."""
+    finish: bool | None = None
+    """Last, and true."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CopyOutRequest:
+    """See FileService.CopyOut."""
+
+    session: str = ""
+    """The session."""
+    source: GuestPath | None = None
+    """The tree's root. A link is copied as a link."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WatchFilesRequest:
+    """See FileService.WatchFiles."""
+
+    session: str = ""
+    """The session."""
+    directory: GuestPath | None = None
+    """The directory."""
+    recursive: bool = False
+    """Also watches the directories below it, present and future. Links are not followed."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WatchFilesResponse:
+    """See FileService.WatchFiles."""
+
+    events: list[FileEvent] = dataclasses.field(default_factory=list)
+    """In order."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FileEvent:
+    """A change in a watched directory."""
+
+    class Kind(enum.StrEnum):
+        """What happened."""
+
+        UNSPECIFIED = "UNSPECIFIED"
+        """Not known to this client."""
+        CREATED = "CREATED"
+        """It was made, or moved in from outside. A file in a new directory may be reported
+        twice."""
+        MODIFIED = "MODIFIED"
+        """It was written to."""
+        REMOVED = "REMOVED"
+        """It was removed, or moved outside."""
+        MOVED = "MOVED"
+        """It was renamed from `old_path`."""
+        ATTRIBUTES = "ATTRIBUTES"
+        """Its mode, owner, times or links changed."""
+        OVERFLOW = "OVERFLOW"
+        """Changes came faster than they were read, and some were lost. List the directory
+        again."""
+
+    kind: FileEvent.Kind = dataclasses.field(default_factory=lambda: FileEvent.Kind.UNSPECIFIED)
+    """What happened."""
+    path: str = ""
+    """From the watched directory, which is itself \""."""
+    old_path: str = ""
+    """For MOVED, its former path."""
+    directory: bool = False
+    """Whether it is a directory."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Image:
+    """A root file system, a kernel, and defaults for commands."""
+
+    name: str = ""
+    """Unique among images: NAME, or TOKEN/NAME for a private one."""
+    source: str = ""
+    """Where it came from, in one printable line. To an agent, a committed image says
+    "commit"."""
+    config: ImageConfig | None = None
+    """Defaults for commands."""
+    kernel_release: str = ""
+    """The kernel's release, such as "6.1.0-40-cloud-amd64"."""
+    disk_bytes: int = 0
+    """The smallest disk that holds it."""
+    data_bytes: int = 0
+    """How much of that disk is not zeros."""
+    create_time: datetime.datetime | None = None
+    """When it was made."""
+    snapshot: str = ""
+    """For an image with memory, the id of its snapshot. Only admins and `tokens` may start
+    it."""
+    machine: Machine | None = None
+    """For a committed image, that snapshot's size, which is the default for its
+    sessions."""
+    tokens: list[str] = dataclasses.field(default_factory=list)
+    """For an image with memory, the tokens that may start it. An agent is told only its own
+    name."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ImageConfig:
+    """Defaults for the commands and file calls in an image's sessions, and what they start
+    with: at most 256 KiB."""
+
+    environment: list[str] = dataclasses.field(default_factory=list)
+    """"NAME=value" entries."""
+    directory: str = ""
+    """The working directory."""
+    user: str = ""
+    """USER or USER:GROUP, by name or number."""
+    start_command: list[str] = dataclasses.field(default_factory=list)
+    """A program and its arguments, started at each boot with the defaults above, and with
+    no network."""
+    ready_command: list[str] = dataclasses.field(default_factory=list)
+    """The same, for one that is run again and again after that. The boot is over when it
+    exits with 0."""
+    ready_timeout: datetime.timedelta | None = None
+    """How long that may take. Unset: 2 minutes."""
+    entrypoint: list[str] = dataclasses.field(default_factory=list)
+    """The ENTRYPOINT and CMD that it was imported with. They run only as its
+    `start_command`."""
+    healthcheck: list[str] = dataclasses.field(default_factory=list)
+    """The same for its HEALTHCHECK, and its `ready_command`."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ImageOptions:
+    """For every call that makes an image. What is not set stays as the image's source has
+    it."""
+
+    replace: bool = False
+    """Takes the name from the image that has it, if any, in the step that adds this one."""
+    environment: list[str] = dataclasses.field(default_factory=list)
+    """"NAME=value" entries, on top of the source's."""
+    entrypoint: bool = False
+    """Starts its ENTRYPOINT and CMD, and waits for its HEALTHCHECK if it has one. Not with
+    `start`."""
+    start: str | None = None
+    """Its start command, as a script for /bin/sh. Empty: none, and no readiness check
+    unless given."""
+    ready: str | None = None
+    """Its readiness check, as a script for /bin/sh. Empty: none."""
+    ready_timeout: datetime.timedelta | None = None
+    """From 1 second to 8 minutes."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ImportImageRequest:
+    """See ImageService.ImportImage."""
+
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Start:
+        """What to make."""
+
+        name: str = ""
+        """The image's name."""
+        source: str = ""
+        """Where it came from, for `Image.source`."""
+        reference: str = ""
+        """If the archive holds several images, the tag or reference name of the one to take."""
+        config: ImageConfig | None = None
+        """Settings on top of the archive's own."""
+        request_id: str = ""
+        """Makes a retry safe."""
+        options: ImageOptions | None = None
+        """More settings."""
+
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class ModuleData:
+        """A piece of a kernel module. Pieces with one name follow one another."""
+
+        name: str = ""
+        """The module's file name, such as "virtio_blk.ko"."""
+        data: bytes = b""
+        """The next bytes of the module, which is not compressed."""
+
+    start: ImportImageRequest.Start | None = None
+    """First."""
+    kernel_data: bytes | None = None
+    """The next bytes of an x86-64 bzImage of at most 128 MiB. If none is sent, the image
+    gets the kernel and modules of the newest shared image. An agent may send none."""
+    module_data: ImportImageRequest.ModuleData | None = None
+    """The modules to load at boot, in order: at most 64, and 64 MiB in all."""
+    archive_data: bytes | None = None
+    """The next bytes of a tar archive, plain or compressed, that holds an OCI layout, the
+    output of `docker save`, or a root file system."""
+    module_archive_data: bytes | None = None
+    """The next bytes of a tar archive of at most 1 GiB, with the kernel's
+    lib/modules/RELEASE. It is added to the image, for the modules that are loaded on
+    demand. It may come before the archive."""
+    finish: bool | None = None
+    """Last, and true."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ImportImageResponse:
+    """See ImageService.ImportImage."""
+
+    progress: Progress | None = None
+    """How far the work has come."""
+    image: Image | None = None
+    """Last: the image."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Progress:
+    """How far some long work has come."""
+
+    stage: str = ""
+    """What is being done, for people."""
+    done_bytes: int = 0
+    """How much of the stage is done."""
+    total_bytes: int = 0
+    """How much there is in all. 0: not known."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CommitImageRequest:
+    """See ImageService.CommitImage."""
+
+    ref: str = ""
+    """The snapshot."""
+    name: str = ""
+    """The image's name."""
+    request_id: str = ""
+    """Makes a retry safe."""
+    with_memory: bool = False
+    """Keeps the snapshot whole, with its memory and its disk's free blocks, and not its
+    files alone."""
+    tokens: list[str] = dataclasses.field(default_factory=list)
+    """If `with_memory`, the tokens that may start a shared image beside admins: at most
+    1,000."""
+    allow_unsynced: bool = False
+    """Takes the files of a disk that the guest had not synced."""
+    options: ImageOptions | None = None
+    """More settings. The start command of an image with memory runs only when that is
+    booted."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BuildImageRequest:
+    """See ImageService.BuildImage."""
+
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Start:
+        """What to build."""
+
+        name: str = ""
+        """The image's name."""
+        source: str = ""
+        """Where it came from, for `Image.source`."""
+        dockerfile: str = ""
+        """The Dockerfile's content: at most 1 MiB."""
+        ignore_rules: str = ""
+        """The content of .dockerignore: at most 1 MiB. What it names need not be sent."""
+        arguments: list[str] = dataclasses.field(default_factory=list)
+        """"NAME=value" entries, for ARG."""
+        target: str = ""
+        """The stage to build. Empty: the last."""
+        policy: Policy | None = None
+        """What the build may reach. Unset: no network, and so no registry."""
+        machine: Machine | None = None
+        """The builder's size. By default it has 2 GiB of memory, 32 GiB of disk and 1 CPU."""
+        cache_key: str = ""
+        """The caller's builds with the same key reuse one another's layers: at most 4 KiB.
+        Empty: `name`."""
+        no_cache: bool = False
+        """Reuses nothing, and pulls the base images again."""
+        insecure: bool = False
+        """Allows registries with plain HTTP, and any certificate."""
+        options: ImageOptions | None = None
+        """More settings."""
+        request_id: str = ""
+        """Makes a retry safe."""
+
+    start: BuildImageRequest.Start | None = None
+    """First."""
+    chunk: TreeChunk | None = None
+    """The build's context, which is a directory."""
+    finish: bool | None = None
+    """Last, and true."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BuildImageResponse:
+    """See ImageService.BuildImage."""
+
+    session: str | None = None
+    """The name of the session that builds, whose record has the build's output and
+    connections."""
+    output: bytes | None = None
+    """What the build printed. The guest chose these bytes."""
+    progress: Progress | None = None
+    """How far the work has come."""
+    image: Image | None = None
+    """Last: the image."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RenameImageRequest:
+    """See ImageService.RenameImage."""
+
+    name: str = ""
+    """The image."""
+    new_name: str = ""
+    """Its new name. A private image stays its token's."""
+    replace: bool = False
+    """Takes the name from the image that has it, if any."""
+    request_id: str = ""
+    """Makes a retry safe."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GetImageRequest:
+    """See ImageService.GetImage."""
+
+    name: str = ""
+    """The image's name."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ListImagesRequest:
+    """See ImageService.ListImages."""
+
+    page_size: int = 0
+    """At most this many."""
+    page_token: str = ""
+    """From the previous page."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ListImagesResponse:
+    """See ImageService.ListImages."""
+
+    images: list[Image] = dataclasses.field(default_factory=list)
+    """One page of images."""
+    next_page_token: str = ""
+    """Asks for the next page."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DeleteImageRequest:
+    """See ImageService.DeleteImage."""
+
+    name: str = ""
+    """The image's name."""
+    request_id: str = ""
+    """Makes a retry safe."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DeleteImageResponse:
+    """See ImageService.DeleteImage."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -1216,7 +1795,7 @@ class CommandSpec:
     """The program and its arguments. The program is looked up in the command's PATH. With
     `shell`, they are joined with spaces into a script for that shell."""
     environment: list[str] = dataclasses.field(default_factory=list)
-    """"NAME=value" entries, on top of the image's. A later entry replaces an earlier
+    """"NAME=value" entries, on top of the session's. A later entry replaces an earlier
     one."""
     directory: str = ""
     """The working directory. Empty: the image's, else the user's home, else "/"."""
@@ -1234,7 +1813,10 @@ class CommandSpec:
     """Runs the command in the persistent shell of this name, which is started on first use
     and keeps its directory, variables and functions between commands. `directory` and
     `environment`, if given, are applied to the shell and stay; `user` counts when it
-    starts. Not with `terminal`."""
+    starts. The script "exit" closes the shell."""
+    session_environment: list[str] = dataclasses.field(default_factory=list)
+    """The session's variables and its policy's, on top of the image's. The daemon fills
+    them in for the record, and ignores them in a request."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -1297,6 +1879,12 @@ class Exit:
     detail: str = ""
     """The cause and the shortages in one printable line. Empty if there is nothing to
     explain."""
+    cpu_time: datetime.timedelta | None = None
+    """The CPU time of all its processes, as the guest reports it. Unset if that is not
+    known."""
+    peak_memory_bytes: int = 0
+    """The most memory that they held at once, with the file cache that they filled. A
+    figure under 8 MiB may be too high. 0 if it is not known."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -1610,258 +2198,6 @@ class GetDaemonRequest:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GetStatsRequest:
     """See DaemonService.GetStats."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class GuestPath:
-    """A file in a guest, and who is asking."""
-
-    path: str = ""
-    """At most 4,095 bytes, with no NUL. A relative path starts where a command would."""
-    user: str = ""
-    """USER or USER:GROUP, by name or number. Empty: the image's, else root."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class FileInfo:
-    """What is known of a file besides its content."""
-
-    class Type(enum.StrEnum):
-        """What kind of file it is."""
-
-        UNSPECIFIED = "UNSPECIFIED"
-        """Not known to this client."""
-        REGULAR = "REGULAR"
-        """A regular file."""
-        DIRECTORY = "DIRECTORY"
-        """A directory."""
-        SYMLINK = "SYMLINK"
-        """A symbolic link."""
-        HARD_LINK = "HARD_LINK"
-        """In a tree: another name for a regular file that came earlier."""
-        FIFO = "FIFO"
-        """A named pipe."""
-        SOCKET = "SOCKET"
-        """A socket. Copies skip it."""
-        DEVICE = "DEVICE"
-        """A character or block device. Copies skip it."""
-
-    name: str = ""
-    """The last part of its path. In a tree: its path from the tree's root, which is itself
-    \""."""
-    type: FileInfo.Type = dataclasses.field(default_factory=lambda: FileInfo.Type.UNSPECIFIED)
-    """What kind of file it is."""
-    size_bytes: int = 0
-    """The size of a regular file."""
-    mode: int = 0
-    """Permissions, with the set-id and sticky bits."""
-    uid: int = 0
-    """The owner."""
-    gid: int = 0
-    """The group."""
-    modify_time: datetime.datetime | None = None
-    """When its content last changed."""
-    link_target: str = ""
-    """For SYMLINK, its content. For HARD_LINK, the earlier entry's name."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class TreeChunk:
-    """A piece of a tree in transit. A tree is its root's entry, then the others, each after
-    its directory. A regular file's entry is followed by exactly `size_bytes` of data."""
-
-    @dataclasses.dataclass(frozen=True, kw_only=True)
-    class Item:
-        """One entry, or some content."""
-
-        entry: FileInfo | None = None
-        """Begins an entry."""
-        data: bytes | None = None
-        """Content of the latest entry."""
-
-    items: list[TreeChunk.Item] = dataclasses.field(default_factory=list)
-    """In order, and at most 1 MiB in all."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class FileChange:
-    """The result of a call that changes files."""
-
-    step: Step | None = None
-    """The step that it made."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class StatFileRequest:
-    """See FileService.StatFile."""
-
-    session: str = ""
-    """The session."""
-    file: GuestPath | None = None
-    """The file."""
-    follow_link: bool = False
-    """Describes what a link points to, and not the link."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ListFilesRequest:
-    """See FileService.ListFiles."""
-
-    session: str = ""
-    """The session."""
-    directory: GuestPath | None = None
-    """The directory."""
-    page_size: int = 0
-    """At most this many."""
-    page_token: str = ""
-    """From the previous page."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ListFilesResponse:
-    """See FileService.ListFiles."""
-
-    files: list[FileInfo] = dataclasses.field(default_factory=list)
-    """One page of entries, without "." and ".."."""
-    next_page_token: str = ""
-    """Asks for the next page."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ReadFileRequest:
-    """See FileService.ReadFile."""
-
-    session: str = ""
-    """The session."""
-    file: GuestPath | None = None
-    """The file, which must be a regular one."""
-    offset: int = 0
-    """Where to begin."""
-    limit_bytes: int = 0
-    """At most this much. 0: to the end."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ReadFileResponse:
-    """See FileService.ReadFile."""
-
-    data: bytes = b""
-    """The next bytes."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class WriteFileRequest:
-    """See FileService.WriteFile: `start`, any number of `data`, then `finish`."""
-
-    @dataclasses.dataclass(frozen=True, kw_only=True)
-    class Start:
-        """What to write."""
-
-        session: str = ""
-        """The session."""
-        file: GuestPath | None = None
-        """The file."""
-        mode: int | None = None
-        """Its permissions. Unset: those of the file that it replaces, else 0644."""
-        labels: dict[str, str] = dataclasses.field(default_factory=dict)
-        """Labels for the step."""
-        request_id: str = ""
-        """Makes a retry safe."""
-
-    start: WriteFileRequest.Start | None = None
-    """First."""
-    data: bytes | None = None
-    """Content: at most 1 MiB a message."""
-    finish: bool | None = None
-    """Last, and true."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class MakeDirectoryRequest:
-    """See FileService.MakeDirectory."""
-
-    session: str = ""
-    """The session."""
-    directory: GuestPath | None = None
-    """The directory."""
-    mode: int | None = None
-    """Its permissions. Unset: 0755."""
-    labels: dict[str, str] = dataclasses.field(default_factory=dict)
-    """Labels for the step."""
-    request_id: str = ""
-    """Makes a retry safe."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class MoveFileRequest:
-    """See FileService.MoveFile."""
-
-    session: str = ""
-    """The session."""
-    source: GuestPath | None = None
-    """What to move."""
-    destination: str = ""
-    """Its new path, on the same file system. A file or an empty directory there is
-    replaced."""
-    labels: dict[str, str] = dataclasses.field(default_factory=dict)
-    """Labels for the step."""
-    request_id: str = ""
-    """Makes a retry safe."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class RemoveFileRequest:
-    """See FileService.RemoveFile."""
-
-    session: str = ""
-    """The session."""
-    file: GuestPath | None = None
-    """What to remove."""
-    recursive: bool = False
-    """Removes a directory with all that is in it."""
-    labels: dict[str, str] = dataclasses.field(default_factory=dict)
-    """Labels for the step."""
-    request_id: str = ""
-    """Makes a retry safe."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class CopyInRequest:
-    """See FileService.CopyIn: `start`, any number of `chunk`, then `finish`."""
-
-    @dataclasses.dataclass(frozen=True, kw_only=True)
-    class Start:
-        """Where to copy to."""
-
-        session: str = ""
-        """The session."""
-        destination: GuestPath | None = None
-        """Where the tree's root goes. Parents are made, and a directory is merged into one that
-        is there."""
-        name_in_directory: str = ""
-        """If this is set and `destination` is a directory, the root goes inside it under this
-        name, as with `cp`."""
-        labels: dict[str, str] = dataclasses.field(default_factory=dict)
-        """Labels for the step."""
-        request_id: str = ""
-        """Makes a retry safe."""
-
-    start: CopyInRequest.Start | None = None
-    """First."""
-    chunk: TreeChunk | None = None
-    """The tree."""
-    finish: bool | None = None
-    """Last, and true."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class CopyOutRequest:
-    """See FileService.CopyOut."""
-
-    session: str = ""
-    """The session."""
-    source: GuestPath | None = None
-    """The tree's root. A link is copied as a link."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2283,7 +2619,7 @@ class Session:
     create_time: datetime.datetime | None = None
     """When it was made."""
     labels: dict[str, str] = dataclasses.field(default_factory=dict)
-    """The labels given when it was made."""
+    """Its own labels, by which ListSessions selects. Forks inherit them."""
     jail: Jail | None = None
     """What confines the host process that runs its VM. Set only while it is RUNNING."""
     owner: str = ""
@@ -2308,6 +2644,16 @@ class Session:
     """For a session that was removed while it ran: why no last snapshot could be taken, in
     one printable line. What it did after `head_snapshot` was then not captured. Otherwise
     empty."""
+    expire_time: datetime.datetime | None = None
+    """When it will be removed. Unset if its `ttl` is 0."""
+    pending_machine: Machine | None = None
+    """The parts of its size that wait for its next cold boot. The others are 0."""
+    start_failure: str = ""
+    """Why its image's start command failed, or was not ready, at its latest cold boot.
+    Printable."""
+    leased: bool = False
+    """Whether it is on a client's lease (lease.proto). Only GetSession and ListSessions
+    say."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2355,6 +2701,12 @@ class SessionSettings:
     push_bucket_id: str = ""
     """That remote's Remote.bucket_id, by which every daemon goes, whatever it calls the
     bucket. It is ignored in a request."""
+    ttl: datetime.timedelta | None = None
+    """The session is removed this long after it was made, or after this was last set.
+    Default: never."""
+    environment: list[str] = dataclasses.field(default_factory=list)
+    """"NAME=value" entries for every command, on top of the image's: at most 64 KiB. In a
+    request they are added to those that it has, and a bare "NAME" removes one."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2375,6 +2727,8 @@ class CreateSessionRequest:
     """Makes a retry safe."""
     policy: Policy | None = None
     """What it may do. Unset: no network."""
+    lease_id: str = ""
+    """Puts it on this lease of the caller's. Optional."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2396,6 +2750,8 @@ class ListSessionsRequest:
     """From the previous page."""
     removed: bool = False
     """Lists the removed sessions whose records are still kept, in place of the others."""
+    selector: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Only sessions that have all these labels."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2420,6 +2776,14 @@ class UpdateSessionRequest:
     """Labels for the step."""
     request_id: str = ""
     """Makes a retry safe."""
+    set_session_labels: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Labels to give the session itself."""
+    remove_session_labels: list[str] = dataclasses.field(default_factory=list)
+    """The keys of labels to take from the session. It need not have them."""
+    machine: Machine | None = None
+    """Its new size, where that is not 0. A disk cannot shrink, and grows at once, with
+    processes alive. Memory and CPUs go into Session.pending_machine, and so does the disk
+    of a guest whose agent is of release 0.1. This call never boots the session."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2439,8 +2803,9 @@ class ResumeSessionRequest:
     session: str = ""
     """The session."""
     cold: bool = False
-    """Boots the latest snapshot's disk afresh, as a step. Files stay; processes end. A
-    running session is first saved, as far as its guest still allows."""
+    """Boots the latest snapshot's disk afresh, as a step, at its `pending_machine` size.
+    Files stay; processes end; the image's start command runs. A running session is first
+    saved, as far as its guest still allows."""
     labels: dict[str, str] = dataclasses.field(default_factory=dict)
     """Labels for the step, if `cold`."""
     request_id: str = ""
@@ -2464,11 +2829,13 @@ class ForkSessionRequest:
     settings: SessionSettings | None = None
     """Settings that differ from those of the session that `ref` belongs to."""
     labels: dict[str, str] = dataclasses.field(default_factory=dict)
-    """Labels for each copy and its step 0."""
+    """Labels for each copy, on top of those that it inherits, and for its step 0."""
     request_id: str = ""
     """Makes a retry safe."""
     policy: Policy | None = None
     """What the copies may do. Unset: what the session that `ref` belongs to may do now."""
+    lease_id: str = ""
+    """Puts the copies on this lease of the caller's. Optional: they do not inherit one."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2686,6 +3053,34 @@ class Bisection:
     """The checks, in the order in which they ran."""
     snapshots: int = 0
     """How many different snapshots the steps in the range have."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class HoldLeaseRequest:
+    """See LeaseService.HoldLease."""
+
+    lease_id: str = ""
+    """The lease."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class HoldLeaseResponse:
+    """See LeaseService.HoldLease."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SetLeaseRequest:
+    """See LeaseService.SetLease."""
+
+    session: str = ""
+    """The session."""
+    lease_id: str = ""
+    """The lease. Empty: none."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SetLeaseResponse:
+    """See LeaseService.SetLease."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -3543,144 +3938,6 @@ class ListSecretsResponse:
     """Asks for the next page."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Snapshot:
-    """Memory, devices and disk at one instant. It is complete by itself."""
-
-    class Cause(enum.StrEnum):
-        """Why a snapshot was taken."""
-
-        UNSPECIFIED = "UNSPECIFIED"
-        """Not known to this client."""
-        BOOT = "BOOT"
-        """An image was booted, for sessions to start from."""
-        STEP = "STEP"
-        """A step ended."""
-        REQUEST = "REQUEST"
-        """By CreateSnapshot."""
-        PAUSE = "PAUSE"
-        """The session was paused."""
-        BACKGROUND = "BACKGROUND"
-        """The snapshot interval passed, or a detached command ended."""
-        PRESENT_STATE = "PRESENT_STATE"
-        """A fork, a rewind, a cold boot or an image needed the session's present state."""
-        REMOVAL = "REMOVAL"
-        """The session was removed."""
-
-    id: str = ""
-    """32 hexadecimal digits."""
-    names: list[str] = dataclasses.field(default_factory=list)
-    """The names that it was given: at most 64."""
-    kept: bool = False
-    """Whether it was asked for, and so is kept from collection."""
-    cause: Snapshot.Cause = dataclasses.field(default_factory=lambda: Snapshot.Cause.UNSPECIFIED)
-    """Why it was taken."""
-    parent: str = ""
-    """The id of the snapshot that its machine last stood on, which may be gone. Empty for
-    BOOT."""
-    session_id: str = ""
-    """The id of the session that it was taken of. Empty for BOOT."""
-    session_name: str = ""
-    """That session's name."""
-    step: int = 0
-    """The step that it ended, or else the session's latest step at the time."""
-    image: str = ""
-    """The name of the image that it descends from."""
-    machine: Machine | None = None
-    """The guest's size."""
-    platform: Platform | None = None
-    """What the guest ran under."""
-    create_time: datetime.datetime | None = None
-    """When the VM was stopped for it."""
-    disk_synced: bool = False
-    """Whether the guest had written out its file system's cache. If not, the disk by itself
-    is as after a power cut, and calls that would use it without the memory fail with
-    DISK_NOT_SYNCED."""
-    cost: SnapshotCost | None = None
-    """What it cost."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class SnapshotCost:
-    """What one snapshot cost."""
-
-    changed_memory_pages: int = 0
-    """Pages of memory that differ from the parent's."""
-    changed_disk_pages: int = 0
-    """Pages of disk that differ from the parent's."""
-    added_bytes: int = 0
-    """Bytes of pages and tree nodes that the store did not have yet, compressed, with their
-    keys. In an agent's session, those of all that changed, whoever else had stored them."""
-    sync_time: datetime.timedelta | None = None
-    """How long the guest took to write out its file system's cache."""
-    pause_time: datetime.timedelta | None = None
-    """How long the VM was stopped."""
-    freeze_time: datetime.timedelta | None = None
-    """How long the guest's processes were held, which includes `pause_time`."""
-    durable_time: datetime.timedelta | None = None
-    """From the VM's stop until the snapshot was durable. The record cannot hold the time of
-    its own write, so only the answer to CreateSnapshot has this."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class CreateSnapshotRequest:
-    """See SnapshotService.CreateSnapshot."""
-
-    session: str = ""
-    """The session."""
-    name: str = ""
-    """A name for the snapshot. Optional."""
-    request_id: str = ""
-    """Makes a retry safe."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class GetSnapshotRequest:
-    """See SnapshotService.GetSnapshot."""
-
-    ref: str = ""
-    """The snapshot."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ListSnapshotsRequest:
-    """See SnapshotService.ListSnapshots."""
-
-    session: str = ""
-    """Only snapshots taken of this session. Empty: all."""
-    kept_only: bool = False
-    """Only those that are `kept`."""
-    page_size: int = 0
-    """At most this many."""
-    page_token: str = ""
-    """From the previous page."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ListSnapshotsResponse:
-    """See SnapshotService.ListSnapshots."""
-
-    snapshots: list[Snapshot] = dataclasses.field(default_factory=list)
-    """One page of snapshots."""
-    next_page_token: str = ""
-    """Asks for the next page."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class DeleteSnapshotRequest:
-    """See SnapshotService.DeleteSnapshot."""
-
-    ref: str = ""
-    """The snapshot."""
-    request_id: str = ""
-    """Makes a retry safe."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class DeleteSnapshotResponse:
-    """See SnapshotService.DeleteSnapshot."""
-
-
 class Role(enum.StrEnum):
     """What a caller is trusted with."""
 
@@ -3843,8 +4100,68 @@ class ApprovalService:
     APPROVAL_NOT_FOUND if it has ended."""
 
 
+class SnapshotService:
+    """The graph of snapshots."""
+
+    CreateSnapshot = _method.UnaryMethod("SnapshotService", "CreateSnapshot", CreateSnapshotRequest, Snapshot)
+    """Takes a snapshot of a session and keeps it from collection. A session without a VM is
+    not woken: its latest snapshot is the one kept."""
+
+    GetSnapshot = _method.UnaryMethod("SnapshotService", "GetSnapshot", GetSnapshotRequest, Snapshot)
+    """Describes a snapshot. For a session, that is its latest; none is taken."""
+
+    ListSnapshots = _method.UnaryMethod("SnapshotService", "ListSnapshots", ListSnapshotsRequest, ListSnapshotsResponse)
+    """Lists snapshots, oldest first."""
+
+    DeleteSnapshot = _method.UnaryMethod("SnapshotService", "DeleteSnapshot", DeleteSnapshotRequest, DeleteSnapshotResponse)
+    """Removes a snapshot and frees its names. Those that descend from it are unharmed. An
+    agent cannot remove evidence: its call only frees the names and clears `kept`."""
+
+
+class FileService:
+    """Reads and changes a guest's files, through its agent. Failures have the FILE_
+    reasons. Whatever comes back was chosen by the guest: do not trust a name or a link in
+    it."""
+
+    StatFile = _method.UnaryMethod("FileService", "StatFile", StatFileRequest, FileInfo)
+    """Describes a file."""
+
+    ListFiles = _method.UnaryMethod("FileService", "ListFiles", ListFilesRequest, ListFilesResponse)
+    """Lists a directory, in the byte order of its names."""
+
+    ReadFile = _method.ServerStreamMethod("FileService", "ReadFile", ReadFileRequest, ReadFileResponse)
+    """Reads a file of any size, following links."""
+
+    WriteFile = _method.ClientStreamMethod("FileService", "WriteFile", WriteFileRequest, FileChange)
+    """Writes a file, following links and making its parents, as a step. The file changes at
+    once, after `finish`; a stream that ends without it fails and leaves the old content."""
+
+    MakeDirectory = _method.UnaryMethod("FileService", "MakeDirectory", MakeDirectoryRequest, FileChange)
+    """Makes a directory and its parents, as a step. It may exist already."""
+
+    MoveFile = _method.UnaryMethod("FileService", "MoveFile", MoveFileRequest, FileChange)
+    """Renames a file or a directory, making the new name's parents, as a step."""
+
+    RemoveFile = _method.UnaryMethod("FileService", "RemoveFile", RemoveFileRequest, FileChange)
+    """Removes a file, a link or a directory, as a step."""
+
+    CopyIn = _method.ClientStreamMethod("FileService", "CopyIn", CopyInRequest, FileChange)
+    """Copies a tree into the guest, as a step. Each file appears whole or not at all.
+    Modes, links and times are kept; what is made belongs to the user."""
+
+    CopyOut = _method.ServerStreamMethod("FileService", "CopyOut", CopyOutRequest, TreeChunk)
+    """Copies a file or a tree out of the guest."""
+
+    WatchFiles = _method.ServerStreamMethod("FileService", "WatchFiles", WatchFilesRequest, WatchFilesResponse)
+    """Reports changes in a directory until the client cancels, or the directory goes. The
+    first message has no events, and says that the watch is in place. It keeps the session
+    awake, and fails if the session is paused or rewound."""
+
+
 class ImageService:
-    """Makes and keeps images."""
+    """Makes and keeps images. An admin's are shared. An agent's are private to its token,
+    and are called TOKEN/NAME; the agent itself may say NAME, which then hides a shared
+    image of that name."""
 
     ImportImage = _method.ClientStreamMethod("ImageService", "ImportImage", ImportImageRequest, ImportImageResponse)
     """Makes an image from an archive, which is untrusted. The client sends `start`, the
@@ -3856,6 +4173,15 @@ class ImageService:
     the guest had not synced them. If `with_memory`, the image is the whole snapshot: a
     session of its size starts with its processes alive, and one of another size boots its
     disk."""
+
+    BuildImage = _method.ClientStreamMethod("ImageService", "BuildImage", BuildImageRequest, BuildImageResponse)
+    """Makes an image from a Dockerfile, in a session of the image "snapvm-builder" that
+    belongs to the caller and is removed afterwards. The client sends `start`, the context
+    and `finish`, and closes its side; then it reads output and progress, and last the
+    image. BUILD_FAILED leaves no image."""
+
+    RenameImage = _method.UnaryMethod("ImageService", "RenameImage", RenameImageRequest, Image)
+    """Gives an image another name, in one step."""
 
     GetImage = _method.UnaryMethod("ImageService", "GetImage", GetImageRequest, Image)
     """Describes an image."""
@@ -3928,41 +4254,6 @@ class DaemonService:
     """Measures the store."""
 
 
-class FileService:
-    """Reads and changes a guest's files, through its agent. Failures have the FILE_
-    reasons. Whatever comes back was chosen by the guest: do not trust a name or a link in
-    it."""
-
-    StatFile = _method.UnaryMethod("FileService", "StatFile", StatFileRequest, FileInfo)
-    """Describes a file."""
-
-    ListFiles = _method.UnaryMethod("FileService", "ListFiles", ListFilesRequest, ListFilesResponse)
-    """Lists a directory, in the byte order of its names."""
-
-    ReadFile = _method.ServerStreamMethod("FileService", "ReadFile", ReadFileRequest, ReadFileResponse)
-    """Reads a file of any size, following links."""
-
-    WriteFile = _method.ClientStreamMethod("FileService", "WriteFile", WriteFileRequest, FileChange)
-    """Writes a file, following links and making its parents, as a step. The file changes at
-    once, after `finish`; a stream that ends without it fails and leaves the old content."""
-
-    MakeDirectory = _method.UnaryMethod("FileService", "MakeDirectory", MakeDirectoryRequest, FileChange)
-    """Makes a directory and its parents, as a step. It may exist already."""
-
-    MoveFile = _method.UnaryMethod("FileService", "MoveFile", MoveFileRequest, FileChange)
-    """Renames a file or a directory, making the new name's parents, as a step."""
-
-    RemoveFile = _method.UnaryMethod("FileService", "RemoveFile", RemoveFileRequest, FileChange)
-    """Removes a file, a link or a directory, as a step."""
-
-    CopyIn = _method.ClientStreamMethod("FileService", "CopyIn", CopyInRequest, FileChange)
-    """Copies a tree into the guest, as a step. Each file appears whole or not at all.
-    Modes, links and times are kept; what is made belongs to the user."""
-
-    CopyOut = _method.ServerStreamMethod("FileService", "CopyOut", CopyOutRequest, TreeChunk)
-    """Copies a file or a tree out of the guest."""
-
-
 class DiskService:
     """Reads the file system of any snapshot, with no VM and no help from the guest.
     Whatever comes back was chosen by the guest: do not trust a name, a link or a line in
@@ -4014,7 +4305,8 @@ class SessionService:
     """Lists sessions by name."""
 
     UpdateSession = _method.UnaryMethod("SessionService", "UpdateSession", UpdateSessionRequest, Session)
-    """Changes a session's settings, as a step, without waking it."""
+    """Changes a session's settings, labels or size, as a step. Only a larger disk wakes
+    it."""
 
     PauseSession = _method.UnaryMethod("SessionService", "PauseSession", PauseSessionRequest, Session)
     """Takes a snapshot and frees the VM. The session stays paused until it is resumed.
@@ -4062,6 +4354,20 @@ class InspectionService:
     runs commands and serves files and ports; what would keep its state fails with
     SESSION_READ_ONLY. It exists for as long as the stream does. When the client closes its
     side, the copy is ended and its record erased before the call returns."""
+
+
+class LeaseService:
+    """A lease has an id that its client makes up, of the form of a name, and belongs to the
+    caller. A lease that nobody has held for the daemon's --lease-grace ends, and its
+    sessions are removed. That time starts again whenever the daemon does."""
+
+    HoldLease = _method.ServerStreamMethod("LeaseService", "HoldLease", HoldLeaseRequest, HoldLeaseResponse)
+    """Holds a lease for as long as the call lasts. Sends one message once it is held. A
+    client calls again whenever the call breaks."""
+
+    SetLease = _method.UnaryMethod("LeaseService", "SetLease", SetLeaseRequest, SetLeaseResponse)
+    """Puts a session on a lease, or takes it off. It is no step, and does not wake the
+    session."""
 
 
 class PolicyService:
@@ -4162,24 +4468,6 @@ class SecretService:
 
     ListSecrets = _method.UnaryMethod("SecretService", "ListSecrets", ListSecretsRequest, ListSecretsResponse)
     """Lists secrets by name. An agent sees those that its ceiling names."""
-
-
-class SnapshotService:
-    """The graph of snapshots."""
-
-    CreateSnapshot = _method.UnaryMethod("SnapshotService", "CreateSnapshot", CreateSnapshotRequest, Snapshot)
-    """Takes a snapshot of a session and keeps it from collection. A session without a VM is
-    not woken: its latest snapshot is the one kept."""
-
-    GetSnapshot = _method.UnaryMethod("SnapshotService", "GetSnapshot", GetSnapshotRequest, Snapshot)
-    """Describes a snapshot. For a session, that is its latest; none is taken."""
-
-    ListSnapshots = _method.UnaryMethod("SnapshotService", "ListSnapshots", ListSnapshotsRequest, ListSnapshotsResponse)
-    """Lists snapshots, oldest first."""
-
-    DeleteSnapshot = _method.UnaryMethod("SnapshotService", "DeleteSnapshot", DeleteSnapshotRequest, DeleteSnapshotResponse)
-    """Removes a snapshot and frees its names. Those that descend from it are unharmed. An
-    agent cannot remove evidence: its call only frees the names and clears `kept`."""
 
 
 class TokenService:

@@ -12,9 +12,10 @@ from .._runtime_async import blocking
 from .._text import StrPath
 from .._units import Seconds, parse_duration, to_duration
 from .audit import AsyncDaemonAudit
-from .catalog import AsyncImages, AsyncSnapshots
+from .images import AsyncImages
 from .policy import AsyncApprovals
 from .secrets import AsyncSecrets
+from .snapshots import AsyncSnapshots
 from .stream import AsyncStream
 from .transport import AsyncTransport
 

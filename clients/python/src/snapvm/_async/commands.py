@@ -105,7 +105,7 @@ class AsyncCommands:
             background: Returns a handle as soon as the command has started.
             timeout: Running time after which the guest kills it and all that it started.
             cwd: Its directory. Like `env` and `user`, by default the image's.
-            env: Variables on top of the image's.
+            env: Variables on top of the session's.
             user: USER or USER:GROUP.
             stdin: Its whole input, or True to keep that open for the handle's `send_stdin`.
             on_stdout: Gets text as it comes, in whole characters but not in whole lines.
@@ -116,7 +116,7 @@ class AsyncCommands:
             terminal: Runs it on a terminal of this many rows and columns.
             tool: Runs it with the grants of this tool in the session's policy.
             max_output: How many bytes the result keeps, from the start. Callbacks get them all.
-            labels: Notes to keep with the step.
+            labels: Labels for the step. `Session.label` labels the session.
             request_id: A call that repeats an earlier one's id gets that one's outcome.
         """
         if background and check:

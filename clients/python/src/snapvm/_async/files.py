@@ -16,6 +16,8 @@ from .._pieces import is_in_memory
 from .._retry import with_request_id
 from .._runtime_async import Content, blocking, read_pieces, run_to_completion
 from .._text import StrPath
+from .._units import Seconds, to_duration
+from .._waiting import Deadline
 from .reading import MAX_READ_BYTES, read_whole, save
 from .transport import AsyncTransport
 
@@ -229,6 +231,36 @@ class AsyncFiles:
             async for chunk in self._transport.stream(v1.FileService.CopyOut, request):
                 await run_to_completion(partial(tree.write, chunk))
             await run_to_completion(tree.commit)
+
+    @contextlib.asynccontextmanager
+    async def watch(
+        self,
+        path: StrPath,
+        *,
+        recursive: bool = False,
+        user: str | None = None,
+        timeout: Seconds | None = None,
+    ) -> AsyncIterator[AsyncIterator[v1.FileEvent]]:
+        """Gives the changes in a directory, from the start of a `with` block until it goes.
+
+        A wait of more than `timeout` for the next one raises `DeadlineExceededError`.
+        """
+        directory = guest_path(path, user)
+        request = v1.WatchFilesRequest(
+            session=self._session, directory=directory, recursive=recursive
+        )
+        seconds = None if timeout is None else to_duration("timeout", timeout).total_seconds()
+        await self._transport.await_daemon()
+        async with await self._transport.begin(v1.FileService.WatchFiles, request) as stream:
+            with about_file(directory.path):
+                await stream.receive()
+
+            async def events() -> AsyncIterator[v1.FileEvent]:
+                while response := await stream._receive(Deadline(seconds, "nothing changed")):
+                    for event in response.events:
+                        yield event
+
+            yield events()
 
     async def _change(
         self, path: StrPath, method: UnaryMethod[Request, v1.FileChange], request: Request

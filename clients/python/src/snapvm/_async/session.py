@@ -5,17 +5,19 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Self, Union
 
 from .. import v1
-from .._arguments import Labels, SnapshotMode, session_settings, strings
+from .._arguments import Labels, SnapshotMode, machine_of, session_settings, strings
 from .._errors import SessionNotFoundError, SnapvmError, invalid, required
+from .._lease import Lease, lease_for
 from .._policy import PolicyLike, to_policy, with_grants
 from .._results import CommandResult, Diff
+from .._runtime_async import run_to_completion
 from .._text import StrPath
-from .._units import Seconds, Size, to_size
+from .._units import Seconds, Size
 from .audit import AsyncSessionAudit
 from .client import AsyncClient
 from .commands import AsyncCommands
@@ -36,8 +38,9 @@ _CLOSED_STATES = (v1.Session.State.REMOVED, v1.Session.State.IMPORTED)
 class AsyncSession:
     """A microVM and its history. Get one from `create`, `connect`, `list` or `fork`.
 
-    A `with` block removes a session that this object made, unless `keep` was called. It leaves one
-    from `connect` or `list` as it is. A removed session's record and snapshots stay.
+    A `with` block removes a session that this object made, unless `keep` was called. If the process
+    is killed inside the block, the daemon does. It leaves one from `connect` or `list` as it is. A
+    removed session's record and snapshots stay.
     """
 
     client: AsyncClient
@@ -52,6 +55,7 @@ class AsyncSession:
         self.client = client
         self.info = info
         self._owned = owned
+        self._lease: Lease | None = None
         self._transport = client._transport
         self.commands = AsyncCommands(self._transport, info.id)
         self.files = AsyncFiles(self._transport, info.id)
@@ -73,6 +77,8 @@ class AsyncSession:
         secrets: Sequence[str] = (),
         record_answers: Size | None = None,
         policy: PolicyLike | None = None,
+        env: Mapping[str, str] | None = None,
+        ttl: Seconds | None = None,
         idle_timeout: Seconds | None = None,
         snapshot_interval: Seconds | None = None,
         snapshots: SnapshotMode | None = None,
@@ -95,10 +101,12 @@ class AsyncSession:
             secrets: The names of those that its requests may use. See `Client.secrets`.
             record_answers: Answers to inspected requests up to this size are kept, for replay.
             policy: What those five add to: from `load_policy`, or a dict of a policy file's keys.
+            env: Variables of every command in it.
+            ttl: It is removed this long from now. `update` renews that. By default never.
             idle_timeout: It pauses after this long unused, and wakes when used. 0: never.
             snapshot_interval: The time between snapshots while any process runs. 0: never.
             snapshots: With "on-request", steps take none.
-            labels: Notes to keep with it.
+            labels: Its own, which forks inherit and `list` selects by. Step 0 gets them too.
             request_id: A call that repeats an earlier one's id gets that one's session.
             client: By default a new one, which finds the daemon as snapctl does.
         """
@@ -107,12 +115,8 @@ class AsyncSession:
         request = v1.CreateSessionRequest(
             image=image,
             name=name or "",
-            machine=v1.Machine(
-                memory_bytes=to_size("memory", memory),
-                disk_bytes=to_size("disk", disk),
-                cpus=cpus or 0,
-            ),
-            settings=session_settings(idle_timeout, snapshot_interval, snapshots),
+            machine=machine_of(memory, disk, cpus),
+            settings=session_settings(env, ttl, idle_timeout, snapshot_interval, snapshots),
             policy=with_grants(policy, secrets, record_answers, allow=allow, ask=ask, deny=deny),
             labels=dict(labels or {}),
             request_id=request_id or "",
@@ -140,6 +144,8 @@ class AsyncSession:
         *,
         name: str | None = None,
         policy: PolicyLike | None = None,
+        env: Mapping[str, str | None] | None = None,
+        ttl: Seconds | None = None,
         labels: Labels | None = None,
         request_id: str | None = None,
         client: AsyncClient | None = None,
@@ -147,16 +153,24 @@ class AsyncSession:
         """Starts one fork of a snapshot, given by its name, its id or as SESSION@STEP."""
         client = client or AsyncClient()
         ref = snapshot.id if isinstance(snapshot, v1.Snapshot) else snapshot
-        (info,) = await _fork(client._transport, ref, 1, name, policy, labels, request_id)
+        settings = session_settings(env, ttl)
+        (info,) = await _fork(client._transport, ref, 1, name, policy, settings, labels, request_id)
         return cls(client, info, owned=True)
 
     @classmethod
     async def list(
-        cls, *, removed: bool = False, client: AsyncClient | None = None
+        cls,
+        *,
+        selector: Labels | None = None,
+        removed: bool = False,
+        client: AsyncClient | None = None,
     ) -> AsyncIterator[Self]:
-        """The caller's sessions by name, or else the `removed` ones, fetched a page at a time."""
+        """The caller's sessions by name, or else the `removed` ones, fetched a page at a time.
+
+        With `selector`, only those that have all those labels.
+        """
         client = client or AsyncClient()
-        request = v1.ListSessionsRequest(removed=removed)
+        request = v1.ListSessionsRequest(removed=removed, selector=dict(selector or {}))
         async for page in client._transport.pages(v1.SessionService.ListSessions, request):
             for info in page.sessions:
                 yield cls(client, info)
@@ -165,6 +179,7 @@ class AsyncSession:
         return f"<{type(self).__name__} {self.name}>"
 
     async def __aenter__(self) -> Self:
+        await _enter_sessions([self])
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -179,8 +194,14 @@ class AsyncSession:
         return self.info.name
 
     def keep(self) -> Self:
-        """Spares the session at the end of its `with` block."""
+        """Spares the session at the end of its `with` block, and of this process.
+
+        Inside a block it tells the daemon, and blocks for that short time.
+        """
         self._owned = False
+        if self._lease:
+            self._lease.give_up(self.id)
+            self._lease = None
         return self
 
     async def refresh(self) -> v1.Session:
@@ -192,18 +213,37 @@ class AsyncSession:
     async def update(
         self,
         *,
+        env: Mapping[str, str | None] | None = None,
+        ttl: Seconds | None = None,
+        memory: Size | None = None,
+        disk: Size | None = None,
+        cpus: int | None = None,
         idle_timeout: Seconds | None = None,
         snapshot_interval: Seconds | None = None,
         snapshots: SnapshotMode | None = None,
         labels: Labels | None = None,
         request_id: str | None = None,
     ) -> None:
-        """Changes the settings that `create` took, as a step."""
+        """Changes the settings that `create` took, as a step, which `labels` label.
+
+        `env` adds to the session's variables, and None removes one. `ttl` counts from now. The disk
+        grows at once. Memory and CPUs wait in `info.pending_machine` for `resume(cold=True)`.
+        """
         request = v1.UpdateSessionRequest(
             session=self.id,
-            settings=session_settings(idle_timeout, snapshot_interval, snapshots),
+            settings=session_settings(env, ttl, idle_timeout, snapshot_interval, snapshots),
+            machine=machine_of(memory, disk, cpus),
             labels=dict(labels or {}),
             request_id=request_id or "",
+        )
+        self.info = await self._transport.call(v1.SessionService.UpdateSession, request)
+
+    async def label(self, labels: Mapping[str, str | None]) -> None:
+        """Changes the session's own labels, as a step. None removes one."""
+        request = v1.UpdateSessionRequest(
+            session=self.id,
+            set_session_labels={key: value for key, value in labels.items() if value is not None},
+            remove_session_labels=[key for key, value in labels.items() if value is None],
         )
         self.info = await self._transport.call(v1.SessionService.UpdateSession, request)
 
@@ -241,14 +281,20 @@ class AsyncSession:
         at: Ref | None = None,
         name: str | None = None,
         policy: PolicyLike | None = None,
+        env: Mapping[str, str | None] | None = None,
+        ttl: Seconds | None = None,
         labels: Labels | None = None,
         request_id: str | None = None,
     ) -> AsyncForks:
         """Starts 1 to 256 copies, with the processes, memory and files of now or of `at`.
 
         Several are named NAME-1, NAME-2 and so on. Without `policy`, they get this session's.
+        `env` and `labels` add to those that they inherit. Their `ttl` counts from now.
         """
-        made = await _fork(self._transport, self._ref(at), count, name, policy, labels, request_id)
+        settings = session_settings(env, ttl)
+        made = await _fork(
+            self._transport, self._ref(at), count, name, policy, settings, labels, request_id
+        )
         return AsyncForks(AsyncSession(self.client, info, owned=True) for info in made)
 
     async def rewind(
@@ -407,6 +453,7 @@ class AsyncForks(list[AsyncSession]):
     """The list that `fork` returns. A `with` block removes them all, but for any that were kept."""
 
     async def __aenter__(self) -> Self:
+        await _enter_sessions(self)
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -419,6 +466,7 @@ async def _fork(
     count: int,
     name: str | None,
     policy: PolicyLike | None,
+    settings: v1.SessionSettings,
     labels: Labels | None,
     request_id: str | None,
 ) -> list[v1.Session]:
@@ -429,6 +477,7 @@ async def _fork(
         count=count,
         name=name or "",
         policy=None if policy is None else to_policy(policy),
+        settings=settings,
         labels=dict(labels or {}),
         request_id=request_id or "",
     )
@@ -447,15 +496,35 @@ async def _remove(transport: AsyncTransport, session: str) -> None:
         await transport.call(v1.SessionService.DeleteSession, request)
 
 
+async def _enter_sessions(sessions: Sequence[AsyncSession]) -> None:
+    """Begins a `with` block, which does not end if this fails."""
+    if not (owned := [session for session in sessions if session._owned]):
+        return
+    transport = owned[0]._transport
+    limits = (transport.retry_seconds, transport.query_seconds, transport.work_seconds)
+    lease = lease_for(transport.link.endpoint, limits)
+    for session in owned:
+        session._lease = lease
+    try:
+        await run_to_completion(lambda: lease.add([session.id for session in owned]))
+    except BaseException as error:
+        await _exit_sessions(owned, error)
+        raise
+
+
 async def _exit_sessions(sessions: Sequence[AsyncSession], error: BaseException | None) -> None:
     """Ends a `with` block. A failure neither spares the other sessions nor hides `error`."""
     first = error
-    for session in sessions:
-        try:
-            if session._owned:
-                await session.remove()
-        except SnapvmError as failure:
-            first = first or failure
-            first.add_note(f"session {session.name} was not removed: {failure}")
+    with contextlib.ExitStack() as at_end:
+        for session in sessions:
+            if session._lease:
+                at_end.callback(session._lease.forget, session.id)
+        for session in sessions:
+            try:
+                if session._owned:
+                    await session.remove()
+            except SnapvmError as failure:
+                first = first or failure
+                first.add_note(f"session {session.name} was not removed: {failure}")
     if first and not error:
         raise first

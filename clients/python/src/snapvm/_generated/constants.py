@@ -7,6 +7,7 @@ PRESETS = {
     "cargo": ["crates.io:443", "index.crates.io:443", "static.crates.io:443"],
     "conda": ["conda.anaconda.org:443", "repo.anaconda.com:443"],
     "debian": ["deb.debian.org", "security.debian.org"],
+    "docker": ["registry-1.docker.io:443", "auth.docker.io:443", "production.cloudflare.docker.com:443", "production.cloudfront.docker.com:443", "docker-images-prod.6aa30f8b08e16409b46e0173d6de2f56.r2.cloudflarestorage.com:443"],
     "github": ["github.com:22,443", "api.github.com:443", "codeload.github.com:443", "raw.githubusercontent.com:443", "objects.githubusercontent.com:443", "release-assets.githubusercontent.com:443"],
     "gitlab": ["gitlab.com:22,443"],
     "go": ["proxy.golang.org:443", "sum.golang.org:443"],

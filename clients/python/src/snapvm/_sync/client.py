@@ -13,9 +13,10 @@ from .._runtime_sync import blocking
 from .._text import StrPath
 from .._units import Seconds, parse_duration, to_duration
 from .audit import DaemonAudit
-from .catalog import Images, Snapshots
+from .images import Images
 from .policy import Approvals
 from .secrets import Secrets
+from .snapshots import Snapshots
 from .stream import Stream
 from .transport import Transport
 

@@ -17,6 +17,8 @@ from .._pieces import is_in_memory
 from .._retry import with_request_id
 from .._runtime_sync import Content, blocking, read_pieces, run_to_completion
 from .._text import StrPath
+from .._units import Seconds, to_duration
+from .._waiting import Deadline
 from .reading import MAX_READ_BYTES, read_whole, save
 from .transport import Transport
 
@@ -230,6 +232,36 @@ class Files:
             for chunk in self._transport.stream(v1.FileService.CopyOut, request):
                 run_to_completion(partial(tree.write, chunk))
             run_to_completion(tree.commit)
+
+    @contextlib.contextmanager
+    def watch(
+        self,
+        path: StrPath,
+        *,
+        recursive: bool = False,
+        user: str | None = None,
+        timeout: Seconds | None = None,
+    ) -> Iterator[Iterator[v1.FileEvent]]:
+        """Gives the changes in a directory, from the start of a `with` block until it goes.
+
+        A wait of more than `timeout` for the next one raises `DeadlineExceededError`.
+        """
+        directory = guest_path(path, user)
+        request = v1.WatchFilesRequest(
+            session=self._session, directory=directory, recursive=recursive
+        )
+        seconds = None if timeout is None else to_duration("timeout", timeout).total_seconds()
+        self._transport.await_daemon()
+        with self._transport.begin(v1.FileService.WatchFiles, request) as stream:
+            with about_file(directory.path):
+                stream.receive()
+
+            def events() -> Iterator[v1.FileEvent]:
+                while response := stream._receive(Deadline(seconds, "nothing changed")):
+                    for event in response.events:
+                        yield event
+
+            yield events()
 
     def _change(
         self, path: StrPath, method: UnaryMethod[Request, v1.FileChange], request: Request
