@@ -11,7 +11,7 @@ namespace snapvm {
 class SessionLease::Impl {
  public:
   explicit Impl(std::shared_ptr<sdk::Transport> transport) : transport_(std::move(transport)) {
-    request_.set_lease_id(sdk::NewRequestId());
+    request_.set_lease_id("client-" + sdk::NewRequestId());
   }
   ~Impl() { canceller_.Cancel(); }
 

@@ -11,7 +11,7 @@ find_dependency(Protobuf)
 
 # By name: pkg-config takes many seconds over gRPC, and gRPC's CMake package insists on its plugins.
 set(_snapvm_libraries "")
-foreach(_snapvm_name grpc++ grpc gpr ssl crypto sodium zstd)
+foreach(_snapvm_name grpc++ grpc gpr ssl crypto re2 sodium zstd)
   find_library(snapvm_${_snapvm_name}_LIBRARY ${_snapvm_name})
   mark_as_advanced(snapvm_${_snapvm_name}_LIBRARY)
   if(NOT snapvm_${_snapvm_name}_LIBRARY)

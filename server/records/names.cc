@@ -21,11 +21,11 @@ StatusOr<Lease> LockName(Database& db, LockKind kind, const std::string& name) {
 
 template <typename Record>
 Status CheckFree(Database& db, snapshot::Table<Record> table, const char* holder,
-                 const std::string& name) {
+                 const std::string& name, const char* remedy = "remove it") {
   ASSIGN_OR_RETURN(const std::optional<Record> found, db.catalog().Find(table, name));
   if (!found) return OkStatus();
   return Error(v1::NAME_IN_USE, Cat(holder, " named ", Quoted(name),
-                                    " already exists; choose another name, or remove it"));
+                                    " already exists; choose another name, or ", remedy));
 }
 
 }  // namespace
@@ -60,7 +60,8 @@ StatusOr<Lease> ReserveName(Database& db, std::string_view kind, const std::stri
 StatusOr<Lease> ReserveImageName(Database& db, const std::string& name, bool replace) {
   RETURN_IF_ERROR(CheckImageName(name));
   ASSIGN_OR_RETURN(Lease lease, LockName(db, LockKind::kImageName, name));
-  if (!replace) RETURN_IF_ERROR(CheckFree(db, snapshot::kImages, "an image", name));
+  if (!replace)
+    RETURN_IF_ERROR(CheckFree(db, snapshot::kImages, "an image", name, "give --replace"));
   return lease;
 }
 

@@ -67,6 +67,9 @@ IMAGE_BUILD_TIMEOUT_SECONDS = 1000.0
 # "debian" with only one of the system's certificate authorities: parsing them all is two thirds of
 # what a run of curl costs under emulation. Its home has "debian" too, which agents must use.
 QUICK_DEBIAN = "debian-quick"
+# "debian" with a database, two container engines and an init system.
+SERVICES = "debian-services"
+_SERVICE_PACKAGES = "postgresql,docker.io,podman,crun,iptables,systemd"
 
 Argument = str | bytes | int | Path
 T = TypeVar("T")
@@ -329,9 +332,17 @@ class Daemon:
             daemon.socket_path.unlink(missing_ok=True)
             _copy_home(daemon.home, template)
 
-    def _build_image(self, preset: str, *flags: Argument) -> None:
-        build = ("image", "build", preset, "--preset", preset)
-        self.ctl(*build, *flags, timeout=IMAGE_BUILD_TIMEOUT_SECONDS)
+    def _build_image(self, image: str, *flags: Argument) -> None:
+        preset = ["debian", "--include", _SERVICE_PACKAGES] if image == SERVICES else [image]
+        self.ctl(
+            "image",
+            "build",
+            image,
+            "--preset",
+            *preset,
+            *flags,
+            timeout=IMAGE_BUILD_TIMEOUT_SECONDS,
+        )
 
 
 class FakeDaemon(Daemon):
@@ -356,10 +367,10 @@ class FakeDaemon(Daemon):
         super().close()
         assert not unsupported, "\n".join(unsupported)
 
-    def _build_image(self, preset: str, *flags: Argument) -> None:
+    def _build_image(self, image: str, *flags: Argument) -> None:
         kernel = self.log_path.with_name("kernel")
         kernel.write_bytes(kernel_header())
-        super()._build_image(preset, *flags, "--kernel", kernel)
+        super()._build_image(image, *flags, "--kernel", kernel)
 
 
 def kernel_header() -> bytes:

@@ -125,3 +125,13 @@ def test_a_pause_resets_connections_and_the_forward_outlives_it_and_a_restart(da
 def test_an_unknown_session_is_refused_before_an_address_is_printed(daemon):
     result = daemon.ctl("forward", "no-such", "0:80", status=1)
     assert result.stdout == b"" and b"no-such" in result.stderr
+
+
+def test_stdio_relays_one_connection_and_listens_nowhere(daemon, session):
+    daemon.ctl("exec", session, "-d", "--", "nc", "-ll", "-p", "7007", "-e", "md5sum")
+    daemon.sh(session, "until netstat -ltn | grep -q 7007; do :; done", "--timeout", "60s")
+    data = bytes(range(256)) * 4096
+    relayed = daemon.ctl("forward", session, "7007", "--stdio", input=data)
+    assert relayed.text.split()[0] == hashlib.md5(data).hexdigest()
+    assert b"7008" in daemon.ctl("forward", session, "7008", "--stdio", status=1).stderr
+    daemon.ctl("forward", session, "1:7007", "--stdio", status=2)

@@ -10,6 +10,7 @@ import pytest
 
 from api import Api, reason_of
 from harness import wait_until
+from terminals import Terminal
 
 AFRESH = b"starts it afresh"
 
@@ -33,7 +34,8 @@ def prepared(request, daemon):
         name = "bash" if request.param == "bash" else "sh"
         archive = host_program(f"/bin/{request.param}", name)
         daemon.ctl("exec", session, "-i", "--", "tar", "-xC/", input=archive)
-    program = daemon.ctl("exec", session, "--shell", "probe", "--", "readlink /proc/$$/exe; exit")
+    program = daemon.ctl("exec", session, "--shell", "probe", "--", "readlink /proc/$$/exe")
+    daemon.ctl("exec", session, "--shell", "probe", "--", "exit")
     assert ("/usr/local/" in program.text) == (request.param != "busybox")
     snapshot = daemon.ctl("snapshot", session).text
     daemon.ctl("rm", session)
@@ -44,6 +46,10 @@ class Shell:
     def __init__(self, daemon, session):
         self.daemon = daemon
         self.session = session
+
+    @property
+    def is_bash(self):
+        return self("echo ${BASH_VERSION-}", name="probe").text != ""
 
     def __call__(self, script, *flags, name="main", **options):
         return self.daemon.ctl(
@@ -79,24 +85,97 @@ def test_a_syntax_error_fails_only_its_own_command(shell):
     shell("A=kept")
     for script in ('echo "unclosed', "if then", "echo $(", "echo $((1 / 0))"):
         result = shell(script, status=None)
-        assert result.status in (1, 2) and result.stderr and AFRESH not in result.stderr
+        assert result.status in (1, 2, 127) and result.stderr and AFRESH not in result.stderr
     for _ in range(2):
         shell("true", "--cwd", "/nowhere", status=125)
         assert shell("echo $A", "--cwd", "/etc", "--env", "B='").text == "kept"
 
 
-def test_a_shell_that_ends_says_so_and_starts_afresh(shell):
-    for script, flags, status in [
-        ("exit 3", [], 3),
-        ("set -e; false; echo no", [], 1),
-        ("while :; do :; done", ["--timeout", "1s"], 124),
-    ]:
-        result = shell(f'echo "[$A]"; A=1; {script}', *flags, status=status)
-        assert result.stdout == b"[]\n" and AFRESH in result.stderr
-    pid = shell("A=1; echo $$").text
-    shell(f"kill -9 {pid}", name="other")
-    result = shell('echo "[$A]"')
-    assert result.stdout == b"[]\n" and b"was started afresh" in result.stderr
+def test_it_keeps_its_directory_and_variables_whatever_a_command_does(shell):
+    mishaps = [
+        ("set -eu; grep -q absent /etc/passwd; echo no", [], 1),
+        ("false; echo no", [], 1),
+        ("echo $UNSET; echo no", [], None),
+        ("set +eu; exit 3", [], 3),
+        ("while :; do :; done; echo no", ["--timeout", "1s"], 124),
+        ("sleep 600; echo no", ["--timeout", "1s"], 124),
+        ("read -r line; echo no", ["--timeout", "1s", "-t"], 124),
+        ("kill -INT $$; sleep 5; echo no", [], None),
+    ]
+    for turn, (script, flags, status) in enumerate(mishaps):
+        result = shell(
+            f"mkdir /{turn}; cd /{turn}; export A={turn}; B='b\n{turn}'; {script}",
+            *flags,
+            status=status,
+        )
+        assert result.status != 0 and b"no" not in result.stdout, script
+        assert b"snapvm" not in result.stderr and AFRESH not in result.stderr, script
+        assert shell("pwd; sh -c 'echo $A'; echo \"$B\"").text == f"/{turn}\n{turn}\nb\n{turn}", (
+            script
+        )
+
+
+def test_it_outlives_its_process(shell):
+    shell("cd /etc; export A=1; unset USER; umask 077; greet() { echo hello; }")
+    for script, status in [("exec true", 0), ("kill -9 $$", 137), ("trap - EXIT; exit 2", 2)]:
+        assert b"as it was before this one" in shell(script, status=status).stderr
+        assert shell("echo $PWD $A ${USER-none}").text == "/etc 1 none"
+    shell(f"kill -9 {shell('A=2; echo $$').text}", name="other")
+    assert shell("pwd; echo $A; umask").text == "/etc\n2\n0077"
+    if shell.is_bash:
+        assert shell("greet").text == "hello"
+
+
+def test_a_bare_exit_closes_it(shell):
+    shell("cd /etc; A=1")
+    assert AFRESH in shell("exit").stderr
+    assert shell('echo "$PWD [$A]"').text == "/root []"
+
+
+def test_an_interrupt_ends_the_command_and_not_the_shell(daemon, shell):
+    pid = shell("greet() { echo hello; }; echo $$").text
+    for signal, status in [("INT", 130), ("TERM", 143), ("KILL", 137)]:
+        command = shell(f"A={signal}; echo up; sleep 600; echo no", "-d").text
+        wait_until(lambda c=command: daemon.ctl("attach", shell.session, c, "--no-wait").stdout)
+        daemon.ctl("kill", shell.session, command, "--signal", signal)
+        assert daemon.ctl("attach", shell.session, command, status=status).text == "up"
+        assert shell("greet; echo $A $$").text == f"hello\n{signal} {pid}"
+
+
+def test_nothing_of_its_set_up_shows_or_can_be_broken(shell):
+    result = shell("set; env; alias; history 2>/dev/null; ls -l /proc/$$/fd/ | wc -l >/dev/null")
+    assert b"snapvm" not in result.stdout.replace(b"OPENSSL_CONF", b"").replace(
+        b"/run/snapvm/openssl", b""
+    )
+    shell("A=1; set -x")
+    traced = shell("echo $A")
+    assert traced.stdout == b"1\n" and b"snapvm" not in traced.stderr and b"echo 1" in traced.stderr
+    shell("set +x; PS1=a PS2=b IFS=x PATH=/none; set -aCf; alias echo=: .=: set=:; cd() { :; }")
+    result = shell("\\echo $A; \\pwd", "--cwd", "/etc")
+    assert (result.stdout, result.stderr) == (b"1\n/etc\n", b"")
+
+
+def test_a_command_can_have_a_terminal(daemon, shell):
+    shell("A=kept")
+    with Api(daemon) as api:
+        script = "stty size > /dev/tty; read -r B; echo got $A $B; sleep 600; echo no"
+        terminal = Terminal(api, shell.session, script, shell="main")
+        terminal.expect(b"24 80")
+        terminal.type(b"typed\n")
+        terminal.expect(b"got kept typed")
+        wait_until(lambda: "sleep 600" in daemon.sh(shell.session, "ps").text, "the sleep")
+        terminal.type(b"\x03")
+        rest, status = terminal.finish()
+    assert status == 130 and b"no" not in rest
+    assert shell("echo $B; test -t 0 || echo no terminal").text == "typed\nno terminal"
+    assert shell("tty", "-t").text.startswith("/dev/pts/")
+
+
+def test_it_follows_the_sessions_variables_and_keeps_its_own_values(daemon, shell):
+    daemon.ctl("set", shell.session, "--env", "A=1", "--env", "B=1", "--env", "C=1")
+    assert shell("echo $A $B $C; A=mine").text == "1 1 1"
+    daemon.ctl("set", shell.session, "--env", "B=2", "--unset", "C")
+    assert shell("echo $A $B ${C-none}").text == "mine 2 none"
 
 
 def test_earlier_background_jobs_are_unheard_and_outlive_a_timeout_and_a_signal(daemon, shell):

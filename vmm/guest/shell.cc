@@ -38,8 +38,9 @@ constexpr char kSetUpBegunSuffix[] = ".begun";
 constexpr char kSetUpDoneSuffix[] = ".ready";
 
 // After an unclosed "$(", bash 5.2 corrupts its heap at the next quotation mark that it reads. A
-// plain syntax error sets its parser right again, so one comes before each command, and no quotes.
-constexpr char kResetBashParser[] = "! \\builtin eval \\)\n";
+// plain syntax error sets its parser right again, so one comes before each command, before any
+// quotes.
+constexpr char kResetBashParser[] = "! \\eval \\)\n";
 
 std::map<std::string, std::string> ByName(const std::vector<std::string>& environment) {
   std::map<std::string, std::string> variables;
@@ -55,7 +56,9 @@ std::map<std::string, std::string> ByName(const std::vector<std::string>& enviro
 // One command's files, and what has come of it.
 struct Shell::Turn {
   Turn(uint64_t number, uid_t owner)
-      : name(Cat(number)), files(Cat(kRunDirectory, "/command-", number), owner) {}
+      : name(Cat(number)),
+        files(Cat(kRunDirectory, "/command-", number), owner),
+        reporter(std::make_unique<ShellFiles>(files.PathOf(".end"), owner)) {}
 
   StatusOr<std::string> AddOutput(Job& job, const char* suffix, api::Output::Stream stream) {
     ASSIGN_OR_RETURN(std::string path, files.Make(suffix, S_IFIFO));
@@ -89,6 +92,7 @@ struct Shell::Turn {
 
   const std::string name;
   ShellFiles files;
+  std::unique_ptr<ShellFiles> reporter;  // The script that `report_line` runs.
   std::vector<Fd> writers;
   std::string input;
   std::optional<Terminal> terminal;
@@ -151,7 +155,9 @@ StatusOr<api::Exit> Shell::StartAndWatch(Job& job, uint64_t number, const api::C
   RETURN_IF_ERROR(
       Annotate(WriteAll(stdin_.get(), *first + *orders, Clock::now()), "cannot reach the shell"));
   job.Begin(spec);
-  return Watch(job, turn, spec);
+  api::Exit exit = Watch(job, turn, spec);
+  last_reporter_ = std::move(turn.reporter);
+  return exit;
 }
 
 StatusOr<std::optional<api::Exit>> Shell::Start(JobContext& context, uint64_t number,
@@ -258,7 +264,7 @@ StatusOr<std::string> Shell::Prepare(Job& job, Turn& turn, const api::CommandSpe
                    turn.files.Write(".sh", dialect_.Script(absl::StrJoin(spec.argv(), " "))));
   ASSIGN_OR_RETURN(const std::string streams, turn.Connect(job, spec, user_));
   const std::string report = reports_->PathOf(turn.name);
-  const std::string run = dialect_.Source(script) + streams;
+  const std::string run = "\\:; " + dialect_.RunScript(script) + streams;
   if (set_up.empty()) {
     orders += run;
   } else {
@@ -271,10 +277,11 @@ StatusOr<std::string> Shell::Prepare(Job& job, Turn& turn, const api::CommandSpe
 
   ASSIGN_OR_RETURN(const std::string done, turn.files.Make(".done", S_IFIFO));
   ASSIGN_OR_RETURN(turn.done, OpenFile(done, O_RDONLY | O_NONBLOCK));
-  ASSIGN_OR_RETURN(const std::string end,
-                   turn.files.Write(".end", Cat("! >|", report, kStatusInfix, "$?\n",
-                                                dialect_.SaveState(report, report + kSavedSuffix),
-                                                "! 1<>", done, "\n")));
+  // It may be asked for twice (see Poll), so it empties itself.
+  const std::string reporting =
+      Cat("! >|", report, kStatusInfix, "$?\n", dialect_.SaveState(report, report + kSavedSuffix),
+          "! >|", turn.reporter->PathOf(""), " 1<>", done, "\n");
+  ASSIGN_OR_RETURN(const std::string end, turn.reporter->Write("", reporting));
   turn.report_line = dialect_.SourceQuietly(end);
   ASSIGN_OR_RETURN(turn.signals, MakePipeFor(User(), Direction::kFromAgent));
   given_ = std::move(given);
@@ -388,6 +395,7 @@ void Shell::Close() {
   if (reports_) reports_->RemoveAllBut("");
   reports_.reset();
   files_.reset();
+  last_reporter_ = nullptr;
   on_exit_.clear();
   has_state_ = false;
   process_ = nullptr;

@@ -69,6 +69,8 @@ class Shell {
   User user_;
   ShellDialect dialect_{false};
   std::optional<ShellFiles> files_;
+  // The shell may still be about to run it, and under `set -e` a missing file would end bash.
+  std::unique_ptr<ShellFiles> last_reporter_;
   std::optional<ShellReports> reports_;
   std::string on_exit_;  // The path of the script.
   bool has_state_ = false;

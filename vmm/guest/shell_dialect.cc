@@ -77,7 +77,11 @@ std::string ShellDialect::SourceQuietly(const std::string& path) const {
   return Cat("! ", Source(path), "\n");
 }
 
-// sh would name the file in its messages.
+// bash would show a sourced file in BASH_SOURCE, and sh would name it in its messages.
+std::string ShellDialect::RunScript(const std::string& path) const {
+  return bash_ ? Builtin(Cat("eval -- \"$(<", path, ")\"")) : Source(path);
+}
+
 std::string ShellDialect::Script(const std::string& script) const {
   return Cat(bash_ ? script : "\\eval " + ShellQuoted(script), "\n");
 }
@@ -97,6 +101,7 @@ std::string ShellDialect::SaveState(const std::string& path, const std::string& 
     for (const char* command : commands) line += Cat(" && ", Builtin(command), " >>", path);
   };
   bash_ ? add(kBashState) : add(kPosixState);
+  if (!bash_) line += Cat(R"( && { \command echo -n 'umask '; \command umask; \:; } >>)", path);
   return Cat(line, " && >|", marker, "; }\n");
 }
 

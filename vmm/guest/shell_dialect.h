@@ -26,8 +26,9 @@ class ShellDialect {
   std::string Source(const std::string& path) const;
   std::string SourceQuietly(const std::string& path) const;
 
-  // The content of the file that runs the user's `script`.
+  // The content of the file that holds the user's `script`, and the command that runs that file.
   std::string Script(const std::string& script) const;
+  std::string RunScript(const std::string& path) const;
 
   // Sets the traps: on kAbortSignal, and on exit to run the file `on_exit`.
   std::string Traps(const std::string& on_exit) const;

@@ -19,7 +19,7 @@ ShellFiles::~ShellFiles() {
 }
 
 StatusOr<std::string> ShellFiles::Make(const char* suffix, mode_t type) {
-  const std::string& path = paths_.emplace_back(stem_ + suffix);
+  const std::string& path = paths_.emplace_back(PathOf(suffix));
   const int made = S_ISDIR(type) ? mkdir(path.c_str(), 0700) : mknod(path.c_str(), type | 0600, 0);
   if (made != 0 || lchown(path.c_str(), owner_, -1) != 0) {
     const int error = errno;

@@ -23,6 +23,8 @@ class ShellFiles {
   StatusOr<std::string> Make(const char* suffix, mode_t type);
   StatusOr<std::string> Write(const char* suffix, const std::string& content);
 
+  std::string PathOf(const char* suffix) const { return stem_ + suffix; }
+
  private:
   const std::string stem_;
   const uid_t owner_;

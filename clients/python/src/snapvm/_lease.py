@@ -37,7 +37,7 @@ class Lease:
     def add(self, sessions: Sequence[str]) -> None:
         with self._lock:
             if not self._holder:
-                request = v1.HoldLeaseRequest(lease_id=uuid.uuid4().hex)
+                request = v1.HoldLeaseRequest(lease_id=f"python-{uuid.uuid4().hex}")
                 hold = self._transport.retry(lambda: self._open(request))
                 self._id = request.lease_id
                 self._holder = Task(lambda: self._keep_holding(request, hold))

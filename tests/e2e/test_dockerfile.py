@@ -1,0 +1,144 @@
+"""Dockerfiles, built in a guest, from a registry on loopback."""
+
+import pytest
+
+from callers import agent_of
+from harness import IMAGE_BUILD_TIMEOUT_SECONDS
+from images import add_busybox, new_image, new_layer, registry, run, write
+from outside import NEAR
+from snapctl import error_line
+from snapvm import Client, SnapvmError
+
+pytest_plugins = ["web_fixtures", "python_fixtures"]
+
+SIZE = ["--memory", "512M"]
+TWO_STAGES = """\ufeffARG BASE
+FROM $BASE AS first
+ARG WORD
+COPY . /context
+RUN echo $WORD $(cat /proc/sys/kernel/random/uuid) > /made && find /context -type f | sort > /sent
+FROM $BASE
+COPY --from=first /made /sent /
+ENV GREETING=hello
+WORKDIR /app
+CMD ["/bin/sh", "-c", "echo {last} > /started"]
+""".replace("\n", "\r\n")
+CONTEXT = {
+    ".dockerignore": "\ufeff .env \r\n# A note\r\n**/*.log\r\nDocker*\r\n/vendor/\r\n!*/kept\r\n",
+    ".env": "KEY=secret",
+    "main.c": "",
+    "deep/down/build.log": "",
+    "vendor/kept": "",
+    "vendor/other": "",
+}
+SENT = ["/context/.dockerignore", "/context/main.c", "/context/vendor/kept"]
+
+
+@pytest.fixture(scope="module")
+def daemon(new_module_daemon, resolver):
+    return new_module_daemon("--resolver", f"{NEAR}:{resolver.port}")
+
+
+@pytest.fixture(scope="module")
+def port(tmp_path_factory):
+    """Of a registry that has the image base."""
+    scratch = tmp_path_factory.mktemp("registry")
+    image = new_image(scratch / "layout", "base")
+    with new_layer(image, scratch) as root:
+        add_busybox(root)
+    with registry(scratch) as address:
+        run("skopeo", "copy", "--dest-tls-verify=false", f"oci:{image}", f"docker://{address}/base")
+        yield address.split(":")[1]
+
+
+@pytest.fixture
+def build(daemon, port, tmp_path):
+    def build(name, *flags, allow=True, status=0):
+        rules = ["--allow", f"registry.test:{port}", "--allow", f"{NEAR}:{port}"] * allow
+        base = ["--build-arg", f"BASE=registry.test:{port}/base", "--insecure"]
+        return daemon.ctl(
+            *("image", "build", name, "-f", "Dockerfile", ".", *SIZE, *rules, *base, *flags),
+            cwd=tmp_path,
+            status=status,
+            timeout=IMAGE_BUILD_TIMEOUT_SECONDS,
+        )
+
+    return build
+
+
+def names(caller):
+    return {image["name"] for image in caller.ctl_json("image", "ls")["images"]}
+
+
+def test_two_stages_are_built_in_a_guest_and_a_rebuild_reuses_them(daemon, build, tmp_path):
+    write(tmp_path, CONTEXT | {"Dockerfile": TWO_STAGES.format(last="one")})
+    built = build("app", "--build-arg", "WORD=given", "--entrypoint")
+    assert built.text == "app" and b"[2/2] STEP 2/5: COPY --from=first" in built.stderr
+    assert daemon.sessions() == []
+    session = daemon.create(image="app")
+    assert (
+        daemon.sh(
+            session, "echo $GREETING $PWD; cat /started; ls /context 2>/dev/null; : < /dev/fuse"
+        ).text
+        == "hello /app\none"
+    )
+    assert daemon.sh(session, "cat /sent").text.split() == SENT
+    made = daemon.sh(session, "cat /made").text
+    assert made.startswith("given ")
+    # What is ignored never left this host, and the RUN is on the builder's record.
+    (builder,) = daemon.ctl("ls", "--removed", "--selector", "build=app", "-q").text.split()
+    assert ".env" not in daemon.ctl("files", builder, f"/build/{builder}/context").text
+    assert "registry.test" in daemon.ctl("log", builder).text
+
+    write(tmp_path, {"Dockerfile": TWO_STAGES.format(last="two")})
+    assert "replace" in error_line(build("app", status=1))
+    build("app", "--build-arg", "WORD=given", "--entrypoint", "--replace")
+    second = daemon.create(image="app")
+    assert daemon.sh(second, "cat /made /started").text == f"{made}\ntwo"
+    daemon.ctl("rm", session, second)
+
+
+def test_a_failed_build_shows_the_line_and_its_output_and_leaves_no_image(daemon, build, tmp_path):
+    write(
+        tmp_path, {"Dockerfile": "ARG BASE\nFROM $BASE\nRUN printf 'no \\033[2Jluck\\n'; exit 3\n"}
+    )
+    lines = build("broken", status=1).stderr.decode().splitlines()
+    assert "no \\x1b[2Jluck" in lines
+    assert "RUN printf" in lines[-1] and "exit status 3" in lines[-1]
+    refused = build("broken", "--no-cache", allow=False, status=1).stderr.decode()
+    assert "the policy refused registry.test" in refused
+    assert "broken" not in names(daemon) and daemon.sessions() == []
+
+
+def test_an_agent_builds_a_private_image_from_python(daemon, tmp_path, no_variables):
+    if "snapvm-builder" not in names(daemon):
+        daemon.ctl(
+            "image",
+            "build",
+            "snapvm-builder",
+            "--preset",
+            "builder",
+            timeout=IMAGE_BUILD_TIMEOUT_SECONDS,
+        )
+    agent = agent_of(daemon, "ci")
+    write(tmp_path, CONTEXT | {"Dockerfile": "FROM scratch\nCOPY . /context\n"})
+    output = []
+    with Client(home=daemon.home, token=agent.secret) as client:
+        image = client.images.build("own", tmp_path, memory="512M", on_output=output.append)
+        with pytest.raises(SnapvmError, match="wider|ceiling"):
+            client.images.build("far", tmp_path, memory="512M", allow=["a.test"])
+    assert image.name == "ci/own" and "STEP 2/2: COPY" in "".join(output)
+    assert "ci/own" not in names(agent_of(daemon, "other"))
+    session = daemon.create(image="ci/own")
+    assert [daemon.ctl("file", "stat", session, path, status=None).status for path in SENT] == [
+        0
+    ] * 3
+    for path in (".env", "vendor/other", "deep/down/build.log"):
+        daemon.ctl("file", "stat", session, f"/context/{path}", status=1)
+
+
+def test_importing_a_projects_directory_points_to_build(daemon, tmp_path):
+    write(tmp_path, {"Dockerfile": "FROM scratch\n", "bin/deploy": ""})
+    assert "image build NAME -f" in error_line(
+        daemon.ctl("image", "import", "app2", tmp_path, status=2)
+    )
