@@ -22,7 +22,8 @@ namespace snapvm::cli {
 namespace {
 
 // Its arguments are the user and the public key. SetEnv hands on the variables that this command
-// has, but for those that describe its own user and shell.
+// has, but for those that describe its own user and shell. RES_OPTIONS keeps the audit library from
+// looking up the peer, which sshd calls UNKNOWN.
 constexpr char kServeLogin[] = R"sh(sshd=$(PATH=$PATH:/usr/sbin:/sbin; command -v sshd) || {
   echo "this guest has no sshd; install openssh-server in it" >&2; exit 127; }
 id -u "$1" >/dev/null && mkdir -p /run/sshd && d=$(mktemp -d /run/ssh-login.XXXXXX) || exit
@@ -32,7 +33,7 @@ variables=$(awk 'BEGIN { for (name in ENVIRON) {
   if (name ~ /^(HOME|USER|LOGNAME|SHELL|SHLVL|PWD|OLDPWD|TERM|AWK.*PATH|_)$/) continue
   entry = name "=" ENVIRON[name]; gsub(/[\\"]/, "\\\\&", entry); printf " \"%s\"", entry } }')
 [ -e /etc/pam.d/sshd ] && pam=-oUsePAM=yes || pam=
-"$sshd" -i -e -f /dev/null -h "$d/host" $pam -o LogLevel=FATAL -o "AllowUsers=$1" \
+RES_OPTIONS=attempts:0 "$sshd" -i -e -f /dev/null -h "$d/host" $pam -o LogLevel=FATAL -o "AllowUsers=$1" \
   -o "AuthorizedKeysFile=$d/keys" -o StrictModes=no -o AuthenticationMethods=publickey \
   -o ClientAliveInterval=60 -o PrintMotd=no -o "Subsystem=sftp internal-sftp" \
   -o "AcceptEnv=*" -o "SetEnv=$variables")sh";

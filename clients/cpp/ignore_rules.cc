@@ -69,11 +69,12 @@ StatusOr<IgnoreRules> IgnoreRules::Parse(std::string_view text) {
       return absl::InvalidArgumentError(Cat("line ", number, ": ", Quoted(ToStd(line)),
                                             " is not a pattern; write a literal [ as \\["));
     }
-    parsed.text_ += Cat(is_exception ? "!" : "", pattern, "\n");
     parsed.rules_.push_back({std::move(pattern), is_exception, std::move(matcher)});
   }
   return parsed;
 }
+
+bool IgnoreRules::Ignores(const std::string& path) const { return Skips(path, false); }
 
 bool IgnoreRules::Skips(const std::string& path, bool is_directory) const {
   for (auto rule = rules_.rbegin(); rule != rules_.rend(); ++rule) {

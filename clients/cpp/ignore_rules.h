@@ -1,4 +1,4 @@
-// The rules of a .dockerignore file, as far as they decide what need not be sent.
+// The rules of a .dockerignore file.
 #pragma once
 
 #include <re2/re2.h>
@@ -17,11 +17,11 @@ class IgnoreRules {
   // INVALID_ARGUMENT names the line of a malformed pattern.
   static StatusOr<IgnoreRules> Parse(std::string_view text);
 
-  // Whether `path`, from the context's root, is ignored along with all that may be below it.
-  bool Skips(const std::string& path, bool is_directory) const;
+  // Paths are from the context's root.
+  bool Ignores(const std::string& path) const;
 
-  // The patterns, one a line, with no comments, spaces, dots or leading slashes.
-  const std::string& text() const { return text_; }
+  // Whether it is ignored, along with all that may be below it.
+  bool Skips(const std::string& path, bool is_directory) const;
 
  private:
   struct Rule {
@@ -31,7 +31,6 @@ class IgnoreRules {
   };
 
   std::vector<Rule> rules_;
-  std::string text_;
 };
 
 }  // namespace snapvm::sdk

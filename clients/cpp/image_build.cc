@@ -37,6 +37,24 @@ StatusOr<sdk::IgnoreRules> ReadIgnoreRules(const std::string& dockerfile,
   return sdk::IgnoreRules();
 }
 
+// An ignored directory is searched for exceptions, and `held` back until it turns out to have one.
+v1::TreeChunk WithoutIgnoredDirectories(const v1::TreeChunk& chunk, const sdk::IgnoreRules& rules,
+                                        std::vector<v1::FileInfo>& held) {
+  v1::TreeChunk kept;
+  for (const v1::TreeChunk::Item& item : chunk.items()) {
+    const std::string& name = item.entry().name();
+    while (!held.empty() && !name.starts_with(held.back().name() + "/")) held.pop_back();
+    if (!name.empty() && item.entry().type() == v1::FileInfo::DIRECTORY && rules.Ignores(name)) {
+      held.push_back(item.entry());
+      continue;
+    }
+    for (v1::FileInfo& parent : std::exchange(held, {}))
+      *kept.add_items()->mutable_entry() = std::move(parent);
+    *kept.add_items() = item;
+  }
+  return kept;
+}
+
 }  // namespace
 
 StatusOr<v1::Image> Client::BuildImage(
@@ -49,15 +67,15 @@ StatusOr<v1::Image> Client::BuildImage(
   }
   ASSIGN_OR_RETURN(*start.mutable_dockerfile(), ReadBuildFile(dockerfile));
   ASSIGN_OR_RETURN(const sdk::IgnoreRules rules, ReadIgnoreRules(dockerfile, context));
-  start.set_ignore_rules(rules.text());
   if (start.source().empty()) start.set_source(Printable("build " + dockerfile, 200));
   if (start.cache_key().empty()) start.set_cache_key(root);
 
   ASSIGN_OR_RETURN(BuildUpload upload,
                    BuildUpload::Open(*transport_, "ImageService/BuildImage", std::move(start)));
+  std::vector<v1::FileInfo> held;
   const auto send = [&](const v1::TreeChunk& chunk) {
     v1::BuildImageRequest request;
-    *request.mutable_chunk() = chunk;
+    *request.mutable_chunk() = WithoutIgnoredDirectories(chunk, rules, held);
     return upload.Send(request);
   };
   RETURN_IF_ERROR(

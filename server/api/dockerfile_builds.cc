@@ -30,13 +30,12 @@ constexpr char kBuildScript[] = R"sh(cd "$1" && shift || exit
 find /build -mindepth 1 -maxdepth 1 ! -path "$PWD" -exec rm -rf {} +
 [ "$(df --output=pcent / | tr -cd 0-9)" -lt 50 ] || buildah rmi --all --force >/dev/null
 buildah build --layers --format docker --network host --force-rm --file Dockerfile \
-  --ignorefile ignore --iidfile id "$@" context &&
+  --ignorefile /dev/null --iidfile id "$@" context &&
   buildah push --quiet "$(cat id)" docker-archive:image.tar)sh";
 
 Status CheckBuild(const BuildStart& start) {
   if (start.dockerfile().empty()) return Error(v1::INVALID_REQUEST, "the Dockerfile is empty");
   RETURN_IF_ERROR(CheckSize("the Dockerfile", start.dockerfile().size(), kMiB));
-  RETURN_IF_ERROR(CheckSize("the .dockerignore file", start.ignore_rules().size(), kMiB));
   RETURN_IF_ERROR(CheckSize("the cache's key", start.cache_key().size(), 4 * kKiB));
   return Annotate(CheckEnvironment(start.arguments()), "a build argument");
 }
@@ -141,7 +140,6 @@ class DockerfileBuilds::Run {
     first[0].mutable_start()->mutable_destination()->set_path(directory());
     first.push_back(TreeMessage("", nullptr));
     first.push_back(TreeMessage("Dockerfile", &start_.dockerfile()));
-    first.push_back(TreeMessage("ignore", &start_.ignore_rules()));
     const StreamReader<v1::CopyInRequest> tree = [&](v1::CopyInRequest& message) {
       if (!first.empty()) {
         message = std::move(first.front());

@@ -240,7 +240,7 @@ def test_many_commands_run_at_once_up_to_the_limit(daemon):
             start(256)
         assert reason_of(refusal.value) == "NO_CAPACITY"
         assert list(pool.map(finish, commands)) == [b"number %d\n" % n for n in range(256)]
-    assert int(daemon.sh(session, "ls -d /sys/fs/cgroup/workload/*/ | wc -l").text) <= 3
+    assert int(daemon.sh(session, "ls -d /sys/fs/cgroup/*/ | wc -l").text) <= 3
     daemon.ctl("rm", session)
 
 

@@ -76,7 +76,7 @@ def test_ssh_logs_in_with_the_sessions_variables_and_on_record(daemon, session, 
         == config.read_bytes()
     )
     events = map(json.loads, daemon.ctl("--json", "log", session).stdout.splitlines())
-    steps = [event["step"] for event in events if event["kind"] == "STEP_BEGAN"]
+    steps = [event["step"] for event in events if event["kind"] == "STEP_ENDED"]
     assert [step["labels"]["ssh"] for step in steps if step["labels"]] == ["user", "root"]
 
     daemon.sh(session, "rm /usr/sbin/sshd")

@@ -16,7 +16,7 @@ TWO_STAGES = """\ufeffARG BASE
 FROM $BASE AS first
 ARG WORD
 COPY . /context
-RUN echo $WORD $(cat /proc/sys/kernel/random/uuid) > /made && find /context -type f | sort > /sent
+RUN echo $WORD $(cat /proc/sys/kernel/random/uuid) > /made && find /context ! -name deep ! -name down | sort > /sent
 FROM $BASE
 COPY --from=first /made /sent /
 ENV GREETING=hello
@@ -24,14 +24,15 @@ WORKDIR /app
 CMD ["/bin/sh", "-c", "echo {last} > /started"]
 """.replace("\n", "\r\n")
 CONTEXT = {
-    ".dockerignore": "\ufeff .env \r\n# A note\r\n**/*.log\r\nDocker*\r\n/vendor/\r\n!*/kept\r\n",
+    ".dockerignore": "\ufeff .env \r\n# A note\r\n**/*.log\r\nDocker*\r\n/v*/\r\n!*/kept\r\n",
     ".env": "KEY=secret",
     "main.c": "",
     "deep/down/build.log": "",
     "vendor/kept": "",
     "vendor/other": "",
+    "venv/lib/a": "",
 }
-SENT = ["/context/.dockerignore", "/context/main.c", "/context/vendor/kept"]
+SENT = [f"/context{path}" for path in ("", "/.dockerignore", "/main.c", "/vendor", "/vendor/kept")]
 
 
 @pytest.fixture(scope="module")
@@ -130,10 +131,8 @@ def test_an_agent_builds_a_private_image_from_python(daemon, tmp_path, no_variab
     assert image.name == "ci/own" and "STEP 2/2: COPY" in "".join(output)
     assert "ci/own" not in names(agent_of(daemon, "other"))
     session = daemon.create(image="ci/own")
-    assert [daemon.ctl("file", "stat", session, path, status=None).status for path in SENT] == [
-        0
-    ] * 3
-    for path in (".env", "vendor/other", "deep/down/build.log"):
+    daemon.ctl("file", "stat", session, *SENT)
+    for path in (".env", "vendor/other", "deep/down/build.log", "venv"):
         daemon.ctl("file", "stat", session, f"/context/{path}", status=1)
 
 

@@ -16,7 +16,7 @@ while [ -e /word ]; do sleep 0.05; done
 """
 ASK_KEEPER = "echo > /ask; cat /answer"
 # The guest searches its whole disk, so that is small.
-SMALL = ("--disk", "64M")
+SMALL = ("--disk", "88M")
 
 
 @pytest.fixture(scope="module")

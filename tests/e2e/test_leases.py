@@ -12,5 +12,5 @@ def test_a_killed_python_clients_quota_comes_back(new_daemon):
         assert "quota" in agent.error("create", "--image", "busybox", "--memory", MEMORY)
         client.kill()
     wait_until(lambda: not daemon.sessions(), "its sessions to go")
-    assert agent.ctl_json("whoami")["usage"]["sessions"] == 0
+    assert agent.ctl_json("whoami")["usage"]["sessions"] == "0"
     assert agent.sh(agent.create(), "echo again").text == "again"

@@ -88,7 +88,7 @@ def test_every_command_has_help_and_is_in_the_manual():
 
     manual = (ROOT / "docs/cli.md").read_text()
     listed = snapctl("--help").split("Commands:")[1].split("Options:")[0]
-    names = re.findall(r"^  (\w+)", listed, re.MULTILINE)
+    names = re.findall(r"^  (\w[\w-]*)", listed, re.MULTILINE)
     assert "exec" in names
     for name in names:
         assert snapctl(name, "--help").startswith(f"Usage: snapctl {name} ")

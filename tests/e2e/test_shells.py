@@ -94,7 +94,7 @@ def test_a_syntax_error_fails_only_its_own_command(shell):
 def test_it_keeps_its_directory_and_variables_whatever_a_command_does(shell):
     mishaps = [
         ("set -eu; grep -q absent /etc/passwd; echo no", [], 1),
-        ("false; echo no", [], 1),
+        ("(exit 7); echo no", [], 7),
         ("echo $UNSET; echo no", [], None),
         ("set +eu; exit 3", [], 3),
         ("while :; do :; done; echo no", ["--timeout", "1s"], 124),

@@ -172,7 +172,8 @@ TEST_F(FidelityTest, SnapshotsUnderHeavyWritesHoldEveryByteAndRestoreToThem) {
   const std::string load = R"(
     head -c 3000000 /dev/urandom > /dev/shm/seed
     churn() {
-      echo 0 > /sys/fs/cgroup/cgroup.procs || return
+      for open in /proc/1/fd/*; do test -d $open/../workload && root=$open/..; done
+      echo 0 > $root/cgroup.procs || return
       while pass=$((pass + 1)); do
         tail -c +$pass /dev/shm/seed | dd of=$1 bs=64k iflag=fullblock conv=notrunc $2
       done

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <utility>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -147,8 +148,8 @@ api::Exit Job::EndCommand(std::optional<int> wait_status, Cgroup& cgroup) {
   return exit;
 }
 
-void Job::Finish(api::Exit exit) {
-  command_->Ended();
+void Job::EndOutput() {
+  if (std::exchange(output_ended_, true)) return;
   // Only what is there now, since a background process may never stop printing.
   for (Source& source : sources_) {
     int left = source.terminal ? kTerminalBytes : 0;
@@ -157,6 +158,11 @@ void Job::Finish(api::Exit exit) {
       got = Read(source, left, true);
     }
   }
+}
+
+void Job::Finish(api::Exit exit) {
+  command_->Ended();
+  EndOutput();
   command_->output().End(std::move(exit));
   command_.reset();
   DiscardUntilClosed();

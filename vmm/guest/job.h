@@ -49,6 +49,9 @@ class Job {
   // background processes, so that they neither block nor get SIGPIPE, and returns after the last.
   void Finish(api::Exit exit);
 
+  // Takes what has been printed so far. Nothing later is the command's.
+  void EndOutput();
+
  private:
   struct Source {
     Fd fd;
@@ -63,6 +66,7 @@ class Job {
   JobContext& context_;
   std::shared_ptr<Command> command_;
   std::vector<Source> sources_;
+  bool output_ended_ = false;
   Duration timeout_{};
   Deadline deadline_ = kNoDeadline;
 };

@@ -316,6 +316,7 @@ api::Exit Shell::Watch(Job& job, Turn& turn, const api::CommandSpec& spec) {
   job.command().Ended();
   std::unique_ptr<Cgroup> left;
   if (!in_time || job.command().killed()) {
+    job.EndOutput();  // Or the shell would add "Killed".
     if (alive()) left = LeaveCgroup(job.context().workload).value_or(nullptr);
     if (left) left->Kill();
     if (!left || !AwaitAbort(turn)) {

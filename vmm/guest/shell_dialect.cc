@@ -102,7 +102,7 @@ std::string ShellDialect::SaveState(const std::string& path, const std::string& 
   };
   bash_ ? add(kBashState) : add(kPosixState);
   if (!bash_) line += Cat(R"( && { \command echo -n 'umask '; \command umask; \:; } >>)", path);
-  return Cat(line, " && >|", marker, "; }\n");
+  return Cat(line, " && >|", marker, "; }; \\:\n");
 }
 
 std::string ShellDialect::RestoreState(std::string_view saved) {

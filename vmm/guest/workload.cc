@@ -37,7 +37,7 @@ constexpr uint64_t kMaxReusedPeakBytes = 8 * kMiB;
 constexpr uint64_t kAgentMemoryBytes = 8 * kMiB;
 constexpr uint64_t kAgentThreads = 4096;
 
-// Beyond one command's reach, so that another can start beside one that has taken all it can.
+// Beyond the workload's reach until a command needs it, to start beside those that have taken all.
 constexpr uint64_t kNextCommandMemoryBytes = 4 * kMiB;
 
 // What a small process costs in stacks and page tables. With no more processes than memory has room
@@ -154,13 +154,13 @@ StatusOr<std::unique_ptr<Workload>> Workload::Create() {
   }
   Limits all{.memory_bytes = available - available / 64 - kAgentMemoryBytes};
   all.processes = std::min(all.memory_bytes / kProcessBytes, kMaxProcesses);
+  all.memory_bytes -= kNextCommandMemoryBytes;
   RETURN_IF_ERROR(SetLimits(directory.get(), all));
   RETURN_IF_ERROR(WriteSetting(directory.get(), "cgroup.subtree_control", kControllers));
   RETURN_IF_ERROR(
       WriteSetting(AT_FDCWD, "/proc/sys/kernel/threads-max", Cat(kMaxProcesses + kAgentThreads)));
-  return std::make_unique<Workload>(
-      std::move(directory),
-      Limits{all.memory_bytes - kNextCommandMemoryBytes, all.processes / 4 * 3});
+  return std::make_unique<Workload>(std::move(directory),
+                                    Limits{all.memory_bytes, all.processes / 4 * 3});
 }
 
 Workload::Workload(Fd directory, Limits command_limits)
@@ -169,8 +169,25 @@ Workload::Workload(Fd directory, Limits command_limits)
       freeze_(openat(directory_.get(), "cgroup.freeze", O_WRONLY | O_CLOEXEC)),
       command_limits_(command_limits) {}
 
+void Workload::OpenReserveIfNeeded() {
+  const uint64_t limit = command_limits_.memory_bytes;
+  const uint64_t held = NumberAfter(ReadSetting(fd(), "memory.current"), "");
+  bool needed = held + kNextCommandMemoryBytes > limit;
+  if (needed) {
+    const std::string statistics = ReadSetting(fd(), "memory.stat");
+    const uint64_t cache =
+        NumberAfter(statistics, "active_file") + NumberAfter(statistics, "inactive_file");
+    needed = held + kNextCommandMemoryBytes > limit + cache;
+  }
+  if (needed != std::exchange(reserve_open_, needed)) {
+    WriteSetting(fd(), "memory.max", Cat(limit + (needed ? kNextCommandMemoryBytes : 0)))
+        .IgnoreError();
+  }
+}
+
 StatusOr<std::unique_ptr<Cgroup>> Workload::MakeCgroup() {
   const MutexLock lock(cgroups_mutex_);
+  OpenReserveIfNeeded();
   while (!spares_.empty()) {
     Spare spare = std::move(spares_.back());
     spares_.pop_back();

@@ -128,6 +128,7 @@ class Workload {
     Duration cpu_time;
   };
 
+  void OpenReserveIfNeeded() ABSL_EXCLUSIVE_LOCKS_REQUIRED(cgroups_mutex_);
   void Retire(Spare cgroup, bool reusable);
   bool TakeKilledForMemory(const std::string& name);
   uint64_t State(std::string_view key) const;
@@ -140,6 +141,7 @@ class Workload {
 
   Mutex cgroups_mutex_;
   uint64_t last_cgroup_ ABSL_GUARDED_BY(cgroups_mutex_) = 0;
+  bool reserve_open_ ABSL_GUARDED_BY(cgroups_mutex_) = false;
   std::vector<Spare> spares_ ABSL_GUARDED_BY(cgroups_mutex_);
   std::vector<std::string> retired_ ABSL_GUARDED_BY(cgroups_mutex_);
   // Every command's cgroup that exists, and whether KillForMemory has killed in it since

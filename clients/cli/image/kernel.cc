@@ -129,8 +129,8 @@ class ModuleDirectory {
   bool knows_built_in_ = false;
 };
 
-// Takes the modules from the first of `roots` that has them.
-StatusOr<Kernel> WithModules(const Workspace& workspace, std::string image,
+// Takes the modules from the first of `roots` that has them. Makes a workspace if given none.
+StatusOr<Kernel> WithModules(const Workspace* workspace, std::string image,
                              const std::vector<fs::path>& roots) {
   ASSIGN_OR_RETURN(const std::string release, ReleaseOf(image));
   Kernel kernel{.image = std::move(image)};
@@ -139,14 +139,17 @@ StatusOr<Kernel> WithModules(const Workspace& workspace, std::string image,
       std::error_code ignored;
       if (!fs::is_directory(root / place / release, ignored)) continue;
       RETURN_IF_ERROR(ModuleDirectory(root / place / release).AddDrivers(kernel));
-      ASSIGN_OR_RETURN(kernel.module_archive, MakeModuleArchive(workspace, root / place / release));
+      ASSIGN_OR_RETURN(const auto own,
+                       workspace != nullptr ? std::unique_ptr<Workspace>() : Workspace::Create());
+      ASSIGN_OR_RETURN(kernel.module_archive,
+                       MakeModuleArchive(own ? *own : *workspace, root / place / release));
       return kernel;
     }
   }
   return kernel;
 }
 
-StatusOr<Kernel> LoadDirectory(const Workspace& workspace, const fs::path& directory) {
+StatusOr<Kernel> LoadDirectory(const Workspace* workspace, const fs::path& directory) {
   std::vector<std::string> images;
   std::error_code ignored;
   for (const fs::directory_entry& file : fs::directory_iterator(directory / "boot", ignored)) {
@@ -160,15 +163,16 @@ StatusOr<Kernel> LoadDirectory(const Workspace& workspace, const fs::path& direc
   return WithModules(workspace, std::move(image), {directory});
 }
 
-StatusOr<Kernel> LoadFile(const Workspace& workspace, const fs::path& path) {
+StatusOr<Kernel> LoadFile(const fs::path& path) {
   if (path.extension() != ".deb") {
     ASSIGN_OR_RETURN(std::string bytes, ReadFile(path, kMaxKernelBytes));
     if (!bytes.starts_with("!<arch>\n")) {
-      return WithModules(workspace, std::move(bytes),
+      return WithModules(nullptr, std::move(bytes),
                          {path.parent_path(), path.parent_path().parent_path()});
     }
   }
-  return LoadKernelPackage(workspace, path);
+  ASSIGN_OR_RETURN(const auto workspace, Workspace::Create());
+  return LoadKernelPackage(*workspace, path);
 }
 
 }  // namespace
@@ -178,16 +182,15 @@ StatusOr<Kernel> LoadKernelPackage(const Workspace& workspace, const std::string
   RETURN_IF_ERROR(
       workspace.Run({.argv = {"dpkg-deb", "--extract", package, directory}, .package = "dpkg"})
           .status());
-  return LoadDirectory(workspace, directory);
+  return LoadDirectory(&workspace, directory);
 }
 
 StatusOr<Kernel> LoadKernel(const std::string& path) {
   std::error_code error;
   const fs::path real = fs::canonical(path, error);
   if (error) return ErrnoError(error.value(), Cat("the kernel ", Quoted(path)));
-  ASSIGN_OR_RETURN(const auto workspace, Workspace::Create());
   StatusOr<Kernel> kernel =
-      (fs::is_directory(real, error) ? LoadDirectory : LoadFile)(*workspace, real);
+      fs::is_directory(real, error) ? LoadDirectory(nullptr, real) : LoadFile(real);
   if (!kernel.ok()) return Annotate(kernel.status(), Cat("the kernel ", Quoted(path)));
   return kernel;
 }

@@ -39,7 +39,6 @@ _TEXT_FIELDS = {
     "BuildImageRequest.Start.arguments",
     "BuildImageRequest.Start.cache_key",
     "BuildImageRequest.Start.dockerfile",
-    "BuildImageRequest.Start.ignore_rules",
     "CommandSpec.argv",
     "CommandSpec.directory",
     "CommandSpec.environment",

@@ -17,23 +17,25 @@ READS_SESSIONS = """
 # An auditor may make these calls only on a throw-away copy of its own.
 USES_GUESTS = """
     Connect CopyIn CopyOut Exec ListFiles MakeDirectory MoveFile ReadFile RemoveFile ResizeTerminal
-    SignalCommand StatFile WriteFile WriteInput
+    SignalCommand StatFile WatchFiles WriteFile WriteInput
 """
 CHANGES_SESSIONS = """
     CreateSession CreateSnapshot DeleteSession DeleteSnapshot ForkSession PauseSession ResumeSession
-    RewindSession SetPolicy UpdateSession
+    HoldLease RewindSession SetLease SetPolicy UpdateSession
 """
+CHANGES_IMAGES = "BuildImage CommitImage DeleteImage ImportImage RenameImage"
 ANYONE = "GetCaller GetDaemon GetPolicy GetSession GetSigningKey ListApprovals WatchApprovals"
 OVERSEES = """
     CheckStore ExportBundle GetStats ImportBundle ListDaemonEvents ListHolds ListTokens PlaceHold
     ListRemoteItems ListRemotes ReleaseHold
 """
 ADMIN_ONLY = """
-    BackUpStore CollectGarbage CommitImage CreateToken DeleteImage ImportImage PurgeSession
+    BackUpStore CollectGarbage CreateToken PurgeSession
     AddRemote DeleteRemote Pull Push RevokeToken RotateToken DeleteSecret SetSecret UpdateToken
 """
 MAY_CALL = {
-    "agent": set(f"{ANYONE} {READS_SESSIONS} {USES_GUESTS} {CHANGES_SESSIONS}".split()),
+    "agent": set(f"{ANYONE} {READS_SESSIONS} {USES_GUESTS} {CHANGES_SESSIONS}".split())
+    | set(CHANGES_IMAGES.split()),
     "auditor": set(f"{ANYONE} {READS_SESSIONS} {USES_GUESTS} {OVERSEES}".split()),
     "approver": set(f"{ANYONE} DecideApproval".split()),
 }
@@ -42,6 +44,7 @@ MAY_CALL["admin"] = set(ADMIN_ONLY.split()).union(*MAY_CALL.values())
 # What a request needs besides its session, so as not to be refused as malformed first.
 FILE = {"path": b"/secret"}
 WELL_FORMED = {
+    "CommitImage": {"name": "made"},
     "Connect": {"port": 80},
     "CopyIn": {"destination": FILE},
     "CopyOut": {"source": FILE},
@@ -57,6 +60,7 @@ WELL_FORMED = {
     "SetPolicy": {"policy": {}},
     "SignalCommand": {"signal": 15},
     "StatFile": {"file": FILE},
+    "WatchFiles": {"directory": FILE},
     "WriteFile": {"file": FILE},
 }
 

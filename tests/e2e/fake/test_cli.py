@@ -36,6 +36,8 @@ def test_sizes_and_times_are_read_as_people_write_them(daemon, session):
         "snapshotInterval": "60s",
         "snapshotMode": "SNAPSHOT_MODE_ON_REQUEST",
         "pushBucketId": "",
+        "ttl": "0s",
+        "environment": [],
     }
     assert "128 MiB" in error_line(
         daemon.ctl("create", "--image=busybox", "--memory=512", status=1)

@@ -145,7 +145,7 @@ class Client {
   absl::StatusOr<ImageUpload> ImportImage(v1::ImportImageRequest::Start start) const;
   // Builds the Dockerfile at a local path, which is "-" for standard input. Sends what is in the
   // directory `context`, but for what DOCKERFILE.dockerignore names, or else CONTEXT/.dockerignore.
-  // Fills in `dockerfile` and `ignore_rules`, and an empty `source` and `cache_key`.
+  // Fills in `dockerfile`, and an empty `source` and `cache_key`.
   absl::StatusOr<v1::Image> BuildImage(
       v1::BuildImageRequest::Start start, const std::string& dockerfile, const std::string& context,
       const std::function<void(const v1::BuildImageResponse&)>& on_update = nullptr) const;

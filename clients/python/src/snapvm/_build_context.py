@@ -3,9 +3,12 @@
 import os
 import posixpath
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from . import v1
 from ._errors import invalid, too_large
+from ._local_files import read_tree
 from ._text import StrPath, from_bytes
 
 _MAX_FILE_BYTES = 1 << 20
@@ -52,11 +55,6 @@ class IgnoreRules:
                     problem = f"{line!r} is not a pattern; write a literal [ as \\["
                     raise invalid(f"{path!r}: line {number}: {problem}") from None
 
-    @property
-    def text(self) -> str:
-        """The patterns, one a line, with no comments, spaces, dots or leading slashes."""
-        return "".join(f"{'!' * rule.is_exception}{rule.pattern}\n" for rule in self._rules)
-
     def skips(self, path: str, is_directory: bool) -> bool:
         """Whether `path`, from the context's root, is ignored with all that may be below it."""
         for rule in reversed(self._rules):
@@ -80,3 +78,21 @@ class IgnoreRules:
         )
         matcher = re.compile(expression + "(?:/.*)?", re.DOTALL)
         self._rules.append(_Rule(pattern, line.startswith("!"), matcher))
+
+
+def read_context(context: StrPath, rules: IgnoreRules) -> Iterator[v1.TreeChunk]:
+    """An ignored directory is searched for exceptions, and held back until it has one."""
+    held: list[v1.FileInfo] = []
+    for chunk in read_tree(context, rules.skips):
+        kept = []
+        for item in chunk.items:
+            entry = item.entry or v1.FileInfo()
+            held = [parent for parent in held if entry.name.startswith(parent.name + "/")]
+            is_directory = entry.type == v1.FileInfo.Type.DIRECTORY
+            if entry.name and is_directory and rules.skips(entry.name, is_directory=False):
+                held.append(entry)
+            else:
+                kept += [*(v1.TreeChunk.Item(entry=parent) for parent in held), item]
+                held = []
+        if kept:
+            yield v1.TreeChunk(items=kept)

@@ -1434,8 +1434,6 @@ class BuildImageRequest:
         """Where it came from, for `Image.source`."""
         dockerfile: str = ""
         """The Dockerfile's content: at most 1 MiB."""
-        ignore_rules: str = ""
-        """The content of .dockerignore: at most 1 MiB. What it names need not be sent."""
         arguments: list[str] = dataclasses.field(default_factory=list)
         """"NAME=value" entries, for ARG."""
         target: str = ""
@@ -1459,7 +1457,8 @@ class BuildImageRequest:
     start: BuildImageRequest.Start | None = None
     """First."""
     chunk: TreeChunk | None = None
-    """The build's context, which is a directory."""
+    """The build's context, which is a directory. The client leaves out what .dockerignore
+    names."""
     finish: bool | None = None
     """Last, and true."""
 

@@ -8,9 +8,8 @@ from typing import IO, Unpack
 
 from .. import v1
 from .._arguments import ImageOptions, environment_of, image_options, machine_of
-from .._build_context import IgnoreRules, read_build_file
+from .._build_context import IgnoreRules, read_build_file, read_context
 from .._errors import invalid, required
-from .._local_files import read_tree
 from .._method import ClientStreamMethod, Request, Response
 from .._policy import PolicyLike, with_grants
 from .._runtime_async import OutputCallback, blocking, deliver, read_pieces
@@ -142,7 +141,6 @@ class AsyncImages:
             name=name,
             source=printable(f"build {path}")[:200],
             dockerfile=await blocking(lambda: read_build_file(path)),
-            ignore_rules=rules.text,
             arguments=environment_of(build_args),
             target=target,
             policy=with_grants(policy, (), None, allow=allow),
@@ -155,7 +153,7 @@ class AsyncImages:
 
         async def requests() -> AsyncIterator[v1.BuildImageRequest]:
             yield v1.BuildImageRequest(start=start)
-            chunks = read_tree(context, rules.skips)
+            chunks = read_context(context, rules)
             while chunk := await blocking(lambda: next(chunks, None)):
                 yield v1.BuildImageRequest(chunk=chunk)
             yield v1.BuildImageRequest(finish=True)
