@@ -51,8 +51,18 @@ StatusOr<v1::Session> Client::GetSession(const std::string& session) const {
 }
 
 StatusOr<std::vector<v1::Session>> Client::ListSessions(v1::ListSessionsRequest request) const {
-  return ListAll(*transport_, "SessionService/ListSessions", std::move(request),
-                 &v1::ListSessionsResponse::mutable_sessions, transport_->Query());
+  const auto selector = request.selector();
+  ASSIGN_OR_RETURN(std::vector<v1::Session> sessions,
+                   ListAll(*transport_, "SessionService/ListSessions", std::move(request),
+                           &v1::ListSessionsResponse::mutable_sessions, transport_->Query()));
+  // A daemon that knows no selector lists everything, and the caller may be about to remove it.
+  for (const auto& label : selector) {
+    std::erase_if(sessions, [&](const v1::Session& session) {
+      const auto own = session.labels().find(label.first);
+      return own == session.labels().end() || own->second != label.second;
+    });
+  }
+  return sessions;
 }
 
 StatusOr<v1::Session> Client::UpdateSession(v1::UpdateSessionRequest request) const {

@@ -1,5 +1,7 @@
 #include "server/access/quotas.h"
 
+#include <algorithm>
+
 #include "base/units.h"
 #include "proto/errors.h"
 
@@ -11,6 +13,15 @@ void Add(v1::Quota& sum, const v1::Quota& share) {
   sum.set_memory_bytes(sum.memory_bytes() + share.memory_bytes());
   sum.set_disk_bytes(sum.disk_bytes() + share.disk_bytes());
   sum.set_cpus(sum.cpus() + share.cpus());
+}
+
+v1::Machine CountedSize(const v1::Session& session) {
+  const v1::Machine& pending = session.pending_machine();
+  v1::Machine size = session.machine();
+  size.set_memory_bytes(std::max(size.memory_bytes(), pending.memory_bytes()));
+  size.set_disk_bytes(std::max(size.disk_bytes(), pending.disk_bytes()));
+  size.set_cpus(std::max(size.cpus(), pending.cpus()));
+  return size;
 }
 
 Status CheckFits(const v1::Token& token, const v1::Quota& total) {
@@ -52,7 +63,8 @@ v1::Quota ShareOf(const v1::Machine& machine, uint64_t count) {
   return share;
 }
 
-v1::Quota GrowthOf(const v1::Machine& from, const v1::Machine& to) {
+v1::Quota GrowthOf(const v1::Session& session, const v1::Machine& to) {
+  const v1::Machine from = CountedSize(session);
   const auto more = [](uint64_t was, uint64_t is) { return is > was ? is - was : 0; };
   v1::Quota growth;
   growth.set_memory_bytes(more(from.memory_bytes(), to.memory_bytes()));
@@ -87,7 +99,7 @@ StatusOr<v1::Quota> Quotas::UsageLocked(const std::string& owner) const {
   }
   const auto add = [&](std::string_view, const store::v1::Link& link) -> StatusOr<bool> {
     ASSIGN_OR_RETURN(const auto record, catalog_.Find(snapshot::kSessions, link.id()));
-    if (record) Add(total, ShareOf(record->info().machine()));
+    if (record) Add(total, ShareOf(CountedSize(record->info())));
     return true;
   };
   RETURN_IF_ERROR(catalog_.Scan(snapshot::kOwnedSessions, snapshot::Key(owner, ""), "", add));

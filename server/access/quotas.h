@@ -17,8 +17,8 @@ v1::Quota WithDefaults(v1::Quota wanted);
 // What `count` machines of this size take.
 v1::Quota ShareOf(const v1::Machine& machine, uint64_t count = 1);
 
-// What a session takes more if it changes size.
-v1::Quota GrowthOf(const v1::Machine& from, const v1::Machine& to);
+// What a session takes more if it comes to have this size. A pending size counts as taken.
+v1::Quota GrowthOf(const v1::Session& session, const v1::Machine& to);
 
 // Thread-safe. It must outlive its leases.
 class Quotas {

@@ -112,7 +112,8 @@ Status StoredBytes::CheckRoom(const std::string& tenant) {
                    ", and its quota is ", FormatSize(usage.quota_bytes),
                    "; its sessions are kept. An admin can raise it with 'snapctl token set ",
                    tenant, " --max-bytes SIZE', or save a removed session with 'snapctl audit ",
-                   "export' and then purge it; the token can remove its own images"));
+                   "export' and then purge it; the token can remove its own images, and ",
+                   "'snapctl gc' frees those that it has removed or replaced"));
 }
 
 Lease StoredBytes::StartCounting() {

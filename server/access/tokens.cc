@@ -24,6 +24,15 @@ constexpr std::chrono::hours kMaxLifetime(10 * 366 * 24);
 constexpr uint64_t kDefaultShare = 4;
 constexpr uint64_t kMinDefaultBytes = 64 * kMiB;
 
+// The clients of a secret that is withdrawn can hold no lease, and their sessions must stay.
+Status GiveUpLeases(Database& db, const std::string& name, snapshot::Transaction& transaction) {
+  const std::string own = snapshot::Key(name, "");
+  return db.catalog().Scan(kLeases, "", "", [&](std::string_view id, const records::Link& link) {
+    if (link.id().starts_with(own)) transaction.Erase(kLeases, id);
+    return true;
+  });
+}
+
 // A secret is random and long, so a fast hash with no salt gives nothing away.
 std::string HashOf(std::string_view secret) {
   return std::string(storage::ObjectId::Of(secret).bytes());
@@ -236,7 +245,9 @@ StatusOr<v1::Token> Tokens::Revoke(const Caller& caller, const std::string& name
   ASSIGN_OR_RETURN(records::Token record, Load(name));
   if (record.info().has_revoke_time()) return record.info();
   *record.mutable_info()->mutable_revoke_time() = TimestampNow();
-  RETURN_IF_ERROR(Commit(caller, record, "revoked", {}));
+  snapshot::Transaction transaction;
+  RETURN_IF_ERROR(GiveUpLeases(db_, name, transaction));
+  RETURN_IF_ERROR(Commit(caller, record, "revoked", std::move(transaction)));
   CancelCalls(record.secret_hash());
   return record.info();
 }
@@ -257,7 +268,10 @@ StatusOr<v1::IssuedToken> Tokens::Issue(const Caller& caller, records::Token rec
   const std::string former = record.secret_hash();
   record.set_secret_hash(HashOf(issued.secret()));
   snapshot::Transaction transaction;
-  if (!former.empty()) transaction.Erase(kTokenSecrets, Hex(former));
+  if (!former.empty()) {
+    transaction.Erase(kTokenSecrets, Hex(former));
+    RETURN_IF_ERROR(GiveUpLeases(db_, record.info().name(), transaction));
+  }
   transaction.Put(kTokenSecrets, Hex(record.secret_hash()), snapshot::LinkTo(record.info().name()));
   RETURN_IF_ERROR(Commit(caller, record, verb, std::move(transaction)));
   CancelCalls(former);

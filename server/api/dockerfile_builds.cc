@@ -215,7 +215,7 @@ class DockerfileBuilds::Run {
     if (session_.id().empty()) return OkStatus();
     ASSIGN_OR_RETURN(const auto session, parts_.sessions_.Find(caller_, session_.id()));
     if (!session->Describe().paused_by().empty()) return OkStatus();
-    RETURN_IF_ERROR(session->removal().Remove(Request(), "its build ended"));
+    RETURN_IF_ERROR(session->removal().Remove(Request(), {.cause = "its build ended"}));
     if (!keeps_cache_) return OkStatus();
     snapshot::Transaction transaction;
     transaction.Put(kBuildCaches, cache_key_,

@@ -20,6 +20,8 @@ namespace {
 // An import needs room for the archive, its files unpacked, and the disk.
 constexpr uint64_t kScratchCopies = 3;
 
+constexpr std::chrono::hours kMaxBuilderWait(1);
+
 }  // namespace
 
 StatusOr<v1::Image> ImageApi::Import(const Caller& caller,
@@ -111,6 +113,10 @@ StatusOr<v1::Image> ImageApi::UnderQuota(
       Status room = charge.Update(bytes);
       if (room.ok()) stored_bytes_.NoteImage(tenant, bytes);
       return room;
+    };
+    watcher.admit = [&] {
+      return builders_.Take(tenant, After(kMaxBuilderWait),
+                            [&] { return watcher.progress("Waiting for a builder", 0, 0); });
     };
   }
   StatusOr<v1::Image> image = make(watcher);

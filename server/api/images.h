@@ -9,6 +9,7 @@
 #include "server/core/caller.h"
 #include "server/core/streams.h"
 #include "server/helper/process.h"
+#include "server/images/builder_slots.h"
 #include "server/images/image_builder.h"
 #include "server/images/image_upload.h"
 #include "server/records/database.h"
@@ -55,6 +56,7 @@ class ImageApi {
   SessionRegistry& sessions_;
   HelperLauncher& helpers_;
   StoredBytes& stored_bytes_;
+  BuilderSlots builders_;
 };
 
 }  // namespace snapvm::server

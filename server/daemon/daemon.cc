@@ -62,7 +62,8 @@ Daemon::~Daemon() {
 Status Daemon::StartBackgroundWork() {
   ASSIGN_OR_RETURN(background_work_.emplace_back(),
                    StartPurging(db, sessions, purger, shutdown, options_.keep_removed));
-  ASSIGN_OR_RETURN(background_work_.emplace_back(), lifetimes.Start());
+  ASSIGN_OR_RETURN(background_work_.emplace_back(),
+                   lifetimes.Start(options_.listen.listen.has_value()));
   background_work_.push_back(ExpireRequestIds(db, options_.keep_request_ids));
   background_work_.push_back(stored_bytes.StartCounting());
   background_work_.push_back(ScheduleCollections(db, collector, shutdown, options_.gc_interval));

@@ -106,6 +106,7 @@ StatusOr<snapshot::Volume> ImageBuilder::Store(snapshot::Volumes& volumes,
 StatusOr<BuiltDisk> ImageBuilder::Run(Task task) const {
   const HelperProgram& program = task.program;
   task.job.set_input_bytes(task.input.size_bytes);
+  ASSIGN_OR_RETURN(const Lease slot, watcher_.admit ? watcher_.admit() : Lease());
   ASSIGN_OR_RETURN(BuilderFiles files,
                    BuilderFiles::Open(program, std::move(task.input), scratch_directory_));
   ASSIGN_OR_RETURN(const HelperProcess process, launcher_.Start(program));

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/fd.h"
+#include "server/core/lease.h"
 #include "snapshot/volume.h"
 #include "snapvm/v1/image.pb.h"
 
@@ -24,6 +25,8 @@ struct BuildWatcher {
   // files hold, as they grow. The second is told once how much is about to be stored.
   std::function<Status(uint64_t bytes)> scratch;
   std::function<Status(uint64_t bytes)> storing;
+  // If set, the builder runs only while its result is held.
+  std::function<StatusOr<Lease>()> admit;
 };
 
 struct BuiltDisk {

@@ -59,6 +59,7 @@ StatusOr<v1::Image> CommitImage(Database& db, HelperLauncher& helpers,
     const std::set<std::string> tokens(commit.tokens().begin(), commit.tokens().end());
     info.mutable_tokens()->Assign(tokens.begin(), tokens.end());
     *image.mutable_disk() = snapshot.record.disk();
+    if (watcher.storing) RETURN_IF_ERROR(watcher.storing(system.ByteSizeLong()));
     return AddImage(db, std::move(image), system, request);
   }
 

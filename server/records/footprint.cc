@@ -16,7 +16,7 @@ namespace {
 constexpr uint64_t kFootprintMemoryBytes = 16 * kMiB;
 
 // Each size of machine has its own boot, so an owner could otherwise store any amount in those.
-constexpr size_t kFreeBootsOfImage = 4;
+constexpr size_t kFreeSizesOfImage = 4;
 
 StatusOr<uint64_t> RecordBytesOf(const storage::RecordReader& reader,
                                  const std::string& session_id) {
@@ -45,8 +45,10 @@ StatusOr<uint64_t> StoredBytesOf(storage::Store& store, const std::string& owner
   ASSIGN_OR_RETURN(const auto removed, LinkedIds(records, kOwnedRemovedSessions, owner));
   sessions.insert(sessions.end(), removed.begin(), removed.end());
   std::vector<records::Image> images;
+  uint64_t image_record_bytes = 0;
   RETURN_IF_ERROR(records.Scan(snapshot::kImages, snapshot::Key(owner, ""), "",
                                [&](std::string_view, records::Image& image) {
+                                 image_record_bytes += image.ByteSizeLong();
                                  image.mutable_info()->clear_config();
                                  images.push_back(std::move(image));
                                  return true;
@@ -77,14 +79,16 @@ StatusOr<uint64_t> StoredBytesOf(storage::Store& store, const std::string& owner
   // What shared images have is free. The owner's own images, and their boots, are not.
   ASSIGN_OR_RETURN(std::set<std::string> of_images, SnapshotsOfImages(records));
   for (const records::Image& image : images) of_images.erase(image.info().snapshot());
-  std::map<std::string, std::set<std::string>> free_boots;  // By image.
+  std::map<std::string, std::set<std::string>> free_sizes;  // By image.
   RETURN_IF_ERROR(trace(kReferences, [&](const v1::Snapshot& info) {
     if (!info.session_id().empty()) return of_images.contains(info.id());
     if (info.image().find('/') != std::string::npos) return false;
-    std::set<std::string>& boots = free_boots[info.image()];
-    return boots.size() < kFreeBootsOfImage && boots.insert(info.id()).second;
+    std::set<std::string>& sizes = free_sizes[info.image()];
+    const std::string size = info.machine().SerializeAsString();
+    if (sizes.size() < kFreeSizesOfImage) sizes.insert(size);
+    return sizes.contains(size);
   }));
-  bytes = 0;
+  bytes = image_record_bytes;
   const auto all = [](const v1::Snapshot&) { return true; };
   RETURN_IF_ERROR(trace(snapshot::kSessionSnapshots, all));
   RETURN_IF_ERROR(trace(kReferences, all));

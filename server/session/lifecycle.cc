@@ -206,8 +206,6 @@ Status Lifecycle::ColdBoot(const StepIntent& intent, bool allow_unsynced) {
   }
   const v1::Session before = record_.Describe();
   const v1::Machine machine = MachineAfterBoot(before);
-  ASSIGN_OR_RETURN(const Lease quota,
-                   quotas_.Reserve(intent.request.caller(), GrowthOf(before.machine(), machine)));
   *head.record.mutable_info()->mutable_machine() = machine;
   ASSIGN_OR_RETURN(Lease reservation,
                    launcher_.ReserveOne(record_.tenant(), head.record, MemoryOf(slot_.guest())));
@@ -249,8 +247,7 @@ StatusOr<v1::Step> Lifecycle::Rewind(const LockedSnapshot& target, const StepInt
   const Lease blocked = slot_.BlockNewUsers(held);
   const std::shared_ptr<Guest> former = slot_.guest();
   ASSIGN_OR_RETURN(const Lease quota,
-                   quotas_.Reserve(intent.request.caller(), GrowthOf(record_.Describe().machine(),
-                                                                     target.info().machine())));
+                   ReserveSize(intent.request.caller(), target.info().machine()));
   ASSIGN_OR_RETURN(Lease reservation,
                    launcher_.ReserveOne(record_.tenant(), target.record, MemoryOf(former)));
   // The new VM starts while the old one is saved, but only one of them has processes running.
@@ -295,8 +292,6 @@ StatusOr<bool> Lifecycle::GrowDisk(uint64_t bytes, const StepIntent& intent,
   RETURN_IF_ERROR(CheckMayStart(intent.request.caller()));
   v1::Machine machine = former->machine();
   machine.set_disk_bytes(std::max(bytes, machine.disk_bytes()));
-  ASSIGN_OR_RETURN(const Lease quota,
-                   quotas_.Reserve(intent.request.caller(), GrowthOf(former->machine(), machine)));
   const Lease blocked = slot_.BlockNewUsers(held);
   ASSIGN_OR_RETURN(const Lease saved, SaveBeforeLeaving(held, former, Guest::SyncTimeout::kNormal));
   ASSIGN_OR_RETURN(const LockedSnapshot head,
@@ -328,8 +323,8 @@ StatusOr<bool> Lifecycle::GrowDisk(uint64_t bytes, const StepIntent& intent,
   return true;
 }
 
-Status Lifecycle::CheckQuotaFor(const Caller& caller, const v1::Session& session) {
-  return quotas_.Reserve(caller, GrowthOf(session.machine(), MachineAfterBoot(session))).status();
+StatusOr<Lease> Lifecycle::ReserveSize(const Caller& caller, const v1::Machine& machine) {
+  return quotas_.Reserve(caller, GrowthOf(record_.Describe(), machine));
 }
 
 void Lifecycle::Fail(const std::shared_ptr<Guest>& guest, std::string_view cause) {

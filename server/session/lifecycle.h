@@ -63,12 +63,13 @@ class Lifecycle {
   StatusOr<v1::Step> Rewind(const LockedSnapshot& target, const StepIntent& intent);
 
   // Replaces the guest by a copy of it with a larger disk, and commits `edit` with that. Returns
-  // false, and does nothing, if the session does not wake or its agent is too old.
+  // false, and does nothing, if the session does not wake or its agent is too old. The caller has
+  // reserved the size.
   StatusOr<bool> GrowDisk(uint64_t bytes, const StepIntent& intent,
                           const SessionRecord::Edit& edit);
 
-  // Whether the caller has room now for the size that `session` is waiting to have.
-  Status CheckQuotaFor(const Caller& caller, const v1::Session& session);
+  // Holds room in the caller's quota for the session to have this size.
+  StatusOr<Lease> ReserveSize(const Caller& caller, const v1::Machine& machine);
 
   // Ends `guest`, which has died or hung, and marks the session if that is still its guest.
   void Fail(const std::shared_ptr<Guest>& guest, std::string_view cause);

@@ -1,5 +1,6 @@
 #include "server/session/lifetimes.h"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 #include <vector>
@@ -17,6 +18,9 @@ namespace {
 
 constexpr std::chrono::milliseconds kLifetimeTick(500);
 constexpr std::chrono::seconds kLifetimeRetryDelay(10);
+
+// After this host has crashed, a remote client learns of it only at its next ping.
+constexpr std::chrono::minutes kRemoteReturnTime(2);
 
 // Each waits for a last snapshot, which a guest that does not answer can put off.
 constexpr size_t kRemovalsAtOnce = 16;
@@ -63,23 +67,25 @@ void Lifetimes::Assign(SessionChange& change, const Caller& caller, const std::s
                            snapshot::LinkTo(snapshot::Key(caller.name(), lease_id)));
 }
 
-StatusOr<Lease> Lifetimes::Start() {
-  const Deadline first = After(grace_);
+StatusOr<Lease> Lifetimes::Start(bool has_remote_clients) {
+  const Deadline first =
+      After(has_remote_clients ? std::max<Duration>(grace_, kRemoteReturnTime) : grace_);
   RETURN_IF_ERROR(
       db_.catalog().Scan(kLeases, "", "", [&](std::string_view, const records::Link& link) {
         const MutexLock lock(mutex_);
         leases_[link.id()].end = first;
         return true;
       }));
-  return Repeat(
-      "lifetimes", kLifetimeTick, [this, next = first](const std::stop_token& stop) mutable {
-        if (Clock::now() < next || shutdown_.is_set()) return;
-        Status status = EndLeases(stop);
-        status.Update(EndLifetimes(stop));
-        if (status.ok() || shutdown_.is_set()) return;
-        Log(LogLevel::kError, "cannot remove a session whose time is up: ", status.message());
-        next = After(kLifetimeRetryDelay);
-      });
+  return Repeat("lifetimes", kLifetimeTick,
+                [this, next = After(grace_)](const std::stop_token& stop) mutable {
+                  if (Clock::now() < next || shutdown_.is_set()) return;
+                  Status status = EndLeases(stop);
+                  status.Update(EndLifetimes(stop));
+                  if (status.ok() || shutdown_.is_set()) return;
+                  Log(LogLevel::kError,
+                      "cannot remove a session whose time is up: ", status.message());
+                  next = After(kLifetimeRetryDelay);
+                });
 }
 
 bool Lifetimes::HasEnded(const std::string& key) const {
@@ -154,9 +160,18 @@ Status Lifetimes::Remove(const std::string& id, std::string_view cause,
   RETURN_IF_ERROR(shutdown_.Check());
   ASSIGN_OR_RETURN(const std::shared_ptr<Session> session, sessions_.Lookup(Caller(), id));
   if (session == nullptr) return OkStatus();
-  ASSIGN_OR_RETURN(const bool due, is_due(session->Describe()));
-  const Status status = due ? session->removal().Remove(Request(), cause) : OkStatus();
-  return ReasonOf(status) == v1::SESSION_NOT_FOUND ? OkStatus() : Annotate(status, session->name());
+  // It may be renewed, kept or paused while its last snapshot is taken.
+  bool due = true;
+  const auto check = [&](const v1::Session& info) -> Status {
+    if (due) {
+      ASSIGN_OR_RETURN(due, is_due(info));
+    }
+    return due ? OkStatus() : absl::AbortedError("it is no longer due");
+  };
+  Status status = check(session->Describe());
+  if (status.ok()) status = session->removal().Remove(Request(), {cause, check});
+  if (!due || ReasonOf(status) == v1::SESSION_NOT_FOUND) return OkStatus();
+  return Annotate(status, session->name());
 }
 
 }  // namespace snapvm::server

@@ -30,7 +30,7 @@ class Lifetimes {
 
   // Removes sessions for as long as the result is held. None goes in the first `grace`, so that
   // clients can come back after a restart.
-  StatusOr<Lease> Start();
+  StatusOr<Lease> Start(bool has_remote_clients);
 
  private:
   struct ClientLease {

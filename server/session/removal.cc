@@ -24,8 +24,10 @@ constexpr std::chrono::milliseconds kLockTick(50);
 constexpr size_t kMaxFailureBytes = 1000;
 
 // `uncaptured` says why a session that ran has no last snapshot.
-Status RecordRemoved(SessionChange& change, const Request& request, std::string_view cause,
-                     const Status& uncaptured) {
+Status RecordRemoved(SessionChange& change, const Request& request,
+                     const SessionRemoval::Expiry& expiry, const Status& uncaptured) {
+  const std::string_view cause = expiry.cause;
+  if (expiry.check) RETURN_IF_ERROR(expiry.check(change.info()));
   RETURN_IF_ERROR(CheckNotPausedAgainst(request.caller(), change.info()));
   RETURN_IF_ERROR(change.InterruptSteps(kRemovalCause, {}));
   change.SetState(v1::Session::REMOVED);
@@ -43,7 +45,7 @@ Status RecordRemoved(SessionChange& change, const Request& request, std::string_
 
 }  // namespace
 
-Status SessionRemoval::Remove(const Request& request, std::string_view cause) {
+Status SessionRemoval::Remove(const Request& request, const Expiry& expiry) {
   if (record_.throw_away()) {
     Discard();
     return OkStatus();
@@ -51,12 +53,12 @@ Status SessionRemoval::Remove(const Request& request, std::string_view cause) {
   RETURN_IF_ERROR(CheckNotPausedAgainst(request.caller(), record_.Describe()));
   if (record_.Describe().released()) return sharing_.RemoveReleased(request);
   while (true) {
-    const StatusOr<bool> removed = RemoveWithSnapshot(request, cause);
+    const StatusOr<bool> removed = RemoveWithSnapshot(request, expiry);
     if (removed.value_or(false)) break;
     // This does not wait for the lock: its holder's next commit fails, or its guest dies under it.
     const auto edit = [&](SessionChange& change, Guest* former) {
       RecordLostCommands(db_, change, former, kRemovalCause);
-      return RecordRemoved(change, request, cause, removed.status());
+      return RecordRemoved(change, request, expiry, removed.status());
     };
     const Status status = slot_.Replace(
         {.reason = RemovedError(record_.Describe()), .only_if_saved = removed.ok()}, edit);
@@ -66,7 +68,7 @@ Status SessionRemoval::Remove(const Request& request, std::string_view cause) {
   }
   const std::string failure = record_.Describe().last_snapshot_failure();
   Log(failure.empty() ? LogLevel::kInfo : LogLevel::kWarning, "session ", record_.name(),
-      ": removed", cause.empty() ? "" : ": ", cause,
+      ": removed", expiry.cause.empty() ? "" : ": ", expiry.cause,
       failure.empty() ? "" : ", with no last snapshot: ", failure);
   return OkStatus();
 }
@@ -82,7 +84,7 @@ void SessionRemoval::Discard() {
     former->End(shutdown_.is_set() ? ShuttingDown() : RemovedError(record_.Describe()));
 }
 
-StatusOr<bool> SessionRemoval::RemoveWithSnapshot(const Request& request, std::string_view cause) {
+StatusOr<bool> SessionRemoval::RemoveWithSnapshot(const Request& request, const Expiry& expiry) {
   ++waiting_calls_;
   const Lease counted([this] { --waiting_calls_; });
   std::shared_ptr<Guest> running;
@@ -116,7 +118,7 @@ StatusOr<bool> SessionRemoval::RemoveWithSnapshot(const Request& request, std::s
     event.set_snapshot(snapshot.id());
     change.AddEvent(v1::Event::SNAPSHOT_TAKEN, "", std::move(event));
     RecordAsLost(change, commands, kRemovalCause);
-    return RecordRemoved(change, request, cause, OkStatus());
+    return RecordRemoved(change, request, expiry, OkStatus());
   };
   const Status status = queue_.TakeSnapshot(*held, running, options).status();
   if (status.ok()) return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <string_view>
 
 #include "server/core/shutdown.h"
@@ -19,6 +20,13 @@ namespace snapvm::server {
 // Thread-safe.
 class SessionRemoval {
  public:
+  // For a removal that no caller asked for.
+  struct Expiry {
+    std::string_view cause;  // For the record.
+    // Runs within the commit, and by failing spares the session.
+    std::function<Status(const v1::Session&)> check;
+  };
+
   SessionRemoval(Database& db, const ShutdownFlag& shutdown, SessionRecord& record,
                  OperationLock& operation, SessionNetwork& network, GuestSlot& slot,
                  StepQueue& queue, SessionSharing& sharing)
@@ -32,8 +40,8 @@ class SessionRemoval {
         sharing_(sharing) {}
 
   // Takes a last snapshot if the session runs. If none can be taken it is removed all the same, and
-  // its record says why. `cause` is for that record, if no caller asked.
-  Status Remove(const Request& request, std::string_view cause = "");
+  // its record says why.
+  Status Remove(const Request& request, const Expiry& expiry = {});
 
   // Ends a throw-away copy, whatever the store's state. Nothing is committed from then on.
   void Discard();
@@ -43,7 +51,7 @@ class SessionRemoval {
 
  private:
   // Returns false, and does nothing, if there is no guest with anything to save.
-  StatusOr<bool> RemoveWithSnapshot(const Request& request, std::string_view cause);
+  StatusOr<bool> RemoveWithSnapshot(const Request& request, const Expiry& expiry);
 
   Database& db_;
   const ShutdownFlag& shutdown_;

@@ -57,8 +57,8 @@ Status Steps::Update(const v1::UpdateSessionRequest& update, const StepIntent& i
     }
     return OkStatus();
   };
-  if (update.has_machine())
-    RETURN_IF_ERROR(lifecycle_.CheckQuotaFor(intent.request.caller(), trial));
+  ASSIGN_OR_RETURN(const Lease quota,
+                   lifecycle_.ReserveSize(intent.request.caller(), update.machine()));
   if (update.machine().disk_bytes() > trial.machine().disk_bytes()) {
     StepIntent growth = intent;
     growth.kind = v1::Step::GROW_DISK;

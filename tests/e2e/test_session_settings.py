@@ -2,6 +2,7 @@
 
 import json
 
+from callers import agent_of
 from snapctl import error_line, fields
 
 
@@ -46,6 +47,16 @@ def test_the_disk_grows_at_once_and_memory_and_cpus_at_a_cold_boot_that_was_aske
     daemon.ctl("rewind", session, before)
     assert size(session) == [4, 1, 1]
     daemon.ctl("audit", "verify", session)
+
+
+def test_a_pending_size_counts_against_the_quota(daemon):
+    agent = agent_of(daemon, "growing", "--max-memory", "1G")
+    first, second = agent.create(), agent.create()
+    agent.ctl("set", first, "--memory", "640M")
+    assert "quota" in agent.error("set", second, "--memory", "640M")
+    agent.ctl("set", first, "--memory", "512M")
+    agent.ctl("set", second, "--memory", "512M", "--cold")
+    agent.ctl("rm", first, second)
 
 
 def test_a_result_has_its_cpu_time_and_peak_memory(daemon, session):

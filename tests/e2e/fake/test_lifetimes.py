@@ -79,6 +79,16 @@ def test_a_lease_does_not_run_down_while_the_daemon_is_stopped(daemon):
     await_only(daemon)
 
 
+@pytest.mark.parametrize("change", ["rotate", "revoke"])
+def test_a_token_that_loses_its_secret_keeps_its_sessions(daemon, change):
+    with python_lessee(agent_of(daemon, "ci"), "wait()") as client:
+        (session,) = daemon.sessions()
+        daemon.ctl("token", change, "ci")
+        outlast_the_grace(daemon)
+        client.kill()
+    assert daemon.sessions() == [session]
+
+
 def test_a_blocked_event_loop_keeps_its_lease(daemon, no_variables):
     async def main():
         client = AsyncClient(home=daemon.home)

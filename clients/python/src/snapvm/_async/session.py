@@ -173,7 +173,9 @@ class AsyncSession:
         request = v1.ListSessionsRequest(removed=removed, selector=dict(selector or {}))
         async for page in client._transport.pages(v1.SessionService.ListSessions, request):
             for info in page.sessions:
-                yield cls(client, info)
+                # A daemon that knows no selector lists everything.
+                if request.selector.items() <= info.labels.items():
+                    yield cls(client, info)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
@@ -523,8 +525,11 @@ async def _exit_sessions(sessions: Sequence[AsyncSession], error: BaseException 
             try:
                 if session._owned:
                     await session.remove()
+                elif session._lease:  # Its keep() did not reach the daemon.
+                    session.keep()
             except SnapvmError as failure:
                 first = first or failure
-                first.add_note(f"session {session.name} was not removed: {failure}")
+                outcome = "removed" if session._owned else "kept"
+                first.add_note(f"session {session.name} was not {outcome}: {failure}")
     if first and not error:
         raise first

@@ -174,7 +174,9 @@ class Session:
         request = v1.ListSessionsRequest(removed=removed, selector=dict(selector or {}))
         for page in client._transport.pages(v1.SessionService.ListSessions, request):
             for info in page.sessions:
-                yield cls(client, info)
+                # A daemon that knows no selector lists everything.
+                if request.selector.items() <= info.labels.items():
+                    yield cls(client, info)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
@@ -524,8 +526,11 @@ def _exit_sessions(sessions: Sequence[Session], error: BaseException | None) -> 
             try:
                 if session._owned:
                     session.remove()
+                elif session._lease:  # Its keep() did not reach the daemon.
+                    session.keep()
             except SnapvmError as failure:
                 first = first or failure
-                first.add_note(f"session {session.name} was not removed: {failure}")
+                outcome = "removed" if session._owned else "kept"
+                first.add_note(f"session {session.name} was not {outcome}: {failure}")
     if first and not error:
         raise first
