@@ -33,8 +33,11 @@ variables=$(awk 'BEGIN { for (name in ENVIRON) {
   if (name ~ /^(HOME|USER|LOGNAME|SHELL|SHLVL|PWD|OLDPWD|TERM|AWK.*PATH|_)$/) continue
   entry = name "=" ENVIRON[name]; gsub(/[\\"]/, "\\\\&", entry); printf " \"%s\"", entry } }')
 [ -e /etc/pam.d/sshd ] && pam=-oUsePAM=yes || pam=
-RES_OPTIONS=attempts:0 "$sshd" -i -e -f /dev/null -h "$d/host" $pam -o LogLevel=FATAL -o "AllowUsers=$1" \
-  -o "AuthorizedKeysFile=$d/keys" -o StrictModes=no -o AuthenticationMethods=publickey \
+[ -z "$pam" ] && grep -qs "^$1:!" /etc/shadow && {
+  echo "sshd refuses a locked account; as root, run: echo '$1:*' | chpasswd -e" >&2; exit 1; }
+RES_OPTIONS=attempts:0 "$sshd" -i -e -f /dev/null -h "$d/host" $pam -o LogLevel=FATAL \
+  -o "AllowUsers=$1" -o "AuthorizedKeysFile=$d/keys" \
+  -o StrictModes=no -o AuthenticationMethods=publickey \
   -o ClientAliveInterval=60 -o PrintMotd=no -o "Subsystem=sftp internal-sftp" \
   -o "AcceptEnv=*" -o "SetEnv=$variables")sh";
 
@@ -102,7 +105,10 @@ StatusOr<std::string> LoginUser(const Context& context, const v1::Session& sessi
   if (ReasonOf(image.status()) == v1::IMAGE_NOT_FOUND) return "root";
   RETURN_IF_ERROR(image.status());
   const std::string user = image->config().user().substr(0, image->config().user().find(':'));
-  return IsPlainWord(user) && !absl::ascii_isdigit(user[0]) ? user : "root";
+  if (user.empty() || user == "0") return "root";
+  if (!absl::ascii_isdigit(user[0])) return user;
+  return UsageError(
+      Cat("the image's user is ", Quoted(user), ", and ssh needs a name; give --user"));
 }
 
 Status PrintSshConfig(Context& context) {

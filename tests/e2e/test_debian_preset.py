@@ -37,7 +37,9 @@ def test_a_python_prompt_works_in_a_persistent_shell(daemon, session):
     with Api(daemon) as api:
         terminal = Terminal(api, session, "python3 -q", shell="main")
         terminal.expect(b">>> ")
-        terminal.type(b"import os, time; print(os.getcwd() + os.environ['A']); time.sleep(600)\n")
+        terminal.type(b"import os, time\n")
+        # Python misses a signal that comes just before a sleep, until that ends.
+        terminal.type(b"while True: print(os.getcwd() + os.environ['A']); time.sleep(.2)\n\n")
         terminal.expect(b"/etc1")
         terminal.type(b"\x03")
         terminal.expect(b"KeyboardInterrupt")

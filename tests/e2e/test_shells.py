@@ -115,6 +115,22 @@ def test_it_keeps_its_directory_and_variables_whatever_a_command_does(shell):
         )
 
 
+def test_a_failed_expansion_stops_a_script_of_many_lines(shell):
+    for script in (': "${UNSET:?}"\necho no', "set -u\necho $UNSET\necho no\n"):
+        result = shell(script, status=None)
+        assert result.status != 0 and result.stdout == b"" and b"UNSET" in result.stderr
+    assert shell("A=1\ncat <<END # a note\n$A\nEND").text == "1"
+    assert shell("# only\n# notes\n").stdout == b""
+    assert shell("echo one\n}\necho no", status=None).text == "one"
+    if shell.is_bash:
+        assert shell("shopt -s extglob\necho /et@(c|x)").text == "/etc"
+
+
+def test_no_part_of_a_failed_command_is_run_again(shell):
+    shell("set -e; cd /etc; export A=1; sh -c 'exit 1\ntouch /again\n:'", status=1)
+    assert shell("test ! -e /again && sh -c 'echo $A $PWD'").text == "1 /etc"
+
+
 def test_it_outlives_its_process(shell):
     shell("cd /etc; export A=1; unset USER; umask 077; greet() { echo hello; }")
     for script, status in [("exec true", 0), ("kill -9 $$", 137), ("trap - EXIT; exit 2", 2)]:
@@ -169,6 +185,17 @@ def test_a_command_can_have_a_terminal(daemon, shell):
     assert status == 130 and b"no" not in rest
     assert shell("echo $B; test -t 0 || echo no terminal").text == "typed\nno terminal"
     assert shell("tty", "-t").text.startswith("/dev/pts/")
+
+
+def test_a_terminals_signals_spare_earlier_jobs(daemon, shell):
+    job = shell("A=kept; sleep 900 & echo $!").text
+    with Api(daemon) as api:
+        script = "echo $A $TERM; read -r B; exit 3"
+        terminal = Terminal(api, shell.session, script, shell="main")
+        terminal.expect(b"kept xterm")
+        terminal.type(b"\n")
+        assert terminal.finish()[1] == 3
+    assert "S (sleeping)" in shell(f"cat /proc/{job}/status").text
 
 
 def test_it_follows_the_sessions_variables_and_keeps_its_own_values(daemon, shell):

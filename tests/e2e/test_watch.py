@@ -38,6 +38,26 @@ def test_changes_come_in_order_also_from_new_and_renamed_directories(vm):
         assert [(event.kind, event.path) for event in events][-1] == ("REMOVED", "")
 
 
+def test_it_ends_when_the_directory_is_replaced_under_a_process_that_is_in_it(vm):
+    vm.commands.run("mkdir /w; cd /w; sleep 600 &")
+    with vm.files.watch("/w", timeout=60) as events:
+        vm.commands.run("rmdir /w; mkdir /w")
+        assert [(event.kind, event.path) for event in events][-1] == ("REMOVED", "")
+
+
+def test_it_finds_a_directory_that_was_at_first_unreadable_or_renamed_at_once(vm):
+    vm.files.make_dir("/w")
+    with vm.files.watch("/w", recursive=True, user="user", timeout=60) as events:
+        vm.commands.run("cd /w; mkdir -m 700 shut; mkdir open; : > 1")
+        until(events, "1")
+        vm.commands.run("cd /w; chmod 755 shut; mkdir -m 700 open/sub; : > 2")
+        until(events, "2")
+        vm.commands.run("cd /w; mv open moved; chmod 755 moved/sub; : > 3")
+        until(events, "3")
+        vm.commands.run("cd /w; : > shut/a; : > moved/sub/b")
+        assert ("CREATED", "shut/a", "") in until(events, "moved/sub/b")
+
+
 def test_a_watch_can_time_out_and_ends_with_a_pause(vm):
     vm.files.make_dir("/w/below")
     with vm.files.watch("/w", timeout=0.5) as events, pytest.raises(DeadlineExceededError):

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
 #include <utility>
 #include <vector>
 
@@ -49,6 +50,20 @@ std::map<std::string, std::string> ByName(const std::vector<std::string>& enviro
     if (IsVariableName(name)) variables[name] = entry;
   }
   return variables;
+}
+
+// Whether the process group of `leader` has another member.
+bool HasFollowers(pid_t leader) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/proc", error), end; !error && entry != end;
+       entry.increment(error)) {
+    pid_t pid = 0;
+    if (absl::SimpleAtoi(entry->path().filename().string(), &pid) && pid != leader &&
+        getpgid(pid) == leader) {
+      return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace
@@ -130,6 +145,12 @@ api::Exit Shell::Run(Job& job, uint64_t number, api::CommandSpec spec,
 StatusOr<api::Exit> Shell::StartAndWatch(Job& job, uint64_t number, const api::CommandSpec& spec,
                                          const api::ImageConfig& defaults) {
   ASSIGN_OR_RETURN(const Launch launch, PlanLaunch(spec, defaults));
+  // A terminal signals the shell's whole process group, so earlier jobs are left with the old one.
+  if (spec.has_terminal() && alive() && has_state_ && HasFollowers(process_->pid())) {
+    kill(process_->pid(), SIGKILL);
+    cgroup_->MarkNotReusable();
+    process_ = nullptr;
+  }
   const bool starts = !alive();
   if (starts) {
     ASSIGN_OR_RETURN(std::optional<api::Exit> failed, Start(job.context(), number, launch));
@@ -254,17 +275,19 @@ StatusOr<std::string> Shell::Prepare(Job& job, Turn& turn, const api::CommandSpe
       changes += Cat("! ", dialect_.Export(entry), "\n");
     }
   }
+  if (spec.has_terminal()) changes += dialect_.DefaultTerminal() + "\n";
 
   std::string orders = dialect_.is_bash() ? kResetBashParser : "";
   if (!changes.empty()) {
     ASSIGN_OR_RETURN(const std::string path, turn.files.Write(".variables", changes));
     orders += dialect_.SourceQuietly(path);
   }
-  ASSIGN_OR_RETURN(const std::string script,
-                   turn.files.Write(".sh", dialect_.Script(absl::StrJoin(spec.argv(), " "))));
+  const std::string text = absl::StrJoin(spec.argv(), " ");
+  ASSIGN_OR_RETURN(const std::string script, turn.files.Write(".sh", dialect_.Script(text)));
   ASSIGN_OR_RETURN(const std::string streams, turn.Connect(job, spec, user_));
   const std::string report = reports_->PathOf(turn.name);
-  const std::string run = "\\:; " + dialect_.RunScript(script) + streams;
+  const std::string run =
+      "\\:; " + dialect_.RunScript(script, text.find('\n') != std::string::npos, streams);
   if (set_up.empty()) {
     orders += run;
   } else {

@@ -13,7 +13,8 @@ namespace {
 // The commands that print a shell's state, in the order in which it is to be restored.
 constexpr const char* kBashState[] = {"shopt -p",   "declare -p", "umask -p", "trap -p",
                                       "declare -f", "alias -p",   "set +o"};
-constexpr const char* kPosixState[] = {"set", "export -p", "readonly -p", "trap", "set +o"};
+// The first makes $_ a single line, which can be left out again.
+constexpr const char* kPosixState[] = {":", "set", "export -p", "readonly -p", "trap", "set +o"};
 
 // Variables that a shell keeps by itself.
 constexpr std::string_view kOwnVariables[] = {"_",
@@ -78,8 +79,18 @@ std::string ShellDialect::SourceQuietly(const std::string& path) const {
 }
 
 // bash would show a sourced file in BASH_SOURCE, and sh would name it in its messages.
-std::string ShellDialect::RunScript(const std::string& path) const {
-  return bash_ ? Builtin(Cat("eval -- \"$(<", path, ")\"")) : Source(path);
+//
+// After a failed ${NAME:?} or `set -u`, an interactive bash goes on with the next line, unless the
+// lines are one command. Not all scripts parse as one: some set extglob, or have a syntax error.
+std::string ShellDialect::RunScript(const std::string& path, bool has_lines,
+                                    const std::string& streams) const {
+  if (!bash_) return Source(path) + streams;
+  const auto eval = [&](std::string_view before, std::string_view after) {
+    return Builtin(Cat("eval -- \"", before, "$(<", path, ")", after, "\""));
+  };
+  if (!has_lines) return eval("", "") + streams;
+  return Cat("if ( ", eval(Builtin("exit 0; ( { "), "\n\n} )"), " ); then ", eval("{ ", "\n\n}"),
+             streams, "; else ", eval("", ""), streams, "; fi");
 }
 
 std::string ShellDialect::Script(const std::string& script) const {
@@ -126,6 +137,11 @@ std::string ShellDialect::ChangeDirectory(const std::string& directory) const {
 
 std::string ShellDialect::Export(const std::string& entry) const {
   return Builtin("export " + ShellQuoted(entry));
+}
+
+// bash calls a terminal that it does not know dumb.
+std::string ShellDialect::DefaultTerminal() const {
+  return Cat("case ${TERM-dumb} in dumb) ! ", Export("TERM=xterm"), "; esac");
 }
 
 std::string ShellDialect::Unset(const std::string& name) const {

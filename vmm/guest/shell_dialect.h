@@ -26,9 +26,10 @@ class ShellDialect {
   std::string Source(const std::string& path) const;
   std::string SourceQuietly(const std::string& path) const;
 
-  // The content of the file that holds the user's `script`, and the command that runs that file.
+  // The content of the file that holds the user's `script`, and the command that runs that file
+  // with the redirections `streams`.
   std::string Script(const std::string& script) const;
-  std::string RunScript(const std::string& path) const;
+  std::string RunScript(const std::string& path, bool has_lines, const std::string& streams) const;
 
   // Sets the traps: on kAbortSignal, and on exit to run the file `on_exit`.
   std::string Traps(const std::string& on_exit) const;
@@ -44,6 +45,7 @@ class ShellDialect {
   std::string ChangeDirectory(const std::string& directory) const;
   std::string Export(const std::string& entry) const;
   std::string Unset(const std::string& name) const;
+  std::string DefaultTerminal() const;
 
  private:
   std::string Builtin(std::string_view command) const;

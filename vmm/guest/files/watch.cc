@@ -29,6 +29,9 @@ constexpr int kMaxEventsInReply = 256;
 constexpr uint32_t kWatchMask = IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVE |
                                 IN_DELETE_SELF | IN_MOVE_SELF | IN_EXCL_UNLINK | IN_ONLYDIR;
 
+// For a directory that had been renamed before it could be watched, or that the user may not read.
+constexpr int kMissed = -1;
+
 // How long the first half of a rename waits for the second. With none, the file has left.
 constexpr std::chrono::milliseconds kRenameWait(20);
 constexpr std::chrono::seconds kAbandonCheckPause(1);
@@ -43,11 +46,17 @@ class Watcher {
       return Error(api::NO_CAPACITY, "the guest has too many watches; end some");
     }
     RETURN_IF_ERROR(AddTree("", /*report=*/false));
+    const std::optional<Identity> root = RootIdentity();
     RETURN_IF_ERROR(call_.Send(v1::Reply()));
     while (!root_gone_) {
       const Deadline deadline = departure_ ? After(kRenameWait) : After(kAbandonCheckPause);
-      RETURN_IF_ERROR(WaitFor(inotify_.get(), POLLIN, deadline).ok() ? ReadEvents()
-                                                                     : SettleDeparture());
+      const bool idle = !WaitFor(inotify_.get(), POLLIN, deadline).ok();
+      RETURN_IF_ERROR(idle ? SettleDeparture() : ReadEvents());
+      // The kernel does not tell of a removed directory while any process is still in it.
+      if (idle && RootIdentity() != root) {
+        root_gone_ = true;
+        RETURN_IF_ERROR(Report(FileEvent::REMOVED, "", true));
+      }
       RETURN_IF_ERROR(Flush());
       if (call_.Abandoned()) return absl::CancelledError("the call was abandoned");
     }
@@ -61,6 +70,14 @@ class Watcher {
     bool directory = false;
   };
 
+  using Identity = std::pair<dev_t, ino_t>;
+
+  std::optional<Identity> RootIdentity() const {
+    struct stat info {};
+    if (stat(root_.c_str(), &info) != 0) return std::nullopt;
+    return Identity(info.st_dev, info.st_ino);
+  }
+
   // Watches `top` and what is below it. A new directory may have been filled before its watch
   // began, so then its entries are reported.
   Status AddTree(const std::string& top, bool report) {
@@ -70,12 +87,15 @@ class Watcher {
       const std::string path = filetree::JoinPath(root_, name);
       const int watch = inotify_add_watch(inotify_.get(), path.c_str(),
                                           kWatchMask | (name.empty() ? 0 : IN_DONT_FOLLOW));
-      if ((watch < 0 && errno == ENOSPC) || paths_.size() >= kMaxWatchedDirectories) {
+      if ((watch < 0 && errno == ENOSPC) || watches_.size() >= kMaxWatchedDirectories) {
         return Error(api::LIMIT_EXCEEDED, Cat("a watch covers at most ", kMaxWatchedDirectories,
                                               " directories; watch one below ", Quoted(root_)));
       }
       if (watch < 0 && (name.empty() || errno == ENOMEM)) return filetree::PathError("watch", path);
-      if (watch < 0) continue;  // It has gone, or the user may not read it.
+      if (watch < 0) {
+        watches_[name] = kMissed;
+        continue;
+      }
       Name(watch, name);
       std::error_code error;
       for (std::filesystem::directory_iterator entry(path, error), end;
@@ -85,6 +105,23 @@ class Watcher {
         const std::string below = filetree::JoinPath(name, entry->path().filename().string());
         if (report) RETURN_IF_ERROR(Report(FileEvent::CREATED, below, directory));
         if (directory) pending.push_back(below);
+      }
+      if (error && !name.empty()) {
+        Forget(watch);
+        watches_[name] = kMissed;
+      }
+    }
+    return OkStatus();
+  }
+
+  // After the directory `from` has come to be `to`, or may have become readable.
+  Status Follow(const std::string& from, const std::string& to) {
+    for (const auto& [rest, watch] : WatchesBelow(from)) {
+      if (watch != kMissed) {
+        Name(watch, to + rest);
+      } else {
+        watches_.erase(from + rest);
+        RETURN_IF_ERROR(AddTree(to + rest, /*report=*/true));
       }
     }
     return OkStatus();
@@ -140,9 +177,13 @@ class Watcher {
     const std::string path = filetree::JoinPath(parent->second, leaf);
     const bool directory = leaf.empty() || (mask & IN_ISDIR) != 0;
     root_gone_ = (mask & (IN_DELETE_SELF | IN_MOVE_SELF | IN_UNMOUNT)) != 0;
+    if ((mask & IN_DELETE) != 0) Leave(path);
     if (root_gone_ || (mask & IN_DELETE) != 0) return Report(FileEvent::REMOVED, path, directory);
     if ((mask & IN_MODIFY) != 0) return Report(FileEvent::MODIFIED, path, directory);
-    if ((mask & IN_ATTRIB) != 0) return Report(FileEvent::ATTRIBUTES, path, directory);
+    if ((mask & IN_ATTRIB) != 0) {
+      RETURN_IF_ERROR(Report(FileEvent::ATTRIBUTES, path, directory));
+      return Follow(path, path);
+    }
     if ((mask & IN_MOVED_FROM) != 0) {
       departure_ = {cookie, path, directory};
       return OkStatus();
@@ -153,17 +194,21 @@ class Watcher {
     if (!directory || !recursive_) return OkStatus();
     // A directory that was renamed as soon as it was made has no watch yet.
     if (!renamed || !watches_.contains(old_path)) return AddTree(path, /*report=*/true);
-    for (const auto& [rest, moved] : WatchesBelow(old_path)) Name(moved, path + rest);
-    return OkStatus();
+    return Follow(old_path, path);
+  }
+
+  void Leave(const std::string& top) {
+    for (const auto& [rest, watch] : WatchesBelow(top)) {
+      if (watch != kMissed) inotify_rm_watch(inotify_.get(), watch);
+      Forget(watch);
+      watches_.erase(top + rest);
+    }
   }
 
   Status SettleDeparture() {
     const std::optional<Departure> left = std::exchange(departure_, std::nullopt);
     if (!left) return OkStatus();
-    for (const auto& [rest, watch] : WatchesBelow(left->path)) {
-      inotify_rm_watch(inotify_.get(), watch);
-      Forget(watch);
-    }
+    Leave(left->path);
     return Report(FileEvent::REMOVED, left->path, left->directory);
   }
 
