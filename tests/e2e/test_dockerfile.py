@@ -16,7 +16,8 @@ TWO_STAGES = """\ufeffARG BASE
 FROM $BASE AS first
 ARG WORD
 COPY . /context
-RUN echo $WORD $(cat /proc/sys/kernel/random/uuid) > /made && find /context ! -name deep ! -name down | sort > /sent
+RUN echo $WORD $(cat /proc/sys/kernel/random/uuid) > /made
+RUN find /context ! -name deep ! -name down | sort > /sent
 FROM $BASE
 COPY --from=first /made /sent /
 ENV GREETING=hello

@@ -139,3 +139,14 @@ def test_a_collection_keeps_all_that_is_needed(upgraded):
     daemon.ctl("resume", "paused", "--cold")
     assert daemon.sh("paused", "wc -c < /noise").text == "3000000"
     daemon.ctl("audit", "verify", "paused", "--key", story.key, "--head", story.heads["paused"])
+
+
+def test_a_selector_removes_no_other_session_of_a_daemon_that_still_runs_the_release(monkeypatch):
+    monkeypatch.setattr(harness, "SNAPVMD", RELEASE / "bin/snapvmd")
+    with Daemon(image=None) as daemon:
+        with monkeypatch.context() as patch:
+            patch.setattr(harness, "SNAPCTL", RELEASE / "bin/snapctl")
+            daemon.ctl("image", "build", "busybox", "--preset", "busybox")
+        session = daemon.create(image="busybox")
+        daemon.ctl("rm", "--selector", "run=42")
+        assert daemon.sessions() == [session]

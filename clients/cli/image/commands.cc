@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "clients/cli/context.h"
 #include "clients/cli/format.h"
 #include "clients/cli/image/build.h"

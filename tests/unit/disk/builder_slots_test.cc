@@ -13,10 +13,10 @@ namespace {
 TEST(BuilderSlots, ATenantWaitsPastItsOwnLimitAndPastThatOfAll) {
   BuilderSlots slots;
   std::vector<Lease> held;
-  const auto take = [&](const std::string& tenant) {
-    StatusOr<Lease> slot = slots.Take(tenant, Clock::now(), [] { return OkStatus(); });
-    if (slot.ok()) held.push_back(*std::move(slot));
-    return slot.status();
+  const auto take = [&](const std::string& tenant) -> Status {
+    ASSIGN_OR_RETURN(Lease slot, slots.Take(tenant, Clock::now(), [] { return OkStatus(); }));
+    held.push_back(std::move(slot));
+    return OkStatus();
   };
   while (held.size() < BuilderSlots::kForTenant) ASSERT_TRUE(take("one").ok());
   EXPECT_EQ(ReasonOf(take("one")), v1::NO_CAPACITY);
