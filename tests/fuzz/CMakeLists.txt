@@ -19,7 +19,8 @@ file(GLOB parsers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/server/net/*.cc ${PROJECT_SOURCE_DIR}/server/disk/reader/*.cc)
 list(FILTER parsers EXCLUDE REGEX "/(diff|gateway|index|main)\\.cc$")
 list(APPEND parsers
-  clients/cli/image/kernel.cc clients/cli/image/tar.cc clients/cli/image/workspace.cc
+  clients/cli/image/kernel.cc clients/cli/image/module_archive.cc clients/cli/image/tar.cc
+  clients/cli/image/workspace.cc
   clients/cli/mcp/jsonrpc.cc clients/cli/replay/screen_filter.cc clients/cpp/patch.cc
   server/core/shares.cc server/images/builder/live_files.cc server/core/host_limits.cc
   server/daemon/config_file.cc server/daemon/flag.cc server/daemon/options.cc
