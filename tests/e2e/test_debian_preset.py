@@ -81,5 +81,7 @@ def test_ssh_logs_in_with_the_sessions_variables_and_on_record(daemon, session, 
     steps = [event["step"] for event in events if event["kind"] == "STEP_ENDED"]
     assert [step["labels"]["ssh"] for step in steps if step["labels"]] == ["user", "root"]
 
+    daemon.sh(session, "rm /etc/pam.d/sshd; usermod --lock user")
+    assert b"locked account" in run("ssh", f"user@{session}", "true", status=255).stderr
     daemon.sh(session, "rm /usr/sbin/sshd")
     assert b"install openssh-server" in run("ssh", session, "true", status=255).stderr

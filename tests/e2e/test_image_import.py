@@ -101,6 +101,17 @@ def test_every_format_of_skopeo_gives_the_same_image(daemon, layout, tmp_path, t
     daemon.ctl("image", "rm", "expected", "file", "pipe")
 
 
+def test_ssh_config_asks_for_a_name_if_the_images_user_is_a_number(daemon, layout, tmp_path):
+    copy = shutil.copytree(layout, tmp_path / "layout")
+    run("umoci", "config", "--image", f"{copy}:app", "--config.user=1234:99")
+    import_app(daemon, "numbered", copy)
+    session = daemon.create(image="numbered")
+    keys = {"XDG_CONFIG_HOME": str(tmp_path)}
+    assert b"give --user" in daemon.ctl("ssh-config", session, env=keys, status=2).stderr
+    assert "User app\n" in daemon.ctl("ssh-config", session, "--user", "app", env=keys).text
+    daemon.ctl("rm", session)
+
+
 def test_one_static_program_is_enough_for_commands_copies_and_snapshots(daemon, layout, tmp_path):
     daemon.ctl("image", "import", "bare", layout, "--reference", "bare")
     session = daemon.create(image="bare")

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from callers import agent_of
+from callers import Port, agent_of
 from harness import MEMORY, wait_until
 from lessees import python_lessee
 from mcp.clients import bare_client
@@ -77,6 +77,17 @@ def test_a_lease_does_not_run_down_while_the_daemon_is_stopped(daemon):
         client.kill()
     daemon.start()
     await_only(daemon)
+
+
+def test_remote_clients_have_longer_to_find_a_restarted_daemon(new_daemon, tmp_path):
+    daemon = Port(new_daemon, tmp_path, "--lease-grace", f"{GRACE_SECONDS}s").daemon
+    with python_lessee(agent_of(daemon, "ci"), "wait()") as client:
+        (session,) = daemon.sessions()
+        daemon.kill()
+        client.kill()
+    daemon.start()
+    outlast_the_grace(daemon)
+    assert daemon.sessions() == [session]
 
 
 @pytest.mark.parametrize("change", ["rotate", "revoke"])
