@@ -21,6 +21,10 @@ StatusOr<std::string> ReadBuildFile(const std::string& path) {
     return absl::InvalidArgumentError(
         Cat(Quoted(path), " has NUL bytes, as UTF-16 has; save it as UTF-8"));
   }
+  if (text.find('\r') != std::string::npos && text.find('\n') == std::string::npos) {
+    return absl::InvalidArgumentError(
+        Cat(Quoted(path), " ends its lines with CR alone; save it with LF or CRLF"));
+  }
   return std::string(absl::StripPrefix(text, "\xef\xbb\xbf"));
 }
 

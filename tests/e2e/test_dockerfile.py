@@ -137,6 +137,19 @@ def test_an_agent_builds_a_private_image_from_python(daemon, tmp_path, no_variab
         daemon.ctl("file", "stat", session, f"/context/{path}", status=1)
 
 
+@pytest.mark.parametrize("name", ["Dockerfile", ".dockerignore"])
+@pytest.mark.parametrize("text, cause", [(b"# a\r.env\r", "CR alone"), (b"#\0\n\0", "UTF-16")])
+def test_a_file_that_would_be_misread_is_refused(
+    daemon, build, tmp_path, no_variables, name, text, cause
+):
+    write(tmp_path, {"Dockerfile": "FROM scratch\nCOPY . /\n"})
+    (tmp_path / name).write_bytes(text)
+    said = error_line(build("misread", status=1))
+    assert name in said and cause in said
+    with Client(home=daemon.home) as client, pytest.raises(SnapvmError, match=cause):
+        client.images.build("misread", tmp_path)
+
+
 def test_importing_a_projects_directory_points_to_build(daemon, tmp_path):
     write(tmp_path, {"Dockerfile": "FROM scratch\n", "bin/deploy": ""})
     assert "image build NAME -f" in error_line(

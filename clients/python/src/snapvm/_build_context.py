@@ -23,6 +23,8 @@ def read_build_file(path: StrPath) -> str:
         raise too_large(f"{os.fspath(path)!r} is larger than 1 MiB")
     if b"\0" in data:
         raise invalid(f"{os.fspath(path)!r} has NUL bytes, as UTF-16 has; save it as UTF-8")
+    if b"\r" in data and b"\n" not in data:
+        raise invalid(f"{os.fspath(path)!r} ends its lines with CR alone; save it with LF or CRLF")
     return from_bytes(data).removeprefix("\ufeff")
 
 
