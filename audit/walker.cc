@@ -64,6 +64,7 @@ Status Walker::Walk(const records::Entry& entry,
   for (const records::Exchange& exchange : entry.exchanges()) {
     RETURN_IF_ERROR(WalkBlob(exchange.head(), kMaxBlobBytes));
     RETURN_IF_ERROR(WalkBlob(exchange.body(), kMaxPayloadBytes));
+    RETURN_IF_ERROR(WalkBlob(exchange.transcript(), kMaxPayloadBytes));
   }
   return OkStatus();
 }

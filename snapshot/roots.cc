@@ -20,6 +20,7 @@ void Roots::Add(const store::v1::StepInput& input) {
 void Roots::Add(const store::v1::Exchange& exchange) {
   Add(exchange.head());
   Add(exchange.body());
+  Add(exchange.transcript());
 }
 
 void Roots::Add(const store::v1::System& parts) {

@@ -87,6 +87,7 @@ constexpr Method kMethods[] = {
     {"ResumeSession", kAgent, Need::kUse},
     {"ForkSession", kAgent, Need::kUse},
     {"RewindSession", kAgent, Need::kUse},
+    {"RestoreFiles", kAgent, Need::kUse},
     {"DeleteSession", kAgent, Need::kUse},
     {"PurgeSession", kAdminOnly, Need::kRead},
     {"GetSession", kAnyone, Need::kRead},
