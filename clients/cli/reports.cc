@@ -95,6 +95,7 @@ Status ShowSession(const Context& context, const v1::Session& session) {
            settings.snapshot_mode() == v1::SNAPSHOT_MODE_ON_REQUEST
                ? "on-request"
                : "every-step; interval " + TimeOrNever(settings.snapshot_interval()));
+  AddField(table, "work tree", settings.work_tree());
   AddField(table, "pushes to", settings.push_to());
   for (const std::string& variable : settings.environment()) AddField(table, "variable", variable);
   AddLabels(table, session.labels());

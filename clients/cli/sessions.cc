@@ -32,6 +32,7 @@ std::vector<Option> WithSettings(std::vector<Option> options) {
        {"snapshot-interval", "TIME",
         "between snapshots of background work, or 'never'; at first 1m"},
        {"push-to", "REMOTE", "pushes itself there as it goes, or nowhere if ''"},
+       {"work-tree", "PATH", "where commands start, and what 'rewind --files' restores; or ''"},
        RequestIdOption()});
   return options;
 }
@@ -52,6 +53,7 @@ StatusOr<v1::SessionSettings> ReadSettings(const Context& context) {
   ASSIGN_OR_RETURN(const std::optional<Duration> interval, context.Time("snapshot-interval"));
   if (interval) *settings.mutable_snapshot_interval() = ToProto(*interval);
   if (context.Has("push-to")) settings.set_push_to(context.Value("push-to"));
+  if (context.Has("work-tree")) settings.set_work_tree(context.Value("work-tree"));
   if (!context.Has("snapshots")) return settings;
   const std::string mode = absl::StrReplaceAll(Keyword(context.Value("snapshots")), {{"_", "-"}});
   if (mode != "every-step" && mode != "on-request") {

@@ -7,6 +7,7 @@
 #include "proto/times.h"
 #include "server/api/session_call.h"
 #include "server/core/lease.h"
+#include "server/core/locks.h"
 #include "server/core/validation.h"
 #include "server/machine/command.h"
 #include "server/machine/command_requests.h"
@@ -107,6 +108,20 @@ v1::CommandSpec WithVariables(const v1::CommandSpec& given, const std::vector<st
   return spec;
 }
 
+// A work tree that is not there, yet or any longer, must not stop commands from starting. A shell
+// keeps a directory of its own.
+void StartInWorkTree(const Session& session, Guest& guest, const vmm::Cancelled& cancelled,
+                     v1::CommandSpec& spec) {
+  if (!spec.directory().empty() || !spec.shell().empty()) return;
+  const std::string work_tree = session.Describe().settings().work_tree();
+  if (work_tree.empty()) return;
+  agent::Request request;
+  // With the dot, only a directory that the user may enter is found.
+  request.mutable_stat()->mutable_file()->set_path(work_tree + "/.");
+  request.mutable_stat()->mutable_file()->set_user(spec.user());
+  if (guest.Call(request, After(kMaxWait), cancelled).ok()) spec.set_directory(work_tree);
+}
+
 StatusOr<records::Command> NewCommand(Database& db, const v1::ExecRequest& exec,
                                       const v1::CommandSpec& spec) {
   records::Command record;
@@ -178,6 +193,7 @@ Status CommandApi::Exec(const Caller& caller, const v1::ExecRequest& exec,
         v1::INVALID_REQUEST,
         "the guest's agent is too old to give a shell a terminal; resume the session with --cold");
   }
+  StartInWorkTree(session, *handle.guest, client.cancelled, spec);
   ASSIGN_OR_RETURN(Lease place, handle.guest->commands().Reserve());
   storage::Guard guard = db_.store().TakeGuard();
   ASSIGN_OR_RETURN(records::Command record, NewCommand(db_, exec, spec));

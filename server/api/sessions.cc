@@ -35,6 +35,8 @@ std::string DescribeChanges(const v1::UpdateSessionRequest& update) {
         changes.snapshot_mode() == v1::SNAPSHOT_MODE_ON_REQUEST ? "on request" : "every step");
   }
   if (changes.has_push_to()) add("push to", changes.push_to().empty() ? "none" : changes.push_to());
+  if (changes.has_work_tree())
+    add("work tree", changes.work_tree().empty() ? "none" : changes.work_tree());
   if (changes.has_ttl()) add("ttl", time(changes.ttl()));
   for (const std::string& entry : changes.environment()) {
     const size_t equals = entry.find('=');

@@ -24,7 +24,9 @@ v1::Session ModelOf(const ResolvedRef& source) {
   settings.mutable_idle_timeout()->set_seconds(0);
   settings.mutable_snapshot_interval()->set_seconds(0);
   if (source.session != nullptr) {
-    *settings.mutable_environment() = source.session->Describe().settings().environment();
+    const v1::SessionSettings inherited = source.session->Describe().settings();
+    *settings.mutable_environment() = inherited.environment();
+    if (inherited.has_work_tree()) settings.set_work_tree(inherited.work_tree());
     model.mutable_origin()->set_session_id(source.session->id());
     model.mutable_origin()->set_session_name(source.session->name());
     model.mutable_origin()->set_step(source.step);

@@ -1,6 +1,7 @@
 #include "server/core/validation.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <utility>
 
@@ -72,6 +73,15 @@ Status ApplyVariables(Strings& environment, const Strings& changes) {
   for (auto& [name, entry] : variables) environment.Add(std::move(entry));
   RETURN_IF_ERROR(CheckEnvironment(environment));
   return CheckSize("the session's environment", TotalBytes(environment), kMaxBytes);
+}
+
+StatusOr<std::string> CleanWorkTree(const std::string& path) {
+  RETURN_IF_ERROR(CheckText("the work tree", path, kMaxPathBytes));
+  std::string clean = std::filesystem::path(path).lexically_normal();
+  while (clean.ends_with('/')) clean.pop_back();
+  if (clean.starts_with('/')) return clean;
+  return Invalid(Cat("the work tree ", Quoted(path),
+                     " must be the absolute path of a directory below '/', such as /work"));
 }
 
 }  // namespace
@@ -269,6 +279,10 @@ StatusOr<v1::SessionSettings> ApplySettings(v1::SessionSettings settings,
   if (!changes.push_to().empty()) {
     RETURN_IF_ERROR(CheckName("remote", changes.push_to()));
     settings.set_push_to(changes.push_to());
+  }
+  if (changes.has_work_tree()) settings.clear_work_tree();
+  if (!changes.work_tree().empty()) {
+    ASSIGN_OR_RETURN(*settings.mutable_work_tree(), CleanWorkTree(changes.work_tree()));
   }
   if (!v1::SnapshotMode_IsValid(changes.snapshot_mode())) return Invalid("unknown snapshot mode");
   if (changes.snapshot_mode() != v1::SNAPSHOT_MODE_UNSPECIFIED) {
