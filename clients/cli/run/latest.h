@@ -1,0 +1,23 @@
+// Ties a session to the directory that it was run from, so that later commands need no operand.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "base/status.h"
+#include "snapvm/client.h"
+
+namespace snapvm::cli {
+
+// The labels for a session that is run from the present directory. All directories of one git
+// repository count as the same.
+StatusOr<std::map<std::string, std::string>> RunLabels();
+
+// The name of the caller's newest session that was run from there, on this host. Its forks do not
+// count. A UsageError that says what to do if there is none.
+StatusOr<std::string> LatestRunSession(const Client& client);
+
+// `operand`, or that session if it is empty.
+StatusOr<std::string> SessionOrLatest(const Client& client, const std::string& operand);
+
+}  // namespace snapvm::cli
