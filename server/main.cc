@@ -101,7 +101,8 @@ rpc::Services MakeServices(rpc::Gate& gate, Daemon& daemon, const v1::Daemon& re
           rpc::MakeSessionService(gate, daemon.factory, daemon.session_api, daemon.history_api),
           rpc::MakeSnapshotService(gate, daemon.snapshot_api),
           rpc::MakeStoreService(gate, db, daemon.collector, daemon.vault, daemon.tls),
-          rpc::MakeTokenService(gate, daemon.tokens, daemon.token_api)};
+          rpc::MakeTokenService(gate, daemon.tokens, daemon.token_api),
+          rpc::MakeTranscriptService(gate, db, sessions)};
 }
 
 Status Serve(Options& options) {

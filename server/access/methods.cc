@@ -96,6 +96,9 @@ constexpr Method kMethods[] = {
     {"ListSteps", kAgent | kAuditor, Need::kRead},
     {"ListEvents", kAgent | kAuditor, Need::kRead},
 
+    // TranscriptService
+    {"ReadTranscript", kAgent | kAuditor, Need::kRead},
+
     // LeaseService
     {"HoldLease", kAgent, Need::kUse},
     {"SetLease", kAgent, Need::kUse},

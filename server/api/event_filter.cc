@@ -58,6 +58,12 @@ class Search {
            (event.has_policy() && In(event.policy()));
   }
 
+  // A system prompt or a tool's definition mentions much that never happened.
+  bool In(const v1::TranscriptItem& item) const {
+    return item.kind() != v1::TranscriptItem::SYSTEM &&
+           item.kind() != v1::TranscriptItem::TOOL_DEFINITION && InAny(item.name(), item.text());
+  }
+
  private:
   bool In(const std::string& field) const { return Folded(field).find(text_) != std::string::npos; }
 
@@ -80,7 +86,7 @@ class Search {
       return In(Cat(label.first, "=", label.second));
     };
     return InAny(step.summary(), step.caller(), step.tool(), step.error().message(),
-                 step.network().refusals()) ||
+                 step.network().refusals(), step.turn().answer()) ||
            Begins(step.command_id()) || Begins(step.request_id()) ||
            std::any_of(step.labels().begin(), step.labels().end(), in_label);
   }
@@ -100,7 +106,7 @@ class Search {
 
   bool In(const v1::Policy& policy) const {
     return InAny(policy.network(), policy.commands(), policy.writes(), policy.tools(),
-                 policy.secrets());
+                 policy.secrets(), policy.turns());
   }
   bool In(const v1::NetworkRule& rule) const {
     return InAny(Cat(rule.host(), rule.path()), rule.note());
@@ -136,14 +142,32 @@ StatusOr<EventFilter> EventFilter::Of(const v1::ListEventsRequest& request) {
   return EventFilter(request);
 }
 
-bool EventFilter::Passes(const v1::Event& event) const {
+bool EventFilter::PassesButForText(const v1::Event& event) const {
   if (request_.has_start_time() && IsBefore(event.time(), request_.start_time())) return false;
   if (request_.has_end_time() && !IsBefore(event.time(), request_.end_time())) return false;
   const auto& kinds = request_.kinds();
-  if (!kinds.empty() && std::find(kinds.begin(), kinds.end(), event.kind()) == kinds.end()) {
-    return false;
-  }
-  return text_.empty() || Search(text_).In(event);
+  return kinds.empty() || std::find(kinds.begin(), kinds.end(), event.kind()) != kinds.end();
+}
+
+bool EventFilter::Passes(const v1::Event& event) const {
+  return PassesButForText(event) && (text_.empty() || Search(text_).In(event));
+}
+
+StatusOr<bool> EventFilter::Passes(const v1::Event& event,
+                                   const transcript::StoredTranscript& transcript) {
+  if (Passes(event)) return true;
+  if (event.step().kind() != v1::Step::TURN || !PassesButForText(event)) return false;
+  // A turn has two events, and is read once.
+  const auto [searched, is_first] = searched_turns_.try_emplace(event.step().number(), false);
+  bool& found = searched->second;
+  if (!is_first) return found;
+  const auto search = [&](const v1::TranscriptItem& item) {
+    found = found || Search(text_).In(item);
+    return OkStatus();
+  };
+  RETURN_IF_ERROR(transcript.ReadStep(event.step().number(), search,
+                                      [](const v1::ModelCall&) { return OkStatus(); }));
+  return found;
 }
 
 }  // namespace snapvm::server

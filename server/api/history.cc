@@ -40,7 +40,7 @@ Status HistoryApi::ListEvents(const Caller& caller, const v1::ListEventsRequest&
   if (FromProto(in.wait()) > kMaxEventWait) {
     return Error(v1::LIMIT_EXCEEDED, "the wait for events must be at most 1 minute");
   }
-  ASSIGN_OR_RETURN(const EventFilter filter, EventFilter::Of(in));
+  ASSIGN_OR_RETURN(EventFilter filter, EventFilter::Of(in));
   ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in.session()));
   if (page.after.empty()) {
     out.set_last_sequence(in.after_sequence());
@@ -48,9 +48,11 @@ Status HistoryApi::ListEvents(const Caller& caller, const v1::ListEventsRequest&
                                  client.cancelled);
     page.after = snapshot::KeyPart(in.after_sequence());
   }
+  const transcript::StoredTranscript transcript(db_.catalog(), db_.volumes(), session->id());
   const auto select = [&](v1::Event& event) -> StatusOr<std::optional<v1::Event>> {
     out.set_last_sequence(event.sequence());
-    if (!filter.Passes(event)) return std::nullopt;
+    ASSIGN_OR_RETURN(const bool passes, filter.Passes(event, transcript));
+    if (!passes) return std::nullopt;
     if (event.has_step()) RETURN_IF_ERROR(MarkIfUnsynced(db_.catalog(), *event.mutable_step()));
     return std::move(event);
   };

@@ -69,5 +69,7 @@ std::shared_ptr<grpc::Service> MakeStoreService(Gate& gate, Database& db,
                                                 GarbageCollector& collector, const Vault& vault,
                                                 const proxy::Tls& tls);
 std::shared_ptr<grpc::Service> MakeTokenService(Gate& gate, Tokens& tokens, TokenApi& api);
+std::shared_ptr<grpc::Service> MakeTranscriptService(Gate& gate, Database& db,
+                                                     SessionRegistry& sessions);
 
 }  // namespace snapvm::server::rpc

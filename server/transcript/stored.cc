@@ -71,10 +71,12 @@ Status StoredTranscript::ForEachItem(const ItemVisitor& item) const {
 
 Status StoredTranscript::ReadExchanges(const std::string& prefix, const ItemVisitor& item,
                                        const CallVisitor& call) const {
+  const std::string last_entry = snapshot::KeyPart(last_sequence_);
   const auto visit = [&](std::string_view rest, const Exchange& exchange) -> StatusOr<bool> {
     if (exchange.steps().empty()) return true;
     if (!exchange.has_transcript() && !exchange.has_turn_step()) return true;
-    const std::string key = Cat(prefix, rest);
+    const std::string key = Cat(prefix, rest);  // STEP/ENTRY/INDEX
+    if (key.substr(key.find('/') + 1, last_entry.size()) > last_entry) return true;
     const uint64_t latest = *std::max_element(exchange.steps().begin(), exchange.steps().end());
     const uint64_t asked =
         StepAmong(exchange, exchange.has_turn_step(), exchange.turn_step(), latest);

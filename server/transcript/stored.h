@@ -19,9 +19,13 @@ class StoredTranscript {
   using ItemVisitor = std::function<Status(v1::TranscriptItem&)>;
   using CallVisitor = std::function<Status(const v1::ModelCall&)>;
 
+  // It leaves out what came after the event `last_sequence`.
   StoredTranscript(const snapshot::Catalog& catalog, snapshot::Volumes& volumes,
-                   std::string session_id)
-      : catalog_(catalog), volumes_(volumes), session_id_(std::move(session_id)) {}
+                   std::string session_id, uint64_t last_sequence = UINT64_MAX)
+      : catalog_(catalog),
+        volumes_(volumes),
+        session_id_(std::move(session_id)),
+        last_sequence_(last_sequence) {}
 
   // Visits what TranscriptStep has for one step. A part that is malformed or damaged is a GAP.
   Status ReadStep(uint64_t step, const ItemVisitor& item, const CallVisitor& call) const;
@@ -36,6 +40,7 @@ class StoredTranscript {
   const snapshot::Catalog& catalog_;
   snapshot::Volumes& volumes_;
   const std::string session_id_;
+  const uint64_t last_sequence_;
 };
 
 }  // namespace snapvm::server::transcript
