@@ -9,16 +9,16 @@ pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core promet
 
 snapvm_layer(core PUBLIC snapvm_audit snapvm_proto PRIVATE snapvm_jail PkgConfig::prometheus)
 snapvm_layer(records ABOVE core PUBLIC snapvm_snapshot)
+snapvm_layer(net ABOVE core PUBLIC snapvm_policy PRIVATE PkgConfig::cares)
 snapvm_layer(transcript ABOVE records
   PRIVATE Boost::headers nlohmann_json::nlohmann_json PkgConfig::zstd ZLIB::ZLIB)
-snapvm_layer(net ABOVE core PUBLIC snapvm_policy PRIVATE PkgConfig::cares)
-snapvm_layer(proxy ABOVE net records PRIVATE Boost::headers PkgConfig::openssl PkgConfig::sodium)
+snapvm_layer(proxy ABOVE net transcript PRIVATE Boost::headers PkgConfig::openssl PkgConfig::sodium)
 snapvm_layer(machine ABOVE net records PUBLIC snapvm_vmm)
 snapvm_layer(access ABOVE proxy PRIVATE PkgConfig::openssl PkgConfig::sodium)
 snapvm_layer(helper ABOVE core PUBLIC snapvm_vmm)
 snapvm_layer(disk ABOVE helper records PUBLIC snapvm_filetree)
 snapvm_layer(images ABOVE disk machine)
-snapvm_layer(session ABOVE access machine transcript)
+snapvm_layer(session ABOVE access machine)
 
 # These five do not use one another.
 snapvm_layer(api ABOVE images session)

@@ -35,10 +35,14 @@ Status DiskClient::Diff(const v1::DiffDisksRequest& request,
 }
 
 Status DiskClient::ListPathChanges(const v1::ListPathChangesRequest& request,
-                                   const Take<v1::PathChange>& take) const {
+                                   const Take<v1::PathChange>& take, uint64_t* hidden_paths) const {
+  if (hidden_paths != nullptr) *hidden_paths = 0;
   return ReadAll<v1::ListPathChangesResponse>(
       *transport_, "DiskService/ListPathChanges", request,
-      [&](const v1::ListPathChangesResponse& response) { return take(response.change()); });
+      [&](const v1::ListPathChangesResponse& response) {
+        if (hidden_paths != nullptr) *hidden_paths += response.hidden_paths();
+        return response.has_change() ? take(response.change()) : OkStatus();
+      });
 }
 
 StatusOr<v1::DiffDisksResponse> DiskClient::Diff(const v1::DiffDisksRequest& request) const {

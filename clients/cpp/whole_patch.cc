@@ -168,7 +168,8 @@ StatusOr<Patch> DiskClient::MakePatch(v1::DiffDisksRequest request,
     return absl::ResourceExhaustedError(
         Cat("the patch would have more than max_changes, ", request.max_changes(), ", changes"));
   }
-  Patch patch{.gaps = {diff.gaps().begin(), diff.gaps().end()}};
+  Patch patch{.gaps = {diff.gaps().begin(), diff.gaps().end()},
+              .hidden_paths = diff.hidden_paths()};
   for (const v1::EvidenceGap& gap : patch.gaps) {
     patch.text += Cat("# ", Printable(gap.message()), "\n");
   }

@@ -5,7 +5,7 @@ snapvm_sources(sources reader)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(snapvm_disk_reader STATIC ${sources})
 target_link_libraries(snapvm_disk_reader
-  PUBLIC snapvm_base snapvm_proto PkgConfig::ext2fs PkgConfig::git2)
+  PUBLIC snapvm_base snapvm_filetree snapvm_proto PkgConfig::ext2fs PkgConfig::git2)
 
 add_executable(snapvm-disk-reader reader/main.cc)
 target_link_libraries(snapvm-disk-reader PRIVATE snapvm_disk_reader)

@@ -38,6 +38,8 @@ struct DiskComparison {
   uint64_t max_changes = 0;
   // Where both disks are read, during this call alone. Null: the daemon's volumes.
   snapshot::Volumes* volumes = nullptr;
+  // As in v1::DiffDisksRequest. Null: none.
+  const v1::PathFilter* filter = nullptr;
 };
 
 }  // namespace snapvm::server

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/units.h"
+#include "filetree/filter/path_filter.h"
 #include "server/disk/gaps.h"
 #include "server/records/snapshots.h"
 
@@ -21,14 +22,14 @@ constexpr size_t kMaxChangeBytes = kMiB;
 class History {
  public:
   History(Database& db, DiskReaders& readers, const DiskAccess& access, std::string session_name,
-          GapFinder finder, const std::string& path,
-          const std::function<Status(v1::PathChange&)>& take)
+          GapFinder finder, const v1::ListPathChangesRequest& request,
+          const DiskReaders::Take<v1::ListPathChangesResponse>& take)
       : db_(db),
         readers_(readers),
         access_(access),
         session_name_(std::move(session_name)),
         finder_(std::move(finder)),
-        path_(path),
+        request_(request),
         take_(take) {}
 
   Status Add(const v1::Event& event) {
@@ -62,7 +63,8 @@ class History {
     ran_.merge(ended_);
     ran_.merge(open_);
     EndStretch(rest);
-    return Report(rest);
+    RETURN_IF_ERROR(Report(rest));
+    return response_.hidden_paths() == 0 ? OkStatus() : take_(response_);
   }
 
  private:
@@ -105,7 +107,10 @@ class History {
   Status Report(v1::PathChange& change) {
     const bool known_same = change.changes().empty() && change.problem().empty() &&
                             change.missing_snapshots() == 0 && change.gaps().empty();
-    return known_same ? OkStatus() : take_(change);
+    if (known_same) return OkStatus();
+    v1::ListPathChangesResponse response = std::exchange(response_, {});
+    *response.mutable_change() = std::move(change);
+    return take_(response);
   }
 
   void NoteStep(const v1::Event& event) {
@@ -130,16 +135,19 @@ class History {
         bytes += file.ByteSizeLong();
         if (bytes <= kMaxChangeBytes) *change.add_changes() = std::move(file);
       }
+      response_.set_hidden_paths(response_.hidden_paths() + response.hidden_paths());
       change.set_truncated(response.truncated() || bytes > kMaxChangeBytes);
       return OkStatus();
     };
-    Status status = readers_.Compare(access_,
-                                     {.before = before,
-                                      .after = after,
-                                      .path = path_,
-                                      .omit_hunks = true,
-                                      .max_changes = kMaxChanges},
-                                     keep);
+    Status status =
+        readers_.Compare(access_,
+                         {.before = before,
+                          .after = after,
+                          .path = request_.path(),
+                          .omit_hunks = true,
+                          .max_changes = kMaxChanges,
+                          .filter = request_.has_filter() ? &request_.filter() : nullptr},
+                         keep);
     switch (ReasonOf(status)) {
       case v1::DISK_UNREADABLE:
       case v1::LIMIT_EXCEEDED:
@@ -159,9 +167,10 @@ class History {
   const DiskAccess& access_;
   const std::string session_name_;
   GapFinder finder_;
-  const std::string& path_;
-  const std::function<Status(v1::PathChange&)>& take_;
+  const v1::ListPathChangesRequest& request_;
+  const DiskReaders::Take<v1::ListPathChangesResponse>& take_;
 
+  v1::ListPathChangesResponse response_;  // The next one, with what has been hidden so far.
   std::optional<LockedSnapshot> before_;
   uint32_t missing_ = 0;
   v1::PathChange next_;
@@ -179,11 +188,12 @@ class History {
 }  // namespace
 
 Status ListPathChanges(Database& db, DiskReaders& readers, const DiskAccess& access,
-                       const v1::Session& session, const std::string& path,
-                       const std::function<Status(v1::PathChange&)>& take) {
-  RETURN_IF_ERROR(CheckDiskPath(path));
+                       const v1::Session& session, const v1::ListPathChangesRequest& request,
+                       const DiskReaders::Take<v1::ListPathChangesResponse>& take) {
+  RETURN_IF_ERROR(CheckDiskPath(request.path()));
+  if (request.has_filter()) RETURN_IF_ERROR(filetree::PathFilter::Check(request.filter()));
   ASSIGN_OR_RETURN(GapFinder finder, GapFinder::For(db.catalog(), session));
-  History history(db, readers, access, session.name(), std::move(finder), path, take);
+  History history(db, readers, access, session.name(), std::move(finder), request, take);
   RETURN_IF_ERROR(ForEachEvent(db.catalog(), session.id(), 0, UINT64_MAX,
                                [&](const v1::Event& event) { return history.Add(event); }));
   return history.Finish();

@@ -12,9 +12,9 @@
 namespace snapvm::server {
 
 // Compares each snapshot that the session has stood on with the one before it, and passes `take`
-// those in which `path` differs, or may have.
+// those in which the request's path differs, or may have.
 Status ListPathChanges(Database& db, DiskReaders& readers, const DiskAccess& access,
-                       const v1::Session& session, const std::string& path,
-                       const std::function<Status(v1::PathChange&)>& take);
+                       const v1::Session& session, const v1::ListPathChangesRequest& request,
+                       const DiskReaders::Take<v1::ListPathChangesResponse>& take);
 
 }  // namespace snapvm::server

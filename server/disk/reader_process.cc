@@ -84,7 +84,7 @@ void SetPages(const std::vector<Extent>& extents, reader::Pages& pages) {
 
 bool CheckResult(const reader::Job& job, Report& report, const std::string& payload) {
   report.DiscardUnknownFields();
-  if (job.has_read()) return report.has_data() && !payload.empty();
+  if (job.has_read() || job.has_read_all()) return report.has_data() && !payload.empty();
   if (job.has_list()) return report.has_file() && CheckFile(*report.mutable_file());
   return report.has_change() && CheckChange(*report.mutable_change(), payload);
 }
@@ -117,7 +117,7 @@ StatusOr<bool> ReaderProcess::Run(Work work) {
   RETURN_IF_ERROR(DescribeDisks(work));
   RETURN_IF_ERROR(process_.Send(work.job.SerializeAsString(), ""));
   uint64_t payload_left =
-      work.job.has_read() ? work.job.max_read_bytes() : work.job.diff().max_hunk_bytes();
+      work.job.has_diff() ? work.job.diff().max_hunk_bytes() : work.job.max_read_bytes();
   const uint64_t max_changes = work.job.diff().max_changes();
   uint64_t results = 0;
   for (Deadline deadline = After(work.time_limit);;) {
@@ -128,6 +128,7 @@ StatusOr<bool> ReaderProcess::Run(Work work) {
     if (!report.ParseFromString(frame->message)) return BrokeProtocol(kDiskReader);
     if (report.has_done()) {
       in_job_ = false;
+      if (work.on_done) work.on_done(report.done());
       return Outcome(report.done());
     }
     if (report.has_fetch()) {

@@ -28,6 +28,8 @@ class ReaderProcess {
     std::function<bool()> cancelled;
     // Is given each `data`, `file` or `change`, whichever answers the job, with its payload.
     std::function<Status(reader::Report&, std::string& payload)> take;
+    // Is given the job's last report. Optional.
+    std::function<void(const reader::Report::Done&)> on_done;
   };
 
   static StatusOr<std::unique_ptr<ReaderProcess>> Start(HelperLauncher& launcher);

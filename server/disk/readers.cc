@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "filetree/filter/path_filter.h"
 #include "proto/errors.h"
 #include "server/disk/frames.h"
 #include "server/disk/reader_pool.h"
@@ -82,6 +83,22 @@ Status DiskReaders::Read(const DiskAccess& access, const records::Volume& disk,
   return pool_->Run(access, std::move(work)).status();
 }
 
+Status DiskReaders::ReadAll(const DiskAccess& access, const records::Volume& disk,
+                            std::span<const uint32_t> inodes, uint64_t total_bytes,
+                            const Take<std::string>& take) {
+  ASSIGN_OR_RETURN(const snapshot::Volume volume, snapshot::FromRecord(disk));
+  ReaderProcess::Work work{.volumes = volumes_, .disks = {volume}};
+  work.job.mutable_read_all()->mutable_numbers()->Add(inodes.begin(), inodes.end());
+  work.job.set_max_read_bytes(total_bytes);
+  work.take = [&](Report& /*report*/, std::string& data) {
+    total_bytes -= data.size();
+    return take(data);
+  };
+  RETURN_IF_ERROR(pool_->Run(access, std::move(work)).status());
+  if (total_bytes == 0) return OkStatus();
+  return Error(v1::DISK_UNREADABLE, "the snapshot's files are shorter than their sizes");
+}
+
 Status DiskReaders::List(const DiskAccess& access, const records::Volume& disk,
                          const v1::ListDiskFilesRequest& request,
                          const Take<v1::ListDiskFilesResponse>& take) {
@@ -102,12 +119,15 @@ Status DiskReaders::Compare(const DiskAccess& access, const DiskComparison& comp
   RETURN_IF_ERROR(CheckDiskPath(comparison.path));
   ASSIGN_OR_RETURN(const snapshot::Volume before, snapshot::FromRecord(comparison.before));
   ASSIGN_OR_RETURN(const snapshot::Volume after, snapshot::FromRecord(comparison.after));
+  if (comparison.filter != nullptr)
+    RETURN_IF_ERROR(filetree::PathFilter::Check(*comparison.filter));
   if (before == after && comparison.path.empty()) return OkStatus();
   ReaderProcess::Work work{
       .volumes = comparison.volumes != nullptr ? *comparison.volumes : volumes_,
       .disks = {before, after}};
   v1::DiffDisksRequest& request = *work.job.mutable_diff();
   request.set_path(comparison.path);
+  if (comparison.filter != nullptr) *request.mutable_filter() = *comparison.filter;
   request.set_omit_hunks(comparison.omit_hunks);
   request.set_max_changes(comparison.max_changes);
   request.set_max_hunk_bytes(comparison.max_hunk_bytes == 0
@@ -117,6 +137,9 @@ Status DiskReaders::Compare(const DiskAccess& access, const DiskComparison& comp
   work.take = [&](Report& report, std::string& hunks) {
     report.mutable_change()->set_hunks(std::move(hunks));
     return batch.Added(*batch.response.add_changes() = std::move(*report.mutable_change()));
+  };
+  work.on_done = [&](const Report::Done& done) {
+    if (comparison.filter != nullptr) batch.response.set_hidden_paths(done.hidden_paths());
   };
   const StatusOr<bool> truncated = pool_->Run(access, std::move(work));
   batch.response.set_truncated(truncated.value_or(false));

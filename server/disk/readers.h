@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "base/status.h"
@@ -28,6 +29,11 @@ class DiskReaders {
 
   Status Read(const DiskAccess& access, const store::v1::Volume& disk,
               const v1::ReadDiskFileRequest& request, const Take<v1::ReadDiskFileResponse>& take);
+  // The bytes of these regular files, one file after another, at no cost for finding them. They
+  // must have `total_bytes` in all.
+  Status ReadAll(const DiskAccess& access, const store::v1::Volume& disk,
+                 std::span<const uint32_t> inodes, uint64_t total_bytes,
+                 const Take<std::string>& take);
   Status List(const DiskAccess& access, const store::v1::Volume& disk,
               const v1::ListDiskFilesRequest& request, const Take<v1::ListDiskFilesResponse>& take);
   Status Compare(const DiskAccess& access, const DiskComparison& comparison,

@@ -82,7 +82,8 @@ Status DiskApi::Diff(const Caller& caller, const v1::DiffDisksRequest& in,
                              .path = in.path(),
                              .omit_hunks = in.omit_hunks(),
                              .max_hunk_bytes = in.max_hunk_bytes(),
-                             .max_changes = in.max_changes()},
+                             .max_changes = in.max_changes(),
+                             .filter = in.has_filter() ? &in.filter() : nullptr},
                             send);
   if (ReasonOf(status) == v1::FILE_NOT_FOUND && !heading.gaps().empty()) {
     return Error(v1::FILE_NOT_FOUND, Cat(status.message(), "; ", heading.gaps(0).message()));
@@ -95,11 +96,7 @@ Status DiskApi::ListChanges(const Caller& caller, const v1::ListPathChangesReque
                             const ClientCall& client) {
   ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in.session()));
   return ListPathChanges(db_, disk_readers_, Access(client, caller, session->id()),
-                         session->Describe(), in.path(), [&](v1::PathChange& change) {
-                           v1::ListPathChangesResponse response;
-                           *response.mutable_change() = std::move(change);
-                           return write(response);
-                         });
+                         session->Describe(), in, write);
 }
 
 StatusOr<ResolvedRef> DiskApi::Resolve(const Caller& caller, const std::string& ref,

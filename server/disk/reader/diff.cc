@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "filetree/filter/path_filter.h"
 #include "proto/errors.h"
 #include "server/disk/frames.h"
 #include "server/disk/reader/paths.h"
@@ -13,6 +14,7 @@ namespace snapvm::reader {
 namespace {
 
 using v1::DiskChange;
+using Verdict = filetree::PathFilter::Verdict;
 
 constexpr uint64_t kMaxTextBytes = 8 * kMiB;
 
@@ -53,8 +55,17 @@ struct Comparison {
   // If unset, every file is a suspect.
   std::optional<std::unordered_set<Inode>> suspects;
 
-  // The directories that are being walked, each with the entries that are left.
-  std::vector<std::pair<std::string, std::map<std::string, Pair>>> directories;
+  const filetree::PathFilter* filter = nullptr;
+  uint64_t hidden_paths = 0;
+  bool searching_hidden = false;
+
+  // A directory that is being walked, with the entries that are left.
+  struct Level {
+    std::string path;
+    std::map<std::string, Pair> entries;
+    Verdict verdict;
+  };
+  std::vector<Level> directories;
 
   bool Cleared(Pair pair) const {
     return pair.before == pair.after && suspects && !suspects->contains(pair.before);
@@ -64,7 +75,7 @@ struct Comparison {
                                              std::string& hunks) {
     ASSIGN_OR_RETURN(const bool same, SameBytes(first, second, changed));
     if (same) return DiskChange::SAME;
-    if (request.omit_hunks()) return DiskChange::OMITTED;
+    if (request.omit_hunks() || searching_hidden) return DiskChange::OMITTED;
     if (std::max(first.size_bytes, second.size_bytes) > kMaxTextBytes) return DiskChange::TOO_LARGE;
     ASSIGN_OR_RETURN(const std::optional<std::string> old_text, ReadText(first));
     if (!old_text) return DiskChange::BINARY;
@@ -94,9 +105,45 @@ struct Comparison {
     }
   }
 
-  // Compares one path, and puts what is under it next in line.
-  std::optional<DiskChange> Visit(const std::string& path, Pair pair) {
+  // Counts a hidden path if anything under it has changed, and so reads only up to the first
+  // change.
+  void CountIfChanged(const std::string& path, Pair pair) {
+    if (pair.before == 0 && pair.after == 0) return;
+    std::vector<Level> outer = std::exchange(directories, {});
+    searching_hidden = true;
+    if (pair.before == 0 || pair.after == 0 || Visit(path, pair, std::nullopt) || Next()) {
+      ++hidden_paths;
+    }
+    searching_hidden = false;
+    directories = std::move(outer);
+  }
+
+  // Takes from `pair` each side that the filter hides. A rule may be for directories alone, so the
+  // two can differ. Returns the verdict on the path as a directory, if it is one.
+  Verdict Filter(const std::string& path, Pair& pair, std::optional<Verdict> parent) {
+    Verdict inside = Verdict::kPasses;
+    const auto take_if_hidden = [&](FileSystem& files, Inode& inode) -> Inode {
+      if (inode == 0) return 0;
+      const bool is_directory = files.Describe(inode).info().type() == v1::FileInfo::DIRECTORY;
+      const Verdict verdict =
+          parent ? filter->Judge(path, is_directory, *parent) : filter->Judge(path, is_directory);
+      if (verdict == Verdict::kHidden) return std::exchange(inode, 0);
+      if (is_directory) inside = verdict;
+      return 0;
+    };
+    CountIfChanged(path, {take_if_hidden(before.files(), pair.before),
+                          take_if_hidden(after.files(), pair.after)});
+    return inside;
+  }
+
+  // Compares one path, and puts what is under it next in line. `parent` is the filter's verdict on
+  // its directory, if that is known.
+  std::optional<DiskChange> Visit(const std::string& path, Pair pair,
+                                  std::optional<Verdict> parent) {
     if (Cleared(pair)) return std::nullopt;
+    const Verdict verdict =
+        filter == nullptr || searching_hidden ? Verdict::kPasses : Filter(path, pair, parent);
+    if (pair.before == 0 && pair.after == 0) return std::nullopt;
     DiskChange change;
     change.set_path(path);
     change.set_kind(pair.before == 0  ? DiskChange::ADDED
@@ -113,10 +160,16 @@ struct Comparison {
       *change.mutable_after() = std::move(stop.file);
       for (const auto& [name, inode] : stop.entries) entries[name].after = inode;
     }
-    directories.emplace_back(path, std::move(entries));
+    directories.push_back({path, std::move(entries), verdict});
     CompareContent(change);
     if (change.kind() == DiskChange::MODIFIED && change.content() == DiskChange::SAME &&
         SameApartFromContent(change.before(), change.after())) {
+      return std::nullopt;
+    }
+    // Damage there may hide any number of files that pass.
+    if (verdict == Verdict::kAboveRoot && change.before().problem().empty() &&
+        change.after().problem().empty()) {
+      ++hidden_paths;
       return std::nullopt;
     }
     return change;
@@ -124,13 +177,13 @@ struct Comparison {
 
   std::optional<DiskChange> Next() {
     while (!directories.empty()) {
-      auto& [path, entries] = directories.back();
+      auto& [path, entries, verdict] = directories.back();
       if (entries.empty()) {
         directories.pop_back();
         continue;
       }
       const auto entry = entries.extract(entries.begin());
-      if (auto change = Visit(JoinPath(path, entry.key()), entry.mapped())) return change;
+      if (auto change = Visit(JoinPath(path, entry.key()), entry.mapped(), verdict)) return change;
     }
     return std::nullopt;
   }
@@ -142,10 +195,23 @@ bool IsAbsent(const Status& status) {
 
 }  // namespace
 
-StatusOr<bool> Diff(const v1::DiffDisksRequest& request, FileSystem& before, FileSystem& after,
-                    BlockSet changed, Index& index, const std::function<void(DiskChange&)>& send) {
-  const StatusOr<Found> first = Resolve(before, request.path(), /*follow=*/false);
-  const StatusOr<Found> second = Resolve(after, request.path(), /*follow=*/false);
+StatusOr<LeftOut> Diff(const v1::DiffDisksRequest& request, FileSystem& before, FileSystem& after,
+                       BlockSet changed, Index& index,
+                       const std::function<void(DiskChange&)>& send) {
+  std::optional<filetree::PathFilter> filter;
+  if (request.has_filter()) {
+    ASSIGN_OR_RETURN(filter, filetree::PathFilter::Parse(request.filter()));
+  }
+  const bool from_root = filter && request.path().empty();
+  const auto find = [&](FileSystem& files) -> StatusOr<Found> {
+    if (!from_root) return Resolve(files, request.path(), /*follow=*/false);
+    // Where a link has come into the root's path, the root is gone.
+    const std::string& root = request.filter().root();
+    StatusOr<Found> found = Resolve(files, root, /*follow=*/false);
+    return (found.ok() ? found->path != root : IsAbsent(found.status())) ? Found{root} : found;
+  };
+  const StatusOr<Found> first = find(before);
+  const StatusOr<Found> second = find(after);
   if (!first.ok() && !IsAbsent(first.status())) return first.status();
   if (!second.ok() && !(first.ok() && IsAbsent(second.status()))) return second.status();
   const Pair top{first.ok() ? first->inode : 0, second.ok() ? second->inode : 0};
@@ -153,18 +219,21 @@ StatusOr<bool> Diff(const v1::DiffDisksRequest& request, FileSystem& before, Fil
   changed.Add(before.blocks().Redirected());
   changed.Add(after.blocks().Redirected());
   Comparison comparison{request, Walk(before), Walk(after), changed, request.max_hunk_bytes()};
+  if (filter) comparison.filter = &*filter;
   const std::optional<std::string> layout = before.Layout();
   if (top.before != 0 && top.after != 0 && layout && layout == after.Layout()) {
     comparison.suspects = index.Suspects(before, *layout, top.before, changed);
   }
 
-  std::optional<DiskChange> change = comparison.Visit((second.ok() ? second : first)->path, top);
+  std::optional<DiskChange> change =
+      comparison.Visit((second.ok() ? second : first)->path, top, std::nullopt);
   if (!change) change = comparison.Next();
   for (uint64_t sent = 0; change; change = comparison.Next()) {
-    if (sent++ == request.max_changes() && request.max_changes() != 0) return true;
+    if (sent++ == request.max_changes() && request.max_changes() != 0)
+      return LeftOut{true, comparison.hidden_paths};
     send(*change);
   }
-  return false;
+  return LeftOut{false, comparison.hidden_paths};
 }
 
 }  // namespace snapvm::reader

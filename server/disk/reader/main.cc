@@ -49,6 +49,25 @@ std::vector<Extent> Runs(const Pages& pages) {
   return runs;
 }
 
+Status SendBytes(const Content& content, uint64_t offset, uint64_t size) {
+  Report report;
+  report.set_data(true);
+  for (uint64_t done = 0; done < size; done += kPieceBytes) {
+    ASSIGN_OR_RETURN(const std::string piece,
+                     content.Read(offset + done, std::min(size - done, kPieceBytes)));
+    Send(report, piece);
+  }
+  return OkStatus();
+}
+
+Status ReadInodes(FileSystem& files, const Inodes& inodes) {
+  for (const Inode inode : inodes.numbers()) {
+    ASSIGN_OR_RETURN(const Content content, files.Map(inode));
+    RETURN_IF_ERROR(SendBytes(content, 0, content.size_bytes));
+  }
+  return OkStatus();
+}
+
 Status ReadBytes(FileSystem& files, const v1::ReadDiskFileRequest& request, uint64_t max_bytes) {
   ASSIGN_OR_RETURN(const Found found, Resolve(files, request.path(), /*follow=*/true));
   const std::string name = Quoted(found.path);
@@ -70,14 +89,7 @@ Status ReadBytes(FileSystem& files, const v1::ReadDiskFileRequest& request, uint
         Cat(name, " is a sparse file of ", FormatSize(content->size_bytes), "; read up to ",
             FormatSize(max_bytes), " at a time, with --offset and --limit"));
   }
-  Report report;
-  report.set_data(true);
-  for (uint64_t done = 0; done < size; done += kPieceBytes) {
-    ASSIGN_OR_RETURN(const std::string piece,
-                     content->Read(request.offset() + done, std::min(size - done, kPieceBytes)));
-    Send(report, piece);
-  }
-  return OkStatus();
+  return SendBytes(*content, request.offset(), size);
 }
 
 Status ListFiles(FileSystem& files, const v1::ListDiskFilesRequest& request) {
@@ -110,14 +122,14 @@ Status ListFiles(FileSystem& files, const v1::ListDiskFilesRequest& request) {
   return OkStatus();
 }
 
-// Returns whether changes were left out.
-StatusOr<bool> Do(const Job& job, Index& index) {
+StatusOr<LeftOut> Do(const Job& job, Index& index) {
   Blocks first = OpenDisk(job, 0);
   if (!job.has_diff()) {
     ASSIGN_OR_RETURN(const auto files, Mount(first, "the snapshot's"));
-    RETURN_IF_ERROR(job.has_read() ? ReadBytes(*files, job.read(), job.max_read_bytes())
-                                   : ListFiles(*files, job.list()));
-    return false;
+    RETURN_IF_ERROR(job.has_read()       ? ReadBytes(*files, job.read(), job.max_read_bytes())
+                    : job.has_read_all() ? ReadInodes(*files, job.read_all())
+                                         : ListFiles(*files, job.list()));
+    return LeftOut();
   }
   // Whatever becomes of this job, the next one counts from its first disk.
   index.Invalidate(Runs(job.changed_since()));
@@ -140,11 +152,12 @@ StatusOr<bool> Do(const Job& job, Index& index) {
   for (Index index;;) {
     Job job;
     Require(job.ParseFromString(Receive().message));
-    const StatusOr<bool> truncated = Do(job, index);
+    const StatusOr<LeftOut> left_out = Do(job, index);
     Report report;
-    report.mutable_done()->set_reason(ReasonOf(truncated.status()));
-    report.mutable_done()->set_message(std::string(truncated.status().message()));
-    report.mutable_done()->set_truncated(truncated.value_or(false));
+    report.mutable_done()->set_reason(ReasonOf(left_out.status()));
+    report.mutable_done()->set_message(std::string(left_out.status().message()));
+    report.mutable_done()->set_truncated(left_out.ok() && left_out->truncated);
+    report.mutable_done()->set_hidden_paths(left_out.ok() ? left_out->hidden_paths : 0);
     Send(report);
   }
 }

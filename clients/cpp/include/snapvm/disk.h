@@ -1,6 +1,7 @@
 // Reads snapshots' disks, with no VM. snapvm/v1/disk.proto says what each call does.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -26,6 +27,8 @@ struct Patch {
   // For `git apply`. It begins with a remark for each gap.
   std::string text;
   std::vector<v1::EvidenceGap> gaps;
+  // As in v1::DiffDisksResponse.
+  uint64_t hidden_paths = 0;
 };
 
 // Each call passes its results to `take` as they come, on the calling thread. An error from `take`
@@ -43,8 +46,10 @@ class DiskClient {
                          const Take<v1::ListDiskFilesResponse>& take) const;
   absl::Status Diff(const v1::DiffDisksRequest& request,
                     const Take<v1::DiffDisksResponse>& take) const;
+  // `hidden_paths` is set to how many changed paths the request's filter hid.
   absl::Status ListPathChanges(const v1::ListPathChangesRequest& request,
-                               const Take<v1::PathChange>& take) const;
+                               const Take<v1::PathChange>& take,
+                               uint64_t* hidden_paths = nullptr) const;
 
   // A whole diff as one response. Bound it with `max_changes` and `max_hunk_bytes`: past 256 MiB it
   // is RESOURCE_EXHAUSTED. Diffs of one session are cheapest one at a time, in the order of steps.
