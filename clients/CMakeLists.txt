@@ -6,12 +6,13 @@ target_link_libraries(snapvm_client
   PRIVATE snapvm_audit snapvm_base snapvm_filetree snapvm_policy PkgConfig::crypto PkgConfig::grpc
           PkgConfig::re2)
 
-snapvm_sources(cli_sources cli cli/audit cli/image cli/mcp cli/policy cli/replay cli/report cli/run)
+snapvm_sources(cli_sources cli cli/audit cli/image cli/mcp cli/policy cli/replay cli/report cli/run
+               cli/worktree)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.cc$")
 add_library(snapvm_cli STATIC ${cli_sources})
 target_link_libraries(snapvm_cli
   PUBLIC snapvm_audit snapvm_base snapvm_client snapvm_policy
-  PRIVATE PkgConfig::archive)
+  PRIVATE snapvm_filetree PkgConfig::archive PkgConfig::crypto)
 
 add_subdirectory(cli/report)
 

@@ -96,7 +96,11 @@ Workspace::~Workspace() {
   for (size_t i = 0; i < earlier_actions_.size(); ++i) {
     sigaction(kHeldSignals[i], &earlier_actions_[i], nullptr);
   }
-  if (held_signal != 0) (void)raise(held_signal);
+  if (const int signal = held_signal.exchange(0); signal != 0) (void)raise(signal);
+}
+
+Status Workspace::CheckNoSignal() {
+  return held_signal == 0 ? OkStatus() : absl::CancelledError("interrupted");
 }
 
 StatusOr<std::unique_ptr<Workspace>> Workspace::Create() {

@@ -38,6 +38,9 @@ class Workspace {
   // Absolute. Other users may pass through it, as apt and mmdebstrap change users.
   const std::string& path() const { return path_; }
 
+  // CANCELLED if a signal is being held. Slow work other than Run calls this now and then.
+  static Status CheckNoSignal();
+
   // Runs a program in the directory, for at most two hours. Returns its standard output as a file
   // without a name, which may outlive the workspace. A failure quotes the program's own errors.
   StatusOr<Fd> Run(const Tool& tool) const;
