@@ -60,6 +60,7 @@ class Comparison {
         bytes > outer_.policy().record_answers_bytes()) {
       return Wider(Cat("put answers of ", FormatSize(bytes), " on record"));
     }
+    RETURN_IF_ERROR(CheckTurnsAndExclusiveSecrets());
     for (const v1::ToolGrant& tool : inner_.policy().tools()) {
       RETURN_IF_ERROR(CheckTool(tool, may_add_tools));
     }
@@ -68,6 +69,27 @@ class Comparison {
   }
 
  private:
+  // A policy that reaches no host loses nothing with these.
+  Status CheckTurnsAndExclusiveSecrets() const {
+    const v1::Policy& ours = inner_.policy();
+    const auto has_rules = [](const v1::ToolGrant& tool) { return !tool.network().empty(); };
+    if (ours.network().empty() && std::ranges::none_of(ours.tools(), has_rules)) return OkStatus();
+    for (const std::string& name : outer_.policy().exclusive_secrets()) {
+      if (std::ranges::count(ours.exclusive_secrets(), name) == 0) {
+        return Wider(Cat("let other credentials go to the hosts of the secret ", name));
+      }
+    }
+    for (const v1::NetworkRule& limit : outer_.policy().turns()) {
+      const auto same = [&](const v1::NetworkRule& rule) {
+        return Subject(rule) == Subject(limit);
+      };
+      if (std::ranges::none_of(ours.turns(), same)) {
+        return Wider(Cat("drop the turn rule '", Subject(limit), "'"));
+      }
+    }
+    return OkStatus();
+  }
+
   // Hosts nest or lie apart, so those that the rules of either side spell stand for all others.
   Status CheckNetwork(const NetworkRules& inner, const NetworkRules& outer,
                       std::string_view whose) {
@@ -250,6 +272,8 @@ StatusOr<v1::Policy> UnderCeiling(v1::Policy policy, const v1::Policy& ceiling) 
     *policy.mutable_ask_timeout() = ceiling.ask_timeout();
   }
   // An agent must not keep off the record what its ceiling wants there.
+  policy.mutable_turns()->MergeFrom(ceiling.turns());
+  policy.mutable_exclusive_secrets()->MergeFrom(ceiling.exclusive_secrets());
   policy.set_record_answers_bytes(
       std::max(policy.record_answers_bytes(), ceiling.record_answers_bytes()));
   ASSIGN_OR_RETURN(v1::Policy whole, Normalised(std::move(policy)));

@@ -16,6 +16,7 @@
 #include "policy/policy.h"
 #include "policy/request_forms.h"
 #include "policy/rule.h"
+#include "policy/turns.h"
 #include "proto/times.h"
 
 namespace snapvm::policy {
@@ -35,7 +36,9 @@ class Reader {
         {{"version", ReadVersion},
          {"ask_timeout", [&](Node node) { return ReadTimeout(node, policy); }},
          {"record_answers", [&](Node node) { return ReadAnswerLimit(node, policy); }},
-         SecretsKey(*policy.mutable_secrets()),
+         SecretsKey("secrets", *policy.mutable_secrets()),
+         SecretsKey("exclusive_secrets", *policy.mutable_exclusive_secrets()),
+         {"turns", [&](Node node) { return ReadTurns(node, policy); }},
          {"network",
           [&](Node node) { return ReadRules(node, "network", *policy.mutable_network()); }},
          {"commands",
@@ -91,11 +94,22 @@ class Reader {
     return OkStatus();
   }
 
-  static Keys::value_type SecretsKey(Rules<std::string>& names) {
-    return {"secrets", [&names](Node node) {
-              RETURN_IF_ERROR(ReadTexts(node, "secrets", names));
+  static Keys::value_type SecretsKey(const char* key, Rules<std::string>& names) {
+    return {key, [key, &names](Node node) {
+              RETURN_IF_ERROR(ReadTexts(node, key, names));
               return NormaliseSecrets(names);
             }};
+  }
+
+  static Status ReadTurns(Node node, v1::Policy& policy) {
+    Rules<std::string> texts;
+    if (!ReadTexts(node, "turns", texts).ok()) {
+      return Invalid(R"(turns must be a list, such as ["POST api.anthropic.com/v1/messages"])");
+    }
+    for (const std::string& text : texts) {
+      ASSIGN_OR_RETURN(*policy.add_turns(), ParseTurnRule(text));
+    }
+    return OkStatus();
   }
 
   static std::string TextOrNumber(Node node) {
@@ -239,7 +253,7 @@ class Reader {
                {{"action", [&](Node node) { return ReadAction(node, tool); }},
                 {"network",
                  [&](Node node) { return ReadRules(node, section, *tool.mutable_network()); }},
-                SecretsKey(*tool.mutable_secrets()),
+                SecretsKey("secrets", *tool.mutable_secrets()),
                 TextKey("note", *tool.mutable_note())});
       Note(name.source(), Normalise(tool));
     }
@@ -306,9 +320,9 @@ std::string FormatRules(const Rules<Rule>& rules, std::string_view key, std::str
   return text;
 }
 
-std::string FormatSecrets(const Rules<std::string>& names) {
+std::string FormatList(std::string_view key, const Rules<std::string>& names) {
   const auto quote = [](std::string* out, const std::string& name) { *out += String(name); };
-  return names.empty() ? "" : Cat("secrets = [", absl::StrJoin(names, ", ", quote), "]\n");
+  return names.empty() ? "" : Cat(key, " = [", absl::StrJoin(names, ", ", quote), "]\n");
 }
 
 // Exactly, which FormatSize is not.
@@ -332,7 +346,11 @@ std::string FormatPolicyFile(const v1::Policy& policy) {
   if (policy.record_answers_bytes() > 0) {
     text += Cat("record_answers = ", SizeValue(policy.record_answers_bytes()), "\n");
   }
-  text += FormatSecrets(policy.secrets()) + "\n[network]\n";
+  Rules<std::string> turns;
+  for (const v1::NetworkRule& rule : policy.turns()) turns.Add(Subject(rule));
+  text += Cat(FormatList("secrets", policy.secrets()),
+              FormatList("exclusive_secrets", policy.exclusive_secrets()),
+              FormatList("turns", turns), "\n[network]\n");
   text += policy.network().empty() ? "allow = []\n" : FormatRules(policy.network(), "host", "");
   if (!policy.commands().empty()) {
     text += "\n[commands]\n" + FormatRules(policy.commands(), "pattern", "");
@@ -344,7 +362,7 @@ std::string FormatPolicyFile(const v1::Policy& policy) {
     text += Cat("\n[tools.", bare ? tool.name() : String(tool.name()), "]\n",
                 "action = ", String(ActionWord(tool.action())), "\n");
     if (!tool.note().empty()) text += Cat("note = ", String(tool.note()), "\n");
-    text += FormatSecrets(tool.secrets()) + FormatRules(tool.network(), "host", "network.");
+    text += FormatList("secrets", tool.secrets()) + FormatRules(tool.network(), "host", "network.");
   }
   return text;
 }

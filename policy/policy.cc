@@ -13,6 +13,7 @@
 #include "policy/request_forms.h"
 #include "policy/rule.h"
 #include "policy/rulebook.h"
+#include "policy/turns.h"
 #include "proto/times.h"
 
 namespace snapvm::policy {
@@ -117,6 +118,8 @@ StatusOr<v1::Policy> Normalised(v1::Policy policy) {
   RETURN_IF_ERROR(NormaliseAll(*policy.mutable_writes()));
   RETURN_IF_ERROR(NormaliseTools(*policy.mutable_tools()));
   RETURN_IF_ERROR(NormaliseSecrets(*policy.mutable_secrets()));
+  RETURN_IF_ERROR(NormaliseSecrets(*policy.mutable_exclusive_secrets()));
+  RETURN_IF_ERROR(NormaliseTurns(*policy.mutable_turns()));
   RETURN_IF_ERROR(CheckAnswerLimit(policy.record_answers_bytes()));
   if (policy.has_ask_timeout()) {
     const Duration timeout = AskTimeout(policy);
@@ -141,6 +144,8 @@ StatusOr<v1::Policy> WithAdded(v1::Policy policy, const v1::Policy& more) {
           [](const v1::ToolGrant& tool) { return tool.name(); });
   if (added.has_ask_timeout()) *policy.mutable_ask_timeout() = added.ask_timeout();
   policy.mutable_secrets()->MergeFrom(added.secrets());
+  policy.mutable_exclusive_secrets()->MergeFrom(added.exclusive_secrets());
+  policy.mutable_turns()->MergeFrom(added.turns());
   if (added.record_answers_bytes() > 0)
     policy.set_record_answers_bytes(added.record_answers_bytes());
   ASSIGN_OR_RETURN(v1::Policy whole, Normalised(std::move(policy)));
@@ -188,6 +193,7 @@ std::string Summary(const v1::Policy& policy) {
   count(policy.writes_size(), "write rule");
   count(policy.tools_size(), "tool");
   count(policy.secrets_size(), "secret");
+  count(policy.turns_size(), "turn rule");
   if (policy.record_answers_bytes() > 0) parts.emplace_back("answers on record");
   return parts.empty() ? "no network" : absl::StrJoin(parts, ", ");
 }

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "policy/policy.h"
 #include "policy/request_forms.h"
+#include "policy/turns.h"
 
 namespace snapvm::policy {
 namespace {
@@ -79,6 +80,13 @@ Verdict Guarded(const Host& address, uint32_t port, const GuardedBlock& block) {
                                                   "allow ", HostAndPort(address.text, port)));
 }
 
+Verdict NeedsName(const Host& address, uint32_t port, std::string rule) {
+  return Refusal(Connection::DENIED,
+                 Cat("rules on requests hold on this port, so connect to a name, and not to ",
+                     HostAndPort(address.text, port)),
+                 std::move(rule));
+}
+
 // What the rules on requests add to a `verdict` that lets a connection through.
 Verdict WithInspection(Verdict verdict, const Host& host, uint32_t port,
                        const std::vector<ToolDecision>& decisions) {
@@ -86,10 +94,7 @@ Verdict WithInspection(Verdict verdict, const Host& host, uint32_t port,
     if (!decision.source->RequestsOn(host, port).empty()) verdict.inspect = true;
     if (const v1::NetworkRule* seal =
             host.range ? decision.source->RequestRuleOnPort(port) : nullptr) {
-      return Refusal(Connection::DENIED,
-                     Cat("rules on requests hold on this port, so connect to a name, and not to ",
-                         HostAndPort(host.text, port)),
-                     Describe(*seal));
+      return NeedsName(host, port, Describe(*seal));
     }
   }
   return verdict;
@@ -278,9 +283,10 @@ Rulebook::Rulebook(v1::Policy policy) : policy_(std::move(policy)) {
     networks_.try_emplace(tool.name(), tool.network(), &plain);
     secrets_.insert(tool.secrets().begin(), tool.secrets().end());
   }
-  inspects_ = !secrets_.empty() || std::ranges::any_of(networks_, [](const auto& entry) {
-    return !entry.second.requests().empty();
-  });
+  for (const v1::NetworkRule& rule : policy_.turns()) turns_.emplace_back(rule);
+  const auto on_requests = [](const auto& entry) { return !entry.second.requests().empty(); };
+  inspects_ = !secrets_.empty() || !policy_.exclusive_secrets().empty() || !turns_.empty() ||
+              std::ranges::any_of(networks_, on_requests);
 }
 
 const NetworkRules* Rulebook::NetworkOf(const std::string& tool) const {
@@ -294,8 +300,9 @@ Verdict Rulebook::JudgeConnection(std::string_view host, uint32_t port,
   if (!parsed) return NotAHost(host);
   const std::vector<ToolDecision> decisions = DecisionsFor(*parsed, *this, running);
   Verdict verdict = VerdictOn(HostAndPort(parsed->text, port), decisions, port);
+  if (TakesMarksAt(parsed->text)) return WithMarks(std::move(verdict), *parsed);
   if (verdict.action != v1::ACTION_DENY) {
-    return WithInspection(std::move(verdict), *parsed, port, decisions);
+    return WithTurns(WithInspection(std::move(verdict), *parsed, port, decisions), *parsed, port);
   }
   const GuardedBlock* guard = parsed->range ? GuardedBlockOf(*parsed->range) : nullptr;
   if (guard == nullptr || verdict.refusal != Connection::NO_RULE) return verdict;
@@ -316,7 +323,35 @@ Verdict Rulebook::JudgeRequest(std::string_view host, uint32_t port, const Reque
     decision.rules = {{0, DecideRequest(decision.source->RequestsOn(*parsed, port),
                                         RuleAt(decision.source->Decide(*parsed), port), request)}};
   }
-  return VerdictOn("this request", decisions, port);
+  return WithMarks(VerdictOn("this request", decisions, port), *parsed);
+}
+
+Verdict Rulebook::WithTurns(Verdict verdict, const Host& host, uint32_t port) const {
+  if (verdict.action == v1::ACTION_DENY) return verdict;
+  for (const RequestRule& rule : turns_) {
+    if (!rule.HasPort(port)) continue;
+    if (host.range) return NeedsName(host, port, "turn " + Subject(rule.rule()));
+    if (rule.host().Contains(host)) verdict.inspect = true;
+  }
+  return verdict;
+}
+
+// Nothing leaves the host for a mark, so it needs no rule. A denial wins all the same.
+Verdict Rulebook::WithMarks(Verdict verdict, const Host& host) const {
+  if (!TakesMarksAt(host.text) || verdict.refusal == Connection::DENIED) return verdict;
+  return {.action = v1::ACTION_ALLOW, .inspect = true};
+}
+
+bool Rulebook::TakesMarksAt(std::string_view host) const {
+  return !turns_.empty() && host == kMarkHost;
+}
+
+bool Rulebook::BeginsTurn(std::string_view host, uint32_t port, const Request& request) const {
+  const std::optional<Host> parsed = SingleHost(host);
+  return parsed && std::ranges::any_of(turns_, [&](const RequestRule& rule) {
+           return rule.HasPort(port) && rule.host().Contains(*parsed) &&
+                  rule.MatchesLeniently(request);
+         });
 }
 
 bool Rulebook::GrantsSecret(const std::string& name, const RunningTools& running) const {
@@ -340,7 +375,7 @@ Verdict Rulebook::JudgeLookup(std::string_view name, const RunningTools& running
       if (std::ranges::all_of(decisions, lets_through)) return {v1::ACTION_ALLOW, Describe(*rule)};
     }
   }
-  return VerdictOn(host->text, decisions, 443);
+  return WithMarks(VerdictOn(host->text, decisions, 443), *host);
 }
 
 Verdict Rulebook::JudgeAddress(std::string_view host, uint32_t port, std::string_view address,

@@ -106,6 +106,12 @@ class Rulebook {
   Verdict JudgeRequest(std::string_view host, uint32_t port, const Request& request,
                        const RunningTools& running) const;
 
+  // Whether such a request begins a turn, or a lenient server might take it for one that does.
+  bool BeginsTurn(std::string_view host, uint32_t port, const Request& request) const;
+
+  // Whether `host` is kMarkHost, and the daemon answers there.
+  bool TakesMarksAt(std::string_view host) const;
+
   bool GrantsSecret(const std::string& name, const RunningTools& running) const;
 
   // All that the policy or any of its tools is granted.
@@ -130,8 +136,12 @@ class Rulebook {
   Verdict JudgeWrite(std::string_view path, bool whole_tree) const;
 
  private:
+  Verdict WithTurns(Verdict verdict, const Host& host, uint32_t port) const;
+  Verdict WithMarks(Verdict verdict, const Host& host) const;
+
   const v1::Policy policy_;
   std::map<std::string, NetworkRules> networks_;
+  std::vector<RequestRule> turns_;
   std::set<std::string> secrets_;
   bool inspects_ = false;
 };

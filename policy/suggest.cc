@@ -5,6 +5,7 @@
 #include "policy/policy.h"
 #include "policy/request_forms.h"
 #include "policy/rulebook.h"
+#include "policy/turns.h"
 
 namespace snapvm::policy {
 namespace {
@@ -42,6 +43,7 @@ void Suggester::Take(const v1::Event& event) {
     case v1::Event::CONNECTION_CLOSED:
     case v1::Event::REQUEST_ENDED: {
       if (connection.inspected()) break;  // Its requests say what it needed.
+      if (connection.host() == kMarkHost) break;
       secrets_.insert(connection.request().secrets().begin(), connection.request().secrets().end());
       const v1::Action action =
           connection.approval_id().empty() ? v1::ACTION_ALLOW : v1::ACTION_ASK;

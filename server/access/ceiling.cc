@@ -28,6 +28,10 @@ StatusOr<v1::Policy> PolicyCeilings::Permit(const Caller& caller, const std::str
   for (const std::string& name : after.secrets()) {
     if (!before.secrets().contains(name)) RETURN_IF_ERROR(vault_.Find(name).status());
   }
+  for (const std::string& name : permitted.exclusive_secrets()) {
+    if (std::ranges::count(before.policy().exclusive_secrets(), name) == 0)
+      RETURN_IF_ERROR(vault_.Find(name).status());
+  }
   return permitted;
 }
 

@@ -16,6 +16,7 @@
 #include "server/session/policy.h"
 #include "server/session/record.h"
 #include "server/session/refs.h"
+#include "server/session/turn_steps.h"
 
 namespace snapvm::server {
 namespace {
@@ -188,8 +189,13 @@ StatusOr<std::vector<v1::Session>> SessionFactory::Fork(const Caller& caller,
   }
   const StepIntent intent{v1::Step::FORK, Cat("from ", fork.ref()), fork.labels(), request};
   ASSIGN_OR_RETURN(const v1::Policy policy, PolicyOfFork(ceilings_, caller, source, fork));
-  return sessions_.Start({source.snapshot, reserved.names, model, intent,
-                          GivePolicyAndLease(caller, policy, fork.lease_id())});
+  std::optional<records::Agent> agent;
+  if (source.session != nullptr) agent = source.session->record().Get().agent();
+  const auto edit = [&](SessionChange& change) {
+    RETURN_IF_ERROR(HoldRestoredAgent(db_, change, source.snapshot.record, agent));
+    return GivePolicyAndLease(caller, policy, fork.lease_id())(change);
+  };
+  return sessions_.Start({source.snapshot, reserved.names, model, intent, edit});
 }
 
 }  // namespace snapvm::server

@@ -112,7 +112,10 @@ Status SessionApi::Pause(const Caller& caller, const v1::PauseSessionRequest& in
 Status SessionApi::Resume(const Caller& caller, const v1::ResumeSessionRequest& in,
                           v1::Session& out) {
   return Change(caller, in, out, [&](Session& session, const Request& request) -> Status {
-    if (!in.cold()) return session.lifecycle().Resume(request);
+    if (!in.cold()) {
+      RETURN_IF_ERROR(session.lifecycle().Resume(request));
+      return session.turns().Release(caller);
+    }
     RETURN_IF_ERROR(CheckLabels(in.labels()));
     return session.lifecycle().ColdBoot({v1::Step::COLD_BOOT, "", in.labels(), request},
                                         in.allow_unsynced());

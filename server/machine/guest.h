@@ -123,7 +123,8 @@ class Guest {
   StatusOr<bool> Ping();
 
   // The guest runs on, whatever happens. Until Advance, nothing that it has written is forgotten.
-  StatusOr<Capture> TakeCapture(SyncTimeout timeout);
+  // `captured` is called when the VM runs again, before its pages are stored.
+  StatusOr<Capture> TakeCapture(SyncTimeout timeout, const std::function<void()>& captured = {});
 
   // Whether the agent answered the latest capture's request to sync, if only with an error.
   bool answered_sync() const { return answered_sync_; }

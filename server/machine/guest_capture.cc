@@ -33,7 +33,7 @@ constexpr uint64_t kTrimAfterPages = 16 * kMiB / kPageBytes;
 
 }  // namespace
 
-StatusOr<Capture> Guest::TakeCapture(SyncTimeout timeout) {
+StatusOr<Capture> Guest::TakeCapture(SyncTimeout timeout, const std::function<void()>& captured) {
   Capture capture;
   v1::Snapshot& info = *capture.snapshot.mutable_info();
   v1::SnapshotCost& cost = *info.mutable_cost();
@@ -102,6 +102,7 @@ StatusOr<Capture> Guest::TakeCapture(SyncTimeout timeout) {
   if (freeze.ok()) freeze->Close();
   *cost.mutable_freeze_time() = ToProto(Clock::now() - freeze_time);
   if (!devices.ok()) return explain(devices.status());
+  if (captured) captured();
   return Store(std::move(capture), *devices, network);
 }
 

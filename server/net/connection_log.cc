@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/text.h"
 #include "base/units.h"
+#include "proto/times.h"
 
 namespace snapvm::server::net {
 namespace {
@@ -11,6 +13,7 @@ namespace {
 // Reached only while the store takes no writes.
 constexpr size_t kMaxWaiting = 8192;
 constexpr int kMaxRefusalsOfStep = 16;
+constexpr size_t kMaxAnswersBytes = 600;
 constexpr uint64_t kMaxAnswerBytesOfStep = 2 * kGiB;
 constexpr std::chrono::seconds kFloodDelay(5);
 
@@ -135,6 +138,12 @@ void ConnectionLog::RequestEnded(const v1::Connection& request, Exchange exchang
   const absl::Cleanup announce = [this] { Announce(); };
   const MutexLock lock(mutex_);
   ++exchanges_waiting_;
+  if (const uint64_t step = exchange.record.answer_step();
+      !exchange.answer.empty() && exchange.record.has_answer_step() && uses_.contains(step)) {
+    std::string& answers = answers_[step];
+    answers =
+        Printable(Cat(answers, answers.empty() ? "" : "; ", exchange.answer), kMaxAnswersBytes);
+  }
   Add({Entry::kRequestEnded, request, {std::move(exchange)}});
 }
 
@@ -151,6 +160,12 @@ void ConnectionLog::CountEnd(const v1::Connection& connection) {
 
 void ConnectionLog::Add(Entry entry) {
   if (waiting_.empty()) oldest_ = Clock::now();
+  entry.time = TimestampNow();
+  if (entry.kind == Entry::kOpened || entry.kind == Entry::kRequestSent) {
+    in_flight_.emplace(entry.connection.id(), entry);
+  } else {
+    in_flight_.erase(entry.connection.id());
+  }
   waiting_.push_back(std::move(entry));
   if (!std::exchange(announced_, true)) news_due_ = true;
 }
@@ -182,6 +197,9 @@ void ConnectionLog::SetOpenSteps(const std::vector<uint64_t>& steps) {
     answer_bytes_ = 0;
   }
   uses_ = std::move(uses);
+  for (auto each = answers_.begin(); each != answers_.end();) {
+    each = uses_.contains(each->first) ? std::next(each) : answers_.erase(each);
+  }
 }
 
 std::optional<v1::NetworkUse> ConnectionLog::UseOf(uint64_t step) const {
@@ -189,6 +207,12 @@ std::optional<v1::NetworkUse> ConnectionLog::UseOf(uint64_t step) const {
   const auto use = uses_.find(step);
   if (use == uses_.end() || use->second.connections() + use->second.refused() == 0) return {};
   return use->second;
+}
+
+std::string ConnectionLog::AnswersIn(uint64_t step) const {
+  const MutexLock lock(mutex_);
+  const auto answers = answers_.find(step);
+  return answers != answers_.end() ? answers->second : "";
 }
 
 std::vector<ConnectionLog::Entry> ConnectionLog::OfferPending() {
@@ -202,6 +226,16 @@ void ConnectionLog::DropOffered() {
   for (size_t i = 0; i < offered_; ++i) exchanges_waiting_ -= waiting_[i].exchanges.size();
   waiting_.erase(waiting_.begin(), waiting_.begin() + std::exchange(offered_, 0));
   oldest_ = Clock::now();
+}
+
+std::vector<ConnectionLog::Entry> ConnectionLog::Unrecorded() const {
+  const MutexLock lock(mutex_);
+  std::vector<Entry> entries;
+  entries.reserve(waiting_.size() + in_flight_.size());
+  for (const Entry& entry : waiting_)
+    entries.push_back({entry.kind, entry.connection, {}, entry.time});
+  for (const auto& [id, entry] : in_flight_) entries.emplace_back(entry).time = TimestampNow();
+  return entries;
 }
 
 bool ConnectionLog::Due() const {

@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/mutex.h"
@@ -38,12 +39,14 @@ class ConnectionLog {
   struct Exchange {
     store::v1::Exchange record;
     std::shared_ptr<const void> pin;
+    std::string answer;  // For a turn's request: one line on what its model said.
   };
 
   struct Entry {
     enum Kind { kOpened, kClosed, kRefused, kRequestSent, kRequestEnded } kind;
     v1::Connection connection;
     std::vector<Exchange> exchanges;
+    google::protobuf::Timestamp time;  // When it happened, which is before its commit.
   };
 
   // `on_news` is called, with no mutex held, when entries begin to wait, and not again until
@@ -78,12 +81,17 @@ class ConnectionLog {
   void SetOpenSteps(const std::vector<uint64_t>& steps);
   // Nothing if the step is not open, or the guest has done nothing during it.
   std::optional<v1::NetworkUse> UseOf(uint64_t step) const;
+  // As Turn.answer, for an open step.
+  std::string AnswersIn(uint64_t step) const;
 
   // The entries that wait. They go on waiting until DropOffered, which is for the latest
   // OfferPending.
   std::vector<Entry> OfferPending();
   void DropOffered();
-  // Whether those are worth a commit of their own.
+  // Those that wait, and then one of the present time for each connection and request that has not
+  // ended. They have no exchanges.
+  std::vector<Entry> Unrecorded() const;
+  // Whether those that wait are worth a commit of their own.
   bool Due() const;
   bool CaughtUp();
 
@@ -98,6 +106,7 @@ class ConnectionLog {
 
   mutable Mutex mutex_;
   std::vector<Entry> waiting_ ABSL_GUARDED_BY(mutex_);
+  std::map<uint64_t, Entry> in_flight_ ABSL_GUARDED_BY(mutex_);  // By id.
   size_t offered_ ABSL_GUARDED_BY(mutex_) = 0;  // So many at the front must not change.
   bool announced_ ABSL_GUARDED_BY(mutex_) = false;
   Deadline oldest_ ABSL_GUARDED_BY(mutex_);
@@ -110,6 +119,7 @@ class ConnectionLog {
   uint64_t open_connections_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t open_inspected_ ABSL_GUARDED_BY(mutex_) = 0;              // Of those.
   std::map<uint64_t, v1::NetworkUse> uses_ ABSL_GUARDED_BY(mutex_);  // By open step.
+  std::map<uint64_t, std::string> answers_ ABSL_GUARDED_BY(mutex_);  // The same.
 };
 
 }  // namespace snapvm::server::net

@@ -21,8 +21,10 @@ Status GuestLeft() { return absl::CancelledError("the guest broke it off"); }
 
 LocalResponse MakeLocalResponse(int status, v1::Connection::Refusal refusal,
                                 std::string_view message) {
-  const std::map<int, const char*> reasons = {{400, "Bad Request"},
+  const std::map<int, const char*> reasons = {{200, "OK"},
+                                              {400, "Bad Request"},
                                               {403, "Forbidden"},
+                                              {413, "Content Too Large"},
                                               {421, "Misdirected Request"},
                                               {429, "Too Many Requests"},
                                               {502, "Bad Gateway"}};
@@ -108,6 +110,18 @@ Status Client::Await(const std::function<bool()>& condition, Deadline deadline) 
 
 void Client::SendContinue() {
   if (std::exchange(expects_continue_, false)) stream_.Queue("HTTP/1.1 100 Continue\r\n\r\n");
+}
+
+std::string Client::TakeBody() {
+  if (kept_taken_ == kept_.size()) return std::exchange(body_, {});
+  std::string piece = kept_.substr(kept_taken_, kQueueBytes);
+  kept_taken_ += piece.size();
+  return piece;
+}
+
+void Client::DropKeptBody() {
+  std::string().swap(kept_);
+  kept_taken_ = 0;
 }
 
 std::string Client::BodyHash() const {

@@ -63,8 +63,13 @@ class Client {
   // Asks for it, if the guest waits for that.
   void SendContinue();
   // What has come since the last call. Only so much comes until it is taken.
-  std::string TakeBody() { return std::exchange(body_, {}); }
+  std::string TakeBody();
   bool body_done() const { return reader_->done(); }
+  bool body_taken() const { return body_done() && body_.empty() && kept_taken_ == kept_.size(); }
+  // Makes room for more, before any is taken. It is all still there after it has been.
+  void KeepBody() { kept_ += std::exchange(body_, {}); }
+  const std::string& kept_body() const { return kept_; }
+  void DropKeptBody();
   uint64_t body_bytes() const { return body_bytes_; }
   const std::string& body_start() const { return body_start_; }
   // As Exchange.body_hash.
@@ -98,6 +103,8 @@ class Client {
   bool keep_alive_ = false;
   bool expects_continue_ = false;
   std::string body_;
+  std::string kept_;  // Comes before that.
+  size_t kept_taken_ = 0;
   std::string body_start_;
   uint64_t body_bytes_ = 0;
   crypto_generichash_state body_hash_{};

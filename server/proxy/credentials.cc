@@ -78,6 +78,29 @@ bool Insert(const Secret& secret, Head& head) {
   return count > 0;
 }
 
+// Agents send ids of sessions and of requests under names that are like a credential's.
+bool MayAuthenticate(std::string_view name) {
+  return !absl::EqualsIgnoreCase(ToAbsl(name), "sec-websocket-key") &&
+         !absl::EndsWithIgnoreCase(ToAbsl(name), "idempotency-key") &&
+         IsCredentialName(absl::StrReplaceAll(
+             ToAbsl(name), {{"session", "-"}, {"Session", "-"}, {"SESSION", "-"}}));
+}
+
+// Bare, after a scheme such as "Bearer", or in Basic beside a name that is too short for a key.
+bool IsJustPlaceholder(const std::string& value, const std::string& placeholder) {
+  constexpr size_t kMaxWordBytes = 16;
+  const auto is_word = [](std::string_view word) {
+    return word.size() <= kMaxWordBytes &&
+           std::ranges::all_of(word, [](char c) { return absl::ascii_isalpha(c) || c == '-'; });
+  };
+  const std::optional<std::string> basic = BasicCredentials(value);
+  const char separator = basic ? ':' : ' ';
+  const std::pair<std::string, std::string> parts =
+      absl::StrSplit(basic.value_or(value), absl::MaxSplits(separator, 1));
+  return value == placeholder || (is_word(parts.first) && parts.second == placeholder) ||
+         (basic && parts.first == placeholder && is_word(parts.second));
+}
+
 }  // namespace
 
 bool IsCredentialName(std::string_view name) {
@@ -139,6 +162,41 @@ StatusOr<std::vector<std::string>> InsertSecrets(const std::vector<SecretOffer>&
     names.push_back(secret->info.name());
   }
   return names;
+}
+
+Status CheckOnlyCredential(const std::vector<std::shared_ptr<const Secret>>& exclusive,
+                           const Head& head) {
+  if (exclusive.empty()) return OkStatus();
+  std::vector<Field> fields = head.fields;
+  if (const size_t mark = head.target.find('?'); mark != std::string::npos) {
+    for (const absl::string_view each :
+         absl::StrSplit(absl::string_view(head.target).substr(mark + 1), absl::ByAnyChar("&;"))) {
+      const std::pair<std::string, std::string> parts =
+          absl::StrSplit(each, absl::MaxSplits('=', 1));
+      fields.push_back({policy::PercentDecoded(parts.first), parts.second});
+    }
+  }
+  const std::string rule = Cat("this host takes only the secret ", exclusive[0]->info.name());
+  bool found = false;
+  for (const Field& field : fields) {
+    const auto listed = [&](const auto& secret) {
+      return std::ranges::count(secret->info.fields(), absl::AsciiStrToLower(field.name)) > 0;
+    };
+    const auto stands_for = [&](const auto& secret) {
+      return TakesSecret(secret->info, field.name) &&
+             IsJustPlaceholder(field.value, PlaceholderOf(secret->info.name()));
+    };
+    if (field.value.empty() ||
+        !(MayAuthenticate(field.name) || std::ranges::any_of(exclusive, listed))) {
+      continue;
+    }
+    if (std::ranges::none_of(exclusive, stands_for)) {
+      return absl::PermissionDeniedError(
+          Cat(rule, ", and ", Quoted(field.name), " has another credential"));
+    }
+    found = true;
+  }
+  return found ? OkStatus() : absl::PermissionDeniedError(Cat(rule, ", which the request lacks"));
 }
 
 }  // namespace snapvm::server::proxy

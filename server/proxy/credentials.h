@@ -33,4 +33,10 @@ std::string Summary(const v1::HttpRequest& request);
 StatusOr<std::vector<std::string>> InsertSecrets(const std::vector<SecretOffer>& offers,
                                                  bool secure, Head& head);
 
+// For a host of `exclusive` secrets, before they are inserted. PERMISSION_DENIED unless the request
+// has the placeholder of one, and nothing else in any credential's place: with an attacker's own
+// account there, the host would be a way out.
+Status CheckOnlyCredential(const std::vector<std::shared_ptr<const Secret>>& exclusive,
+                           const Head& head);
+
 }  // namespace snapvm::server::proxy

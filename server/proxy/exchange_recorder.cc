@@ -34,6 +34,11 @@ ExchangeRecorder::ExchangeRecorder(const net::EgressDeps& deps, snapshot::Volume
   if (limit_bytes_ > 0) body_.emplace(volumes_, limit_bytes_, kBatchBytes);
 }
 
+void ExchangeRecorder::SetTurn(TurnRequest& turn) {
+  turn_ = &turn;
+  record_.mutable_request()->set_names_turn(true);
+}
+
 std::vector<std::string> ExchangeRecorder::Shown(const std::vector<std::string>& secrets) const {
   std::vector<std::string> shown = {Summary(record_.request())};
   if (record_.request().url() != whole_.url()) shown.push_back("whole URL: " + whole_.url());
@@ -61,6 +66,7 @@ void ExchangeRecorder::Begin(const Head& head) {
   const bool too_long = head.has_body && head.length > limit_bytes_;
   if (head.status == 101 || too_long || (body_ && !log_.TakeRoomForAnswer(head_.size())))
     body_.reset();
+  if (turn_ != nullptr && !local_) turn_->NoteAnswer(head);
   client_.Begin(head);
 }
 
@@ -71,7 +77,14 @@ void ExchangeRecorder::Send(std::string_view data) {
   } else {
     body_.reset();
   }
+  if (turn_ != nullptr && !local_) turn_->NoteAnswer(data);
   client_.Send(data);
+}
+
+void ExchangeRecorder::Answer(std::string_view message) {
+  record_.mutable_request()->set_status(200);
+  Tell(MakeLocalResponse(200, v1::Connection::REFUSAL_UNSPECIFIED, message));
+  End(Exchange::WHOLE);
 }
 
 void ExchangeRecorder::Refuse(int status, const NetworkVerdict& verdict) {
@@ -98,6 +111,7 @@ void ExchangeRecorder::Close(const Status& outcome) {
 }
 
 void ExchangeRecorder::Tell(const LocalResponse& notice) {
+  local_ = true;
   Begin(notice.head);
   Send(notice.body);
   client_.End();
@@ -109,7 +123,8 @@ void ExchangeRecorder::End(Exchange::Ending ending) {
   record_.mutable_request()->clear_headers();
   record_.mutable_request()->set_body_start(
       redactor_.Show(client_.body_start(), kRecordedBodyBytes));
-  log_.RequestEnded(record_, std::move(exchange));
+  if (turn_ == nullptr || !turn_->begun()) return log_.RequestEnded(record_, std::move(exchange));
+  turn_->End(log_, volumes_, redactor_, record_, std::move(exchange), ending == Exchange::WHOLE);
 }
 
 net::ConnectionLog::Exchange ExchangeRecorder::Conclude(Exchange::Ending ending) {

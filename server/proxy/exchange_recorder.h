@@ -8,12 +8,13 @@
 
 #include "server/net/egress_deps.h"
 #include "server/proxy/client.h"
+#include "server/proxy/turn_request.h"
 #include "server/records/payload.h"
 
 namespace snapvm::server::proxy {
 
-// One of Refuse, Fail and Close must end it. Each does so before the guest has the last of the
-// answer, so that the step which it ends has the request. For one thread.
+// One of Answer, Refuse, Fail and Close must end it. Each does so before the guest has the last of
+// the answer, so that the step which it ends has the request. For one thread.
 class ExchangeRecorder {
  public:
   // The connection log has admitted the request.
@@ -22,16 +23,25 @@ class ExchangeRecorder {
 
   v1::Connection& record() { return record_; }
 
+  // The request is a turn's. `turn` must outlive the call that ends this.
+  void SetTurn(TurnRequest& turn);
+
   // What an approver is shown: a subject, and then all of the head and the start of the body.
   std::vector<std::string> Shown(const std::vector<std::string>& secrets) const;
 
   // Puts all of the head on record.
   void NoteSent();
 
+  // As TurnRequest::MayAnswer.
+  StatusOr<bool> MayBegin() const { return turn_ != nullptr ? turn_->MayAnswer() : true; }
+
   // As Client's.
   void Begin(const Head& head);
   void Send(std::string_view data);
   bool begun() const { return !head_.empty(); }
+
+  // For a request to the daemon itself.
+  void Answer(std::string_view message);
 
   // These two tell the guest why.
   void Refuse(int status, const NetworkVerdict& verdict);
@@ -53,6 +63,8 @@ class ExchangeRecorder {
   const v1::HttpRequest whole_;
   const uint64_t limit_bytes_;
   v1::Connection record_;  // Its request is abridged.
+  TurnRequest* turn_ = nullptr;
+  bool local_ = false;  // The answer is the daemon's.
   std::string head_;
   std::optional<PayloadWriter> body_;  // While the answer may still go on record.
 };

@@ -14,11 +14,13 @@
 #include "server/proxy/exchange_recorder.h"
 #include "server/proxy/http.h"
 #include "server/proxy/inspected_connection.h"
+#include "server/proxy/mark.h"
 #include "server/proxy/relay.h"
 #include "server/proxy/request.h"
 #include "server/proxy/scrubber.h"
 #include "server/proxy/secret.h"
 #include "server/proxy/stream.h"
+#include "server/proxy/turn_request.h"
 
 namespace snapvm::server::proxy {
 namespace {
@@ -35,9 +37,9 @@ constexpr std::chrono::seconds kMoreBodyTimeout(3);
 // Of one connection.
 class Forwarding final : public Responder {
  public:
-  Forwarding(snapshot::Volumes& volumes, const Tls& tls, RequestPolicy& policy,
+  Forwarding(snapshot::Volumes& volumes, const Tls& tls, RequestPolicy& policy, TurnKeeper& turns,
              const net::EgressDeps& deps)
-      : volumes_(volumes), tls_(tls), policy_(policy), deps_(deps) {}
+      : volumes_(volumes), tls_(tls), policy_(policy), turns_(turns), deps_(deps) {}
 
   void Answer(Client& client, const Request& request) override {
     // A long head goes on record whole, and so counts as several.
@@ -72,17 +74,54 @@ class Forwarding final : public Responder {
     std::string address;  // Empty until there is one.
   };
 
-  void Forward(Client& client, const Request& request, ExchangeRecorder& recorder) {
-    Head head = request.head;
-    const std::vector<SecretOffer> offers = policy_.SecretsFor(request.destination);
-    StatusOr<std::vector<std::string>> secrets = InsertSecrets(offers, request.secure, head);
-    NetworkVerdict verdict = policy_.JudgeRequest(request);
-    if (verdict.action != v1::ACTION_DENY && !secrets.ok()) {
-      verdict = Refusal(Connection::SECRET_WITHHELD, Cat(secrets.status().message()));
+  // A request's head, as its server is to get it.
+  struct Credentialed {
+    Head head;
+    std::vector<SecretOffer> offers;
+    std::vector<std::string> secrets;  // Those that were put in.
+    bool exclusive = false;
+    std::optional<NetworkVerdict> refusal;
+  };
+
+  Credentialed WithSecrets(const Request& request) const {
+    Credentialed out{request.head, policy_.SecretsFor(request.destination)};
+    const auto exclusive = policy_.ExclusiveSecretsFor(request.destination.host);
+    out.exclusive = !exclusive.empty();
+    if (const Status only = CheckOnlyCredential(exclusive, request.head); !only.ok()) {
+      out.refusal = Refusal(Connection::OTHER_CREDENTIAL, Cat(only.message()));
+    } else if (auto secrets = InsertSecrets(out.offers, request.secure, out.head); secrets.ok()) {
+      out.secrets = *std::move(secrets);
+    } else {
+      out.refusal = Refusal(Connection::SECRET_WITHHELD, Cat(secrets.status().message()));
     }
-    if (verdict.action == v1::ACTION_ASK) verdict = Ask(client, request, recorder, *secrets);
+    return out;
+  }
+
+  void Forward(Client& client, const Request& request, ExchangeRecorder& recorder) {
+    NetworkVerdict verdict = policy_.JudgeRequest(request);
+    if (verdict.action == v1::ACTION_DENY) return recorder.Refuse(403, verdict);
+    if (policy_.TakesMarksAt(request.destination.host)) {
+      return AnswerMark(turns_, client, request, policy_.RedactorFor(request.destination),
+                        recorder);
+    }
+    const Credentialed first = WithSecrets(request);
+    if (first.refusal) return recorder.Refuse(403, *first.refusal);
+
+    const std::string summary = Summary(recorder.record().request());
+    std::optional<TurnRequest> turn;
+    if (policy_.BeginsTurn(request)) {
+      recorder.SetTurn(turn.emplace(turns_, client, request));
+      const Status cleared = turn->AwaitClearance(summary);
+      if (absl::IsOutOfRange(cleared) || absl::IsResourceExhausted(cleared)) {
+        return recorder.Refuse(absl::IsOutOfRange(cleared) ? 413 : 429,
+                               Refusal(Connection::OVER_LIMIT, Cat(cleared.message())));
+      }
+      if (!cleared.ok()) return recorder.Close(cleared);
+    }
+    if (verdict.action == v1::ACTION_ASK) verdict = Ask(client, request, recorder, first.secrets);
     if (verdict.action != v1::ACTION_ALLOW) return recorder.Refuse(403, verdict);
     net::NoteVerdict(verdict, recorder.record());
+    if (turn) turn->Begin(summary);
     Send(client, request, /*approved=*/!verdict.approval_id.empty(), recorder);
   }
 
@@ -123,18 +162,13 @@ class Forwarding final : public Responder {
 
   void Send(Client& client, const Request& request, bool approved, ExchangeRecorder& recorder) {
     // Once more, since they may have changed while it waited.
-    Head head = request.head;
-    const std::vector<SecretOffer> offers = policy_.SecretsFor(request.destination);
-    const StatusOr<std::vector<std::string>> secrets = InsertSecrets(offers, request.secure, head);
-    if (!secrets.ok()) {
-      return recorder.Refuse(403,
-                             Refusal(Connection::SECRET_WITHHELD, Cat(secrets.status().message())));
-    }
+    auto [head, offers, secrets, exclusive, refusal] = WithSecrets(request);
+    if (refusal) return recorder.Refuse(403, *refusal);
     // A server sends nothing between answers but its goodbye.
     if (server_ && (server_->Pump() || server_->ended() || !server_->received().empty()))
       server_.reset();
     const bool reused = server_.has_value();
-    InFlight flight{request, approved, *secrets, reused ? address_ : ""};
+    InFlight flight{request, approved, secrets, reused ? address_ : ""};
     std::optional<NetworkVerdict> objection = Launch(flight);
     const Status connected =
         objection || reused ? OkStatus() : Connect(client.poller(), flight, objection);
@@ -144,12 +178,12 @@ class Forwarding final : public Responder {
                              *objection);
     if (!connected.ok()) return recorder.Fail(ToStd(connected.message()));
 
-    recorder.record().mutable_request()->mutable_secrets()->Assign(secrets->begin(),
-                                                                   secrets->end());
+    recorder.record().mutable_request()->mutable_secrets()->Assign(secrets.begin(), secrets.end());
     recorder.NoteSent();
     Scrubber scrubber(offers);
     scrubber.Prepare(head);
-    const StatusOr<bool> relayed = Relay(client, request, head, *server_, scrubber, recorder);
+    const StatusOr<bool> relayed = Relay(client, request, head, *server_, scrubber, recorder,
+                                         /*drop_cookies=*/exclusive);
     if (!relayed.ok()) net::BreakOff(server_->socket());
     // A request is never sent twice from here. When a server closes an old connection just as one
     // comes, the guest sees the same, and knows best whether to try again.
@@ -222,6 +256,7 @@ class Forwarding final : public Responder {
   snapshot::Volumes& volumes_;
   const Tls& tls_;
   RequestPolicy& policy_;
+  TurnKeeper& turns_;
   const net::EgressDeps& deps_;
   std::optional<Stream> server_;
   std::string address_;  // Of that server.
@@ -232,27 +267,28 @@ class Forwarding final : public Responder {
 
 class Forwarder final : public net::Inspector {
  public:
-  Forwarder(snapshot::Volumes& volumes, const Tls& tls, RequestPolicy& policy)
-      : volumes_(volumes), tls_(tls), policy_(policy) {}
+  Forwarder(snapshot::Volumes& volumes, const Tls& tls, RequestPolicy& policy, TurnKeeper& turns)
+      : volumes_(volumes), tls_(tls), policy_(policy), turns_(turns) {}
 
   StatusOr<std::unique_ptr<net::Inspection>> Inspect(const net::EgressDeps& deps,
                                                      const Destination& destination,
                                                      Fd guest) override {
     return StartInspection(tls_, deps, destination, std::move(guest),
-                           std::make_unique<Forwarding>(volumes_, tls_, policy_, deps));
+                           std::make_unique<Forwarding>(volumes_, tls_, policy_, turns_, deps));
   }
 
  private:
   snapshot::Volumes& volumes_;
   const Tls& tls_;
   RequestPolicy& policy_;
+  TurnKeeper& turns_;
 };
 
 }  // namespace
 
 std::shared_ptr<net::Inspector> MakeForwarder(snapshot::Volumes& volumes, const Tls& tls,
-                                              RequestPolicy& policy) {
-  return std::make_shared<Forwarder>(volumes, tls, policy);
+                                              RequestPolicy& policy, TurnKeeper& turns) {
+  return std::make_shared<Forwarder>(volumes, tls, policy, turns);
 }
 
 }  // namespace snapvm::server::proxy

@@ -7,12 +7,13 @@
 #include "server/net/inspector.h"
 #include "server/proxy/request_policy.h"
 #include "server/proxy/tls.h"
+#include "server/proxy/turn.h"
 #include "snapshot/volume.h"
 
 namespace snapvm::server::proxy {
 
 // All must outlive its inspections.
 std::shared_ptr<net::Inspector> MakeForwarder(snapshot::Volumes& volumes, const Tls& tls,
-                                              RequestPolicy& policy);
+                                              RequestPolicy& policy, TurnKeeper& turns);
 
 }  // namespace snapvm::server::proxy

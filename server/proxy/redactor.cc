@@ -33,6 +33,17 @@ std::vector<std::string> SpellingsOf(const std::string& value) {
 }
 
 std::string Redactor::Show(std::string_view text, size_t max_bytes) const {
+  return Replace(text, max_bytes,
+                 [](std::string_view part, size_t limit) { return Printable(part, limit); });
+}
+
+std::string Redactor::Mask(std::string_view text) const {
+  return Replace(text, text.size(),
+                 [](std::string_view part, size_t) { return std::string(part); });
+}
+
+std::string Redactor::Replace(std::string_view text, size_t max_bytes,
+                              std::string (*plain)(std::string_view, size_t)) const {
   struct Match {
     size_t start;
     size_t end;
@@ -58,12 +69,12 @@ std::string Redactor::Show(std::string_view text, size_t max_bytes) const {
   size_t done = 0;
   for (const Match& match : matches) {
     if (match.start >= done) {
-      shown += Cat(Printable(text.substr(done, match.start - done), limit), "<value of secret ",
+      shown += Cat(plain(text.substr(done, match.start - done), limit), "<value of secret ",
                    match.secret->info.name(), ">");
     }
     done = std::max(done, match.end);
   }
-  return shown + Printable(text.substr(done), limit - std::min(limit, done));
+  return shown + plain(text.substr(done), limit - std::min(limit, done));
 }
 
 }  // namespace snapvm::server

@@ -26,7 +26,14 @@ class Redactor {
   // A spelling that begins before `max_bytes` is found even if it ends after.
   std::string Show(std::string_view text, size_t max_bytes = std::string_view::npos) const;
 
+  // The same for a text that is kept whole, and made printable only where it is shown.
+  std::string Mask(std::string_view text) const;
+
  private:
+  // `plain` is given each stretch between them, and how much of it is wanted.
+  std::string Replace(std::string_view text, size_t max_bytes,
+                      std::string (*plain)(std::string_view, size_t)) const;
+
   std::vector<std::shared_ptr<const Secret>> secrets_;
 };
 

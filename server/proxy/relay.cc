@@ -16,12 +16,13 @@ Status ServersFault(const Status& status) {
 class Relayer {
  public:
   Relayer(Client& client, const Request& request, Stream& server, Scrubber& scrubber,
-          ExchangeRecorder& recorder)
+          ExchangeRecorder& recorder, bool drop_cookies)
       : client_(client),
         request_(request),
         server_(server),
         scrubber_(scrubber),
-        recorder_(recorder) {}
+        recorder_(recorder),
+        drop_cookies_(drop_cookies) {}
 
   StatusOr<bool> Run(const Head& head) {
     server_.Queue(head.Text());
@@ -51,12 +52,14 @@ class Relayer {
     const std::string data = client_.TakeBody();
     if (!data.empty()) server_.Queue(request_.chunked() ? Chunk(data) : data);
     NoteSent(data.size());
-    body_passed_ = client_.body_done();
+    body_passed_ = client_.body_taken();
     if (body_passed_ && request_.chunked()) server_.Queue(Chunk(""));
     return !data.empty() || body_passed_;
   }
 
   StatusOr<bool> PassHead() {
+    ASSIGN_OR_RETURN(const bool may_begin, recorder_.MayBegin());
+    if (!may_begin) return false;
     StatusOr<std::optional<Head>> read = answer_->ReadHead(server_.received());
     RETURN_IF_ERROR(ServersFault(read.status()));
     if (!*read) {
@@ -81,6 +84,7 @@ class Relayer {
     keep_alive_ = head.keep_alive;
     head.RemoveHopFields();
     head.Remove("alt-svc");  // It offers HTTP/2 or HTTP/3.
+    if (drop_cookies_) head.Remove("set-cookie");
     if (upgraded_)
       head.fields.insert(head.fields.end(), {{"Connection", "Upgrade"}, {"Upgrade", "websocket"}});
     recorder_.Begin(head);
@@ -151,6 +155,7 @@ class Relayer {
   Stream& server_;
   Scrubber& scrubber_;
   ExchangeRecorder& recorder_;
+  const bool drop_cookies_;
   std::unique_ptr<MessageReader> answer_ = MessageReader::ForAnswer(request_.head.method);
   bool body_passed_ = false;
   bool upgraded_ = false;
@@ -162,8 +167,8 @@ class Relayer {
 }  // namespace
 
 StatusOr<bool> Relay(Client& client, const Request& request, const Head& head, Stream& server,
-                     Scrubber& scrubber, ExchangeRecorder& recorder) {
-  return Relayer(client, request, server, scrubber, recorder).Run(head);
+                     Scrubber& scrubber, ExchangeRecorder& recorder, bool drop_cookies) {
+  return Relayer(client, request, server, scrubber, recorder, drop_cookies).Run(head);
 }
 
 }  // namespace snapvm::server::proxy

@@ -8,8 +8,9 @@ namespace snapvm::server::proxy {
 
 // `head` is what the server is sent for `request`. Returns, once the answer is whole, whether
 // `server` can take another request. Fails as Client's calls do, or with UNAVAILABLE for a fault of
-// the server's.
+// the server's or of its turn's snapshot. With `drop_cookies`, the guest is given none to send
+// back.
 StatusOr<bool> Relay(Client& client, const Request& request, const Head& head, Stream& server,
-                     Scrubber& scrubber, ExchangeRecorder& recorder);
+                     Scrubber& scrubber, ExchangeRecorder& recorder, bool drop_cookies);
 
 }  // namespace snapvm::server::proxy

@@ -39,6 +39,14 @@ class RequestPolicy {
   // Quick.
   virtual std::vector<SecretOffer> SecretsFor(const Destination& destination) const = 0;
 
+  // The policy's exclusive secrets that are for this host, on any port. Quick.
+  virtual std::vector<std::shared_ptr<const Secret>> ExclusiveSecretsFor(
+      const std::string& host) const = 0;
+
+  // As the Rulebook's. Quick.
+  virtual bool BeginsTurn(const GuestRequest& request) const = 0;
+  virtual bool TakesMarksAt(const std::string& host) const = 0;
+
   // For what is shown and recorded of a request that goes there. Quick.
   virtual Redactor RedactorFor(const Destination& destination) const = 0;
 

@@ -50,6 +50,15 @@ void SessionChange::SetHead(const v1::Snapshot& snapshot) {
   *info().mutable_platform() = snapshot.platform();
 }
 
+std::optional<records::Agent> SessionChange::agent() const {
+  return record_.has_agent() ? std::optional(record_.agent()) : std::nullopt;
+}
+
+void SessionChange::SetAgent(const std::optional<records::Agent>& agent) {
+  record_.clear_agent();
+  if (agent) *record_.mutable_agent() = *agent;
+}
+
 void SessionChange::RenewLifetime() {
   info().clear_expire_time();
   const int64_t seconds =
@@ -81,7 +90,7 @@ void SessionChange::AddEvent(v1::Event::Kind kind, std::string_view detail, v1::
   event.set_sequence(record_.last_event());
   event.set_kind(kind);
   event.set_detail(Printable(detail));
-  *event.mutable_time() = TimestampNow();
+  if (!event.has_time()) *event.mutable_time() = TimestampNow();
   events_.push_back(std::move(event));
 }
 
@@ -143,7 +152,8 @@ Status SessionChange::InterruptSteps(std::string_view cause,
   const auto open = record_.open_steps();
   for (const uint64_t number : open) {
     ASSIGN_OR_RETURN(v1::Step step, LoadStep(number));
-    if (step.kind() == v1::Step::EXEC && surviving_commands.contains(step.command_id())) continue;
+    const bool follows_command = step.kind() == v1::Step::EXEC || step.kind() == v1::Step::TURN;
+    if (follows_command && surviving_commands.contains(step.command_id())) continue;
     EndStep(step, Error(v1::STEP_INTERRUPTED, Cat("step ", number, " was interrupted: ", cause)));
   }
   return OkStatus();
@@ -267,7 +277,9 @@ v1::Step SessionChange::NewStep(const StepIntent& intent) {
   step.set_snapshot_before(info().head_snapshot());
   *step.mutable_overlapping_steps() = record_.open_steps();
   SetCaller(intent.request.caller());
-  if (intent.kind != v1::Step::EXEC) {
+  if (intent.turn != nullptr) {
+    *step.mutable_turn() = *intent.turn;
+  } else if (intent.kind != v1::Step::EXEC) {
     records::StepInput& input = step_inputs_[step.number()];
     input.set_request_type(intent.request.type());
     input.mutable_request()->set_content(intent.request.bytes());  // Finish stores a long one.

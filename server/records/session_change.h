@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -24,6 +25,7 @@ struct StepIntent {
   std::string tool;
   // For Steps::Run: where its work leaves `payload` and `dropped_bytes`, if it has any.
   const records::StepInput* input = nullptr;
+  const v1::Turn* turn = nullptr;  // For a step that the guest begins, which has no input.
 };
 
 // Edits a copy of a session's record, and adds what goes with that to a transaction. Events, steps,
@@ -39,6 +41,7 @@ class SessionChange {
   }
 
   v1::Session& info() { return *record_.mutable_info(); }
+  const std::string& id() const { return record_.info().id(); }
   snapshot::Transaction& transaction() { return transaction_; }
   const google::protobuf::RepeatedField<uint64_t>& open_steps() const {
     return record_.open_steps();
@@ -49,6 +52,9 @@ class SessionChange {
   void SetState(v1::Session::State state);
 
   void SetHead(const v1::Snapshot& snapshot);
+
+  std::optional<records::Agent> agent() const;
+  void SetAgent(const std::optional<records::Agent>& agent);
 
   // Only so may a session's labels or its environment change, and with an event.
   void MarkRelabelled() { relabelled_ = true; }
@@ -87,7 +93,7 @@ class SessionChange {
 
   StatusOr<v1::Step> LoadStep(uint64_t number) const;
 
-  // Ends every open step but those that wait for one of the `surviving_commands`.
+  // Ends every open step but those that wait for, or are turns of, one of the `surviving_commands`.
   Status InterruptSteps(std::string_view cause, const std::set<std::string>& surviving_commands);
 
   void PutCommand(const records::Command& command);

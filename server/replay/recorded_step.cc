@@ -44,6 +44,16 @@ std::optional<Obstacle> CheckState(const v1::Step& step) {
       step.kind() == v1::Step::GROW_DISK) {
     return Obstacle{StepReplay::NOTHING_TO_RUN, "it replaced the machine, and ran nothing in it"};
   }
+  if (step.has_turn()) {
+    const v1::Turn& turn = step.turn();
+    return Obstacle{StepReplay::NOTHING_TO_RUN,
+                    turn.has_command_step()
+                        ? Cat("it is a part of the command of step ", turn.command_step())
+                        : "the guest began it by itself"};
+  }
+  if (step.kind() == v1::Step::RESTORE_FILES) {
+    return Obstacle{StepReplay::NOTHING_TO_RUN, "it put back a snapshot's files, and ran nothing"};
+  }
   if (!TouchesMachine(step))
     return Obstacle{StepReplay::NOTHING_TO_RUN, "it ran nothing in the guest"};
   if (step.state() == v1::Step::RUNNING)
@@ -204,7 +214,7 @@ StatusOr<RecordedStep> ReadRecordedStep(Database& db, const Session& session, ui
 }
 
 bool TouchesMachine(const v1::Step& step) {
-  return step.kind() != v1::Step::UPDATE && step.kind() != v1::Step::SET_POLICY;
+  return step.kind() != v1::Step::UPDATE && step.kind() != v1::Step::SET_POLICY && !step.has_turn();
 }
 
 }  // namespace snapvm::server

@@ -12,6 +12,7 @@
 #include "server/records/session_index.h"
 #include "server/records/session_state.h"
 #include "server/session/lost_commands.h"
+#include "server/session/turn_steps.h"
 #include "server/session/update.h"
 
 namespace snapvm::server {
@@ -230,6 +231,8 @@ Status Lifecycle::ColdBoot(const StepIntent& intent, bool allow_unsynced) {
     AdoptSnapshot(change, snapshot, v1::Snapshot::STEP);
     change.PutSnapshot(capture.snapshot);
     change.SetState(v1::Session::RUNNING);
+    change.SetAgent(std::nullopt);
+    change.info().clear_turns_held();
     change.info().set_start_failure(Printable(ToStd(started.message())));
     // Unless another size has been asked for meanwhile.
     if (change.info().pending_machine().SerializeAsString() ==
@@ -271,6 +274,7 @@ StatusOr<v1::Step> Lifecycle::Rewind(const LockedSnapshot& target, const StepInt
       AddReference(change.transaction(), record_.id(), target.info().id());
     change.info().set_image(target.info().image());
     change.info().clear_start_failure();
+    RETURN_IF_ERROR(HoldRestoredAgent(db_, change, target.record, change.agent()));
     change.SetState(v1::Session::RUNNING);
     return OkStatus();
   };
@@ -313,6 +317,8 @@ StatusOr<bool> Lifecycle::GrowDisk(uint64_t bytes, const StepIntent& intent,
     v1::Snapshot& snapshot = *capture.snapshot.mutable_info();
     change.AddWholeStep(intent, snapshot.id());
     AdoptSnapshot(change, snapshot, v1::Snapshot::STEP);
+    snapshot.set_has_agent(head.info().has_agent());
+    snapshot.set_agent_command_id(head.info().agent_command_id());
     change.PutSnapshot(capture.snapshot);
     return edit(change);
   };
@@ -401,7 +407,10 @@ StatusOr<Lease> Lifecycle::SaveBeforeLeaving(const OperationLock::Held& held,
   if (guest == nullptr) return Lease();
   Lease frozen = guest->FreezeAfterCapture();
   const Status status =
-      queue_.TakeSnapshot(held, guest, {.cause = v1::Snapshot::PRESENT_STATE, .timeout = timeout})
+      queue_
+          .TakeSnapshot(
+              held, guest,
+              {.cause = v1::Snapshot::PRESENT_STATE, .timeout = timeout, .ends_turn = true})
           .status();
   const bool dead = !guest->AwaitEnd(Clock::now()).ok() || guest->WaitForVm(Clock::now()).ok();
   if (!dead) RETURN_IF_ERROR(status);

@@ -36,11 +36,11 @@ std::shared_ptr<T> Unowned(T& object) {
 
 }  // namespace
 
-SessionNetwork::~SessionNetwork() {
+void SessionNetwork::Stop() {
   if (const std::shared_ptr<Guest> last = guest()) last->network().Stop();
 }
 
-void SessionNetwork::Open(const std::shared_ptr<Guest>& guest) {
+void SessionNetwork::Open(const std::shared_ptr<Guest>& guest, TurnKeeper& turns) {
   MutexLock lock(mutex_);
   const std::shared_ptr<Guest> former = std::exchange(guest_, guest).lock();
   lock.unlock();
@@ -57,7 +57,7 @@ void SessionNetwork::Open(const std::shared_ptr<Guest>& guest) {
   deps.command_steps = [&commands = guest->commands(), id = info.id()] {
     return StepsOf(commands, id);
   };
-  deps.inspector = proxy::MakeForwarder(volumes_, tls_, policy_);
+  deps.inspector = proxy::MakeForwarder(volumes_, tls_, policy_, turns);
   deps.tenant = record_.tenant();
   guest->network().Open(deps);
 }

@@ -10,6 +10,7 @@
 #include "server/net/connection_log.h"
 #include "server/net/egress.h"
 #include "server/proxy/tls.h"
+#include "server/proxy/turn.h"
 #include "server/session/policy.h"
 #include "server/session/record.h"
 
@@ -29,10 +30,12 @@ class SessionNetwork {
         record_(record),
         policy_(policy),
         log_(log) {}
-  ~SessionNetwork();
 
   // `guest` has become the session's. Until then its packets wait.
-  void Open(const std::shared_ptr<Guest>& guest);
+  void Open(const std::shared_ptr<Guest>& guest, TurnKeeper& turns);
+
+  // Before any part of the session is destroyed, since its network's threads call them.
+  void Stop();
 
   // Ends the open connections, so that the commit in which their guest leaves can say so. No lock
   // of the session may be held but its OperationLock.

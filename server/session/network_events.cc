@@ -30,13 +30,16 @@ void AddNetworkEvents(ConnectionLog& log, SessionChange& change) {
     if (std::optional<v1::NetworkUse> use = log.UseOf(step.number())) {
       *step.mutable_network() = *std::move(use);
     }
+    if (step.has_turn()) step.mutable_turn()->set_answer(log.AnswersIn(step.number()));
   });
   // Only its owner adds to a session's record.
   if (change.info().released()) return;
   for (ConnectionLog::Entry& entry : log.OfferPending()) {
     v1::Event event;
     *event.mutable_connection() = std::move(entry.connection);
-    change.AddEvent(KindOf(entry), "", std::move(event));
+    *event.mutable_time() = entry.time;
+    change.AddEvent(KindOf(entry), entry.exchanges.empty() ? "" : entry.exchanges[0].answer,
+                    std::move(event));
     for (ConnectionLog::Exchange& exchange : entry.exchanges) {
       change.PutExchange(std::move(exchange.record));
     }

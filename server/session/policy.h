@@ -92,6 +92,10 @@ class SessionPolicy final : public ConnectionPolicy, public RequestPolicy {
   Lease AskAboutRequest(const GuestRequest& request, const std::vector<std::string>& shown,
                         std::function<void(NetworkVerdict)> decided) override;
   std::vector<SecretOffer> SecretsFor(const Destination& destination) const override;
+  std::vector<std::shared_ptr<const Secret>> ExclusiveSecretsFor(
+      const std::string& host) const override;
+  bool BeginsTurn(const GuestRequest& request) const override;
+  bool TakesMarksAt(const std::string& host) const override;
   Redactor RedactorFor(const Destination& destination) const override {
     return vault_.RedactorFor(destination);
   }
@@ -136,6 +140,9 @@ class SessionPolicy final : public ConnectionPolicy, public RequestPolicy {
   void Recheck();
 
   // policy_network.cc
+
+  // `verdict`, unless an exclusive secret has been removed, and its hosts are no longer known.
+  NetworkVerdict UnlessSecretIsGone(NetworkVerdict verdict, const View& now) const;
 
   // `verdict`, with the decision that stands on requests with this key if it asks.
   static NetworkVerdict WithStandingDecision(NetworkVerdict verdict, const View& now,

@@ -35,6 +35,8 @@ std::string_view Verb(v1::Step::Kind kind) {
       return "remove";
     case v1::Step::COPY_IN:
       return "copy into";
+    case v1::Step::RESTORE_FILES:
+      return "restore";
     default:
       return "write";
   }

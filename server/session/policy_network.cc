@@ -71,7 +71,9 @@ NetworkVerdict SessionPolicy::Judge(const Destination& destination) const {
   NetworkVerdict verdict = now.Rule([&](const auto& rules) {
     return rules.JudgeConnection(destination.host, destination.port, now.running);
   });
+  verdict = UnlessSecretIsGone(std::move(verdict), now);
   if (verdict.action == v1::ACTION_DENY) return verdict;
+  verdict.inspect = verdict.inspect || !ExclusiveSecretsFor(destination.host).empty();
   if (const auto& granted = now.state->rules->secrets(); !granted.empty()) {
     // Even while a tool runs that lacks the secret, since its answers might hold that.
     for (const auto& secret : vault_.For(destination)) {
@@ -85,6 +87,16 @@ NetworkVerdict SessionPolicy::Judge(const Destination& destination) const {
   return verdict;
 }
 
+NetworkVerdict SessionPolicy::UnlessSecretIsGone(NetworkVerdict verdict, const View& now) const {
+  if (verdict.action == v1::ACTION_DENY) return verdict;
+  for (const std::string& name : now.state->rules->policy().exclusive_secrets()) {
+    if (vault_.Find(name).ok()) continue;
+    return Refused(std::move(verdict), v1::Connection::SECRET_WITHHELD,
+                   Cat("the exclusive secret ", name, " is not set; see 'snapctl secret set'"));
+  }
+  return verdict;
+}
+
 NetworkVerdict SessionPolicy::WithStandingDecision(NetworkVerdict verdict, const View& now,
                                                    const std::string& key) {
   if (verdict.action != v1::ACTION_ASK) return verdict;
@@ -95,10 +107,38 @@ NetworkVerdict SessionPolicy::WithStandingDecision(NetworkVerdict verdict, const
 NetworkVerdict SessionPolicy::JudgeRequest(const GuestRequest& request) const {
   const View now = CurrentView();
   const Destination& to = request.destination;
-  return WithStandingDecision(now.Rule([&](const auto& rules) {
+  NetworkVerdict verdict = now.Rule([&](const auto& rules) {
     return rules.JudgeRequest(to.host, to.port, request.line, now.running);
-  }),
-                              now, KeyOf(request));
+  });
+  return WithStandingDecision(UnlessSecretIsGone(std::move(verdict), now), now, KeyOf(request));
+}
+
+std::vector<std::shared_ptr<const Secret>> SessionPolicy::ExclusiveSecretsFor(
+    const std::string& host) const {
+  const auto covers = [&](std::string_view place) {
+    const std::string_view name = place.substr(0, place.rfind(':'));
+    return name.starts_with('*') ? host.ends_with(name.substr(1)) : host == name;
+  };
+  std::vector<std::shared_ptr<const Secret>> found;
+  const std::shared_ptr<const State> state = CurrentView().state;
+  if (state == nullptr) return found;
+  for (const std::string& name : state->rules->policy().exclusive_secrets()) {
+    const StatusOr<std::shared_ptr<const Secret>> secret = vault_.Find(name);
+    if (secret.ok() && std::ranges::any_of((*secret)->info.hosts(), covers))
+      found.push_back(*secret);
+  }
+  return found;
+}
+
+bool SessionPolicy::BeginsTurn(const GuestRequest& request) const {
+  const std::shared_ptr<const State> state = CurrentView().state;
+  const Destination& to = request.destination;
+  return state != nullptr && state->rules->BeginsTurn(to.host, to.port, request.line);
+}
+
+bool SessionPolicy::TakesMarksAt(const std::string& host) const {
+  const std::shared_ptr<const State> state = CurrentView().state;
+  return state != nullptr && state->rules->TakesMarksAt(host);
 }
 
 std::vector<SecretOffer> SessionPolicy::SecretsFor(const Destination& destination) const {

@@ -18,7 +18,8 @@ Status NoSuchRef(const std::string& ref) {
 StatusOr<ResolvedRef> ResolveStep(Database& db, SessionRegistry& sessions, const Caller& caller,
                                   const std::string& ref, size_t at) {
   ResolvedRef resolved;
-  const char* end = ref.data() + ref.size();
+  const bool before = ref.ends_with('^');
+  const char* end = ref.data() + ref.size() - (before ? 1 : 0);
   const auto [rest, error] = std::from_chars(ref.data() + at + 1, end, resolved.step);
   if (error != std::errc() || rest != end) {
     return Error(v1::INVALID_REQUEST,
@@ -27,6 +28,15 @@ StatusOr<ResolvedRef> ResolveStep(Database& db, SessionRegistry& sessions, const
   ASSIGN_OR_RETURN(resolved.session, sessions.Find(caller.Needing(Need::kRead), ref.substr(0, at)));
   RETURN_IF_ERROR(CheckNotThrowAway(resolved.session->Describe()));
   ASSIGN_OR_RETURN(const v1::Step step, resolved.session->record().GetStep(resolved.step));
+  if (before) {
+    if (step.snapshot_before().empty() || resolved.step == 0) {
+      return Error(v1::SNAPSHOT_NOT_FOUND,
+                   Cat("nothing comes before step 0, as ", Quoted(ref), " asks"));
+    }
+    --resolved.step;
+    ASSIGN_OR_RETURN(resolved.snapshot, LockSnapshot(db, step.snapshot_before()));
+    return resolved;
+  }
   if (step.snapshot().empty()) {
     const char* cause = step.state() == v1::Step::RUNNING ? "it has not ended"
                         : step.state() == v1::Step::INTERRUPTED

@@ -20,6 +20,7 @@ Session::Session(const SessionDeps& deps, records::Session record, std::shared_p
             {.replaced = [this](const Guest* next) { queue_.Reset(next); },
              .started = [this](const std::shared_ptr<Guest>& next) { OnGuestStarted(next); }}),
       queue_(deps.db, deps.tokens, deps.metrics, record_, operation_, slot_),
+      turns_(deps.db, deps.threads, record_, operation_, slot_, queue_),
       sharing_(deps.db, deps.ownership, record_, operation_, policy_),
       lifecycle_(deps.db, deps.launcher, deps.quotas, deps.stored_bytes, deps.shutdown, record_,
                  operation_, slot_, queue_, sharing_),
@@ -48,7 +49,8 @@ StatusOr<std::vector<std::shared_ptr<Command>>> Session::Commands() const {
 
 void Session::OnGuestStarted(const std::shared_ptr<Guest>& guest) {
   policy_.Adopt(guest);
-  network_.Open(guest);
+  turns_.Adopt(guest);
+  network_.Open(guest, turns_);
   followers_.Resume(guest);
   watchdog_.Start(guest);
 }

@@ -35,6 +35,7 @@
 #include "server/session/sharing.h"
 #include "server/session/step_queue.h"
 #include "server/session/steps.h"
+#include "server/session/turns.h"
 #include "server/session/watchdog.h"
 
 namespace snapvm::server {
@@ -65,11 +66,16 @@ class Session : public std::enable_shared_from_this<Session> {
  public:
   // `guest` is null for a session that is read from the store.
   Session(const SessionDeps& deps, records::Session record, std::shared_ptr<Guest> guest);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() { network_.Stop(); }
 
   SessionRecord& record() { return record_; }
   const SessionRecord& record() const { return record_; }
+  const net::ConnectionLog& network_log() const { return network_log_; }
   SessionPolicy& policy() { return policy_; }
   StepQueue& queue() { return queue_; }
+  Turns& turns() { return turns_; }
   SessionSharing& sharing() { return sharing_; }
   Lifecycle& lifecycle() { return lifecycle_; }
   SessionRemoval& removal() { return removal_; }
@@ -101,6 +107,7 @@ class Session : public std::enable_shared_from_this<Session> {
   SessionNetwork network_;
   GuestSlot slot_;
   StepQueue queue_;
+  Turns turns_;
   SessionSharing sharing_;
   Lifecycle lifecycle_;
   SessionRemoval removal_;

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "proto/times.h"
+#include "server/session/turn_steps.h"
 
 namespace snapvm::server {
 namespace {
@@ -40,12 +41,30 @@ StatusOr<records::CommandTable> StoreTable(Database& db, const std::vector<Comma
   return table;
 }
 
+bool EndsAgent(const SessionChange& change, const Completions& completions) {
+  const std::optional<records::Agent> agent = change.agent();
+  return agent && std::ranges::any_of(completions, [&](const auto& each) {
+           return each->last_state && each->command->id() == agent->command_id();
+         });
+}
+
+// A turn outlasts a pause only with a command to go on with.
+bool EndsTurn(const SessionChange& change, const StepQueue::SnapshotOptions& options) {
+  const bool has_command = !change.agent().value_or(records::Agent()).command_id().empty();
+  return options.ends_turn || options.cause == v1::Snapshot::REMOVAL ||
+         (options.cause == v1::Snapshot::PAUSE && !has_command);
+}
+
 // Returns the latest of the steps that it ended.
 StatusOr<std::optional<uint64_t>> RecordCompletions(SessionChange& change,
                                                     const Completions& completions,
                                                     const std::vector<records::Command>& ended,
-                                                    const std::string& snapshot_id) {
+                                                    const std::string& snapshot_id,
+                                                    bool ends_turn) {
   std::optional<uint64_t> latest;
+  if (ends_turn || EndsAgent(change, completions)) {
+    ASSIGN_OR_RETURN(latest, EndOpenTurn(change, snapshot_id));
+  }
   for (size_t i = 0; i < completions.size(); ++i) {
     const Completion& completion = *completions[i];
     const v1::Command& command = ended[i].info();
@@ -100,7 +119,7 @@ Status StepQueue::Flush(const OperationLock::Held& held, const std::shared_ptr<G
   const storage::Guard guard = db_.store().TakeGuard();
   ASSIGN_OR_RETURN(const std::vector<records::Command> ended, StoreCommands(db_, completions));
   const auto edit = [&](SessionChange& change) {
-    return RecordCompletions(change, completions, ended, "").status();
+    return RecordCompletions(change, completions, ended, "", /*ends_turn=*/false).status();
   };
   return slot_.Commit(guest, edit,
                       [&] { Publish(*guest, completions, ended, /*captured=*/false); });
@@ -111,7 +130,7 @@ StatusOr<v1::Snapshot> StepQueue::TakeSnapshot(const OperationLock::Held&,
                                                const SnapshotOptions& options) {
   // Only what ended before the capture begins is sure to be in it, with its writes synced.
   const Completions completions = Queued();
-  ASSIGN_OR_RETURN(Capture capture, guest->TakeCapture(options.timeout));
+  ASSIGN_OR_RETURN(Capture capture, guest->TakeCapture(options.timeout, options.captured));
   ASSIGN_OR_RETURN(const std::vector<records::Command> ended, StoreCommands(db_, completions));
   ASSIGN_OR_RETURN(const records::CommandTable table,
                    StoreTable(db_, capture.commands, completions, ended));
@@ -124,13 +143,17 @@ StatusOr<v1::Snapshot> StepQueue::TakeSnapshot(const OperationLock::Held&,
   if (!record_.tenant().empty()) snapshot.mutable_cost()->set_added_bytes(capture.changed_bytes);
   const auto edit = [&](SessionChange& change) -> Status {
     change.AddCost(snapshot.cost());
-    ASSIGN_OR_RETURN(const std::optional<uint64_t> step,
-                     RecordCompletions(change, completions, ended, snapshot.id()));
-    const bool for_step = step && options.cause == v1::Snapshot::BACKGROUND;
+    ASSIGN_OR_RETURN(
+        std::optional<uint64_t> step,
+        RecordCompletions(change, completions, ended, snapshot.id(), EndsTurn(change, options)));
+    if (options.whole_step) step = options.whole_step(change, snapshot.id());
+    const bool for_step =
+        step && (options.cause == v1::Snapshot::BACKGROUND || options.cause == v1::Snapshot::TURN);
     AdoptSnapshot(change, snapshot, for_step ? v1::Snapshot::STEP : options.cause);
     if (step) snapshot.set_step(*step);
     if (options.edit) RETURN_IF_ERROR(options.edit(change, snapshot, table));
-    const bool told = options.cause == v1::Snapshot::PAUSE ||
+    NoteAgentIn(change, table, snapshot);
+    const bool told = options.cause == v1::Snapshot::PAUSE || options.cause == v1::Snapshot::TURN ||
                       options.cause == v1::Snapshot::REMOVAL ||
                       (options.cause == v1::Snapshot::BACKGROUND && !completions.empty());
     if (!told) {
@@ -171,10 +194,12 @@ Status StepQueue::TakeSnapshotIfChanged(const OperationLock::Held& held,
   return OkStatus();
 }
 
-StatusOr<LockedSnapshot> StepQueue::SnapshotPresent() {
+StatusOr<LockedSnapshot> StepQueue::SnapshotPresent(bool ends_turn) {
   ASSIGN_OR_RETURN(const OperationLock::Held held, operation_.Lock());
   if (const std::shared_ptr<Guest> running = slot_.guest()) {
-    RETURN_IF_ERROR(TakeSnapshot(held, running, {.cause = v1::Snapshot::PRESENT_STATE}).status());
+    RETURN_IF_ERROR(
+        TakeSnapshot(held, running, {.cause = v1::Snapshot::PRESENT_STATE, .ends_turn = ends_turn})
+            .status());
   }
   return LockSnapshot(db_, record_.Describe().head_snapshot());
 }

@@ -50,6 +50,12 @@ class StepQueue {
     std::function<Status(SessionChange&, v1::Snapshot&, const records::CommandTable&)> edit;
     // If this is not OK, the commit also ends the guest, and calls on it fail so.
     Status end_reason;
+    // Whether it ends the open turn, as it does in any case if that turn's command has ended.
+    bool ends_turn = false;
+    // As for Guest::TakeCapture.
+    std::function<void()> captured;
+    // Adds a step that ends in the snapshot with this id, and returns its number.
+    std::function<uint64_t(SessionChange&, const std::string&)> whole_step;
   };
 
   // How far the latest snapshot is behind the guest.
@@ -86,7 +92,10 @@ class StepQueue {
                                const std::shared_ptr<Guest>& guest);
 
   // The present state: a new snapshot if the session is running, and otherwise its latest.
-  StatusOr<LockedSnapshot> SnapshotPresent();
+  StatusOr<LockedSnapshot> SnapshotPresent(bool ends_turn = false);
+
+  // The same, before a change that must not be taken for the agent's.
+  StatusOr<LockedSnapshot> SnapshotPresentAndEndTurn() { return SnapshotPresent(true); }
 
   // The same, marked as kept and given `name`, which is empty or reserved.
   StatusOr<v1::Snapshot> KeepPresent(const std::string& name, const Request& request);

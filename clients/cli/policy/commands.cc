@@ -122,8 +122,7 @@ Command AddCommand(v1::Action action, std::string summary, std::string details,
   std::vector<Option> options = {
       {"command", "PATTERN", "command lines, with * for any text", 0, true},
       {"write", "PATH", "changes to this file or directory through the API", 0, true}};
-  if (action == v1::ACTION_ALLOW)
-    options.insert(options.end(), {SecretOption(), RecordAnswersOption()});
+  if (action == v1::ACTION_ALLOW) std::ranges::move(RequestOptions(), std::back_inserter(options));
   options.insert(options.end(), {LabelOption(), RequestIdOption()});
   return {
       .name = "policy " + policy::ActionWord(action),

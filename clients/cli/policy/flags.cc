@@ -9,20 +9,31 @@
 #include "policy/file.h"
 #include "policy/policy.h"
 #include "policy/rule.h"
+#include "policy/turns.h"
 
 namespace snapvm::cli {
 
-Option SecretOption() {
-  return {"secret", "NAME", "a secret that its requests may use", 0, /*repeatable=*/true};
-}
-
-Option RecordAnswersOption() {
-  return {"record-answers", "SIZE",
-          "keeps answers to inspected requests up to this size, for replay"};
+std::vector<Option> RequestOptions() {
+  return {{"secret", "NAME", "a secret that its requests may use", 0, /*repeatable=*/true},
+          {"exclusive-secret", "NAME", "the same, and that secret's hosts get no other credential",
+           0, /*repeatable=*/true},
+          {"turn", "REQUEST", "'POST HOST[:PORT]/PATH': each such request begins a step", 0,
+           /*repeatable=*/true},
+          {"record-answers", "SIZE",
+           "keeps answers to inspected requests up to this size, for replay"}};
 }
 
 Status AddRequestOptions(const Arguments& arguments, v1::Policy& policy) {
   for (const std::string& name : arguments.Values("secret")) policy.add_secrets(name);
+  for (const std::string& name : arguments.Values("exclusive-secret")) {
+    policy.add_secrets(name);
+    policy.add_exclusive_secrets(name);
+  }
+  for (const std::string& text : arguments.Values("turn")) {
+    const StatusOr<v1::NetworkRule> rule = policy::ParseTurnRule(text);
+    if (!rule.ok()) return UsageError(Cat("--turn: ", rule.status().message()));
+    *policy.add_turns() = *rule;
+  }
   ASSIGN_OR_RETURN(const std::optional<uint64_t> bytes, arguments.Size("record-answers"));
   if (bytes) policy.set_record_answers_bytes(*bytes);
   return OkStatus();
@@ -36,10 +47,9 @@ std::vector<Option> WithPolicyOptions(std::vector<Option> options) {
                    "see 'policy allow --help'",
                    0, /*repeatable=*/true},
                   {"ask", "RULE", "the same, once an approver agrees", 0, /*repeatable=*/true},
-                  {"deny", "RULE", "refused, whatever else allows it", 0, /*repeatable=*/true},
-                  SecretOption(),
-                  RecordAnswersOption(),
-                  {"policy", "FILE", "a policy in TOML, to which those add"}});
+                  {"deny", "RULE", "refused, whatever else allows it", 0, /*repeatable=*/true}});
+  std::ranges::move(RequestOptions(), std::back_inserter(options));
+  options.push_back({"policy", "FILE", "a policy in TOML, to which those add"});
   return options;
 }
 

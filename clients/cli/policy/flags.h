@@ -11,12 +11,11 @@
 
 namespace snapvm::cli {
 
-// --secret and --record-answers, and what they add to a policy.
-Option SecretOption();
-Option RecordAnswersOption();
+// --secret, --turn and the other options on requests, and what they add to a policy.
+std::vector<Option> RequestOptions();
 Status AddRequestOptions(const Arguments& arguments, v1::Policy& policy);
 
-// `options`, and those two, --allow, --ask, --deny and --policy.
+// `options`, and those, --allow, --ask, --deny and --policy.
 std::vector<Option> WithPolicyOptions(std::vector<Option> options);
 
 // The file's policy with the other options' rules added. Unset if none of them was given.
