@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/context.h"
+#include "clients/cli/diff_stat.h"
 #include "clients/cli/file_text.h"
 #include "clients/cli/format.h"
 #include "snapvm/disk.h"
@@ -125,6 +126,10 @@ Status PrintPatch(const Context& context, const v1::DiffDisksRequest& request) {
 }
 
 Status Diff(Context& context) {
+  for (const char* other : {"name-status", "json"}) {
+    if (context.Has("stat") && context.Has(other))
+      return UsageError(Cat("diff: --stat does not go with --", other));
+  }
   v1::DiffDisksRequest request;
   request.set_before_ref(context.operand(0));
   request.set_after_ref(context.operand(1));
@@ -137,14 +142,23 @@ Status Diff(Context& context) {
     ASSIGN_OR_RETURN(const v1::DiffDisksResponse whole, disks.Diff(request));
     return PrintJson(whole);
   }
-  if (!request.omit_hunks() && !Guarded(context)) return PrintPatch(context, request);
+  const bool counts = context.Has("stat");
+  if (!request.omit_hunks() && !counts && !Guarded(context)) return PrintPatch(context, request);
+  DiffStat stat;
   std::vector<std::string> gaps;
-  const Status status = disks.Diff(request, [&](const v1::DiffDisksResponse& part) {
+  Status status = disks.Diff(request, [&](const v1::DiffDisksResponse& part) {
     for (const v1::EvidenceGap& gap : part.gaps()) gaps.push_back(gap.message());
     std::string text;
-    for (const v1::DiskChange& change : part.changes()) text += ChangeText(context, change);
+    for (const v1::DiskChange& change : part.changes()) {
+      if (counts) {
+        stat.Add(change);
+      } else {
+        text += ChangeText(context, change);
+      }
+    }
     return Print(text);
   });
+  if (status.ok()) status = Print(stat.Render());
   // Last, so that a long diff does not scroll them away.
   for (const std::string& gap : gaps) PrintNotice(gap);
   return status;
@@ -202,6 +216,7 @@ void AddDiskCommands(Commands& commands) {
            "Exits with 0 whether or not they differ.\n\n"
            "Steps between the two that were not captured are named on stderr.",
        .options = {{"name-status", "", "prints only A, M or D, a tab and the path"},
+                   {"stat", "", "prints only how many lines each file gains and loses"},
                    {"raw", "", "leaves control characters in the hunks, even on a terminal"},
                    {"no-binary", "",
                     "only names binary and large files; such a patch does not apply"},

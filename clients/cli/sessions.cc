@@ -1,6 +1,4 @@
 // The life cycle of sessions.
-#include <unistd.h>
-
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -9,6 +7,7 @@
 #include "clients/cli/format.h"
 #include "clients/cli/new_session.h"
 #include "clients/cli/policy/flags.h"
+#include "clients/cli/rewind.h"
 #include "policy/policy.h"
 #include "proto/times.h"
 #include "snapvm/policy.h"
@@ -120,22 +119,8 @@ Status Fork(Context& context) {
                    WithProgress("forking", [&] { return context.client().ForkSession(request); }));
   std::string names;
   for (const v1::Session& session : response.sessions()) names += Printable(session.name()) + "\n";
+  NoteHeldAgents({response.sessions().begin(), response.sessions().end()});
   return context.PrintResult(response, names);
-}
-
-Status Rewind(Context& context) {
-  v1::RewindSessionRequest request;
-  request.set_session(context.operand(0));
-  request.set_ref(context.operand(1));
-  RETURN_IF_ERROR(context.DescribeStep(request));
-  ASSIGN_OR_RETURN(const v1::RewindSessionResponse response,
-                   context.client().RewindSession(request));
-  WarnIfUnsynced(response.step());
-  if (IsTerminal(STDERR_FILENO)) {
-    PrintNotice(Cat("rewound, as step ", response.step().number(), "; to undo: snapctl rewind ",
-                    response.session().name(), " ", ShortId(response.step().snapshot_before())));
-  }
-  return context.PrintResult(response, "");
 }
 
 Status Pause(Context& context) {
@@ -163,11 +148,14 @@ Status Resume(Context& context) {
     return UsageError("resume: --label needs --cold, since only a cold resume is a step");
   }
   v1::ResumeSessionRequest request;
-  request.set_session(context.operand(0));
   request.set_cold(context.Has("cold"));
   request.set_allow_unsynced(context.Has("allow-unsynced"));
   RETURN_IF_ERROR(context.DescribeStep(request));
-  return ResumeAndPrint(context, request);
+  return context.ForEachOperand(0, [&](const std::string& session, const std::string& id) {
+    request.set_session(session);
+    request.set_request_id(id);
+    return ResumeAndPrint(context, request);
+  });
 }
 
 Status Set(Context& context) {
@@ -290,14 +278,7 @@ void AddSessionCommands(Commands& commands) {
                               SessionLabelOption()})),
        .examples = {"snapctl fork work -n 3 --name try", "snapctl fork work@12"},
        .run = Fork});
-  commands.push_back({.name = "rewind",
-                      .operands = "SESSION REF",
-                      .summary = "puts a session back to a snapshot",
-                      .details = "This is a new step. The present state is saved first, and no "
-                                 "history is lost.",
-                      .options = {LabelOption(), RequestIdOption()},
-                      .examples = {"snapctl rewind work work@12", "snapctl rewind work try-2"},
-                      .run = Rewind});
+  commands.push_back(RewindCommand());
   commands.push_back({.name = "pause",
                       .operands = "SESSION",
                       .summary = "snapshots a session and frees its VM",
@@ -308,14 +289,17 @@ void AddSessionCommands(Commands& commands) {
                       .run = Pause});
   commands.push_back(
       {.name = "resume",
-       .operands = "SESSION",
-       .summary = "goes on from a session's latest snapshot",
+       .operands = "SESSION...",
+       .summary = "goes on from a session's latest snapshot, or lets its held agent go",
+       .details = "After a rewind or a fork to a turn, the agent's next request to its model waits "
+                  "for this. Goes on past a failure.",
        .options = {{"cold", "", "boots its disk afresh, as a step: files stay, processes end"},
                    {"allow-unsynced", "",
                     "with --cold, gives up writes that the guest could not sync"},
                    LabelOption(),
                    RequestIdOption()},
-       .examples = {"snapctl resume work", "snapctl resume work --cold"},
+       .examples = {"snapctl resume work", "snapctl resume try-1 try-2",
+                    "snapctl resume work --cold"},
        .run = Resume});
   commands.push_back(
       {.name = "set",

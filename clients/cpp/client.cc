@@ -90,6 +90,11 @@ StatusOr<v1::RewindSessionResponse> Client::RewindSession(v1::RewindSessionReque
                                                       WithRequestId(request), transport_->Work());
 }
 
+StatusOr<v1::RestoreFilesResponse> Client::RestoreFiles(v1::RestoreFilesRequest request) const {
+  return transport_->Unary<v1::RestoreFilesResponse>("SessionService/RestoreFiles",
+                                                     WithRequestId(request), transport_->Work());
+}
+
 Status Client::DeleteSession(v1::DeleteSessionRequest request,
                              v1::DeleteSessionResponse* response) const {
   ASSIGN_OR_RETURN(auto answer,

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "proto/times.h"
+#include "server/api/outside_effects.h"
 #include "server/api/push_setting.h"
 #include "server/api/session_call.h"
 #include "server/core/validation.h"
@@ -139,6 +140,10 @@ Status SessionApi::Rewind(const Caller& caller, const v1::RewindSessionRequest& 
     ASSIGN_OR_RETURN(*out.mutable_step(), on.session->lifecycle().Rewind(target.snapshot, intent));
   }
   *out.mutable_session() = on.session->Describe();
+  // With no snapshot to count from, all that the session has sent is listed.
+  const auto reached = db_.catalog().Find(snapshot::kSnapshots, out.step().snapshot());
+  *out.mutable_outside() = FindOutsideEffects(
+      db_, sessions_, *on.session, reached.ok() && *reached ? (*reached)->info() : v1::Snapshot());
   return OkStatus();
 }
 

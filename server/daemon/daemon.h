@@ -22,6 +22,7 @@
 #include "server/api/input.h"
 #include "server/api/leases.h"
 #include "server/api/policies.h"
+#include "server/api/restore_files.h"
 #include "server/api/sessions.h"
 #include "server/api/snapshots.h"
 #include "server/api/throw_away_copy.h"
@@ -142,6 +143,7 @@ class Daemon {
                          ceilings, quotas,   stored_bytes, ownership, lifetimes};
   LeaseApi lease_api{sessions, lifetimes, shutdown};
   SessionApi session_api{db, requests, sessions, purger, ownership};
+  RestoreApi restore_api{db, requests, sessions, disk_readers};
   HistoryApi history_api{db, sessions, shutdown};
   CommandLookup command_lookup{db, options_.output_cap_bytes};
   CommandApi command_api{

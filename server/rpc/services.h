@@ -20,6 +20,7 @@
 #include "server/api/input.h"
 #include "server/api/leases.h"
 #include "server/api/policies.h"
+#include "server/api/restore_files.h"
 #include "server/api/sessions.h"
 #include "server/api/snapshots.h"
 #include "server/api/throw_away_copy.h"
@@ -63,7 +64,8 @@ std::shared_ptr<grpc::Service> MakeReplayService(Gate& gate, SessionRegistry& se
                                                  const ReplayDeps& deps);
 std::shared_ptr<grpc::Service> MakeSecretService(Gate& gate, Vault& vault);
 std::shared_ptr<grpc::Service> MakeSessionService(Gate& gate, SessionFactory& factory,
-                                                  SessionApi& api, HistoryApi& history);
+                                                  SessionApi& api, RestoreApi& restore,
+                                                  HistoryApi& history);
 std::shared_ptr<grpc::Service> MakeSnapshotService(Gate& gate, SnapshotApi& api);
 std::shared_ptr<grpc::Service> MakeStoreService(Gate& gate, Database& db,
                                                 GarbageCollector& collector, const Vault& vault,

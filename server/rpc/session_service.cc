@@ -2,6 +2,7 @@
 
 #include "server/api/create.h"
 #include "server/api/history.h"
+#include "server/api/restore_files.h"
 #include "server/api/sessions.h"
 #include "server/core/caller.h"
 #include "server/rpc/gate.h"
@@ -14,8 +15,9 @@ namespace {
 
 class SessionService final : public v1::SessionService::Service, Handlers {
  public:
-  SessionService(Gate& gate, SessionFactory& factory, SessionApi& api, HistoryApi& history)
-      : Handlers(gate), factory_(factory), api_(api), history_(history) {}
+  SessionService(Gate& gate, SessionFactory& factory, SessionApi& api, RestoreApi& restore,
+                 HistoryApi& history)
+      : Handlers(gate), factory_(factory), api_(api), restore_(restore), history_(history) {}
 
   grpc::Status CreateSession(Call* call, const v1::CreateSessionRequest* in,
                              v1::Session* out) override {
@@ -62,6 +64,13 @@ class SessionService final : public v1::SessionService::Service, Handlers {
     return Handle(call, in, [&](const Caller& caller) { return api_.Rewind(caller, *in, *out); });
   }
 
+  grpc::Status RestoreFiles(Call* call, const v1::RestoreFilesRequest* in,
+                            v1::RestoreFilesResponse* out) override {
+    return Handle(call, in, [&](const Caller& caller) {
+      return restore_.Restore(caller, *in, *out, ClientOf(call));
+    });
+  }
+
   grpc::Status DeleteSession(Call* call, const v1::DeleteSessionRequest* in,
                              v1::DeleteSessionResponse* out) override {
     return Handle(call, in, [&](const Caller& caller) { return api_.Delete(caller, *in, *out); });
@@ -93,14 +102,16 @@ class SessionService final : public v1::SessionService::Service, Handlers {
  private:
   SessionFactory& factory_;
   SessionApi& api_;
+  RestoreApi& restore_;
   HistoryApi& history_;
 };
 
 }  // namespace
 
 std::shared_ptr<grpc::Service> MakeSessionService(Gate& gate, SessionFactory& factory,
-                                                  SessionApi& api, HistoryApi& history) {
-  return std::make_shared<SessionService>(gate, factory, api, history);
+                                                  SessionApi& api, RestoreApi& restore,
+                                                  HistoryApi& history) {
+  return std::make_shared<SessionService>(gate, factory, api, restore, history);
 }
 
 }  // namespace snapvm::server::rpc

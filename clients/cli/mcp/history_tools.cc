@@ -7,6 +7,7 @@
 #include "clients/cli/format.h"
 #include "clients/cli/mcp/excerpt.h"
 #include "clients/cli/mcp/tool.h"
+#include "clients/cli/rewind.h"
 #include "snapvm/disk.h"
 
 namespace snapvm::cli::mcp {
@@ -49,16 +50,39 @@ StatusOr<ToolResult> DiscardFork(const ToolCall& call) {
   return ToolResult{Cat("Discarded ", call.Text("session"), ".")};
 }
 
+std::string WhatStays(const ToolCall& call, const v1::OutsideEffects& effects) {
+  std::string text;
+  for (const std::string& line : DescribeOutsideEffects(effects)) text += line + "\n";
+  return call.sandbox.WithNames(text);
+}
+
+StatusOr<ToolResult> RestorePath(const ToolCall& call, const Sandbox::Session& session,
+                                 const Sandbox::Ref& to, const std::string& path) {
+  v1::RestoreFilesRequest request;
+  request.set_session(session.id);
+  request.set_ref(to.for_daemon);
+  request.set_path(call.sandbox.defaults().Locate(path).path());
+  call.sandbox.defaults().Label(request, "rewind");
+  ASSIGN_OR_RETURN(const v1::RestoreFilesResponse response, call.client.RestoreFiles(request));
+  return ToolResult{Cat(WhatStays(call, response.outside()), "Restored ",
+                        Pluralize(response.changed_paths(), "path"),
+                        ". To undo that, rewind it to ", ShortId(response.step().snapshot_before()),
+                        ". [", StepRef(session, response.step()), "]")};
+}
+
 StatusOr<ToolResult> RewindTo(const ToolCall& call) {
   if (call.Text("to").empty()) return absl::InvalidArgumentError("to is empty; give a ref, as @3");
   ASSIGN_OR_RETURN(const Sandbox::SessionPtr session, call.sandbox.Use(call.Text("session")));
   ASSIGN_OR_RETURN(const Sandbox::Ref to, call.sandbox.Resolve(call.Text("to"), session));
+  if (const std::string path = call.Text("path"); !path.empty()) {
+    return RestorePath(call, *session, to, path);
+  }
   v1::RewindSessionRequest request;
   request.set_session(session->id);
   request.set_ref(to.for_daemon);
   call.sandbox.defaults().Label(request, "rewind");
   ASSIGN_OR_RETURN(const v1::RewindSessionResponse response, call.client.RewindSession(request));
-  return ToolResult{Cat("Rewound. To undo that, rewind to ",
+  return ToolResult{Cat(WhatStays(call, response.outside()), "Rewound. To undo that, rewind to ",
                         ShortId(response.step().snapshot_before()), ". [",
                         StepRef(*session, response.step()), "]")};
 }
@@ -177,7 +201,8 @@ StatusOr<ToolResult> ShowHistory(const ToolCall& call) {
 
 void AddHistoryTools(Tools& tools) {
   const std::string refs =
-      " A ref is SESSION@N or @N for the state after step N, a session's name for its present "
+      " A ref is SESSION@N or @N for the state after step N, @N^ for that before it, a session's "
+      "name for its present "
       "state, or what snapshot gave.";
   tools.push_back(
       {.name = "snapshot",
@@ -211,7 +236,10 @@ void AddHistoryTools(Tools& tools) {
                       "one, or a fork's. The state that it leaves is saved first. What was sent "
                       "over the network is not undone." +
                       refs,
-       .parameters = {{"to", Parameter::kText, "A ref.", true}, SessionParameter()},
+       .parameters = {{"to", Parameter::kText, "A ref.", true},
+                      {"path", Parameter::kText,
+                       "Puts back only this file or directory, and leaves processes running."},
+                      SessionParameter()},
        .hints = {.destructive = true},
        .run = RewindTo});
   tools.push_back(

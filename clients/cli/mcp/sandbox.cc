@@ -115,7 +115,8 @@ StatusOr<Sandbox::Ref> Sandbox::Resolve(const std::string& ref, const SessionPtr
   if (const size_t at = ref.find('@'); at != std::string::npos) {
     ASSIGN_OR_RETURN(const SessionPtr session, at == 0 ? home : Find(ref.substr(0, at)));
     const std::string number = ref.substr(at + 1);
-    if (number.empty() || !std::ranges::all_of(number, absl::ascii_isdigit)) {
+    const std::string digits = number.substr(0, number.size() - (number.ends_with('^') ? 1 : 0));
+    if (digits.empty() || !std::ranges::all_of(digits, absl::ascii_isdigit)) {
       return absl::InvalidArgumentError(
           Cat(Quoted(ref), " is not a ref; a step's number follows the @, as in @3"));
     }

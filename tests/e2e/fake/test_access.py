@@ -21,7 +21,7 @@ USES_GUESTS = """
 """
 CHANGES_SESSIONS = """
     CreateSession CreateSnapshot DeleteSession DeleteSnapshot ForkSession PauseSession ResumeSession
-    HoldLease RewindSession SetLease SetPolicy UpdateSession
+    HoldLease RestoreFiles RewindSession SetLease SetPolicy UpdateSession
 """
 CHANGES_IMAGES = "BuildImage CommitImage DeleteImage ImportImage RenameImage"
 ANYONE = "GetCaller GetDaemon GetPolicy GetSession GetSigningKey ListApprovals WatchApprovals"
@@ -57,6 +57,7 @@ WELL_FORMED = {
     "ReadFile": {"file": FILE},
     "RemoveFile": {"file": FILE},
     "ResizeTerminal": {"size": {"rows": 24, "columns": 80}},
+    "RestoreFiles": FILE,
     "SetPolicy": {"policy": {}},
     "SignalCommand": {"signal": 15},
     "StatFile": {"file": FILE},

@@ -88,6 +88,7 @@ class Client {
   absl::StatusOr<v1::Session> ResumeSession(v1::ResumeSessionRequest request) const;
   absl::StatusOr<v1::ForkSessionResponse> ForkSession(v1::ForkSessionRequest request) const;
   absl::StatusOr<v1::RewindSessionResponse> RewindSession(v1::RewindSessionRequest request) const;
+  absl::StatusOr<v1::RestoreFilesResponse> RestoreFiles(v1::RestoreFilesRequest request) const;
   // `response`, if given, says whether a last snapshot could be taken.
   absl::Status DeleteSession(v1::DeleteSessionRequest request,
                              v1::DeleteSessionResponse* response = nullptr) const;
@@ -97,8 +98,8 @@ class Client {
   absl::StatusOr<std::vector<v1::Step>> ListSteps(v1::ListStepsRequest request) const;
   absl::StatusOr<std::vector<v1::Event>> ListEvents(v1::ListEventsRequest request) const;
 
-  // Snapshots. A `ref` is SESSION (its present state), SESSION@N (after step N), or a snapshot's
-  // name, id or unique id prefix.
+  // Snapshots. A `ref` is SESSION (its present state), SESSION@N (after step N), SESSION@N^
+  // (before it), or a snapshot's name, id or unique id prefix.
   absl::StatusOr<v1::Snapshot> CreateSnapshot(v1::CreateSnapshotRequest request) const;
   absl::StatusOr<v1::Snapshot> GetSnapshot(const std::string& ref) const;
   absl::StatusOr<std::vector<v1::Snapshot>> ListSnapshots(
