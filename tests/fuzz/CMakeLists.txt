@@ -26,6 +26,9 @@ list(APPEND parsers
   server/daemon/config_file.cc server/daemon/flag.cc server/daemon/options.cc
   server/proxy/credentials.cc server/proxy/http.cc server/proxy/message_reader.cc
   server/proxy/request.cc server/proxy/scrubber.cc server/proxy/redactor.cc
+  server/transcript/arguments.cc server/transcript/bodies.cc server/transcript/decompress.cc
+  server/transcript/event_stream.cc server/transcript/items.cc server/transcript/json.cc
+  server/transcript/part.cc server/transcript/utf8.cc
   storage/remote/pack.cc storage/remote/sealer.cc
   vmm/nbd_server.cc vmm/qemu/qmp.cc
   tests/unit/import/archives.cc)
@@ -37,7 +40,7 @@ foreach(parser IN LISTS parsers)
   target_sources(fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/${parser})
 endforeach()
 
-pkg_check_modules(fuzzed REQUIRED IMPORTED_TARGET libcares libgit2 libsodium libssl libzstd)
+pkg_check_modules(fuzzed REQUIRED IMPORTED_TARGET libcares libgit2 libsodium libssl libzstd zlib)
 target_link_libraries(fuzzer PRIVATE
   snapvm_fuzz_targets PkgConfig::archive PkgConfig::crypto PkgConfig::ext2fs PkgConfig::fuzzed)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
