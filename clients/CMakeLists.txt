@@ -15,6 +15,7 @@ target_link_libraries(snapvm_cli
   PRIVATE snapvm_filetree PkgConfig::archive PkgConfig::crypto)
 
 add_subdirectory(cli/report)
+add_subdirectory(cli/run)
 
 add_executable(snapctl cli/main.cc)
 # snapctl starts once for each of an agent's steps, and loading gRPC, Protobuf and Abseil as some 50

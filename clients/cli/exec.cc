@@ -11,6 +11,8 @@
 #include "clients/cli/format.h"
 #include "clients/cli/operands.h"
 #include "clients/cli/policy/approvals.h"
+#include "clients/cli/run/attach.h"
+#include "clients/cli/run/latest.h"
 #include "proto/times.h"
 
 namespace snapvm::cli {
@@ -49,7 +51,7 @@ StatusOr<v1::ExecRequest> ReadRequest(const Context& context, bool terminal) {
 
 Status Follow(Context& context, FollowOptions options,
               const std::function<StatusOr<CommandHandle>()>& start) {
-  options.session = context.operand(0);
+  if (options.session.empty()) options.session = context.operand(0);
   options.json = context.json();
   ASSIGN_OR_RETURN(const int status, FollowCommand(options, start));
   context.set_exit_status(status);
@@ -108,19 +110,36 @@ Status Shell(Context& context) {
                 [&] { return Start(context, std::move(request)); });
 }
 
+Status AttachToMain(Context& context, const FollowTarget& target) {
+  const bool terminal = target.command.terminal() && HasUserTerminal(context);
+  ASSIGN_OR_RETURN(const FollowResult result,
+                   FollowMainCommand(context, target, terminal, context.Has("interactive")));
+  PrintNextSteps(target.session, /*running=*/!result.exit);
+  return OkStatus();
+}
+
 Status Attach(Context& context) {
   const bool input = context.Has("interactive");
   if (input && context.Has("no-wait")) {
     return UsageError("attach: -i needs to wait for the command; leave out --no-wait");
   }
   v1::AttachRequest request;
-  request.set_session(context.operand(0));
+  ASSIGN_OR_RETURN(*request.mutable_session(),
+                   SessionOrLatest(context.client(), context.operand(0)));
   request.set_command_id(context.operand(1));
+  if (context.operands().size() < 2) {
+    FollowTarget target;
+    ASSIGN_OR_RETURN(target.session, context.client().GetSession(request.session()));
+    ASSIGN_OR_RETURN(target.command, FindMainCommand(context.client(), target.session));
+    if (!context.Has("no-wait") && !context.Has("offset")) return AttachToMain(context, target);
+    request.set_command_id(target.command.id());
+  }
   request.set_no_wait(context.Has("no-wait"));
   ASSIGN_OR_RETURN(const std::optional<uint64_t> offset, context.Size("offset"));
   request.set_output_offset(offset.value_or(0));
   return Follow(context,
-                {.output_offset = request.output_offset(),
+                {.session = request.session(),
+                 .output_offset = request.output_offset(),
                  .input = input,
                  .signals = input,
                  .join_terminals = !request.no_wait()},
@@ -218,11 +237,14 @@ void AddExecCommands(Commands& commands) {
                       .run = ListCommands});
   commands.push_back(
       {.name = "attach",
-       .operands = "SESSION ID",
+       .operands = "[SESSION] [ID]",
        .summary = "prints a command's output, and waits for its end",
        .details = "Exits as 'snapctl exec' does. A command on a terminal is joined to yours; type "
                   "Enter, ~ and a full stop to leave it. Otherwise, and without -i, Ctrl-C only "
-                  "stops the watching.",
+                  "stops the watching.\n\n"
+                  "Without ID, it goes back to the command of 'snapctl run', or to the session's "
+                  "only one, and shows its present screen in place of all its output. SESSION is "
+                  "by default the latest that was run from this directory.",
        .options = {{"offset", "BYTES", "skips this much, of both streams together"},
                    {"no-wait", "", "prints what there is; exits with 0 if it is still running"},
                    {"interactive", "", "passes stdin and signals", 'i'}},

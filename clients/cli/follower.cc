@@ -1,7 +1,6 @@
 #include "clients/cli/follower.h"
 
 #include <poll.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -21,6 +20,7 @@
 #include "clients/cli/context.h"
 #include "clients/cli/format.h"
 #include "clients/cli/output.h"
+#include "clients/cli/signal_pipe.h"
 #include "clients/cli/terminal.h"
 
 namespace snapvm::cli {
@@ -39,28 +39,11 @@ bool IsPassedOn(int signal) {
   return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
 }
 
-// Blocks the signals that would leave the terminal raw or the command behind.
-StatusOr<Fd> CatchSignals() {
-  sigset_t caught;
-  sigemptyset(&caught);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH}) {
-    struct sigaction action {};
-    sigaction(signal, nullptr, &action);
-    // What nohup or a shell's & has set to be ignored stays so.
-    if (action.sa_handler != SIG_IGN) sigaddset(&caught, signal);
-  }
-  pthread_sigmask(SIG_BLOCK, &caught, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
-  Fd signals(signalfd(-1, &caught, SFD_CLOEXEC));
-  if (!signals.valid()) return ErrnoError("catch signals");
-  return signals;
-}
-
 // Output is copied on the calling thread. Input, the watch for signals and their delivery have a
 // thread each, because each of the others can block for any length of time.
 class Follower {
  public:
-  Follower(FollowOptions options, Fd signals, Pipe stop)
+  Follower(FollowOptions options, std::unique_ptr<SignalPipe> signals, Pipe stop)
       : options_(std::move(options)), signals_(std::move(signals)), stop_(std::move(stop)) {}
 
   ~Follower() {
@@ -114,8 +97,12 @@ class Follower {
         return exit.signal() == SIGKILL ? 128 + SIGPIPE : exit.status();
       }
       raw_mode_.Restore();
-      const v1::NetworkUse& network = update->ended().step().network();
-      for (const std::string& line : DescribeBlocked(network, options_.session)) PrintNotice(line);
+      if (options_.on_ended) {
+        options_.on_ended(update->ended().command());
+      } else {
+        const v1::NetworkUse& use = update->ended().step().network();
+        for (const std::string& line : DescribeBlocked(use, options_.session)) PrintNotice(line);
+      }
       WarnIfUnsynced(update->ended().step());
       if (!exit.detail().empty()) PrintNotice(exit.detail());
       return exit.status();
@@ -219,16 +206,14 @@ class Follower {
     Deadline repeat_from;
     Deadline start_by = kNoDeadline;
     while (true) {
-      signalfd_siginfo info{};
-      const bool caught = AwaitReadable(signals_.get(), start_by) &&
-                          read(signals_.get(), &info, sizeof info) == sizeof info;
+      const int signal = AwaitReadable(signals_->fd(), start_by) ? signals_->Take() : 0;
       MutexLock lock(mutex_);
       if (stopping_) return;
       const bool started = command_.has_value();
-      const bool passes = options_.signals || joined_;
+      const bool passes =
+          (options_.signals || joined_) && !(signal == SIGHUP && options_.leave_on_hang_up);
       lock.unlock();
-      const int signal = static_cast<int>(info.ssi_signo);
-      if (!caught) {
+      if (signal == 0) {
         if (!started && last != 0) ExitProcess(128 + last);
         start_by = kNoDeadline;
       } else if (signal == SIGWINCH) {
@@ -293,7 +278,7 @@ class Follower {
   }
 
   const FollowOptions options_;
-  const Fd signals_;
+  const std::unique_ptr<SignalPipe> signals_;
   Pipe stop_;  // Its write end is closed to stop the threads.
   RawMode raw_mode_;
 
@@ -328,7 +313,7 @@ v1::TerminalSize CurrentTerminalSize() {
 
 StatusOr<int> FollowCommand(const FollowOptions& options,
                             const std::function<StatusOr<CommandHandle>()>& start) {
-  ASSIGN_OR_RETURN(Fd signals, CatchSignals());
+  ASSIGN_OR_RETURN(std::unique_ptr<SignalPipe> signals, SignalPipe::Create());
   ASSIGN_OR_RETURN(Pipe stop, MakePipe());
   return Follower(options, std::move(signals), std::move(stop)).Run(start);
 }

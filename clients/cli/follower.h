@@ -27,6 +27,10 @@ struct FollowOptions {
   bool hang_up_on_term = false;
   // The command runs in a throw-away copy, so it cannot be attached to again.
   bool in_throwaway_copy = false;
+  // SIGHUP only ends snapctl.
+  bool leave_on_hang_up = false;
+  // If set, is called at the command's end, in place of listing what the policy refused.
+  std::function<void(const v1::Command&)> on_ended;
 };
 
 // A script for `sh -c` that starts the best shell that a guest has.
@@ -37,9 +41,6 @@ v1::TerminalSize CurrentTerminalSize();
 
 // Calls `start`, follows the command to the end of its updates, and gives its exit status; 0 if it
 // has not ended. If the user leaves first, ends the process.
-//
-// Must come before the process has a second thread, and so before the client's first call: it
-// blocks signals, and only later threads inherit that.
 StatusOr<int> FollowCommand(const FollowOptions& options,
                             const std::function<StatusOr<CommandHandle>()>& start);
 

@@ -120,6 +120,7 @@ class Parser {
         continue;
       }
       options_ended_ = next_ > at;  // It has passed over "--".
+      if (options_ended_ && line_.arguments.operands().empty()) line_.arguments.AddOption("--", "");
       return OkStatus();
     }
   }

@@ -22,6 +22,7 @@ struct CommandLine {
 };
 
 // Not thread-safe, as getopt(3) is not.
+// A "--" before the first operand counts as an option of that name.
 CommandLine ParseCommandLine(const Commands& commands, const std::vector<std::string>& words);
 
 // The commands whose name is that of `group` and one more word; for null, those of one word.

@@ -15,6 +15,7 @@
 #include "clients/cli/image/commands.h"
 #include "clients/cli/output.h"
 #include "clients/cli/parser.h"
+#include "clients/cli/run/command.h"
 
 namespace snapvm::cli {
 namespace {
@@ -51,12 +52,13 @@ StatusOr<Client> MakeClient(const Arguments& arguments) {
 Commands AllCommands() {
   Commands commands;
   for (const auto add :
-       {AddSessionCommands,     AddExecCommands,       AddForwardCommand,   AddSshCommands,
-        AddFileCommands,        AddSnapshotCommands,   AddReportCommands,   AddHistoryCommands,
-        AddDiskCommands,        AddInspectionCommands, AddReplayCommands,   AddAuditCommands,
-        AddAuditReportCommands, AddHoldCommands,       AddPurgeCommands,    AddStoreCommands,
-        AddRemoteCommands,      AddPolicyCommands,     AddApprovalCommands, AddSecretCommands,
-        AddTokenCommands,       AddImageCommands,      AddMcpCommand,       AddDoctorCommand}) {
+       {AddRunCommand,       AddSessionCommands,   AddExecCommands,        AddForwardCommand,
+        AddSshCommands,      AddFileCommands,      AddSnapshotCommands,    AddReportCommands,
+        AddHistoryCommands,  AddTranscriptCommand, AddDiskCommands,        AddInspectionCommands,
+        AddReplayCommands,   AddAuditCommands,     AddAuditReportCommands, AddHoldCommands,
+        AddPurgeCommands,    AddStoreCommands,     AddRemoteCommands,      AddPolicyCommands,
+        AddApprovalCommands, AddSecretCommands,    AddTokenCommands,       AddImageCommands,
+        AddMcpCommand,       AddDoctorCommand}) {
     add(commands);
   }
   return commands;

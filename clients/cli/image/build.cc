@@ -46,27 +46,6 @@ Status RefuseAnyOf(const Context& context, const std::vector<Option>& options,
   return OkStatus();
 }
 
-StatusOr<v1::Image> BuildPreset(const Context& context, v1::ImportImageRequest::Start start,
-                                const std::string& preset) {
-  ASSIGN_OR_RETURN(const std::vector<std::string> packages,
-                   ParsePackages(context.Values("include")));
-  start.set_source(
-      Cat("preset ", preset, packages.empty() ? "" : " with ", absl::StrJoin(packages, ",")));
-  if (preset == "busybox") {
-    if (!packages.empty()) return UsageError("busybox has no packages; use --preset debian");
-    return UploadImage(context, std::move(start), BuildBusybox);
-  }
-  if (preset != "debian" && preset != "builder") {
-    return UsageError(
-        Cat("there is no preset ", Quoted(preset), "; give --preset busybox or --preset debian"));
-  }
-  start.mutable_config()->add_environment("LANG=C.UTF-8");
-  return UploadImage(context, std::move(start), [&] {
-    return BuildDebian(preset == "debian" ? DebianPreset::kTools : DebianPreset::kBuilder,
-                       packages);
-  });
-}
-
 // For an agent, the daemon's refusal says whom to ask.
 Status MakeBuilderIfMissing(const Context& context) {
   const Status found = context.client().GetImage(kBuilderImage).status();
@@ -166,6 +145,27 @@ Status Build(Context& context) {
 }
 
 }  // namespace
+
+StatusOr<v1::Image> BuildPreset(const Context& context, v1::ImportImageRequest::Start start,
+                                const std::string& preset) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> packages,
+                   ParsePackages(context.Values("include")));
+  start.set_source(
+      Cat("preset ", preset, packages.empty() ? "" : " with ", absl::StrJoin(packages, ",")));
+  if (preset == "busybox") {
+    if (!packages.empty()) return UsageError("busybox has no packages; use --preset debian");
+    return UploadImage(context, std::move(start), BuildBusybox);
+  }
+  if (preset != "debian" && preset != "builder") {
+    return UsageError(
+        Cat("there is no preset ", Quoted(preset), "; give --preset busybox or --preset debian"));
+  }
+  start.mutable_config()->add_environment("LANG=C.UTF-8");
+  return UploadImage(context, std::move(start), [&] {
+    return BuildDebian(preset == "debian" ? DebianPreset::kTools : DebianPreset::kBuilder,
+                       packages);
+  });
+}
 
 Command ImageBuildCommand() {
   std::vector<Option> options = PresetOptions();

@@ -39,6 +39,8 @@ StatusOr<std::map<std::string, std::string>> RunLabels() {
                                             {kHostLabel, Printable(host)}};
 }
 
+bool WasRun(const v1::Session& session) { return session.labels().contains(kDirectoryLabel); }
+
 StatusOr<std::string> LatestRunSession(const Client& client) {
   ASSIGN_OR_RETURN(const auto labels, RunLabels());
   v1::ListSessionsRequest request;

@@ -13,6 +13,9 @@ namespace snapvm::cli {
 // repository count as the same.
 StatusOr<std::map<std::string, std::string>> RunLabels();
 
+// Whether it has those labels, of any directory.
+bool WasRun(const v1::Session& session);
+
 // The name of the caller's newest session that was run from there, on this host. Its forks do not
 // count. A UsageError that says what to do if there is none.
 StatusOr<std::string> LatestRunSession(const Client& client);
