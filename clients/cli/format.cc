@@ -59,6 +59,7 @@ Table::Cell SessionState(const v1::Session& session) {
   const std::string state = Words(v1::Session::State_Name(session.state()));
   switch (session.state()) {
     case v1::Session::RUNNING:
+      if (session.turns_held()) return {Cat(state, " (held)"), Color::kYellow};
       return {state, Color::kGreen};
     case v1::Session::FAILED:
       return {state, Color::kRed};

@@ -72,8 +72,8 @@ std::string Overview(const Commands& commands) {
   return Cat("Usage: snapctl [OPTIONS] COMMAND ...\n\n",
              Wrap("Version control for running microVMs. Each thing that you do to a session is a "
                   "step, and each step ends in a snapshot.\n\n"
-                  "A REF is SESSION (its present state), SESSION@N (after step N), or a snapshot's "
-                  "name, id or unique id prefix.",
+                  "A REF is SESSION (its present state), SESSION@N (after step N), SESSION@N^ "
+                  "(before it), or a snapshot's name, id or unique id prefix.",
                   0),
              Section("Commands", Describe(CommandsIn(commands, nullptr))),
              Section("Options", Describe(GlobalOptions())),

@@ -55,7 +55,7 @@ Status AddKind(const std::string& word, Kinds& kinds) {
       {"SNAPSHOT", {Event::SNAPSHOT_TAKEN, Event::SNAPSHOT_REMOVED, Event::SNAPSHOTS_EXPIRED}},
       {"STATE",
        {Event::PAUSED, Event::RESUMED, Event::FAILED, Event::REMOVED, Event::RELEASED,
-        Event::CLAIMED}}};
+        Event::CLAIMED, Event::TURN_HELD, Event::TURN_RELEASED}}};
   const std::string name =
       absl::StrReplaceAll(absl::AsciiStrToUpper(Keyword(word)), {{"-", "_"}, {" ", "_"}});
   Event::Kind event{};

@@ -53,11 +53,16 @@ void AddStep(const v1::Step& step, Line& line) {
   if (step.has_end_time()) line.took = FormatDuration(Between(step.start_time(), step.end_time()));
   line.snapshot = step.snapshot();
   line.caller = step.caller();
-  line.Add(step.summary());
+  // A turn's own summary is only its request's URL, which is the same each time.
+  line.Add(step.turn().answer().empty() ? step.summary() : step.turn().answer());
+  if (step.kind() == v1::Step::MARK) line.Add("(the guest's word)");
+  if (step.turn().has_command_step()) line.Add(Cat("(in step ", step.turn().command_step(), ")"));
   if (step.disk_unsynced()) line.Add("(DISK NOT SYNCED)");
   if (!step.labels().empty()) line.Add(Cat("[", FormatLabels(step.labels(), kMaxLabelBytes), "]"));
   line.AddNamed("tool", step.tool());
-  line.AddNamed("overlaps", FirstFew(step.overlapping_steps()));
+  std::vector<uint64_t> others(step.overlapping_steps().begin(), step.overlapping_steps().end());
+  if (step.turn().has_command_step()) std::erase(others, step.turn().command_step());
+  line.AddNamed("overlaps", FirstFew(others));
   if (step.network().refused() > 0) line.Add(Cat("(", step.network().refused(), " refused)"));
   if (step.has_error()) line.Add("error: " + step.error().message());
 }
@@ -67,6 +72,7 @@ void AddConnection(const Event& event, Line& line) {
   const bool opened = connection.id() != 0;
   // The column is narrow, and more than one step is rare.
   if (connection.steps_size() == 1) line.step = Cat(connection.steps(0));
+  if (connection.request().has_turn_step()) line.step = Cat(connection.request().turn_step());
   line.what = KindOfAttempt(connection);
   line.Add(FormatConnection(connection));
   line.alarming = event.kind() == Event::NETWORK_REFUSED;
@@ -85,7 +91,7 @@ void AddConnection(const Event& event, Line& line) {
   if (connection.inspected()) line.Add("(inspected)");
   line.AddNamed("approval", connection.approval_id());
   line.AddNamed("tool", FirstFew(connection.tools()));
-  if (connection.steps_size() > 1) line.AddNamed("steps", FirstFew(connection.steps()));
+  if (line.step.empty()) line.AddNamed("steps", FirstFew(connection.steps()));
 }
 
 void AddApproval(const v1::Approval& approval, Line& line) {
@@ -125,6 +131,9 @@ Line LineOf(const Event& event) {
     line.what = "call";
     line.result = {kRefused, Color::kRed};
     line.alarming = true;
+  } else if (event.kind() == Event::TURN_HELD || event.kind() == Event::TURN_RELEASED) {
+    line.what = "turn";
+    line.result = {event.kind() == Event::TURN_HELD ? "held" : "let go", Color::kYellow};
   } else if (event.kind() == Event::SNAPSHOT_REMOVED) {
     line.what = "snapshot";
     line.result = {"removed", Color::kYellow};

@@ -70,6 +70,10 @@ Status ShowSession(const Context& context, const v1::Session& session) {
   AddField(table, "id", session.id());
   AddField(table, "state", SessionState(session));
   AddField(table, "failure", session.failure());
+  if (session.turns_held()) {
+    AddField(table, "agent",
+             {"held; to let it ask its model: snapctl resume " + session.name(), Color::kYellow});
+  }
   AddField(table, "start failed", {session.start_failure(), Color::kRed});
   AddField(table, "throw-away", session.throw_away() ? "yes" : "");
   AddField(table, "owner", session.owner());
@@ -143,7 +147,11 @@ Status ShowStep(const Context& context, const std::string& session, const v1::St
   Table table;
   AddField(table, "step", Cat(session, "@", step.number()));
   AddField(table, "kind", Words(v1::Step::Kind_Name(step.kind())));
-  AddField(table, "summary", step.summary());
+  AddField(table, step.kind() == v1::Step::MARK ? "the guest's word" : "summary", step.summary());
+  AddField(table, "answer", step.turn().answer());
+  if (step.turn().has_command_step()) {
+    AddField(table, "part of", Cat("step ", step.turn().command_step()));
+  }
   AddField(table, "result", StepOutcome(step));
   AddField(table, "error", step.error().message());
   AddField(table, "command", step.command_id());
@@ -201,11 +209,15 @@ Status ShowSnapshot(const Context& context, const v1::Snapshot& snapshot) {
 
 Status Show(Context& context) {
   const std::string ref = context.operand(0);
-  if (const size_t at = ref.find('@'); at != std::string::npos) {
+  if (const size_t at = ref.find('@'); at != std::string::npos && !ref.ends_with('^')) {
     ASSIGN_OR_RETURN(const uint64_t number,
                      ParseNumber("the step in " + Quoted(ref), ref.substr(at + 1), 0, UINT64_MAX));
     ASSIGN_OR_RETURN(const v1::Step step, context.client().GetStep(ref.substr(0, at), number));
     return ShowStep(context, ref.substr(0, at), step);
+  }
+  if (ref.ends_with('^')) {
+    ASSIGN_OR_RETURN(const v1::Snapshot before, context.client().GetSnapshot(ref));
+    return ShowSnapshot(context, before);
   }
   const StatusOr<v1::Session> session = context.client().GetSession(ref);
   if (session.ok()) {

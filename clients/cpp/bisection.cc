@@ -89,6 +89,9 @@ std::set<uint64_t> Suspects(const std::vector<v1::Step>& steps, size_t passing, 
       suspects.insert(step.number());
     }
   }
+  if (const v1::Turn& turn = steps[failing].turn(); turn.has_command_step()) {
+    suspects.erase(turn.command_step());
+  }
   suspects.insert(steps[failing].number());
   return suspects;
 }

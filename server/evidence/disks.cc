@@ -25,7 +25,9 @@ std::string NotSynced(const std::string& ref) {
 // stands on an image's snapshot, or on another's.
 std::string LastingRef(const ResolvedRef& found, const std::string& ref) {
   const v1::Snapshot& info = found.snapshot.info();
-  if (ref.find('@') != std::string::npos) return Cat(found.session->id(), "@", found.step);
+  if (const size_t at = ref.find('@'); at != std::string::npos) {
+    return found.session->id() + ref.substr(at);
+  }
   return found.bare_name && info.session_id() != found.session->id() ? found.session->id()
                                                                      : info.id();
 }

@@ -1,5 +1,6 @@
 #include "server/session/refs.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "absl/strings/ascii.h"
@@ -33,7 +34,10 @@ StatusOr<ResolvedRef> ResolveStep(Database& db, SessionRegistry& sessions, const
       return Error(v1::SNAPSHOT_NOT_FOUND,
                    Cat("nothing comes before step 0, as ", Quoted(ref), " asks"));
     }
-    --resolved.step;
+    // The latest that had ended by then.
+    do {
+      --resolved.step;
+    } while (resolved.step > 0 && std::ranges::count(step.overlapping_steps(), resolved.step) > 0);
     ASSIGN_OR_RETURN(resolved.snapshot, LockSnapshot(db, step.snapshot_before()));
     return resolved;
   }
