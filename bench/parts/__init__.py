@@ -19,6 +19,7 @@ from parts import (
     snapshots,
     storage,
     transfers,
+    turns,
     upkeep,
 )
 from results import Row
@@ -43,6 +44,7 @@ PARTS = {
     "disk": Part(transfers.disk, ["transfer_mib", "bulk_rounds"]),
     "download": Part(transfers.download, ["transfer_mib", "bulk_rounds"]),
     "inspect": Part(inspection.requests, ["transfer_mib", "bulk_rounds"]),
+    "turn": Part(turns.requests, ["rounds"]),
     "paused": Part(crowds.paused, ["paused", "restore_rounds"]),
     "exec": Part(snapshots.in_exec, ["rounds"]),
     "project": Part(project.edit_build_test, []),

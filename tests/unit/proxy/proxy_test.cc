@@ -139,6 +139,31 @@ TEST(CredentialsTest, PutsASecretInOnlyIfItMayBeUsed) {
       FailsWith(InsertSecrets(OfferPending(false), /*secure=*/true, head = given), "not granted"));
 }
 
+TEST(CredentialsTest, AnExclusiveSecretsHostGetsNoOther) {
+  const std::string ours = PlaceholderOf("K");
+  const auto check = [&](std::vector<Field> fields, std::string target = "/") {
+    return CheckOnlyCredential({OfferPending()[0].secret},
+                               {.target = std::move(target), .fields = std::move(fields)});
+  };
+  const auto basic = [](const std::string& pair) { return "Basic " + absl::Base64Escape(pair); };
+  for (const std::string& value : {ours, "Bearer " + ours, basic("x-access-token:" + ours)}) {
+    EXPECT_EQ(check({{"Authorization", value}, {"session_id", "1"}, {"Idempotency-Key", "2"}}),
+              OkStatus());
+  }
+  EXPECT_EQ(check({}, "/?beta=true&key=" + ours), OkStatus());
+
+  const std::string theirs = "sk-0123456789abcdef0123";
+  for (const std::string& value :
+       {theirs, Cat(theirs, " ", ours), Cat(ours, ", ", theirs), basic(Cat(theirs, ":", ours))}) {
+    EXPECT_TRUE(FailsWith(check({{"Authorization", value}}), "another credential")) << value;
+  }
+  for (const char* name : {"x-api-key", "Cookie", "X-Session-Token", "Proxy-Authorization"}) {
+    EXPECT_TRUE(FailsWith(check({{"x-api-key", ours}, {name, theirs}}), "another credential"));
+  }
+  EXPECT_TRUE(FailsWith(check({{"x-api-key", ours}}, "/?a=1;api%5Fkey=2"), "another credential"));
+  EXPECT_TRUE(FailsWith(check({{"Referer", ours}}), "which the request lacks"));
+}
+
 TEST(ScrubberTest, FindsEachFormWhereverABodyIsCut) {
   const std::string body = Cat("<", kValue, R"(|s3cr3t%2Fva%2Blue%22x|s3cr3t\/va+lue\"x|)",
                                absl::Base64Escape(Cat("me:", kValue)), ">");
