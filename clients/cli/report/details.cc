@@ -137,9 +137,11 @@ bool EndsReport(const Status& status) {
          absl::IsCancelled(status);
 }
 
-DetailReader::DetailReader(Client client, size_t rows, bool with_input)
+DetailReader::DetailReader(Client client, size_t rows, bool with_input,
+                           std::optional<v1::PathFilter> filter)
     : client_(std::move(client)),
       with_input_(with_input),
+      filter_(std::move(filter)),
       share_bytes_(kMaxDetailBytes / 2 / std::max<size_t>(rows, 1)),
       spare_bytes_(kMaxDetailBytes / 2) {}
 
@@ -170,6 +172,7 @@ Status DetailReader::Read(const Session& session, const std::string& ref, Row& r
     if (size > room) continue;
     spare_bytes_ -= size;
     failures_ += failures;
+    hidden_paths_ += details.hidden_paths;
     if (details.compared) present_snapshot_ = row.snapshot;
     row.details = std::move(details);
     return OkStatus();
@@ -228,6 +231,7 @@ Status DetailReader::ReadFiles(const Row& row, size_t scale, Details& details) {
   request.set_max_changes(scale / kScalePerFile);
   request.set_allow_unsynced(true);
   request.set_omit_gaps_between(true);  // Those have rows of their own.
+  if (filter_) *request.mutable_filter() = *filter_;
   const DiskClient disks(client_);
   StatusOr<v1::DiffDisksResponse> diff = disks.Diff(request);
   // A snapshot that was removed or spoiled must not hide what changed around it.
@@ -250,6 +254,7 @@ Status DetailReader::ReadFiles(const Row& row, size_t scale, Details& details) {
   }
   RETURN_IF_ERROR(diff.status());
   details.compared = true;
+  details.hidden_paths = diff->hidden_paths();
   for (const v1::EvidenceGap& gap : diff->gaps()) {
     if (gap.snapshot() != row.snapshot) {
       details.notes.emplace_back(

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 
 #include "base/status.h"
 #include "clients/cli/report/report.h"
 #include "snapvm/client.h"
+#include "snapvm/v1/disk.pb.h"
 
 namespace snapvm::cli::report {
 
@@ -22,13 +24,15 @@ class DetailReader {
  public:
   // `rows` is how many will be read. `with_input` adds what commands were sent, and the values of
   // their environment.
-  DetailReader(Client client, size_t rows, bool with_input);
+  DetailReader(Client client, size_t rows, bool with_input, std::optional<v1::PathFilter> filter);
 
   // Adds to the details of a row that HasDetails. `ref` is what finds its session.
   Status Read(const Session& session, const std::string& ref, Row& row);
 
   // How many outputs and diffs could not be read.
   size_t failures() const { return failures_; }
+  // How many changed paths the filter hid, summed over the rows.
+  uint64_t hidden_paths() const { return hidden_paths_; }
 
  private:
   Status ReadStep(const Session& session, const std::string& ref, const Row& row, size_t scale,
@@ -37,9 +41,11 @@ class DetailReader {
 
   const Client client_;
   const bool with_input_;
+  const std::optional<v1::PathFilter> filter_;
   const size_t share_bytes_;
   size_t spare_bytes_;
   size_t failures_ = 0;
+  uint64_t hidden_paths_ = 0;
   // The latest snapshot of the session being read that is known to be there.
   std::string session_id_;
   std::string present_snapshot_;

@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "clients/cli/format.h"
 #include "clients/cli/report/details.h"
+#include "clients/cli/report/turns.h"
 #include "proto/times.h"
 #include "snapvm/audit.h"
 #include "snapvm/history.h"
@@ -57,6 +58,7 @@ class Gatherer {
     RowBytes used{};
     for (Member& member : members_) RETURN_IF_ERROR(ReadEvents(member, used));
     RETURN_IF_ERROR(ReadDetails());
+    RETURN_IF_ERROR(ReadTurns());
     AddInTreeOrder(ancestors_);
     ASSIGN_OR_RETURN(const v1::Daemon daemon, client_.GetDaemon());
     report().daemon_version = daemon.version();
@@ -260,12 +262,25 @@ class Gatherer {
     return OkStatus();
   }
 
+  Status ReadTurns() {
+    size_t turns = 0;
+    for (const Member& member : members_) {
+      turns += std::ranges::count_if(member.session.rows, &Row::is_turn);
+    }
+    TurnReader reader(client_, turns);
+    for (Member& member : members_) {
+      progress_.Update(Cat("Reading the transcript of ", member.ref));
+      RETURN_IF_ERROR(reader.Read(member.session, member.ref, member.entries));
+    }
+    return OkStatus();
+  }
+
   Status ReadDetails() {
     size_t rows = 0;
     for (const Member& member : members_) {
       rows += std::ranges::count_if(member.session.rows, HasDetails);
     }
-    DetailReader reader(client_, rows, request_.with_input);
+    DetailReader reader(client_, rows, request_.with_input, request_.filter);
     size_t done = 0;
     for (Member& member : members_) {
       for (Row& row : member.session.rows) {
@@ -276,6 +291,12 @@ class Gatherer {
       }
     }
     result_.failures = reader.failures();
+    if (request_.filter) {
+      report().notes.push_back(Cat("Changed files are only those under ", request_.filter->root(),
+                                   ", without .git and ignored files. That hides ",
+                                   Pluralize(reader.hidden_paths(), "change"),
+                                   " there. Leave out --work for all."));
+    }
     return OkStatus();
   }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 
 #include "base/status.h"
@@ -10,6 +11,7 @@
 #include "clients/cli/report/timeline.h"
 #include "snapvm/client.h"
 #include "snapvm/v1/audit.pb.h"
+#include "snapvm/v1/disk.pb.h"
 
 namespace snapvm::cli::report {
 
@@ -19,7 +21,8 @@ struct Request {
   bool pages = false;
   bool with_forks = true;
   bool with_input = false;
-  StepRange range;  // Of that session's steps.
+  std::optional<v1::PathFilter> filter;  // For the changed files of all its sessions.
+  StepRange range;                       // Of that session's steps.
 };
 
 struct Gathered {

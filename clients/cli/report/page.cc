@@ -22,7 +22,7 @@ using nlohmann::json;
 SNAPVM_TO_JSON(Piece, kind, text)
 SNAPVM_TO_JSON(Block, title, pieces)
 SNAPVM_TO_JSON(File, letter, path, remarks, hunks)
-SNAPVM_TO_JSON(Details, facts, blocks, files, compared, more_files, gap, notes)
+SNAPVM_TO_JSON(Details, facts, blocks, files, compared, more_files, hidden_paths, gap, notes)
 SNAPVM_TO_JSON(Row, entry, time_ms, kind, steps, what, title, result, tone, took, refusals, facts,
                details)
 SNAPVM_TO_JSON(Host, name, connections, requests, failed, refused, sent_bytes, received_bytes, why,

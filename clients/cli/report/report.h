@@ -41,8 +41,9 @@ struct Details {
   Facts facts;
   std::vector<Block> blocks;
   std::vector<File> files;
-  bool compared = false;    // Whether `files` is the result of a diff.
-  bool more_files = false;  // Whether that had more.
+  bool compared = false;      // Whether `files` is the result of a diff.
+  bool more_files = false;    // Whether that had more.
+  uint64_t hidden_paths = 0;  // That changed, and are no part of the work.
   // Set if the disks may not show all that happened.
   std::string gap;
   // What is missing, and where to find it.
@@ -68,6 +69,7 @@ struct Row {
   // Not in the page: the snapshots whose disks are to be compared, if there are two.
   std::string snapshot_before;
   std::string snapshot;
+  bool is_turn = false;  // Nor is this.
 };
 
 // All of a session's attempts to reach one host and port, including those that have no row.

@@ -63,6 +63,13 @@ Row RowOf(const Event& event, std::string kind, std::string what) {
   return row;
 }
 
+// A turn always overlaps the command that it is part of.
+bool OverlapsOthers(const v1::Step& step) {
+  return std::ranges::any_of(step.overlapping_steps(), [&](uint64_t other) {
+    return !step.turn().has_command_step() || other != step.turn().command_step();
+  });
+}
+
 Row PlainStepRow(const Event& event) {
   const v1::Step& step = event.step();
   Row row = RowOf(event, "step", Words(v1::Step::Kind_Name(step.kind())));
@@ -77,6 +84,13 @@ Row PlainStepRow(const Event& event) {
   row.refusals = step.network().refused();
   AddFact(row, "Error", step.error().message());
   AddFact(row, "Tool", step.tool());
+  row.is_turn = step.kind() == v1::Step::TURN;
+  if (row.is_turn) AddFact(row, "Request", step.summary());
+  if (!step.turn().answer().empty()) row.title = Line(step.turn().answer());
+  if (step.kind() == v1::Step::MARK) AddFact(row, "By", "the guest, which chose its text");
+  if (step.turn().has_command_step()) {
+    AddFact(row, "Part of", Cat("step ", step.turn().command_step()));
+  }
   AddFact(row, "Overlaps steps", FirstFew(step.overlapping_steps()));
   AddFact(row, "Snapshot", step.snapshot());
   if (step.disk_unsynced()) {
@@ -98,7 +112,7 @@ Row PlainStepRow(const Event& event) {
     row.details.notes.push_back(
         Cat("It is not captured: ", why,
             ". What it wrote shows only if a later snapshot still has it."));
-  } else if (!step.overlapping_steps().empty()) {
+  } else if (OverlapsOthers(step)) {
     row.details.notes.emplace_back("Its files also show the work of the steps that it overlaps.");
   }
   return row;
@@ -120,6 +134,7 @@ std::string Reason(const v1::Connection& connection) {
 void AddRequest(const Event& event, Row& row) {
   const v1::HttpRequest& request = event.connection().request();
   AddFact(row, "Secrets", FirstFew(request.secrets()));
+  if (request.has_turn_step()) AddFact(row, "Turn", Cat("step ", request.turn_step()));
   if (event.kind() == Event::REQUEST_ENDED) {
     AddFact(row, "Answer", request.answer_recorded() ? "on record" : "not on record");
   }
@@ -199,6 +214,10 @@ std::set<std::string> RulesOf(const v1::Policy& policy) {
   };
   add(policy.network(), "");
   add_secrets(policy.secrets(), "");
+  for (const std::string& name : policy.exclusive_secrets()) {
+    rules.insert("exclusive secret " + name);
+  }
+  for (const v1::NetworkRule& turn : policy.turns()) rules.insert("turn " + policy::Subject(turn));
   if (policy.record_answers_bytes() > 0) {
     rules.insert("record answers up to " + FormatSize(policy.record_answers_bytes()));
   }
@@ -371,6 +390,7 @@ void Timeline::AddState(const Event& event, const std::optional<std::string>& lo
   Row row = RowOf(event, "state", Words(Event::Kind_Name(event.kind())));
   if (event.kind() == Event::FAILED) row.result = "failed";
   if (event.kind() == Event::SNAPSHOT_REMOVED) row.result = "removed";
+  if (event.kind() == Event::TURN_HELD) row.result = "held";
   if (event.kind() == Event::SNAPSHOTS_EXPIRED) row.result = "expired";
   if (!row.result.empty()) row.tone = event.kind() == Event::FAILED ? "bad" : "warn";
   AddFact(row, "Command", event.command_id());

@@ -76,13 +76,15 @@ function fileNode(file, index) {
   return element;
 }
 
-function fileNodes({ compared, files, more_files, gap }) {
+function fileNodes({ compared, files, more_files, hidden_paths, gap }) {
   if (!compared && !gap) return [];
-  const none = gap ? "Not known." : "None.";
+  const none = gap ? "Not known." : hidden_paths ? "None in the work tree." : "None.";
   return [
     make("h4", "", "Changed files", badge(gap, "warn gap"), more_files && badge("some are left out", "warn")),
     ...(files.length ? files.map(fileNode) : [make("p", "dim", none)]),
     more_files && make("div", "cut", `More changed than these ${number(files.length)}`),
+    hidden_paths > 0 &&
+      make("p", "dim", `${count(hidden_paths, "path")} hidden by --work.`),
   ];
 }
 

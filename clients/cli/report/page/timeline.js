@@ -8,9 +8,12 @@ const DAY_MS = 86400000;
 
 const severalDays = new Set(allRows.map((row) => Math.floor(row.time_ms / DAY_MS))).size > 1;
 
+const isTurn = (row) => row.kind === "step" && row.what === "turn";
+
 const FILTERS = {
   All: () => true,
   Steps: (row) => row.kind === "step",
+  ...(allRows.some(isTurn) && { Turns: isTurn }),
   Failed: (row) => row.tone === "bad",
   "Changed files": (row) => row.details.files.length > 0,
   Gaps: (row) => Boolean(row.details.gap),
