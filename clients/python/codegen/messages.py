@@ -64,9 +64,14 @@ _TEXT_FIELDS = {
     "ListDiskFilesRequest.path",
     "ListPathChangesRequest.path",
     "MoveFileRequest.destination",
+    "PathFilter.IgnoreFile.directory",
+    "PathFilter.root",
+    "PathFilter.tracked",
     "ReadDiskFileRequest.path",
     "ReplayRequest.ignore_paths",
+    "RestoreFilesRequest.path",
     "SessionSettings.environment",
+    "SessionSettings.work_tree",
 }
 # A newer release's field may narrow a rule, so it must survive being read and set again.
 _KEEPS_UNKNOWN_FIELDS = "snapvm/v1/policy.proto"

@@ -110,6 +110,7 @@ def test_policies_refuse_and_approvers_decide(vm, client):
 POLICY = """\ufeffversion = 1
 ask_timeout = "1m30s"
 record_answers = "1.5M"
+turns = [" post  API.a.test/v1/messages", "POST http://b.test/v1/*"]
 [network]
 allow = ["@GitHub", " *.Example.com:443 ", "[fd00::/8]:22", "10.1.0.0/16:*", "fd00::1",
   { host = "git.example.org", ports = [22, "8000-8999"], note = "our mirror" }]

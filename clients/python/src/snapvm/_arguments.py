@@ -56,6 +56,7 @@ def session_settings(
     idle_timeout: Seconds | None = None,
     snapshot_interval: Seconds | None = None,
     snapshots: SnapshotMode | None = None,
+    work_tree: StrPath | None = None,
 ) -> v1.SessionSettings:
     """A variable that is None is removed."""
     variables = {name: value for name, value in (env or {}).items() if value is not None}
@@ -68,6 +69,7 @@ def session_settings(
         idle_timeout=optional_duration("idle_timeout", idle_timeout),
         snapshot_interval=optional_duration("snapshot_interval", snapshot_interval),
         snapshot_mode=_SNAPSHOT_MODES[snapshots],
+        work_tree=None if work_tree is None else os.fspath(work_tree),
     )
 
 

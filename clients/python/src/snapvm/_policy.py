@@ -9,7 +9,7 @@ from typing import Any
 from . import v1
 from ._arguments import strings
 from ._errors import InvalidArgumentError
-from ._rules import bad_policy, parse_ports, parse_rules
+from ._rules import bad_policy, parse_ports, parse_rules, parse_turn_rule
 from ._text import StrPath
 from ._units import Size, parse_duration, to_size
 
@@ -41,17 +41,21 @@ def with_grants(
     given: PolicyLike | None,
     secrets: Sequence[str],
     record_answers: Size | None,
+    turns: Sequence[str],
+    exclusive_secrets: Sequence[str],
     **hosts: str | Sequence[str],
 ) -> v1.Policy | None:
     """`hosts` are by the word for their action."""
     rules = _network({word: strings(each) for word, each in hosts.items()}, "network")
-    if given is None and not (rules or secrets or record_answers):
+    if given is None and not (rules or secrets or record_answers or turns or exclusive_secrets):
         return None
     policy = to_policy({} if given is None else given)
     return dataclasses.replace(
         policy,
         network=[*policy.network, *rules],
-        secrets=[*policy.secrets, *strings(secrets)],
+        secrets=[*policy.secrets, *strings(secrets), *strings(exclusive_secrets)],
+        exclusive_secrets=[*policy.exclusive_secrets, *strings(exclusive_secrets)],
+        turns=[*policy.turns, *map(parse_turn_rule, strings(turns))],
         record_answers_bytes=to_size(
             "record_answers",
             policy.record_answers_bytes if record_answers is None else record_answers,
@@ -98,7 +102,7 @@ def _texts(table: Mapping[str, Any], key: str) -> list[str]:
 
 
 def _read_document(document: Mapping[str, Any]) -> v1.Policy:
-    settings = ("version", "ask_timeout", "record_answers", "secrets")
+    settings = ("version", "ask_timeout", "record_answers", "secrets", "exclusive_secrets", "turns")
     _table(document, "a policy", *settings, "network", "commands", "writes", "tools")
     if repr(document.get("version", 1)) != "1":
         raise bad_policy("this release reads only version = 1, without quotes")
@@ -107,6 +111,8 @@ def _read_document(document: Mapping[str, Any]) -> v1.Policy:
         ask_timeout=None if timeout is None else parse_duration("ask_timeout", str(timeout)),
         record_answers_bytes=to_size("record_answers", str(document.get("record_answers", 0))),
         secrets=_texts(document, "secrets"),
+        exclusive_secrets=_texts(document, "exclusive_secrets"),
+        turns=[parse_turn_rule(each) for each in _texts(document, "turns")],
         network=_network(document.get("network", {}), "network"),
         commands=[
             v1.CommandRule(action=action, pattern=_text(rule, "pattern"), note=_text(rule, "note"))

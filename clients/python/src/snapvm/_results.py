@@ -91,6 +91,8 @@ class Diff:
     """Whether there were more than `max_changes`."""
     gaps: list[v1.EvidenceGap] = field(default_factory=list)
     """What the two disks do not show of the history between them."""
+    hidden_paths: int = 0
+    """How many changed paths the `filter` hid. A directory counts once."""
 
     def __iter__(self) -> Iterator[v1.DiskChange]:
         return iter(self.changes)

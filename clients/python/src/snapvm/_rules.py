@@ -34,6 +34,18 @@ def parse_rules(action: v1.Action, text: str) -> list[v1.NetworkRule]:
     return [_host(action, text)]
 
 
+def parse_turn_rule(text: str) -> v1.NetworkRule:
+    """The daemon checks that it has one method."""
+    line = " ".join(text.split())
+    on_requests = _SHORT_FORM.fullmatch(line) or _WITH_METHODS.fullmatch(line)
+    if not on_requests or len(rules := parse_rules(v1.Action.UNSPECIFIED, line)) != 1:
+        raise bad_policy(
+            f"{text!r} does not name a turn's request; write one method, a host and a path, as in "
+            "'POST api.anthropic.com/v1/messages'"
+        )
+    return rules[0]
+
+
 def parse_ports(text: str) -> list[v1.PortRange]:
     ranges = []
     for part in map(str.strip, text.split(",")):

@@ -340,6 +340,9 @@ class Connection:
         """The daemon could not verify the server of an inspected request."""
         SECRET_WITHHELD = "SECRET_WITHHELD"
         """The request has the placeholder of a secret that it may not use."""
+        OTHER_CREDENTIAL = "OTHER_CREDENTIAL"
+        """The request goes to a host of an exclusive secret, without it or with another
+        credential."""
 
     id: int = 0
     """The same in the events for its opening and its end. 0 if it never opened."""
@@ -401,6 +404,11 @@ class HttpRequest:
     """The status of the server's answer. 0 if none came."""
     answer_recorded: bool = False
     """Whether that answer is on record, for replay."""
+    turn_step: int | None = None
+    """For a request that `Policy.turns` names: the step that it began, or joined. Only in
+    REQUEST_ENDED, and unset if no snapshot could be taken for it."""
+    names_turn: bool = False
+    """Whether `Policy.turns` names it, or it asks the daemon itself for a mark."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -455,6 +463,12 @@ class Policy:
     record_answers_bytes: int = 0
     """Answers to inspected requests go on record, for replay, if their bodies are no larger
     than this. 0: none do. At most 1 GiB."""
+    turns: list[NetworkRule] = dataclasses.field(default_factory=list)
+    """The requests that begin a turn, each with the one method and the path that it must
+    have. They allow nothing, and their `action` is unspecified. At most 16."""
+    exclusive_secrets: list[str] = dataclasses.field(default_factory=list)
+    """Those of `secrets` whose hosts take no other credential: a request there is refused
+    unless it has one of these secrets, and nothing else in a credential's place."""
     _unknown: bytes = dataclasses.field(default=b"", repr=False)
 
 
@@ -604,6 +618,8 @@ class Snapshot:
         """A fork, a rewind, a cold boot or an image needed the session's present state."""
         REMOVAL = "REMOVAL"
         """The session was removed."""
+        TURN = "TURN"
+        """An agent began a turn, and no step ended."""
 
     id: str = ""
     """32 hexadecimal digits."""
@@ -636,6 +652,11 @@ class Snapshot:
     DISK_NOT_SYNCED."""
     cost: SnapshotCost | None = None
     """What it cost."""
+    has_agent: bool = False
+    """Whether it has an agent that takes turns. A rewind or a fork to it then sets
+    `turns_held`."""
+    agent_command_id: str = ""
+    """The id of that agent's command, if it has one."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -721,7 +742,7 @@ class DeleteSnapshotResponse:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Step:
-    """One call that could change a session."""
+    """One call that could change a session, or one turn of an agent in it."""
 
     class Kind(enum.StrEnum):
         """What was called."""
@@ -756,6 +777,14 @@ class Step:
         """The session's policy was changed."""
         GROW_DISK = "GROW_DISK"
         """The session's disk was grown, along with any changes as for UPDATE."""
+        TURN = "TURN"
+        """An agent in the guest asked its model, and acted on the answer. It begins with a
+        request that `Policy.turns` names, and ends with the next one, or with its command."""
+        MARK = "MARK"
+        """A program in the guest asked for a snapshot. Its `summary` is the guest's word."""
+        RESTORE_FILES = "RESTORE_FILES"
+        """The files under a path were put back to those of a snapshot, and processes went
+        on."""
 
     class State(enum.StrEnum):
         """How far a step has come."""
@@ -795,13 +824,14 @@ class Step:
     overlapping_steps: list[int] = dataclasses.field(default_factory=list)
     """The first 1,000 other steps that ran at some time during this one."""
     command_id: str = ""
-    """For EXEC and SIGNAL, the command's id."""
+    """For EXEC and SIGNAL, the command's id. For TURN and MARK, that of the command that it
+    is part of."""
     exit_status: int | None = None
     """For an EXEC that was waited for, the command's `Exit.status`."""
     error: StepError | None = None
     """Why it failed or was interrupted."""
     caller: str = ""
-    """Who called: a token's name, or "local"."""
+    """Who called: a token's name, or "local". Empty for TURN and MARK."""
     record_head: str = ""
     """The head of the session's record once this step had begun or, if it has ended, ended.
     Whoever keeps it can later prove that the record up to there is whole. It reads
@@ -815,6 +845,22 @@ class Step:
     wrote."""
     cost: StepCost | None = None
     """What it cost, once it has ended. Unset if no snapshot was taken while it ran."""
+    turn: Turn | None = None
+    """Set for TURN and MARK."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Turn:
+    """A step that the guest began. The host sees no processes, so it takes this for part of
+    the command that had the turn before, if that still runs, and otherwise of the running
+    one that began last."""
+
+    command_step: int | None = None
+    """The step that started that command. Unset if none ran, or another session started
+    it."""
+    answer: str = ""
+    """Once a TURN has ended: one printable line on what the model answered during it, such
+    as its tool calls."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -914,6 +960,10 @@ class Event:
         """Such a request was answered or broke off, or its server could not be reached."""
         SECRET_CHANGED = "SECRET_CHANGED"
         """In the daemon's record: a secret was set or removed."""
+        TURN_HELD = "TURN_HELD"
+        """An agent that a rewind or a fork brought back has asked its model, and must wait."""
+        TURN_RELEASED = "TURN_RELEASED"
+        """Such an agent was let go."""
 
     sequence: int = 0
     """Counts from 1 in each session."""
@@ -2293,6 +2343,33 @@ class DiskChange:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class PathFilter:
+    """Which changes count as work: those in a work tree that git would not ignore. At most
+    2 MiB."""
+
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class IgnoreFile:
+        """The rules of one .gitignore file, or of a file like it."""
+
+        directory: str = ""
+        """The directory that they apply under, relative to `root`, such as "src/lib". Empty:
+        `root`."""
+        content: bytes = b""
+        """The file's bytes, as gitignore(5) describes them."""
+
+    root: str = ""
+    """An absolute path with no link in it. Only paths under it pass, and none that is named
+    `.git`, in any case, or is under one."""
+    ignore_files: list[PathFilter.IgnoreFile] = dataclasses.field(default_factory=list)
+    """In rising precedence: the last rule that matches a path decides. So core.excludesFile
+    comes first, then .git/info/exclude, then each .gitignore after those of its parent
+    directories. Nothing under an ignored directory passes, but for `tracked`."""
+    tracked: list[str] = dataclasses.field(default_factory=list)
+    """Files that pass though the rules ignore them, relative to `root`. Others need not be
+    listed."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class EvidenceGap:
     """A part of a session's history that its snapshots' disks do not show. A file may have
     changed there, though no comparison says so."""
@@ -2436,6 +2513,9 @@ class DiffDisksRequest:
     omit_gaps_between: bool = False
     """Does not read the history between the two snapshots, so `gaps` tells only of their
     own disks."""
+    filter: PathFilter | None = None
+    """Gives only the changes that pass this. It applies before `max_changes`. An empty
+    `path` is then its `root`, which neither disk need have."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2454,6 +2534,9 @@ class DiffDisksResponse:
     session moves on."""
     after_ref: str = ""
     """The same for the second."""
+    hidden_paths: int = 0
+    """In the last message: how many changed paths under `path` the `filter` hid. A hidden
+    directory counts once, however much has changed in it."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2464,6 +2547,9 @@ class ListPathChangesRequest:
     """The session. No snapshot is taken of it."""
     path: str = ""
     """As in DiffDisksRequest, but it need never have existed."""
+    filter: PathFilter | None = None
+    """As in DiffDisksRequest. It applies before the limit on each PathChange's
+    `changes`."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2471,7 +2557,9 @@ class ListPathChangesResponse:
     """See DiskService.ListPathChanges."""
 
     change: PathChange | None = None
-    """The next change."""
+    """The next change. Unset in a last message that only has `hidden_paths`."""
+    hidden_paths: int = 0
+    """As in DiffDisksResponse, added up over the comparisons since the message before."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2653,6 +2741,9 @@ class Session:
     leased: bool = False
     """Whether it is on a client's lease (lease.proto). Only GetSession and ListSessions
     say."""
+    turns_held: bool = False
+    """Whether the requests that `Policy.turns` names wait, unsent, until ResumeSession. A
+    rewind or a fork sets this if it brings an agent back."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2706,6 +2797,9 @@ class SessionSettings:
     environment: list[str] = dataclasses.field(default_factory=list)
     """"NAME=value" entries for every command, on top of the image's: at most 64 KiB. In a
     request they are added to those that it has, and a bare "NAME" removes one."""
+    work_tree: str | None = None
+    """The absolute path of the directory that an agent works in, for which RestoreFiles is
+    by default. Empty, or unset in a Session: none."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2867,6 +2961,53 @@ class RewindSessionResponse:
     """The session, afterwards."""
     step: Step | None = None
     """The step that the rewind made."""
+    outside: OutsideEffects | None = None
+    """What it could not undo."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OutsideEffects:
+    """What a guest did after a snapshot that may have changed something outside it."""
+
+    requests: list[Connection] = dataclasses.field(default_factory=list)
+    """The first 100 inspected requests that reached a server and may write there, oldest
+    first, with their statuses if they have ended. A turn's requests are not among them."""
+    request_count: int = 0
+    """How many there were."""
+    uninspected: list[Connection] = dataclasses.field(default_factory=list)
+    """The first 100 hosts and ports that had connections which were not inspected, and so
+    may have been sent anything. `repeats` counts the further connections to each."""
+    gap: str = ""
+    """One printable line, if not all of the record could be searched."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RestoreFilesRequest:
+    """See SessionService.RestoreFiles."""
+
+    session: str = ""
+    """The session."""
+    ref: str = ""
+    """Whose files to put back. The snapshot may be another session's."""
+    path: str = ""
+    """A file, or a directory with all that is under it. A relative path starts at the
+    session's `work_tree`. Empty: that directory."""
+    labels: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Labels for the step."""
+    request_id: str = ""
+    """Makes a retry safe."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RestoreFilesResponse:
+    """See SessionService.RestoreFiles."""
+
+    step: Step | None = None
+    """The step that it made."""
+    changed_paths: int = 0
+    """How many paths were written or removed. 0 in the answer to a retry."""
+    outside: OutsideEffects | None = None
+    """What it could not undo."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -4082,6 +4223,148 @@ class GetCallerRequest:
     """See TokenService.GetCaller."""
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TranscriptItem:
+    """One thing that was said. The guest or the model chose its strings, which may have any
+    character."""
+
+    class Kind(enum.StrEnum):
+        """What it is."""
+
+        UNSPECIFIED = "UNSPECIFIED"
+        """Not known to this client."""
+        SYSTEM = "SYSTEM"
+        """A system prompt, or a developer's message."""
+        TOOL_DEFINITION = "TOOL_DEFINITION"
+        """A tool that the model was offered. `text` is its definition, in JSON."""
+        PROMPT = "PROMPT"
+        """Text in the user's role."""
+        ANSWER = "ANSWER"
+        """Text in the model's role."""
+        THINKING = "THINKING"
+        """The model's reasoning, or a summary of it."""
+        TOOL_CALL = "TOOL_CALL"
+        """`text` has "NAME: VALUE" for each argument, with no escapes, or else the input as it
+        came."""
+        TOOL_RESULT = "TOOL_RESULT"
+        """What a tool gave back."""
+        ATTACHMENT = "ATTACHMENT"
+        """An image, a file or encrypted data. `text` has its size and hash, and it is not
+        kept."""
+        ERROR = "ERROR"
+        """The server reported an error."""
+        GAP = "GAP"
+        """Something is missing, or was not understood. The first line of `text` says what. The
+        start of the raw text may follow."""
+
+    class Source(enum.StrEnum):
+        """Where the host saw it."""
+
+        UNSPECIFIED = "UNSPECIFIED"
+        """Not known to this client."""
+        REQUEST = "REQUEST"
+        """In a request, after the last of the model's messages."""
+        CONTEXT = "CONTEXT"
+        """Earlier in a request, and not yet on this session's record: a system prompt, a tool,
+        or history. Only the guest says that the model ever wrote it."""
+        MODEL = "MODEL"
+        """In the server's answer."""
+
+    kind: TranscriptItem.Kind = dataclasses.field(default_factory=lambda: TranscriptItem.Kind.UNSPECIFIED)
+    """What it is."""
+    source: TranscriptItem.Source = dataclasses.field(default_factory=lambda: TranscriptItem.Source.UNSPECIFIED)
+    """Where the host saw it."""
+    name: str = ""
+    """The name of the tool, or the type of the attachment: at most 256 bytes."""
+    call_id: str = ""
+    """What joins a TOOL_RESULT to its TOOL_CALL: at most 256 bytes."""
+    text: str = ""
+    """At most 3 MiB. The value of a secret reads "<value of secret NAME>"."""
+    omitted_bytes: int = 0
+    """How many bytes were cut from the end of `text`."""
+    failed: bool = False
+    """For TOOL_RESULT, whether the tool is said to have failed."""
+    hash: bytes = b""
+    """16 bytes that stand for all of it but `source`, by which it is known when a request
+    repeats it."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelCall:
+    """One request to a model, and how it was answered."""
+
+    model: str = ""
+    """As the answer names it, or else the request."""
+    status: int = 0
+    """The HTTP status. 0 if no answer came."""
+    stop_reason: str = ""
+    """Why the model stopped, in its API's word."""
+    input_tokens: int = 0
+    """All that it read, from a cache or not."""
+    cached_input_tokens: int = 0
+    """Those of them that came from a cache."""
+    output_tokens: int = 0
+    """All that it wrote."""
+    repeated_items: int = 0
+    """How many items of the request were on record already, and so are left out."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TranscriptPart:
+    """What one request and its answer add to a transcript. This is a stored format."""
+
+    request: list[TranscriptItem] = dataclasses.field(default_factory=list)
+    """From the request, in its order."""
+    answer: list[TranscriptItem] = dataclasses.field(default_factory=list)
+    """From the answer, in its order."""
+    call: ModelCall | None = None
+    """The call."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TranscriptStep:
+    """What was said during one step."""
+
+    step: Step | None = None
+    """The step."""
+    items: list[TranscriptItem] = dataclasses.field(default_factory=list)
+    """The requests that began or joined it, and the answers that ended during it, in the
+    order in which the answers ended."""
+    calls: list[ModelCall] = dataclasses.field(default_factory=list)
+    """One for each of those answers."""
+    undone_by: int | None = None
+    """For TURN and MARK: the REWIND step that took the session back to before it, if it
+    still is."""
+    last_snapshot: str = ""
+    """For a TURN that has ended: the id of its `snapshot` or, if it has none, of the last
+    that was taken while it ran. Empty if there was none."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReadTranscriptRequest:
+    """See TranscriptService.ReadTranscript."""
+
+    session: str = ""
+    """The session."""
+    first_step: int = 0
+    """Only this step and later ones."""
+    last_step: int | None = None
+    """Only this step and earlier ones."""
+    max_text_bytes: int = 0
+    """Cuts each item's `text` to this. 0: gives all that is on record."""
+    last_sequence: int = 0
+    """Reads the record as it was after the event with this `sequence`. 0: as it is."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReadTranscriptResponse:
+    """See TranscriptService.ReadTranscript."""
+
+    step: TranscriptStep | None = None
+    """The next step or, if its `step` is unset, further items and calls of the one
+    before."""
+
+
 class ApprovalService:
     """The requests that wait, in the sessions that the caller sees. Those that have ended
     are in their session's record."""
@@ -4315,7 +4598,7 @@ class SessionService:
 
     ResumeSession = _method.UnaryMethod("SessionService", "ResumeSession", ResumeSessionRequest, Session)
     """Starts a paused or failed session from its latest snapshot. A running one is left as
-    it is."""
+    it is. Either way, it ends `turns_held`."""
 
     ForkSession = _method.UnaryMethod("SessionService", "ForkSession", ForkSessionRequest, ForkSessionResponse)
     """Makes running copies of a snapshot: all that were asked for, or none."""
@@ -4324,6 +4607,10 @@ class SessionService:
     """Puts a session back to a snapshot and runs it, as a new step. A running session's
     present state is saved first, as that step's `snapshot_before`. On failure the session
     is as it was."""
+
+    RestoreFiles = _method.UnaryMethod("SessionService", "RestoreFiles", RestoreFilesRequest, RestoreFilesResponse)
+    """Puts the files under one path back to those of a snapshot, as a step. Processes go
+    on. The present state is saved first, as that step's `snapshot_before`."""
 
     DeleteSession = _method.UnaryMethod("SessionService", "DeleteSession", DeleteSessionRequest, DeleteSessionResponse)
     """Ends a session, from any state, and frees its name. A running one gets a last
@@ -4496,3 +4783,12 @@ class TokenService:
 
     GetCaller = _method.UnaryMethod("TokenService", "GetCaller", GetCallerRequest, Token)
     """Describes the caller's own token."""
+
+
+class TranscriptService:
+    """Reads what the host saw of the requests that `Policy.turns` names, and of their
+    answers."""
+
+    ReadTranscript = _method.ServerStreamMethod("TranscriptService", "ReadTranscript", ReadTranscriptRequest, ReadTranscriptResponse)
+    """Gives a session's TURN, MARK, REWIND and RESTORE_FILES steps, and any other step that
+    has items, oldest first. It needs no VM."""

@@ -33,9 +33,13 @@ class AsyncSessionAudit:
         request = v1.VerifyRecordRequest(session=self._session, trust=trust, pages=pages)
         return await self._transport.call(v1.AuditService.VerifyRecord, request)
 
-    async def path_changes(self, path: StrPath) -> AsyncIterator[v1.PathChange]:
+    async def path_changes(
+        self, path: StrPath, *, filter: v1.PathFilter | None = None
+    ) -> AsyncIterator[v1.PathChange]:
         """When a file, or anything under a directory, changed on the disk. Oldest first."""
-        request = v1.ListPathChangesRequest(session=self._session, path=os.fspath(path))
+        request = v1.ListPathChangesRequest(
+            session=self._session, path=os.fspath(path), filter=filter
+        )
         with about_file(request.path):
             async for response in self._transport.stream(v1.DiskService.ListPathChanges, request):
                 if response.change:

@@ -23,14 +23,15 @@ async def read_diff(
     transport: AsyncTransport, request: v1.DiffDisksRequest
 ) -> v1.DiffDisksResponse:
     whole = None
-    changes, truncated = [], False
+    changes, truncated, hidden = [], False, 0
     with about_file(request.path):
         async for response in transport.stream(v1.DiskService.DiffDisks, request):
             whole = whole or response
             changes += response.changes
             truncated = response.truncated
+            hidden = response.hidden_paths
     return dataclasses.replace(
-        whole or v1.DiffDisksResponse(), changes=changes, truncated=truncated
+        whole or v1.DiffDisksResponse(), changes=changes, truncated=truncated, hidden_paths=hidden
     )
 
 

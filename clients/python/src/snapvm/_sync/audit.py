@@ -34,9 +34,13 @@ class SessionAudit:
         request = v1.VerifyRecordRequest(session=self._session, trust=trust, pages=pages)
         return self._transport.call(v1.AuditService.VerifyRecord, request)
 
-    def path_changes(self, path: StrPath) -> Iterator[v1.PathChange]:
+    def path_changes(
+        self, path: StrPath, *, filter: v1.PathFilter | None = None
+    ) -> Iterator[v1.PathChange]:
         """When a file, or anything under a directory, changed on the disk. Oldest first."""
-        request = v1.ListPathChangesRequest(session=self._session, path=os.fspath(path))
+        request = v1.ListPathChangesRequest(
+            session=self._session, path=os.fspath(path), filter=filter
+        )
         with about_file(request.path):
             for response in self._transport.stream(v1.DiskService.ListPathChanges, request):
                 if response.change:

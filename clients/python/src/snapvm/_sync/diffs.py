@@ -24,14 +24,15 @@ def read_diff(
     transport: Transport, request: v1.DiffDisksRequest
 ) -> v1.DiffDisksResponse:
     whole = None
-    changes, truncated = [], False
+    changes, truncated, hidden = [], False, 0
     with about_file(request.path):
         for response in transport.stream(v1.DiskService.DiffDisks, request):
             whole = whole or response
             changes += response.changes
             truncated = response.truncated
+            hidden = response.hidden_paths
     return dataclasses.replace(
-        whole or v1.DiffDisksResponse(), changes=changes, truncated=truncated
+        whole or v1.DiffDisksResponse(), changes=changes, truncated=truncated, hidden_paths=hidden
     )
 
 

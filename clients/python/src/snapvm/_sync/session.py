@@ -12,7 +12,7 @@ from typing import Self, Union
 
 from .. import v1
 from .._arguments import Labels, SnapshotMode, machine_of, session_settings, strings
-from .._errors import SessionNotFoundError, SnapvmError, invalid, required
+from .._errors import SessionNotFoundError, SnapvmError, about_file, invalid, required
 from .._lease import Lease, lease_for
 from .._policy import PolicyLike, to_policy, with_grants
 from .._results import CommandResult, Diff
@@ -26,6 +26,7 @@ from .diffs import make_patch, read_diff
 from .disk import Disk
 from .files import Files
 from .policy import SessionPolicy
+from .transcripts import read_transcript
 from .transport import CLEANUP_SECONDS, Transport
 
 # A step's number in this session; a ref as snapctl takes it; or what an earlier call returned.
@@ -47,6 +48,8 @@ class Session:
     client: Client
     info: v1.Session
     """As of the latest call on this object that described the session. See `refresh`."""
+    outside_effects: v1.OutsideEffects
+    """What the latest `rewind` or `restore_files` on this object could not undo."""
     commands: Commands
     files: Files
     policy: SessionPolicy
@@ -55,6 +58,7 @@ class Session:
     def __init__(self, client: Client, info: v1.Session, *, owned: bool = False) -> None:
         self.client = client
         self.info = info
+        self.outside_effects = v1.OutsideEffects()
         self._owned = owned
         self._lease: Lease | None = None
         self._transport = client._transport
@@ -76,6 +80,8 @@ class Session:
         ask: Sequence[str] = (),
         deny: Sequence[str] = (),
         secrets: Sequence[str] = (),
+        exclusive_secrets: Sequence[str] = (),
+        turns: Sequence[str] = (),
         record_answers: Size | None = None,
         policy: PolicyLike | None = None,
         env: Mapping[str, str] | None = None,
@@ -83,6 +89,7 @@ class Session:
         idle_timeout: Seconds | None = None,
         snapshot_interval: Seconds | None = None,
         snapshots: SnapshotMode | None = None,
+        work_tree: StrPath | None = None,
         labels: Labels | None = None,
         request_id: str | None = None,
         client: Client | None = None,
@@ -100,13 +107,16 @@ class Session:
             ask: What it may reach once an approver agrees, such as "write:api.example.com".
             deny: What it may not reach, whatever else allows it.
             secrets: The names of those that its requests may use. See `Client.secrets`.
+            exclusive_secrets: More of those, whose hosts take no other credential.
+            turns: The requests that each begin a step, as "POST api.anthropic.com/v1/messages".
             record_answers: Answers to inspected requests up to this size are kept, for replay.
-            policy: What those five add to: from `load_policy`, or a dict of a policy file's keys.
+            policy: What those seven add to: from `load_policy`, or a dict of a policy file's keys.
             env: Variables of every command in it.
             ttl: It is removed this long from now. `update` renews that. By default never.
             idle_timeout: It pauses after this long unused, and wakes when used. 0: never.
             snapshot_interval: The time between snapshots while any process runs. 0: never.
             snapshots: With "on-request", steps take none.
+            work_tree: The directory where commands start, and that `restore_files` puts back.
             labels: Its own, which forks inherit and `list` selects by. Step 0 gets them too.
             request_id: A call that repeats an earlier one's id gets that one's session.
             client: By default a new one, which finds the daemon as snapctl does.
@@ -117,8 +127,19 @@ class Session:
             image=image,
             name=name or "",
             machine=machine_of(memory, disk, cpus),
-            settings=session_settings(env, ttl, idle_timeout, snapshot_interval, snapshots),
-            policy=with_grants(policy, secrets, record_answers, allow=allow, ask=ask, deny=deny),
+            settings=session_settings(
+                env, ttl, idle_timeout, snapshot_interval, snapshots, work_tree
+            ),
+            policy=with_grants(
+                policy,
+                secrets,
+                record_answers,
+                turns,
+                exclusive_secrets,
+                allow=allow,
+                ask=ask,
+                deny=deny,
+            ),
             labels=dict(labels or {}),
             request_id=request_id or "",
         )
@@ -224,6 +245,7 @@ class Session:
         idle_timeout: Seconds | None = None,
         snapshot_interval: Seconds | None = None,
         snapshots: SnapshotMode | None = None,
+        work_tree: StrPath | None = None,
         labels: Labels | None = None,
         request_id: str | None = None,
     ) -> None:
@@ -234,7 +256,9 @@ class Session:
         """
         request = v1.UpdateSessionRequest(
             session=self.id,
-            settings=session_settings(env, ttl, idle_timeout, snapshot_interval, snapshots),
+            settings=session_settings(
+                env, ttl, idle_timeout, snapshot_interval, snapshots, work_tree
+            ),
             machine=machine_of(memory, disk, cpus),
             labels=dict(labels or {}),
             request_id=request_id or "",
@@ -258,7 +282,8 @@ class Session:
     def resume(self, *, cold: bool = False, allow_unsynced: bool = False) -> None:
         """Starts a paused or failed session. `cold` boots its disk: files stay, processes end.
 
-        A disk that the guest could not sync is booted only if `allow_unsynced`.
+        A disk that the guest could not sync is booted only if `allow_unsynced`. This also lets an
+        agent go on that a rewind or a fork has brought back, and that `info.turns_held` holds.
         """
         request = v1.ResumeSessionRequest(session=self.id, cold=cold, allow_unsynced=allow_unsynced)
         self.info = self._transport.call(v1.SessionService.ResumeSession, request)
@@ -305,7 +330,8 @@ class Session:
     ) -> v1.Step:
         """Puts the session back to a step's end, or to any snapshot or other session's state.
 
-        That is a new step, whose `snapshot_before` has the state that was left.
+        That is a new step, whose `snapshot_before` has the state that was left. Afterwards,
+        `outside_effects` has the requests that it could not undo.
         """
         if step is None:
             raise invalid("there is no step to rewind to: it is None")
@@ -317,7 +343,38 @@ class Session:
         )
         response = self._transport.call(v1.SessionService.RewindSession, request)
         self.info = required(response.session, "the session")
+        self.outside_effects = response.outside or v1.OutsideEffects()
         return required(response.step, "the step")
+
+    def restore_files(
+        self,
+        step: Ref,
+        path: StrPath = "",
+        *,
+        labels: Labels | None = None,
+        request_id: str | None = None,
+    ) -> v1.Step:
+        """As `rewind`, but only for the files under `path`. Processes go on.
+
+        A relative path starts at the session's work tree, which is the default.
+        """
+        if step is None:
+            raise invalid("there is no step to restore files from: it is None")
+        request = v1.RestoreFilesRequest(
+            session=self.id,
+            ref=self._ref(step),
+            path=os.fspath(path),
+            labels=dict(labels or {}),
+            request_id=request_id or "",
+        )
+        with about_file(request.path):
+            response = self._transport.call(v1.SessionService.RestoreFiles, request)
+        self.outside_effects = response.outside or v1.OutsideEffects()
+        return required(response.step, "the step")
+
+    def before(self, step: int | v1.Step) -> str:
+        """A ref to the state in which a step of this session began, such as an agent's turn."""
+        return f"{self._ref(step.number if isinstance(step, v1.Step) else step)}^"
 
     def diff(
         self,
@@ -325,6 +382,7 @@ class Session:
         after: Ref | None = None,
         *,
         path: StrPath = "",
+        filter: v1.PathFilter | None = None,
         hunks: bool = True,
         max_changes: int = 10_000,
         allow_unsynced: bool = False,
@@ -332,7 +390,8 @@ class Session:
         """Compares two disks under `path`: by default the session's first and its present one.
 
         Past 64 MiB of hunks in all, a change's `content` is OMITTED. A disk that the guest
-        had not synced is refused, unless `allow_unsynced`.
+        had not synced is refused, unless `allow_unsynced`. A `filter` keeps only what is in a work
+        tree and not ignored by its rules.
         """
         if max_changes < 1:
             raise invalid(f"max_changes must be at least 1, not {max_changes}")
@@ -340,13 +399,19 @@ class Session:
             before_ref=self._ref(before),
             after_ref=self._ref(after),
             path=os.fspath(path),
+            filter=filter,
             omit_hunks=not hunks,
             max_hunk_bytes=_MAX_HUNK_BYTES,
             max_changes=max_changes,
             allow_unsynced=allow_unsynced,
         )
         whole = read_diff(self._transport, request)
-        return Diff(changes=whole.changes, truncated=whole.truncated, gaps=whole.gaps)
+        return Diff(
+            changes=whole.changes,
+            truncated=whole.truncated,
+            gaps=whole.gaps,
+            hidden_paths=whole.hidden_paths,
+        )
 
     def patch(
         self,
@@ -354,6 +419,7 @@ class Session:
         after: Ref | None = None,
         *,
         path: StrPath = "",
+        filter: v1.PathFilter | None = None,
         allow_unsynced: bool = False,
     ) -> bytes:
         """As `diff`, but for `git apply`: with the content of every file and link, or it raises."""
@@ -361,6 +427,7 @@ class Session:
             before_ref=self._ref(before),
             after_ref=self._ref(after),
             path=os.fspath(path),
+            filter=filter,
             max_hunk_bytes=_MAX_HUNK_BYTES,
             allow_unsynced=allow_unsynced,
         )
@@ -392,6 +459,18 @@ class Session:
         for page in self._transport.pages(v1.SessionService.ListSteps, request):
             for step in page.steps:
                 yield step
+
+    def transcript(
+        self, *, first: int = 0, last: int | None = None, max_text_bytes: int = 0
+    ) -> Iterator[v1.TranscriptStep]:
+        """An agent's prompts, answers and tool calls, by step, from `first` to `last`.
+
+        `max_text_bytes` cuts each item's text, unless it is 0.
+        """
+        request = v1.ReadTranscriptRequest(
+            session=self.id, first_step=first, last_step=last, max_text_bytes=max_text_bytes
+        )
+        return read_transcript(self._transport, request)
 
     def events(
         self,
