@@ -114,7 +114,7 @@ void StartInWorkTree(const Session& session, Guest& guest, const vmm::Cancelled&
                      v1::CommandSpec& spec) {
   if (!spec.directory().empty() || !spec.shell().empty()) return;
   const std::string work_tree = session.Describe().settings().work_tree();
-  if (work_tree.empty()) return;
+  if (work_tree.empty() || !guest.disk_stall().ok()) return;
   agent::Request request;
   // With the dot, only a directory that the user may enter is found.
   request.mutable_stat()->mutable_file()->set_path(work_tree + "/.");
