@@ -39,6 +39,7 @@ snapvm_needs_helpers(audit_test snapvm-bundle-reader snapvm-jailer)
 snapvm_unit_tests(sharing snapvm_server_sharing)
 snapvm_unit_tests(upkeep snapvm_server_daemon ${ROCKSDB_LIBRARY})
 snapvm_unit_tests(clients snapvm_cli)
+snapvm_unit_tests(worktree snapvm_cli snapvm_filetree)
 
 # What jail_test puts in its jails.
 add_executable(jail_probe probe/jail_probe.cc)

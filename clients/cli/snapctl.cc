@@ -52,13 +52,13 @@ StatusOr<Client> MakeClient(const Arguments& arguments) {
 Commands AllCommands() {
   Commands commands;
   for (const auto add :
-       {AddRunCommand,       AddSessionCommands,   AddExecCommands,        AddForwardCommand,
-        AddSshCommands,      AddFileCommands,      AddSnapshotCommands,    AddReportCommands,
-        AddHistoryCommands,  AddTranscriptCommand, AddDiskCommands,        AddInspectionCommands,
-        AddReplayCommands,   AddAuditCommands,     AddAuditReportCommands, AddHoldCommands,
-        AddPurgeCommands,    AddStoreCommands,     AddRemoteCommands,      AddPolicyCommands,
-        AddApprovalCommands, AddSecretCommands,    AddTokenCommands,       AddImageCommands,
-        AddMcpCommand,       AddDoctorCommand}) {
+       {AddRunCommand,         AddSessionCommands,  AddWorkTreeCommands,  AddExecCommands,
+        AddForwardCommand,     AddSshCommands,      AddFileCommands,      AddSnapshotCommands,
+        AddReportCommands,     AddHistoryCommands,  AddTranscriptCommand, AddDiskCommands,
+        AddInspectionCommands, AddReplayCommands,   AddAuditCommands,     AddAuditReportCommands,
+        AddHoldCommands,       AddPurgeCommands,    AddStoreCommands,     AddRemoteCommands,
+        AddPolicyCommands,     AddApprovalCommands, AddSecretCommands,    AddTokenCommands,
+        AddImageCommands,      AddMcpCommand,       AddDoctorCommand}) {
     add(commands);
   }
   return commands;
