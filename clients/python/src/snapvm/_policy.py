@@ -41,8 +41,8 @@ def with_grants(
     given: PolicyLike | None,
     secrets: Sequence[str],
     record_answers: Size | None,
-    turns: Sequence[str],
-    exclusive_secrets: Sequence[str],
+    turns: Sequence[str] = (),
+    exclusive_secrets: Sequence[str] = (),
     **hosts: str | Sequence[str],
 ) -> v1.Policy | None:
     """`hosts` are by the word for their action."""
