@@ -52,6 +52,7 @@ std::string Stream(const std::vector<const char*>& events) {
   return stream;
 }
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma)
 Inputs Seeds() {
   const std::string messages =
       R"({"system":"s","tools":[{"name":"t"}],"messages":[{"role":"assistant","content":[)"
@@ -89,6 +90,7 @@ Inputs Seeds() {
       Join({responses, R"({"choices":[{"message":{"role":"assistant","content":"a"}}]})"}),
       Join({zstd(R"({"input":"a"})"), zstd(R"({"output":[]})"), "zstd"})};
 }
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 const bool kRegistered = Register({"transcript", Run, Seeds});
 

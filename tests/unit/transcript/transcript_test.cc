@@ -124,6 +124,7 @@ class TranscriptTest : public WithStore {
   uint64_t record_bytes_ = 0;
 };
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma)
 const Lines kMessageEvents = {
     R"({"type":"message_start","message":{"model":"big","content":[],)"
     R"("usage":{"input_tokens":5,"cache_read_input_tokens":90,"cache_creation_input_tokens":5}}})",
@@ -143,6 +144,7 @@ const Lines kMessageEvents = {
     R"({"type":"content_block_stop","index":2})",
     R"({"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":7}})",
     R"({"type":"message_stop"})"};
+// NOLINTEND(bugprone-suspicious-missing-comma)
 const std::string kMessage =
     R"({"role":"assistant","content":[{"type":"thinking","thinking":"Hm.","signature":"s"},)"
     R"({"type":"text","text":"Tidying.","cache_control":{"type":"ephemeral"}},)"
@@ -179,6 +181,7 @@ TEST_F(TranscriptTest, ReadsAnthropicsRequest) {
                   R"({"type":"hologram","x":1})"));
 }
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma)
 const Lines kOutput = {
     R"({"type":"reasoning","id":"r","summary":[{"type":"summary_text","text":"Plan."}]})",
     R"({"type":"message","role":"assistant","content":[{"type":"output_text","text":"On it."}]})",
@@ -186,6 +189,7 @@ const Lines kOutput = {
     R"("arguments":"{\"command\":[\"rm\",\"-rf\",\"a b\"]}"})",
     R"({"type":"custom_tool_call","call_id":"b","name":"apply_patch","input":"*** Begin\n+x"})",
     R"({"type":"local_shell_call","call_id":"c","action":{"type":"exec","command":["ls"]}})"};
+// NOLINTEND(bugprone-suspicious-missing-comma)
 const Lines kOutputLines = {
     "THINKING|Plan.", "ANSWER|On it.", "TOOL_CALL shell|command: rm -rf 'a b'",
     "TOOL_CALL apply_patch|*** Begin\n+x", "TOOL_CALL local_shell|command: ls\ntype: exec"};
