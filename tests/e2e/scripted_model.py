@@ -1,10 +1,10 @@
-"""A model on loopback that follows a script, behind Anthropic's Messages and OpenAI's Responses API.
+"""A model on loopback that follows a script, with Anthropic's Messages and OpenAI's Responses.
 
     model = start(ScriptedModel(authority.issue("model.test")))
     model.script = [Answer("Testing.", run="make test"), Answer("Done.")]
 
-It keeps no state: a conversation that has N answers gets the script's next. So a retry, a rewind and
-a fork get what they would from a real model, and a test can change the script meanwhile.
+It keeps no state: a conversation that has N answers gets the script's next. So a retry, a rewind
+and a fork get what they would from a real model, and a test can change the script meanwhile.
 """
 
 import http.server
@@ -40,7 +40,9 @@ class ScriptedModel(Server):
         super().__init__(self._serve)
         self.script: list[Answer] = []
         self.requests: list[Request] = []
-        self.answered: list[int] = []  # Places in the script, in the order that they were asked for.
+        self.answered: list[
+            int
+        ] = []  # Places in the script, in the order that they were asked for.
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._tls.load_cert_chain(certificate, certificate.with_suffix(".key"))
 
@@ -174,6 +176,9 @@ def _response_events(response: Json) -> Iterator[Json]:
             empty = item | {"content": []}
             yield {"type": "response.output_item.added", "output_index": index, "item": empty}
             place = {"item_id": item["id"], "output_index": index, "content_index": 0}
-            yield {"type": "response.output_text.delta", "delta": item["content"][0]["text"]} | place
+            yield {
+                "type": "response.output_text.delta",
+                "delta": item["content"][0]["text"],
+            } | place
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
     yield {"type": "response.completed", "response": response}

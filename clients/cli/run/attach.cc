@@ -36,29 +36,31 @@ StatusOr<FollowResult> FollowStreams(const Context& context, const FollowTarget&
     PrintNotice(Cat("leaving out its first ", FormatSize(request.output_offset()),
                     "; --offset 0 prints all"));
   }
-  FollowResult result;
-  FollowOptions options{.session = request.session(),
-                        .json = context.json(),
-                        .input = input,
-                        .signals = input || target.start,
-                        .leave_on_hang_up = true,
-                        .on_ended = [&](const v1::Command& command) {
-                          request.set_command_id(command.id());
-                          result.exit = command.exit();
-                          watcher.CatchUp();
-                        }};
-  for (bool first = true;; first = false) {
-    options.output_offset = request.output_offset();
-    result.exit.reset();
-    const auto start = [&] {
-      return first && target.start ? target.start(client) : client.Attach(request);
-    };
-    ASSIGN_OR_RETURN(result.status, FollowCommand(options, start));
-    if (!result.exit) return result;
+  std::optional<v1::Exit> exit;
+  const auto on_ended = [&](const v1::Command& command) {
+    exit = command.exit();
+    watcher.CatchUp();
+  };
+  const auto start = [&]() -> StatusOr<CommandHandle> {
+    if (!request.command_id().empty()) return client.Attach(request);
+    ASSIGN_OR_RETURN(CommandHandle command, target.start(client));
+    request.set_command_id(command.started().command().id());
+    return command;
+  };
+  while (true) {
+    const StatusOr<int> status = FollowCommand({.session = request.session(),
+                                                .output_offset = request.output_offset(),
+                                                .json = context.json(),
+                                                .input = input,
+                                                .signals = input || target.start,
+                                                .leave_on_hang_up = true,
+                                                .on_ended = on_ended},
+                                               start);
+    if (status.ok()) return FollowResult{*status, exit};
     const std::optional<v1::Command> rewound =
-        FindRewound(client, request.session(), request.command_id(), *result.exit);
-    if (!rewound) return result;
-    PrintNotice("the command goes on from the snapshot that the session was rewound to");
+        FindRewound(client, request.session(), request.command_id(), status.status());
+    if (!rewound) return status.status();
+    PrintNotice(RewoundNotice(status.status()));
     request.set_output_offset(rewound->output_bytes());
   }
 }

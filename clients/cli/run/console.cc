@@ -48,10 +48,10 @@ class Console {
     while (true) {
       const StatusOr<v1::Exit> exit = CopyOutput(*command);
       if (const std::optional<int> status = left_with()) return FollowResult{.status = *status};
-      RETURN_IF_ERROR(exit.status());
-      const std::optional<v1::Command> rewound = FindRewound(client_, session_, id, *exit);
-      if (!rewound) return FollowResult{exit->status(), *exit};
-      display_.Notify({}, {"the session was rewound, and its command goes on from there"});
+      if (exit.ok()) return FollowResult{exit->status(), *exit};
+      const std::optional<v1::Command> rewound = FindRewound(client_, session_, id, exit.status());
+      if (!rewound) return exit.status();
+      display_.Notify({}, {RewoundNotice(exit.status())});
       ASSIGN_OR_RETURN(CommandHandle next, Rejoin(*rewound));
       command = Adopt(std::move(next));
     }
@@ -271,11 +271,8 @@ class Console {
 }  // namespace
 
 std::optional<v1::Command> FindRewound(const Client& client, const std::string& session,
-                                       const std::string& id, const v1::Exit& exit) {
-  if (exit.cause() != v1::Exit::LOST) return std::nullopt;
-  // After a crash, the latest snapshot has the command too.
-  const StatusOr<v1::Session> now = client.GetSession(session);
-  if (!now.ok() || now->state() != v1::Session::RUNNING) return std::nullopt;
+                                       const std::string& id, const Status& failure) {
+  if (ReasonOf(failure) != v1::STEP_INTERRUPTED) return std::nullopt;
   v1::ListCommandsRequest request;
   request.set_session(session);
   const StatusOr<std::vector<v1::Command>> commands = client.ListCommands(request);
@@ -284,6 +281,10 @@ std::optional<v1::Command> FindRewound(const Client& client, const std::string& 
     if (command.id() == id && command.exit().cause() != v1::Exit::LOST) return command;
   }
   return std::nullopt;
+}
+
+std::string RewoundNotice(const Status& failure) {
+  return Printable(ToStd(failure.message())) + "; its command goes on from the snapshot";
 }
 
 StatusOr<FollowResult> JoinTerminal(ClientOptions options, const FollowTarget& target) {

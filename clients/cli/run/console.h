@@ -26,8 +26,10 @@ struct FollowResult {
 // daemon become notices.
 StatusOr<FollowResult> JoinTerminal(ClientOptions options, const FollowTarget& target);
 
-// If `exit` is that of a rewind which brought the command back: the command as it is now.
+// If `failure` is that of a rewind or a crash, after which the session has the command again: the
+// command as it is now.
 std::optional<v1::Command> FindRewound(const Client& client, const std::string& session,
-                                       const std::string& id, const v1::Exit& exit);
+                                       const std::string& id, const Status& failure);
+std::string RewoundNotice(const Status& failure);
 
 }  // namespace snapvm::cli

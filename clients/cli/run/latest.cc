@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "clients/cli/command.h"
+#include "clients/cli/output.h"
 #include "proto/times.h"
 #include "snapvm/token.h"
 
@@ -63,7 +64,9 @@ StatusOr<std::string> LatestRunSession(const Client& client) {
 
 StatusOr<std::string> SessionOrLatest(const Client& client, const std::string& operand) {
   if (!operand.empty()) return operand;
-  return LatestRunSession(client);
+  ASSIGN_OR_RETURN(std::string name, LatestRunSession(client));
+  PrintNotice(Cat("using ", name, ", the latest session that was run from here"));
+  return name;
 }
 
 }  // namespace snapvm::cli

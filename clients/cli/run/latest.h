@@ -20,7 +20,7 @@ bool WasRun(const v1::Session& session);
 // count. A UsageError that says what to do if there is none.
 StatusOr<std::string> LatestRunSession(const Client& client);
 
-// `operand`, or that session if it is empty.
+// `operand`, or that session if it is empty, which is then named on standard error.
 StatusOr<std::string> SessionOrLatest(const Client& client, const std::string& operand);
 
 }  // namespace snapvm::cli

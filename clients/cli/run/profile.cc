@@ -33,6 +33,19 @@ bool IsVariableName(std::string_view text) {
   return HasOnly(text, "_") && !absl::ascii_isdigit(text[0]);
 }
 
+// "[@SCOPE/]NAME@VERSION". npm would take more, such as a repository or a directory to build.
+bool IsNpmPackage(std::string_view text) {
+  if (text.starts_with('@')) {
+    const size_t slash = text.find('/');
+    if (slash == std::string_view::npos || !HasOnly(text.substr(1, slash - 1), "._-")) return false;
+    text.remove_prefix(slash + 1);
+  }
+  const size_t at = text.find('@');
+  return at != std::string_view::npos && HasOnly(text.substr(0, at), "._-") &&
+         HasOnly(text.substr(at + 1), ".+-") && absl::ascii_isalnum(text[0]) &&
+         absl::ascii_isdigit(text[at + 1]);
+}
+
 StatusOr<toml::table> ParseToml(std::string_view text) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     return absl::InvalidArgumentError("it is in UTF-16; save it as UTF-8");
@@ -156,7 +169,7 @@ class ProfileReader {
       CheckKeys(secret, {"name", "prefix"});
       profile_.secrets.push_back({Text(secret, "name"), Text(secret, "prefix")});
       if (!IsVariableName(profile_.secrets.back().name)) {
-        Fail(node, "a secret needs the name of a variable");
+        Fail(node, "a secret needs a name, of ASCII letters, digits and '_'");
       }
     }
     for (const auto& [key, node] : Table(file.get("environment"), "environment")) {
@@ -180,7 +193,8 @@ class ProfileReader {
     machine.set_disk_bytes(size("disk", machine.disk_bytes()));
     if (!file.contains("cpus")) return;
     const int64_t cpus = file["cpus"].value_exact<int64_t>().value_or(0);
-    if (cpus < 1 || cpus > UINT32_MAX) Fail(file["cpus"], "cpus must be a number, from 1");
+    if (cpus < 1 || cpus > UINT32_MAX)
+      Fail(file["cpus"], "cpus must be a number from 1, without quotes");
     machine.set_cpus(cpus);
   }
 
@@ -225,9 +239,7 @@ class ProfileReader {
       Fail(table, "a download needs its sha256, of 64 hexadecimal digits");
     }
     const bool is_url = download.url.starts_with("https://") || download.url.starts_with("http://");
-    const bool is_npm = HasOnly(download.npm, "@/._-") &&
-                        download.npm.find('@', 1) != std::string::npos &&
-                        (download.npm[0] == '@' || absl::ascii_isalnum(download.npm[0]));
+    const bool is_npm = IsNpmPackage(download.npm);
     if (!(is_url && download.npm.empty()) && !(is_npm && download.url.empty())) {
       Fail(table, R"(a download needs either url = "https://..." or npm = "NAME@VERSION")");
     }
