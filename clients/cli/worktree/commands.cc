@@ -68,8 +68,12 @@ Host FindHostForChanges(const Record& copy) {
   return host.value_or(Host());
 }
 
-Words ClosingNotices(const Plan& plan, const PlanOptions& options) {
+Words ClosingNotices(const Host& host, const Plan& plan, const PlanOptions& options) {
   Words notices = ListNotices(plan);
+  // Almost any git command changes the guest's own .git, which counts as one.
+  if (plan.hidden_paths > (host.is_repository() ? 1 : 0)) {
+    notices.emplace_back("left out what the guest changed in ignored files and git's own");
+  }
   if (!plan.writes_nothing() && !plan.undone.empty() && options.branch.empty()) {
     notices.emplace_back("an earlier apply has been undone here, so its changes come again");
   }
@@ -92,7 +96,7 @@ Status Changes(Context& context) {
   ASSIGN_OR_RETURN(const std::string ref, SessionOrLatest(context.client(), context.operand(0)));
   ASSIGN_OR_RETURN(Lineage lineage, TraceRef(context, ref));
   const Host host = FindHostForChanges(lineage.copy);
-  const std::unique_ptr<Disks> disks = Disks::OfDaemon(context.client(), true);
+  const std::unique_ptr<Disks> disks = Disks::OfDaemon(context.client());
   ASSIGN_OR_RETURN(std::unique_ptr<Job> job, Job::Create(*disks, std::move(lineage), host));
   ASSIGN_OR_RETURN(const Plan plan, MakePlan(*job, options));
   ASSIGN_OR_RETURN(const std::string text,
@@ -102,10 +106,8 @@ Status Changes(Context& context) {
   // A pager may keep us waiting, or end us.
   job.reset();
   RETURN_IF_ERROR(context.PrintResult(json, text));
-  for (const std::string& notice : ClosingNotices(plan, options)) PrintNotice(notice);
-  if (plan.hidden_paths > 1 || (plan.hidden_paths == 1 && !host.is_repository())) {
-    PrintNotice("changes to ignored files and in .git are not shown, and are not applied");
-  }
+  for (const std::string& notice : ClosingNotices(host, plan, options)) PrintNotice(notice);
+
   if (!plan.obstacle.ok()) PrintNotice(Cat("apply would refuse: ", plan.obstacle.message()));
   return OkStatus();
 }
@@ -115,7 +117,7 @@ Status Apply(Context& context) {
   ASSIGN_OR_RETURN(const std::string ref, SessionOrLatest(context.client(), context.operand(0)));
   ASSIGN_OR_RETURN(Lineage lineage, TraceRef(context, ref));
   ASSIGN_OR_RETURN(const Host host, FindHostOfCopy(lineage.copy, "."));
-  const std::unique_ptr<Disks> disks = Disks::OfDaemon(context.client(), true);
+  const std::unique_ptr<Disks> disks = Disks::OfDaemon(context.client());
   ASSIGN_OR_RETURN(std::unique_ptr<Job> job, Job::Create(*disks, std::move(lineage), host));
   ASSIGN_OR_RETURN(const Plan plan, MakePlan(*job, options));
   ASSIGN_OR_RETURN(const std::string text, DescribePlan(*job, plan, Detail::kNames, false));
@@ -124,7 +126,7 @@ Status Apply(Context& context) {
       context.json() ? PlanToJson(*job, plan) : google::protobuf::Struct();
   job.reset();
   RETURN_IF_ERROR(context.PrintResult(json, text));
-  for (const std::string& notice : ClosingNotices(plan, options)) PrintNotice(notice);
+  for (const std::string& notice : ClosingNotices(host, plan, options)) PrintNotice(notice);
   if (!options.branch.empty() && !plan.writes_nothing()) {
     PrintNotice(
         Cat("the branch ", Quoted(options.branch), " is at ", plan.join.head.substr(0, 12)));
@@ -132,8 +134,7 @@ Status Apply(Context& context) {
   if (plan.conflicts.empty()) return OkStatus();
   PrintNotice(Cat(plan.join.kind == Join::kConflict ? "resolve the conflicts, and 'git commit'"
                                                     : "resolve the conflicts",
-                  "; 'snapctl cat ", ref,
-                  " /workspace/PATH' prints the guest's file"));
+                  "; 'snapctl cat ", ref, " /workspace/PATH' prints the guest's file"));
   context.set_exit_status(1);
   return OkStatus();
 }
@@ -141,7 +142,7 @@ Status Apply(Context& context) {
 StatusOr<SyncPlan> SyncOnce(const Context& context, const std::string& session) {
   ASSIGN_OR_RETURN(Lineage lineage, TraceRef(context, session));
   ASSIGN_OR_RETURN(const Host host, FindHostOfCopy(lineage.copy, "."));
-  const std::unique_ptr<Disks> disks = Disks::OfDaemon(context.client(), true);
+  const std::unique_ptr<Disks> disks = Disks::OfDaemon(context.client());
   ASSIGN_OR_RETURN(const std::unique_ptr<Job> job, Job::Create(*disks, std::move(lineage), host));
   ASSIGN_OR_RETURN(SyncPlan plan, PlanSync(*job));
   if (plan.moves_base || !plan.offered_commit.empty()) {

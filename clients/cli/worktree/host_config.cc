@@ -78,7 +78,9 @@ class ConfigReader {
       for (const std::string& word : SplitWords(value, " \t\n\"'!;|&<>()")) {
         const fs::path named = fs::path(directory_) / Expand(word);
         std::error_code ignored;
-        if (fs::is_regular_file(named, ignored) || (word.starts_with("./") && word.size() > 2)) {
+        // A program that is not there yet is known by its slash. In an alias, that may be a branch.
+        const bool is_path = section != "alias" && word.find('/') != std::string::npos;
+        if (fs::is_regular_file(named, ignored) || (is_path && !fs::is_directory(named, ignored))) {
           Protect(named, Cat("git runs it for ", Printable(key)));
         }
       }

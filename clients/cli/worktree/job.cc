@@ -10,8 +10,7 @@ namespace {
 
 class DaemonDisks final : public Disks {
  public:
-  DaemonDisks(const Client& client, bool allow_unsynced)
-      : disks_(client), allow_unsynced_(allow_unsynced) {}
+  explicit DaemonDisks(const Client& client) : disks_(client) {}
 
   StatusOr<uint64_t> Diff(const std::string& before, const std::string& after,
                           const v1::PathFilter& filter, const Take& take) override {
@@ -32,7 +31,7 @@ class DaemonDisks final : public Disks {
     v1::ListDiskFilesRequest request;
     request.set_ref(snapshot);
     request.set_path(path);
-    request.set_allow_unsynced(allow_unsynced_);
+    request.set_allow_unsynced(true);
     std::string target;
     RETURN_IF_ERROR(disks_.ListFiles(request, [&](const v1::ListDiskFilesResponse& part) {
       for (const v1::DiskFile& file : part.files()) target = file.info().link_target();
@@ -48,7 +47,7 @@ class DaemonDisks final : public Disks {
     request.set_ref(snapshot);
     request.set_path(path);
     request.set_limit_bytes(max_bytes);
-    request.set_allow_unsynced(allow_unsynced_);
+    request.set_allow_unsynced(true);
     const Status status = disks_.ReadFile(request, [&](const v1::ReadDiskFileResponse& piece) {
       RETURN_IF_ERROR(Workspace::CheckNoSignal());
       return sink(piece.data());
@@ -65,7 +64,7 @@ class DaemonDisks final : public Disks {
     request.set_after_ref(after);
     request.set_omit_hunks(true);
     request.set_omit_gaps_between(true);
-    request.set_allow_unsynced(allow_unsynced_);
+    request.set_allow_unsynced(true);
     uint64_t hidden = 0;
     RETURN_IF_ERROR(disks_.Diff(request, [&](const v1::DiffDisksResponse& part) -> Status {
       hidden += part.hidden_paths();
@@ -76,7 +75,6 @@ class DaemonDisks final : public Disks {
   }
 
   const DiskClient disks_;
-  const bool allow_unsynced_;
 };
 
 bool IsSameDirectory(const Record& copy, const std::string& path) {
@@ -85,8 +83,8 @@ bool IsSameDirectory(const Record& copy, const std::string& path) {
 
 }  // namespace
 
-std::unique_ptr<Disks> Disks::OfDaemon(const Client& client, bool allow_unsynced) {
-  return std::make_unique<DaemonDisks>(client, allow_unsynced);
+std::unique_ptr<Disks> Disks::OfDaemon(const Client& client) {
+  return std::make_unique<DaemonDisks>(client);
 }
 
 StatusOr<std::unique_ptr<Job>> Job::Create(Disks& disks, Lineage lineage, Host host) {

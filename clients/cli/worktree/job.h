@@ -15,7 +15,8 @@ class Disks {
  public:
   using Take = std::function<Status(const v1::DiskChange&)>;
 
-  static std::unique_ptr<Disks> OfDaemon(const Client& client, bool allow_unsynced);
+  // Reads a disk though it was not synced. The caller looks at that first.
+  static std::unique_ptr<Disks> OfDaemon(const Client& client);
   virtual ~Disks() = default;
 
   // What differs under the filter's root, without hunks. Returns how many paths the filter hid.

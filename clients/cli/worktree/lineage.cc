@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "clients/cli/worktree/baseline.h"
+#include "clients/cli/worktree/copy_in.h"
 
 namespace snapvm::cli::worktree {
 namespace {
@@ -16,6 +17,11 @@ int64_t Nanoseconds(const google::protobuf::Timestamp& time) {
 
 Span SpanEndingAt(const v1::Snapshot& snapshot) {
   return {snapshot.session_id(), 0, Nanoseconds(snapshot.create_time()), snapshot.id()};
+}
+
+bool IsSync(const v1::Step& step) {
+  return step.kind() == v1::Step::EXEC && step.labels().contains(kSyncLabel) &&
+         step.has_exit_status() && step.exit_status() == 0;
 }
 
 class LineageTracer {
@@ -29,18 +35,19 @@ class LineageTracer {
       if (ReasonOf(steps.status()) == v1::SESSION_NOT_FOUND) return false;
       RETURN_IF_ERROR(steps.status());
       const v1::Step* start = nullptr;
+      std::string target;
       for (const v1::Step& step : **steps | std::views::reverse) {
         const bool jumps = step.kind() == v1::Step::REWIND || step.kind() == v1::Step::FORK;
         const bool before = Nanoseconds(step.end_time()) <= span.end_ns ||
                             (!jumps && step.snapshot() == span.snapshot);
         if (step.state() != v1::Step::DONE || !before) continue;
-        if (jumps) {
+        target = jumps ? step.snapshot() : RestoredPastSync(step, **steps);
+        if (!target.empty()) {
           start = &step;
           break;
         }
         const auto& labels = step.labels();
-        if (step.kind() == v1::Step::EXEC && labels.contains(kSyncLabel) &&
-            step.has_exit_status() && step.exit_status() == 0) {
+        if (IsSync(step)) {
           lineage.syncs.push_back(
               {labels.at(kSyncLabel), Nanoseconds(step.end_time()), step.snapshot()});
         }
@@ -54,7 +61,7 @@ class LineageTracer {
       if (start == nullptr) return false;
       span.start_ns = Nanoseconds(start->end_time());
       lineage.spans.push_back(span);
-      ASSIGN_OR_RETURN(Span earlier, Locate(start->snapshot(), span.session_id, **steps));
+      ASSIGN_OR_RETURN(Span earlier, Locate(target, span.session_id, **steps));
       // Only a clock that was set back could make a loop.
       if (lineage.spans.size() > step_count_) return false;
       span = std::move(earlier);
@@ -72,6 +79,20 @@ class LineageTracer {
       steps_[session_id] = std::move(steps);
     }
     return &steps_[session_id];
+  }
+
+  // The snapshot that `step` put the whole work tree back to, if that undid a sync. It then counts
+  // as a rewind: otherwise the guest would seem to have reverted the host's own edits.
+  std::string RestoredPastSync(const v1::Step& step, const std::vector<v1::Step>& steps) const {
+    const std::string whole = Cat(kGuestWorkTree, " to ");
+    if (step.kind() != v1::Step::RESTORE_FILES || !step.summary().starts_with(whole)) return "";
+    const StatusOr<v1::Snapshot> target = client_.GetSnapshot(step.summary().substr(whole.size()));
+    const bool undoes = target.ok() && std::ranges::any_of(steps, [&](const v1::Step& sync) {
+                          return IsSync(sync) && sync.number() < step.number() &&
+                                 sync.snapshot() != target->id() &&
+                                 Nanoseconds(sync.end_time()) > Nanoseconds(target->create_time());
+                        });
+    return undoes ? target->id() : "";
   }
 
   // Where a fork or a rewind went. Only a session's own snapshot can have expired since.

@@ -126,12 +126,12 @@ TEST_F(HostileGuestTest, MalformedAndForgedObjectsStayInQuarantine) {
   for (const char* script :
        {"b=$(echo x | git hash-object -w --stdin)\n"
         "t=$(printf '100644 blob %s\\t.git\\n' $b | git mktree)\n"
-        "git commit-tree -m evil -p HEAD $t >.git/refs/heads/main",
+        "c=$(git commit-tree -m evil -p HEAD $t); echo $c >.git/refs/heads/main",
         "echo 1 >n; commit one; echo 2 | git hash-object -w --stdin >/dev/null\n"
         "at() { echo $1 | git hash-object --stdin | sed 's|..|.git/objects/&/|'; }\n"
         "cp -f $(at 2) $(at 1); rm n",
         "echo --output=x >.git/refs/heads/main", "echo 'ref: refs/heads/../../x' >.git/HEAD",
-        "git rev-parse HEAD:a >.git/HEAD", "rm -rf .git"}) {
+        "b=$(git rev-parse HEAD:a); echo $b >.git/HEAD", "rm -rf .git"}) {
     Rewind(start);
     const std::string objects = OnHost("git count-objects -v; git rev-parse HEAD");
     EXPECT_THAT(Apply(Snapshot(script)), StartsWith("the guest's commits are left out")) << script;
