@@ -1,7 +1,7 @@
 """A coding agent in a few lines of shell, for a ScriptedModel. It needs curl.
 
-Its conversation is in its memory and nowhere else. As real agents do, it sends all of that with each
-request, and tries again when a request fails.
+Its conversation is in its memory and nowhere else. As real agents do, it sends all of that with
+each request, and tries again when a request fails.
 """
 
 from harness import Daemon
