@@ -1,6 +1,8 @@
 // changes, apply and sync.
 #include "clients/cli/commands.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "clients/cli/context.h"
 #include "clients/cli/output.h"
@@ -13,11 +15,17 @@ namespace {
 
 constexpr int kSyncAttempts = 3;
 
-// The history of the ref's present state, which for a running session takes a snapshot.
-StatusOr<Lineage> TraceRef(const Context& context, const std::string& ref) {
-  const Client& client = context.client();
-  ASSIGN_OR_RETURN(const v1::Snapshot latest, client.GetSnapshot(ref));
-  // A diff that can find nothing takes that snapshot without keeping it, and names any gap.
+// For a session, that is its present state.
+StatusOr<v1::Snapshot> ResolveSnapshot(const Client& client, const std::string& ref) {
+  ASSIGN_OR_RETURN(v1::Snapshot latest, client.GetSnapshot(ref));
+  if (ref.find('@') != std::string::npos || latest.session_id().empty()) return latest;
+  const v1::Session session = client.GetSession(ref).value_or(v1::Session());
+  if (session.state() == v1::Session::FAILED || !session.last_snapshot_failure().empty() ||
+      session.pause_reason() == v1::Session::DAEMON_DIED) {
+    PrintNotice(
+        Cat(Quoted(ref), " stopped with no last snapshot, so its latest work may be missing"));
+  }
+  // A diff that can find nothing takes a snapshot of a running session without keeping it.
   v1::DiffDisksRequest request;
   request.set_before_ref(latest.id());
   request.set_after_ref(ref);
@@ -25,14 +33,14 @@ StatusOr<Lineage> TraceRef(const Context& context, const std::string& ref) {
   request.mutable_filter()->set_root("/proc");
   request.set_max_changes(1);
   request.set_omit_hunks(true);
-  v1::Snapshot snapshot = latest;
-  if (!latest.session_id().empty()) {
-    ASSIGN_OR_RETURN(const v1::DiffDisksResponse pinned, DiskClient(client).Diff(request));
-    ASSIGN_OR_RETURN(snapshot, client.GetSnapshot(pinned.after_ref()));
-    for (const v1::EvidenceGap& gap : pinned.gaps()) {
-      if (gap.cause() == v1::EvidenceGap::NO_LAST_SNAPSHOT) PrintNotice(gap.message());
-    }
-  }
+  request.set_omit_gaps_between(true);
+  ASSIGN_OR_RETURN(const v1::DiffDisksResponse pinned, DiskClient(client).Diff(request));
+  return client.GetSnapshot(pinned.after_ref());
+}
+
+StatusOr<Lineage> TraceRef(const Context& context, const std::string& ref) {
+  const Client& client = context.client();
+  ASSIGN_OR_RETURN(const v1::Snapshot snapshot, ResolveSnapshot(client, ref));
   ASSIGN_OR_RETURN(std::optional<Lineage> lineage, TraceLineage(client, snapshot));
   if (!lineage) {
     return absl::FailedPreconditionError(
@@ -85,6 +93,14 @@ Words ClosingNotices(const Host& host, const Plan& plan, const PlanOptions& opti
   return notices;
 }
 
+bool IsAtWork(const Client& client, const std::string& session) {
+  v1::ListCommandsRequest request;
+  request.set_session(session);
+  const StatusOr<std::vector<v1::Command>> commands = client.ListCommands(request);
+  return commands.ok() &&
+         std::ranges::count(*commands, v1::Command::RUNNING, &v1::Command::state) > 0;
+}
+
 Status Changes(Context& context) {
   if (context.Has("stat") && context.Has("name-status")) {
     return UsageError("give --stat or --name-status, not both");
@@ -103,11 +119,15 @@ Status Changes(Context& context) {
                    DescribePlan(*job, plan, context.json() ? Detail::kNames : detail, UseColor()));
   const google::protobuf::Struct json =
       context.json() ? PlanToJson(*job, plan) : google::protobuf::Struct();
+  const std::string snapshot = job->snapshot().substr(0, 12);
   // A pager may keep us waiting, or end us.
   job.reset();
   RETURN_IF_ERROR(context.PrintResult(json, text));
   for (const std::string& notice : ClosingNotices(host, plan, options)) PrintNotice(notice);
 
+  if (!plan.writes_nothing() && IsAtWork(context.client(), ref)) {
+    PrintNotice(Cat("a command still runs there; 'snapctl apply ", snapshot, "' takes just this"));
+  }
   if (!plan.obstacle.ok()) PrintNotice(Cat("apply would refuse: ", plan.obstacle.message()));
   return OkStatus();
 }

@@ -122,7 +122,8 @@ class ConfigReader {
   Status AddMacros(const Words& files) {
     std::vector<Words> macros;
     for (const std::string& file : files) {
-      ASSIGN_OR_RETURN(const std::string text, ReadIfThere(file));
+      ASSIGN_OR_RETURN(std::string text, ReadIfThere(file));
+      if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
       for (const std::string& line : Split(text, '\n')) {
         Words words = SplitWords(line);
         if (!words.empty() && words[0].starts_with("[attr]")) macros.push_back(std::move(words));

@@ -187,6 +187,8 @@ Status CarryOutSync(const Client& client, const std::string& session, Job& job, 
   // First, since a step that the journal lacked would leave no base. The other way round is idle.
   ASSIGN_OR_RETURN(const int64_t number,
                    job.journal.Add(plan.transfer, job.objects, job.host.head));
+  // The guest may take its time, and Ctrl-C must not wait for it.
+  job.scratch = Scratch();
   const Status status = RunSyncScript(client, session, directory, plan.transfer.sync_hash);
   if (absl::IsAborted(status) && ReasonOf(status) == v1::ERROR_REASON_UNSPECIFIED) {
     job.journal.Remove(number).IgnoreError();

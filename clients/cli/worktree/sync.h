@@ -38,7 +38,7 @@ StatusOr<SyncPlan> PlanSync(Job& job);
 Status SendSync(Job& job, const SyncPlan& plan, TreeSender& sender);
 inline constexpr int kGuestChanged = 75;
 
-// Takes three steps. ABORTED for kGuestChanged.
+// Takes three steps, and uses up the job. ABORTED for kGuestChanged.
 Status CarryOutSync(const Client& client, const std::string& session, Job& job, SyncPlan& plan);
 
 }  // namespace snapvm::cli::worktree

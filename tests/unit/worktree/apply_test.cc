@@ -231,6 +231,29 @@ TEST_F(ApplyTest, AnotherDirectoryIsRefusedAndAMovedOneIsNot) {
   EXPECT_TRUE(FindHostOfCopy(lineage_.copy, top_ + "/moved").ok());
 }
 
+TEST_F(ApplyTest, ChangesCanBeShownWithoutTheDirectory) {
+  MakeRepository();
+  CopyIn();
+  const Lineage work = Snapshot("echo 10 >>a; rm b");
+  Shell(top_, "rm -rf host");
+  const std::unique_ptr<Job> job = Must(Job::Create(disks_, work, Host()));
+  const std::string patch =
+      Must(DescribePlan(*job, Must(MakePlan(*job, {})), Detail::kPatch, false));
+  EXPECT_THAT(patch, HasSubstr(" 9\n+10\n"));
+  EXPECT_THAT(patch, HasSubstr("-11\n"));
+}
+
+TEST_F(ApplyTest, AFileThatBothAddedToGitIsAConflictInTheIndexAlone) {
+  MakeRepository();
+  CopyIn();
+  OnHost("echo host >new; commit host");
+  const Lineage work = Snapshot("echo guest >new; commit guest");
+  EXPECT_THAT(Apply(work), HasSubstr("CONFLICT (add/add"));
+  EXPECT_EQ(OnHost("git status -s; cat new; git show :3:new; commit merged"),
+            "AA new\nhost\nguest\n");
+  EXPECT_EQ(Apply(work), "");
+}
+
 TEST_F(ApplyTest, ADamagedFileIsAnErrorAndNotUnchanged) {
   MakeRepository();
   CopyIn();

@@ -60,6 +60,25 @@ TEST_F(CopyInTest, BorrowedObjectsAndSubmodulesFilesComeAlong) {
   EXPECT_EQ(Apply(Snapshot("echo 10 >>sub/a; echo x >sub/.env")), "M\tsub/a\n");
 }
 
+TEST_F(CopyInTest, RulesWithAByteOrderMarkAndCrlfCount) {
+  MakeRepository(
+      "printf '\\357\\273\\277.env\\r\\n:x\\r\\n' >.gitignore; echo y >.git/info/exclude");
+  CopyIn();
+  EXPECT_EQ(InGuest("ls -A"), ".git\n.gitignore\na\nb\nc\n");
+  EXPECT_EQ(Apply(Snapshot("touch .env ./:x y z")), "A\tz\n");
+}
+
+TEST_F(CopyInTest, APartialCloneWithASparseCheckoutFetchesNothing) {
+  MakeRepository("mkdir d; echo x >d/x; commit second; git config uploadpack.allowFilter true");
+  Shell(top_,
+        "mv host full; git clone -q --filter=blob:none --sparse file://$TOP/full host\n"
+        "git -C host sparse-checkout init --cone --sparse-index; rm -rf full");
+  CopyIn();
+  EXPECT_EQ(InGuest("git status -s; ls"), "a\nb\nc\n");
+  Apply(Snapshot("echo 10 >>a; git commit -qam third"));
+  EXPECT_EQ(OnHost("git status -s; git log -1 --format=%s"), "third\n");
+}
+
 TEST_F(CopyInTest, AScanFindsTheTopAndNamesWhatIsTooLarge) {
   MakeRepository("mkdir -p many big/sub; touch many/1 many/2 many/3; truncate -s 9M big/sub/x");
   const LocalTree tree = Must(ScanLocalTree(top_ + "/host/big/sub"));
