@@ -12,6 +12,7 @@
 #include "clients/cli/diff_stat.h"
 #include "clients/cli/file_text.h"
 #include "clients/cli/format.h"
+#include "clients/cli/work_filter.h"
 #include "snapvm/disk.h"
 
 namespace snapvm::cli {
@@ -122,6 +123,7 @@ Status PrintPatch(const Context& context, const v1::DiffDisksRequest& request) {
   const PatchOptions options{.raw = context.Has("raw"), .omit_binary = context.Has("no-binary")};
   ASSIGN_OR_RETURN(const Patch patch, DiskClient(context.client()).MakePatch(request, options));
   for (const v1::EvidenceGap& gap : patch.gaps) PrintNotice(gap.message());
+  NoteHiddenPaths(patch.hidden_paths);
   return Print(patch.text);
 }
 
@@ -136,6 +138,11 @@ Status Diff(Context& context) {
   request.set_path(context.operand(2));
   request.set_omit_hunks(context.Has("name-status"));
   request.set_allow_unsynced(context.Has("allow-unsynced"));
+  if (context.Has("work")) {
+    ASSIGN_OR_RETURN(*request.mutable_filter(),
+                     FindWorkFilter(context.client(), {request.after_ref(), request.before_ref()}));
+    request.set_path(InWorkTree(request.filter(), request.path()));
+  }
   WarnIfInMemory(request.path());
   const DiskClient disks(context.client());
   if (context.json()) {
@@ -145,9 +152,11 @@ Status Diff(Context& context) {
   const bool counts = context.Has("stat");
   if (!request.omit_hunks() && !counts && !Guarded(context)) return PrintPatch(context, request);
   DiffStat stat;
+  uint64_t hidden_paths = 0;
   std::vector<std::string> gaps;
   Status status = disks.Diff(request, [&](const v1::DiffDisksResponse& part) {
     for (const v1::EvidenceGap& gap : part.gaps()) gaps.push_back(gap.message());
+    hidden_paths += part.hidden_paths();
     std::string text;
     for (const v1::DiskChange& change : part.changes()) {
       if (counts) {
@@ -161,6 +170,7 @@ Status Diff(Context& context) {
   if (status.ok()) status = Print(stat.Render());
   // Last, so that a long diff does not scroll them away.
   for (const std::string& gap : gaps) PrintNotice(gap);
+  NoteHiddenPaths(hidden_paths);
   return status;
 }
 
@@ -214,14 +224,17 @@ void AddDiskCommands(Commands& commands) {
            "rest: directories, exact modes, owners, hard links and attributes. Times are not "
            "compared. "
            "Exits with 0 whether or not they differ.\n\n"
-           "Steps between the two that were not captured are named on stderr.",
+           "Steps between the two that were not captured are named on stderr. With --work, a "
+           "relative PATH starts at the work tree.",
        .options = {{"name-status", "", "prints only A, M or D, a tab and the path"},
+                   WorkOption(),
                    {"stat", "", "prints only how many lines each file gains and loses"},
                    {"raw", "", "leaves control characters in the hunks, even on a terminal"},
                    {"no-binary", "",
                     "only names binary and large files; such a patch does not apply"},
                    UnsyncedOption()},
        .examples = {"snapctl diff work@3 work@4", "snapctl diff work@0 work --name-status",
+                    "snapctl diff work@4^ work@4 --work --stat",
                     "snapctl diff work@0 try-2 /src | git apply -p2"},
        .run = Diff});
 }

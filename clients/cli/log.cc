@@ -172,9 +172,11 @@ Status FollowLog(const Context& context, Printer& printer, v1::ListEventsRequest
 }
 
 Status Log(Context& context) {
-  if (context.Has("path")) {
+  if (context.Has("path") || context.Has("work")) {
     for (const char* other : {"follow", "since", "until", "kind", "grep"}) {
-      if (context.Has(other)) return UsageError(Cat("log: --path does not go with --", other));
+      if (context.Has(other))
+        return UsageError(
+            Cat("log: --", context.Has("path") ? "path" : "work", " does not go with --", other));
     }
     return PrintPathHistory(context, context.operand(0), context.Value("path"));
   }
@@ -241,7 +243,8 @@ Command LogCommand() {
                   {"kind", "KIND,...", Cat("only ", kKindHelp, ", or one kind such as exec"), 'k',
                    /*repeatable=*/true},
                   {"grep", "TEXT", "only events that mention this text, in any letter case"},
-                  {"path", "PATH", "lists the steps that changed this file or directory"}},
+                  {"path", "PATH", "lists the steps that changed this file or directory"},
+                  {"work", "", "the same for the work tree, without .git and ignored files"}},
       .examples = {"snapctl log work --since 1h --kind refused,approval",
                    "snapctl log work --grep pypi.org", "snapctl log work --path /etc/passwd",
                    "snapctl log work -f --json"},

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "clients/cli/disk.h"
 #include "clients/cli/format.h"
+#include "clients/cli/work_filter.h"
 #include "proto/errors.h"
 #include "snapvm/disk.h"
 
@@ -58,7 +59,7 @@ std::string Cause(const v1::PathChange& change) {
   return absl::StrJoin(parts, "; ");
 }
 
-std::string Render(const v1::PathChange& change, bool headings) {
+std::string Render(const v1::PathChange& change, bool headings, bool filtered) {
   Table table = headings ? Table({"TIME", "STEP", "SNAPSHOT", "WHAT"}) : Table();
   table.AddRow({{change.has_time() ? FormatTime(change.time()) : "", Color::kDim},
                 {StepColumn(change), Color::kBold},
@@ -73,8 +74,9 @@ std::string Render(const v1::PathChange& change, bool headings) {
                 damaged ? " (cannot be read in full)\n" : "\n");
   }
   if (shown < change.changes_size() || change.truncated()) {
-    text += Cat("    and more: snapctl diff ", Printable(ShortId(change.snapshot_before())), " ",
-                Printable(ShortId(change.snapshot())), " --name-status\n");
+    text +=
+        Cat("    and more: snapctl diff ", Printable(ShortId(change.snapshot_before())), " ",
+            Printable(ShortId(change.snapshot())), " --name-status", filtered ? " --work\n" : "\n");
   }
   if (!change.problem().empty()) text += Cat("    not known: ", Printable(change.problem()), "\n");
   for (const v1::EvidenceGap& gap : change.gaps()) {
@@ -99,13 +101,17 @@ Status PrintPathHistory(Context& context, const std::string& session, const std:
   v1::ListPathChangesRequest request;
   request.set_session(session);
   request.set_path(path);
+  if (context.Has("work")) {
+    ASSIGN_OR_RETURN(*request.mutable_filter(), FindWorkFilter(context.client(), {session}));
+    request.set_path(InWorkTree(request.filter(), path));
+  }
   const DiskClient disks(context.client());
   bool first = true;
   bool changed = false;
   bool has_gaps = false;
   uint64_t removed = 0;
   std::set<uint64_t> unseen;
-  RETURN_IF_ERROR(disks.ListPathChanges(request, [&](const v1::PathChange& change) {
+  const auto take = [&](const v1::PathChange& change) {
     if (change.missing_snapshots() > 0) {
       removed += change.missing_snapshots();
       unseen.insert(change.other_steps().begin(), change.other_steps().end());
@@ -115,9 +121,17 @@ Status PrintPathHistory(Context& context, const std::string& session, const std:
     changed |= differs;
     has_gaps |= !change.gaps().empty();
     const bool has_news = differs || !change.gaps().empty();
-    return context.PrintResult(change, has_news ? Render(change, std::exchange(first, false)) : "");
-  }));
-  if (!changed) {
+    return context.PrintResult(
+        change, has_news ? Render(change, std::exchange(first, false), request.has_filter()) : "");
+  };
+  uint64_t hidden_paths = 0;
+  RETURN_IF_ERROR(disks.ListPathChanges(request, take, &hidden_paths));
+  NoteHiddenPaths(hidden_paths);
+  if (!changed && request.has_filter()) {
+    PrintNotice(Cat("no snapshot of ", Quoted(session), " has work under ",
+                    Quoted(path.empty() ? request.filter().root() : request.path()),
+                    has_gaps ? ", but not all that it did is captured" : ""));
+  } else if (!changed) {
     PrintNotice(Cat(
         Quoted(path), " does not change in any snapshot of ", Quoted(session),
         has_gaps ? ", but not all that it did is captured" : WhyUnchanged(disks, session, path)));

@@ -5,7 +5,7 @@
 
 namespace snapvm::cli {
 
-// Prints the steps of `session` that changed `path`.
+// Prints the steps of `session` that changed `path`. With --work, that may be relative, or empty.
 Status PrintPathHistory(Context& context, const std::string& session, const std::string& path);
 
 }  // namespace snapvm::cli

@@ -43,6 +43,14 @@ def test_a_fork_has_the_memory_and_a_name_of_its_own(daemon):
     daemon.ctl("rm", fork)
 
 
+def test_files_are_restored_with_their_owners(daemon):
+    daemon.sh("old", "mkdir /tree; echo a > /tree/a; chown -R 7:7 /tree")
+    whole = f"old@{daemon.ctl_json('show', 'old')['lastStep']}"
+    daemon.sh("old", "rm -r /tree")
+    daemon.ctl("rewind", "old", whole, "--files", "--path", "/tree")
+    assert daemon.sh("old", "stat -c %u /tree /tree/a; cat /tree/a").text == "7\n7\na"
+
+
 def test_a_command_from_before_takes_input_and_ends(daemon):
     command = daemon.ctl_json("ps", "old")["commands"][0]["id"]
     assert daemon.ctl("attach", "old", command, "-i", input=b"after\n").text == "before\nafter"

@@ -167,6 +167,10 @@ def test_a_model_forks_compares_and_rewinds(daemon, session):
         assert "rewind to a step" in mcp.fail("list", session=first)
         mcp.call("rewind", session=first, to="@1")
         assert mcp.call("read", session=first, path="/f") == "1\tnew\n"
+        assert "Restored 1 path." in mcp.call("rewind", session=first, to="@1^", path="/f")
+        assert mcp.call("run", session=first, command="echo $STATE $(cat /f)").startswith(
+            "old-new old\n"
+        )
 
         mcp.call("discard", session=first)
         assert "main session" in mcp.fail("discard", session=session)
