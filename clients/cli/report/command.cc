@@ -14,6 +14,7 @@
 #include "clients/cli/output.h"
 #include "clients/cli/report/gather.h"
 #include "clients/cli/report/page.h"
+#include "clients/cli/work_filter.h"
 #include "filetree/atomic_file.h"
 
 namespace snapvm::cli {
@@ -37,6 +38,9 @@ StatusOr<report::Request> RequestFrom(const Context& context) {
   ASSIGN_OR_RETURN(const auto to, context.Number("to", 0, UINT64_MAX));
   request.range.last = to.value_or(UINT64_MAX);
   if (request.range.last < request.range.first) return UsageError("--to comes before --from");
+  if (context.Has("work")) {
+    ASSIGN_OR_RETURN(request.filter, FindWorkFilter(context.client(), {request.session}));
+  }
   return request;
 }
 
@@ -102,15 +106,17 @@ void AddAuditReportCommands(Commands& commands) {
       {"to", "N", "the last"},
       {"no-forks", "", "leaves out the sessions that descend from it"},
       {"input", "", "also shows commands' input and the values of their environment"},
+      WorkOption(),
       {"pages", "", "also checks every page of the snapshots and the output"}};
   for (Option& option : TrustOptions()) options.push_back(std::move(option));
   commands.push_back(
       {.name = "audit report",
        .operands = "SESSION",
        .summary = "writes a session's history as one HTML page",
-       .details = "The page has its forks and ancestors, each step's output and diff, its network "
-                  "use, approvals and policies, and the result of 'audit verify'. If that fails, "
-                  "the page is written all the same, and the exit status is 1.",
+       .details =
+           "The page has its forks and ancestors, each step's output and diff, each turn's "
+           "transcript, its network use, approvals and policies, and the result of 'audit "
+           "verify'. If that fails, the page is written all the same, and the exit status is 1.",
        .options = options,
        .examples = {"snapctl audit report work -o work.html --key daemon.pub --head \"$head\""},
        .run = Report});
