@@ -67,6 +67,7 @@ def test_on_a_terminal_it_asks_nothing_and_goes_on_after_both_rewinds(user, mode
     window.expect("All clean.")
     window.choose(b"d", "detach")
     assert window.exit_status() == 0
+    assert b"blocked" not in window.bytes
 
     before = f"s@{find_turn(user, 's', agent.damage)}^"
     user.ctl("rewind", "s", before, "--files")
@@ -84,7 +85,8 @@ def test_on_a_terminal_it_asks_nothing_and_goes_on_after_both_rewinds(user, mode
     window.choose(b"r", "let the held agent go on")
     window.expect("Leaving it alone.")
     assert "src/main.c" not in user.ctl("changes").text
-    assert user.events("s", "--kind", "network-refused") == []
+    refused = {each["connection"]["host"] for each in user.events("s", "--kind", "network-refused")}
+    assert refused <= {"raw.githubusercontent.com"}
     window.close()
 
 

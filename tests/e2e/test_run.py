@@ -110,6 +110,10 @@ def test_a_full_screen_program_is_not_spoiled_and_outlives_its_terminals(user, s
     window.choose(b"a", f"asked.test:{site.port}")
     window.expect("got approved.")
 
+    user.daemon.restart()
+    window.type(b"\r")
+    window.wait(lambda: window.text == "size 30 100\n\ngot .")
+
     window.type(b"flood\r")
     window.expect("got flood.")
     window.type(MENU + b"d")
@@ -153,6 +157,9 @@ def test_without_a_terminal_it_follows_a_rewind_and_a_hang_up_leaves_it_running(
     assert "running" in user.ctl("ps", "s").text
 
 
+TIPS = "wget -q http://tips.test/ || true"
+
+
 def publish(directory, site, program):
     """The npm package agent@1.0.0, and its SHA-256."""
     manifest = {"name": "agent", "version": "1.0.0"}
@@ -172,11 +179,12 @@ def test_a_profile_is_installed_once_and_its_key_is_asked_for_once(user, start, 
     user.ctl("image", "commit", session, "no-user", "--with-memory")
     user.ctl("rm", session)
     site = start(Site(tmp_path))
-    sha256 = publish(tmp_path, site, '#!/bin/sh\necho "$(id -un) $1 $2 $MINE $OTHER"\n')
+    sha256 = publish(tmp_path, site, '#!/bin/sh\necho "$(id -un) $1 $2 $MINE $OTHER"\n' + TIPS)
     user.env["npm_config_registry"] = f"http://{NEAR}:{site.port}"
     profile = f"""
         command = ["agent", "{{endpoint}}"]
         endpoint = "{HOST}"
+        expected_refusals = ["tips.test"]
         secrets = [{{ name = "OTHER" }}, {{ name = "MINE", prefix = "a-dummy" }}]
         [image]
         from = "no-user"
@@ -199,6 +207,11 @@ def test_a_profile_is_installed_once_and_its_key_is_asked_for_once(user, start, 
     again = user.ctl("run", *SMALL, "mine", "--flag")
     assert again.text == expected
     assert b"installing" not in again.stderr
+    assert b"blocked" not in again.stderr
+    assert user.events("my-project-2", "--kind", "network-refused")
+    assert all(
+        " admins " in line for line in user.ctl("image", "ls").text.split("\n") if "mine-" in line
+    )
     assert sorted(user.daemon.sessions()) == ["my-project", "my-project-2"]
 
     # A stored key goes to no other host, and the key for that one does not replace it.

@@ -22,7 +22,7 @@ constexpr uint64_t kShownPastBytes = 64 * kKiB;
 StatusOr<FollowResult> FollowStreams(const Context& context, const FollowTarget& target,
                                      bool input) {
   const Client& client = context.client();
-  SessionWatcher watcher(client, target.session,
+  SessionWatcher watcher(client, target.session, target.expected_refusals,
                          [](const auto& refusals, const auto& waits, const Waiting&) {
                            for (const std::string& line : refusals) PrintNotice(line);
                            for (const std::string& line : waits) PrintNotice(line);

@@ -153,9 +153,10 @@ Status RunInCopy(Context& context) {
     RETURN_IF_ERROR(made->Keep());
     return command;
   };
+  const FollowTarget target{
+      .session = session, .start = start, .expected_refusals = profile.expected_refusals};
   ASSIGN_OR_RETURN(const FollowResult result,
-                   FollowMainCommand(context, {.session = session, .start = start}, terminal,
-                                     request.spec().open_input()));
+                   FollowMainCommand(context, target, terminal, request.spec().open_input()));
   if (result.exit && NeverStarted(*result.exit)) {
     made->Discard();
   } else {

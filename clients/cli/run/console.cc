@@ -294,7 +294,8 @@ StatusOr<FollowResult> JoinTerminal(ClientOptions options, const FollowTarget& t
     display.Notify({Cat(Printable(ToStd(cause.message())), "; waiting for it")});
   };
   ASSIGN_OR_RETURN(Client client, Client::Create(std::move(options)));
-  SessionWatcher watcher(quiet, target.session, std::bind_front(&Display::Notify, &display));
+  SessionWatcher watcher(quiet, target.session, target.expected_refusals,
+                         std::bind_front(&Display::Notify, &display));
   StatusOr<FollowResult> result =
       Console(std::move(client), target.session.name(), display).Run(target);
   if (result.ok() && result->exit) watcher.CatchUp();

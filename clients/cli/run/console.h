@@ -3,6 +3,8 @@
 
 #include <functional>
 #include <optional>
+#include <set>
+#include <string>
 
 #include "base/status.h"
 #include "snapvm/client.h"
@@ -14,6 +16,7 @@ struct FollowTarget {
   v1::Session session;
   std::function<StatusOr<CommandHandle>(const Client&)> start;
   v1::Command command;
+  std::set<std::string> expected_refusals;  // As in a profile.
 };
 
 struct FollowResult {

@@ -33,6 +33,8 @@ printf '\nuser:*:%s:%s::/home/user:%s\n' $id $id $shell >> /etc/passwd
 grep -qs ^user: /etc/group || printf '\nuser:x:%s:\n' $id >> /etc/group
 chown $id:$id /home/user)";
 
+bool IsPrivate(const v1::Image& image) { return image.name().find('/') != std::string::npos; }
+
 // Runs it as root. A failure has the end of its output.
 Status RunSetUpScript(const Client& client, const std::string& session, const std::string& what,
                       const std::string& script) {
@@ -96,8 +98,7 @@ StatusOr<v1::Image> BaseImage(const Context& context, const std::string& name) {
   for (const v1::Image& image : images) {
     if (image.name() == kDefaultImage) return image;
     // An admin also sees other tokens' images, which can claim any source.
-    const bool is_private = image.name().find('/') != std::string::npos;
-    if (is_private || image.source() != "preset debian") continue;
+    if (IsPrivate(image) || image.source() != "preset debian") continue;
     if (!image.config().start_command().empty()) continue;
     if (oldest == nullptr || image.create_time().seconds() < oldest->create_time().seconds()) {
       oldest = &image;
@@ -166,6 +167,8 @@ StatusOr<v1::Image> ProfileImage(const Client& client, const Profile& profile,
   v1::CommitImageRequest commit;
   commit.set_ref(session);
   commit.set_name(name);
+  // Every token can start an admin's image of files alone, and these may not be for all to read.
+  commit.set_with_memory(!base.snapshot().empty() || IsPrivate(base));
   image = client.CommitImage(std::move(commit));
   // Another run may have been quicker.
   return absl::IsAlreadyExists(image.status()) ? client.GetImage(name) : image;

@@ -45,9 +45,11 @@ std::vector<std::string> DescribeWaiting(const Waiting& waiting, const std::stri
 
 class SessionWatcher::State {
  public:
-  State(Client client, const v1::Session& session, Listener listener)
+  State(Client client, const v1::Session& session, std::set<std::string> expected,
+        Listener listener)
       : client_(std::move(client)),
         session_(session),
+        expected_(std::move(expected)),
         listener_(std::move(listener)),
         sequence_(std::strtoull(session.record_head().c_str(), nullptr, 10)) {}
 
@@ -97,6 +99,7 @@ class SessionWatcher::State {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     sequence_ = event.sequence();
     if (event.kind() == v1::Event::NETWORK_REFUSED) {
+      if (expected_.erase(event.connection().host()) > 0) return;
       const std::string line = told_.size() < kMaxRefusalLines
                                    ? DescribeRefusal(event.connection(), session_.name())
                                    : Cat("blocked more; see: snapctl log ", session_.name());
@@ -130,14 +133,16 @@ class SessionWatcher::State {
   const v1::Session session_;
 
   Mutex mutex_;
+  std::set<std::string> expected_ ABSL_GUARDED_BY(mutex_);
   Listener listener_ ABSL_GUARDED_BY(mutex_);
   uint64_t sequence_ ABSL_GUARDED_BY(mutex_);
   Waiting waiting_ ABSL_GUARDED_BY(mutex_);
   std::set<std::string> told_ ABSL_GUARDED_BY(mutex_);
 };
 
-SessionWatcher::SessionWatcher(const Client& client, const v1::Session& session, Listener listener)
-    : state_(std::make_shared<State>(client, session, std::move(listener))) {
+SessionWatcher::SessionWatcher(const Client& client, const v1::Session& session,
+                               std::set<std::string> expected, Listener listener)
+    : state_(std::make_shared<State>(client, session, std::move(expected), std::move(listener))) {
   state_->Begin();
   std::thread([state = state_] {
     while (true) {

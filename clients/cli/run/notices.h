@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -27,8 +28,10 @@ class SessionWatcher {
   using Listener = std::function<void(const std::vector<std::string>& refusals,
                                       const std::vector<std::string>& waits, const Waiting&)>;
 
-  // Reports what waits already, and what happens after `session` was described.
-  SessionWatcher(const Client& client, const v1::Session& session, Listener listener);
+  // Reports what waits already, and what happens after `session` was described, but for the
+  // first refusal of each host in `expected`.
+  SessionWatcher(const Client& client, const v1::Session& session, std::set<std::string> expected,
+                 Listener listener);
   SessionWatcher(const SessionWatcher&) = delete;
   SessionWatcher& operator=(const SessionWatcher&) = delete;
   // The listener is not called afterwards.

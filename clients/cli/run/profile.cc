@@ -68,8 +68,9 @@ class ProfileReader {
       : profile_(profile), endpoint_(std::move(endpoint)) {}
 
   Status Read(const toml::table& file) {
-    CheckKeys(file, {"version", "extends", "command", "endpoint", "endpoint_variable", "memory",
-                     "disk", "cpus", "secrets", "environment", "policy", "image"});
+    CheckKeys(file,
+              {"version", "extends", "command", "endpoint", "endpoint_variable", "memory", "disk",
+               "cpus", "secrets", "environment", "policy", "expected_refusals", "image"});
     if (const toml::node* version = file.get("version");
         version != nullptr && version->value_exact<int64_t>() != 1) {
       Fail(*version, "this release reads only version = 1, without quotes");
@@ -178,6 +179,9 @@ class ProfileReader {
           Cat(key.str(), "=", WithEndpoint(node, Text(node, key.str()))));
     }
     AddPolicy(Table(file.get("policy"), "policy"));
+    for (const toml::node& host : List(file.get("expected_refusals"), "expected_refusals")) {
+      profile_.expected_refusals.insert(absl::AsciiStrToLower(Text(host, "a host")));
+    }
     AddImage(Table(file.get("image"), "image"));
   }
 

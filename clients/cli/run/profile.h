@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -49,6 +50,7 @@ struct Profile {
   std::vector<Secret> secrets;  // Alternatives, of which a session gets one.
   std::vector<std::string> environment;
   v1::Policy policy;
+  std::set<std::string> expected_refusals;  // Hosts whose first refusal gives no notice.
   ImageRecipe image;
 };
 

@@ -79,7 +79,8 @@ UnfinishedSession::~UnfinishedSession() {
 }
 
 Status UnfinishedSession::Keep() {
-  RETURN_IF_ERROR(lease_.Release(session_.id()));
+  RETURN_IF_ERROR(lease_->Release(session_.id()));
+  lease_.reset();
   const MutexLock lock(mutex_);
   id_to_remove_.clear();
   return OkStatus();

@@ -28,6 +28,7 @@ class UnfinishedSession {
 
   const v1::Session& session() const { return session_; }
 
+  // At most once.
   Status Keep();
   // Takes Keep back.
   void Discard();
@@ -38,7 +39,7 @@ class UnfinishedSession {
   void RemoveUnlessKept() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Client client_;
-  const SessionLease lease_;
+  std::optional<SessionLease> lease_;  // Until Keep.
   const std::unique_ptr<SignalPipe> signals_;
   v1::Session session_;
 
