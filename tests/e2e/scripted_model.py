@@ -58,8 +58,9 @@ class ScriptedModel(Server):
         anthropic = path.endswith("/messages")
         history = asked["messages" if anthropic else "input"]
         place = sum(item.get("role") == "assistant" for item in history)
-        # Agents also ask for titles and summaries, and offer no tools then.
-        if tools := _tool_names(asked):
+        # Agents also ask for titles and summaries, with no tools, or in a format.
+        tools = _tool_names(asked)
+        if tools and "format" not in asked.get("text", {}):
             self.answered.append(place)
             answer = self.script[place] if place < len(self.script) else Answer("Nothing is left.")
         else:
