@@ -87,7 +87,7 @@ class Terminal:
         ("exec s --timeout soon -- true", 125, "'soon'"),
         ("exec s --env A -- true", 125, "NAME=VALUE"),
         ("exec s --label x -- true", 125, "KEY=VALUE"),
-        ("attach s", 125, "ID"),
+        ("attach s id more", 125, "'more'"),
     ],
 )
 def test_wrong_usage_is_one_line_and_needs_no_daemon(absent, words, status, named):
