@@ -193,7 +193,8 @@ def test_a_running_turn_is_shown_and_found_and_a_lost_request_is_a_gap(daemon, s
     crashed.set()
     daemon.start()
     *_, last = transcript(daemon, session).values()
-    ((kind, text),) = said(last)
+    # The crash may have come before the request's own turn was on record.
+    kind, text = said(last)[-1]
     assert kind == "GAP" and text.startswith(gap)
 
 
