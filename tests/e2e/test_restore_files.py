@@ -3,9 +3,10 @@
 import pytest
 
 import snapvm
-from harness import wait_until
+from harness import MEMORY, wait_until
 from outside import Server, grant, greet_and_echo
 from policies import set_policy, token
+from runs import User
 from web import Web, allow
 
 pytest_plugins = ["web_fixtures", "python_fixtures"]
@@ -198,3 +199,22 @@ def test_between_forks_the_list_starts_where_they_parted(daemon, work, start, tm
         daemon.ctl("pause", name)
     daemon.ctl("resume", work, fork)
     assert {daemon.ctl_json("show", name)["state"] for name in (work, fork)} == {"RUNNING"}
+
+
+def test_the_filter_has_the_hosts_rules_whatever_the_guest_does_to_its_own(daemon, tmp_path):
+    user = User(daemon, tmp_path)
+    (user.repository / ".gitignore").write_text("*.log\n")
+    script = "echo hidden > .gitignore; touch hidden a.log; rm -r src"
+    size = ["--memory", MEMORY, "--disk", "4G"]
+    user.ctl("run", "--image", "busybox", *size, "--name", "ran", "--", "sh", "-c", script)
+    step = f"ran@{daemon.ctl_json('show', 'ran')['lastStep']}"
+    shown = daemon.ctl("diff", f"{step}^", step, "--work", "--name-status")
+    assert shown.text.splitlines()[:3] == [
+        "M\t/workspace/.gitignore",
+        "A\t/workspace/hidden",
+        "D\t/workspace/src",
+    ]
+    assert b"hid 1 changed path" in shown.stderr
+    assert "/workspace/a.log" not in daemon.ctl("log", "ran", "--work").text
+    daemon.ctl("rewind", "ran", f"{step}^", "--files")
+    assert user.ctl("changes").stdout == b""
