@@ -12,7 +12,7 @@ from harness import MEMORY, wait_until
 READS_SESSIONS = """
     Attach DiffDisks GetImage GetSnapshot GetStep ListCommands ListDiskFiles ListEvents ListImages
     ListPathChanges ListSessions ListSnapshots ListSteps OpenCopy ReadDiskFile ReadRecording Replay
-    ListSecrets SuggestPolicy VerifyRecord
+    ListSecrets ReadTranscript SuggestPolicy VerifyRecord
 """
 # An auditor may make these calls only on a throw-away copy of its own.
 USES_GUESTS = """
