@@ -182,6 +182,8 @@ class Forwarding final : public Responder {
     recorder.NoteSent();
     Scrubber scrubber(offers);
     scrubber.Prepare(head);
+    // The transcript cannot read every coding that the guest can.
+    if (recorder.record().request().names_turn()) head.Set("Accept-Encoding", "identity");
     const StatusOr<bool> relayed = Relay(client, request, head, *server_, scrubber, recorder,
                                          /*drop_cookies=*/exclusive);
     if (!relayed.ok()) net::BreakOff(server_->socket());

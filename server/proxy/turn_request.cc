@@ -127,6 +127,8 @@ void TurnRequest::End(net::ConnectionLog& log, snapshot::Volumes& volumes, const
   if (StatusOr<store::v1::Blob> blob = snapshot::WriteBlob(volumes, part.record); blob.ok()) {
     *exchange.record.mutable_transcript() = *std::move(blob);
     exchange.pin = volumes.pins().Add(snapshot::RootsOf(exchange.record));
+  } else {
+    keeper_.transcriber().Reload();
   }
   // Turns are settled in order, and while their session, which owns the log, is retained.
   answered->WhenSettled([&log, asked = turn_, answered, record = std::move(record),

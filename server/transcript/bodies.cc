@@ -20,7 +20,7 @@ size_t ReadConversation(const Json& request, std::vector<Item>& items) {
   for (const char* key : {"system", "instructions"}) {
     reader.ReadContent(Member(request, key), Item::SYSTEM);
   }
-  for (const char* key : {"tools", "functions"}) {
+  for (const char* key : {"tools", "functions", "mcp_servers"}) {
     for (const Json& tool : ListOf(request, key)) reader.ReadToolDefinition(tool);
   }
   size_t context = items.size();
