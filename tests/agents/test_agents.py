@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from harness import Daemon
 from runs import KEY, User, Window, find_turn, route_to, undo_damage_and_apply
 from scripted_model import Answer, ScriptedModel
 
@@ -97,3 +98,13 @@ def test_a_subscription_token_is_a_secret_like_a_key(user, model):
     assert user.ctl(*run, CLAUDE_CODE_OAUTH_TOKEN=token).text == "Hello."
     assert model.requests[-1].headers["authorization"] == f"Bearer {token}"
     assert token not in json.dumps(user.events("s"))
+
+
+def test_a_daemon_with_no_image_gets_one(cache, tmp_path):
+    with Daemon(image=None) as empty:
+        user = User(empty, tmp_path, timeout=1800)
+        run = ["run", "--", "git", "log", "--format=%s"]
+        first = user.ctl(*run, XDG_CACHE_HOME=cache)
+        assert first.text == "Start"
+        assert b"building the image snapvm-debian" in first.stderr
+        assert b"building" not in user.ctl(*run).stderr
