@@ -90,6 +90,13 @@ def test_on_a_terminal_it_asks_nothing_and_goes_on_after_both_rewinds(user, mode
     assert refused <= {"raw.githubusercontent.com"}
     window.close()
 
+    model.script = [Answer("Another attempt.")]
+    user.ctl("fork", before, "--name", "copy")
+    window = Window(user, "attach", "copy")
+    window.choose(b"r", "let the held agent go on")
+    window.expect("Another attempt.")
+    window.close()
+
 
 def test_a_subscription_token_is_a_secret_like_a_key(user, model):
     token = "sk-ant-oat01-dummy"
