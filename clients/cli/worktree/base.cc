@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/text.h"
 #include "clients/cli/worktree/guest.h"
@@ -20,7 +19,9 @@ StatusOr<std::vector<int64_t>> FindUndone(Job& job) {
   Tree on_host;
   std::set<std::string> differing;
   bool has_sign = false;
-  for (const Transfer& transfer : job.journal.transfers() | std::views::reverse) {
+  const std::vector<Transfer>& transfers = job.journal.transfers();
+  for (auto next = transfers.rbegin(); next != transfers.rend(); ++next) {
+    const Transfer& transfer = *next;
     ASSIGN_OR_RETURN(const bool kept, job.objects.IsAncestor(transfer.new_head, job.host.head));
     if (kept || !transfer.sync_hash.empty()) break;
     const std::set<std::string> conflicts(transfer.conflicts.begin(), transfer.conflicts.end());
@@ -52,7 +53,9 @@ StatusOr<std::vector<Candidate>> ListCandidates(const Job& job, bool forget_appl
   std::vector<Candidate> candidates;
   const std::vector<SyncStep>& syncs = job.lineage.syncs;
   bool has_sync = syncs.empty();
-  for (const Transfer& transfer : job.journal.transfers() | std::views::reverse) {
+  const std::vector<Transfer>& transfers = job.journal.transfers();
+  for (auto next = transfers.rbegin(); next != transfers.rend(); ++next) {
+    const Transfer& transfer = *next;
     if (!syncs.empty() && transfer.sync_hash == syncs[0].hash) {
       // A moment earlier, so that an apply of the sync's own snapshot comes after it.
       candidates.push_back({&transfer, syncs[0].time_ns - 1, ""});

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 
 #include "base/text.h"
 #include "clients/cli/worktree/baseline.h"
@@ -36,7 +35,8 @@ class LineageTracer {
       RETURN_IF_ERROR(steps.status());
       const v1::Step* start = nullptr;
       std::string target;
-      for (const v1::Step& step : **steps | std::views::reverse) {
+      for (auto next = (*steps)->rbegin(); next != (*steps)->rend(); ++next) {
+        const v1::Step& step = *next;
         const bool jumps = step.kind() == v1::Step::REWIND || step.kind() == v1::Step::FORK;
         const bool before = Nanoseconds(step.end_time()) <= span.end_ns ||
                             (!jumps && step.snapshot() == span.snapshot);

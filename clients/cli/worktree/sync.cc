@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include <ranges>
+#include <algorithm>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
@@ -111,7 +111,8 @@ void AddFileCommands(const TreeChange& files, Script& script) {
     }
   }
   Words parents;
-  for (const auto& [path, count] : removed_under | std::views::reverse) parents.push_back(path);
+  for (const auto& [path, count] : removed_under) parents.push_back(path);
+  std::reverse(parents.begin(), parents.end());
   script.writes += InBatches("rm -f", replaced) + InBatches("rm -rf", directories) +
                    InBatches("rmdir", parents, " 2>/dev/null || :") + "cp -RP \"$from/new/.\" .\n";
 }

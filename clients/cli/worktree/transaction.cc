@@ -5,7 +5,6 @@
 
 #include <cstdio>
 #include <filesystem>
-#include <ranges>
 
 #include "base/text.h"
 #include "clients/cli/worktree/planner.h"
@@ -134,8 +133,7 @@ Status FileTransaction::Perform(const Operation& operation) {
 
 Status FileTransaction::RollBack() {
   Status status;
-  for (const auto& undo : undo_ | std::views::reverse) status.Update(undo());
-  undo_.clear();
+  for (; !undo_.empty(); undo_.pop_back()) status.Update(undo_.back()());
   const std::string staging = std::exchange(staging_, "");
   if (!status.ok()) {
     return Annotate(status,
@@ -151,8 +149,8 @@ void FileTransaction::Commit() {
   std::error_code ignored;
   const std::string current = std::filesystem::current_path(ignored);
   for (const Operation& removal : removals_) {
-    const Words parents = ParentsOf(removal.path);
-    for (const std::string& parent : parents | std::views::reverse) {
+    for (Words parents = ParentsOf(removal.path); !parents.empty(); parents.pop_back()) {
+      const std::string& parent = parents.back();
       const std::string whole = Cat(root_, "/", parent);
       const StatusOr<struct stat> status = StatUnder(root_, parent);
       if (!status.ok() || status->st_mode == 0) continue;
