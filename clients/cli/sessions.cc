@@ -136,6 +136,7 @@ Status ResumeAndPrint(const Context& context, const v1::ResumeSessionRequest& re
                      return context.client().ResumeSession(request);
                    }));
   if (request.cold() && !session.start_failure().empty()) PrintNotice(session.start_failure());
+  NoteHeldAgents({session});
   return context.PrintResult(session, "");
 }
 

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "base/text.h"
 #include "clients/cli/commands.h"
@@ -30,23 +31,6 @@ std::optional<v1::PathFilter> FilterOfTranscript(const Client& client, const v1:
   return filter;
 }
 
-// A turn whose disks cannot be compared must not hide the rest of the transcript.
-StatusOr<TurnFiles> ReadTurnFiles(const Client& client, const std::string& session_id,
-                                  const v1::TranscriptStep& turn, v1::DiffDisksRequest& request) {
-  const bool running = turn.step().state() == v1::Step::RUNNING;
-  if (!running && turn.last_snapshot().empty()) {
-    return TurnFiles{.problem = turn.step().state() == v1::Step::INTERRUPTED
-                                    ? "it was interrupted before a snapshot"
-                                    : "it has no snapshot"};
-  }
-  request.set_before_ref(turn.step().snapshot_before());
-  request.set_after_ref(running ? session_id : turn.last_snapshot());
-  StatusOr<v1::DiffDisksResponse> diff = DiskClient(client).Diff(request);
-  if (diff.ok()) return TurnFiles{*std::move(diff)};
-  if (ReasonOf(diff.status()) == v1::DAEMON_UNAVAILABLE) return diff.status();
-  return TurnFiles{.problem = Printable(ToStd(diff.status().message()))};
-}
-
 Status PrintTranscriptJson(const v1::TranscriptStep& step, const std::optional<TurnFiles>& files) {
   ASSIGN_OR_RETURN(std::string line, ToJson(step));
   if (files) {
@@ -58,6 +42,79 @@ Status PrintTranscriptJson(const v1::TranscriptStep& step, const std::optional<T
   }
   return Print(line + "\n");
 }
+
+// Prints steps, each with its files.
+class TranscriptPrinter {
+ public:
+  TranscriptPrinter(const Context& context, std::string session_id, TranscriptStyle style,
+                    v1::DiffDisksRequest diff)
+      : context_(context),
+        session_id_(std::move(session_id)),
+        style_(style),
+        diff_(std::move(diff)) {}
+
+  Status Add(const v1::TranscriptStep& step) {
+    const v1::Step::Kind kind = step.step().kind();
+    if (context_.Has("no-files")) return PrintStep(step, std::nullopt);
+    if (kind != v1::Step::MARK) RETURN_IF_ERROR(Flush(step.step().snapshot_before()));
+    if (!waiting_.empty() || (kind == v1::Step::RESTORE_FILES && !step.step().snapshot().empty())) {
+      waiting_.push_back(step);
+      return OkStatus();
+    }
+    if (kind != v1::Step::TURN) return PrintStep(step, std::nullopt);
+    ASSIGN_OR_RETURN(const TurnFiles files, FilesOfTurn(step));
+    return PrintStep(step, files);
+  }
+
+  // Prints a restore of files, with what changed from then until `ref` unless that is empty. It
+  // ends the open turn, and an agent that was at work goes on with no turn.
+  Status Flush(const std::string& ref) {
+    for (const v1::TranscriptStep& step : std::exchange(waiting_, {})) {
+      std::optional<TurnFiles> files;
+      if (step.step().kind() == v1::Step::RESTORE_FILES && !ref.empty()) {
+        ASSIGN_OR_RETURN(files, Compare(step.step().snapshot(), ref));
+      }
+      RETURN_IF_ERROR(PrintStep(step, files));
+    }
+    return OkStatus();
+  }
+
+  bool printed() const { return printed_; }
+
+ private:
+  StatusOr<TurnFiles> FilesOfTurn(const v1::TranscriptStep& turn) {
+    const bool running = turn.step().state() == v1::Step::RUNNING;
+    if (!running && turn.last_snapshot().empty()) {
+      return TurnFiles{.problem = turn.step().state() == v1::Step::INTERRUPTED
+                                      ? "it was interrupted before a snapshot"
+                                      : "it has no snapshot"};
+    }
+    return Compare(turn.step().snapshot_before(), running ? session_id_ : turn.last_snapshot());
+  }
+
+  // Disks that cannot be compared must not hide the rest of the transcript.
+  StatusOr<TurnFiles> Compare(const std::string& before, const std::string& after) {
+    diff_.set_before_ref(before);
+    diff_.set_after_ref(after);
+    StatusOr<v1::DiffDisksResponse> diff = DiskClient(context_.client()).Diff(diff_);
+    if (diff.ok()) return TurnFiles{*std::move(diff)};
+    if (ReasonOf(diff.status()) == v1::DAEMON_UNAVAILABLE) return diff.status();
+    return TurnFiles{.problem = Printable(ToStd(diff.status().message()))};
+  }
+
+  Status PrintStep(const v1::TranscriptStep& step, const std::optional<TurnFiles>& files) {
+    const char* separator = std::exchange(printed_, true) ? "\n" : "";
+    if (context_.json()) return PrintTranscriptJson(step, files);
+    return Print(separator + RenderTranscriptStep(step, files ? &*files : nullptr, style_));
+  }
+
+  const Context& context_;
+  const std::string session_id_;
+  const TranscriptStyle style_;
+  v1::DiffDisksRequest diff_;
+  std::vector<v1::TranscriptStep> waiting_;  // A restore, and any marks since.
+  bool printed_ = false;
+};
 
 Status Transcript(Context& context) {
   v1::ReadTranscriptRequest request;
@@ -82,18 +139,11 @@ Status Transcript(Context& context) {
     if (const auto filter = FilterOfTranscript(client, session)) *diff.mutable_filter() = *filter;
   }
 
-  bool printed = false;
-  RETURN_IF_ERROR(
-      TranscriptClient(client).Read(request, [&](const v1::TranscriptStep& step) -> Status {
-        std::optional<TurnFiles> files;
-        if (step.step().kind() == v1::Step::TURN && !context.Has("no-files")) {
-          ASSIGN_OR_RETURN(files, ReadTurnFiles(client, session.id(), step, diff));
-        }
-        const char* separator = std::exchange(printed, true) ? "\n" : "";
-        if (context.json()) return PrintTranscriptJson(step, files);
-        return Print(separator + RenderTranscriptStep(step, files ? &*files : nullptr, style));
-      }));
-  if (!printed && !context.json()) {
+  TranscriptPrinter printer(context, session.id(), style, std::move(diff));
+  RETURN_IF_ERROR(TranscriptClient(client).Read(
+      request, [&](const v1::TranscriptStep& step) { return printer.Add(step); }));
+  RETURN_IF_ERROR(printer.Flush(to ? "" : session.id()));
+  if (!printer.printed() && !context.json()) {
     PrintNotice(from || to ? Cat(session.name(), " has no turns among those steps")
                            : Cat(session.name(),
                                  " has no turns; they begin with the requests that "

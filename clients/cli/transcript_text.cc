@@ -101,15 +101,19 @@ void AddItemRow(const TranscriptItem& item, bool full, TranscriptRows& rows) {
 }
 
 void AddFileRows(const v1::TranscriptStep& turn, const TurnFiles& files, TranscriptRows& rows) {
-  if (!files.problem.empty()) return rows.Add("files", Color::kRed, "not known: " + files.problem);
+  const bool restore = turn.step().kind() == v1::Step::RESTORE_FILES;
+  const char* label = restore ? "after it" : "files";
+  if (!files.problem.empty()) return rows.Add(label, Color::kRed, "not known: " + files.problem);
+  if (restore && files.diff.changes().empty() && files.diff.gaps().empty()) return;
   std::vector<std::string> lines;
   for (const v1::DiskChange& change : files.diff.changes()) {
     lines.push_back(ChangeLetter(change) + Cat(" ", QuotePath(change.path())));
   }
-  rows.Add("files", Color::kBold, lines.empty() ? "none changed" : absl::StrJoin(lines, "\n"));
+  rows.Add(label, Color::kBold, lines.empty() ? "none changed" : absl::StrJoin(lines, "\n"));
   if (files.diff.truncated()) {
     rows.Remark(Cat("more changed: snapctl diff --name-status ",
-                    ShortId(turn.step().snapshot_before()), " ", files.diff.after_ref()));
+                    ShortId(restore ? turn.step().snapshot() : turn.step().snapshot_before()), " ",
+                    files.diff.after_ref()));
   }
   if (const uint64_t hidden = files.diff.hidden_paths(); hidden > 0) {
     rows.Remark(

@@ -20,7 +20,7 @@ std::string DescribeSetup(const v1::TranscriptStep& step);
 // "some-model, 1200 tokens in, 80 out". It may have a guest's text. Empty if it has no calls.
 std::string DescribeModelCalls(const v1::TranscriptStep& step);
 
-// What a turn did to the disk.
+// What a turn did to the disk. For a restore of files, what was done from then to the next turn.
 struct TurnFiles {
   v1::DiffDisksResponse diff;
   std::string problem;  // Why there is no diff.

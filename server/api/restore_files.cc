@@ -195,11 +195,13 @@ Status RunRestore(DiskReaders& readers, DiskAccess access, Session& session,
                   v1::RestoreFilesResponse& out) {
   ASSIGN_OR_RETURN(const GuestHandle handle, session.lifecycle().Wake());
   ASSIGN_OR_RETURN(FrozenGuest frozen, FrozenGuest::Freeze(*handle.guest, access.cancelled));
-  ASSIGN_OR_RETURN(const LockedSnapshot present, session.queue().SnapshotPresentAndEndTurn());
+  ASSIGN_OR_RETURN(const LockedSnapshot present, session.queue().SnapshotPresent());
   RETURN_IF_ERROR(CheckSynced(present, "the session's present disk"));
   ASSIGN_OR_RETURN(const RestorePlan plan,
                    RestorePlanner(readers, access, frozen, present, target, path)
                        .Plan(session.Describe().settings().work_tree()));
+  // Or the restored files would be taken for the agent's work.
+  RETURN_IF_ERROR(session.turns().EndTurn());
   // A client that goes away must not leave half of the files restored.
   access.cancelled = nullptr;
   const auto work = [&](Guest& guest) {
@@ -248,8 +250,16 @@ Status RestoreApi::Restore(const Caller& caller, const v1::RestoreFilesRequest& 
   const auto [low, high] =
       std::minmax({session.id(),
                    target.session != nullptr ? target.session->id() : target.snapshot.info().id()});
-  const StepIntent intent{v1::Step::RESTORE_FILES, Cat(path.path(), " to ", in.ref()), in.labels(),
-                          on.request};
+  v1::RestoredFiles restored;
+  restored.set_path(path.path());
+  restored.set_snapshot(target.snapshot.info().id());
+  restored.set_session_id(target.snapshot.info().session_id());
+  *restored.mutable_snapshot_time() = target.snapshot.info().create_time();
+  const StepIntent intent{.kind = v1::Step::RESTORE_FILES,
+                          .summary = Cat(path.path(), " to ", in.ref()),
+                          .labels = in.labels(),
+                          .request = on.request,
+                          .restored = &restored};
   RETURN_IF_ERROR(RunRestore(readers_,
                              {low == high ? low : low + high, caller.name(), client.cancelled},
                              session, target.snapshot, path.path(), intent, out));

@@ -114,8 +114,14 @@ Status SessionApi::Resume(const Caller& caller, const v1::ResumeSessionRequest& 
                           v1::Session& out) {
   return Change(caller, in, out, [&](Session& session, const Request& request) -> Status {
     if (!in.cold()) {
-      RETURN_IF_ERROR(session.lifecycle().Resume(request));
-      return session.turns().Release(caller);
+      // Whoever starts a session that would not wake by itself may only want to look at it. This
+      // comes first, since a retry is not run once the resume is on record.
+      const v1::Session info = session.Describe();
+      if (info.state() != v1::Session::FAILED && info.pause_reason() != v1::Session::REQUESTED &&
+          !info.released()) {
+        RETURN_IF_ERROR(session.turns().Release(caller));
+      }
+      return session.lifecycle().Resume(request);
     }
     RETURN_IF_ERROR(CheckLabels(in.labels()));
     return session.lifecycle().ColdBoot({v1::Step::COLD_BOOT, "", in.labels(), request},

@@ -97,7 +97,10 @@ class History {
   void EndStretch(v1::PathChange& change) {
     change.set_missing_snapshots(std::exchange(missing_, 0));
     *change.mutable_gaps() = gaps_.Take();
-    for (const v1::Step& step : change.steps()) ran_.erase(step.number());
+    for (const v1::Step& step : change.steps()) {
+      ran_.erase(step.number());
+      if (step.turn().has_command_step()) ran_.erase(step.turn().command_step());
+    }
     for (const uint64_t number : std::exchange(ran_, {})) {
       if (change.other_steps_size() < kMaxOtherSteps) change.add_other_steps(number);
     }

@@ -80,6 +80,8 @@ bool Insert(const Secret& secret, Head& head) {
 
 // Agents send ids of sessions and of requests under names that are like a credential's.
 bool MayAuthenticate(std::string_view name) {
+  // A browser can set no other header of a WebSocket, so APIs take keys there.
+  if (absl::EqualsIgnoreCase(ToAbsl(name), "sec-websocket-protocol")) return true;
   return !absl::EqualsIgnoreCase(ToAbsl(name), "sec-websocket-key") &&
          !absl::EndsWithIgnoreCase(ToAbsl(name), "idempotency-key") &&
          IsCredentialName(absl::StrReplaceAll(

@@ -91,6 +91,11 @@ void ExchangeRecorder::Refuse(int status, const NetworkVerdict& verdict) {
   net::NoteVerdict(verdict, record_);
   Tell(MakeLocalResponse(status, verdict.refusal,
                          Cat(Summary(record_.request()), " was refused: ", record_.detail())));
+  if (turn_ != nullptr && turn_->begun()) {
+    // Its turn would otherwise seem to have lost it.
+    log_.Refused(record_);
+    return End(Exchange::WHOLE);
+  }
   net::ConnectionLog::Exchange exchange = Conclude(Exchange::WHOLE);
   log_.Refused(record_, std::move(exchange));
 }

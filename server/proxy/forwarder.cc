@@ -117,6 +117,7 @@ class Forwarding final : public Responder {
                                Refusal(Connection::OVER_LIMIT, Cat(cleared.message())));
       }
       if (!cleared.ok()) return recorder.Close(cleared);
+      verdict = policy_.JudgeRequest(request);  // It may have been held for days.
     }
     if (verdict.action == v1::ACTION_ASK) verdict = Ask(client, request, recorder, first.secrets);
     if (verdict.action != v1::ACTION_ALLOW) return recorder.Refuse(403, verdict);

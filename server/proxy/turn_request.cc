@@ -67,20 +67,23 @@ Status TurnRequest::AwaitClearance(const std::string& summary) {
 }
 
 Status TurnRequest::ReadBody() {
+  const bool compressed = !EncodingOf(request_.head).empty();
   client_.SendContinue();
   while (true) {
     if (std::max(client_.body_bytes(), request_.head.length.value_or(0)) > kMaxTurnRequestBytes) {
       return absl::OutOfRangeError(
           Cat("a request that begins a turn may have at most ", FormatSize(kMaxTurnRequestBytes)));
     }
-    if (!keeper_.TakeRoom(client_.body_bytes() - room_bytes_)) {
+    const uint64_t read_bytes = client_.body_bytes();
+    const uint64_t wanted_bytes = compressed ? Transcriber::MaxExpansion(read_bytes) : read_bytes;
+    if (!keeper_.TakeRoom(wanted_bytes - room_bytes_)) {
       return absl::ResourceExhaustedError("the session has too many large turns under way");
     }
-    room_bytes_ = client_.body_bytes();
+    room_bytes_ = wanted_bytes;
     client_.KeepBody();
     if (client_.body_done()) return OkStatus();
     RETURN_IF_ERROR(
-        client_.Await([this] { return client_.body_done() || client_.body_bytes() > room_bytes_; },
+        client_.Await([&] { return client_.body_done() || client_.body_bytes() > read_bytes; },
                       After(kTurnBodyTimeout)));
   }
 }

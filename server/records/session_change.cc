@@ -277,6 +277,7 @@ v1::Step SessionChange::NewStep(const StepIntent& intent) {
   step.set_snapshot_before(info().head_snapshot());
   *step.mutable_overlapping_steps() = record_.open_steps();
   SetCaller(intent.request.caller());
+  if (intent.restored != nullptr) *step.mutable_restored() = *intent.restored;
   if (intent.turn != nullptr) {
     *step.mutable_turn() = *intent.turn;
   } else if (intent.kind != v1::Step::EXEC) {

@@ -26,6 +26,7 @@ struct StepIntent {
   // For Steps::Run: where its work leaves `payload` and `dropped_bytes`, if it has any.
   const records::StepInput* input = nullptr;
   const v1::Turn* turn = nullptr;  // For a step that the guest begins, which has no input.
+  const v1::RestoredFiles* restored = nullptr;
 };
 
 // Edits a copy of a session's record, and adds what goes with that to a transaction. Events, steps,

@@ -141,8 +141,10 @@ class SessionPolicy final : public ConnectionPolicy, public RequestPolicy {
 
   // policy_network.cc
 
-  // `verdict`, unless an exclusive secret has been removed, and its hosts are no longer known.
-  NetworkVerdict UnlessSecretIsGone(NetworkVerdict verdict, const View& now) const;
+  // `verdict`, unless that might be an exclusive secret's host, unknown to us: the secret has been
+  // removed, or it is a bare address.
+  NetworkVerdict WithExclusiveSecrets(NetworkVerdict verdict, const View& now,
+                                      const Destination& destination) const;
 
   // `verdict`, with the decision that stands on requests with this key if it asks.
   static NetworkVerdict WithStandingDecision(NetworkVerdict verdict, const View& now,

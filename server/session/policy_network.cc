@@ -71,7 +71,7 @@ NetworkVerdict SessionPolicy::Judge(const Destination& destination) const {
   NetworkVerdict verdict = now.Rule([&](const auto& rules) {
     return rules.JudgeConnection(destination.host, destination.port, now.running);
   });
-  verdict = UnlessSecretIsGone(std::move(verdict), now);
+  verdict = WithExclusiveSecrets(std::move(verdict), now, destination);
   if (verdict.action == v1::ACTION_DENY) return verdict;
   verdict.inspect = verdict.inspect || !ExclusiveSecretsFor(destination.host).empty();
   if (const auto& granted = now.state->rules->secrets(); !granted.empty()) {
@@ -87,12 +87,24 @@ NetworkVerdict SessionPolicy::Judge(const Destination& destination) const {
   return verdict;
 }
 
-NetworkVerdict SessionPolicy::UnlessSecretIsGone(NetworkVerdict verdict, const View& now) const {
+NetworkVerdict SessionPolicy::WithExclusiveSecrets(NetworkVerdict verdict, const View& now,
+                                                   const Destination& destination) const {
   if (verdict.action == v1::ACTION_DENY) return verdict;
+  const auto on_this_port = [port = Cat(":", destination.port)](const std::string& place) {
+    return place.ends_with(port);
+  };
   for (const std::string& name : now.state->rules->policy().exclusive_secrets()) {
-    if (vault_.Find(name).ok()) continue;
-    return Refused(std::move(verdict), v1::Connection::SECRET_WITHHELD,
-                   Cat("the exclusive secret ", name, " is not set; see 'snapctl secret set'"));
+    const StatusOr<std::shared_ptr<const Secret>> secret = vault_.Find(name);
+    if (!secret.ok()) {
+      return Refused(std::move(verdict), v1::Connection::SECRET_WITHHELD,
+                     Cat("the exclusive secret ", name, " is not set; see 'snapctl secret set'"));
+    }
+    if (policy::Range::Parse(destination.host) &&
+        std::ranges::any_of((*secret)->info.hosts(), on_this_port)) {
+      return Refused(std::move(verdict), v1::Connection::DENIED,
+                     Cat("the exclusive secret ", name, " is for this port, so connect to a name, ",
+                         "and not to ", SubjectOf(destination)));
+    }
   }
   return verdict;
 }
@@ -110,7 +122,8 @@ NetworkVerdict SessionPolicy::JudgeRequest(const GuestRequest& request) const {
   NetworkVerdict verdict = now.Rule([&](const auto& rules) {
     return rules.JudgeRequest(to.host, to.port, request.line, now.running);
   });
-  return WithStandingDecision(UnlessSecretIsGone(std::move(verdict), now), now, KeyOf(request));
+  return WithStandingDecision(WithExclusiveSecrets(std::move(verdict), now, to), now,
+                              KeyOf(request));
 }
 
 std::vector<std::shared_ptr<const Secret>> SessionPolicy::ExclusiveSecretsFor(

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "absl/strings/ascii.h"
+#include "proto/events.h"
 #include "server/records/names.h"
 #include "server/records/session_state.h"
 #include "snapshot/lineage.h"
@@ -14,6 +15,28 @@ namespace {
 Status NoSuchRef(const std::string& ref) {
   return Error(v1::SNAPSHOT_NOT_FOUND, Cat("there is no session or snapshot ", Quoted(ref),
                                            "; 'snapctl ls' and 'snapctl snapshot ls' list them"));
+}
+
+// A session that takes snapshots only on request has steps that its latest snapshot lacks.
+Status CheckCapturedBefore(const SessionRecord& record, const v1::Step& step,
+                           const std::string& ref) {
+  if (step.number() == 0) {
+    return Error(v1::SNAPSHOT_NOT_FOUND,
+                 Cat("nothing comes before step 0, as ", Quoted(ref), " asks"));
+  }
+  for (uint64_t number = step.number(); number-- > 1;) {
+    ASSIGN_OR_RETURN(const v1::Step earlier, record.GetStep(number));
+    if (earlier.snapshot_before() != step.snapshot_before()) break;
+    if (!TouchesMachine(earlier)) continue;
+    // A turn that has a snapshot of its own shares it with no earlier step.
+    const bool uncaptured = earlier.snapshot().empty() && earlier.state() != v1::Step::RUNNING &&
+                            earlier.state() != v1::Step::INTERRUPTED;
+    if (!uncaptured && step.kind() != v1::Step::TURN) continue;
+    return Error(v1::SNAPSHOT_NOT_FOUND,
+                 Cat(Quoted(ref), " was not captured, and has no snapshot: the session took ",
+                     "snapshots only on request"));
+  }
+  return OkStatus();
 }
 
 StatusOr<ResolvedRef> ResolveStep(Database& db, SessionRegistry& sessions, const Caller& caller,
@@ -30,10 +53,7 @@ StatusOr<ResolvedRef> ResolveStep(Database& db, SessionRegistry& sessions, const
   RETURN_IF_ERROR(CheckNotThrowAway(resolved.session->Describe()));
   ASSIGN_OR_RETURN(const v1::Step step, resolved.session->record().GetStep(resolved.step));
   if (before) {
-    if (step.snapshot_before().empty() || resolved.step == 0) {
-      return Error(v1::SNAPSHOT_NOT_FOUND,
-                   Cat("nothing comes before step 0, as ", Quoted(ref), " asks"));
-    }
+    RETURN_IF_ERROR(CheckCapturedBefore(resolved.session->record(), step, ref));
     // The latest that had ended by then.
     do {
       --resolved.step;

@@ -194,12 +194,10 @@ Status StepQueue::TakeSnapshotIfChanged(const OperationLock::Held& held,
   return OkStatus();
 }
 
-StatusOr<LockedSnapshot> StepQueue::SnapshotPresent(bool ends_turn) {
+StatusOr<LockedSnapshot> StepQueue::SnapshotPresent() {
   ASSIGN_OR_RETURN(const OperationLock::Held held, operation_.Lock());
   if (const std::shared_ptr<Guest> running = slot_.guest()) {
-    RETURN_IF_ERROR(
-        TakeSnapshot(held, running, {.cause = v1::Snapshot::PRESENT_STATE, .ends_turn = ends_turn})
-            .status());
+    RETURN_IF_ERROR(TakeSnapshot(held, running, {.cause = v1::Snapshot::PRESENT_STATE}).status());
   }
   return LockSnapshot(db_, record_.Describe().head_snapshot());
 }

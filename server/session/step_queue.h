@@ -92,10 +92,7 @@ class StepQueue {
                                const std::shared_ptr<Guest>& guest);
 
   // The present state: a new snapshot if the session is running, and otherwise its latest.
-  StatusOr<LockedSnapshot> SnapshotPresent(bool ends_turn = false);
-
-  // The same, before a change that must not be taken for the agent's.
-  StatusOr<LockedSnapshot> SnapshotPresentAndEndTurn() { return SnapshotPresent(true); }
+  StatusOr<LockedSnapshot> SnapshotPresent();
 
   // The same, marked as kept and given `name`, which is empty or reserved.
   StatusOr<v1::Snapshot> KeepPresent(const std::string& name, const Request& request);

@@ -8,10 +8,19 @@
 namespace snapvm::server {
 namespace {
 
-v1::Turn PartOf(const SessionChange& change, const records::Command& command) {
+// `add` puts the intent on record. Returns the step's number.
+template <typename Add>
+uint64_t WithIntent(const SessionChange& change, const GuestStep& step, const Add& add) {
+  const Labels labels;
   v1::Turn turn;
-  if (command.session_id() == change.id()) turn.set_command_step(command.step());
-  return turn;
+  if (step.command.session_id() == change.id()) turn.set_command_step(step.command.step());
+  return add(StepIntent{.kind = step.kind,
+                        .summary = step.summary,
+                        .labels = labels,
+                        .request = step.request,
+                        .command_id = step.command.info().id(),
+                        .turn = &turn})
+      .number();
 }
 
 }  // namespace
@@ -25,30 +34,20 @@ records::Command AgentCommand(const SessionChange& change,
   return running.empty() ? records::Command() : running.back();
 }
 
-uint64_t BeginTurn(SessionChange& change, const std::string& summary, const Request& request,
-                   const records::Command& command) {
-  const Labels labels;
-  const v1::Turn turn = PartOf(change, command);
-  const uint64_t number = change
-                              .BeginStep({v1::Step::TURN, summary, labels, request,
-                                          command.info().id(), "", nullptr, &turn})
-                              .number();
+uint64_t BeginTurn(SessionChange& change, const GuestStep& step) {
   records::Agent agent;
-  agent.set_command_id(command.info().id());
-  agent.set_open_turn(number);
+  agent.set_command_id(step.command.info().id());
+  agent.set_open_turn(
+      WithIntent(change, step, [&](const StepIntent& intent) { return change.BeginStep(intent); }));
   change.SetAgent(agent);
-  return number;
+  return agent.open_turn();
 }
 
-uint64_t AddMark(SessionChange& change, const std::string& text, const Request& request,
-                 const records::Command& command, const std::string& snapshot) {
-  const Labels labels;
-  const v1::Turn turn = PartOf(change, command);
-  return change
-      .AddWholeStep(
-          {v1::Step::MARK, text, labels, request, command.info().id(), "", nullptr, &turn},
-          snapshot)
-      .number();
+uint64_t AddWholeGuestStep(SessionChange& change, const GuestStep& step,
+                           const std::string& snapshot) {
+  return WithIntent(change, step, [&](const StepIntent& intent) {
+    return change.AddWholeStep(intent, snapshot);
+  });
 }
 
 StatusOr<std::optional<uint64_t>> EndOpenTurn(SessionChange& change, const std::string& snapshot) {

@@ -17,11 +17,18 @@ namespace snapvm::server {
 records::Command AgentCommand(const SessionChange& change,
                               const std::vector<records::Command>& running);
 
-// Adds a TURN, which stays open, or a MARK, which ends in `snapshot`. Returns its number.
-uint64_t BeginTurn(SessionChange& change, const std::string& summary, const Request& request,
-                   const records::Command& command);
-uint64_t AddMark(SessionChange& change, const std::string& text, const Request& request,
-                 const records::Command& command, const std::string& snapshot);
+// A TURN or a MARK.
+struct GuestStep {
+  v1::Step::Kind kind;
+  const std::string& summary;
+  const Request& request;
+  records::Command command;
+};
+
+// Each returns the step's number. The second is for a mark, or a turn whose command has ended.
+uint64_t BeginTurn(SessionChange& change, const GuestStep& step);
+uint64_t AddWholeGuestStep(SessionChange& change, const GuestStep& step,
+                           const std::string& snapshot);
 
 // Ends the open turn in `snapshot`, which may be empty. Returns its number, if there was one.
 StatusOr<std::optional<uint64_t>> EndOpenTurn(SessionChange& change, const std::string& snapshot);

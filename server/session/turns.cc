@@ -1,10 +1,13 @@
 #include "server/session/turns.h"
 
+#include <set>
+#include <thread>
 #include <utility>
 #include <vector>
 
 #include "base/log.h"
 #include "server/records/session_state.h"
+#include "server/session/lost_commands.h"
 #include "server/session/turn_steps.h"
 #include "server/transcript/transcriber.h"
 
@@ -12,13 +15,17 @@ namespace snapvm::server {
 namespace {
 
 constexpr uint64_t kMaxKeptBytes = 192 * kMiB;
+constexpr int kTurnBurst = 256;
+constexpr int kTurnsPerSecond = 1;
+constexpr std::chrono::milliseconds kTurnAllowanceTick(50);
 constexpr int kMarkBurst = 20;
 constexpr int kMarksPerSecond = 1;
 constexpr size_t kMaxWaitingMarks = 8;
 
-std::vector<records::Command> RunningCommands(Guest& guest) {
+std::vector<records::Command> RunningCommands(const std::shared_ptr<Guest>& guest) {
   std::vector<records::Command> running;
-  for (const auto& command : guest.commands().Running()) {
+  if (guest == nullptr) return running;
+  for (const auto& command : guest->commands().Running()) {
     running.push_back(command->GetState().record);
   }
   return running;
@@ -34,6 +41,7 @@ Turns::Turns(Database& db, Threads& threads, SessionRecord& record, OperationLoc
       slot_(slot),
       queue_(queue),
       transcriber_(std::make_unique<Transcriber>(db.catalog(), db.volumes(), record.id())),
+      turns_(kTurnBurst, kTurnsPerSecond),
       marks_(kMarkBurst, kMarksPerSecond) {}
 
 Turns::~Turns() = default;
@@ -54,6 +62,13 @@ Status Turns::Release(const Caller& caller) {
     event.set_caller(caller.name());
     change.AddEvent(v1::Event::TURN_RELEASED, "", std::move(event));
     return OkStatus();
+  });
+}
+
+Status Turns::EndTurn() {
+  if (!record_.Get().agent().has_open_turn()) return OkStatus();
+  return record_.Commit([](SessionChange& change) {
+    return EndOpenTurn(change, change.info().head_snapshot()).status();
   });
 }
 
@@ -127,14 +142,28 @@ void Turns::Start(Pending pending) {
                                       this] { Make(pending); });
 }
 
+// A turn that comes too soon is put off and not refused, since not every agent tries again.
+void Turns::AwaitAllowance() {
+  MutexLock lock(mutex_);
+  while (!turns_.Take(Clock::now())) {
+    lock.unlock();
+    std::this_thread::sleep_for(kTurnAllowanceTick);
+    lock.lock();
+  }
+}
+
 void Turns::Make(const Pending& pending) {
   const Request request;
+  // Before any wait, during which the command that asked may end.
+  const std::vector<records::Command> running = RunningCommands(pending.guest.lock());
+  if (pending.kind == v1::Step::TURN) AwaitAllowance();
   const StatusOr<OperationLock::Held> held = operation_.Lock();
   MutexLock lock(mutex_);
   if (pending.turn == latest_) latest_waits_ = false;
   lock.unlock();
 
-  const StatusOr<Turn::Steps> outcome = held.ok() ? Commit(*held, pending, request) : held.status();
+  const StatusOr<Turn::Steps> outcome =
+      held.ok() ? Commit(*held, pending, request, running) : held.status();
   if (!outcome.ok()) {
     Log(LogLevel::kWarning, "session ", record_.name(),
         ": no snapshot for a turn or a mark: ", outcome.status().message());
@@ -152,49 +181,50 @@ void Turns::Make(const Pending& pending) {
 }
 
 StatusOr<Turn::Steps> Turns::Commit(const OperationLock::Held& held, const Pending& pending,
-                                    const Request& request) {
+                                    const Request& request,
+                                    const std::vector<records::Command>& running) {
   const std::shared_ptr<Guest> guest = slot_.guest();
   if (guest == nullptr || guest != pending.guest.lock()) return ChangedMeanwhile(record_.name());
   const bool is_turn = pending.kind == v1::Step::TURN;
-  const std::vector<records::Command> running = RunningCommands(*guest);
   Turn::Steps steps{};
-  const auto add_step = [&](SessionChange& change, const std::string& snapshot) {
-    const records::Command command = AgentCommand(change, running);
-    steps.begun = is_turn ? BeginTurn(change, pending.summary, request, command)
-                          : AddMark(change, pending.summary, request, command, snapshot);
-    slot_.Touch();
+  const auto add_step = [&](SessionChange& change, const std::string& snapshot,
+                            const std::set<std::string>& still_running) {
+    const GuestStep step{pending.kind, pending.summary, request, AgentCommand(change, running)};
+    const std::string& id = step.command.info().id();
+    const bool goes_on = is_turn && (id.empty() || still_running.contains(id));
+    steps.begun = goes_on ? BeginTurn(change, step) : AddWholeGuestStep(change, step, snapshot);
   };
+  if (const records::Agent agent = record_.Get().agent(); is_turn && agent.has_open_turn()) {
+    steps.ended = agent.open_turn();
+  }
 
   if (queue_.SettingsFor(record_.Describe()).snapshot_mode() != v1::SNAPSHOT_MODE_EVERY_STEP) {
+    std::set<std::string> still_running;
+    for (const auto& command : guest->commands().Running()) still_running.insert(command->id());
     RETURN_IF_ERROR(slot_.Commit(guest, [&](SessionChange& change) -> Status {
-      if (is_turn) {
-        ASSIGN_OR_RETURN(steps.ended, EndOpenTurn(change, ""));
-      }
-      add_step(change, "");
+      if (is_turn) RETURN_IF_ERROR(EndOpenTurn(change, "").status());
+      add_step(change, "", still_running);
       return OkStatus();
     }));
     return steps;
   }
 
-  if (const records::Agent agent = record_.Get().agent(); is_turn && agent.has_open_turn()) {
-    steps.ended = agent.open_turn();
-  }
   StepQueue::SnapshotOptions options{.cause = v1::Snapshot::TURN, .ends_turn = is_turn};
   if (is_turn) {
     options.captured = [&] { NoteCaptured(pending); };
     options.edit = [&](SessionChange& change, v1::Snapshot& snapshot,
-                       const records::CommandTable&) {
+                       const records::CommandTable& commands) {
       if (snapshot.cause() == v1::Snapshot::TURN) {
         v1::Event event;
         event.set_snapshot(snapshot.id());
         change.AddEvent(v1::Event::SNAPSHOT_TAKEN, "", std::move(event));
       }
-      add_step(change, "");
+      add_step(change, snapshot.id(), RunningIn(commands));
       return OkStatus();
     };
   } else {
     options.whole_step = [&](SessionChange& change, const std::string& snapshot) {
-      add_step(change, snapshot);
+      add_step(change, snapshot, {});
       return steps.begun;
     };
   }

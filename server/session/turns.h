@@ -30,6 +30,10 @@ class Turns final : public TurnKeeper {
   // Ends Session.turns_held, if that is set.
   Status Release(const Caller& caller);
 
+  // Ends the open turn, if there is one, in the session's latest snapshot. No process may have run
+  // since that was taken.
+  Status EndTurn();
+
   bool Holds(const std::string& summary) override;
   std::shared_ptr<Turn> Begin(const std::string& summary, const std::string& body_hash) override;
   std::shared_ptr<Turn> Current() const override;
@@ -48,9 +52,11 @@ class Turns final : public TurnKeeper {
   };
 
   void Start(Pending pending);
+  void AwaitAllowance();
   void Make(const Pending& pending);
   StatusOr<Turn::Steps> Commit(const OperationLock::Held& held, const Pending& pending,
-                               const Request& request);
+                               const Request& request,
+                               const std::vector<records::Command>& running);
   void NoteCaptured(const Pending& pending);
 
   Threads& threads_;
@@ -71,6 +77,7 @@ class Turns final : public TurnKeeper {
   // the commit, so that an agent does not run on with nothing to go back to.
   bool store_failed_ ABSL_GUARDED_BY(mutex_) = false;
   bool told_of_hold_ ABSL_GUARDED_BY(mutex_) = false;  // Once, however often an agent tries again.
+  net::RateLimiter turns_ ABSL_GUARDED_BY(mutex_);
   net::RateLimiter marks_ ABSL_GUARDED_BY(mutex_);
   size_t waiting_marks_ ABSL_GUARDED_BY(mutex_) = 0;
 };

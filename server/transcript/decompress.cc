@@ -21,14 +21,14 @@ enum class Progress { kMore, kDone, kBroken };
 
 // `step(buffer, size)` fills the buffer, and sets `size` to how far.
 template <typename Step>
-Decompressed Drain(const Step& step) {
+Decompressed Drain(size_t limit_bytes, const Step& step) {
   Decompressed out;
   std::string buffer(kInflateStepBytes, '\0');
   for (;;) {
     size_t size = buffer.size();
     const Progress progress = step(buffer.data(), size);
-    if (out.bytes.size() + size > kMaxDecompressedBytes) {
-      out.problem = Cat("is over ", FormatSize(kMaxDecompressedBytes), " once decompressed");
+    if (out.bytes.size() + size > limit_bytes) {
+      out.problem = Cat("is over ", FormatSize(limit_bytes), " once decompressed");
       return out;
     }
     out.bytes.append(buffer, 0, size);
@@ -44,7 +44,7 @@ Decompressed Inflate(std::string_view bytes) {
   const absl::Cleanup end = [&] { inflateEnd(&stream); };
   stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
   stream.avail_in = bytes.size();
-  return Drain([&](char* buffer, size_t& size) {
+  return Drain(MaxDecompressedBytes(bytes.size()), [&](char* buffer, size_t& size) {
     stream.next_out = reinterpret_cast<Bytef*>(buffer);
     stream.avail_out = size;
     int result = inflate(&stream, Z_NO_FLUSH);
@@ -62,7 +62,7 @@ Decompressed Unzstd(std::string_view bytes) {
   if (!context) return {"", "could not be decompressed"};
   ZSTD_DCtx_setParameter(context.get(), ZSTD_d_windowLogMax, kMaxZstdWindowLog);
   ZSTD_inBuffer in{bytes.data(), bytes.size(), 0};
-  return Drain([&](char* buffer, size_t& size) {
+  return Drain(MaxDecompressedBytes(bytes.size()), [&](char* buffer, size_t& size) {
     ZSTD_outBuffer out{buffer, size, 0};
     const size_t wanted = ZSTD_decompressStream(context.get(), &out, &in);
     size = out.pos;

@@ -11,7 +11,7 @@ struct Decompressed {
   std::string problem;  // Why that is not all, as in "the request ...". Empty if it is.
 };
 
-// Knows gzip, deflate and zstd, and stops at kMaxDecompressedBytes.
+// Knows gzip, deflate and zstd, and stops at MaxDecompressedBytes.
 Decompressed Decompress(std::string_view bytes, std::string_view encoding);
 
 }  // namespace snapvm::server::transcript

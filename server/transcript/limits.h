@@ -1,13 +1,18 @@
 // How much of a body is read and kept. What is past a limit is named in the transcript.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "base/units.h"
 
 namespace snapvm::server::transcript {
 
-inline constexpr size_t kMaxDecompressedBytes = 64 * kMiB;
+// So that a guest pays for what it has the daemon parse.
+constexpr size_t MaxDecompressedBytes(size_t compressed_bytes) {
+  return std::min<size_t>(64 * kMiB, kMiB + 64 * compressed_bytes);
+}
+
 inline constexpr size_t kMaxJsonDepth = 128;
 inline constexpr size_t kMaxJsonValues = 500'000;
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "server/transcript/bodies.h"
+#include "server/transcript/limits.h"
 #include "server/transcript/part.h"
 #include "server/transcript/stored.h"
 
@@ -39,6 +40,10 @@ Transcriber::Part Transcriber::Transcribe(const Body& request, int status, const
       transcript::ReadAnswer(status, {answer.bytes, answer.encoding, answer.whole}), redact,
       *recorded_);
   return {part.SerializeAsString(), transcript::SummaryOfAnswer(part)};
+}
+
+uint64_t Transcriber::MaxExpansion(uint64_t compressed_bytes) {
+  return transcript::MaxDecompressedBytes(compressed_bytes);
 }
 
 void Transcriber::Reload() {

@@ -25,6 +25,9 @@ class Transcriber {
     bool whole = true;          // Otherwise it broke off, or was cut at a limit.
   };
 
+  // The most that a body of this size is read as, once it is decompressed.
+  static uint64_t MaxExpansion(uint64_t compressed_bytes);
+
   // Takes the values of secrets out of a text.
   using Redact = std::function<std::string(std::string_view)>;
 

@@ -87,6 +87,7 @@ def test_each_request_is_a_step_and_a_restored_agent_waits_for_its_user(daemon, 
     daemon.ctl("cat", f"{session}@2^", "/w/file", status=1)
     history = daemon.ctl("--json", "log", session, "--path", "/w").text.splitlines()
     assert [json.loads(line)["steps"][0]["number"] for line in history] == ["2", "3"]
+    assert not any(json.loads(line).get("otherSteps") for line in history)
 
     # The agent comes back with its conversation, and nothing reaches the model until it is let go.
     daemon.ctl("rewind", session, f"{session}@3^")
@@ -98,6 +99,8 @@ def test_each_request_is_a_step_and_a_restored_agent_waits_for_its_user(daemon, 
     daemon.ctl("pause", forks[1])
     daemon.restart()
     assert daemon.ctl_json("show", session)["turnsHeld"]
+    daemon.ctl("resume", forks[1])
+    assert daemon.ctl_json("show", forks[1])["turnsHeld"]
     for attempt, name in enumerate((session, *forks)):
         model.script[1] = Answer("Trying.", run=f"echo {attempt} >> /w/file")
         daemon.ctl("resume", name)
@@ -169,6 +172,22 @@ def test_a_models_host_takes_no_other_credential(daemon, model, session):
     refused = daemon.sh(session, f"{ask} {tries[0]} {url(model)}", status=None)
     assert b"the exclusive secret KEY is not set" in refused.stderr
     assert len(model.requests) == 1
+
+
+def test_work_after_a_restore_of_files_is_not_lost_from_the_transcript(daemon, model, session):
+    script = (
+        f"{ASK % ''} {url(model)}; touch /w/a; until test -e /go; do sleep .1; done; touch /w/b"
+    )
+    daemon.sh(session, "mkdir /w")
+    daemon.sh(session, script, "-d")
+    daemon.sh(session, "until test -e /w/a; do sleep .1; done")
+    daemon.ctl("rewind", session, f"{session}@1", "--files", "--path", "/w")
+    daemon.sh(session, "touch /go; until test -e /w/b; do sleep .1; done")
+    turn, restore = daemon.ctl("transcript", session).text.split("\n\n")
+    assert "A /w/a" in turn
+    assert "/w/b" not in turn
+    assert "after it" in restore
+    assert "A /w/b" in restore
 
 
 def test_a_request_past_the_limit_is_refused_at_once(daemon, model, session):

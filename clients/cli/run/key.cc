@@ -24,7 +24,8 @@ std::string KeyInVariable(const std::string& name) {
   return value == nullptr ? "" : std::string(absl::StripAsciiWhitespace(value));
 }
 
-// For a variable whose own name is taken by a secret for other hosts.
+// The variable's own name is for the profile's own endpoint, since `secret set` keeps a secret's
+// hosts.
 std::string NameForHost(const std::string& variable, const std::string& host) {
   return Cat("AT_", absl::AsciiStrToUpper(Sha256Hex(host).substr(0, 8)), "_", variable);
 }
@@ -94,7 +95,8 @@ class KeyFinder {
   StatusOr<ChosenKey> Store(const std::string& variable, const std::string& value) const {
     const std::string& host = profile_.endpoint.host;
     v1::SetSecretRequest request;
-    request.set_name(Named(variable) == nullptr ? variable : NameForHost(variable, host));
+    const bool plain = profile_.own_endpoint && Named(variable) == nullptr;
+    request.set_name(plain ? variable : NameForHost(variable, host));
     request.set_value(value);
     request.add_hosts(host);
     const StatusOr<v1::Secret> secret = SecretClient(client_).Set(request);

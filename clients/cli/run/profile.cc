@@ -136,9 +136,10 @@ class ProfileReader {
   Status ChooseEndpoint(const toml::table& base, const toml::table& file) {
     std::string text;
     std::string source;
+    std::string own;
     for (const toml::table* table : {&base, &file}) {
       if (table->contains("endpoint")) {
-        text = Text(*table, "endpoint");
+        text = own = Text(*table, "endpoint");
         source = "endpoint";
       }
       const std::string variable = Text(*table, "endpoint_variable");
@@ -155,6 +156,8 @@ class ProfileReader {
     StatusOr<ModelEndpoint> endpoint = ModelEndpoint::Parse(text);
     RETURN_IF_ERROR(Annotate(endpoint.status(), source));
     profile_.endpoint = *std::move(endpoint);
+    profile_.own_endpoint =
+        ModelEndpoint::Parse(own).value_or(ModelEndpoint()).host == profile_.endpoint.host;
     return OkStatus();
   }
 

@@ -46,6 +46,8 @@ struct Profile {
   std::string name;
   std::vector<std::string> command;
   ModelEndpoint endpoint;
+  bool own_endpoint =
+      false;  // Its host is the one that the file names, whatever has overridden it.
   v1::Machine machine;
   std::vector<Secret> secrets;  // Alternatives, of which a session gets one.
   std::vector<std::string> environment;

@@ -29,6 +29,7 @@ TEST(Profile, EachBuiltInOneReachesOnlyItsEndpointAndPinsItsDownloads) {
     const StatusOr<Profile> profile = ProfileOf(BuiltInProfile(name), "HTTPS://Model.test:8443/x/");
     ASSERT_TRUE(profile.ok()) << profile.status();
     EXPECT_EQ(profile->endpoint.host, "model.test:8443");
+    EXPECT_FALSE(profile->own_endpoint);
     EXPECT_EQ(profile->policy.turns_size(), 1);
     for (const v1::NetworkRule& rule : profile->policy.network()) {
       EXPECT_EQ(rule.host(), "model.test");

@@ -157,7 +157,7 @@ TEST(CredentialsTest, AnExclusiveSecretsHostGetsNoOther) {
        {theirs, Cat(theirs, " ", ours), Cat(ours, ", ", theirs), basic(Cat(theirs, ":", ours))}) {
     EXPECT_TRUE(FailsWith(check({{"Authorization", value}}), "another credential")) << value;
   }
-  for (const char* name : {"x-api-key", "Cookie", "X-Session-Token", "Proxy-Authorization"}) {
+  for (const char* name : {"x-api-key", "Cookie", "X-Session-Token", "Sec-WebSocket-Protocol"}) {
     EXPECT_TRUE(FailsWith(check({{"x-api-key", ours}, {name, theirs}}), "another credential"));
   }
   EXPECT_TRUE(FailsWith(check({{"x-api-key", ours}}, "/?a=1;api%5Fkey=2"), "another credential"));

@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "policy/file.h"
 #include "server/session/session.h"
 #include "tests/unit/session/test_host.h"
 
@@ -131,6 +132,64 @@ TEST_F(SessionTurns, AnAgentIsHeldEvenIfItIsBroughtBackFromBeforeItsFirstTurn) {
   EXPECT_FALSE(IsHeld("work"));
   ASSERT_OK(host_.Resume("early", /*cold=*/true));
   EXPECT_FALSE(IsHeld("early"));
+}
+
+TEST_F(SessionTurns, WithNoSnapshotBeforeAStepItsRefIsRefused) {
+  v1::SessionSettings settings;
+  settings.set_snapshot_mode(v1::SNAPSHOT_MODE_ON_REQUEST);
+  ASSERT_OK(host_.Create("thin", settings));
+  ASSERT_OK(host_.Exec("thin", "touch /a"));
+  ASSERT_OK(host_.Exec("thin", "touch /b"));
+  ASSERT_EQ(Await(*Find("thin")->turns().Begin("POST /", "body")).value().begun, 3);
+  EXPECT_TRUE(FailsWith(host_.Rewind("thin", "thin@2^"), "only on request"));
+  EXPECT_TRUE(FailsWith(host_.Rewind("thin", "thin@3^"), "only on request"));
+  EXPECT_TRUE(FailsWith(host_.Rewind("thin", "thin@0^"), "nothing comes before"));
+  EXPECT_EQ(host_.Rewind("thin", "thin@1^"), OkStatus());
+}
+
+TEST_F(SessionTurns, ATurnWhoseCommandEndsMeanwhileIsNotLeftOpen) {
+  ASSERT_OK(host_.Create("short"));
+  host_.vmm().Hold("true");
+  auto command = std::async(std::launch::async, [this] { return host_.Exec("short", "true"); });
+  ASSERT_TRUE(host_.vmm().WaitForRuns("true", 1, After(std::chrono::seconds(30))));
+  // A mark's snapshot keeps both the turn and the command's end waiting.
+  std::promise<void> proceed;
+  host_.vmm().SetHook([go = proceed.get_future().share()](fake::FakeVmm::Operation) {
+    go.wait();
+    return OkStatus();
+  });
+  const int captures = host_.vmm().Count(fake::FakeVmm::Operation::kCapture);
+  const std::shared_ptr<Session> session = Find("short");
+  ASSERT_OK(session->turns().Mark("m"));
+  EXPECT_TRUE(
+      Eventually([&] { return host_.vmm().Count(fake::FakeVmm::Operation::kCapture) > captures; }));
+  const std::shared_ptr<Turn> turn = session->turns().Begin("POST /", "body");
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  host_.vmm().Release("true");
+  proceed.set_value();
+  ASSERT_OK(command.get());
+  ASSERT_OK_AND_ASSIGN(const Turn::Steps steps, Await(*turn));
+  EXPECT_EQ(session->record().GetStep(steps.begun)->state(), v1::Step::DONE);
+}
+
+TEST_F(SessionTurns, AnExclusiveSecretsHostCannotBeReachedByItsAddress) {
+  const Caller admin{Tokens::Local(), Need::kUse};
+  v1::SetSecretRequest secret;
+  secret.set_name("KEY");
+  secret.set_value("a-dummy-key");
+  secret.add_hosts("model.test");
+  ASSERT_OK(host_.daemon().vault.Set(admin, secret));
+  v1::SetPolicyRequest in;
+  in.set_session("work");
+  ASSERT_OK_AND_ASSIGN(*in.mutable_policy(), policy::ParsePolicyFile(R"(exclusive_secrets = ["KEY"]
+    network.allow = ["model.test", "203.0.113.7:22,443"])",
+                                                                     "test"));
+  v1::SetPolicyResponse out;
+  ASSERT_OK(host_.daemon().policy_api.Set(admin, in, out));
+  const SessionPolicy& policy = Find()->policy();
+  EXPECT_TRUE(policy.Judge({"model.test", 80}).inspect);
+  EXPECT_EQ(policy.Judge({"203.0.113.7", 443}).action, v1::ACTION_DENY);
+  EXPECT_EQ(policy.Judge({"203.0.113.7", 22}).action, v1::ACTION_ALLOW);
 }
 
 TEST_F(SessionTurns, TurnsMarksAndRewindsMayRace) {

@@ -467,8 +467,9 @@ class Policy:
     """The requests that begin a turn, each with the one method and the path that it must
     have. They allow nothing, and their `action` is unspecified. At most 16."""
     exclusive_secrets: list[str] = dataclasses.field(default_factory=list)
-    """Those of `secrets` whose hosts take no other credential: a request there is refused
-    unless it has one of these secrets, and nothing else in a credential's place."""
+    """Secrets whose hosts take no other credential: a request there is refused unless it
+    has one of these, and nothing else in a credential's place. This grants none of them. At
+    most 64."""
     _unknown: bytes = dataclasses.field(default=b"", repr=False)
 
 
@@ -847,6 +848,23 @@ class Step:
     """What it cost, once it has ended. Unset if no snapshot was taken while it ran."""
     turn: Turn | None = None
     """Set for TURN and MARK."""
+    restored: RestoredFiles | None = None
+    """Set for RESTORE_FILES."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RestoredFiles:
+    """What a RESTORE_FILES step put back. This outlasts the snapshot, and the ref that
+    named it."""
+
+    path: bytes = b""
+    """Absolute, with no "." or ".."."""
+    snapshot: str = ""
+    """The id of the snapshot that the files came from."""
+    session_id: str = ""
+    """That snapshot's `session_id`."""
+    snapshot_time: datetime.datetime | None = None
+    """Its `create_time`."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -999,7 +1017,8 @@ class GuestPath:
     """A file in a guest, and who is asking."""
 
     path: str = ""
-    """At most 4,095 bytes, with no NUL. A relative path starts where a command would."""
+    """At most 4,095 bytes, with no NUL. A relative path starts where a command would in a
+    session with no work tree."""
     user: str = ""
     """USER or USER:GROUP, by name or number. Empty: the image's, else root."""
 
@@ -1847,7 +1866,8 @@ class CommandSpec:
     """"NAME=value" entries, on top of the session's. A later entry replaces an earlier
     one."""
     directory: str = ""
-    """The working directory. Empty: the image's, else the user's home, else "/"."""
+    """The working directory. Empty: the session's work tree if that exists and there is no
+    `shell`, else the image's, else the user's home, else "/"."""
     user: str = ""
     """USER or USER:GROUP, by name or number. Empty: the image's, else root."""
     timeout: datetime.timedelta | None = None
@@ -2798,8 +2818,8 @@ class SessionSettings:
     """"NAME=value" entries for every command, on top of the image's: at most 64 KiB. In a
     request they are added to those that it has, and a bare "NAME" removes one."""
     work_tree: str | None = None
-    """The absolute path of the directory that an agent works in, for which RestoreFiles is
-    by default. Empty, or unset in a Session: none."""
+    """The absolute path of the directory that an agent works in: commands start there, and
+    it is RestoreFiles' default. Empty, or unset in a Session: none."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -4598,7 +4618,8 @@ class SessionService:
 
     ResumeSession = _method.UnaryMethod("SessionService", "ResumeSession", ResumeSessionRequest, Session)
     """Starts a paused or failed session from its latest snapshot. A running one is left as
-    it is. Either way, it ends `turns_held`."""
+    it is. It also ends `turns_held`, unless the session was paused by request or has
+    failed."""
 
     ForkSession = _method.UnaryMethod("SessionService", "ForkSession", ForkSessionRequest, ForkSessionResponse)
     """Makes running copies of a snapshot: all that were asked for, or none."""
