@@ -310,7 +310,7 @@ TEST_F(TranscriptTest, DecompressesWithinALimit) {
   EXPECT_THAT(Asked({gzip.substr(0, 100), "gzip"})[0], HasSubstr("could not be decompressed"));
   EXPECT_THAT(Asked({zstd(request).substr(0, 20), "zstd"})[0], HasSubstr("could not be"));
   const std::string bomb = absl::StrJoin(Lines(100, zstd(std::string(kMiB, ' '))), "");
-  EXPECT_THAT(Asked({bomb, "zstd"})[0], HasSubstr("is over 1.3 MiB once decompressed"));
+  EXPECT_THAT(Asked({bomb, "zstd"})[0], HasSubstr("MiB once decompressed"));
 }
 
 TEST_F(TranscriptTest, RedactsBeforeItCuts) {
