@@ -89,6 +89,14 @@ def test_the_base_follows_syncs_forks_and_rewinds(user):
         patch = user.ctl("changes", ref).text.splitlines()
         assert [line for line in patch if line[0] in "+-"][2:] == ["-line 9", "+guest"], ref
     assert b"from before it" in user.ctl("changes", "w@0", status=1).stderr
+    user.ctl("rewind", "copy", "w", "--files", "--path", "notes")
+    assert user.ctl("changes", "copy").text == user.ctl("changes", "w").text
+
+    # A restore of the whole work tree takes back nothing that was applied.
+    sh(user, "echo new > new")
+    assert user.ctl("apply", "w").text == "A\tnew\nM\tnotes"
+    user.ctl("rewind", "w", before, "--files")
+    assert user.ctl("apply", "w").text == ""
 
 
 def test_a_plain_directory_gets_conflict_markers(user):

@@ -113,15 +113,22 @@ Status WriteEverything(Job& job, const Plan& plan, FileTransaction& transaction)
   return OkStatus();
 }
 
+Status WriteBranch(Job& job, const Plan& plan, const std::string& name) {
+  if (plan.join.kind == Join::kNothing) return OkStatus();
+  RETURN_IF_ERROR(job.journal.Lock());
+  RETURN_IF_ERROR(SendObjects(job, plan));
+  ASSIGN_OR_RETURN(const int64_t number,
+                   job.journal.Add(plan.transfer, job.objects, job.host.head));
+  const Status status = MoveRef(job.host, "refs/heads/" + name, plan.old_tip, plan.join.head);
+  if (!status.ok()) job.journal.Remove(number).IgnoreError();
+  return status;
+}
+
 }  // namespace
 
 Status CarryOut(Job& job, const Plan& plan, const PlanOptions& options) {
   RETURN_IF_ERROR(plan.obstacle);
-  if (!options.branch.empty()) {
-    if (plan.join.kind == Join::kNothing) return OkStatus();
-    RETURN_IF_ERROR(SendObjects(job, plan));
-    return MoveRef(job.host, "refs/heads/" + options.branch, plan.old_tip, plan.join.head);
-  }
+  if (!options.branch.empty()) return WriteBranch(job, plan, options.branch);
   if (plan.writes_nothing() && !plan.moves_base) return OkStatus();
   RETURN_IF_ERROR(job.journal.Lock());
   FileTransaction transaction(job.host.root);
@@ -131,7 +138,6 @@ Status CarryOut(Job& job, const Plan& plan, const PlanOptions& options) {
                        : Annotate(undone, ToStd(status.message()));
   }
   transaction.Commit();
-  for (const int64_t number : plan.undone) job.journal.Remove(number).IgnoreError();
   // Otherwise `git merge --abort` takes the new entries for files with edits.
   if (plan.join.kind == Join::kConflict) {
     job.host.git().Try({"update-index", "-q", "--unmerged", "--refresh"}).IgnoreError();

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/text.h"
 #include "clients/cli/worktree/guest.h"
@@ -10,34 +11,93 @@
 namespace snapvm::cli::worktree {
 namespace {
 
-// The applies since which everything is back to what it was before them, as after `git reset
-// --hard`. A conflict that was settled for the host's side looks the same, so it is no sign.
-StatusOr<std::vector<int64_t>> FindUndone(Job& job) {
-  std::vector<int64_t> since;
-  std::vector<int64_t> undone;
-  if (IsMidOperation(job.host)) return undone;
-  Tree on_host;
-  std::set<std::string> differing;
-  bool has_sign = false;
-  const std::vector<Transfer>& transfers = job.journal.transfers();
-  for (auto next = transfers.rbegin(); next != transfers.rend(); ++next) {
-    const Transfer& transfer = *next;
-    ASSIGN_OR_RETURN(const bool kept, job.objects.IsAncestor(transfer.new_head, job.host.head));
-    if (kept || !transfer.sync_hash.empty()) break;
+// Follows applies back from the latest, and compares the host's files with what they wrote over.
+class UndoFinder {
+ public:
+  explicit UndoFinder(const Host& host) : host_(host) {}
+
+  // Whether this one and all later ones are undone: everything is back, as after `git reset --hard`
+  // and `git clean`, or their commits are, as after `git merge --abort`. A conflict that was
+  // settled for the host's side looks the same, so it is no sign by itself.
+  StatusOr<bool> Add(const Transfer& transfer) {
     const std::set<std::string> conflicts(transfer.conflicts.begin(), transfer.conflicts.end());
-    has_sign = has_sign || !transfer.new_head.empty();
+    conflicts_.insert(conflicts.begin(), conflicts.end());
+    committed_.insert(transfer.committed.begin(), transfer.committed.end());
+    has_sign_ = has_sign_ || !transfer.new_head.empty();
     for (const auto& [path, entry] : transfer.replaced) {
-      has_sign = has_sign || !conflicts.contains(path);
-      if (!on_host.contains(path)) {
-        ASSIGN_OR_RETURN(on_host[path], HashOnHost(job.host, path));
+      has_sign_ = has_sign_ || !conflicts.contains(path);
+      if (!on_host_.contains(path)) {
+        ASSIGN_OR_RETURN(on_host_[path], HashOnHost(host_, path));
       }
-      differing.erase(path);
-      if (on_host[path] != entry) differing.insert(path);
+      differing_.erase(path);
+      if (on_host_[path] != entry) differing_.insert(path);
     }
-    since.push_back(transfer.number);
-    if (has_sign && differing.empty()) undone = since;
+    return (has_sign_ && differing_.empty()) || (!transfer.new_head.empty() && AreCommitsBack());
   }
-  return undone;
+
+  // The uncommitted edits that have outlived the undoing.
+  std::set<std::string> Survivors() const {
+    std::set<std::string> paths = differing_;
+    std::erase_if(paths, [&](const std::string& path) { return committed_.contains(path); });
+    return paths;
+  }
+
+ private:
+  // The user may well have gone on with a file that conflicted, so the others decide, if any.
+  bool AreCommitsBack() const {
+    for (const bool conflicted : {false, true}) {
+      bool any = false;
+      for (const std::string& path : committed_) {
+        if (!on_host_.contains(path) || conflicts_.contains(path) != conflicted) continue;
+        if (differing_.contains(path)) return false;
+        any = true;
+      }
+      if (any) return true;
+    }
+    return false;
+  }
+
+  const Host& host_;
+  Tree on_host_;
+  std::set<std::string> differing_;
+  std::set<std::string> committed_;
+  std::set<std::string> conflicts_;
+  bool has_sign_ = false;
+};
+
+// Which applies the host has.
+struct Standing {
+  // The numbers of those that it lacks: undone, or on a branch that is not merged.
+  std::set<int64_t> absent;
+  // Those of them whose undoing is not in the journal yet, and what is left of their files.
+  std::vector<int64_t> undone;
+  std::set<std::string> survivors;
+};
+
+StatusOr<Standing> FindStanding(Job& job) {
+  Standing standing;
+  const std::vector<Transfer>& transfers = job.journal.transfers();
+  for (const Transfer& transfer : transfers) {
+    standing.absent.insert(transfer.undone.begin(), transfer.undone.end());
+    if (!transfer.to_branch) continue;
+    ASSIGN_OR_RETURN(const bool merged, job.objects.IsAncestor(transfer.new_head, job.host.head));
+    if (!merged) standing.absent.insert(transfer.number);
+  }
+  if (IsMidOperation(job.host)) return standing;
+  UndoFinder finder(job.host);
+  std::vector<int64_t> since;
+  for (auto next = transfers.rbegin(); next != transfers.rend(); ++next) {
+    if (next->to_branch || standing.absent.contains(next->number)) continue;
+    ASSIGN_OR_RETURN(const bool kept, job.objects.IsAncestor(next->new_head, job.host.head));
+    if (kept || !next->sync_hash.empty()) break;
+    since.push_back(next->number);
+    ASSIGN_OR_RETURN(const bool undone, finder.Add(*next));
+    if (!undone) continue;
+    standing.undone = since;
+    standing.survivors = finder.Survivors();
+  }
+  standing.absent.insert(standing.undone.begin(), standing.undone.end());
+  return standing;
 }
 
 // A transfer, and the last moment of its history that also leads to the snapshot.
@@ -48,10 +108,10 @@ struct Candidate {
   std::string snapshot;
 };
 
-StatusOr<std::vector<Candidate>> ListCandidates(const Job& job, bool forget_applies,
-                                                const std::vector<int64_t>& undone) {
+StatusOr<std::vector<Candidate>> ListCandidates(const Job& job, const History& history,
+                                                const std::set<int64_t>& absent) {
   std::vector<Candidate> candidates;
-  const std::vector<SyncStep>& syncs = job.lineage.syncs;
+  const std::vector<SyncStep>& syncs = history.syncs;
   bool has_sync = syncs.empty();
   const std::vector<Transfer>& transfers = job.journal.transfers();
   for (auto next = transfers.rbegin(); next != transfers.rend(); ++next) {
@@ -61,8 +121,8 @@ StatusOr<std::vector<Candidate>> ListCandidates(const Job& job, bool forget_appl
       candidates.push_back({&transfer, syncs[0].time_ns - 1, ""});
       has_sync = true;
     }
-    if (forget_applies || std::ranges::count(undone, transfer.number) > 0) continue;
-    if (const std::optional<Span> common = LastCommonSpan(job.lineage.spans, transfer.spans)) {
+    if (absent.contains(transfer.number)) continue;
+    if (const std::optional<Span> common = LastCommonSpan(history.spans, transfer.spans)) {
       const bool own = common->snapshot == transfer.spans[0].snapshot;
       const bool ends_sync = !syncs.empty() && common->snapshot == syncs[0].snapshot;
       candidates.push_back(
@@ -77,13 +137,9 @@ StatusOr<std::vector<Candidate>> ListCandidates(const Job& job, bool forget_appl
   return candidates;
 }
 
-}  // namespace
-
-StatusOr<Base> ChooseBase(Job& job, bool forget_applies) {
+StatusOr<Base> BaseOfHistory(Job& job, const History& history, const std::set<int64_t>& absent) {
   Base base{.commit = job.lineage.copy.head};
-  ASSIGN_OR_RETURN(base.undone, FindUndone(job));
-  ASSIGN_OR_RETURN(const std::vector<Candidate> candidates,
-                   ListCandidates(job, forget_applies, base.undone));
+  ASSIGN_OR_RETURN(const std::vector<Candidate> candidates, ListCandidates(job, history, absent));
   for (const Candidate& candidate : candidates) {
     const Transfer& transfer = *candidate.transfer;
     base.files = transfer.files;
@@ -103,7 +159,68 @@ StatusOr<Base> ChooseBase(Job& job, bool forget_applies) {
     base.shared = transfer.files;
     base.commit = transfer.commit;
     base.after_apply = transfer.sync_hash.empty();
+    base.time_ns = candidate.time_ns;
     break;
+  }
+  return base;
+}
+
+// Adds the files that the host has from an apply that the base passes over. They have outlived its
+// undoing, or have come since with a merge or a switch of branches.
+Status AddStrayFiles(Job& job, const Standing& standing, Base& base) {
+  const std::vector<Transfer>& transfers = job.journal.transfers();
+  const auto is_present = [&](const Transfer& one) {
+    return !standing.absent.contains(one.number);
+  };
+  const Tree none;
+  const Tree* prior = &none;
+  for (auto next = transfers.begin(); next != transfers.end(); ++next) {
+    const Tree& before = *prior;
+    if (is_present(*next)) prior = &next->files;
+    if (is_present(*next) && !next->to_branch) continue;
+    const std::optional<Span> common = LastCommonSpan(job.lineage.spans, next->spans);
+    if (!common || common->snapshot != next->spans[0].snapshot) continue;
+    if (base.after_apply && base.time_ns >= common->end_ns) continue;
+    const bool just_undone = std::ranges::count(standing.undone, next->number) > 0;
+    for (const auto& file : next->replaced) {
+      const std::string& path = file.first;
+      const bool superseded = std::any_of(next + 1, transfers.end(), [&](const Transfer& later) {
+        return is_present(later) &&
+               Lookup(path, later.files, job.copied()) != Lookup(path, before, job.copied());
+      });
+      if (superseded) continue;
+      const Entry& sent = Lookup(path, next->files, job.copied());
+      ASSIGN_OR_RETURN(const Entry on_host, HashOnHost(job.host, path));
+      if (is_present(*next) || on_host == sent ||
+          (just_undone && standing.survivors.contains(path) && on_host != file.second)) {
+        base.files[path] = base.shared[path] = sent;
+      }
+    }
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+StatusOr<Base> ChooseBase(Job& job, bool forget_applies) {
+  ASSIGN_OR_RETURN(Standing standing, FindStanding(job));
+  if (forget_applies) {
+    for (const Transfer& transfer : job.journal.transfers())
+      standing.absent.insert(transfer.number);
+  }
+  const Lineage& lineage = job.lineage;
+  ASSIGN_OR_RETURN(Base base, BaseOfHistory(job, {lineage.spans, lineage.syncs}, standing.absent));
+  base.undone = standing.undone;
+  if (!forget_applies) RETURN_IF_ERROR(AddStrayFiles(job, standing, base));
+  for (auto next = lineage.restores.rbegin(); next != lineage.restores.rend(); ++next) {
+    const PartialRestore& restore = *next;
+    if (restore.time_ns < base.time_ns) continue;
+    ASSIGN_OR_RETURN(const Base then, BaseOfHistory(job, restore.source, standing.absent));
+    const auto is_restored = [&](const auto& file) {
+      return (file.first + "/").starts_with(restore.path + "/");
+    };
+    std::erase_if(base.files, is_restored);
+    std::ranges::copy_if(then.files, std::inserter(base.files, base.files.end()), is_restored);
   }
   return base;
 }

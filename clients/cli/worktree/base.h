@@ -19,7 +19,10 @@ struct Base {
   // Whether `commit` may be later than the snapshot.
   bool commit_is_ahead = false;
   bool after_apply = false;
-  // The numbers of the applies that the user has undone since.
+  // Its moment in the session's history. 0 for the copy.
+  int64_t time_ns = 0;
+  // The numbers of the applies that the user has undone, and that the journal does not yet say so
+  // of.
   std::vector<int64_t> undone;
 };
 

@@ -76,13 +76,13 @@ Host FindHostForChanges(const Record& copy) {
   return host.value_or(Host());
 }
 
-Words ClosingNotices(const Host& host, const Plan& plan, const PlanOptions& options) {
+Words ClosingNotices(const Host& host, const Plan& plan) {
   Words notices = ListNotices(plan);
   // Almost any git command changes the guest's own .git, which counts as one.
   if (plan.hidden_paths > (host.is_repository() ? 1 : 0)) {
     notices.emplace_back("left out what the guest changed in ignored files and git's own");
   }
-  if (!plan.writes_nothing() && !plan.undone.empty() && options.branch.empty()) {
+  if (!plan.writes_nothing() && !plan.transfer.undone.empty()) {
     notices.emplace_back("an earlier apply has been undone here, so its changes come again");
   }
   if (plan.writes_nothing() && plan.conflicts.empty()) {
@@ -123,7 +123,7 @@ Status Changes(Context& context) {
   // A pager may keep us waiting, or end us.
   job.reset();
   RETURN_IF_ERROR(context.PrintResult(json, text));
-  for (const std::string& notice : ClosingNotices(host, plan, options)) PrintNotice(notice);
+  for (const std::string& notice : ClosingNotices(host, plan)) PrintNotice(notice);
 
   if (!plan.writes_nothing() && IsAtWork(context.client(), ref)) {
     PrintNotice(Cat("a command still runs there; 'snapctl apply ", snapshot, "' takes just this"));
@@ -146,7 +146,7 @@ Status Apply(Context& context) {
       context.json() ? PlanToJson(*job, plan) : google::protobuf::Struct();
   job.reset();
   RETURN_IF_ERROR(context.PrintResult(json, text));
-  for (const std::string& notice : ClosingNotices(host, plan, options)) PrintNotice(notice);
+  for (const std::string& notice : ClosingNotices(host, plan)) PrintNotice(notice);
   if (!options.branch.empty() && !plan.writes_nothing()) {
     PrintNotice(
         Cat("the branch ", Quoted(options.branch), " is at ", plan.join.head.substr(0, 12)));

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 
 #include "absl/strings/numbers.h"
@@ -35,16 +34,7 @@ StatusOr<uint64_t> HistoryBytes(const Git& git, bool with_alternates) {
 
 // Nothing in such a directory says what to ignore, and its keys would go along.
 Status CheckNotHome(const Host& host) {
-  if (host.is_repository()) return OkStatus();
-  const char* home = std::getenv("HOME");
-  std::error_code ignored;
-  const std::string real = std::filesystem::canonical(home != nullptr ? home : "/", ignored);
-  bool has_keys = host.root == "/";
-  for (const char* name : {".ssh", ".gnupg", ".aws", ".netrc", ".git-credentials", ".config"}) {
-    has_keys = has_keys || ((real + "/").starts_with(host.root + "/") &&
-                            std::filesystem::exists(Cat(real, "/", name), ignored));
-  }
-  if (!has_keys) return OkStatus();
+  if (!HoldsHome(host.root)) return OkStatus();
   return absl::FailedPreconditionError(
       Cat(Quoted(host.root), " holds your home directory's keys and settings; go to a project's ",
           "directory first"));

@@ -59,6 +59,19 @@ std::string CommitLines(const Plan& plan) {
   return text;
 }
 
+StatusOr<std::string> DiffLines(Job& job, const TreeChange& change, Detail detail, bool color) {
+  if (change.after.empty()) return std::string();
+  ASSIGN_OR_RETURN(const std::string before, job.objects.WriteTree(change.before));
+  ASSIGN_OR_RETURN(const std::string after, job.objects.WriteTree(change.after));
+  // Wide enough that no name is cut short.
+  ASSIGN_OR_RETURN(const std::string diff,
+                   detail == Detail::kStat
+                       ? job.objects.Run({"diff-tree", "-r", "--stat=20000",
+                                          "--stat-graph-width=30", "--summary", before, after})
+                       : job.objects.Run({"diff-tree", "-r", "-p", "-M", before, after}));
+  return detail == Detail::kStat ? PrintableLines(diff + "\n") : PatchForTerminal(diff, color);
+}
+
 Struct& AddObject(Struct& json, const std::string& list) {
   return *(*json.mutable_fields())[list].mutable_list_value()->add_values()->mutable_struct_value();
 }
@@ -76,15 +89,19 @@ void AddRemarks(Struct& json, const std::string& list, const std::vector<Remark>
   }
 }
 
-Struct CommonJson(const TreeChange& files, const std::vector<Remark>& conflicts,
-                  const Words& notices) {
-  Struct json;
-  (*json.mutable_fields())["files"].mutable_list_value();
+void AddFiles(Struct& json, const std::string& list, const TreeChange& files) {
+  (*json.mutable_fields())[list].mutable_list_value();
   for (const auto& [path, entry] : files.after) {
-    Struct& item = AddObject(json, "files");
+    Struct& item = AddObject(json, list);
     SetText(item, "path", ShownPath(path));
     SetText(item, "status", Letter(files, path));
   }
+}
+
+Struct CommonJson(const TreeChange& files, const std::vector<Remark>& conflicts,
+                  const Words& notices) {
+  Struct json;
+  AddFiles(json, "files", files);
   AddRemarks(json, "conflicts", conflicts);
   auto& list = *(*json.mutable_fields())["notices"].mutable_list_value();
   for (const std::string& notice : notices) list.add_values()->set_string_value(Printable(notice));
@@ -97,16 +114,14 @@ StatusOr<std::string> DescribePlan(Job& job, const Plan& plan, Detail detail, bo
   std::string text = CommitLines(plan);
   if (detail == Detail::kNames) {
     text += NameLines(plan.files);
-  } else if (!plan.files.after.empty()) {
-    ASSIGN_OR_RETURN(const std::string before, job.objects.WriteTree(plan.files.before));
-    ASSIGN_OR_RETURN(const std::string after, job.objects.WriteTree(plan.files.after));
-    // Wide enough that no name is cut short.
-    ASSIGN_OR_RETURN(const std::string diff,
-                     detail == Detail::kStat
-                         ? job.objects.Run({"diff-tree", "-r", "--stat=20000",
-                                            "--stat-graph-width=30", "--summary", before, after})
-                         : job.objects.Run({"diff-tree", "-r", "-p", "-M", before, after}));
-    text += detail == Detail::kStat ? PrintableLines(diff + "\n") : PatchForTerminal(diff, color);
+    for (const auto& [path, entry] : plan.only_committed.after) {
+      text +=
+          Cat("  as committed: ", Letter(plan.only_committed, path), " ", ShownPath(path), "\n");
+    }
+  } else {
+    ASSIGN_OR_RETURN(const std::string files, DiffLines(job, plan.files, detail, color));
+    ASSIGN_OR_RETURN(const std::string more, DiffLines(job, plan.only_committed, detail, color));
+    text += Cat(files, more.empty() ? "" : "as committed:\n", more);
   }
   return text + ConflictLines(plan.conflicts);
 }
@@ -141,6 +156,7 @@ Struct PlanToJson(const Job& job, const Plan& plan) {
       paths.add_values()->set_string_value(ShownPath(path));
     }
   }
+  AddFiles(json, "asCommitted", plan.only_committed);
   AddRemarks(json, "leftOut", plan.left_out);
   AddRemarks(json, "review", plan.notable);
   (*json.mutable_fields())["hiddenPaths"].set_number_value(plan.hidden_paths);

@@ -22,11 +22,8 @@ class Guard {
     std::set<std::string> directories;
     Tree wanted;
     for (const auto& [path, entry] : writes) {
-      for (std::string& parent : ParentsOf(path)) {
-        if (entry.exists()) added_.insert(FoldPath(parent));
-        directories.insert(std::move(parent));
-      }
-      if (entry.exists()) added_.insert(FoldPath(path));
+      for (std::string& parent : ParentsOf(path)) directories.insert(std::move(parent));
+      if (entry.exists()) AddName(path);
       if (entry.mode == Entry::kLink ||
           (IsAttributes(path) && entry.exists() && entry.mode != Entry::kSubmodule)) {
         wanted[entry.id] = entry;
@@ -42,6 +39,7 @@ class Guard {
       if (entry.mode == Entry::kLink) links_[path] = contents_[entry.id];
     }
     if (root_.empty()) return OkStatus();
+    RETURN_IF_ERROR(AddNamesInGit());
     RETURN_IF_ERROR(ReadHostConfig(root_, root_, config_));
     for (const std::string& directory : directories) {
       if (!IsOnHost(directory + "/.git")) continue;
@@ -81,6 +79,30 @@ class Guard {
  private:
   static bool IsAttributes(const std::string& path) {
     return FoldName(LeafOf(path)) == ".gitattributes";
+  }
+
+  void AddName(const std::string& path) {
+    for (std::string& part : ParentsOf(FoldPath(path) + "/")) {
+      const std::string_view leaf = LeafOf(part);
+      if (leaf == "head" || leaf == "commondir" || leaf == "objects" || leaf == "refs") {
+        added_.insert(std::move(part));
+      }
+    }
+  }
+
+  // What the work tree lacks may be only a `git restore` or a merge away.
+  Status AddNamesInGit() {
+    if (!job_.host.is_repository()) return OkStatus();
+    ASSIGN_OR_RETURN(const std::string tracked, job_.host.git().Run({"ls-files", "-z"}));
+    for (const std::string& path : Split(tracked, '\0')) AddName(path);
+    for (const Transfer& transfer : job_.journal.transfers()) {
+      for (const std::string& path : transfer.committed) AddName(path);
+      if (!transfer.to_branch) continue;
+      for (const auto& [path, entry] : transfer.files) {
+        if (entry.exists()) AddName(path);
+      }
+    }
+    return OkStatus();
   }
 
   bool IsOnHost(const std::string& path) const {
@@ -187,7 +209,7 @@ class Guard {
   Job& job_;
   const std::string root_;
   HostConfig config_;
-  // Folded, with their parents.
+  // The folded paths that could be parts of a repository.
   std::set<std::string> added_;
   // The start of each link and .gitattributes, by id.
   std::map<std::string, std::string> contents_;

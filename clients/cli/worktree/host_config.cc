@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/text.h"
 
 namespace snapvm::cli::worktree {
@@ -148,6 +149,25 @@ class ConfigReader {
 
 Status ReadHostConfig(const std::string& root, const std::string& directory, HostConfig& config) {
   return ConfigReader(root, directory, config).Read();
+}
+
+StatusOr<std::map<std::string, std::string>> FindFilters(const Host& host,
+                                                         const std::set<std::string>& paths) {
+  std::map<std::string, std::string> filters;
+  if (paths.empty()) return filters;
+  HostConfig config;
+  RETURN_IF_ERROR(ReadHostConfig(host.root, host.root, config));
+  if (config.drivers.empty()) return filters;
+  std::string input;
+  for (const std::string& path : paths) input += path + '\0';
+  ASSIGN_OR_RETURN(const std::string output,
+                   host.git().Run({"check-attr", "--stdin", "-z", "filter"}, input));
+  // The path, the attribute and its value, which may be empty.
+  const Words fields = absl::StrSplit(output, '\0');
+  for (size_t i = 0; i + 2 < fields.size(); i += 3) {
+    if (config.drivers.contains("filter=" + fields[i + 2])) filters[fields[i]] = fields[i + 2];
+  }
+  return filters;
 }
 
 std::string FoldPath(const std::string& path) {

@@ -20,6 +20,10 @@ struct HostConfig {
 // Adds what the repository at `directory` says. That is `root`, or one inside it.
 Status ReadHostConfig(const std::string& root, const std::string& directory, HostConfig& config);
 
+// Those of `paths` whose attributes select a filter that is configured, each with its name.
+StatusOr<std::map<std::string, std::string>> FindFilters(const Host& host,
+                                                         const std::set<std::string>& paths);
+
 // FoldName of each part.
 std::string FoldPath(const std::string& path);
 

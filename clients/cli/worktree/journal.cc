@@ -44,10 +44,14 @@ std::string EncodeTransfer(const Transfer& transfer) {
   fields.AddTree(transfer.replaced);
   fields.Add(transfer.commit);
   fields.Add(transfer.new_head);
-  for (const Words* paths : {&transfer.withheld, &transfer.conflicts}) {
+  for (const Words* paths : {&transfer.withheld, &transfer.conflicts, &transfer.committed}) {
     fields.AddNumber(paths->size());
     for (const std::string& path : *paths) fields.Add(path);
   }
+  fields.AddNumber(transfer.to_branch ? 1 : 0);
+  fields.AddNumber(transfer.undone.size());
+  for (const int64_t number : transfer.undone) fields.AddNumber(number);
+  fields.Add(transfer.filter);
   return fields.bytes();
 }
 
@@ -63,11 +67,16 @@ bool DecodeTransfer(std::string_view bytes, Transfer& transfer) {
   transfer.replaced = fields.NextTree();
   transfer.commit = fields.Next();
   transfer.new_head = fields.Next();
-  for (Words* paths : {&transfer.withheld, &transfer.conflicts}) {
+  for (Words* paths : {&transfer.withheld, &transfer.conflicts, &transfer.committed}) {
     for (int64_t left = fields.NextNumber(); fields.ok() && left > 0; --left) {
       paths->push_back(fields.Next());
     }
   }
+  transfer.to_branch = fields.NextNumber() != 0;
+  for (int64_t left = fields.NextNumber(); fields.ok() && left > 0; --left) {
+    transfer.undone.push_back(fields.NextNumber());
+  }
+  transfer.filter = fields.Next();
   return fields.ok();
 }
 

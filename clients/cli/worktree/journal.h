@@ -31,6 +31,14 @@ struct Transfer {
   Tree replaced;
   Words conflicts;
   std::string new_head;
+  // The paths that its commits changed.
+  Words committed;
+  // An apply to a branch of its own, which counts while HEAD leads to `new_head`.
+  bool to_branch = false;
+  // The numbers of earlier applies that had been undone by then.
+  std::vector<int64_t> undone;
+  // The host's ignore rules, as a serialized PathFilter. An apply has them if it may change them.
+  std::string filter;
 };
 
 class Journal {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/text.h"
 #include "clients/cli/worktree/baseline.h"
@@ -16,6 +17,10 @@ int64_t Nanoseconds(const google::protobuf::Timestamp& time) {
 
 Span SpanEndingAt(const v1::Snapshot& snapshot) {
   return {snapshot.session_id(), 0, Nanoseconds(snapshot.create_time()), snapshot.id()};
+}
+
+Span SpanEndingAt(const v1::RestoredFiles& source) {
+  return {source.session_id(), 0, Nanoseconds(source.snapshot_time()), source.snapshot()};
 }
 
 bool IsSync(const v1::Step& step) {
@@ -34,18 +39,18 @@ class LineageTracer {
       if (ReasonOf(steps.status()) == v1::SESSION_NOT_FOUND) return false;
       RETURN_IF_ERROR(steps.status());
       const v1::Step* start = nullptr;
-      std::string target;
       for (auto next = (*steps)->rbegin(); next != (*steps)->rend(); ++next) {
         const v1::Step& step = *next;
         const bool jumps = step.kind() == v1::Step::REWIND || step.kind() == v1::Step::FORK;
         const bool before = Nanoseconds(step.end_time()) <= span.end_ns ||
                             (!jumps && step.snapshot() == span.snapshot);
         if (step.state() != v1::Step::DONE || !before) continue;
-        target = jumps ? step.snapshot() : RestoredPastSync(step, **steps);
-        if (!target.empty()) {
+        if (jumps || step.restored().path() == kGuestWorkTree) {
           start = &step;
           break;
         }
+        if (step.restored().path().starts_with(Cat(kGuestWorkTree, "/")))
+          restores_.push_back(&step);
         const auto& labels = step.labels();
         if (IsSync(step)) {
           lineage.syncs.push_back(
@@ -61,12 +66,36 @@ class LineageTracer {
       if (start == nullptr) return false;
       span.start_ns = Nanoseconds(start->end_time());
       lineage.spans.push_back(span);
-      ASSIGN_OR_RETURN(Span earlier, Locate(target, span.session_id, **steps));
+      Span earlier = SpanEndingAt(start->restored());
+      if (!start->has_restored()) {
+        ASSIGN_OR_RETURN(earlier, Locate(start->snapshot(), span.session_id, **steps));
+      }
       // Only a clock that was set back could make a loop.
       if (lineage.spans.size() > step_count_) return false;
       span = std::move(earlier);
     }
     return false;
+  }
+
+  // After Trace, fills in `restores`.
+  Status TraceRestores(Lineage& lineage) {
+    if (lineage.syncs.empty()) return OkStatus();
+    for (const v1::Step* step : std::exchange(restores_, {})) {
+      const int64_t time_ns = Nanoseconds(step->start_time());
+      const auto sync = std::ranges::find_if(
+          lineage.syncs, [&](const SyncStep& one) { return one.time_ns <= time_ns; });
+      if (sync == lineage.syncs.end()) continue;
+      Lineage source;
+      RETURN_IF_ERROR(Trace(SpanEndingAt(step->restored()), source).status());
+      if (source.copy_hash != lineage.copy_hash ||
+          std::ranges::count(source.syncs, sync->hash, &SyncStep::hash) > 0) {
+        continue;
+      }
+      lineage.restores.push_back({step->restored().path().substr(sizeof kGuestWorkTree),
+                                  time_ns,
+                                  {std::move(source.spans), std::move(source.syncs)}});
+    }
+    return OkStatus();
   }
 
  private:
@@ -79,20 +108,6 @@ class LineageTracer {
       steps_[session_id] = std::move(steps);
     }
     return &steps_[session_id];
-  }
-
-  // The snapshot that `step` put the whole work tree back to, if that undid a sync. It then counts
-  // as a rewind: otherwise the guest would seem to have reverted the host's own edits.
-  std::string RestoredPastSync(const v1::Step& step, const std::vector<v1::Step>& steps) const {
-    const std::string whole = Cat(kGuestWorkTree, " to ");
-    if (step.kind() != v1::Step::RESTORE_FILES || !step.summary().starts_with(whole)) return "";
-    const StatusOr<v1::Snapshot> target = client_.GetSnapshot(step.summary().substr(whole.size()));
-    const bool undoes = target.ok() && std::ranges::any_of(steps, [&](const v1::Step& sync) {
-                          return IsSync(sync) && sync.number() < step.number() &&
-                                 sync.snapshot() != target->id() &&
-                                 Nanoseconds(sync.end_time()) > Nanoseconds(target->create_time());
-                        });
-    return undoes ? target->id() : "";
   }
 
   // Where a fork or a rewind went. Only a session's own snapshot can have expired since.
@@ -133,6 +148,8 @@ class LineageTracer {
   const Client& client_;
   std::map<std::string, std::vector<v1::Step>> steps_;
   size_t step_count_ = 0;
+  // Of parts of the work tree.
+  std::vector<const v1::Step*> restores_;
 };
 
 }  // namespace
@@ -149,8 +166,10 @@ std::optional<Span> LastCommonSpan(const std::vector<Span>& a, const std::vector
 
 StatusOr<std::optional<Lineage>> TraceLineage(const Client& client, const v1::Snapshot& snapshot) {
   Lineage lineage;
-  ASSIGN_OR_RETURN(const bool found, LineageTracer(client).Trace(SpanEndingAt(snapshot), lineage));
+  LineageTracer tracer(client);
+  ASSIGN_OR_RETURN(const bool found, tracer.Trace(SpanEndingAt(snapshot), lineage));
   if (!found) return std::optional<Lineage>();
+  RETURN_IF_ERROR(tracer.TraceRestores(lineage));
   StatusOr<Record> copy = ReadRecord(client, lineage.copy_snapshot, lineage.copy_hash);
   RETURN_IF_ERROR(Annotate(copy.status(), "cannot read what was copied in"));
   lineage.copy = *std::move(copy);

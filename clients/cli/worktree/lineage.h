@@ -11,7 +11,8 @@
 
 namespace snapvm::cli::worktree {
 
-// A stretch of one session with no rewind in it. Times are the daemon's, in nanoseconds.
+// A stretch of one session with no rewind in it, nor a restore of the whole work tree. Times are
+// the daemon's, in nanoseconds.
 struct Span {
   std::string session_id;
   int64_t start_ns = 0;
@@ -30,10 +31,27 @@ struct SyncStep {
   std::string snapshot;
 };
 
+// Each has the newest first.
+struct History {
+  std::vector<Span> spans;
+  std::vector<SyncStep> syncs;
+};
+
+// A part of the work tree that was put back to before a sync. For that part it counts as a rewind:
+// otherwise the guest would seem to have reverted the host's own edits.
+struct PartialRestore {
+  // From the work tree's root.
+  std::string path;
+  int64_t time_ns = 0;
+  // What leads to the snapshot that the files came from.
+  History source;
+};
+
 struct Lineage {
   // Each has the newest first.
   std::vector<Span> spans;
   std::vector<SyncStep> syncs;
+  std::vector<PartialRestore> restores;
   // The hash of the copy's record, and the snapshot that followed it.
   std::string copy_hash;
   std::string copy_snapshot;

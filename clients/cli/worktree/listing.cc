@@ -1,5 +1,6 @@
 #include "clients/cli/worktree/listing.h"
 
+#include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -73,6 +74,7 @@ class HostLister {
     std::ranges::sort(paths);
     paths.erase(std::unique(paths.begin(), paths.end()), paths.end());
     RETURN_IF_ERROR(AddRules(host, git, prefix, paths));
+    if (!prefix.empty()) RETURN_IF_ERROR(DropIgnoredOutside(git, prefix, paths));
     for (std::string& path : paths) {
       if (path.ends_with('/')) path.pop_back();
       RETURN_IF_ERROR(AddPath(prefix + path));
@@ -106,6 +108,17 @@ class HostLister {
     return OkStatus();
   }
 
+  // A nested repository's git does not read the rules of the directories around it.
+  Status DropIgnoredOutside(const Git& git, const std::string& prefix, Words& paths) {
+    ASSIGN_OR_RETURN(const std::string others,
+                     git.Run({"ls-files", "-z", "--others", "--exclude-standard"}));
+    Words untracked = Split(others, '\0');
+    for (std::string& path : untracked) path.insert(0, prefix);
+    ASSIGN_OR_RETURN(const auto ignored, FindIgnored(listing_.filter, untracked, scratch_));
+    std::erase_if(paths, [&](const std::string& path) { return ignored.contains(prefix + path); });
+    return OkStatus();
+  }
+
   void AddIgnoreFile(std::string directory, const std::string& content) {
     if (content.empty()) return;
     if (!directory.empty()) directory.pop_back();
@@ -132,12 +145,23 @@ class HostLister {
 
 }  // namespace
 
+bool HoldsHome(const std::string& directory) {
+  const char* home = std::getenv("HOME");
+  if (home == nullptr || *home == '\0') {
+    const passwd* user = getpwuid(getuid());
+    home = user != nullptr ? user->pw_dir : "/";
+  }
+  std::error_code ignored;
+  const std::string real = std::filesystem::canonical(home, ignored);
+  return directory == "/" || (real + "/").starts_with(directory + "/");
+}
+
 StatusOr<Host> FindHost(const std::string& directory) {
   std::error_code error;
   const std::string real = std::filesystem::canonical(directory, error);
   if (error) return filetree::PathError("read", directory, error.value());
   ASSIGN_OR_RETURN(const std::string top, FindTop(real));
-  if (top.empty()) return Host{.root = real};
+  if (top.empty() || HoldsHome(top)) return Host{.root = real};
   if (top != real) {
     const Git git = Git::ForUser(real);
     ASSIGN_OR_RETURN(const std::string ignored, git.LineIfAny({"check-ignore", real}));

@@ -28,7 +28,11 @@ struct Host {
   Git git() const { return Git::ForUser(root); }
 };
 
-// The repository that `directory` is in, unless it ignores that directory. Else the directory.
+// Whether a canonical path is the user's home directory, or above it.
+bool HoldsHome(const std::string& directory);
+
+// The repository that `directory` is in, unless it ignores that directory or holds the home
+// directory, as one for dotfiles does. Else the directory.
 StatusOr<Host> FindHost(const std::string& directory);
 
 struct Listing {

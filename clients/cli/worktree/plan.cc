@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <filesystem>
 
 #include "base/text.h"
@@ -32,7 +33,33 @@ Status ReadHostIndex(Planner& planner) {
   return OkStatus();
 }
 
-void DescribeTransfer(Planner& planner) {
+// A commit can hold another version of a file than the guest's work tree does.
+Status FindOnlyCommitted(Job& job, bool for_branch, Plan& plan) {
+  for (const auto& [path, entry] : plan.committed.after) {
+    Entry result = Lookup(path, plan.files.after);
+    if (!for_branch && !plan.files.after.contains(path)) {
+      ASSIGN_OR_RETURN(result, HashOnHost(job.host, path));
+    }
+    // A branch's `files` start from the commits, and so show nothing of them.
+    if (!for_branch && result == entry) continue;
+    plan.only_committed.before[path] = plan.committed.before.at(path);
+    plan.only_committed.after[path] = entry;
+  }
+  return OkStatus();
+}
+
+// What the host ignores now must not reach the guest by way of the guest's own edit to the rules.
+Status RememberIgnoreRules(Job& job, const Writes& writes, Transfer& transfer) {
+  const auto is_rules = [](const auto& file) {
+    return FoldName(LeafOf(file.first)) == ".gitignore";
+  };
+  if (job.host.root.empty() || std::ranges::none_of(writes, is_rules)) return OkStatus();
+  ASSIGN_OR_RETURN(const Listing listing, ListHost(job.host, job.scratch));
+  transfer.filter = listing.filter.SerializeAsString();
+  return OkStatus();
+}
+
+void DescribeTransfer(Planner& planner, bool for_branch) {
   Plan& plan = planner.plan;
   Transfer& transfer = plan.transfer;
   transfer.spans = planner.job.lineage.spans;
@@ -42,13 +69,19 @@ void DescribeTransfer(Planner& planner) {
     return file.second == Lookup(file.first, planner.job.copied());
   });
   transfer.commit = plan.guest_commit.empty() ? planner.base.commit : plan.guest_commit;
-  transfer.replaced = plan.files.before;
+  transfer.to_branch = for_branch;
+  if (for_branch) {
+    for (const auto& [path, entry] : planner.work) transfer.replaced[path] = planner.InBase(path);
+  } else {
+    transfer.replaced = plan.files.before;
+    transfer.undone = planner.base.undone;
+  }
+  for (const auto& [path, entry] : plan.committed.after) transfer.committed.push_back(path);
   for (const Remark& conflict : plan.conflicts) transfer.conflicts.push_back(conflict.path);
   if (plan.join.kind != Join::kNothing) {
     transfer.new_head = plan.join.kind == Join::kConflict ? plan.guest_commit : plan.join.head;
   }
   plan.moves_base = !planner.work.empty() || transfer.commit != planner.base.commit;
-  plan.undone = planner.base.undone;
   plan.after_apply = planner.base.after_apply;
 }
 
@@ -74,13 +107,16 @@ StatusOr<Plan> MakePlan(Job& job, const PlanOptions& options) {
     RETURN_IF_ERROR(PlanBranch(planner, options.branch));
   } else {
     RETURN_IF_ERROR(PlanFiles(planner));
-    DescribeTransfer(planner);
   }
+  DescribeTransfer(planner, for_branch);
+  RETURN_IF_ERROR(FindOnlyCommitted(job, for_branch, plan));
   Writes writes(plan.files.after.begin(), plan.files.after.end());
+  writes.insert(writes.end(), plan.only_committed.after.begin(), plan.only_committed.after.end());
   for (const Commit& commit : plan.commits) {
     writes.insert(writes.end(), commit.writes.begin(), commit.writes.end());
   }
   ASSIGN_OR_RETURN(plan.notable, FindNotable(job, writes));
+  RETURN_IF_ERROR(RememberIgnoreRules(job, writes, plan.transfer));
   return std::move(plan);
 }
 

@@ -30,6 +30,9 @@ struct Plan {
 
   std::vector<Commit> commits;
   Join join;
+  // What they change in all, and the part of that which `files` does not end up with.
+  TreeChange committed;
+  TreeChange only_committed;
   // The guest's latest commit, if it is taken.
   std::string guest_commit;
   // With a branch: the commit that it has now. Empty if it is new.
@@ -50,7 +53,6 @@ struct Plan {
   // For the journal. It need not be added unless `moves_base`.
   Transfer transfer;
   bool moves_base = false;
-  std::vector<int64_t> undone;
   bool after_apply = false;
 
   bool writes_nothing() const { return files.after.empty() && join.kind == Join::kNothing; }

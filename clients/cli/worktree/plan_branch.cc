@@ -64,6 +64,16 @@ StatusOr<Tree> UncommittedFiles(Planner& planner) {
       file = inside ? files.erase(file) : std::next(file);
     }
   }
+  ASSIGN_OR_RETURN(const std::vector<Remark> filtered,
+                   FindFiltered(planner, Writes(files.begin(), files.end())));
+  for (const Remark& remark : filtered) {
+    files.erase(remark.path);
+    planner.plan.left_out.push_back(remark);
+  }
+  for (const Remark& remark : planner.plan.left_out) {
+    if (files.contains(remark.path) || planner.work.erase(remark.path) == 0) continue;
+    planner.plan.transfer.withheld.push_back(remark.path);
+  }
   RETURN_IF_ERROR(FetchCopiedBlobs(planner.job, files));
   return files;
 }
@@ -103,7 +113,7 @@ Status PlanBranch(Planner& planner, const std::string& name) {
     ASSIGN_OR_RETURN(const bool has_parent, job.objects.IsAncestor(parent, plan.old_tip));
     ASSIGN_OR_RETURN(const TreeChange since, job.objects.Diff(plan.old_tip, tree));
     if ((has_parent || parent.empty()) && since.after.empty()) {
-      plan.files = {};
+      plan.files = plan.committed = {};
       plan.commits.clear();
       plan.join = {};
       return OkStatus();
@@ -120,7 +130,10 @@ Status PlanBranch(Planner& planner, const std::string& name) {
     ASSIGN_OR_RETURN(tip, job.objects.WriteCommit(tree, parents, CommitIdentity(job), message));
   }
   plan.join = {.kind = tip == plan.old_tip ? Join::kNothing : Join::kFastForward, .head = tip};
-  if (plan.join.kind == Join::kNothing) plan.commits.clear();
+  if (plan.join.kind == Join::kNothing) {
+    plan.commits.clear();
+    plan.committed = {};
+  }
   return OkStatus();
 }
 

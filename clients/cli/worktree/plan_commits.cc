@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "clients/cli/worktree/host_config.h"
 #include "clients/cli/worktree/planner.h"
 
 namespace snapvm::cli::worktree {
@@ -13,8 +14,14 @@ Status Refusal(const std::string& path, std::string_view reason) {
 // Any commit may be checked out one day, so each is held to the rules for the work tree.
 Status CheckCommittedFiles(Planner& planner, const Writes& writes, bool for_branch) {
   Job& job = planner.job;
-  ASSIGN_OR_RETURN(const std::vector<Remark> unsafe, FindUnsafe(job, writes));
-  if (!unsafe.empty()) return Refusal(unsafe[0].path, unsafe[0].reason);
+  if (writes.empty()) return OkStatus();
+  // What is harmless in each may not be so together.
+  Writes all(planner.work.begin(), planner.work.end());
+  all.insert(all.end(), writes.begin(), writes.end());
+  ASSIGN_OR_RETURN(const std::vector<Remark> unsafe, FindUnsafe(job, all));
+  if (!unsafe.empty()) return Refusal(unsafe.back().path, unsafe.back().reason);
+  ASSIGN_OR_RETURN(const std::vector<Remark> filtered, FindFiltered(planner, writes));
+  if (!filtered.empty()) return Refusal(filtered[0].path, filtered[0].reason);
   Tree untracked;
   for (const auto& [path, entry] : writes) {
     if (entry.exists() && !planner.IsTracked(path)) untracked[path] = entry;
@@ -57,7 +64,8 @@ Status TakeCommits(Planner& planner, const GuestHead& guest, bool for_branch) {
     return absl::FailedPreconditionError(plan.join.problem + "; --branch takes them as they are");
   }
   if (plan.join.kind == Join::kNothing) plan.commits.clear();
-  ASSIGN_OR_RETURN(const TreeChange total, job.objects.Diff(start, plan.join.index.tree));
+  ASSIGN_OR_RETURN(plan.committed, job.objects.Diff(start, plan.join.index.tree));
+  const TreeChange& total = plan.committed;
   Writes writes(total.after.begin(), total.after.end());
   for (const Commit& commit : plan.commits) {
     writes.insert(writes.end(), commit.writes.begin(), commit.writes.end());
@@ -103,7 +111,56 @@ Status KeepStagedChanges(Planner& planner, const TreeChange& change) {
   return OkStatus();
 }
 
+void LeaveCommitsOut(Plan& plan, std::string_view reason) {
+  plan.commits.clear();
+  plan.join = {};
+  plan.committed = {};
+  plan.guest_commit.clear();
+  plan.notices.push_back(
+      Cat("the guest's commits are left out, and only its files are taken: ", reason));
+}
+
+// A path whose uncommitted work `git merge --abort` would destroy, or nothing. That resets all that
+// is staged or unmerged.
+StatusOr<std::string> FindAtRiskOfAbort(const Planner& planner, const Conflicts& file_conflicts) {
+  const Host& host = planner.job.host;
+  ASSIGN_OR_RETURN(
+      const std::string staged,
+      host.git().Run({"diff-index", "--cached", "--name-only", "-z", host.head, "--"}));
+  if (!staged.empty()) return staged.substr(0, staged.find('\0'));
+  std::set<std::string> paths;
+  for (const auto& [path, entry] : planner.plan.committed.after) paths.insert(path);
+  for (const Conflicts* conflicts : {&file_conflicts, &planner.plan.join.index.conflicts}) {
+    for (const auto& [path, stages] : *conflicts) paths.insert(path);
+  }
+  for (const std::string& path : paths) {
+    const Entry& committed = Lookup(path, planner.index);
+    ASSIGN_OR_RETURN(const Entry on_disk, HashOnHost(host, path));
+    if (on_disk == committed) continue;
+    if (on_disk.mode != committed.mode || on_disk.mode == Entry::kLink) return path;
+    // It may differ only by its line ends.
+    ASSIGN_OR_RETURN(const std::string id, host.git().Line({"hash-object", "--", path}));
+    if (id != committed.id) return path;
+  }
+  return std::string();
+}
+
 }  // namespace
+
+StatusOr<std::vector<Remark>> FindFiltered(const Planner& planner, const Writes& writes) {
+  std::set<std::string> paths;
+  for (const auto& [path, entry] : writes) {
+    const bool is_regular = entry.mode == Entry::kFile || entry.mode == Entry::kProgram;
+    if (is_regular && entry.id != Lookup(path, planner.index).id) paths.insert(path);
+  }
+  ASSIGN_OR_RETURN(const auto filters, FindFilters(planner.job.host, paths));
+  std::vector<Remark> filtered;
+  filtered.reserve(filters.size());
+  for (const auto& [path, name] : filters) {
+    filtered.push_back({path, Cat("it would be committed without your filter ", Quoted(name))});
+  }
+  return filtered;
+}
 
 Status PlanCommits(Planner& planner, bool for_branch) {
   Plan& plan = planner.plan;
@@ -114,26 +171,26 @@ Status PlanCommits(Planner& planner, bool for_branch) {
   }
   const Status status = TakeCommits(planner, guest, for_branch);
   if (!absl::IsFailedPrecondition(status)) return status;
-  plan.commits.clear();
-  plan.join = {};
-  plan.notices.push_back(
-      Cat("the guest's commits are left out, and only its files are taken: ", status.message()));
+  LeaveCommitsOut(plan, ToStd(status.message()));
   return OkStatus();
 }
 
 Status PlanIndex(Planner& planner, const Conflicts& file_conflicts) {
   Plan& plan = planner.plan;
   const Host& host = planner.job.host;
-  if (plan.join.kind != Join::kNothing) {
-    if (IsMidOperation(host) || !planner.index_conflicts.empty()) {
-      plan.obstacle.Update(absl::FailedPreconditionError(
-          "there are commits to bring, and a merge or a conflict here is not finished; 'git "
-          "status' shows it"));
+  if (plan.join.kind != Join::kNothing &&
+      (IsMidOperation(host) || !planner.index_conflicts.empty())) {
+    plan.obstacle.Update(absl::FailedPreconditionError(
+        "there are commits to bring, and a merge or a conflict here is not finished; 'git "
+        "status' shows it"));
+  } else if (plan.join.kind == Join::kConflict) {
+    ASSIGN_OR_RETURN(const std::string at_risk, FindAtRiskOfAbort(planner, file_conflicts));
+    if (!at_risk.empty()) {
+      LeaveCommitsOut(plan, Cat("they conflict with yours, and a merge would put your uncommitted ",
+                                Quoted(at_risk), " at risk; --branch takes them as they are"));
     }
-    ASSIGN_OR_RETURN(const TreeChange change,
-                     planner.job.objects.Diff(host.head, plan.join.index.tree));
-    RETURN_IF_ERROR(KeepStagedChanges(planner, change));
   }
+  RETURN_IF_ERROR(KeepStagedChanges(planner, plan.committed));
   for (const auto& [path, stages] : file_conflicts) {
     const Entry& staged = Lookup(path, plan.index, planner.index);
     // Stages would replace a version that is nowhere else.

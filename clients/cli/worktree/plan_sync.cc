@@ -7,7 +7,7 @@ namespace snapvm::cli::worktree {
 namespace {
 
 // A guest's edit to .gitignore, once applied, must not bring it the files that the user kept out.
-// Only git's index, where the user must have put them, overrides the rules of the copy.
+// Only git's index, where the user must have put them, overrides earlier rules.
 Status DropFormerlyIgnored(Job& job, const Base& base, Listing& listing, SyncPlan& plan) {
   std::set<std::string> tracked;
   if (job.host.is_repository()) {
@@ -20,12 +20,21 @@ Status DropFormerlyIgnored(Job& job, const Base& base, Listing& listing, SyncPla
       fresh.push_back(path);
     }
   }
-  ASSIGN_OR_RETURN(const auto ignored, FindIgnored(job.lineage.copy.filter, fresh, job.scratch));
+  std::set<std::string> earlier = {job.lineage.copy.filter.SerializeAsString()};
+  for (const Transfer& transfer : job.journal.transfers()) earlier.insert(transfer.filter);
+  std::set<std::string> ignored;
+  for (const std::string& bytes : earlier) {
+    v1::PathFilter filter;
+    if (!filter.ParseFromString(bytes))
+      return absl::DataLossError("earlier ignore rules are damaged");
+    ASSIGN_OR_RETURN(std::set<std::string> more, FindIgnored(filter, fresh, job.scratch));
+    ignored.merge(more);
+  }
   for (const std::string& path : ignored) listing.files.erase(path);
   if (ignored.empty()) return OkStatus();
   plan.notices.push_back(Cat("left out ", Quoted(*ignored.begin()),
                              ignored.size() > 1 ? Cat(" and ", ignored.size() - 1, " more") : "",
-                             ": ignored when the session began; 'git add' lets a file in"));
+                             ": ignored earlier in the session; 'git add' lets a file in"));
   return OkStatus();
 }
 
@@ -90,6 +99,15 @@ Status PlanSyncCommits(Job& job, const Base& base, SyncPlan& plan) {
     plan.notices.push_back("your commits are left out: " + plan.guest.problem);
     return OkStatus();
   }
+  // It may have checked out an older branch, which is not the one that the host's commits are for.
+  ASSIGN_OR_RETURN(const bool behind, job.objects.IsAncestor(plan.guest.commit, base.commit));
+  if (behind && plan.guest.commit != base.commit && plan.guest.commit != host) {
+    plan.offered_commit = host;
+    plan.notices.push_back(
+        "the guest is at an older commit, and stays there; it has your commits as 'host/HEAD', and "
+        "has their changes as edits");
+    return OkStatus();
+  }
   ASSIGN_OR_RETURN(const Join join, JoinCommits(job, base.commit, plan.guest.commit));
   if (join.kind == Join::kConflict || join.kind == Join::kImpossible) {
     plan.offered_commit = host;
@@ -113,7 +131,7 @@ StatusOr<SyncPlan> PlanSync(Job& job) {
   }
   SyncPlan plan;
   ASSIGN_OR_RETURN(const Base base, ChooseBase(job, /*forget_applies=*/false));
-  plan.undone = base.undone;
+  plan.transfer.undone = base.undone;
   ASSIGN_OR_RETURN(Listing listing, ListHost(job.host, job.scratch));
   RETURN_IF_ERROR(DropFormerlyIgnored(job, base, listing, plan));
   RETURN_IF_ERROR(CheckTreeSize(listing.files, 0, TreeLimits()));
@@ -122,8 +140,9 @@ StatusOr<SyncPlan> PlanSync(Job& job) {
   RETURN_IF_ERROR(PlanSyncCommits(job, base, plan));
   std::erase_if(plan.transfer.files,
                 [&](const auto& file) { return file.second == Lookup(file.first, job.copied()); });
-  plan.moves_base = plan.moves_base ||
-                    listing.filter.SerializeAsString() != job.lineage.filter.SerializeAsString();
+  plan.transfer.filter = listing.filter.SerializeAsString();
+  plan.moves_base =
+      plan.moves_base || plan.transfer.filter != job.lineage.filter.SerializeAsString();
   return plan;
 }
 

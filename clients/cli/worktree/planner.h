@@ -46,6 +46,9 @@ Status PlanFiles(Planner& planner);
 // In plan_commits.cc. For a branch, the join is a fast-forward of that branch alone.
 Status PlanCommits(Planner& planner, bool for_branch);
 Status PlanIndex(Planner& planner, const Conflicts& file_conflicts);
+// Those of `writes` that the host's git would clean with a filter, as to encrypt them. None runs on
+// a guest's files, so they cannot be committed.
+StatusOr<std::vector<Remark>> FindFiltered(const Planner& planner, const Writes& writes);
 
 // In plan_branch.cc: adds `work` to the join as one more commit.
 Status PlanBranch(Planner& planner, const std::string& name);

@@ -26,6 +26,9 @@ emptied() {
   [ "$(find "$1" ! -type d | wc -l)" -le "$2" ] && return
   printf 'the guest has other files in %s\n' "$1" >&2; exit 1
 }
+is_directory() { [ -d "$1" ] && [ ! -L "$1" ]; }
+vacant() { if is_directory "$1"; then emptied "$1" 0; else absent "$1"; fi; }
+vacate() { for path; do ! is_directory "$path" || find "$path" -depth -exec rmdir {} \;; done; }
 has_git() { command -v git >/dev/null; }
 check_head() {
   for sign in MERGE_HEAD CHERRY_PICK_HEAD rebase-merge rebase-apply; do
@@ -99,12 +102,15 @@ void AddFileCommands(const TreeChange& files, Script& script) {
     if (files.after.at(path).exists()) continue;
     for (const std::string& parent : ParentsOf(path)) ++removed_under[parent];
   }
+  Words added;
   Words directories;
   for (const auto& [path, entry] : files.before) {
     if (entry.exists()) continue;
     const auto found = removed_under.find(path);
     if (found == removed_under.end()) {
-      script.checks += Cat("absent ", ShellWord("./" + path), "\n");
+      // No plan shows an empty directory, and one may be there.
+      script.checks += Cat("vacant ", ShellWord("./" + path), "\n");
+      added.push_back(path);
     } else {
       script.checks += Cat("emptied ", ShellWord("./" + path), " ", found->second, "\n");
       directories.push_back(path);
@@ -114,7 +120,8 @@ void AddFileCommands(const TreeChange& files, Script& script) {
   for (const auto& [path, count] : removed_under) parents.push_back(path);
   std::reverse(parents.begin(), parents.end());
   script.writes += InBatches("rm -f", replaced) + InBatches("rm -rf", directories) +
-                   InBatches("rmdir", parents, " 2>/dev/null || :") + "cp -RP \"$from/new/.\" .\n";
+                   InBatches("vacate", added) + InBatches("rmdir", parents, " 2>/dev/null || :") +
+                   "cp -RP \"$from/new/.\" .\n";
 }
 
 Status SendCommits(Job& job, const SyncPlan& plan, TreeSender& sender, Script& script) {
@@ -194,9 +201,7 @@ Status CarryOutSync(const Client& client, const std::string& session, Job& job, 
   if (absl::IsAborted(status) && ReasonOf(status) == v1::ERROR_REASON_UNSPECIFIED) {
     job.journal.Remove(number).IgnoreError();
   }
-  RETURN_IF_ERROR(status);
-  for (const int64_t undone : plan.undone) job.journal.Remove(undone).IgnoreError();
-  return OkStatus();
+  return status;
 }
 
 }  // namespace snapvm::cli::worktree

@@ -26,7 +26,6 @@ struct SyncPlan {
   Record record;
   Transfer transfer;
   bool moves_base = false;
-  std::vector<int64_t> undone;
 };
 
 // Merges on the host, with the guest's files as the job's snapshot has them.

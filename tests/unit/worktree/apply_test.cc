@@ -262,5 +262,81 @@ TEST_F(ApplyTest, ADamagedFileIsAnErrorAndNotUnchanged) {
   EXPECT_THAT(OnHost("cat a"), Not(HasSubstr("10")));
 }
 
+TEST_F(ApplyTest, NoMergeIsLeftWhoseAbortWouldDestroyUncommittedWork) {
+  MakeRepository();
+  CopyIn();
+  const Lineage work = Snapshot("sed -i s/1/guest/ a; echo 20 >>b; commit one; echo 30 >>c");
+  OnHost("sed -i s/1/host/ a; commit host");
+  for (const char* edit :
+       {"sed -i s/9/MINE/ a", "sed -i s/11/MINE/ b", "echo MINE >>c", "echo MINE >s; git add s"}) {
+    OnHost(Cat("git reset -q --hard; ", edit));
+    const std::string said = Apply(work);
+    EXPECT_THAT(said, HasSubstr("Merge conflict in a\n")) << edit;
+    EXPECT_THAT(said, HasSubstr("at risk")) << edit;
+    EXPECT_EQ(OnHost("! git merge --abort 2>/dev/null; cat * | grep -x -e guest -e MINE"),
+              "guest\nMINE\n");
+    OnHost("rm -r .git/snapvm");
+  }
+  OnHost("git reset -q --hard; sed -i s/21/MINE/ c");
+  Apply(work);
+  EXPECT_EQ(OnHost("git merge --abort; head -1 c"), "MINE\n");
+}
+
+TEST_F(ApplyTest, AnAbortedMergeComesAgainThoughAnUntrackedFileIsLeft) {
+  MakeRepository();
+  CopyIn();
+  const Lineage work = Snapshot("sed -i s/1/guest/ a; echo f >feature; commit one; seq 9 >wip");
+  OnHost("sed -i s/1/host/ a; commit host");
+  Apply(work);
+  OnHost("git merge --abort; sed -i s/1/mine/ wip");
+  EXPECT_THAT(Apply(Snapshot("echo 10 >>wip")),
+              testing::EndsWith("A\tfeature\nM\twip\nCONFLICT (content): Merge conflict in a\n"));
+  EXPECT_EQ(OnHost("git merge --abort; sed -n '1p;$p' wip; sed -i s/9/nine/ a"), "mine\n10\n");
+  Sync();
+  EXPECT_EQ(InGuest("cat feature; grep -x guest a; git log -1 --format=%s"), "f\nguest\none\n");
+}
+
+TEST_F(ApplyTest, ABranchCountsAsAppliedOnceItIsMerged) {
+  MakeRepository();
+  CopyIn();
+  const Lineage work = Snapshot("seq 9 >new");
+  Apply(work, {.branch = "agent"});
+  EXPECT_THAT(Changes(work), HasSubstr("+9\n"));
+  OnHost("git merge -q agent; sed -i s/1/mine/ new");
+  EXPECT_EQ(Apply(Snapshot("echo 10 >>new")), "M\tnew\n");
+
+  Apply(Snapshot("seq 9 >other"), {.branch = "second"});
+  OnHost("commit mine; echo 20 >>b; commit more");
+  Sync();
+  OnHost("git merge -q --no-edit -X ours second; sed -i s/1/mine/ other");
+  EXPECT_THAT(Apply(Snapshot("echo 10 >>other")), Not(HasSubstr("CONFLICT")));
+  EXPECT_EQ(OnHost("sed -sn '1p;$p' new other"), "mine\n10\nmine\n10\n");
+}
+
+TEST_F(ApplyTest, AnApplyCountsAgainBackOnItsBranch) {
+  MakeRepository();
+  CopyIn();
+  Apply(Snapshot("echo 1 >new"));
+  OnHost("commit applied; git checkout -qb other HEAD^; echo z >z");
+  EXPECT_EQ(Sync(), "A\tz\n");
+  OnHost("git checkout -q main");
+  EXPECT_EQ(Apply(Snapshot("echo 2 >>new")), "M\tnew\n");
+}
+
+TEST_F(ApplyTest, NothingIsCommittedPastAFilter) {
+  MakeRepository(
+      "for k in clean smudge; do git config filter.c.$k 'tr a-z n-za-m'; done\n"
+      "echo 'sec filter=c' >.gitattributes; echo password >sec; commit secret");
+  CopyIn();
+  const Lineage edited = Snapshot("echo more >>sec; echo 10 >>a");
+  EXPECT_THAT(Apply(edited, {.branch = "one"}), StartsWith("M\ta\nleft out 'sec'"));
+  const Lineage committed = Snapshot("commit plain");
+  EXPECT_THAT(Apply(committed, {.branch = "two"}), HasSubstr("commits are left out"));
+  OnHost("git merge -q two");
+  EXPECT_THAT(Apply(committed), HasSubstr("without your filter 'c'"));
+  EXPECT_EQ(OnHost("cat sec; git cat-file --batch-all-objects --batch | grep -c password || :"),
+            "password\nmore\n0\n");
+}
+
 }  // namespace
 }  // namespace snapvm::cli::worktree

@@ -94,6 +94,27 @@ TEST_F(CopyInTest, AScanFindsTheTopAndNamesWhatIsTooLarge) {
   EXPECT_THAT(refusal("/home", {}), HasSubstr("your home directory's keys"));
 }
 
+TEST_F(CopyInTest, ARepositoryOfDotfilesIsNoProject) {
+  OnHost("cd; git init -q; commit dot; mkdir project; echo a >project/a");
+  const LocalTree tree = Must(ScanLocalTree(top_ + "/home/project"));
+  EXPECT_EQ(tree.root, top_ + "/home/project");
+  EXPECT_FALSE(tree.is_repository);
+  EXPECT_EQ(tree.file_count, 1);
+  EXPECT_TRUE(absl::IsFailedPrecondition(ScanLocalTree(top_ + "/home").status()));
+  setenv("HOME", (top_ + "/home/project").c_str(), 1);
+  OnHost("mkdir ~/inner");
+  EXPECT_EQ(Must(ScanLocalTree(top_ + "/home/project/inner")).root, top_ + "/home/project/inner");
+}
+
+TEST_F(CopyInTest, OuterRulesCountInANestedRepository) {
+  OnHost(
+      "printf '.env\\n*.log\\nvendor/\\n' >.gitignore; git init -q api; cd api\n"
+      "touch kept.log; commit one; touch new .env; git init -q vendor; cd vendor; touch v; commit "
+      "v");
+  CopyIn();
+  EXPECT_EQ(InGuest("ls -A api"), "kept.log\nnew\n");
+}
+
 TEST(PublicUrlTest, DropsCredentialsAndKeepsTheAddress) {
   EXPECT_EQ(PublicUrl("https://token@example.org/r?key=1"), "https://example.org/r");
   EXPECT_EQ(PublicUrl("https://a:p/@ss@example.org/r"), "https://example.org/r");
@@ -158,6 +179,38 @@ TEST_F(SyncTest, ARewindToBeforeItDoesNotUndoTheHostsEdits) {
   Rewind(before);
   EXPECT_EQ(Apply(Snapshot()), "M\tb\n");
   EXPECT_EQ(Sync(), "M\ta\n");
+}
+
+TEST_F(SyncTest, NorDoesARestoreOfOnePath) {
+  MakeRepository();
+  CopyIn();
+  const Lineage before = Snapshot("sed -i s/1/guest/ a");
+  OnHost("echo 10 >>a; echo 20 >>b");
+  Sync();
+  lineage_.restores = {{"a", time_ns_ += 10, {before.spans, before.syncs}}};
+  EXPECT_EQ(Apply(Snapshot(Cat("cp ", before.spans[0].snapshot, "/a a"))), "M\ta\n");
+  EXPECT_EQ(OnHost("sed -n '1p;$p' a"), "guest\n10\n");
+  EXPECT_EQ(Sync(), "M\ta\n");
+}
+
+TEST_F(SyncTest, AnOlderBranchInTheGuestStays) {
+  MakeRepository("git branch release; echo 10 >>a; commit second");
+  CopyIn();
+  InGuest("git checkout -q release");
+  OnHost("echo 20 >>b; commit third");
+  EXPECT_THAT(Sync(), StartsWith("M\tb\nthe guest is at an older commit"));
+  EXPECT_EQ(InGuest("git show -s --format=%s release host/HEAD"), "first\nthird\n");
+}
+
+TEST_F(SyncTest, AnEmptyDirectoryMakesWayAndOneWithIgnoredFilesDoesNot) {
+  MakeRepository();
+  CopyIn();
+  InGuest("mkdir -p out/deep; touch out/.env");
+  OnHost("echo x >out");
+  EXPECT_THAT(Sync(), HasSubstr("other files in ./out"));
+  InGuest("rm out/.env");
+  EXPECT_EQ(Sync(), "A\tout\n");
+  EXPECT_EQ(InGuest("cat out"), "x\n");
 }
 
 }  // namespace

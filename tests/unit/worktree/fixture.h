@@ -169,6 +169,12 @@ class WorkTreeTest : public testing::Test {
     return Must(Job::Create(disks_, lineage, Must(FindHostOfCopy(lineage.copy, top_ + "/host"))));
   }
 
+  // What `snapctl changes` would print on standard output.
+  std::string Changes(const Lineage& lineage, const PlanOptions& options = {}) {
+    const std::unique_ptr<Job> job = NewJob(lineage);
+    return Must(DescribePlan(*job, Must(MakePlan(*job, options)), Detail::kPatch, false));
+  }
+
   // What `snapctl apply` would print, on both streams.
   std::string Apply(const Lineage& lineage, const PlanOptions& options = {}) {
     const std::unique_ptr<Job> job = NewJob(lineage);

@@ -153,5 +153,51 @@ TEST_F(HostileGuestTest, WhatToolsRunIsPointedOutThoughOnlyACommitHasIt) {
   EXPECT_THAT(said, Not(HasSubstr("review 'src")));
 }
 
+TEST_F(HostileGuestTest, ChangesShowsWhatOnlyTheCommitsHave) {
+  MakeRepository("echo old >package.json; commit old; echo fixed >package.json; commit fixed");
+  CopyIn();
+  const Lineage work = Snapshot(
+      "git reset -q $(git commit-tree -p HEAD -p HEAD^ -m tidy HEAD^^{tree})\n"
+      "echo UNSEEN >>a; git commit -qm comment a; sed -i s/UNSEEN/seen/ a");
+  for (const char* branch : {"", "agent"}) {
+    const std::string patch = Changes(work, {.branch = branch});
+    for (const char* lines : {"+seen\n", "+UNSEEN\n", "-fixed\n+old"}) {
+      EXPECT_THAT(patch, HasSubstr(lines)) << branch;
+    }
+  }
+  const std::string said = Apply(work);
+  EXPECT_THAT(said, HasSubstr("as committed: M package.json\n"));
+  EXPECT_THAT(said, HasSubstr("review 'package.json'"));
+}
+
+TEST_F(HostileGuestTest, ARepositoryIsNotPlantedInParts) {
+  MakeRepository();
+  CopyIn();
+  const Lineage first = Snapshot("mkdir x; echo 'ref: refs/heads/m' >x/HEAD; commit x; rm x/HEAD");
+  const Lineage both = Snapshot("mkdir x/objects x/refs; touch x/objects/k x/refs/k");
+  EXPECT_THAT(Apply(both), HasSubstr("they have 'x/HEAD', and git would take its directory"));
+  OnHost("rm -r x .git/snapvm");
+  Apply(first, {.branch = "agent"});
+  EXPECT_THAT(Apply(both), HasSubstr("left out 'x/refs/k'"));
+  Apply(first);
+  OnHost("rm -r .git/snapvm");
+  EXPECT_THAT(Apply(both), HasSubstr("left out 'x/refs/k'"));
+  EXPECT_EQ(OnHost("git restore .; ls x"), "HEAD\n");
+}
+
+TEST_F(HostileGuestTest, ItCannotUnignoreWhatWasIgnoredAfterTheCopy) {
+  MakeRepository();
+  CopyIn();
+  OnHost("echo keys >>.gitignore; echo SECRET >keys");
+  Sync();
+  Apply(Snapshot("echo .env >.gitignore"));
+  EXPECT_THAT(Sync(), StartsWith("left out 'keys'"));
+  // A rule that no sync has seen.
+  OnHost("echo token >.git/info/exclude; echo SECRET >token");
+  Apply(Snapshot("echo '!token' >>.gitignore"));
+  EXPECT_THAT(Sync(), StartsWith("left out 'keys' and 1 more"));
+  EXPECT_EQ(InGuest("ls"), "a\nb\nc\n");
+}
+
 }  // namespace
 }  // namespace snapvm::cli::worktree
