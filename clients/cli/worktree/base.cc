@@ -43,18 +43,22 @@ class UndoFinder {
   }
 
  private:
-  // The user may well have gone on with a file that conflicted, so the others decide, if any.
+  // After an aborted merge the user may well have gone on with some of its files, so there it is
+  // enough that one without a conflict is back.
   bool AreCommitsBack() const {
-    for (const bool conflicted : {false, true}) {
-      bool any = false;
-      for (const std::string& path : committed_) {
-        if (!on_host_.contains(path) || conflicts_.contains(path) != conflicted) continue;
-        if (differing_.contains(path)) return false;
-        any = true;
-      }
-      if (any) return true;
+    bool any = false;
+    bool all_back = true;
+    bool conflicted = false;
+    bool clean_one_back = false;
+    for (const std::string& path : committed_) {
+      if (!on_host_.contains(path)) continue;
+      const bool back = !differing_.contains(path);
+      any = true;
+      all_back = all_back && back;
+      conflicted = conflicted || conflicts_.contains(path);
+      clean_one_back = clean_one_back || (back && !conflicts_.contains(path));
     }
-    return false;
+    return (any && all_back) || (conflicted && clean_one_back);
   }
 
   const Host& host_;

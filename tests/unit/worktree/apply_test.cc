@@ -285,13 +285,15 @@ TEST_F(ApplyTest, NoMergeIsLeftWhoseAbortWouldDestroyUncommittedWork) {
 TEST_F(ApplyTest, AnAbortedMergeComesAgainThoughAnUntrackedFileIsLeft) {
   MakeRepository();
   CopyIn();
-  const Lineage work = Snapshot("sed -i s/1/guest/ a; echo f >feature; commit one; seq 9 >wip");
+  const Lineage work =
+      Snapshot("sed -i s/1/guest/ a; echo f >feature; echo 20 >>b; commit one; seq 9 >wip");
   OnHost("sed -i s/1/host/ a; commit host");
   Apply(work);
   OnHost("git merge --abort; sed -i s/1/mine/ wip");
-  EXPECT_THAT(Apply(Snapshot("echo 10 >>wip")),
-              testing::EndsWith("A\tfeature\nM\twip\nCONFLICT (content): Merge conflict in a\n"));
-  EXPECT_EQ(OnHost("git merge --abort; sed -n '1p;$p' wip; sed -i s/9/nine/ a"), "mine\n10\n");
+  EXPECT_THAT(
+      Apply(Snapshot("echo 10 >>wip")),
+      testing::EndsWith("M\tb\nA\tfeature\nM\twip\nCONFLICT (content): Merge conflict in a\n"));
+  EXPECT_EQ(OnHost("git merge --abort; sed -n '1p;$p' wip; sed -i s/3/x/ a b"), "mine\n10\n");
   Sync();
   EXPECT_EQ(InGuest("cat feature; grep -x guest a; git log -1 --format=%s"), "f\nguest\none\n");
 }
