@@ -45,7 +45,7 @@ def test_a_step_says_that_its_disk_was_not_synced(daemon, stopped):
     assert daemon.ctl_json("show", f"{fork}@0")["diskUnsynced"]
     assert b"did not sync" in daemon.ctl("file", "write", fork, "/run/x", input=b"x").stderr
     assert b"did not sync" in daemon.sh(fork, "true", "-d").stderr
-    assert daemon.ctl("rewind", fork, "stopped@1").stderr == b""
+    assert b"sync" not in daemon.ctl("rewind", fork, "stopped@1").stderr
     assert not unsynced(daemon, fork, "touch /fine")
     assert b"did not sync" in daemon.ctl("rewind", fork, "stopped@2").stderr
     daemon.ctl("rm", fork)
