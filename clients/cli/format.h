@@ -41,6 +41,11 @@ std::string SnapshotSource(const v1::Snapshot& snapshot);
 // "exit 0", "done", "failed".
 Table::Cell StepOutcome(const v1::Step& step);
 
+// Its summary or, for a turn, its model's answer: a turn's request is the same each time.
+inline const std::string& StepSummary(const v1::Step& step) {
+  return step.turn().answer().empty() ? step.summary() : step.turn().answer();
+}
+
 // Tells the caller of a step whose disk was not synced. Nothing for any other step.
 void WarnIfUnsynced(const v1::Step& step);
 

@@ -113,7 +113,7 @@ StatusOr<std::string> DescribeFinding(const Context& context, const v1::Bisectio
                   Words(v1::Step::Kind_Name(step.kind())),
                   StepOutcome(step),
                   step.caller(),
-                  step.summary()});
+                  StepSummary(step)});
   }
   if (suspects.size() > kSuspectsShown) table.AddRow({"", "..."});
   text += table.Render();

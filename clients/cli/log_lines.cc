@@ -53,8 +53,7 @@ void AddStep(const v1::Step& step, Line& line) {
   if (step.has_end_time()) line.took = FormatDuration(Between(step.start_time(), step.end_time()));
   line.snapshot = step.snapshot();
   line.caller = step.caller();
-  // A turn's own summary is only its request's URL, which is the same each time.
-  line.Add(step.turn().answer().empty() ? step.summary() : step.turn().answer());
+  line.Add(StepSummary(step));
   if (step.kind() == v1::Step::MARK) line.Add("(the guest's word)");
   if (step.turn().has_command_step()) line.Add(Cat("(in step ", step.turn().command_step(), ")"));
   if (step.disk_unsynced()) line.Add("(DISK NOT SYNCED)");

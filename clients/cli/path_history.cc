@@ -43,7 +43,7 @@ std::string StepColumn(const v1::PathChange& change) {
 std::string Cause(const v1::PathChange& change) {
   std::vector<std::string> parts;
   for (const v1::Step& step : change.steps()) {
-    parts.push_back(Cat(Words(v1::Step::Kind_Name(step.kind())), " ", step.summary()));
+    parts.push_back(Cat(Words(v1::Step::Kind_Name(step.kind())), " ", StepSummary(step)));
   }
   const auto& others = change.other_steps();
   if (!others.empty()) {

@@ -136,7 +136,8 @@ def route_to(model: ScriptedModel, endpoint: str) -> list[str]:
 
 def find_turn(user: User, session: str, text: str) -> int:
     steps = [event.get("step", {}) for event in user.events(session, "--grep", text)]
-    return min(int(step["number"]) for step in steps if step.get("kind") == "TURN")
+    assert {step["kind"] for step in steps if step} == {"TURN"}
+    return min(int(step["number"]) for step in steps if step)
 
 
 def undo_damage_and_apply(
@@ -156,7 +157,7 @@ def undo_damage_and_apply(
     assert f"snapctl apply {session}" in said
     assert "src/main.c" in user.ctl("changes", "--stat").text
 
-    turn = find_turn(user, session, damage)
+    turn = find_turn(user, session, damage.removesuffix(" src"))
     transcript = user.ctl("transcript", session).text
     assert transcript.index("Adding a file.") < transcript.index(damage)
     assert transcript.index(damage) < transcript.index("All clean.")

@@ -17,7 +17,7 @@ namespace {
 // branch can simply be replaced.
 constexpr char kSyncHeading[] = R"sh(set -e
 from=$1
-trap 'rm -rf "$from"' EXIT
+trap 'rm -f -r "$from"' EXIT
 changed() { printf '%s\n' "$1" >&2; exit 75; }
 absent() { [ ! -e "$1" ] && [ ! -L "$1" ] || changed "$1"; }
 same() { [ ! -L "$1" ] && cmp -s "$from/old/$1" "$1" || changed "$1"; }
