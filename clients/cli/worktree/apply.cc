@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <filesystem>
-
 #include "base/text.h"
 #include "clients/cli/worktree/plan.h"
 #include "clients/cli/worktree/transaction.h"
@@ -41,20 +39,13 @@ Status MoveRef(const Host& host, const std::string& ref, const std::string& from
 
 // Takes git's own lock, and leaves the new index in it.
 Status PrepareIndex(Job& job, const Plan& plan, FileTransaction& transaction) {
-  namespace fs = std::filesystem;
   const std::string index = job.host.git_directory + "/index";
   const std::string lock = index + ".lock";
   const StatusOr<Fd> locked = OpenFile(lock, O_WRONLY | O_CREAT | O_EXCL, 0666);
   RETURN_IF_ERROR(Annotate(locked.status(), "another git seems to be running here"));
   transaction.OnRollBack([lock] { return Unlink(lock); });
   const std::string next = job.scratch.NewPath("index");
-  std::error_code error;
-  const fs::file_time_type time = fs::last_write_time(index, error);
-  if (!error) fs::copy_file(index, next, error);
-  if (!error) fs::last_write_time(next, time, error);
-  if (error && error != std::errc::no_such_file_or_directory) {
-    return filetree::PathError("copy", index, error.value());
-  }
+  RETURN_IF_ERROR(CopyIndex(index, next).status());
   RETURN_IF_ERROR(job.host.git()
                       .With("GIT_INDEX_FILE=" + next)
                       .Run({"update-index", "-z", "--index-info"},

@@ -1,5 +1,6 @@
-// What a session's work is measured from: the files that the host copied in, and its ignore rules.
-// It is found through the daemon's record of steps, so nothing that a guest writes can move it.
+// Which paths count as a session's work: those that the host's ignore rules let pass.
+// They are found through the daemon's record of steps, so nothing that a guest writes can move
+// them.
 #pragma once
 
 #include <optional>
@@ -11,20 +12,8 @@
 
 namespace snapvm::cli {
 
-struct Baseline {
-  // The id of the snapshot that followed the copy. It is kept from collection.
-  std::string snapshot;
-  // The host's directory that was copied.
-  std::string host_root;
-  // The host's ignore rules at the copy, or at the latest `sync` that leads to the ref.
-  v1::PathFilter filter;
-};
-
-// Follows forks and rewinds back from `ref`. Takes no snapshot. Empty if no directory had been
-// copied in by then.
-StatusOr<std::optional<Baseline>> FindBaseline(const Client& client, const std::string& ref);
-
-// The `filter` of that baseline.
+// The host's ignore rules at the copy, or at the latest `sync` that leads to `ref`. Follows forks
+// and rewinds back. Takes no snapshot. Empty if no directory had been copied in by then.
 StatusOr<std::optional<v1::PathFilter>> FindBaselineFilter(const Client& client,
                                                            const std::string& ref);
 

@@ -1,7 +1,5 @@
 #include "clients/cli/worktree/commits.h"
 
-#include <charconv>
-
 #include "base/text.h"
 
 namespace snapvm::cli::worktree {
@@ -99,11 +97,7 @@ StatusOr<std::vector<Commit>> ListCommits(Objects& objects, const std::string& t
         ++i == fields.size()) {
       return absl::FailedPreconditionError("git diff-tree printed something unknown");
     }
-    Entry entry;
-    const std::string& mode = words[parents];
-    std::from_chars(mode.data(), mode.data() + mode.size(), entry.mode, 8);
-    if (entry.exists()) entry.id = words[2 * parents + 1];
-    commit->writes.emplace_back(fields[i], std::move(entry));
+    commit->writes.emplace_back(fields[i], ParseEntry(words[parents], words[2 * parents + 1]));
   }
   return commits;
 }

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -128,7 +129,7 @@ StatusOr<Git::Result> Git::Spawn(const Words& arguments, int input, int output,
       return Result{.status = *status, .errors = std::move(text)};
     }
     if (!absl::IsDeadlineExceeded(status.status())) return status.status();
-    if (After(Duration::zero()) > deadline) {
+    if (Clock::now() > deadline) {
       return absl::DeadlineExceededError("git ran for over an hour");
     }
     if (interruptible_) RETURN_IF_ERROR(Workspace::CheckNoSignal());
@@ -169,13 +170,7 @@ Status Git::Stream(const Words& arguments, int input, int output) const {
 }
 
 Words Split(std::string_view text, char separator) {
-  Words parts;
-  while (!text.empty()) {
-    const std::string_view part = text.substr(0, text.find(separator));
-    if (!part.empty()) parts.emplace_back(part);
-    text.remove_prefix(std::min(text.size(), part.size() + 1));
-  }
-  return parts;
+  return absl::StrSplit(ToAbsl(text), separator, absl::SkipEmpty());
 }
 
 }  // namespace snapvm::cli::worktree

@@ -74,17 +74,10 @@ StatusOr<std::string> SendRefs(const Host& host, TreeSender& sender) {
 
 // Rewrites a copy without the parts that refer to the host. Returns a Git that uses it.
 StatusOr<Git> SendIndex(const Host& host, Scratch& scratch, TreeSender& sender) {
-  namespace fs = std::filesystem;
-  const std::string original = host.git_directory + "/index";
   const std::string copy = scratch.NewPath("index");
   const Git git = host.git().With("GIT_INDEX_FILE=" + copy);
-  std::error_code error;
-  // git compares this time with the entries', to know which of them it cannot trust.
-  const fs::file_time_type time = fs::last_write_time(original, error);
-  if (error == std::errc::no_such_file_or_directory) return git;
-  if (!error) fs::copy_file(original, copy, error);
-  if (!error) fs::last_write_time(copy, time, error);
-  if (error) return filetree::PathError("copy", original, error.value());
+  ASSIGN_OR_RETURN(const bool has_index, CopyIndex(host.git_directory + "/index", copy));
+  if (!has_index) return git;
   RETURN_IF_ERROR(git.Run({"-c", "index.sparse=false", "update-index", "--no-split-index",
                            "--no-untracked-cache", "--no-fsmonitor", "--clear-resolve-undo",
                            "--force-write-index"})

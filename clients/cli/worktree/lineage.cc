@@ -189,17 +189,11 @@ StatusOr<std::optional<Lineage>> TraceLineage(const Client& client, const v1::Sn
 
 namespace snapvm::cli {
 
-StatusOr<std::optional<Baseline>> FindBaseline(const Client& client, const std::string& ref) {
-  ASSIGN_OR_RETURN(const v1::Snapshot snapshot, client.GetSnapshot(ref));
-  ASSIGN_OR_RETURN(const auto lineage, worktree::TraceLineage(client, snapshot));
-  if (!lineage) return std::optional<Baseline>();
-  return std::optional(Baseline{lineage->copy_snapshot, lineage->copy.root, lineage->filter});
-}
-
 StatusOr<std::optional<v1::PathFilter>> FindBaselineFilter(const Client& client,
                                                            const std::string& ref) {
-  ASSIGN_OR_RETURN(const std::optional<Baseline> baseline, FindBaseline(client, ref));
-  return baseline ? std::optional(baseline->filter) : std::nullopt;
+  ASSIGN_OR_RETURN(const v1::Snapshot snapshot, client.GetSnapshot(ref));
+  ASSIGN_OR_RETURN(const auto lineage, worktree::TraceLineage(client, snapshot));
+  return lineage ? std::optional(lineage->filter) : std::nullopt;
 }
 
 }  // namespace snapvm::cli

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <filesystem>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -96,6 +97,17 @@ StatusOr<Fd> CreateLocalFile(const std::string& path) {
 Status WriteLocalFile(const std::string& path, std::string_view content) {
   ASSIGN_OR_RETURN(const Fd file, CreateLocalFile(path));
   return Annotate(WriteAll(file.get(), content), Quoted(path));
+}
+
+StatusOr<bool> CopyIndex(const std::string& from, const std::string& to) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::file_time_type time = fs::last_write_time(from, error);
+  if (error == std::errc::no_such_file_or_directory) return false;
+  if (!error) fs::copy_file(from, to, error);
+  if (!error) fs::last_write_time(to, time, error);
+  if (error) return filetree::PathError("copy", from, error.value());
+  return true;
 }
 
 StatusOr<Scratch> Scratch::Create() {

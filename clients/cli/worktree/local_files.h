@@ -47,6 +47,10 @@ StatusOr<std::string> ReadIfThere(const std::string& path);
 StatusOr<Fd> CreateLocalFile(const std::string& path);
 Status WriteLocalFile(const std::string& path, std::string_view content);
 
+// Copies a git index with its time, which git compares with the entries' to know which of them it
+// cannot trust. Returns whether there is one.
+StatusOr<bool> CopyIndex(const std::string& from, const std::string& to);
+
 // A private directory, which holds signals as a Workspace does.
 class Scratch {
  public:

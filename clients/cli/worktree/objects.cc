@@ -15,13 +15,6 @@ namespace {
 
 constexpr char kScratchIdentity[] = "snapvm <snapvm@localhost> 0 +0000";
 
-Entry ParseEntry(std::string_view mode, const std::string& id) {
-  Entry entry;
-  std::from_chars(mode.data(), mode.data() + mode.size(), entry.mode, 8);
-  if (entry.exists()) entry.id = id;
-  return entry;
-}
-
 }  // namespace
 
 StatusOr<Objects> Objects::Create(const Host& host, Words alternates, Scratch& scratch) {
@@ -256,6 +249,13 @@ std::string IndexInfo(const std::string& format, const Tree& changes, const Conf
     }
   }
   return info;
+}
+
+Entry ParseEntry(std::string_view mode, const std::string& id) {
+  Entry entry;
+  std::from_chars(mode.data(), mode.data() + mode.size(), entry.mode, 8);
+  if (entry.exists()) entry.id = id;
+  return entry;
 }
 
 void ParseStage(const std::string& line, Conflicts& conflicts, Tree& merged) {

@@ -93,6 +93,9 @@ class Objects {
 std::string IndexInfo(const std::string& format, const Tree& changes,
                       const Conflicts& conflicts = {});
 
+// From a mode and an id as git prints them.
+Entry ParseEntry(std::string_view mode, const std::string& id);
+
 // Takes in a line of `git ls-files --stage`.
 void ParseStage(const std::string& line, Conflicts& conflicts, Tree& merged);
 
