@@ -93,21 +93,21 @@ def test_the_clock_makes_up_the_time_that_snapshots_take(new_daemon):
 
 
 def test_a_process_that_was_running_never_draws_the_same_randomness_in_two_forks(daemon, session):
-    # It notes the first UUID that it reads after each change of host name, without ever sleeping.
+    # It draws without ever sleeping, and notes the first UUID after the host name has changed. The
+    # shell reads a byte at a time, so the name that ends the loop can be partly the parent's.
     daemon.sh(
         session,
-        """(while :; do
-              read -r name < /proc/sys/kernel/hostname
-              read -r uuid < /proc/sys/kernel/random/uuid
-              [ "$name" = "$seen" ] || echo "$name $uuid" > /dev/shm/first
-              seen=$name
-              [ "$name" = """
-        + session
-        + " ] || break; done) >/dev/null 2>&1 &",
+        f"""(name={session}
+             while [ "$name" = {session} ]; do
+               read -r name < /proc/sys/kernel/hostname
+               read -r uuid < /proc/sys/kernel/random/uuid
+             done
+             echo "$(hostname) $uuid" > /dev/shm/first) >/dev/null 2>&1 &""",
     )
     daemon.ctl("pause", session)
     forks = daemon.ctl("fork", session, "-n", 8).text.split()
-    notes = [daemon.sh(fork, "sleep 0.2; cat /dev/shm/first").text.split() for fork in forks]
+    read = "until [ -s /dev/shm/first ]; do sleep 0.1; done; cat /dev/shm/first"
+    notes = [daemon.sh(fork, read).text.split() for fork in forks]
     assert [name for name, _ in notes] == forks
     assert len({uuid for _, uuid in notes}) == 8
 
