@@ -17,6 +17,7 @@
 #include "clients/cli/context.h"
 #include "clients/cli/follower.h"
 #include "clients/cli/output.h"
+#include "clients/cli/user_directories.h"
 
 namespace snapvm::cli {
 namespace {
@@ -66,14 +67,7 @@ std::string ProxyWord(const std::string& word) {
 
 // The path of the private key, which is made on first use.
 StatusOr<std::string> LoginKey() {
-  const char* config = std::getenv("XDG_CONFIG_HOME");
-  const char* home = std::getenv("HOME");
-  if ((config == nullptr || *config != '/') && (home == nullptr || *home != '/')) {
-    return absl::FailedPreconditionError(
-        "neither XDG_CONFIG_HOME nor HOME is set, so there is no place for a key");
-  }
-  const std::string directory =
-      config != nullptr && *config == '/' ? Cat(config, "/snapvm") : Cat(home, "/.config/snapvm");
+  ASSIGN_OR_RETURN(const std::string directory, UserConfigDirectory());
   const std::string path = directory + "/ssh_key";
   if (access(path.c_str(), F_OK) == 0) return path;
   if (!FindProgram("ssh-keygen").ok()) {

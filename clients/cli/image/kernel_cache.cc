@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <ctime>
 #include <filesystem>
 #include <thread>
@@ -15,6 +14,7 @@
 #include "clients/cli/image/kernel.h"
 #include "clients/cli/image/tar.h"
 #include "clients/cli/output.h"
+#include "clients/cli/user_directories.h"
 
 namespace snapvm::cli {
 namespace {
@@ -25,16 +25,7 @@ constexpr time_t kMaxAgeSeconds = 30 * 86400;
 constexpr auto kMaxLockWait = std::chrono::minutes(5);
 
 StatusOr<std::string> MakeCacheDirectory() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  std::string directory;
-  if (cache != nullptr && *cache == '/') {
-    directory = Cat(cache, "/snapvm");
-  } else if (home != nullptr && *home == '/') {
-    directory = Cat(home, "/.cache/snapvm");
-  } else {
-    return absl::FailedPreconditionError("neither XDG_CACHE_HOME nor HOME is set");
-  }
+  ASSIGN_OR_RETURN(std::string directory, UserCacheDirectory());
   std::error_code error;
   std::filesystem::create_directories(directory, error);
   if (error) return ErrnoError(error.value(), Cat("make ", Quoted(directory)));

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sodium.h>
 
-#include <cstdlib>
 #include <filesystem>
 
 #include "base/fd.h"
@@ -12,6 +11,7 @@
 #include "base/units.h"
 #include "clients/cli/image/workspace.h"
 #include "clients/cli/output.h"
+#include "clients/cli/user_directories.h"
 
 namespace snapvm::cli {
 namespace {
@@ -19,13 +19,8 @@ namespace {
 constexpr uint64_t kMaxDownloadBytes = 4 * kGiB;
 
 StatusOr<std::string> MakeDownloadDirectory() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  const bool has_cache = cache != nullptr && *cache == '/';
-  if (!has_cache && (home == nullptr || *home != '/')) {
-    return absl::FailedPreconditionError("neither XDG_CACHE_HOME nor HOME is set");
-  }
-  const std::string path = Cat(has_cache ? cache : Cat(home, "/.cache"), "/snapvm/downloads");
+  ASSIGN_OR_RETURN(const std::string cache, UserCacheDirectory());
+  const std::string path = cache + "/downloads";
   std::error_code error;
   std::filesystem::create_directories(path, error);
   if (error) return ErrnoError(error.value(), Cat("make ", Quoted(path)));

@@ -1,7 +1,6 @@
 // Finds a profile by its name.
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 
 #include "absl/strings/ascii.h"
 #include "base/fd.h"
@@ -9,6 +8,7 @@
 #include "base/units.h"
 #include "clients/cli/command.h"
 #include "clients/cli/run/profile.h"
+#include "clients/cli/user_directories.h"
 #include "profile_files.h"
 
 namespace snapvm::cli {
@@ -24,14 +24,6 @@ bool IsProfileName(const std::string& name) {
          std::ranges::all_of(name, allowed);
 }
 
-// Never relative, since the present directory is one that an agent's work is applied to.
-std::string UserProfileDirectory() {
-  const char* config = std::getenv("XDG_CONFIG_HOME");
-  const char* home = std::getenv("HOME");
-  if (config != nullptr && *config == '/') return Cat(config, "/snapvm/profiles");
-  return home != nullptr && *home == '/' ? Cat(home, "/.config/snapvm/profiles") : "";
-}
-
 }  // namespace
 
 std::string_view BuiltInProfile(std::string_view name) {
@@ -42,7 +34,8 @@ std::string_view BuiltInProfile(std::string_view name) {
 }
 
 StatusOr<Profile> LoadProfile(const std::string& name, const std::string& endpoint) {
-  const std::string directory = UserProfileDirectory();
+  const StatusOr<std::string> config = UserConfigDirectory();
+  const std::string directory = config.ok() ? *config + "/profiles" : "";
   if (IsProfileName(name) && !directory.empty()) {
     const std::string path = Cat(directory, "/", name, ".toml");
     const StatusOr<std::string> text = ReadFile(path, kMaxProfileBytes);

@@ -1,16 +1,15 @@
 #include "clients/cli/worktree/journal.h"
 
 #include <fcntl.h>
-#include <pwd.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <filesystem>
 
 #include "absl/strings/numbers.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "clients/cli/user_directories.h"
 #include "filetree/atomic_file.h"
 #include "filetree/directory.h"
 
@@ -18,16 +17,6 @@ namespace snapvm::cli::worktree {
 namespace {
 
 constexpr char kTransferVersion[] = "snapvm transfer 1";
-
-StatusOr<std::string> StateDirectory() {
-  const char* state = std::getenv("XDG_STATE_HOME");
-  if (state != nullptr && *state == '/') return std::string(state);
-  const char* home = std::getenv("HOME");
-  if (home != nullptr && *home == '/') return Cat(home, "/.local/state");
-  const passwd* user = getpwuid(getuid());
-  if (user == nullptr) return absl::FailedPreconditionError("set HOME or XDG_STATE_HOME");
-  return Cat(user->pw_dir, "/.local/state");
-}
 
 std::string EncodeTransfer(const Transfer& transfer) {
   FieldWriter fields;
@@ -98,11 +87,11 @@ StatusOr<Journal> Journal::Open(const Host& host, const std::string& copy_hash) 
   if (copy_hash.find_first_not_of("0123456789abcdef") != std::string::npos) {
     return absl::InvalidArgumentError(Cat(Quoted(copy_hash), " does not name a baseline"));
   }
-  std::string parent = host.git_directory;
-  if (parent.empty()) {
-    ASSIGN_OR_RETURN(parent, StateDirectory());
+  std::string parent = host.git_directory + "/snapvm";
+  if (!host.is_repository()) {
+    ASSIGN_OR_RETURN(parent, UserStateDirectory());
   }
-  journal.directory_ = Cat(parent, "/snapvm/", copy_hash);
+  journal.directory_ = Cat(parent, "/", copy_hash);
   ASSIGN_OR_RETURN(const std::set<int64_t> numbers, journal.ListNumbers());
   for (const int64_t number : numbers) {
     const std::string path = Cat(journal.directory_, "/", number);
