@@ -58,7 +58,7 @@ StatusOr<v1::CreateSessionRequest> ReadRunRequest(const Context& context, const 
                        ? context.Value("name")
                        : SessionNameFor(std::filesystem::path(tree.root).filename().string()));
   RETURN_IF_ERROR(context.DescribeStep(request));
-  ASSIGN_OR_RETURN(const auto labels, RunLabels());
+  ASSIGN_OR_RETURN(const auto labels, RunLabels(tree.root));
   for (const auto& [key, value] : labels) (*request.mutable_labels())[key] = value;
 
   // They are the session's, so that a later `exec` can start the agent again.

@@ -3,12 +3,12 @@
 #include <unistd.h>
 
 #include <climits>
-#include <filesystem>
 
 #include "base/text.h"
 #include "base/time.h"
 #include "clients/cli/command.h"
 #include "clients/cli/output.h"
+#include "clients/cli/worktree/listing.h"
 #include "proto/times.h"
 #include "snapvm/token.h"
 
@@ -18,32 +18,21 @@ namespace {
 constexpr char kDirectoryLabel[] = "run.directory";
 constexpr char kHostLabel[] = "run.host";
 
-// The top of the repository that the present directory is in, or else that directory.
-StatusOr<std::string> ProjectDirectory() {
-  std::error_code error;
-  const std::filesystem::path here = std::filesystem::current_path(error);
-  if (error) return ErrnoError(error.value(), "find the present directory");
-  for (std::filesystem::path at = here;; at = at.parent_path()) {
-    if (std::filesystem::exists(at / ".git", error)) return at.string();
-    if (at == at.root_path()) return here.string();
-  }
-}
-
 }  // namespace
 
-StatusOr<std::map<std::string, std::string>> RunLabels() {
-  ASSIGN_OR_RETURN(const std::string directory, ProjectDirectory());
+StatusOr<std::map<std::string, std::string>> RunLabels(const std::string& root) {
   char host[HOST_NAME_MAX + 1] = {};
   if (gethostname(host, sizeof host - 1) != 0) return ErrnoError("read this host's name");
   // A label is UTF-8, and a path need not be.
-  return std::map<std::string, std::string>{{kDirectoryLabel, Printable(directory, PATH_MAX)},
+  return std::map<std::string, std::string>{{kDirectoryLabel, Printable(root, PATH_MAX)},
                                             {kHostLabel, Printable(host)}};
 }
 
 bool WasRun(const v1::Session& session) { return session.labels().contains(kDirectoryLabel); }
 
 StatusOr<std::string> LatestRunSession(const Client& client) {
-  ASSIGN_OR_RETURN(const auto labels, RunLabels());
+  ASSIGN_OR_RETURN(const worktree::Host here, worktree::FindHost("."));
+  ASSIGN_OR_RETURN(const auto labels, RunLabels(here.root));
   v1::ListSessionsRequest request;
   request.mutable_selector()->insert(labels.begin(), labels.end());
   ASSIGN_OR_RETURN(const std::vector<v1::Session> sessions, client.ListSessions(request));

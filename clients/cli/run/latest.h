@@ -9,15 +9,14 @@
 
 namespace snapvm::cli {
 
-// The labels for a session that is run from the present directory. All directories of one git
-// repository count as the same.
-StatusOr<std::map<std::string, std::string>> RunLabels();
+// The labels for a session that has a copy of `root`, which is a LocalTree's.
+StatusOr<std::map<std::string, std::string>> RunLabels(const std::string& root);
 
 // Whether it has those labels, of any directory.
 bool WasRun(const v1::Session& session);
 
-// The name of the caller's newest session that was run from there, on this host. Its forks do not
-// count. A UsageError that says what to do if there is none.
+// The name of the caller's newest session that has a copy of what `run` would copy from here, on
+// this host. Its forks do not count. A UsageError that says what to do if there is none.
 StatusOr<std::string> LatestRunSession(const Client& client);
 
 // `operand`, or that session if it is empty, which is then named on standard error.
