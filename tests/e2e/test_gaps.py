@@ -73,6 +73,18 @@ def test_readers_refuse_an_unsynced_disk_unless_told_to_go_on(daemon, stopped):
     assert "not comparable" in replayed and "was not synced" in replayed
 
 
+def test_files_are_restored_neither_from_an_unsynced_disk_nor_onto_one(daemon, stopped):
+    for start, source, cause in [
+        ("stopped@1", "stopped@2", b"the disk of 'stopped@2' was not synced"),
+        ("stopped@2", "stopped@0", b"the session's present disk was not synced"),
+    ]:
+        fork = daemon.ctl("fork", start).text
+        refusal = daemon.ctl("rewind", fork, source, "--files", "--path", "/old", status=1)
+        assert cause in refusal.stderr
+        assert daemon.sh(fork, "cat /old").text == "before"
+        daemon.ctl("rm", fork)
+
+
 def test_the_python_sdk_and_the_mcp_tools_name_an_unsynced_disk(daemon, client, stopped):
     session = snapvm.Session.connect("stopped", client=client)
     for call in (
