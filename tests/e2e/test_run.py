@@ -69,6 +69,27 @@ def test_a_command_runs_as_user_in_a_copy_and_its_session_is_kept(user):
     assert user.git("status", "--short") == "?? second\n"
 
 
+def test_directories_in_a_repository_of_dotfiles_each_have_their_own_latest_session(user):
+    user.git("init", "-q", str(user.home))
+    for name in ("one", "two"):
+        (directory := user.home / name).mkdir()
+        (directory / "old").touch()
+        user.ctl(*RUN, "--", "touch", f"made-in-{name}", cwd=directory)
+    for name in ("one", "two"):
+        assert user.ctl("apply", cwd=user.home / name).text == f"A\tmade-in-{name}"
+
+
+def test_work_that_was_applied_and_undone_outlasts_an_edit_and_a_sync(user):
+    user.ctl(*RUN, "--", "sh", "-c", "echo agent >> notes")
+    user.ctl("apply")
+    user.git("checkout", "-q", "notes")
+    notes = user.repository / "notes"
+    notes.write_text(notes.read_text().replace("line 1", "mine"))
+    user.ctl("sync")
+    assert user.daemon.sh("my-project", "sed -n '1p;$p' /workspace/notes").text == "mine\nagent"
+    assert "+agent" in user.ctl("changes").text
+
+
 def test_a_start_that_fails_says_why_and_leaves_no_session(user, tmp_path):
     def error(*args, **env):
         return user.ctl(*args, status=125, **env).stderr.decode()

@@ -7,102 +7,10 @@
 
 #include "base/text.h"
 #include "clients/cli/worktree/guest.h"
+#include "clients/cli/worktree/standing.h"
 
 namespace snapvm::cli::worktree {
 namespace {
-
-// Follows applies back from the latest, and compares the host's files with what they wrote over.
-class UndoFinder {
- public:
-  explicit UndoFinder(const Host& host) : host_(host) {}
-
-  // Whether this one and all later ones are undone: everything is back, as after `git reset --hard`
-  // and `git clean`, or their commits are, as after `git merge --abort`. A conflict that was
-  // settled for the host's side looks the same, so it is no sign by itself.
-  StatusOr<bool> Add(const Transfer& transfer) {
-    const std::set<std::string> conflicts(transfer.conflicts.begin(), transfer.conflicts.end());
-    conflicts_.insert(conflicts.begin(), conflicts.end());
-    committed_.insert(transfer.committed.begin(), transfer.committed.end());
-    has_sign_ = has_sign_ || !transfer.new_head.empty();
-    for (const auto& [path, entry] : transfer.replaced) {
-      has_sign_ = has_sign_ || !conflicts.contains(path);
-      if (!on_host_.contains(path)) {
-        ASSIGN_OR_RETURN(on_host_[path], HashOnHost(host_, path));
-      }
-      differing_.erase(path);
-      if (on_host_[path] != entry) differing_.insert(path);
-    }
-    return (has_sign_ && differing_.empty()) || (!transfer.new_head.empty() && AreCommitsBack());
-  }
-
-  // The uncommitted edits that have outlived the undoing.
-  std::set<std::string> Survivors() const {
-    std::set<std::string> paths = differing_;
-    std::erase_if(paths, [&](const std::string& path) { return committed_.contains(path); });
-    return paths;
-  }
-
- private:
-  // After an aborted merge the user may well have gone on with some of its files, so there it is
-  // enough that one without a conflict is back.
-  bool AreCommitsBack() const {
-    bool any = false;
-    bool all_back = true;
-    bool conflicted = false;
-    bool clean_one_back = false;
-    for (const std::string& path : committed_) {
-      if (!on_host_.contains(path)) continue;
-      const bool back = !differing_.contains(path);
-      any = true;
-      all_back = all_back && back;
-      conflicted = conflicted || conflicts_.contains(path);
-      clean_one_back = clean_one_back || (back && !conflicts_.contains(path));
-    }
-    return (any && all_back) || (conflicted && clean_one_back);
-  }
-
-  const Host& host_;
-  Tree on_host_;
-  std::set<std::string> differing_;
-  std::set<std::string> committed_;
-  std::set<std::string> conflicts_;
-  bool has_sign_ = false;
-};
-
-// Which applies the host has.
-struct Standing {
-  // The numbers of those that it lacks: undone, or on a branch that is not merged.
-  std::set<int64_t> absent;
-  // Those of them whose undoing is not in the journal yet, and what is left of their files.
-  std::vector<int64_t> undone;
-  std::set<std::string> survivors;
-};
-
-StatusOr<Standing> FindStanding(Job& job) {
-  Standing standing;
-  const std::vector<Transfer>& transfers = job.journal.transfers();
-  for (const Transfer& transfer : transfers) {
-    standing.absent.insert(transfer.undone.begin(), transfer.undone.end());
-    if (!transfer.to_branch) continue;
-    ASSIGN_OR_RETURN(const bool merged, job.objects.IsAncestor(transfer.new_head, job.host.head));
-    if (!merged) standing.absent.insert(transfer.number);
-  }
-  if (IsMidOperation(job.host)) return standing;
-  UndoFinder finder(job.host);
-  std::vector<int64_t> since;
-  for (auto next = transfers.rbegin(); next != transfers.rend(); ++next) {
-    if (next->to_branch || standing.absent.contains(next->number)) continue;
-    ASSIGN_OR_RETURN(const bool kept, job.objects.IsAncestor(next->new_head, job.host.head));
-    if (kept || !next->sync_hash.empty()) break;
-    since.push_back(next->number);
-    ASSIGN_OR_RETURN(const bool undone, finder.Add(*next));
-    if (!undone) continue;
-    standing.undone = since;
-    standing.survivors = finder.Survivors();
-  }
-  standing.absent.insert(standing.undone.begin(), standing.undone.end());
-  return standing;
-}
 
 // A transfer, and the last moment of its history that also leads to the snapshot.
 struct Candidate {

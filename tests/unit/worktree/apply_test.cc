@@ -147,6 +147,48 @@ TEST_F(ApplyTest, WhatWasUndoneWhollyComesAgainAndWhatWasInPartOnRequest) {
   EXPECT_EQ(Apply(work, {.again = true}), "M\tb\n");
 }
 
+TEST_F(ApplyTest, WhatWasUndoneComesAgainThoughItsFilesWereEditedSince) {
+  MakeRepository();
+  CopyIn();
+  const Lineage work = Snapshot("echo 10 >>a; commit one; echo 20 >>b");
+  Apply(work);
+  OnHost("git reset -q --hard HEAD^; sed -i 1s/.*/mine/ a b");
+  EXPECT_THAT(Apply(work), HasSubstr(" one\nM\ta\nM\tb\n"));
+  EXPECT_EQ(OnHost("sed -sn '1p;$p' a b"), "mine\n10\nmine\n20\n");
+}
+
+TEST_F(ApplyTest, ASyncDoesNotSendAnUndoingAsAnEdit) {
+  MakeRepository();
+  CopyIn();
+  OnHost("sed -i s/15/uncommitted/ b");
+  Apply(Snapshot("sed -i s/9/early/ a; echo 20 >>b"));
+  Apply(Snapshot("sed -i s/early/late/ a; rm c"));
+  OnHost("git checkout -q .; sed -i 1s/.*/mine/ a c");
+  EXPECT_EQ(Sync(), "M\ta\nA\tc\nCONFLICT (modify/delete): Merge conflict in c\n");
+  EXPECT_EQ(InGuest("sed -sn '1p;$p' a b"), "mine\nlate\n11\n20\n");
+}
+
+TEST_F(ApplyTest, RewritingTheLinesOfAnUndoneCommitIsAConflictAndNoLoss) {
+  MakeRepository();
+  CopyIn();
+  Apply(Snapshot("sed -i s/9/guest/ a; echo 20 >>b; commit one"));
+  OnHost("git reset -q --hard HEAD^; sed -i s/9/mine/ a");
+  EXPECT_THAT(Sync(), HasSubstr("Merge conflict in a"));
+  EXPECT_EQ(InGuest("grep -x -e guest -e mine a; tail -1 b"), "guest\nmine\n20\n");
+}
+
+TEST_F(ApplyTest, AnAmendedCommitStillCountsAsApplied) {
+  MakeRepository();
+  CopyIn();
+  const Lineage work = Snapshot("echo 10 >>a; echo 20 >>b; echo 30 >>c; commit one");
+  Apply(work);
+  OnHost("sed -i s/^1$/mine/ a; sed -i s/20/better/ b; git checkout -q HEAD^ c");
+  OnHost("git commit -qa --amend -m amended");
+  EXPECT_EQ(Apply(work), "");
+  EXPECT_THAT(Sync(), testing::EndsWith("\nM\ta\nM\tb\nM\tc\n"));
+  EXPECT_EQ(InGuest("tail -qn1 a b c"), "10\nbetter\n29\n");
+}
+
 TEST_F(ApplyTest, AFailureAfterTheFilesAreWrittenUndoesThem) {
   MakeRepository("mkdir d; echo x >d/x; commit more");
   CopyIn();
