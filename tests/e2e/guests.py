@@ -1,5 +1,6 @@
 """For tests of a session's life: a process with state in memory, and views of the host."""
 
+import contextlib
 from pathlib import Path
 
 from harness import Daemon, wait_until
@@ -36,6 +37,16 @@ def vm_pids(daemon: Daemon) -> set[int]:
             pids.update(int(pid) for pid in (thread / "children").read_text().split())
         except (FileNotFoundError, ProcessLookupError):
             continue
+    return pids
+
+
+def qemu_pids(daemon: Daemon) -> set[int]:
+    """Those that are QEMU. While a VM starts, its jailer is a child too."""
+    pids = set()
+    for pid in vm_pids(daemon):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if Path(f"/proc/{pid}/comm").read_text().startswith("qemu"):
+                pids.add(pid)
     return pids
 
 

@@ -7,7 +7,17 @@ import subprocess
 
 import pytest
 
-from guests import ADDER, add, await_state, holdings, holds_at_most, is_alive, state, vm_pids
+from guests import (
+    ADDER,
+    add,
+    await_state,
+    holdings,
+    holds_at_most,
+    is_alive,
+    qemu_pids,
+    state,
+    vm_pids,
+)
 from harness import ACCEL, SNAPVMD, wait_until, waiver_flags
 
 
@@ -215,7 +225,7 @@ def test_no_vm_mount_or_half_image_outlives_a_killed_daemon(new_daemon):
     importing.stdin.write(bytes(8 << 20))
     pids = vm_pids(daemon)
     assert len(pids) >= 2
-    os.kill(min(pids), signal.SIGSTOP)
+    os.kill(min(qemu_pids(daemon)), signal.SIGSTOP)
 
     daemon.kill()
     importing.kill()

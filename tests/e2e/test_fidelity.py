@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from guests import vm_pids
+from guests import qemu_pids
 from harness import ACCEL, BUILD, MEMORY, die_with_parent, wait_until
 
 
@@ -88,7 +88,7 @@ def test_the_smallest_and_the_largest_machines_fork(new_daemon, memory, cpus):
 def test_an_emulated_boot_on_several_processors_gets_a_second_try(new_daemon):
     daemon = new_daemon("--spares", "0")
     client = daemon.popen("create", "--image", "busybox", "--memory", MEMORY, "--cpus", 2)
-    (pid,) = wait_until(lambda: vm_pids(daemon), "the VM's process")
+    (pid,) = wait_until(lambda: qemu_pids(daemon), "the VM's process")
     wait_until(lambda: len(os.listdir(f"/proc/{pid}/task")) >= 4, "its processors")
     os.kill(pid, signal.SIGKILL)
     assert client.wait(300) == (0 if ACCEL == "emulation" else 1)

@@ -12,7 +12,7 @@ import pytest
 
 import leaks
 from api import Api
-from guests import ADDER, add, vm_pids
+from guests import ADDER, add, qemu_pids, vm_pids
 from harness import wait_until
 from soak import CHECK_SECONDS, Soak, total
 from witness import STUCK_SECONDS, Witness, archive_of, output_of, upload_of
@@ -105,7 +105,7 @@ def test_random_kills_lose_no_result_wedge_no_session_and_leak_nothing(new_daemo
     soak = Soak(short_count=10)
     daemon = new_daemon("--spares", 1)
     daemon.ctl("rm", daemon.create())
-    wait_until(lambda: len(vm_pids(daemon)) == 1, "the spare")
+    wait_until(lambda: len(qemu_pids(daemon)) == 1, "the spare")
     baseline = leaks.settled_census(daemon)
 
     daemon.create("--name", "shared", "--snapshot-interval", "2s")

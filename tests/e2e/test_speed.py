@@ -1,21 +1,11 @@
 """What makes snapshots and restores quick, shown by counts. The timings are in bench/."""
 
-import contextlib
-from pathlib import Path
-
-from guests import is_alive, vm_pids
+from guests import is_alive, qemu_pids, vm_pids
 from harness import wait_until
 
 
 def pages_read(daemon):
     return int(daemon.ctl_json("stats").get("pagesRead", 0))
-
-
-def qemu_pids(daemon):
-    """Without the jailers, which come and go."""
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        return {pid for pid in vm_pids(daemon) if "qemu" in Path(f"/proc/{pid}/comm").read_text()}
-    return set()
 
 
 def test_an_idle_guest_stops_its_tick_also_after_a_fork(daemon, session):

@@ -9,7 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 import harness
-from guests import vm_pids
+from guests import qemu_pids
 from harness import AGENT, BUILD, CACHE, IMAGE_BUILD_TIMEOUT_SECONDS, SNAPVMD, Daemon
 
 # A fixture only gets older, so nothing in it may go by age.
@@ -50,7 +50,7 @@ def start_with_agent(daemon: Daemon, agent: Path, scratch: Path) -> None:
 
 def devices_of_a_vm(daemon: Daemon) -> list[str]:
     """The arguments of a running QEMU that a snapshot's kernel and device state depend on."""
-    for pid in vm_pids(daemon):
+    for pid in qemu_pids(daemon):
         words = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
         if "-machine" in words:
             shaping = ("-machine", "-global", "-device", "-serial")
