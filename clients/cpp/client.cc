@@ -27,6 +27,13 @@ StatusOr<Client> Client::Create(ClientOptions options) {
   return Client(std::make_shared<sdk::Transport>(std::move(endpoint), std::move(options)));
 }
 
+StatusOr<Client> Client::WithToken(std::string token) const {
+  RETURN_IF_ERROR(sdk::CheckToken("the token", token));
+  return Client(std::make_shared<sdk::Transport>(*transport_, std::move(token)));
+}
+
+void Client::Cancel() const { transport_->Cancel(); }
+
 const std::string& Client::address() const { return transport_->address(); }
 
 StatusOr<v1::Daemon> Client::GetDaemon() const {

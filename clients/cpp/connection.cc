@@ -37,13 +37,11 @@ std::chrono::system_clock::time_point ToWallClock(Deadline deadline) {
 class GrpcConnection final : public Connection,
                              public std::enable_shared_from_this<GrpcConnection> {
  public:
-  GrpcConnection(std::shared_ptr<grpc::Channel> channel, Fd watched, std::string address,
-                 std::string token)
+  GrpcConnection(std::shared_ptr<grpc::Channel> channel, Fd watched, std::string address)
       : channel_(std::move(channel)),
         stub_(channel_),
         watched_(std::move(watched)),
-        address_(std::move(address)),
-        token_(std::move(token)) {}
+        address_(std::move(address)) {}
 
   bool IsUsable() const override {
     if (!watched_.valid()) return !unusable_ && channel_->GetState(false) == GRPC_CHANNEL_READY;
@@ -51,12 +49,12 @@ class GrpcConnection final : public Connection,
     return !unusable_ && poll(&entry, 1, 0) <= 0;
   }
 
-  std::unique_ptr<Call> NewCall(std::string_view method, Deadline deadline) override;
+  std::unique_ptr<Call> NewCall(std::string_view method, const std::string& token,
+                                Deadline deadline) override;
 
   void MarkUnusable() { unusable_ = true; }
   grpc::GenericStub& stub() { return stub_; }
   const std::string& address() const { return address_; }
-  const std::string& token() const { return token_; }
 
  private:
   const std::shared_ptr<grpc::Channel> channel_;
@@ -64,18 +62,18 @@ class GrpcConnection final : public Connection,
   // A copy of gRPC's socket, which notices a hang-up only during a call. None if gRPC dialled.
   const Fd watched_;
   const std::string address_;
-  const std::string token_;
   std::atomic<bool> unusable_ = false;
 };
 
 class GrpcCall final : public Call {
  public:
-  GrpcCall(std::shared_ptr<GrpcConnection> connection, std::string_view method, Deadline deadline)
-      : connection_(std::move(connection)), method_(Cat("/snapvm.v1.", method)) {
+  GrpcCall(std::shared_ptr<GrpcConnection> connection, std::string_view method, std::string token,
+           Deadline deadline)
+      : connection_(std::move(connection)),
+        method_(Cat("/snapvm.v1.", method)),
+        token_(std::move(token)) {
     if (deadline != kNoDeadline) context_.set_deadline(ToWallClock(deadline));
-    if (!connection_->token().empty()) {
-      context_.AddMetadata("authorization", "Bearer " + connection_->token());
-    }
+    if (!token_.empty()) context_.AddMetadata("authorization", "Bearer " + token_);
     // The headers go out with the first message, so StartCall has nothing to wait for.
     context_.set_initial_metadata_corked(true);
     stream_ = connection_->stub().PrepareCall(&context_, method_, &queue_);
@@ -186,7 +184,7 @@ class GrpcCall final : public Call {
   bool DaemonIsStopping() const {
     if (!connection_->IsUsable() || method_.ends_with(kProbeMethod)) return true;
     const Deadline deadline = After(kProbeTimeout);
-    GrpcCall probe(connection_, kProbeMethod, deadline);
+    GrpcCall probe(connection_, kProbeMethod, token_, deadline);
     google::protobuf::Empty message;
     probe.Write(message, /*last=*/true, deadline);
     return ReasonOf(probe.Read(message, deadline).status()) == v1::DAEMON_UNAVAILABLE;
@@ -216,7 +214,7 @@ class GrpcCall final : public Call {
     if (code == absl::StatusCode::kUnauthenticated) {
       return Error(v1::TOKEN_INVALID, status.error_message());
     }
-    if (code == absl::StatusCode::kCancelled && !connection_->token().empty()) {
+    if (code == absl::StatusCode::kCancelled && !token_.empty()) {
       return {code, Cat(daemon, " cut ", name, " short; its token may have been revoked or ",
                         "rotated, which 'snapctl whoami' shows")};
     }
@@ -229,6 +227,7 @@ class GrpcCall final : public Call {
 
   const std::shared_ptr<GrpcConnection> connection_;
   const std::string method_;
+  const std::string token_;
   grpc::CompletionQueue queue_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
@@ -243,14 +242,14 @@ class GrpcCall final : public Call {
   bool polling_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
-std::unique_ptr<Call> GrpcConnection::NewCall(std::string_view method, Deadline deadline) {
-  return std::make_unique<GrpcCall>(shared_from_this(), method, deadline);
+std::unique_ptr<Call> GrpcConnection::NewCall(std::string_view method, const std::string& token,
+                                              Deadline deadline) {
+  return std::make_unique<GrpcCall>(shared_from_this(), method, token, deadline);
 }
 
 }  // namespace
 
-StatusOr<std::shared_ptr<Connection>> Connection::Adopt(Fd socket, std::string address,
-                                                        std::string token) {
+StatusOr<std::shared_ptr<Connection>> Connection::Adopt(Fd socket, std::string address) {
   Fd watched(fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
   if (!watched.valid()) return ErrnoError("copy the daemon's socket");
   grpc::ChannelArguments arguments;
@@ -258,13 +257,13 @@ StatusOr<std::shared_ptr<Connection>> Connection::Adopt(Fd socket, std::string a
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
   return std::make_shared<GrpcConnection>(
       grpc::CreateCustomInsecureChannelFromFd("snapvmd", socket.Release(), arguments),
-      std::move(watched), std::move(address), std::move(token));
+      std::move(watched), std::move(address));
 }
 
 StatusOr<std::shared_ptr<Connection>> Connection::Dial(const HostPort& numeric,
                                                        const HostPort& name,
                                                        const std::string& authority,
-                                                       std::string token, Deadline deadline) {
+                                                       Deadline deadline) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
   arguments.SetSslTargetNameOverride(name.ToString());
@@ -288,8 +287,7 @@ StatusOr<std::shared_ptr<Connection>> Connection::Dial(const HostPort& numeric,
                        "that snapvmd has as --listen"));
     }
   }
-  return std::make_shared<GrpcConnection>(std::move(channel), Fd(), name.ToString(),
-                                          std::move(token));
+  return std::make_shared<GrpcConnection>(std::move(channel), Fd(), name.ToString());
 }
 
 }  // namespace snapvm::sdk

@@ -32,16 +32,15 @@ class Call {
   virtual void Cancel() = 0;
 };
 
-// One socket to a daemon. Each call carries `token`, unless that is empty. Safe from any thread.
+// One socket to a daemon. Safe from any thread.
 class Connection {
  public:
   // `socket` is a Unix one, connected and non-blocking. `address` is for messages.
-  static StatusOr<std::shared_ptr<Connection>> Adopt(Fd socket, std::string address,
-                                                     std::string token);
+  static StatusOr<std::shared_ptr<Connection>> Adopt(Fd socket, std::string address);
 
   // Over TLS to the address `numeric`, if `authority` (PEM) vouches for the peer as `name`.
   static StatusOr<std::shared_ptr<Connection>> Dial(const HostPort& numeric, const HostPort& name,
-                                                    const std::string& authority, std::string token,
+                                                    const std::string& authority,
                                                     Deadline deadline);
 
   virtual ~Connection() = default;
@@ -49,8 +48,10 @@ class Connection {
   // False once the daemon has hung up, or turned a call away.
   virtual bool IsUsable() const = 0;
 
-  // `method` is like "SessionService/GetSession". The daemon is told of `deadline`.
-  virtual std::unique_ptr<Call> NewCall(std::string_view method, Deadline deadline) = 0;
+  // `method` is like "SessionService/GetSession". The daemon is told of `deadline`, and of `token`
+  // unless that is empty.
+  virtual std::unique_ptr<Call> NewCall(std::string_view method, const std::string& token,
+                                        Deadline deadline) = 0;
 };
 
 }  // namespace snapvm::sdk

@@ -20,7 +20,8 @@ namespace snapvm::sdk {
 namespace {
 
 constexpr std::string_view kScheme = "unix:";
-constexpr size_t kMaxTokenBytes = 1024;
+// Room for a signature of the longest path, within gRPC's 8 KiB of metadata.
+constexpr size_t kMaxTokenBytes = 6 * 1024;
 // For each of a host's addresses, and for each of the two handshakes.
 constexpr Duration kConnectTimeout = std::chrono::seconds(15);
 
@@ -38,10 +39,7 @@ StatusOr<std::string> ChooseToken(const std::string& given) {
   absl::StripAsciiWhitespace(&token);
   // On the socket, a caller whose token went missing would be an admin.
   if (token.empty()) return Error(v1::TOKEN_INVALID, Cat(what, " is empty; fill it, or unset it"));
-  if (token.size() > kMaxTokenBytes || !std::ranges::all_of(token, absl::ascii_isgraph)) {
-    return Error(v1::TOKEN_INVALID,
-                 Cat(what, " is not one word of plain ASCII; give the secret and nothing else"));
-  }
+  RETURN_IF_ERROR(CheckToken(what, token));
   return token;
 }
 
@@ -69,6 +67,15 @@ std::string HowToStart(const std::string& home) {
 }
 
 }  // namespace
+
+Status CheckToken(std::string_view what, std::string_view token) {
+  if (!token.empty() && token.size() <= kMaxTokenBytes &&
+      std::ranges::all_of(token, absl::ascii_isgraph)) {
+    return OkStatus();
+  }
+  return Error(v1::TOKEN_INVALID,
+               Cat(what, " is not one word of plain ASCII; give the secret and nothing else"));
+}
 
 StatusOr<Endpoint> Endpoint::Resolve(const ClientOptions& options) {
   Endpoint endpoint;
@@ -115,7 +122,7 @@ StatusOr<std::shared_ptr<Connection>> Endpoint::ConnectOverTls(const HostPort& n
     }
     ASSIGN_OR_RETURN(const std::string authority,
                      FindCertificateAuthority(*socket, name, ca_file_, After(kConnectTimeout)));
-    return Connection::Dial(numeric, name, authority, token_, After(kConnectTimeout));
+    return Connection::Dial(numeric, name, authority, After(kConnectTimeout));
   }
   return Error(v1::DAEMON_UNAVAILABLE,
                Cat("no daemon answers at ", address_, " (", std::strerror(error),
@@ -124,7 +131,7 @@ StatusOr<std::shared_ptr<Connection>> Endpoint::ConnectOverTls(const HostPort& n
 
 StatusOr<std::shared_ptr<Connection>> Endpoint::ConnectLocally() const {
   StatusOr<Fd> connection = ConnectTo(address_.substr(kScheme.size()));
-  if (connection.ok()) return Connection::Adopt(*std::move(connection), address_, token_);
+  if (connection.ok()) return Connection::Adopt(*std::move(connection), address_);
   const std::string where = Printable(address_);
   switch (ErrnoOf(connection.status())) {
     case ENOENT:

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/host_port.h"
 #include "clients/cpp/connection.h"
@@ -14,6 +15,10 @@ struct ClientOptions;
 
 namespace snapvm::sdk {
 
+// TOKEN_INVALID unless a call can carry `token`. The message names it as `what`, and shows none of
+// it.
+Status CheckToken(std::string_view what, std::string_view token);
+
 class Endpoint {
  public:
   // See ClientOptions for the order in which they and the environment count.
@@ -21,6 +26,9 @@ class Endpoint {
 
   // "unix:PATH" or "HOST:PORT".
   const std::string& address() const { return address_; }
+
+  // Empty if none was given.
+  const std::string& token() const { return token_; }
 
   // The client connects by itself, and not through gRPC, to learn at once and exactly why it
   // cannot. DAEMON_UNAVAILABLE if no daemon is there.

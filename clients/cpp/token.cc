@@ -35,6 +35,12 @@ StatusOr<std::vector<v1::Token>> TokenClient::List() const {
                       &v1::ListTokensResponse::mutable_tokens, transport_->Query());
 }
 
+StatusOr<v1::IssuedToken> TokenClient::CreateScoped(
+    const v1::CreateScopedTokenRequest& request) const {
+  return transport_->Unary<v1::IssuedToken>("TokenService/CreateScopedToken", request,
+                                            transport_->Query());
+}
+
 StatusOr<v1::Token> TokenClient::GetCaller() const {
   return transport_->Unary<v1::Token>("TokenService/GetCaller", v1::GetCallerRequest(),
                                       transport_->Query());

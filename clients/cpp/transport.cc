@@ -87,7 +87,11 @@ void Canceller::Cancel() {
 void Canceller::Watch(const std::shared_ptr<Call>& call) {
   const MutexLock lock(mutex_);
   if (cancelled_) call->Cancel();
-  std::erase_if(calls_, [](const std::weak_ptr<Call>& watched) { return watched.expired(); });
+  // Only when the list would grow, so that a call costs the same however many are in progress.
+  if (calls_.size() == calls_.capacity()) {
+    std::erase_if(calls_, [](const std::weak_ptr<Call>& watched) { return watched.expired(); });
+    calls_.reserve(2 * calls_.size());
+  }
   calls_.push_back(call);
 }
 
@@ -99,11 +103,12 @@ Status Canceller::Sleep(Duration duration) {
 }
 
 StatusOr<std::shared_ptr<Connection>> Transport::Connect() {
-  const MutexLock lock(mutex_);
-  if (!connection_ || !connection_->IsUsable()) {
-    ASSIGN_OR_RETURN(connection_, endpoint_.Connect());
+  Link& link = *link_;
+  const MutexLock lock(link.mutex);
+  if (!link.connection || !link.connection->IsUsable()) {
+    ASSIGN_OR_RETURN(link.connection, link.endpoint.Connect());
   }
-  return connection_;
+  return link.connection;
 }
 
 StatusOr<std::shared_ptr<Call>> Transport::Open(std::string_view method, const Message& first,
@@ -111,7 +116,8 @@ StatusOr<std::shared_ptr<Call>> Transport::Open(std::string_view method, const M
                                                 Deadline deadline) {
   RETURN_IF_ERROR(CheckRequest(first));
   ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection, Connect());
-  std::shared_ptr<Call> call = connection->NewCall(method, deadline);
+  std::shared_ptr<Call> call = connection->NewCall(method, token_, deadline);
+  canceller_.Watch(call);
   if (canceller != nullptr) canceller->Watch(call);
   // If this fails, the next Read says why.
   call->Write(first, last, std::min(deadline, WorkDeadline()));
@@ -132,8 +138,7 @@ Status Transport::Exchange(std::string_view method, const Message& request, Mess
 
 Status Transport::Retry(const CallOptions& options, const std::function<Status()>& attempt) {
   if (!options.is_continuation) RETURN_IF_ERROR(Connect().status());
-  Canceller never;
-  Canceller& canceller = options.canceller != nullptr ? *options.canceller : never;
+  Canceller& canceller = options.canceller != nullptr ? *options.canceller : canceller_;
   Deadline give_up;
   Duration pause{};
   for (int outages = 0;;) {

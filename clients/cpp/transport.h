@@ -45,9 +45,18 @@ struct CallOptions {
 class Transport {
  public:
   Transport(Endpoint endpoint, ClientOptions options)
-      : endpoint_(std::move(endpoint)), options_(std::move(options)) {}
+      : token_(endpoint.token()),
+        link_(std::make_shared<Link>(std::move(endpoint))),
+        options_(std::move(options)) {}
 
-  const std::string& address() const { return endpoint_.address(); }
+  // Shares the connection of `parent`, with a token and a Cancel of its own.
+  Transport(const Transport& parent, std::string token)
+      : token_(std::move(token)), link_(parent.link_), options_(parent.options_) {}
+
+  // Ends its calls, present and future.
+  void Cancel() { canceller_.Cancel(); }
+
+  const std::string& address() const { return link_->endpoint.address(); }
   const ClientOptions& options() const { return options_; }
 
   CallOptions Query() const { return {.timeout = options_.query_timeout}; }
@@ -76,15 +85,22 @@ class Transport {
   Status Retry(const CallOptions& options, const std::function<Status()>& attempt);
 
  private:
+  struct Link {
+    explicit Link(Endpoint target) : endpoint(std::move(target)) {}
+
+    const Endpoint endpoint;
+    Mutex mutex;
+    std::shared_ptr<Connection> connection ABSL_GUARDED_BY(mutex);
+  };
+
   Status Exchange(std::string_view method, const Message& request, Message& response,
                   const CallOptions& options);
   StatusOr<std::shared_ptr<Connection>> Connect();
 
-  const Endpoint endpoint_;
+  const std::string token_;
+  const std::shared_ptr<Link> link_;
   const ClientOptions options_;
-
-  Mutex mutex_;
-  std::shared_ptr<Connection> connection_ ABSL_GUARDED_BY(mutex_);
+  Canceller canceller_;
 };
 
 // Refuses what the daemon could not parse.

@@ -68,6 +68,14 @@ class Client {
   // Works out where the daemon is. The first call connects, so an absent daemon is no error here.
   static absl::StatusOr<Client> Create(ClientOptions options = {});
 
+  // A client that shares this one's connection, and whose every call carries `token`, which must
+  // not be empty. It is cheap enough to make one for each request that a server handles.
+  absl::StatusOr<Client> WithToken(std::string token) const;
+
+  // Makes the calls of this client, of its copies and of their handles fail with CANCELLED, now and
+  // later. Clients that WithToken made of it go on. What the daemon has begun may still happen.
+  void Cancel() const;
+
   // The daemon's address, as "unix:PATH" or "HOST:PORT".
   const std::string& address() const;
 

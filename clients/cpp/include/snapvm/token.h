@@ -26,6 +26,8 @@ class TokenClient {
   absl::StatusOr<v1::Token> Revoke(const std::string& name) const;
   absl::StatusOr<std::vector<v1::Token>> List() const;
 
+  absl::StatusOr<v1::IssuedToken> CreateScoped(const v1::CreateScopedTokenRequest& request) const;
+
   // Who the daemon takes this client for.
   absl::StatusOr<v1::Token> GetCaller() const;
 
