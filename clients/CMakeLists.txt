@@ -6,12 +6,20 @@ target_link_libraries(snapvm_client
   PRIVATE snapvm_audit snapvm_base snapvm_filetree snapvm_policy PkgConfig::crypto PkgConfig::grpc
           PkgConfig::re2)
 
+snapvm_sources(gateway_sources gateway gateway/api gateway/e2b gateway/e2b/guest
+               gateway/e2b/interpreter gateway/e2b/templates gateway/http gateway/preview)
+add_library(snapvm_gateway STATIC ${gateway_sources})
+target_link_libraries(snapvm_gateway
+  PUBLIC snapvm_base snapvm_client
+  PRIVATE snapvm_filetree snapvm_policy Boost::url PkgConfig::archive PkgConfig::crypto
+          PkgConfig::ssl ZLIB::ZLIB)
+
 snapvm_sources(cli_sources cli cli/audit cli/image cli/mcp cli/policy cli/replay cli/report cli/run
                cli/worktree)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.cc$")
 add_library(snapvm_cli STATIC ${cli_sources})
 target_link_libraries(snapvm_cli
-  PUBLIC snapvm_audit snapvm_base snapvm_client snapvm_policy
+  PUBLIC snapvm_audit snapvm_base snapvm_client snapvm_gateway snapvm_policy
   PRIVATE snapvm_filetree PkgConfig::archive PkgConfig::crypto)
 
 add_subdirectory(cli/report)
@@ -29,7 +37,7 @@ if(SNAPVM_STATIC_GRPC)
   target_link_libraries(snapctl PRIVATE -Wl,--start-group
     $<TARGET_FILE:snapvm_cli> $<TARGET_FILE:snapvm_client> $<TARGET_FILE:snapvm_filetree>
     $<TARGET_FILE:snapvm_audit> $<TARGET_FILE:snapvm_node> $<TARGET_FILE:snapvm_object>
-    $<TARGET_FILE:snapvm_policy>
+    $<TARGET_FILE:snapvm_gateway> $<TARGET_FILE:snapvm_policy>
     $<TARGET_FILE:snapvm_base> $<TARGET_FILE:snapvm_proto> ${archives} -Wl,--end-group)
 endif()
 target_link_libraries(snapctl PRIVATE snapvm_cli)
@@ -40,6 +48,6 @@ target_link_libraries(try_in_forks PRIVATE snapvm_client)
 set_target_properties(try_in_forks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
 
 # This code waits for the daemon far more than it computes, and compiles sooner at this level.
-foreach(target snapvm_client snapvm_cli)
+foreach(target snapvm_client snapvm_gateway snapvm_cli)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()

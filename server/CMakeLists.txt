@@ -2,7 +2,6 @@
 
 include(${PROJECT_SOURCE_DIR}/cmake/layers.cmake)
 
-find_package(ZLIB REQUIRED)
 pkg_check_modules(cares REQUIRED IMPORTED_TARGET GLOBAL libcares)
 pkg_check_modules(openssl REQUIRED IMPORTED_TARGET libssl libcrypto)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core prometheus-cpp-pull)

@@ -29,6 +29,7 @@ void AddRemoteCommands(Commands& commands);       // remote ..., push, pull
 void AddPurgeCommands(Commands& commands);        // purge
 void AddAuditReportCommands(Commands& commands);  // audit report
 void AddMcpCommand(Commands& commands);           // mcp
+void AddServeCommand(Commands& commands);         // serve
 void AddDoctorCommand(Commands& commands);        // doctor
 
 }  // namespace snapvm::cli

@@ -58,7 +58,7 @@ Commands AllCommands() {
         AddInspectionCommands, AddReplayCommands,   AddAuditCommands,     AddAuditReportCommands,
         AddHoldCommands,       AddPurgeCommands,    AddStoreCommands,     AddRemoteCommands,
         AddPolicyCommands,     AddApprovalCommands, AddSecretCommands,    AddTokenCommands,
-        AddImageCommands,      AddMcpCommand,       AddDoctorCommand}) {
+        AddImageCommands,      AddMcpCommand,       AddServeCommand,      AddDoctorCommand}) {
     add(commands);
   }
   return commands;

@@ -1,6 +1,5 @@
 find_package(BZip2 REQUIRED)
 find_package(LibLZMA REQUIRED)
-find_package(ZLIB REQUIRED)
 
 snapvm_sources(sources .)
 add_library(snapvm_import STATIC ${sources})

@@ -1,46 +1,19 @@
 """Two MCP clients: the official SDK's, from npm, and a bare one for what that would never send."""
 
 import contextlib
-import fcntl
 import json
 import os
 import select
-import shutil
 import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from conda import FETCH_TIMEOUT_SECONDS, cannot_run
-from harness import CACHE, SLOWDOWN, SNAPCTL, TIMEOUT_SECONDS, Argument, Daemon
+from harness import SLOWDOWN, SNAPCTL, TIMEOUT_SECONDS, Argument, Daemon
+from npm import node_modules
 
 HERE = Path(__file__).parent
-
-
-def node_modules() -> Path:
-    """The packages that package-lock.json pins. They are fetched on first use, and kept."""
-    prefix = CACHE / "npm" / "mcp"
-    prefix.mkdir(parents=True, exist_ok=True)
-    stamp, wanted = prefix / "snapvm-packages", (HERE / "package-lock.json").read_text()
-    if shutil.which("node") is None:
-        cannot_run("node is needed on PATH, to run the MCP SDK's client")
-    with (prefix.parent / "mcp.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not stamp.exists() or stamp.read_text() != wanted:
-            if shutil.which("npm") is None:
-                cannot_run("npm is needed on PATH, to fetch the MCP SDK")
-            stamp.unlink(missing_ok=True)
-            for name in ("package.json", "package-lock.json"):
-                shutil.copy(HERE / name, prefix)
-            install = ["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"]
-            done = subprocess.run(
-                install, cwd=prefix, capture_output=True, text=True, timeout=FETCH_TIMEOUT_SECONDS
-            )
-            if done.returncode != 0:
-                cannot_run(f"npm cannot fetch the MCP SDK: {' '.join(done.stderr.split())[:400]}")
-            stamp.write_text(wanted)
-    return prefix / "node_modules"
 
 
 class Peer:
@@ -120,7 +93,7 @@ def sdk_client(
         ["node", HERE / "bridge.cjs", SNAPCTL, "mcp", *map(str, args)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=daemon.env | {"NODE_PATH": str(node_modules())} | (env or {}),
+        env=daemon.env | {"NODE_PATH": str(node_modules(HERE))} | (env or {}),
     ) as process:
         client = SdkClient(process)
         assert client.ask("ping")["result"] == {}

@@ -1,0 +1,59 @@
+// A session, as the sandbox that E2B's SDKs take it for.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "clients/gateway/call.h"
+
+namespace snapvm::gateway {
+
+// The SDKs turn features on by this version of E2B's guest agent.
+inline constexpr char kEnvdVersion[] = "0.6.4";
+
+// What a sandbox needs beyond a session's settings is in labels with this prefix. The session's
+// other labels are the sandbox's metadata.
+inline constexpr std::string_view kReservedLabelPrefix = "e2b.";
+inline constexpr char kUserLabel[] = "e2b.user";
+inline constexpr char kTemplateLabel[] = "e2b.template";
+inline constexpr char kNetworkLabel[] = "e2b.network";
+// The next start is a cold boot.
+inline constexpr char kRebootLabel[] = "e2b.reboot";
+// It is no sandbox, but builds a template.
+inline constexpr char kBuildLabel[] = "e2b.build";
+
+// What the image preset "jupyter" has. A sandbox's traffic token may run it, since that is the only
+// token that the SDKs send with calls on contexts.
+inline constexpr char kInterpreterProgram[] = "/usr/local/bin/snapvm-interpreter";
+
+// Empty if it has none.
+std::string LabelOf(const v1::Session& session, const char* key);
+
+// Whether E2B would call it paused. One that the daemon has paused by itself counts as running.
+bool IsPausedSandbox(const v1::Session& session);
+
+// Whether it is neither removed nor another daemon's.
+bool IsLive(const v1::Session& session);
+
+struct Sandbox {
+  Client daemon;
+  v1::Session session;
+
+  const std::string& id() const { return session.id(); }
+
+  // As whom a call runs that names no user. Empty: the image's default.
+  std::string default_user() const { return LabelOf(session, kUserLabel); }
+};
+
+// For a request to a guest: the sandbox that the call names, reached with `secret`. Errors have
+// been through AsGuestError.
+StatusOr<Sandbox> OpenSandbox(Call& call, const std::string& secret);
+
+// The same, with the secret in X-Access-Token, or else the call's Key.
+StatusOr<Sandbox> OpenSandbox(Call& call);
+
+// Turns the daemon's word that a session is removed, paused or failed into E2B's: UNAVAILABLE and
+// 502, with a message that the SDKs recognise. Other statuses stay as they are.
+Status AsGuestError(const Status& status);
+
+}  // namespace snapvm::gateway

@@ -1,0 +1,1 @@
+"""Tests of `snapctl serve`, with the JavaScript that they run."""
