@@ -56,7 +56,6 @@ void AddUnimplementedRoutes(Router& router) {
 Gateway::Gateway(Client daemon, Config config) : backend_(std::move(daemon), std::move(config)) {
   AddApiRoutes(own_routes_);
   AddSandboxRoutes(own_routes_);
-  AddSnapshotRoutes(own_routes_);
   AddTemplateRoutes(own_routes_);
   AddUnimplementedRoutes(own_routes_);
   AddGuestRoutes(guest_routes_);

@@ -8,8 +8,7 @@ namespace snapvm::gateway {
 
 // At the gateway's own address.
 void AddApiRoutes(Router& router);       // /snapvm.v1.SERVICE/METHOD
-void AddSandboxRoutes(Router& router);   // /sandboxes
-void AddSnapshotRoutes(Router& router);  // /snapshots
+void AddSandboxRoutes(Router& router);   // /sandboxes, /snapshots
 void AddTemplateRoutes(Router& router);  // /templates
 
 // What E2B serves from inside a sandbox, on these two ports. We serve it at the gateway's own

@@ -17,8 +17,10 @@ inline constexpr std::string_view kReservedLabelPrefix = "e2b.";
 inline constexpr char kUserLabel[] = "e2b.user";
 inline constexpr char kTemplateLabel[] = "e2b.template";
 inline constexpr char kNetworkLabel[] = "e2b.network";
-// The next start is a cold boot.
+inline constexpr char kPublicLabel[] = "e2b.public";
+// Whether the next start is a cold boot: after a pause by request, and after one by the timeout.
 inline constexpr char kRebootLabel[] = "e2b.reboot";
+inline constexpr char kRebootAfterTimeoutLabel[] = "e2b.reboot-after-timeout";
 // It is no sandbox, but builds a template.
 inline constexpr char kBuildLabel[] = "e2b.build";
 
