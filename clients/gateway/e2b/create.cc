@@ -86,7 +86,7 @@ StatusOr<v1::CreateSessionRequest> ReadNewSandbox(const Json& json, const v1::To
 // E2B's programs expect to be `user`, where ours would be root. It takes a guest to tell whether
 // the image has that account.
 Status CheckDefaultUser(const Client& daemon, const v1::Session& session) {
-  if (LabelOf(session, kUserLabel).empty()) return OkStatus();
+  if (LabelOf(session, kUserLabel) != kE2bUser) return OkStatus();
   v1::StatFileRequest stat;
   stat.set_session(session.id());
   stat.mutable_file()->set_path("/");
@@ -137,7 +137,11 @@ Status CreateSandbox(Call& call, const Caller& caller) {
   request.set_image(image.name());
   request.set_request_id(RequestIdFor(call.Header("Idempotency-Key")));
   (*request.mutable_labels())[kTemplateLabel] = TemplateName(image);
-  if (image.config().user().empty()) (*request.mutable_labels())[kUserLabel] = kE2bUser;
+  const v1::ImageConfig& config = image.config();
+  (*request.mutable_labels())[kUserLabel] = config.user().empty() ? kE2bUser : config.user();
+  if (!config.directory().empty()) {
+    (*request.mutable_labels())[kDirectoryLabel] = Printable(config.directory());
+  }
   const Duration timeout = FromProto(request.settings().ttl());
   const bool boots = image.labels().contains(kRebootLabel);
   if (boots) *request.mutable_settings()->mutable_ttl() = ToProto(kBootAllowance);

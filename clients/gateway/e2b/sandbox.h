@@ -15,6 +15,8 @@ inline constexpr char kEnvdVersion[] = "0.6.4";
 // other labels are the sandbox's metadata.
 inline constexpr std::string_view kReservedLabelPrefix = "e2b.";
 inline constexpr char kUserLabel[] = "e2b.user";
+// The image's working directory, which a sandbox's own token has no other way to learn.
+inline constexpr char kDirectoryLabel[] = "e2b.directory";
 inline constexpr char kTemplateLabel[] = "e2b.template";
 inline constexpr char kNetworkLabel[] = "e2b.network";
 inline constexpr char kPublicLabel[] = "e2b.public";
