@@ -13,6 +13,7 @@ target_link_libraries(snapvm_gateway
   PUBLIC snapvm_base snapvm_client
   PRIVATE snapvm_filetree snapvm_policy Boost::url PkgConfig::archive PkgConfig::crypto
           PkgConfig::ssl ZLIB::ZLIB)
+add_subdirectory(gateway/api)
 
 snapvm_sources(cli_sources cli cli/audit cli/image cli/mcp cli/policy cli/replay cli/report cli/run
                cli/worktree)
@@ -22,6 +23,7 @@ target_link_libraries(snapvm_cli
   PUBLIC snapvm_audit snapvm_base snapvm_client snapvm_gateway snapvm_policy
   PRIVATE snapvm_filetree PkgConfig::archive PkgConfig::crypto)
 
+add_subdirectory(cli/image/interpreter)
 add_subdirectory(cli/report)
 add_subdirectory(cli/run)
 

@@ -30,6 +30,7 @@ void AddPurgeCommands(Commands& commands);        // purge
 void AddAuditReportCommands(Commands& commands);  // audit report
 void AddMcpCommand(Commands& commands);           // mcp
 void AddServeCommand(Commands& commands);         // serve
+void AddPreviewCommand(Commands& commands);       // preview
 void AddDoctorCommand(Commands& commands);        // doctor
 
 }  // namespace snapvm::cli

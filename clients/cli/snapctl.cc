@@ -58,7 +58,8 @@ Commands AllCommands() {
         AddInspectionCommands, AddReplayCommands,   AddAuditCommands,     AddAuditReportCommands,
         AddHoldCommands,       AddPurgeCommands,    AddStoreCommands,     AddRemoteCommands,
         AddPolicyCommands,     AddApprovalCommands, AddSecretCommands,    AddTokenCommands,
-        AddImageCommands,      AddMcpCommand,       AddServeCommand,      AddDoctorCommand}) {
+        AddImageCommands,      AddMcpCommand,       AddServeCommand,      AddPreviewCommand,
+        AddDoctorCommand}) {
     add(commands);
   }
   return commands;
