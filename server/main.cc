@@ -128,7 +128,7 @@ Status Serve(Options& options) {
                                                   daemon->sessions, daemon->approvals)
                                    : Lease());
   RETURN_IF_ERROR(daemon->StartBackgroundWork());
-  rpc::Gate gate(daemon->tokens, daemon->shares.calls, daemon->metrics, daemon->shutdown);
+  rpc::Gate gate(daemon->scoped_tokens, daemon->shares.calls, daemon->metrics, daemon->shutdown);
   ASSIGN_OR_RETURN(const auto listener, rpc::Listener::Start(home, listen, daemon->shares, gate,
                                                              MakeServices(gate, *daemon, report)));
   daemon->StartTransfers();

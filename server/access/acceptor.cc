@@ -48,6 +48,12 @@ uint64_t CookieOf(int fd) {
   return getsockopt(fd, SOL_SOCKET, SO_COOKIE, &cookie, &size) == 0 ? cookie : 0;
 }
 
+std::string UserOf(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? Cat(peer.uid) : "";
+}
+
 }  // namespace
 
 Status Acceptor::Start(std::function<void(int listener, Fd connection)> take) {
@@ -77,7 +83,7 @@ Status Acceptor::Start(std::function<void(int listener, Fd connection)> take) {
 StatusOr<Fd> Acceptor::Accept() {
   const MutexLock lock(mutex_);
   const bool full = IsFull();
-  if (full && !tcp_) {
+  if (full && kind_ == Kind::kAdminSocket) {
     return absl::ResourceExhaustedError(Cat("the socket has ", max_connections_, " connections"));
   }
   Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
@@ -87,14 +93,16 @@ StatusOr<Fd> Acceptor::Accept() {
   }
   Connection connection{socket.get(), CookieOf(socket.get()), "", "", Clock::now()};
   std::string key = Cat(socket.get());
-  if (tcp_) {
+  if (kind_ == Kind::kPort) {
     const StatusOr<HostPort> peer = PeerOf(socket.get());
     if (!peer.ok()) return Fd();  // It has gone already.
     PrepareTcp(socket.get());
     key = peer->ToString();
     connection.host = peer->host;
-    if (full) DropOne();
+  } else if (kind_ == Kind::kTokenSocket) {
+    connection.host = UserOf(socket.get());
   }
+  if (full) DropOne();
   connections_[key] = std::move(connection);
   return socket;
 }

@@ -14,13 +14,16 @@ namespace snapvm::server {
 
 // For one listening socket, with a thread of its own. Whoever is handed a connection closes it.
 //
-// When a Unix socket has its limit of connections, further ones wait. When a port has, each new one
-// takes the place of one of the token that has the most, from its busiest address, and unused for
-// the longest. Those that have shown no token count as one. Thread-safe.
+// When the admins' socket has its limit of connections, further ones wait. When a port has, each
+// new one takes the place of one of the token that has the most, from its busiest address, and
+// unused for the longest. Those that have shown no token count as one. On the token socket it takes
+// the place of the oldest of the user who has the most. Thread-safe.
 class Acceptor {
  public:
-  Acceptor(Fd listener, bool tcp, size_t max_connections)
-      : listener_(std::move(listener)), tcp_(tcp), max_connections_(max_connections) {}
+  enum class Kind { kAdminSocket, kTokenSocket, kPort };
+
+  Acceptor(Fd listener, Kind kind, size_t max_connections)
+      : listener_(std::move(listener)), kind_(kind), max_connections_(max_connections) {}
 
   // `take` is called on the acceptor's thread, until its destruction.
   Status Start(std::function<void(int listener, Fd connection)> take);
@@ -32,8 +35,8 @@ class Acceptor {
   struct Connection {
     int fd = -1;
     uint64_t cookie = 0;  // Tells it from a later socket with the same descriptor.
-    std::string host;
-    std::string token;  // Empty before its first call.
+    std::string host;     // Or the user's id.
+    std::string token;    // Empty before its first call.
     Deadline last_use;
   };
 
@@ -43,7 +46,7 @@ class Acceptor {
   void DropOne() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Fd listener_;
-  const bool tcp_;
+  const Kind kind_;
   const size_t max_connections_;
 
   Mutex mutex_;

@@ -15,6 +15,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "server/access/certificate.h"
+#include "server/access/token_socket.h"
 
 namespace snapvm::server {
 namespace {
@@ -30,6 +31,7 @@ class Checker {
 
   ListenConfig Run() {
     CheckGroup();
+    if (!options_.token_socket.empty()) CheckTokenSocket();
     if (!options_.admin_token_file.empty()) CheckOperatorSecret();
     if (options_.listen) CheckTls(*options_.listen);
     return doors_;
@@ -78,6 +80,17 @@ class Checker {
     }
     doors_.group = id;
     Add("socket", HostCheck::PASSED, Cat("members of the group ", name, " are admins"));
+  }
+
+  void CheckTokenSocket() {
+    constexpr char kName[] = "token-socket";
+    const std::string& path = options_.token_socket;
+    if (const Status usable = CheckTokenSocketPath(path); !usable.ok()) {
+      return Add(kName, HostCheck::FAILED, Cat(usable.message()),
+                 "give --token-socket a path such as /run/snapvm/token.sock");
+    }
+    doors_.token_socket = path;
+    Add(kName, HostCheck::PASSED, Cat("anyone with a token may use ", Quoted(path)));
   }
 
   void CheckOperatorSecret() {

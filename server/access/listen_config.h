@@ -1,4 +1,4 @@
-// The ways in to the API: the socket in the home, and perhaps a TCP port.
+// The ways in to the API: the socket in the home, and perhaps a token socket and a TCP port.
 #pragma once
 
 #include <sys/types.h>
@@ -14,6 +14,7 @@ namespace snapvm::server {
 // As the operator gave them.
 struct ListenOptions {
   std::string socket_group;
+  std::string token_socket;
   std::optional<HostPort> listen;
   std::string tls_cert;
   std::string tls_key;
@@ -29,6 +30,7 @@ struct ListenConfig {
   };
 
   std::optional<gid_t> group;
+  std::string token_socket;  // Empty if there is none.
   std::optional<Tcp> tcp;
   std::string operator_secret;  // Empty if there is none.
 };

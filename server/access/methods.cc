@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "proto/errors.h"
+#include "server/access/scope.h"
 
 namespace snapvm::server {
 namespace {
@@ -15,10 +16,28 @@ constexpr unsigned kAuditor = 1U << v1::ROLE_AUDITOR;
 constexpr unsigned kApprover = 1U << v1::ROLE_APPROVER;
 constexpr unsigned kAnyone = kAgent | kAuditor | kApprover;
 
+// A scoped token may call a method only if its maker's role may, and its scope has one of these.
+constexpr unsigned kGuestScope = 1U << 0;
+constexpr unsigned kPortScope = 1U << 1;
+constexpr unsigned kProgramScope = 1U << 2;
+constexpr unsigned kReadScope = 1U << 3;
+constexpr unsigned kWriteScope = 1U << 4;
+constexpr unsigned kAnyScope = ~0U;
+
+unsigned PartsOf(const v1::Scope& scope) {
+  unsigned parts = 0;
+  if (scope.guest()) parts |= kGuestScope;
+  if (scope.all_ports() || scope.port() != 0) parts |= kPortScope;
+  if (!scope.program().empty()) parts |= kProgramScope;
+  if (scope.has_file()) parts |= scope.file().write() ? kWriteScope : kReadScope;
+  return parts;
+}
+
 struct Method {
   std::string_view name;
   unsigned roles;
   Need need;
+  unsigned scopes = 0;
 };
 
 // Where an auditor may use a session, that is a throw-away copy of its own: see Caller::MayUse.
@@ -49,7 +68,8 @@ constexpr Method kMethods[] = {
     {"RotateToken", kAdminOnly, Need::kUse},
     {"RevokeToken", kAdminOnly, Need::kUse},
     {"ListTokens", kAuditor, Need::kRead},
-    {"GetCaller", kAnyone, Need::kRead},
+    {"GetCaller", kAnyone, Need::kRead, kAnyScope},
+    {"CreateScopedToken", kAgent | kAuditor, Need::kUse},
 
     // SecretService
     {"SetSecret", kAdminOnly, Need::kUse},
@@ -90,7 +110,7 @@ constexpr Method kMethods[] = {
     {"RestoreFiles", kAgent, Need::kUse},
     {"DeleteSession", kAgent, Need::kUse},
     {"PurgeSession", kAdminOnly, Need::kRead},
-    {"GetSession", kAnyone, Need::kRead},
+    {"GetSession", kAnyone, Need::kRead, kGuestScope | kReadScope | kWriteScope},
     {"ListSessions", kAgent | kAuditor, Need::kRead},
     {"GetStep", kAgent | kAuditor, Need::kRead},
     {"ListSteps", kAgent | kAuditor, Need::kRead},
@@ -119,29 +139,29 @@ constexpr Method kMethods[] = {
     {"OpenCopy", kAgent | kAuditor, Need::kRead},
 
     // CommandService
-    {"Exec", kAgent | kAuditor, Need::kUse},
-    {"WriteInput", kAgent | kAuditor, Need::kUse},
-    {"ResizeTerminal", kAgent | kAuditor, Need::kUse},
-    {"SignalCommand", kAgent | kAuditor, Need::kUse},
-    {"Attach", kAgent | kAuditor, Need::kRead},
-    {"ListCommands", kAgent | kAuditor, Need::kRead},
+    {"Exec", kAgent | kAuditor, Need::kUse, kGuestScope | kProgramScope},
+    {"WriteInput", kAgent | kAuditor, Need::kUse, kGuestScope},
+    {"ResizeTerminal", kAgent | kAuditor, Need::kUse, kGuestScope},
+    {"SignalCommand", kAgent | kAuditor, Need::kUse, kGuestScope},
+    {"Attach", kAgent | kAuditor, Need::kRead, kGuestScope},
+    {"ListCommands", kAgent | kAuditor, Need::kRead, kGuestScope},
 
     // ReplayService
     {"ReadRecording", kAgent | kAuditor, Need::kRead},
     {"Replay", kAgent | kAuditor, Need::kRead},
 
     // FileService, PortService. Even a read wakes the guest, and runs code in it.
-    {"StatFile", kAgent | kAuditor, Need::kUse},
-    {"ListFiles", kAgent | kAuditor, Need::kUse},
-    {"ReadFile", kAgent | kAuditor, Need::kUse},
-    {"WatchFiles", kAgent | kAuditor, Need::kUse},
-    {"CopyOut", kAgent | kAuditor, Need::kUse},
-    {"WriteFile", kAgent | kAuditor, Need::kUse},
-    {"MakeDirectory", kAgent | kAuditor, Need::kUse},
-    {"MoveFile", kAgent | kAuditor, Need::kUse},
-    {"RemoveFile", kAgent | kAuditor, Need::kUse},
-    {"CopyIn", kAgent | kAuditor, Need::kUse},
-    {"Connect", kAgent | kAuditor, Need::kUse},
+    {"StatFile", kAgent | kAuditor, Need::kUse, kGuestScope | kReadScope},
+    {"ListFiles", kAgent | kAuditor, Need::kUse, kGuestScope},
+    {"ReadFile", kAgent | kAuditor, Need::kUse, kGuestScope | kReadScope},
+    {"WatchFiles", kAgent | kAuditor, Need::kUse, kGuestScope},
+    {"CopyOut", kAgent | kAuditor, Need::kUse, kGuestScope},
+    {"WriteFile", kAgent | kAuditor, Need::kUse, kGuestScope | kWriteScope},
+    {"MakeDirectory", kAgent | kAuditor, Need::kUse, kGuestScope},
+    {"MoveFile", kAgent | kAuditor, Need::kUse, kGuestScope},
+    {"RemoveFile", kAgent | kAuditor, Need::kUse, kGuestScope},
+    {"CopyIn", kAgent | kAuditor, Need::kUse, kGuestScope},
+    {"Connect", kAgent | kAuditor, Need::kUse, kGuestScope | kPortScope},
 };
 
 }  // namespace
@@ -164,11 +184,17 @@ bool IsMethod(std::string_view name) {
   return std::ranges::find(kMethods, name, &Method::name) != std::end(kMethods);
 }
 
-StatusOr<Caller> Admit(v1::Token token, std::string_view method) {
+StatusOr<Caller> Admit(v1::Token token, std::string_view method, std::string secret_hash) {
   const Method* row = std::ranges::find(kMethods, method, &Method::name);
+  if (token.has_scope() &&
+      (row == std::end(kMethods) || (row->scopes & PartsOf(token.scope())) == 0)) {
+    return OutOfScope(token.scope(), Cat("call ", method));
+  }
   if (row != std::end(kMethods) && v1::Role_IsValid(token.role()) &&
       (token.role() == v1::ROLE_ADMIN || (row->roles & (1U << token.role())) != 0)) {
-    return Caller(std::move(token), row->need);
+    // A scoped token ends with its session, so it reads nothing of a removed one but that it is.
+    const Need need = token.has_scope() && method != "GetSession" ? Need::kUse : row->need;
+    return Caller(std::move(token), need, std::move(secret_hash));
   }
   return Error(v1::NOT_PERMITTED, Cat("token ", Quoted(token.name()), " has the role ",
                                       RoleName(token.role()), ", which may not call ", method));

@@ -8,6 +8,7 @@
 #include "policy/policy.h"
 #include "proto/times.h"
 #include "server/access/quotas.h"
+#include "server/access/scoped_secret.h"
 #include "server/core/validation.h"
 #include "server/records/tables.h"
 
@@ -43,18 +44,6 @@ v1::Token Admin(const char* name) {
   token.set_name(name);
   token.set_role(v1::ROLE_ADMIN);
   return token;
-}
-
-Status CheckInForce(const v1::Token& token) {
-  const auto refuse = [&](const char* cause) {
-    return Error(v1::TOKEN_INVALID,
-                 Cat("token ", Quoted(token.name()), cause, "; ask an admin for another"));
-  };
-  if (token.has_revoke_time()) return refuse(" has been revoked");
-  if (token.has_expire_time() && Between(TimestampNow(), token.expire_time()).count() <= 0) {
-    return refuse(" has expired");
-  }
-  return OkStatus();
 }
 
 Status SetExpiry(v1::Token& token, const google::protobuf::Duration& lifetime) {
@@ -120,6 +109,18 @@ StatusOr<v1::Token> Draft(const v1::CreateTokenRequest& request) {
 
 bool IsBuiltInCaller(std::string_view name) { return name == kLocalName || name == kOperatorName; }
 
+Status CheckInForce(const v1::Token& token) {
+  const auto refuse = [&](const char* cause) {
+    return Error(v1::TOKEN_INVALID,
+                 Cat("token ", Quoted(token.name()), cause, "; ask an admin for another"));
+  };
+  if (token.has_revoke_time()) return refuse(" has been revoked");
+  if (token.has_expire_time() && Between(TimestampNow(), token.expire_time()).count() <= 0) {
+    return refuse(" has expired");
+  }
+  return OkStatus();
+}
+
 v1::Token Tokens::Local() { return Admin(kLocalName); }
 
 void Tokens::SetOperatorSecret(std::string_view secret) { operator_hash_ = HashOf(secret); }
@@ -134,25 +135,39 @@ StatusOr<v1::Token> Tokens::Find(std::string_view secret) const {
     RETURN_IF_ERROR(CheckInForce(record.info()));
     if (record.secret_hash() == hash) return std::move(*record.mutable_info());
   }
-  return Error(v1::TOKEN_INVALID, "this daemon knows no such token; check SNAPVM_TOKEN");
+  return UnknownToken();
 }
 
 StatusOr<Tokens::Bearer> Tokens::Authenticate(std::string_view secret,
                                               std::function<void()> cancel) {
+  std::string hash = HashOf(secret);
+  // Listed before the record is read, so that a revocation at this instant misses neither.
+  Lease call = ListCall(hash, std::move(cancel));
+  ASSIGN_OR_RETURN(v1::Token token, Find(secret));
+  return Bearer{std::move(token), std::move(hash), std::move(call)};
+}
+
+Lease Tokens::ListCall(const std::string& secret_hash, std::function<void()> cancel) {
   // The call that ends its own token must still get its answer, which may hold the new secret.
   auto unless_own = [cancel = std::move(cancel), thread = std::this_thread::get_id()] {
     if (std::this_thread::get_id() != thread) cancel();
   };
-  // Listed before the record is read, so that a revocation at this instant misses neither.
-  MutexLock lock(mutex_);
-  const auto listed = calls_.emplace(HashOf(secret), std::move(unless_own));
-  lock.unlock();
-  Lease call([this, listed] {
+  const MutexLock lock(mutex_);
+  const auto listed = calls_.emplace(secret_hash, std::move(unless_own));
+  return Lease([this, listed] {
     const MutexLock done(mutex_);
     calls_.erase(listed);
   });
-  ASSIGN_OR_RETURN(v1::Token token, Find(secret));
-  return Bearer{std::move(token), std::move(call)};
+}
+
+StatusOr<std::optional<records::Token>> Tokens::FindByName(const std::string& name) const {
+  if (!IsBuiltInCaller(name)) return db_.catalog().Find(kTokens, name);
+  const bool local = name == kLocalName;
+  if (!local && operator_hash_.empty()) return std::nullopt;
+  records::Token record;
+  *record.mutable_info() = Admin(name.c_str());
+  if (!local) record.set_secret_hash(operator_hash_);
+  return record;
 }
 
 StatusOr<std::optional<v1::Token>> Tokens::FindAgent(const std::string& name) const {

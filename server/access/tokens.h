@@ -19,12 +19,16 @@ namespace snapvm::server {
 // Whether this is the name of an admin that every daemon has, and that no token can take.
 bool IsBuiltInCaller(std::string_view name);
 
+// TOKEN_INVALID if it has been revoked or has expired.
+Status CheckInForce(const v1::Token& token);
+
 // Thread-safe. It must outlive its leases.
 class Tokens {
  public:
   // A token that is in force, for as long as a call lasts.
   struct Bearer {
     v1::Token token;
+    std::string secret_hash;  // As in Caller.
     Lease call;
   };
 
@@ -43,6 +47,12 @@ class Tokens {
   // The same, for a call on this thread. `cancel` is run if another thread revokes or rotates the
   // token while `call` is held.
   StatusOr<Bearer> Authenticate(std::string_view secret, std::function<void()> cancel);
+
+  // Runs `cancel` if another thread revokes or rotates that secret while the result is held.
+  Lease ListCall(const std::string& secret_hash, std::function<void()> cancel);
+
+  // The caller of this name, in force or not. Those that are built in count.
+  StatusOr<std::optional<store::v1::Token>> FindByName(const std::string& name) const;
 
   // The agent's token of this name, in force or not.
   StatusOr<std::optional<v1::Token>> FindAgent(const std::string& name) const;

@@ -206,6 +206,13 @@ Redactor Vault::RedactorFor(const Destination& destination) const {
   return Redactor(std::move(sought));
 }
 
+std::string Vault::DeriveKey(const std::string& purpose) const {
+  std::string key(crypto_generichash_KEYBYTES, '\0');
+  crypto_generichash(reinterpret_cast<unsigned char*>(key.data()), key.size(), Bytes(purpose),
+                     purpose.size(), Bytes(key_), key_.size());
+  return key;
+}
+
 Status Vault::Commit(const Caller& caller, const std::string& name,
                      std::shared_ptr<const Secret> secret, std::string_view verb) {
   snapshot::Transaction transaction;

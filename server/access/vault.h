@@ -44,6 +44,9 @@ class Vault {
   // For a request that goes there: those, and all others that are too long to guess. Quick.
   Redactor RedactorFor(const Destination& destination) const;
 
+  // A key for something else that deserves the same care as the secrets.
+  std::string DeriveKey(const std::string& purpose) const;
+
   // Secret.
   std::string key_file_text() const { return RandomKeyText(key_); }
 

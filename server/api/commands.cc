@@ -24,6 +24,9 @@ constexpr size_t kCommandIdBytes = 6;
 // More than Printable keeps, so that it marks a line that was cut.
 constexpr size_t kMaxLineBytes = 5 * kKiB;
 
+// Past this, a page with specs takes no more. One spec alone fits into a message.
+constexpr size_t kMaxSpecPageBytes = 3 * kMiB;
+
 // The client at the other end of a stream of updates.
 struct Subscriber {
   const StreamWriter<v1::CommandUpdate>& send;
@@ -240,17 +243,30 @@ Status CommandApi::List(const Caller& caller, const v1::ListCommandsRequest& in,
   ASSIGN_OR_RETURN(const PageRequest page, PageRequest::Of(in));
   ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in.session()));
   ASSIGN_OR_RETURN(const auto commands, session->Commands());
-  std::map<std::string, v1::Command> by_start;
+  std::map<std::string, const Command*> by_start;
   for (const auto& command : commands) {
     const v1::Command info = command->Describe();
-    by_start[snapshot::KeyPart(Between({}, info.start_time()).count()) + info.id()] = info;
+    by_start[snapshot::KeyPart(Between({}, info.start_time()).count()) + info.id()] = command.get();
   }
+  size_t page_bytes = 0;
   for (auto it = by_start.upper_bound(page.after); it != by_start.end(); ++it) {
-    if (static_cast<size_t>(out.commands_size()) == page.size) {
+    v1::Command info = it->second->Describe();
+    bool full = static_cast<size_t>(out.commands_size()) == page.size;
+    if (in.with_specs() && !full) {
+      v1::CommandSpec spec;
+      RETURN_IF_ERROR(
+          snapshot::ReadBlob(db_.volumes(), it->second->GetState().record.spec(), spec));
+      spec.clear_session_environment();
+      spec.DiscardUnknownFields();
+      page_bytes += info.ByteSizeLong() + spec.ByteSizeLong();
+      full = page_bytes > kMaxSpecPageBytes && !out.commands().empty();
+      if (!full) *out.add_specs() = std::move(spec);
+    }
+    if (full) {
       out.set_next_page_token(PageToken(std::prev(it)->first));
       break;
     }
-    *out.add_commands() = it->second;
+    *out.add_commands() = std::move(info);
   }
   return OkStatus();
 }

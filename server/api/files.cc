@@ -4,6 +4,7 @@
 #include <thread>
 #include <utility>
 
+#include "server/access/scope.h"
 #include "server/api/session_call.h"
 #include "server/api/stalled_client.h"
 #include "server/core/locks.h"
@@ -173,7 +174,8 @@ Status FileApi::Watch(const Caller& caller, const v1::WatchFilesRequest& in,
 Status FileApi::Write(const Caller& caller, const StreamReader<v1::WriteFileRequest>& read,
                       v1::FileChange& out, const ClientCall& client) {
   ASSIGN_OR_RETURN(const auto in, ReadStart(read));
-  return Step(client, caller, in, out,
+  ASSIGN_OR_RETURN(const Caller admitted, AdmitRequest(caller, in));
+  return Step(client, admitted, in, out,
               [&](Guest& guest, const agent::Request& request, PayloadWriter& record) {
                 return Upload(client, guest, request, read, DataInput, record);
               });

@@ -3,6 +3,7 @@
 #include <thread>
 #include <utility>
 
+#include "server/access/scope.h"
 #include "server/api/stalled_client.h"
 #include "server/core/locks.h"
 #include "server/core/validation.h"
@@ -48,7 +49,8 @@ Status ConnectToPort(SessionRegistry& sessions, const Caller& caller,
   if (start.port() < 1 || start.port() > 65535) {
     return Error(v1::INVALID_REQUEST, Cat(start.port(), " is not a port; give 1 to 65535"));
   }
-  ASSIGN_OR_RETURN(const auto session, sessions.Find(caller, start.session()));
+  ASSIGN_OR_RETURN(const Caller admitted, AdmitRequest(caller, start));
+  ASSIGN_OR_RETURN(const auto session, sessions.Find(admitted, start.session()));
   ASSIGN_OR_RETURN(const GuestHandle handle, session->lifecycle().Wake());
   agent::Request request;
   request.mutable_connect()->set_port(start.port());

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "proto/times.h"
+#include "server/access/scope.h"
 #include "server/api/outside_effects.h"
 #include "server/api/push_setting.h"
 #include "server/api/session_call.h"
@@ -39,6 +40,8 @@ std::string DescribeChanges(const v1::UpdateSessionRequest& update) {
   if (changes.has_work_tree())
     add("work tree", changes.work_tree().empty() ? "none" : changes.work_tree());
   if (changes.has_ttl()) add("ttl", time(changes.ttl()));
+  if (changes.has_pause_at_ttl()) add("at ttl", changes.pause_at_ttl() ? "pause" : "remove");
+  if (changes.has_auto_resume()) add("auto-resume", changes.auto_resume() ? "on" : "off");
   for (const std::string& entry : changes.environment()) {
     const size_t equals = entry.find('=');
     add(equals == std::string::npos ? "unset" : "variable", entry.substr(0, equals));
@@ -71,6 +74,7 @@ Status SessionApi::Change(const Caller& caller, const Message& in, v1::Session& 
 Status SessionApi::Get(const Caller& caller, const v1::GetSessionRequest& in, v1::Session& out) {
   ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in.session()));
   ASSIGN_OR_RETURN(out, WithLease(session->Describe()));
+  out = ShownTo(caller, std::move(out));
   return OkStatus();
 }
 

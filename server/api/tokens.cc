@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "server/records/paging.h"
+#include "server/records/session_state.h"
 
 namespace snapvm::server {
 namespace {
@@ -22,7 +23,18 @@ Status TokenApi::List(const Caller& /*caller*/, const v1::ListTokensRequest& in,
 
 Status TokenApi::GetCaller(const Caller& caller, const v1::GetCallerRequest& /*in*/,
                            v1::Token& out) {
+  if (caller.is_scoped())
+    RETURN_IF_ERROR(sessions_.Find(caller, caller.scope().session()).status());
   ASSIGN_OR_RETURN(out, WithUsage(caller.token(), After(kMaxUsageWait)));
+  return OkStatus();
+}
+
+Status TokenApi::CreateScoped(const Caller& caller, const v1::CreateScopedTokenRequest& in,
+                              v1::IssuedToken& out) {
+  ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, in.scope().session()));
+  const v1::Session info = session->Describe();
+  RETURN_IF_ERROR(CheckLive(info));
+  ASSIGN_OR_RETURN(out, scoped_.Create(caller, info, in));
   return OkStatus();
 }
 

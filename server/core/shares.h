@@ -47,7 +47,7 @@ struct Shares {
   Pool calls;
 
   int max_store_files;
-  // Of the socket, and again of the port.
+  // Of the socket, and again of the port. The token socket has half as many.
   size_t max_client_connections;
 };
 

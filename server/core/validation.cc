@@ -219,7 +219,10 @@ StatusOr<v1::ImageConfig> ApplyImageOptions(v1::ImageConfig config,
     set_script(*config.mutable_ready_command(), options.ready());
   }
   if (options.has_ready_timeout()) *config.mutable_ready_timeout() = options.ready_timeout();
+  if (options.has_user()) config.set_user(options.user());
+  if (options.has_directory()) config.set_directory(options.directory());
   config.mutable_environment()->MergeFrom(options.environment());
+  RETURN_IF_ERROR(CheckLabels(options.labels()));
   RETURN_IF_ERROR(CheckImageConfig(config));
   return config;
 }
@@ -271,6 +274,10 @@ StatusOr<v1::SessionSettings> ApplySettings(v1::SessionSettings settings,
     RETURN_IF_ERROR(CheckInterval("the lifetime", changes.ttl()));
     *settings.mutable_ttl() = ToProto(FromProto(changes.ttl()));
   }
+  if (changes.has_pause_at_ttl()) settings.clear_pause_at_ttl();
+  if (changes.pause_at_ttl()) settings.set_pause_at_ttl(true);
+  if (changes.has_auto_resume()) settings.clear_auto_resume();
+  if (changes.auto_resume()) settings.set_auto_resume(true);
   RETURN_IF_ERROR(ApplyVariables(*settings.mutable_environment(), changes.environment()));
   if (changes.has_push_to()) {
     settings.clear_push_to();

@@ -64,6 +64,7 @@ Status Daemon::StartBackgroundWork() {
                    StartPurging(db, sessions, purger, shutdown, options_.keep_removed));
   ASSIGN_OR_RETURN(background_work_.emplace_back(),
                    lifetimes.Start(options_.listen.listen.has_value()));
+  background_work_.push_back(scoped_tokens.Start());
   background_work_.push_back(ExpireRequestIds(db, options_.keep_request_ids));
   background_work_.push_back(stored_bytes.StartCounting());
   background_work_.push_back(ScheduleCollections(db, collector, shutdown, options_.gc_interval));

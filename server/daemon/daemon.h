@@ -8,6 +8,7 @@
 #include "server/access/ceiling.h"
 #include "server/access/quotas.h"
 #include "server/access/requests.h"
+#include "server/access/scoped_tokens.h"
 #include "server/access/stored_bytes.h"
 #include "server/access/tokens.h"
 #include "server/access/vault.h"
@@ -126,6 +127,7 @@ class Daemon {
   DiskReaders disk_readers{db.volumes(), host_.helpers, ReaderLimits()};
 
   Tokens tokens{db, options_.max_store_bytes};
+  ScopedTokens scoped_tokens{db, tokens, vault};
   Quotas quotas{db.catalog()};
   StoredBytes stored_bytes{db, tokens, shutdown};
   PolicyCeilings ceilings{tokens, vault};
@@ -156,7 +158,7 @@ class Daemon {
                           factory, command_api, file_api, image_api};
   PolicyApi policy_api{db, requests, sessions};
   ApprovalApi approval_api{sessions, approvals};
-  TokenApi token_api{db, quotas, stored_bytes};
+  TokenApi token_api{db, quotas, stored_bytes, sessions, scoped_tokens};
   ThrowAwayCopies copies{db, requests, sessions, quotas, purger};
   DiskApi disk_api{db, sessions, disk_readers};
   ReplayDeps replay{db, launcher, quotas, stored_bytes, egress, tls, vault, disk_readers, shutdown};

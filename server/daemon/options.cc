@@ -105,6 +105,8 @@ std::vector<Flag> FlagsFor(Options& o) {
        Text(o.home), InFile::kPath},
       {"socket-group", "GROUP", "whose members may use the socket, as admins",
        Text(o.listen.socket_group)},
+      {"token-socket", "PATH", "also serve on this socket, to anyone with a token",
+       Text(o.listen.token_socket), InFile::kPath},
       {"listen", "HOST:PORT", "also serve there; needs --tls-cert, --tls-key and a token",
        Address(o.listen.listen)},
       {"tls-cert", "FILE", "the daemon's certificate and any intermediate ones, as PEM",

@@ -4,6 +4,7 @@
 
 #include "proto/times.h"
 #include "server/records/chain.h"
+#include "server/records/session_state.h"
 #include "server/records/snapshots.h"
 #include "snapshot/lineage.h"
 #include "snapshot/roots.h"
@@ -38,10 +39,17 @@ bool SessionChange::IsOpen(uint64_t step) const {
 }
 
 void SessionChange::SetState(v1::Session::State state) {
+  const bool starts = state == v1::Session::RUNNING && info().state() != state;
   info().set_state(state);
   info().clear_pause_reason();
   info().clear_failure();
   if (state == v1::Session::RUNNING) info().clear_paused_by();
+  if (starts && info().settings().pause_at_ttl()) RenewLifetime();
+}
+
+void SessionChange::SetPauseReason(v1::Session::PauseReason reason) {
+  info().set_pause_reason(reason);
+  if (HasTtlStopped(info())) info().clear_expire_time();
 }
 
 void SessionChange::SetHead(const v1::Snapshot& snapshot) {
@@ -63,7 +71,7 @@ void SessionChange::RenewLifetime() {
   info().clear_expire_time();
   const int64_t seconds =
       std::chrono::ceil<std::chrono::seconds>(FromProto(info().settings().ttl())).count();
-  if (seconds <= 0) return;
+  if (seconds <= 0 || HasTtlStopped(info())) return;
   google::protobuf::Timestamp& expiry = *info().mutable_expire_time() = TimestampNow();
   expiry.set_seconds(expiry.seconds() + seconds);
 }

@@ -60,7 +60,10 @@ class SessionChange {
   // Only so may a session's labels or its environment change, and with an event.
   void MarkRelabelled() { relabelled_ = true; }
 
-  // Counts its `ttl` from now.
+  // For a session that is paused. The `ttl` of one with `pause_at_ttl` stops if it is put aside.
+  void SetPauseReason(v1::Session::PauseReason reason);
+
+  // Counts its `ttl` from now, unless that has stopped.
   void RenewLifetime();
 
   // Adds a snapshot to the cost of each step that is open.

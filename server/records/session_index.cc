@@ -27,6 +27,7 @@ void UnindexLive(snapshot::Transaction& transaction, const v1::Session& session)
   transaction.Erase(snapshot::kSessionNames, session.name());
   transaction.Erase(snapshot::kOwnedSessions, Key(session.owner(), session.name()));
   transaction.Erase(kLeases, session.id());
+  transaction.Erase(kScopedTokens, session.id());
 }
 
 Status CheckNotBeingErased(const snapshot::Catalog& catalog, const v1::Session& session) {

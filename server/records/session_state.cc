@@ -39,6 +39,11 @@ Status CheckNotPausedAgainst(const Caller& caller, const v1::Session& session) {
                    Quoted(session.paused_by()), ", and only an admin can resume it"));
 }
 
+bool HasTtlStopped(const v1::Session& session) {
+  return session.settings().pause_at_ttl() && (session.pause_reason() == v1::Session::REQUESTED ||
+                                               session.pause_reason() == v1::Session::STANDBY);
+}
+
 Status CheckNotThrowAway(const v1::Session& session) {
   if (!session.throw_away()) return OkStatus();
   return Error(v1::SESSION_READ_ONLY,

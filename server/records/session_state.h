@@ -19,6 +19,9 @@ Status CheckLive(const v1::Session& session);
 // NOT_PERMITTED if an admin has paused the session, and the caller is an agent.
 Status CheckNotPausedAgainst(const Caller& caller, const v1::Session& session);
 
+// Whether it has `pause_at_ttl`, and has been paused by that or on request.
+bool HasTtlStopped(const v1::Session& session);
+
 // Refuses a throw-away copy what would keep its state or outlast it.
 Status CheckNotThrowAway(const v1::Session& session);
 

@@ -50,6 +50,7 @@ inline constexpr snapshot::Table<records::Decisions> kDecisions{"decisions/"};  
 
 inline constexpr snapshot::Table<records::Token> kTokens{"token/"};              // name
 inline constexpr snapshot::Table<records::Link> kTokenSecrets{"token-secret/"};  // secret's hash
+inline constexpr snapshot::Table<records::ScopedTokens> kScopedTokens{"token-scoped/"};  // session
 
 inline constexpr snapshot::Table<records::StoredBytes> kStoredBytes{"stored-bytes/"};  // token
 

@@ -1,6 +1,7 @@
 // The way in for every call: who is calling, whether they may, and what they are told on failure.
 #include "server/rpc/gate.h"
 
+#include <grpc/grpc_security_constants.h>
 #include <grpcpp/security/auth_metadata_processor.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/support/server_interceptor.h>
@@ -12,6 +13,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/log.h"
 #include "server/access/methods.h"
+#include "server/access/scope.h"
 #include "server/core/host_limits.h"
 #include "server/core/lease.h"
 
@@ -28,7 +30,8 @@ std::string_view View(const grpc::string_ref& text) { return {text.data(), text.
 StatusOr<std::string_view> SecretIn(const Metadata& metadata) {
   const auto [first, end] = metadata.equal_range(kTokenKey);
   if (first == end) {
-    return Error(v1::TOKEN_INVALID, "a call over the network needs a token; set SNAPVM_TOKEN");
+    return Error(v1::TOKEN_INVALID,
+                 "a call over the network or the token socket needs a token; set SNAPVM_TOKEN");
   }
   constexpr absl::string_view kScheme = "Bearer ";
   const std::string_view value = View(first->second);
@@ -38,8 +41,23 @@ StatusOr<std::string_view> SecretIn(const Metadata& metadata) {
   return value.substr(kScheme.size());
 }
 
-StatusOr<Tokens::Bearer> Authenticate(Tokens& tokens, Call* call) {
-  if (!call->client_metadata().contains(kTokenKey) && absl::StartsWith(call->peer(), "unix:")) {
+// Goes by the credentials that the listener gave the socket: only the one in the home has none.
+bool CameByAdminSocket(const grpc::ServerContextBase& call) {
+  const std::shared_ptr<const grpc::AuthContext> connection = call.auth_context();
+  if (connection == nullptr || !call.peer().starts_with("unix:")) return false;
+  const auto kinds = connection->FindPropertyValues(GRPC_TRANSPORT_SECURITY_TYPE_PROPERTY_NAME);
+  return kinds.size() == 1 && View(kinds[0]) == "insecure";
+}
+
+// An admin may take every call there is, which the strangers whom it lets in must not.
+std::string CallTenantOf(const v1::Token& token) {
+  const Caller caller(token, Need::kRead);
+  const bool narrow = caller.is_scoped() && !caller.scope().guest();
+  return narrow ? caller.name() : caller.tenant();
+}
+
+StatusOr<Tokens::Bearer> Authenticate(ScopedTokens& tokens, Call* call) {
+  if (!call->client_metadata().contains(kTokenKey) && CameByAdminSocket(*call)) {
     return Tokens::Bearer{Tokens::Local()};
   }
   ASSIGN_OR_RETURN(const std::string_view secret, SecretIn(call->client_metadata()));
@@ -78,7 +96,7 @@ struct CallLog {
 
 class TokenCheck final : public grpc::AuthMetadataProcessor {
  public:
-  TokenCheck(const Tokens& tokens, Metrics& metrics) : tokens_(tokens), metrics_(metrics) {}
+  TokenCheck(ScopedTokens& tokens, Metrics& metrics) : tokens_(tokens), metrics_(metrics) {}
 
   // Or gRPC would start a thread for each call, however many come.
   bool IsBlocking() const override { return false; }
@@ -96,7 +114,7 @@ class TokenCheck final : public grpc::AuthMetadataProcessor {
   }
 
  private:
-  const Tokens& tokens_;
+  ScopedTokens& tokens_;
   Metrics& metrics_;
 };
 
@@ -108,7 +126,7 @@ thread_local Status call_fits;
 // read it, and for the calls that gRPC serves by itself.
 class CallCounter final : public grpc::experimental::Interceptor {
  public:
-  CallCounter(const Tokens& tokens, Pool& calls, const Gate::CallListener& note,
+  CallCounter(ScopedTokens& tokens, Pool& calls, const Gate::CallListener& note,
               grpc::experimental::ServerRpcInfo& call)
       : tokens_(tokens), calls_(calls), note_(note), call_(call) {}
 
@@ -125,22 +143,25 @@ class CallCounter final : public grpc::experimental::Interceptor {
  private:
   Status Count(const Metadata& metadata) {
     const std::string peer = call_.server_context()->peer();
-    // A health check from the port. It has no thread, and must not take an admin's share.
-    if (!metadata.contains(kTokenKey) && !peer.starts_with("unix:")) return OkStatus();
+    // A health check from a stranger. It has no thread, and must not take an admin's share.
+    if (!metadata.contains(kTokenKey) && !CameByAdminSocket(*call_.server_context()))
+      return OkStatus();
     std::string tenant;
     if (const StatusOr<std::string_view> secret = SecretIn(metadata); secret.ok()) {
       const StatusOr<v1::Token> token = tokens_.Find(*secret);
       if (!token.ok()) return token.status();
-      tenant = Caller(*token, Need::kRead).tenant();
-      // Such as "ipv6:%5B::1%5D:7443".
-      note_(absl::StrReplaceAll(peer.substr(peer.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}}),
-            token->name());
+      tenant = CallTenantOf(*token);
+      // Such as "ipv6:%5B::1%5D:7443". The peer of a Unix socket picks its own name.
+      if (peer.starts_with("ipv")) {
+        note_(absl::StrReplaceAll(peer.substr(peer.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}}),
+              token->name());
+      }
     }
     ASSIGN_OR_RETURN(share_, calls_.Take(tenant, 1));
     return OkStatus();
   }
 
-  const Tokens& tokens_;
+  ScopedTokens& tokens_;
   Pool& calls_;
   const Gate::CallListener& note_;
   grpc::experimental::ServerRpcInfo& call_;
@@ -149,7 +170,7 @@ class CallCounter final : public grpc::experimental::Interceptor {
 
 class CallCounters final : public grpc::experimental::ServerInterceptorFactoryInterface {
  public:
-  CallCounters(const Tokens& tokens, Pool& calls, Gate::CallListener note)
+  CallCounters(ScopedTokens& tokens, Pool& calls, Gate::CallListener note)
       : tokens_(tokens), calls_(calls), note_(std::move(note)) {}
 
   grpc::experimental::Interceptor* CreateServerInterceptor(
@@ -158,7 +179,7 @@ class CallCounters final : public grpc::experimental::ServerInterceptorFactoryIn
   }
 
  private:
-  const Tokens& tokens_;
+  ScopedTokens& tokens_;
   Pool& calls_;
   const Gate::CallListener note_;
 };
@@ -181,7 +202,8 @@ grpc::Status Gate::Handle(Call* call, const google::protobuf::Descriptor& reques
   const Status status = [&]() -> Status {
     ASSIGN_OR_RETURN(Tokens::Bearer bearer, Authenticate(tokens_, call));
     log.caller = bearer.token.name();
-    ASSIGN_OR_RETURN(const Caller caller, Admit(std::move(bearer.token), log.method));
+    ASSIGN_OR_RETURN(const Caller caller,
+                     Admit(std::move(bearer.token), log.method, std::move(bearer.secret_hash)));
     RETURN_IF_ERROR(call_fits);
     return ExplainShortage(body(caller));
   }();
@@ -189,6 +211,13 @@ grpc::Status Gate::Handle(Call* call, const google::protobuf::Descriptor& reques
     call->AddTrailingMetadata(kReasonMetadataKey, v1::ErrorReason_Name(ReasonOf(status)));
   }
   return log.End(metrics_, status);
+}
+
+grpc::Status Gate::Handle(Call* call, const google::protobuf::Message& request, const Body& body) {
+  return Handle(call, *request.GetDescriptor(), [&](const Caller& caller) -> Status {
+    ASSIGN_OR_RETURN(const Caller admitted, AdmitRequest(caller, request));
+    return body(admitted);
+  });
 }
 
 }  // namespace snapvm::server::rpc

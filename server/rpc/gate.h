@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "server/access/tokens.h"
+#include "server/access/scoped_tokens.h"
 #include "server/core/caller.h"
 #include "server/core/metrics.h"
 #include "server/core/shares.h"
@@ -29,7 +29,7 @@ class Gate {
   // Is told of each call that carries a good token. `peer` is HOST:PORT, if it came over TCP.
   using CallListener = std::function<void(const std::string& peer, const std::string& token)>;
 
-  Gate(Tokens& tokens, Pool& calls, Metrics& metrics, const ShutdownFlag& shutdown)
+  Gate(ScopedTokens& tokens, Pool& calls, Metrics& metrics, const ShutdownFlag& shutdown)
       : tokens_(tokens), calls_(calls), metrics_(metrics), shutdown_(shutdown) {}
 
   const ShutdownFlag& shutdown() const { return shutdown_; }
@@ -38,16 +38,19 @@ class Gate {
   // the request tells. Nothing else makes a Caller of a client, or gRPC's status of ours.
   grpc::Status Handle(Call* call, const google::protobuf::Descriptor& request, const Body& body);
 
-  // For the TCP port: turns away a call whose token is not in force before any of its messages is
-  // read. It also covers the services that gRPC itself provides. Only a health check that carries
-  // no token passes without.
+  // The same for a call with one request, which must also lie within the caller's scope.
+  grpc::Status Handle(Call* call, const google::protobuf::Message& request, const Body& body);
+
+  // For the TCP port and the token socket: turns away a call whose token is not in force before any
+  // of its messages is read. It also covers the services that gRPC itself provides. Only a health
+  // check that carries no token passes without.
   std::shared_ptr<grpc::AuthMetadataProcessor> MakeTokenCheck();
 
   // Has every call take one of its token's share of calls, and be refused past it.
   void CountCalls(grpc::ServerBuilder& builder, CallListener listener);
 
  private:
-  Tokens& tokens_;
+  ScopedTokens& tokens_;
   Pool& calls_;
   Metrics& metrics_;
   const ShutdownFlag& shutdown_;

@@ -27,8 +27,8 @@ class Handlers {
 
   // As Gate::Handle.
   template <typename In>
-  grpc::Status Handle(Call* call, const In* /*in*/, const Gate::Body& body) const {
-    return gate_.Handle(call, *In::descriptor(), body);
+  grpc::Status Handle(Call* call, const In* in, const Gate::Body& body) const {
+    return gate_.Handle(call, *in, body);
   }
   template <typename In>
   grpc::Status Handle(Call* call, grpc::ServerReader<In>* /*in*/, const Gate::Body& body) const {

@@ -17,6 +17,7 @@
 #include "base/home.h"
 #include "base/log.h"
 #include "server/access/acceptor.h"
+#include "server/access/token_socket.h"
 
 namespace snapvm::server::rpc {
 namespace {
@@ -29,6 +30,14 @@ std::shared_ptr<grpc::ServerCredentials> TlsWithTokens(const ListenConfig::Tcp& 
   grpc::SslServerCredentialsOptions options;
   options.pem_key_cert_pairs.push_back({tcp.key, tcp.certificates});
   std::shared_ptr<grpc::ServerCredentials> credentials = grpc::SslServerCredentials(options);
+  credentials->SetAuthMetadataProcessor(gate.MakeTokenCheck());
+  return credentials;
+}
+
+// gRPC's insecure credentials take no processor. These put nothing on the wire either.
+std::shared_ptr<grpc::ServerCredentials> LocalWithTokens(Gate& gate) {
+  std::shared_ptr<grpc::ServerCredentials> credentials =
+      grpc::experimental::LocalServerCredentials(UDS);
   credentials->SetAuthMetadataProcessor(gate.MakeTokenCheck());
   return credentials;
 }
@@ -47,8 +56,8 @@ void SetLimits(grpc::ServerBuilder& builder, int max_calls) {
 
 // gRPC's own listener takes any number of connections, and stops for good when an accept fails.
 struct Endpoint {
-  Endpoint(Fd listener, bool tcp, size_t max_connections)
-      : acceptor(std::move(listener), tcp, max_connections) {}
+  Endpoint(Fd listener, Acceptor::Kind kind, size_t max_connections)
+      : acceptor(std::move(listener), kind, max_connections) {}
 
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> handover;
   Acceptor acceptor;
@@ -58,6 +67,7 @@ class GrpcListener final : public Listener {
  public:
   ~GrpcListener() override {
     if (!socket_path_.empty()) unlink(socket_path_.c_str());
+    token_socket_file_.Release();
     if (server_) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
   }
 
@@ -83,9 +93,15 @@ class GrpcListener final : public Listener {
     ASSIGN_OR_RETURN(socket_, SocketInHome(home));
     socket_path_ = std::string(absl::StripPrefix(socket_.address, "unix:"));
     ASSIGN_OR_RETURN(Fd socket, ListenUnix(socket_path_));
-    Add(builder, grpc::InsecureServerCredentials(), std::move(socket), /*tcp=*/false,
+    Add(builder, grpc::InsecureServerCredentials(), std::move(socket), Acceptor::Kind::kAdminSocket,
         shares.max_client_connections);
     RETURN_IF_ERROR(SetSocketAccess(home, listen.group));
+    if (!listen.token_socket.empty()) {
+      ASSIGN_OR_RETURN(TokenSocket opened, OpenTokenSocket(listen.token_socket));
+      token_socket_file_ = std::move(opened.file);
+      Add(builder, LocalWithTokens(gate), std::move(opened.listener), Acceptor::Kind::kTokenSocket,
+          shares.max_client_connections / 2);
+    }
 
     server_ = builder.BuildAndStart();
     if (!server_) return absl::InternalError("gRPC did not start; --log-level debug shows why");
@@ -117,7 +133,7 @@ class GrpcListener final : public Listener {
       StatusOr<Fd> port = ListenTcp(address);
       first.Update(port.status());
       if (!port.ok()) continue;
-      Add(builder, TlsWithTokens(tcp, gate), *std::move(port), /*tcp=*/true,
+      Add(builder, TlsWithTokens(tcp, gate), *std::move(port), Acceptor::Kind::kPort,
           shares.max_client_connections / all.size());
       opened.push_back(address);
     }
@@ -126,8 +142,8 @@ class GrpcListener final : public Listener {
   }
 
   void Add(grpc::ServerBuilder& builder, std::shared_ptr<grpc::ServerCredentials> credentials,
-           Fd listener, bool tcp, size_t max_connections) {
-    endpoints_.emplace_back(std::move(listener), tcp, max_connections).handover =
+           Fd listener, Acceptor::Kind kind, size_t max_connections) {
+    endpoints_.emplace_back(std::move(listener), kind, max_connections).handover =
         builder.experimental().AddExternalConnectionAcceptor(
             grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
             std::move(credentials));
@@ -135,6 +151,7 @@ class GrpcListener final : public Listener {
 
   HomeSocket socket_;
   std::string socket_path_;
+  Lease token_socket_file_;
   Services services_;
   std::list<Endpoint> endpoints_;
   std::unique_ptr<grpc::Server> server_;

@@ -18,7 +18,7 @@ using Services = std::vector<std::shared_ptr<grpc::Service>>;
 // Destruction gives calls in progress a moment to end, cancels the rest, and waits for them.
 class Listener {
  public:
-  // Listens on the socket in `home`, and on the port that `listen` may have.
+  // Listens on the socket in `home`, and on the token socket and the port that `listen` may have.
   static StatusOr<std::unique_ptr<Listener>> Start(const std::string& home,
                                                    const ListenConfig& listen, const Shares& shares,
                                                    Gate& gate, Services services);

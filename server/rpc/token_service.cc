@@ -49,6 +49,12 @@ class TokenService final : public v1::TokenService::Service, Handlers {
                   [&](const Caller& caller) { return api_.GetCaller(caller, *in, *out); });
   }
 
+  grpc::Status CreateScopedToken(Call* call, const v1::CreateScopedTokenRequest* in,
+                                 v1::IssuedToken* out) override {
+    return Handle(call, in,
+                  [&](const Caller& caller) { return api_.CreateScoped(caller, *in, *out); });
+  }
+
  private:
   Tokens& tokens_;
   TokenApi& api_;

@@ -18,6 +18,17 @@
 namespace snapvm::server {
 namespace {
 
+constexpr char kTtlCause[] = "its lifetime ended";
+
+// What a pause for `reason` puts on record. The daemon, which has no name, acts for the owner.
+v1::Session::PauseReason ReasonToRecord(v1::Session::PauseReason reason, const Caller& caller,
+                                        const v1::Session& session) {
+  const bool by_owner = caller.name().empty() || caller.name() == session.owner();
+  const bool may_wake =
+      session.settings().auto_resume() && session.paused_by().empty() && !session.released();
+  return reason == v1::Session::REQUESTED && by_owner && may_wake ? v1::Session::STANDBY : reason;
+}
+
 const char* Explain(v1::Session::PauseReason reason) {
   switch (reason) {
     case v1::Session::IDLE:
@@ -119,18 +130,42 @@ Status Lifecycle::Pause(v1::Session::PauseReason reason, const Request& request)
     const bool failed = info.state() == v1::Session::FAILED;
     if (failed && !overrules) return Failed(info, info.failure());
     const bool takes_effect = overrules && info.paused_by().empty();
-    if (takes_effect || (!failed && info.pause_reason() != reason)) {
+    const auto recorded = ReasonToRecord(reason, request.caller(), info);
+    if (takes_effect || (!failed && info.pause_reason() != recorded)) {
       change.AddEvent(v1::Event::PAUSED, Explain(reason), CausedBy(request));
+      if (!failed) change.SetPauseReason(recorded);
     }
     if (takes_effect) info.set_paused_by(request.caller().name());
-    if (!failed) info.set_pause_reason(reason);
     change.RecordRequest(request);
     return OkStatus();
   });
 }
 
+Status Lifecycle::PauseAtTtl(const TtlCheck& check) {
+  ASSIGN_OR_RETURN(const OperationLock::Held held, operation_.Lock());
+  RETURN_IF_ERROR(check(record_.Describe()));
+  if (const std::shared_ptr<Guest> running = slot_.guest()) {
+    const Lease blocked = slot_.BlockNewUsers(held);
+    // A guest must not put off its own end, nor the end of the sessions that wait their turn.
+    const Lease short_timeouts = running->ShortenTimeouts();
+    return PauseGuest(held, running, v1::Session::REQUESTED, Request(), check);
+  }
+  if (record_.Describe().state() != v1::Session::PAUSED) return OkStatus();
+  return record_.Commit([&](SessionChange& change) -> Status {
+    RETURN_IF_ERROR(check(change.info()));
+    const bool held_back = change.info().pause_reason() == v1::Session::REQUESTED;
+    change.SetPauseReason(held_back
+                              ? v1::Session::REQUESTED
+                              : ReasonToRecord(v1::Session::REQUESTED, Caller(), change.info()));
+    change.AddEvent(v1::Event::PAUSED, kTtlCause);
+    return OkStatus();
+  });
+}
+
 Status Lifecycle::PauseGuest(const OperationLock::Held& held, const std::shared_ptr<Guest>& guest,
-                             v1::Session::PauseReason reason, const Request& request) {
+                             v1::Session::PauseReason reason, const Request& request,
+                             const TtlCheck& at_ttl) {
+  const char* const cause = at_ttl ? kTtlCause : Explain(reason);
   const Lease frozen = guest->FreezeAfterCapture();
   StepQueue::SnapshotOptions options{.cause = v1::Snapshot::PAUSE};
   v1::Session after = record_.Describe();
@@ -142,18 +177,19 @@ Status Lifecycle::PauseGuest(const OperationLock::Held& held, const std::shared_
   }
   options.edit = [&](SessionChange& change, v1::Snapshot& snapshot,
                      const records::CommandTable& commands) -> Status {
+    if (at_ttl) RETURN_IF_ERROR(at_ttl(change.info()));
     RETURN_IF_ERROR(change.InterruptSteps("the session was paused", RunningIn(commands)));
     change.SetState(v1::Session::PAUSED);
-    change.info().set_pause_reason(reason);
     change.info().set_paused_by(after.paused_by());
+    change.SetPauseReason(ReasonToRecord(reason, request.caller(), change.info()));
     v1::Event event = CausedBy(request);
     event.set_snapshot(snapshot.id());
-    change.AddEvent(v1::Event::PAUSED, Explain(reason), std::move(event));
+    change.AddEvent(v1::Event::PAUSED, cause, std::move(event));
     change.RecordRequest(request);
     return OkStatus();
   };
   RETURN_IF_ERROR(queue_.TakeSnapshot(held, guest, options).status());
-  Log(LogLevel::kInfo, "session ", record_.name(), ": paused: ", Explain(reason));
+  Log(LogLevel::kInfo, "session ", record_.name(), ": paused: ", cause);
   return OkStatus();
 }
 

@@ -1,6 +1,7 @@
 // Starting, pausing and replacing a session's guest.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -45,12 +46,20 @@ class Lifecycle {
   // Resumes the session first if it is paused and may wake by itself.
   StatusOr<GuestHandle> Wake();
 
-  // An admin's pause of a tenant's session lasts until an admin starts it again.
+  // An admin's pause of a tenant's session lasts until an admin starts it again. REQUESTED by
+  // the owner of a session with `auto_resume` is STANDBY.
   Status Pause(v1::Session::PauseReason reason, const Request& request);
+
+  // Passes for as long as the end of the session's `ttl` is still due.
+  using TtlCheck = std::function<Status(const v1::Session&)>;
+
+  // As its owner's request would. A session that has failed stays so.
+  Status PauseAtTtl(const TtlCheck& check);
 
   // For a caller that has blocked new users.
   Status PauseGuest(const OperationLock::Held& held, const std::shared_ptr<Guest>& guest,
-                    v1::Session::PauseReason reason, const Request& request);
+                    v1::Session::PauseReason reason, const Request& request,
+                    const TtlCheck& at_ttl = nullptr);
 
   // When it was last used, if it runs, nothing is using it, and it may pause when it is idle.
   std::optional<Deadline> IdleSince() const;

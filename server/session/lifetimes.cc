@@ -1,6 +1,7 @@
 #include "server/session/lifetimes.h"
 
 #include <algorithm>
+#include <optional>
 #include <set>
 #include <utility>
 #include <vector>
@@ -16,7 +17,7 @@
 namespace snapvm::server {
 namespace {
 
-constexpr std::chrono::milliseconds kLifetimeTick(500);
+constexpr std::chrono::milliseconds kLifetimeTick(250);
 constexpr std::chrono::seconds kLifetimeRetryDelay(10);
 
 // After this host has crashed, a remote client learns of it only at its next ping.
@@ -76,15 +77,16 @@ StatusOr<Lease> Lifetimes::Start(bool has_remote_clients) {
         leases_[link.id()].end = first;
         return true;
       }));
+  end_of_grace_ = After(grace_);
   return Repeat("lifetimes", kLifetimeTick,
-                [this, next = After(grace_)](const std::stop_token& stop) mutable {
-                  if (Clock::now() < next || shutdown_.is_set()) return;
-                  Status status = EndLeases(stop);
+                [this, next_leases = end_of_grace_](const std::stop_token& stop) mutable {
+                  if (shutdown_.is_set()) return;
+                  Status status = Clock::now() >= next_leases ? EndLeases(stop) : OkStatus();
+                  if (!status.ok()) next_leases = After(kLifetimeRetryDelay);
                   status.Update(EndLifetimes(stop));
                   if (status.ok() || shutdown_.is_set()) return;
                   Log(LogLevel::kError,
-                      "cannot remove a session whose time is up: ", status.message());
-                  next = After(kLifetimeRetryDelay);
+                      "cannot end a session whose time is up: ", status.message());
                 });
 }
 
@@ -116,13 +118,12 @@ Status Lifetimes::EndLeases(const std::stop_token& stop) {
   RETURN_IF_ERROR(
       ForEachRow(rows, stop, [&](const std::string& id, const std::string& key) -> Status {
         bool spared = false;
-        RETURN_IF_ERROR(
-            Remove(id, "its client's lease ended", [&](const v1::Session& info) -> StatusOr<bool> {
-              ASSIGN_OR_RETURN(const auto row, db_.catalog().Find(kLeases, id));
-              if (!row || row->id() != key || !HasEnded(key)) return false;
-              spared = !MayEndByItself(info);
-              return !spared;
-            }));
+        RETURN_IF_ERROR(End(id, Cause::kLease, [&](const v1::Session& info) -> StatusOr<bool> {
+          ASSIGN_OR_RETURN(const auto row, db_.catalog().Find(kLeases, id));
+          if (!row || row->id() != key || !HasEnded(key)) return false;
+          spared = !MayEndByItself(info);
+          return !spared;
+        }));
         if (!spared) return OkStatus();
         snapshot::Transaction transaction;
         transaction.Erase(kLeases, id);
@@ -134,42 +135,83 @@ Status Lifetimes::EndLeases(const std::stop_token& stop) {
 }
 
 Status Lifetimes::EndLifetimes(const std::stop_token& stop) {
-  // A row has whole seconds.
-  const std::string now = snapshot::KeyPart(TimestampNow().seconds());
+  std::erase_if(put_off_, [](const auto& row) { return row.second <= Clock::now(); });
+  // The empty key stands for all of them.
+  if (put_off_.contains("")) return OkStatus();
+  const auto put_off_if_failed = [this](const Status& status) {
+    if (!status.ok()) put_off_[""] = After(kLifetimeRetryDelay);
+    return status;
+  };
+  // A row has whole seconds, so those of this second may not be due yet.
+  const std::string next_second = snapshot::KeyPart(TimestampNow().seconds() + 1);
   Rows rows;
-  RETURN_IF_ERROR(
+  RETURN_IF_ERROR(put_off_if_failed(
       db_.catalog().Scan(kLifetimes, "", "", [&](std::string_view key, const records::Link& link) {
-        if (key >= now) return false;
-        rows.emplace_back(key, link.id());
+        if (key >= next_second) return false;
+        if (!put_off_.contains(std::string(key))) rows.emplace_back(key, link.id());
         return true;
-      }));
-  if (rows.empty()) return OkStatus();
-  RETURN_IF_ERROR(ForEachRow(rows, stop, [&](const std::string&, const std::string& id) {
-    return Remove(id, "its lifetime ended", [](const v1::Session& info) {
-      return MayEndByItself(info) && info.has_expire_time() &&
-             Between(info.expire_time(), TimestampNow()) >= Duration::zero();
-    });
-  }));
+      })));
+
+  Mutex mutex;  // Guards `put_off_` and `transaction`.
   snapshot::Transaction transaction;
-  for (const auto& [key, id] : rows) transaction.Erase(kLifetimes, key);
-  return db_.catalog().Commit(transaction);
+  Status first = ForEachRow(rows, stop, [&](const std::string& key, const std::string& id) {
+    std::optional<Deadline> later;
+    Status status = End(id, Cause::kTtl, [&](const v1::Session& info) {
+      if (!MayEndByItself(info) || !info.has_expire_time() ||
+          !key.starts_with(snapshot::KeyPart(info.expire_time().seconds()))) {
+        return false;
+      }
+      const Duration left = Between(TimestampNow(), info.expire_time());
+      const bool from_before =
+          Between(start_time_, info.expire_time()) < FromProto(info.settings().ttl());
+      if (left > Duration::zero()) {
+        later = After(left);
+      } else if (from_before && Clock::now() < end_of_grace_) {
+        later = end_of_grace_;
+      }
+      return !later;
+    });
+    if (!status.ok()) later = After(kLifetimeRetryDelay);
+    const MutexLock lock(mutex);
+    if (later) {
+      put_off_[key] = *later;
+    } else {
+      transaction.Erase(kLifetimes, key);
+    }
+    return status;
+  });
+  if (!transaction.batch().empty())
+    first.Update(put_off_if_failed(db_.catalog().Commit(transaction)));
+  return first;
 }
 
-Status Lifetimes::Remove(const std::string& id, std::string_view cause,
-                         const std::function<StatusOr<bool>(const v1::Session&)>& is_due) {
+Status Lifetimes::End(const std::string& id, Cause cause,
+                      const std::function<StatusOr<bool>(const v1::Session&)>& is_due) {
   RETURN_IF_ERROR(shutdown_.Check());
   ASSIGN_OR_RETURN(const std::shared_ptr<Session> session, sessions_.Lookup(Caller(), id));
   if (session == nullptr) return OkStatus();
+  const auto pauses = [cause](const v1::Session& info) {
+    return cause == Cause::kTtl && info.settings().pause_at_ttl() && !info.throw_away();
+  };
+  const bool pause = pauses(session->Describe());
   // It may be renewed, kept or paused while its last snapshot is taken.
   bool due = true;
+  bool other_end = false;
   const auto check = [&](const v1::Session& info) -> Status {
+    other_end = other_end || pauses(info) != pause;
+    if (other_end) return absl::AbortedError("it is to end in another way");
     if (due) {
       ASSIGN_OR_RETURN(due, is_due(info));
     }
     return due ? OkStatus() : absl::AbortedError("it is no longer due");
   };
   Status status = check(session->Describe());
-  if (status.ok()) status = session->removal().Remove(Request(), {cause, check});
+  if (status.ok()) {
+    const char* why = cause == Cause::kTtl ? "its lifetime ended" : "its client's lease ended";
+    status = pause ? session->lifecycle().PauseAtTtl(check)
+                   : session->removal().Remove(Request(), {why, check});
+  }
+  if (other_end) return End(id, cause, is_due);
   if (!due || ReasonOf(status) == v1::SESSION_NOT_FOUND) return OkStatus();
   return Annotate(status, session->name());
 }

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/mutex.h"
+#include "proto/times.h"
 #include "server/core/caller.h"
 #include "server/core/lease.h"
 #include "server/core/shutdown.h"
@@ -28,8 +29,8 @@ class Lifetimes {
   // Puts the session on a lease that is held, or for an empty id on none.
   static void Assign(SessionChange& change, const Caller& caller, const std::string& lease_id);
 
-  // Removes sessions for as long as the result is held. None goes in the first `grace`, so that
-  // clients can come back after a restart.
+  // Removes or pauses sessions for as long as the result is held. So that clients can come back
+  // after a restart, no `ttl` or lease from before it ends in the first `grace`.
   StatusOr<Lease> Start(bool has_remote_clients);
 
  private:
@@ -42,14 +43,21 @@ class Lifetimes {
   Status EndLeases(const std::stop_token& stop);
   Status EndLifetimes(const std::stop_token& stop);
 
-  // Removes the session if `is_due` still says so.
-  Status Remove(const std::string& id, std::string_view cause,
-                const std::function<StatusOr<bool>(const v1::Session&)>& is_due);
+  enum class Cause { kLease, kTtl };
+
+  // Removes or pauses the session if `is_due` still says so.
+  Status End(const std::string& id, Cause cause,
+             const std::function<StatusOr<bool>(const v1::Session&)>& is_due);
 
   Database& db_;
   SessionRegistry& sessions_;
   const ShutdownFlag& shutdown_;
   const Duration grace_;
+  const google::protobuf::Timestamp start_time_ = TimestampNow();
+
+  // Only for the thread that Start makes. The rows of kLifetimes that wait, and until when.
+  Deadline end_of_grace_;
+  std::map<std::string, Deadline> put_off_;
 
   mutable Mutex mutex_;
   std::map<std::string, ClientLease> leases_ ABSL_GUARDED_BY(mutex_);  // By CALLER/LEASE.

@@ -49,8 +49,14 @@ Status Steps::Update(const v1::UpdateSessionRequest& update, const StepIntent& i
   v1::Session trial = record_.Describe();
   RETURN_IF_ERROR(ApplyUpdate(trial, update));
   const auto edit = [&](SessionChange& change) -> Status {
-    RETURN_IF_ERROR(ApplyUpdate(change.info(), update));
-    if (update.settings().has_ttl()) change.RenewLifetime();
+    v1::Session& info = change.info();
+    const bool ttl_had_stopped = HasTtlStopped(info);
+    RETURN_IF_ERROR(ApplyUpdate(info, update));
+    if (update.settings().has_ttl() || HasTtlStopped(info) != ttl_had_stopped)
+      change.RenewLifetime();
+    if (info.pause_reason() == v1::Session::STANDBY && !info.settings().auto_resume()) {
+      change.SetPauseReason(v1::Session::REQUESTED);
+    }
     if (!update.set_session_labels().empty() || !update.remove_session_labels().empty() ||
         !update.settings().environment().empty()) {
       change.MarkRelabelled();

@@ -19,6 +19,7 @@ USES_GUESTS = """
     Connect CopyIn CopyOut Exec ListFiles MakeDirectory MoveFile ReadFile RemoveFile ResizeTerminal
     SignalCommand StatFile WatchFiles WriteFile WriteInput
 """
+DELEGATES = "CreateScopedToken"
 CHANGES_SESSIONS = """
     CreateSession CreateSnapshot DeleteSession DeleteSnapshot ForkSession PauseSession ResumeSession
     HoldLease RestoreFiles RewindSession SetLease SetPolicy UpdateSession
@@ -35,8 +36,8 @@ ADMIN_ONLY = """
 """
 MAY_CALL = {
     "agent": set(f"{ANYONE} {READS_SESSIONS} {USES_GUESTS} {CHANGES_SESSIONS}".split())
-    | set(CHANGES_IMAGES.split()),
-    "auditor": set(f"{ANYONE} {READS_SESSIONS} {USES_GUESTS} {OVERSEES}".split()),
+    | set(f"{CHANGES_IMAGES} {DELEGATES}".split()),
+    "auditor": set(f"{ANYONE} {READS_SESSIONS} {USES_GUESTS} {DELEGATES} {OVERSEES}".split()),
     "approver": set(f"{ANYONE} DecideApproval".split()),
 }
 MAY_CALL["admin"] = set(ADMIN_ONLY.split()).union(*MAY_CALL.values())
