@@ -1,9 +1,5 @@
 #include "clients/gateway/connect.h"
 
-#include <arpa/inet.h>
-
-#include <cstring>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "base/text.h"
@@ -16,17 +12,7 @@ namespace {
 constexpr char kUnaryType[] = "application/json";
 constexpr char kStreamType[] = "application/connect+json";
 
-// A message of a stream follows its flags, and its length in four bytes.
-constexpr size_t kEnvelopeBytes = 5;
-constexpr char kEndOfStream = 2;
-
 constexpr int64_t kMaxTimeoutMs = 9'999'999'999;
-
-std::string Envelope(char flags, std::string_view message) {
-  const uint32_t length = htonl(message.size());
-  return Cat(std::string(1, flags),
-             std::string_view(reinterpret_cast<const char*>(&length), sizeof length), message);
-}
 
 Json ErrorJson(const Status& status) {
   const std::string code = absl::IsCancelled(status)
@@ -70,45 +56,32 @@ Status Rpc::ReadHeaders() {
   return OkStatus();
 }
 
-Status Rpc::Fill(size_t bytes, Deadline deadline) {
-  while (input_.size() - input_used_ < bytes && !input_ended_) {
-    input_.erase(0, std::exchange(input_used_, 0));
-    ASSIGN_OR_RETURN(const std::string piece, call_.http().ReadBody(deadline - Clock::now()));
-    input_ += piece;
-    input_ended_ = piece.empty();
-  }
-  return OkStatus();
-}
-
 StatusOr<std::optional<std::string>> Rpc::Receive(Duration patience) {
   if (kind_ == Kind::kUnary) {
     if (std::exchange(input_ended_, true)) return std::nullopt;
     ASSIGN_OR_RETURN(std::string body, call_.ReadWholeBody());
     return body.empty() ? "{}" : std::move(body);
   }
-  const auto cut_short = [] { return absl::InvalidArgumentError("a message was cut short"); };
-  RETURN_IF_ERROR(Fill(kEnvelopeBytes, After(patience)));
-  if (input_.size() == input_used_) return std::nullopt;
-  if (input_.size() - input_used_ < kEnvelopeBytes) return cut_short();
-  if (input_[input_used_] != 0) {
-    return absl::InvalidArgumentError("a request's message must follow a 0 and its length");
+  while (true) {
+    ASSIGN_OR_RETURN(std::optional<std::string> message, input_.Next());
+    if (message || input_ended_) return message;
+    const bool within_message = input_.pending_bytes() > 0;
+    ASSIGN_OR_RETURN(const std::string piece,
+                     call_.http().ReadBody(within_message ? Exchange::kBodyPatience : patience));
+    if (piece.empty() && within_message)
+      return absl::InvalidArgumentError("a message was cut short");
+    input_ended_ = piece.empty();
+    input_.Append(piece);
+    if (!input_ended_) {
+      RETURN_IF_ERROR(call_.Reserve(std::min(input_.pending_bytes(), kMaxMessageBytes)));
+    }
   }
-  uint32_t length = 0;
-  std::memcpy(&length, input_.data() + input_used_ + 1, sizeof length);
-  length = ntohl(length);
-  input_used_ += kEnvelopeBytes;
-  RETURN_IF_ERROR(call_.Reserve(length));
-  RETURN_IF_ERROR(Fill(length, After(Exchange::kBodyPatience)));
-  if (input_.size() - input_used_ < length) return cut_short();
-  return input_.substr(std::exchange(input_used_, input_used_ + length), length);
 }
 
 StatusOr<std::string> Rpc::ReceiveOnly() {
   ASSIGN_OR_RETURN(std::optional<std::string> first, Receive());
   ASSIGN_OR_RETURN(const std::optional<std::string> second, Receive());
   if (!first || second) return absl::InvalidArgumentError("this method takes exactly one message");
-  input_ = std::string();
-  input_used_ = 0;
   return *std::move(first);
 }
 
@@ -120,11 +93,11 @@ Status Rpc::Send(std::string_view message) {
     if (input_ended_) RETURN_IF_ERROR(call_.Reserve(0));
     RETURN_IF_ERROR(http.Begin(200, {{"Content-Type", kStreamType}}));
   }
-  return http.Write(Envelope(0, message));
+  return http.Write(MessageEnvelope(message));
 }
 
 void Rpc::RepeatWhileSilent(std::string_view message, Duration interval) const {
-  call_.http().RepeatWhileSilent(Envelope(0, message), interval);
+  call_.http().RepeatWhileSilent(MessageEnvelope(message), interval);
 }
 
 Status Rpc::Finish(const Status& outcome) {
@@ -141,7 +114,7 @@ Status Rpc::Finish(const Status& outcome) {
     end["error"] = ErrorJson(outcome);
     end["metadata"][kReasonMetadataKey] = Json::array({reason});
   }
-  const std::string last = Envelope(kEndOfStream, Dump(end));
+  const std::string last = EndOfStreamEnvelope(Dump(end));
   return http.begun() ? http.End(last) : http.Respond(200, {{"Content-Type", kStreamType}}, last);
 }
 

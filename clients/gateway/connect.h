@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "clients/gateway/envelope.h"
 #include "clients/gateway/router.h"
 
 namespace snapvm::gateway {
@@ -40,14 +41,12 @@ class Rpc {
   Rpc(Call& call, Kind kind) : call_(call), kind_(kind) {}
 
   Status ReadHeaders();
-  Status Fill(size_t bytes, Deadline deadline);
   Status Finish(const Status& outcome);
 
   Call& call_;
   const Kind kind_;
   std::optional<Duration> timeout_;
-  std::string input_;
-  size_t input_used_ = 0;
+  EnvelopeReader input_{kMaxMessageBytes};
   bool input_ended_ = false;
 };
 

@@ -27,8 +27,12 @@ bool IsAuthority(std::string_view text) {
   return std::ranges::all_of(text, allowed) && !HostName(text).empty();
 }
 
-bool IsWithinDomain(const std::string& name, const std::string& domain) {
-  return name == domain || name.ends_with("." + domain);
+// "a.b.example.org" gives "example.org". No cookie reaches further, since browsers let no page set
+// one for a top-level domain.
+std::string LastTwoLabels(const std::string& name) {
+  const size_t last_dot = name.rfind('.');
+  if (last_dot == std::string::npos || last_dot == 0) return name;
+  return name.substr(name.rfind('.', last_dot - 1) + 1);
 }
 
 std::string OwnName(const Config& config) {
@@ -96,15 +100,11 @@ Status CheckPreviewDomain(const Config& config) {
         Cat(Quoted(config.preview_domain),
             " is not a domain, such as example.net or example.net:8443"));
   }
-  // Browsers let no page set a cookie for a top-level domain.
   const std::string own = OwnName(config);
-  if (domain == "localhost" || own.empty() ||
-      (!IsWithinDomain(domain, own) && !IsWithinDomain(own, domain))) {
-    return OkStatus();
-  }
-  return absl::InvalidArgumentError(Cat("a guest's page under ", Quoted(domain),
-                                        " could set cookies for ", Quoted(own),
-                                        "; give previews a domain of their own"));
+  if (domain == "localhost" || LastTwoLabels(domain) != LastTwoLabels(own)) return OkStatus();
+  return absl::InvalidArgumentError(
+      Cat("a guest's page under ", Quoted(domain), " could set cookies for ", Quoted(own),
+          "; give previews a domain that is not under ", Quoted(LastTwoLabels(own))));
 }
 
 }  // namespace snapvm::gateway
