@@ -81,7 +81,7 @@ Status Gateway::Dispatch(Call& call) const {
   const std::string host = call.Header("Host");
   const std::optional<GuestPort> preview = ParsePreviewHost(call.config(), host);
   if (preview && !IsServedByGateway(preview->port)) {
-    return ServePreview(call, *preview, /*at_own_origin=*/true);
+    return ServePreview(call, visits_, *preview, /*at_own_origin=*/true);
   }
   if (!preview) RETURN_IF_ERROR(CheckHost(call.config(), host));
   RETURN_IF_ERROR(CheckOrigin(call));
@@ -97,7 +97,7 @@ Status Gateway::Dispatch(Call& call) const {
       return absl::InvalidArgumentError("E2b-Sandbox-Port must be from 1 to 65535");
     }
     if (!IsServedByGateway(port)) {
-      return ServePreview(call, {call.sandbox_id, static_cast<uint16_t>(port)},
+      return ServePreview(call, visits_, {call.sandbox_id, static_cast<uint16_t>(port)},
                           /*at_own_origin=*/false);
     }
   }

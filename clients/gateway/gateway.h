@@ -2,6 +2,7 @@
 // and has no right of its own. docs/gateway.md is its manual.
 #pragma once
 
+#include "clients/gateway/preview/visit_counter.h"
 #include "clients/gateway/router.h"
 
 namespace snapvm::gateway {
@@ -20,6 +21,7 @@ class Gateway {
   Backend backend_;
   Router own_routes_;
   Router guest_routes_;
+  mutable preview::VisitCounter visits_;
 };
 
 }  // namespace snapvm::gateway

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "clients/gateway/hosts.h"
+#include "clients/gateway/preview/visit_counter.h"
 #include "clients/gateway/router.h"
 
 namespace snapvm::gateway {
@@ -20,6 +21,7 @@ void AddInterpreterRoutes(Router& router);  // /execute, /contexts
 
 // Relays a request to any other port. It came to the port's own origin, or else to the gateway's
 // with E2b-Sandbox-Id and E2b-Sandbox-Port. The call's `target` is not set.
-Status ServePreview(Call& call, const GuestPort& guest, bool at_own_origin);
+Status ServePreview(Call& call, preview::VisitCounter& visits, const GuestPort& guest,
+                    bool at_own_origin);
 
 }  // namespace snapvm::gateway

@@ -1,6 +1,7 @@
 // A guest's port at a URL of its own. docs/previews.md is its manual.
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "clients/cpp/transport.h"
@@ -77,7 +78,7 @@ bool AllowTrustedPage(Call& call) {
                            absl::AsciiStrToLower(kTokenHeader));
 }
 
-Status Serve(Call& call, const Visit& visit) {
+Status Serve(Call& call, VisitCounter& visits, const Visit& visit) {
   if (visit.at_own_origin && AllowTrustedPage(call)) {
     return call.http().Respond(
         204, {{"Access-Control-Allow-Methods", call.Header("Access-Control-Request-Method")},
@@ -91,16 +92,23 @@ Status Serve(Call& call, const Visit& visit) {
   }
   if (std::optional<Status> followed = FollowLink(call, visit)) return *std::move(followed);
   ASSIGN_OR_RETURN(const PortCall port, Admit(call, visit));
+  // Only now, so that a stranger can neither fill nor see the count of a private session.
+  if (!visits.Enter(visit.guest.session_id)) {
+    return ForVisitor(absl::ResourceExhaustedError(
+        Cat("The sandbox is at its limit of ", kMaxVisitsPerSession, " open requests")));
+  }
+  const absl::Cleanup leave = [&] { visits.Leave(visit.guest.session_id); };
   return ForVisitor(Relay(visit, call.http(), *port));
 }
 
 }  // namespace
 }  // namespace preview
 
-Status ServePreview(Call& call, const GuestPort& guest, bool at_own_origin) {
+Status ServePreview(Call& call, preview::VisitCounter& visits, const GuestPort& guest,
+                    bool at_own_origin) {
   ASSIGN_OR_RETURN(std::string origin, ParseOrigin(call.config().scheme() + call.Header("Host")));
   const preview::Visit visit{guest, at_own_origin, std::move(origin)};
-  Status status = preview::Serve(call, visit);
+  Status status = preview::Serve(call, visits, visit);
   if (!status.ok() && !call.http().begun()) {
     preview::RespondFailure(call, visit, status).IgnoreError();
   }
