@@ -72,7 +72,8 @@ StatusOr<v1::Image> ImageApi::Rename(const Caller& caller, const v1::RenameImage
   const bool has_owner = owner.empty() || OwnerOfImage(in.new_name()) == owner;
   const std::string new_name = has_owner ? in.new_name() : snapshot::Key(owner, in.new_name());
   RETURN_IF_ERROR(CheckName("image", new_name.substr(owner.empty() ? 0 : owner.size() + 1)));
-  ASSIGN_OR_RETURN(v1::Image image, RenameImage(db_, name, new_name, in.replace(), request));
+  ASSIGN_OR_RETURN(v1::Image image,
+                   RenameImage(db_, name, new_name, in.replace(), in.keep_old_name(), request));
   if (in.replace()) stored_bytes_.Recount(owner);
   return image;
 }

@@ -47,6 +47,7 @@ StatusOr<v1::Image> CommitImage(Database& db, HelperLauncher& helpers,
                       ? Cat("snapshot ", source.id())
                       : Cat("session ", source.session_name(), "@", source.step()));
   *info.mutable_machine() = source.machine();
+  *info.mutable_labels() = commit.options().labels();
   // The kernel and the defaults of the session's own image. No command adds to them.
   records::System system;
   RETURN_IF_ERROR(snapshot::ReadBlob(db.volumes(), snapshot.record.system(), system));

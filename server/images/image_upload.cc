@@ -129,6 +129,7 @@ StatusOr<v1::Image> ImageUpload::Finish(const Request& request) {
   *image.mutable_disk() = snapshot::ToRecord(disk);
   image.mutable_info()->set_name(start_.name());
   image.mutable_info()->set_source(Printable(start_.source(), 300));
+  *image.mutable_info()->mutable_labels() = start_.options().labels();
   return AddImage(db_, std::move(image), system, request);
 }
 

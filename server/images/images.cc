@@ -132,6 +132,11 @@ Status CheckMayStart(const Caller& caller, const v1::Image& image) {
 v1::Image DescribeImage(const Caller& caller, v1::Image image) {
   if (caller.role() != v1::ROLE_AGENT || !OwnerOfImage(image.name()).empty()) return image;
   if (image.has_machine()) image.set_source("commit");
+  // These may hold secrets, as its memory may.
+  if (!CheckMayStart(caller, image).ok()) {
+    image.clear_config();
+    image.clear_labels();
+  }
   const bool named = NamesToken(image, caller.name());
   image.clear_tokens();
   if (named) image.add_tokens(caller.name());
@@ -190,7 +195,7 @@ StatusOr<v1::Image> AddImage(Database& db, records::Image image, const records::
 }
 
 StatusOr<v1::Image> RenameImage(Database& db, const std::string& name, const std::string& new_name,
-                                bool replace, const Request& request) {
+                                bool replace, bool keep_old_name, const Request& request) {
   if (name == new_name)
     return Error(v1::INVALID_REQUEST, Cat(Quoted(name), " is the image's name already"));
   ASSIGN_OR_RETURN(auto locked, LockImage(db, name));
@@ -199,7 +204,13 @@ StatusOr<v1::Image> RenameImage(Database& db, const std::string& name, const std
   image.mutable_info()->set_name(new_name);
   snapshot::Transaction transaction;
   RETURN_IF_ERROR(EraseImage(db, new_name, request, transaction));
-  transaction.Erase(snapshot::kImages, name);
+  if (keep_old_name) {
+    if (!OwnerOfImage(new_name).empty()) RETURN_IF_ERROR(CheckRoomForImage(db, new_name));
+    // Removing either must leave the other's booted snapshots, which are filed by this id.
+    image.set_id(snapshot::NewId());
+  } else {
+    transaction.Erase(snapshot::kImages, name);
+  }
   transaction.Put(snapshot::kImages, new_name, image);
   request.Record(transaction, Made(new_name));
   RETURN_IF_ERROR(db.catalog().Commit(transaction));

@@ -45,7 +45,7 @@ StatusOr<v1::Image> AddImage(Database& db, records::Image image, const records::
 
 // These take full names.
 StatusOr<v1::Image> RenameImage(Database& db, const std::string& name, const std::string& new_name,
-                                bool replace, const Request& request);
+                                bool replace, bool keep_old_name, const Request& request);
 Status DeleteImage(Database& db, const std::string& name, const Request& request);
 
 }  // namespace snapvm::server

@@ -122,8 +122,9 @@ Status Remove(Context& context) {
   });
 }
 
-Status Rename(Context& context) {
+Status Rename(Context& context, bool keep_old_name) {
   v1::RenameImageRequest request;
+  request.set_keep_old_name(keep_old_name);
   request.set_name(context.operand(0));
   request.set_new_name(context.operand(1));
   request.set_replace(context.Has("replace"));
@@ -192,7 +193,15 @@ void AddImageCommands(Commands& commands) {
        .options = {{"replace", "", "removes the image that has NEW_NAME, in the same step"},
                    RequestIdOption()},
        .examples = {"snapctl image mv app-next app --replace"},
-       .run = Rename});
+       .run = [](Context& context) { return Rename(context, /*keep_old_name=*/false); }});
+  commands.push_back(
+      {.name = "image cp",
+       .operands = "NAME NEW_NAME",
+       .summary = "copies an image, and stores nothing twice",
+       .options = {{"replace", "", "removes the image that has NEW_NAME, in the same step"},
+                   RequestIdOption()},
+       .examples = {"snapctl image cp app app-stable --replace"},
+       .run = [](Context& context) { return Rename(context, /*keep_old_name=*/true); }});
   commands.push_back({.name = "image rm",
                       .operands = "NAME...",
                       .summary = "removes images",

@@ -62,6 +62,9 @@ std::vector<Option> WithImageOptions(std::vector<Option> options) {
        {"entrypoint", "", "starts its ENTRYPOINT and CMD, and waits for its HEALTHCHECK"},
        {"env", "NAME=VALUE", "a variable of the image, which those see too", 'e',
         /*repeatable=*/true},
+       {"user", "USER", "the default user of its commands"},
+       {"cwd", "PATH", "their default directory"},
+       {"label", "KEY=VALUE", "a label of the image", '\0', /*repeatable=*/true},
        {"replace", "", "moves the name to the new image, if another has it"},
        RequestIdOption()});
   return options;
@@ -80,6 +83,10 @@ StatusOr<v1::ImageOptions> ReadImageOptions(const Arguments& arguments) {
   if (timeout) *options.mutable_ready_timeout() = ToProto(*timeout);
   ASSIGN_OR_RETURN(const std::vector<std::string> variables, arguments.Variables("env"));
   options.mutable_environment()->Add(variables.begin(), variables.end());
+  if (arguments.Has("user")) options.set_user(arguments.Value("user"));
+  if (arguments.Has("cwd")) options.set_directory(arguments.Value("cwd"));
+  ASSIGN_OR_RETURN(const auto labels, arguments.Labels());
+  options.mutable_labels()->insert(labels.begin(), labels.end());
   return options;
 }
 
