@@ -8,6 +8,7 @@
 #include "clients/cpp/ignore_rules.h"
 #include "clients/cpp/streams.h"
 #include "filetree/filetree.h"
+#include "snapvm/build.h"
 
 namespace snapvm {
 namespace {
@@ -59,6 +60,13 @@ v1::TreeChunk WithoutIgnoredDirectories(const v1::TreeChunk& chunk, const sdk::I
   return kept;
 }
 
+StatusOr<v1::Image> FinishBuild(
+    BuildUpload& upload, const std::function<void(const v1::BuildImageResponse&)>& on_update) {
+  ASSIGN_OR_RETURN(const v1::BuildImageResponse last, upload.Finish(on_update));
+  if (!last.has_image()) return sdk::ProtocolError("a build ended with no image");
+  return last.image();
+}
+
 }  // namespace
 
 StatusOr<v1::Image> Client::BuildImage(
@@ -84,9 +92,21 @@ StatusOr<v1::Image> Client::BuildImage(
   };
   RETURN_IF_ERROR(
       filetree::ReadTree(root, send, std::bind_front(&sdk::IgnoreRules::Skips, &rules)));
-  ASSIGN_OR_RETURN(const v1::BuildImageResponse last, upload.Finish(on_update));
-  if (!last.has_image()) return sdk::ProtocolError("a build ended with no image");
-  return last.image();
+  return FinishBuild(upload, on_update);
+}
+
+StatusOr<v1::Image> BuildImageWithoutContext(
+    const Client& client, v1::BuildImageRequest::Start start,
+    const std::function<void(const v1::BuildImageResponse&)>& on_update) {
+  ASSIGN_OR_RETURN(
+      BuildUpload upload,
+      BuildUpload::Open(*client.transport(), "ImageService/BuildImage", std::move(start)));
+  v1::BuildImageRequest request;
+  v1::FileInfo& root = *request.mutable_chunk()->add_items()->mutable_entry();
+  root.set_type(v1::FileInfo::DIRECTORY);
+  root.set_mode(0755);
+  RETURN_IF_ERROR(upload.Send(request));
+  return FinishBuild(upload, on_update);
 }
 
 }  // namespace snapvm

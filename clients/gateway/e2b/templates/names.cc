@@ -35,15 +35,17 @@ StatusOr<std::string> ParseNamePart(std::string_view what, std::string_view text
   return part;
 }
 
-std::string BareImageName(const v1::Image& image) {
-  return image.name().substr(image.name().find('/') + 1);
-}
-
-// Labels stay when an image is renamed, and are then no longer true.
-bool HasTemplateLabels(const v1::Image& image) {
-  const std::string name = ImageLabel(image, kImageNameLabel);
-  return !name.empty() &&
-         ImageNameFor(name, ImageLabel(image, kImageTagLabel)) == BareImageName(image);
+// Labels stay when an image is renamed or copied, so they count only if they lead to its name.
+TemplateRef RefOfImage(const v1::Image& image) {
+  const std::string bare = image.name().substr(image.name().find('/') + 1);
+  TemplateRef ref{.name = ImageLabel(image, kImageNameLabel),
+                  .tag = ImageLabel(image, kImageTagLabel)};
+  if (!ref.name.empty() && ImageNameFor(ref.name, ref.tag) == bare) return ref;
+  if (const size_t mark = bare.find(kTagMark); mark != std::string::npos) {
+    ref = {.name = bare.substr(0, mark), .tag = bare.substr(mark + kTagMark.size())};
+    if (ImageNameFor(ref.name, ref.tag) == bare) return ref;
+  }
+  return {.name = bare, .tag = kDefaultTag};
 }
 
 Status NoSuchTemplate(const std::string& name) {
@@ -96,6 +98,10 @@ std::string ImageNameFor(std::string_view name, std::string_view tag) {
              TemplateDigest(Cat(name, ":", tag)).substr(0, kIdDigits));
 }
 
+bool IsShortenedImageName(std::string_view image_name) {
+  return image_name.find(kHashMark) != std::string_view::npos;
+}
+
 StatusOr<v1::Image> FindTemplate(const Client& daemon, const std::string& name) {
   ASSIGN_OR_RETURN(const TemplateRef ref, ResolveNamespace(daemon, name));
   const std::string mapped =
@@ -130,13 +136,9 @@ StatusOr<std::vector<v1::Image>> FindTemplateTags(const Client& daemon, const st
   return NoSuchTemplate(name);
 }
 
-std::string TemplateName(const v1::Image& image) {
-  return HasTemplateLabels(image) ? ImageLabel(image, kImageNameLabel) : BareImageName(image);
-}
+std::string TemplateName(const v1::Image& image) { return RefOfImage(image).name; }
 
-std::string TemplateTag(const v1::Image& image) {
-  return HasTemplateLabels(image) ? ImageLabel(image, kImageTagLabel) : kDefaultTag;
-}
+std::string TemplateTag(const v1::Image& image) { return RefOfImage(image).tag; }
 
 std::string TemplateOwner(const v1::Image& image) {
   const size_t slash = image.name().find('/');

@@ -31,6 +31,7 @@ StatusOr<std::string> ParseTemplateTag(std::string_view text);
 // NAME for the default tag, else NAME..TAG. Where that is no valid image name, or could be read in
 // two ways, it is the start of NAME, "..." and a hash.
 std::string ImageNameFor(std::string_view name, std::string_view tag);
+bool IsShortenedImageName(std::string_view image_name);
 
 // The image of a template, or any image by its own name. The tag may be the id of a build that
 // still has one. IMAGE_NOT_FOUND if there is none.
