@@ -25,6 +25,7 @@ class Scale:
     depth: int = _flag(2000, 1, 100_000, "steps before a resume")
     transfer_mib: int = _flag(256, 1, 280, "size of a file that is written, read or fetched", False)
     paused: int = _flag(10_000, 1, 100_000, "paused sessions")
+    clients: int = _flag(200, 1, 250, "clients of the gateway at once")
     store_mib: int = _flag(4096, 1024, 65_536, "size of the store that is collected", False)
     check_every: int = _flag(1, 1, 256, "check one page in N of a restored process", False)
 

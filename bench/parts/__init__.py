@@ -11,6 +11,7 @@ from typing import NamedTuple
 from parts import (
     crowds,
     floors,
+    gateway,
     growth,
     inspection,
     moves,
@@ -47,6 +48,7 @@ PARTS = {
     "turn": Part(turns.requests, ["rounds"]),
     "paused": Part(crowds.paused, ["paused", "restore_rounds"]),
     "exec": Part(snapshots.in_exec, ["rounds"]),
+    "gateway": Part(gateway.commands, ["rounds", "clients"]),
     "project": Part(project.edit_build_test, []),
     "move": Part(moves.between_hosts, ["bulk_rounds"]),
     "upkeep": Part(upkeep.large_store, ["store_mib"]),
