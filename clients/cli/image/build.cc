@@ -12,6 +12,8 @@
 #include "clients/cli/new_session.h"
 #include "clients/cli/output.h"
 #include "clients/cli/policy/flags.h"
+#include "clients/gateway/e2b/sandbox.h"
+#include "proto/times.h"
 #include "snapvm/token.h"
 
 namespace snapvm::cli {
@@ -20,7 +22,7 @@ namespace {
 constexpr char kBuilderImage[] = "snapvm-builder";
 
 std::vector<Option> PresetOptions() {
-  return {{"preset", "PRESET", "busybox, debian or builder"},
+  return {{"preset", "PRESET", "busybox, debian, jupyter or builder"},
           {"include", "PKG,...", "more Debian packages", 0, /*repeatable=*/true},
           KernelOption()};
 }
@@ -128,6 +130,15 @@ StatusOr<v1::Image> BuildDockerfile(const Context& context, const v1::ImageOptio
                                      std::bind_front(&BuildLog::Show, &log));
 }
 
+// The check waits for the kernel. It also starts it, so that --start can be given something else.
+void StartInterpreterAtBoot(v1::ImageConfig& config) {
+  for (const char* word : {gateway::kInterpreterProgram, "start"}) {
+    config.add_start_command(word);
+    config.add_ready_command(word);
+  }
+  *config.mutable_ready_timeout() = ToProto(std::chrono::minutes(8));
+}
+
 Status Build(Context& context) {
   v1::ImportImageRequest::Start start;
   ASSIGN_OR_RETURN(*start.mutable_options(), ReadImageOptions(context));
@@ -156,15 +167,17 @@ StatusOr<v1::Image> BuildPreset(const Context& context, v1::ImportImageRequest::
     if (!packages.empty()) return UsageError("busybox has no packages; use --preset debian");
     return UploadImage(context, std::move(start), BuildBusybox);
   }
-  if (preset != "debian" && preset != "builder") {
+  if (preset != "debian" && preset != "jupyter" && preset != "builder") {
     return UsageError(
         Cat("there is no preset ", Quoted(preset), "; give --preset busybox or --preset debian"));
   }
   start.mutable_config()->add_environment("LANG=C.UTF-8");
-  return UploadImage(context, std::move(start), [&] {
-    return BuildDebian(preset == "debian" ? DebianPreset::kTools : DebianPreset::kBuilder,
-                       packages);
-  });
+  DebianPreset kind = preset == "builder" ? DebianPreset::kBuilder : DebianPreset::kTools;
+  if (preset == "jupyter") {
+    kind = DebianPreset::kJupyter;
+    StartInterpreterAtBoot(*start.mutable_config());
+  }
+  return UploadImage(context, std::move(start), [&] { return BuildDebian(kind, packages); });
 }
 
 Command ImageBuildCommand() {
@@ -178,7 +191,8 @@ Command ImageBuildCommand() {
           "The preset busybox is this host's static BusyBox, and takes seconds. debian has Python, "
           "pip, git, g++, make, curl, sudo and more, and comes from this host's Debian sources. "
           "Both have "
-          "the users root and user. builder is the image in which Dockerfiles are built.\n\n"
+          "the users root and user. jupyter is debian with a Jupyter kernel, for E2B's code "
+          "interpreter. builder is the image in which Dockerfiles are built.\n\n"
           "With the directory CONTEXT, a Dockerfile is built inside a VM, which has no network "
           "but what --allow grants: @docker is Docker Hub. The next build of the same directory "
           "reuses its layers.",

@@ -17,6 +17,8 @@
 #include "clients/cli/command.h"
 #include "clients/cli/image/apt.h"
 #include "clients/cli/output.h"
+#include "clients/gateway/e2b/sandbox.h"
+#include "interpreter_files.h"
 
 namespace snapvm::cli {
 namespace {
@@ -30,6 +32,9 @@ constexpr char kBasePackages[] = "ca-certificates,mount,netbase,passwd";
 constexpr char kDebianPackages[] =
     "bzip2,curl,file,g++,gcc,git,iproute2,kmod,less,libc6-dev,make,openssh-client,openssh-server,"
     "patch,procps,python3,python3-pip,python3-venv,ripgrep,sudo,tzdata,unzip,xz-utils,zip,zstd";
+// matplotlib needs munkres or SciPy, and apt would choose SciPy, with 400 MB of Boost and BLAS.
+constexpr char kJupyterPackages[] =
+    "python3-ipykernel,python3-matplotlib,python3-munkres,python3-numpy,python3-pandas,python3-pil";
 constexpr char kBuilderPackages[] = "buildah,crun";
 
 // Run in the new root. The guest is the sandbox, so nothing in it needs protecting from `user`, or
@@ -148,6 +153,7 @@ StatusOr<Strings> BootstrapCommand(const Workspace& workspace, const DebianSourc
       "--architectures=amd64",
       Cat("--include=", kBasePackages, ",", builder ? kBuilderPackages : kDebianPackages),
       Cat("--chrooted-customize-hook=", kAddUser, " && ", builder ? kSetUpBuilder : kSetUpDebian)};
+  if (preset == DebianPreset::kJupyter) argv.push_back(Cat("--include=", kJupyterPackages));
   for (const std::string& package : more_packages) argv.push_back("--include=" + package);
   for (const char* option : kDpkgOptions) argv.push_back(Cat("--dpkgopt=", option));
   ASSIGN_OR_RETURN(const Strings settings, NetworkSettings(workspace));
@@ -155,6 +161,16 @@ StatusOr<Strings> BootstrapCommand(const Workspace& workspace, const DebianSourc
   argv.insert(argv.end(), {sources.suite, "-"});
   argv.insert(argv.end(), sources.lines.begin(), sources.lines.end());
   return argv;
+}
+
+Status AddInterpreter(TarWriter& tar) {
+  const std::string package = "usr/lib/python3/dist-packages/snapvm_interpreter";
+  RETURN_IF_ERROR(tar.AddDirectory(package));
+  for (const auto& [name, text] : kInterpreterModules) {
+    RETURN_IF_ERROR(tar.AddFile(Cat(package, "/", name), text));
+  }
+  return tar.AddFile(std::string(gateway::kInterpreterProgram).substr(1), kInterpreterLauncher,
+                     0755);
 }
 
 }  // namespace
@@ -174,7 +190,8 @@ StatusOr<Archive> BuildBusybox() {
   }};
 }
 
-Status CopyWithoutHostFiles(int bootstrapped, const std::string& suite, TarWriter& out) {
+Status CopyWithoutHostFiles(int bootstrapped, const std::string& suite, TarWriter& out,
+                            DebianPreset preset) {
   for (TarReader in(bootstrapped);;) {
     ASSIGN_OR_RETURN(const bool more, in.Next());
     if (!more) break;
@@ -189,6 +206,7 @@ Status CopyWithoutHostFiles(int bootstrapped, const std::string& suite, TarWrite
   RETURN_IF_ERROR(out.AddFile("etc/hosts", kHosts));
   RETURN_IF_ERROR(out.AddFile("etc/resolv.conf", ""));
   RETURN_IF_ERROR(out.AddFile("etc/apt/sources.list.d/debian.sources", PublicSources(suite)));
+  if (preset == DebianPreset::kJupyter) RETURN_IF_ERROR(AddInterpreter(out));
   return out.Finish();
 }
 
@@ -215,10 +233,10 @@ StatusOr<Archive> BuildDebian(DebianPreset preset, const Strings& more_packages)
   ASSIGN_OR_RETURN(Fd tar, std::move(made));
   struct stat info {};
   if (fstat(tar.get(), &info) != 0) return ErrnoError("examine a scratch file");
-  const auto write = [file = std::make_shared<Fd>(std::move(tar)),
-                      suite = sources.suite](const Sink& sink) {
+  const auto write = [file = std::make_shared<Fd>(std::move(tar)), suite = sources.suite,
+                      preset](const Sink& sink) {
     TarWriter out(sink);
-    return CopyWithoutHostFiles(file->get(), suite, out);
+    return CopyWithoutHostFiles(file->get(), suite, out, preset);
   };
   return Archive{write, static_cast<uint64_t>(info.st_size)};
 }

@@ -14,6 +14,7 @@ StatusOr<Archive> BuildBusybox();
 
 enum class DebianPreset {
   kTools,    // An agent's everyday tools.
+  kJupyter,  // Those, and what E2B's code interpreter needs.
   kBuilder,  // What builds a Dockerfile.
 };
 
@@ -25,7 +26,8 @@ StatusOr<Archive> BuildDebian(DebianPreset preset, const std::vector<std::string
 StatusOr<std::vector<std::string>> ParsePackages(const std::vector<std::string>& lists);
 
 // Adds the tar that mmdebstrap made to `out`, with neutral files in place of those that are
-// specific to the host, and finishes it.
-Status CopyWithoutHostFiles(int bootstrapped, const std::string& suite, TarWriter& out);
+// specific to the host, and with what the preset has besides packages. Finishes it.
+Status CopyWithoutHostFiles(int bootstrapped, const std::string& suite, TarWriter& out,
+                            DebianPreset preset = DebianPreset::kTools);
 
 }  // namespace snapvm::cli
