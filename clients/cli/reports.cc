@@ -88,6 +88,11 @@ Status ShowSession(const Context& context, const v1::Session& session) {
              Cat(FormatTime(session.expire_time()), " (ttl ", TimeOrNever(session.settings().ttl()),
                  ")"));
   }
+  if (session.settings().pause_at_ttl()) {
+    AddField(table, "at ttl",
+             Cat("pause (ttl ", TimeOrNever(session.settings().ttl()), " from each start)"));
+  }
+  AddField(table, "auto-resume", session.settings().auto_resume() ? "on" : "");
   AddField(table, "lease", session.leased() ? "it is removed if its client dies" : "");
   AddMachine(table, session.machine(), session.platform());
   AddField(table, "after a cold boot", {FormatMachine(session.pending_machine()), Color::kYellow});

@@ -26,6 +26,8 @@ std::vector<Option> WithSettings(std::vector<Option> options) {
       options.end(),
       {{"env", "NAME=VALUE", "a variable of every command in it", 'e', /*repeatable=*/true},
        {"ttl", "TIME", "removes it this long from now, or 'never', as at first"},
+       {"at-ttl", "ACTION", "'remove', as at first, or 'pause'"},
+       {"auto-resume", "MODE", "'on': wakes when used after any pause of yours; at first 'off'"},
        {"idle", "TIME", "pauses after this long unused, or 'never'; at first 5m"},
        {"snapshots", "MODE", "'every-step', as at first, or 'on-request'"},
        {"snapshot-interval", "TIME",
@@ -34,6 +36,15 @@ std::vector<Option> WithSettings(std::vector<Option> options) {
        {"work-tree", "PATH", "where commands start, and what 'rewind --files' restores; or ''"},
        RequestIdOption()});
   return options;
+}
+
+// Whether the option, which has been given, is the second of its two words.
+StatusOr<bool> ReadSwitch(const Context& context, const char* option, const char* off,
+                          const char* on) {
+  const std::string word = Keyword(context.Value(option));
+  if (word == off || word == on) return word == on;
+  return UsageError(
+      Cat("--", option, ": ", Quoted(context.Value(option)), " is neither ", off, " nor ", on));
 }
 
 StatusOr<v1::SessionSettings> ReadSettings(const Context& context) {
@@ -47,6 +58,14 @@ StatusOr<v1::SessionSettings> ReadSettings(const Context& context) {
   settings.mutable_environment()->Add(variables.begin(), variables.end());
   ASSIGN_OR_RETURN(const std::optional<Duration> ttl, context.Time("ttl"));
   if (ttl) *settings.mutable_ttl() = ToProto(*ttl);
+  if (context.Has("at-ttl")) {
+    ASSIGN_OR_RETURN(const bool pause, ReadSwitch(context, "at-ttl", "remove", "pause"));
+    settings.set_pause_at_ttl(pause);
+  }
+  if (context.Has("auto-resume")) {
+    ASSIGN_OR_RETURN(const bool on, ReadSwitch(context, "auto-resume", "off", "on"));
+    settings.set_auto_resume(on);
+  }
   ASSIGN_OR_RETURN(const std::optional<Duration> idle, context.Time("idle"));
   if (idle) *settings.mutable_idle_timeout() = ToProto(*idle);
   ASSIGN_OR_RETURN(const std::optional<Duration> interval, context.Time("snapshot-interval"));

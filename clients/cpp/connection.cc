@@ -210,7 +210,13 @@ class GrpcCall final : public Call {
         (code == absl::StatusCode::kCancelled && DaemonIsStopping())) {
       return Error(v1::DAEMON_UNAVAILABLE, Cat(daemon, " went away"));
     }
-    // The TCP port turns these away too early to add a reason.
+    // The TCP port and the token socket turn these away too early to add a reason.
+    if (code == absl::StatusCode::kNotFound && token_.starts_with("snapvm_public_")) {
+      return Error(v1::SESSION_NOT_FOUND, status.error_message());
+    }
+    if (code == absl::StatusCode::kResourceExhausted && token_.starts_with("snapvm_signed_")) {
+      return Error(v1::NO_CAPACITY, status.error_message());
+    }
     if (code == absl::StatusCode::kUnauthenticated) {
       return Error(v1::TOKEN_INVALID, status.error_message());
     }

@@ -142,12 +142,14 @@ Status Lifecycle::Pause(v1::Session::PauseReason reason, const Request& request)
 }
 
 Status Lifecycle::PauseAtTtl(const TtlCheck& check) {
+  // A guest must not put off its own end, nor the end of the sessions that wait their turn.
+  const std::shared_ptr<Guest> present = slot_.guest();
+  const Lease short_timeouts = present != nullptr ? present->ShortenTimeouts() : Lease();
   ASSIGN_OR_RETURN(const OperationLock::Held held, operation_.Lock());
   RETURN_IF_ERROR(check(record_.Describe()));
   if (const std::shared_ptr<Guest> running = slot_.guest()) {
     const Lease blocked = slot_.BlockNewUsers(held);
-    // A guest must not put off its own end, nor the end of the sessions that wait their turn.
-    const Lease short_timeouts = running->ShortenTimeouts();
+    const Lease still_short = running->ShortenTimeouts();
     return PauseGuest(held, running, v1::Session::REQUESTED, Request(), check);
   }
   if (record_.Describe().state() != v1::Session::PAUSED) return OkStatus();

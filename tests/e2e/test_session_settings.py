@@ -2,7 +2,9 @@
 
 import json
 
-from callers import agent_of
+from callers import Caller, agent_of, path_of, request_type
+from harness import wait_until
+from scopes import scoped
 from snapctl import error_line, fields
 
 
@@ -82,3 +84,26 @@ def test_a_long_step_costs_all_its_snapshots(daemon, session):
     assert step["cost"]["snapshots"] > 1
     assert int(last["addedBytes"]) < 8 << 20 <= int(step["cost"]["total"]["addedBytes"])
     assert "MiB stored" in fields(daemon.ctl("show", f"{session}@2"))["cost"]
+
+
+def test_a_published_port_wakes_a_session_that_its_ttl_has_paused(daemon, session):
+    server = "setsid nc -ll -p 80 -e sh -c 'cat /dev/shm/page; sleep $(cat /dev/shm/wait)'"
+    daemon.sh(
+        session,
+        f"""echo kept > /dev/shm/page; echo 0 > /dev/shm/wait; {server} >/dev/null 2>&1 &
+        until nc 127.0.0.1 80 </dev/null; do sleep 0.1; done; echo 600 > /dev/shm/wait""",
+    )
+    daemon.ctl("set", session, "--ttl", "1s", "--at-ttl", "pause", "--auto-resume", "on")
+    wait_until(lambda: daemon.ctl_json("show", session).get("pauseReason") == "STANDBY", "a pause")
+    daemon.ctl("set", session, "--ttl", "1h")
+
+    address = f"unix:{daemon.socket_path}"
+    admin = Caller(daemon, address, None)
+    visitor = Caller(daemon, address, scoped(admin, session, 600, published=True, port=80))
+    start = request_type("Connect")(start={"session": session, "port": 80})
+    stream = visitor.open(path_of("Connect"), start.SerializeToString())
+    assert any(b"kept" in message for message in stream)
+    assert "ttl 1h" in fields(daemon.ctl("show", session))["expires"]
+
+    scoped(admin, session, 600, published=True, port=81)
+    assert stream.code().name == "CANCELLED"

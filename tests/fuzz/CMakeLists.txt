@@ -22,6 +22,16 @@ list(APPEND parsers
   clients/cli/image/kernel.cc clients/cli/image/module_archive.cc clients/cli/image/tar.cc
   clients/cli/image/workspace.cc
   clients/cli/mcp/jsonrpc.cc clients/cli/replay/screen_filter.cc clients/cpp/patch.cc
+  clients/gateway/envelope.cc clients/gateway/errors.cc clients/gateway/hosts.cc
+  clients/gateway/json.cc clients/gateway/e2b/network.cc clients/gateway/http/connection.cc
+  clients/gateway/http/exchange.cc clients/gateway/http/message.cc clients/gateway/http/parser.cc
+  clients/gateway/http/socket.cc
+  clients/gateway/e2b/guest/accounts.cc clients/gateway/e2b/guest/byte_range.cc
+  clients/gateway/e2b/guest/gzip.cc clients/gateway/e2b/guest/multipart.cc
+  server/access/scoped_secret.cc
+  clients/gateway/api/schema.cc clients/gateway/preview/answer_reader.cc
+  clients/gateway/preview/browser.cc clients/gateway/preview/cookies.cc
+  clients/gateway/preview/fields.cc
   server/core/shares.cc server/images/builder/live_files.cc server/core/host_limits.cc
   server/daemon/config_file.cc server/daemon/flag.cc server/daemon/options.cc
   server/proxy/credentials.cc server/proxy/http.cc server/proxy/message_reader.cc
@@ -42,7 +52,8 @@ endforeach()
 
 pkg_check_modules(fuzzed REQUIRED IMPORTED_TARGET libcares libgit2 libsodium libssl libzstd zlib)
 target_link_libraries(fuzzer PRIVATE
-  snapvm_fuzz_targets PkgConfig::archive PkgConfig::crypto PkgConfig::ext2fs PkgConfig::fuzzed)
+  snapvm_fuzz_targets snapvm_descriptor_set Boost::url
+  PkgConfig::archive PkgConfig::crypto PkgConfig::ext2fs PkgConfig::fuzzed)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

@@ -51,6 +51,7 @@ _TEXT_FIELDS = {
     "FileEvent.path",
     "FileInfo.link_target",
     "FileInfo.name",
+    "FileSignature.path",
     "GuestPath.path",
     "ImageConfig.directory",
     "ImageConfig.entrypoint",
@@ -58,6 +59,7 @@ _TEXT_FIELDS = {
     "ImageConfig.healthcheck",
     "ImageConfig.ready_command",
     "ImageConfig.start_command",
+    "ImageOptions.directory",
     "ImageOptions.environment",
     "ImageOptions.ready",
     "ImageOptions.start",
@@ -70,6 +72,7 @@ _TEXT_FIELDS = {
     "ReadDiskFileRequest.path",
     "ReplayRequest.ignore_paths",
     "RestoreFilesRequest.path",
+    "Scope.program",
     "SessionSettings.environment",
     "SessionSettings.work_tree",
 }

@@ -57,6 +57,8 @@ def session_settings(
     snapshot_interval: Seconds | None = None,
     snapshots: SnapshotMode | None = None,
     work_tree: StrPath | None = None,
+    pause_at_ttl: bool | None = None,
+    auto_resume: bool | None = None,
 ) -> v1.SessionSettings:
     """A variable that is None is removed."""
     variables = {name: value for name, value in (env or {}).items() if value is not None}
@@ -70,6 +72,8 @@ def session_settings(
         snapshot_interval=optional_duration("snapshot_interval", snapshot_interval),
         snapshot_mode=_SNAPSHOT_MODES[snapshots],
         work_tree=None if work_tree is None else os.fspath(work_tree),
+        pause_at_ttl=pause_at_ttl,
+        auto_resume=auto_resume,
     )
 
 

@@ -1347,6 +1347,8 @@ class Image:
     tokens: list[str] = dataclasses.field(default_factory=list)
     """For an image with memory, the tokens that may start it. An agent is told only its own
     name."""
+    labels: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The labels that it was made with."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -1394,6 +1396,12 @@ class ImageOptions:
     """Its readiness check, as a script for /bin/sh. Empty: none."""
     ready_timeout: datetime.timedelta | None = None
     """From 1 second to 8 minutes."""
+    user: str | None = None
+    """Its default user, as in ImageConfig."""
+    directory: str | None = None
+    """Its default working directory."""
+    labels: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Its labels. It inherits none."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -1559,6 +1567,8 @@ class RenameImageRequest:
     """Takes the name from the image that has it, if any."""
     request_id: str = ""
     """Makes a retry safe."""
+    keep_old_name: bool = False
+    """Leaves a copy under the old name. The two share all their pages."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2171,6 +2181,8 @@ class ListCommandsRequest:
     """At most this many."""
     page_token: str = ""
     """From the previous page."""
+    with_specs: bool = False
+    """Also gives what each command was asked to run."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2181,6 +2193,8 @@ class ListCommandsResponse:
     """One page of commands."""
     next_page_token: str = ""
     """Asks for the next page."""
+    specs: list[CommandSpec] = dataclasses.field(default_factory=list)
+    """With `with_specs`: what each of `commands` was asked to run, in the same order."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -2687,7 +2701,7 @@ class Session:
         UNSPECIFIED = "UNSPECIFIED"
         """It is not paused."""
         REQUESTED = "REQUESTED"
-        """By PauseSession."""
+        """By PauseSession, or by its `ttl` if it has `pause_at_ttl`."""
         IDLE = "IDLE"
         """It was not used for its idle timeout."""
         SHUTDOWN = "SHUTDOWN"
@@ -2698,6 +2712,8 @@ class Session:
         """The host needed its memory."""
         OVER_QUOTA = "OVER_QUOTA"
         """It went on writing past its owner's quota of stored bytes."""
+        STANDBY = "STANDBY"
+        """By PauseSession or by its `ttl`, while it has `auto_resume`."""
 
     id: str = ""
     """32 hexadecimal digits, never used again."""
@@ -2820,6 +2836,12 @@ class SessionSettings:
     work_tree: str | None = None
     """The absolute path of the directory that an agent works in: commands start there, and
     it is RestoreFiles' default. Empty, or unset in a Session: none."""
+    pause_at_ttl: bool | None = None
+    """The end of `ttl` pauses the session, and does not remove it. `ttl` then begins again
+    whenever it is resumed or woken. Unset in a Session: false."""
+    auto_resume: bool | None = None
+    """After a pause by its owner or by its `ttl`, the session still wakes when it is used.
+    Unset in a Session: false."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -4139,6 +4161,51 @@ class Token:
     """What its sessions add up to now. Only GetCaller and ListTokens give this."""
     may_thin_snapshots: bool = False
     """For an agent, whether its sessions may take fewer snapshots than the defaults do."""
+    scope: Scope | None = None
+    """For a scoped token, all that it may do. It has the name and role of the token that
+    made it, and shows no quota or ceiling."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Scope:
+    """What a scoped token may do, beside GetCaller."""
+
+    session: str = ""
+    """The session. In a request, its name or id; otherwise its id."""
+    guest: bool = False
+    """GetSession, and every call of CommandService, FileService and PortService. Its secret
+    can also sign a FileSignature."""
+    all_ports: bool = False
+    """PortService.Connect, to any port."""
+    port: int = 0
+    """PortService.Connect, to this port."""
+    program: str = ""
+    """Exec of the program at this absolute path, with arguments and a timeout, and no other
+    setting."""
+    file: FileSignature | None = None
+    """Not valid in a request: the file of a FileSignature, which has no `digest` here."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FileSignature:
+    """Permission to read or to write one file, which the holder of a scoped token with
+    `guest` makes with no call. A call carries it in place of a secret, as "snapvm_signed_"
+    and then this message in base64url with no padding. The daemon finds the session by the
+    digest, and GetCaller tells it."""
+
+    path: str = ""
+    """As in GuestPath. Empty, with `write`: any file."""
+    user: str = ""
+    """A user, with no group. Empty: any user, as whom the file is read or written."""
+    write: bool = False
+    """Allows WriteFile, with no `mode`. Otherwise it allows ReadFile and StatFile. Both
+    allow GetSession, which then gives only the id, the state and the label "e2b.user"."""
+    expiry: int | None = None
+    """When it stops working, in seconds since 1970. In any case it stops with its signer,
+    and 24 hours after that was last issued."""
+    digest: bytes = b""
+    """The SHA-256 of "PATH:read:USER:SECRET", or the same with "write", and then ":EXPIRY"
+    if set."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -4241,6 +4308,20 @@ class ListTokensResponse:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GetCallerRequest:
     """See TokenService.GetCaller."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CreateScopedTokenRequest:
+    """See TokenService.CreateScopedToken."""
+
+    scope: Scope | None = None
+    """What it may do."""
+    lifetime: datetime.timedelta | None = None
+    """How long it works: from 1 second to 7 days. Unset: as long as the session lasts."""
+    published: bool = False
+    """Makes its secret "snapvm_public_" and then the session's id, so that whoever knows
+    the id has it. It needs a `lifetime` and a scope of ports alone, and replaces the
+    session's earlier one."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -4804,6 +4885,11 @@ class TokenService:
 
     GetCaller = _method.UnaryMethod("TokenService", "GetCaller", GetCallerRequest, Token)
     """Describes the caller's own token."""
+
+    CreateScopedToken = _method.UnaryMethod("TokenService", "CreateScopedToken", CreateScopedTokenRequest, IssuedToken)
+    """Makes a token that can do a part of what the caller can, in one session. Records show
+    its calls as the caller's. It ends with the session, and when the caller's own secret
+    does. A scoped token can make no other."""
 
 
 class TranscriptService:

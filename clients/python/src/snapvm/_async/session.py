@@ -89,6 +89,8 @@ class AsyncSession:
         snapshot_interval: Seconds | None = None,
         snapshots: SnapshotMode | None = None,
         work_tree: StrPath | None = None,
+        pause_at_ttl: bool | None = None,
+        auto_resume: bool | None = None,
         labels: Labels | None = None,
         request_id: str | None = None,
         client: AsyncClient | None = None,
@@ -116,6 +118,8 @@ class AsyncSession:
             snapshot_interval: The time between snapshots while any process runs. 0: never.
             snapshots: With "on-request", steps take none.
             work_tree: The directory where commands start, and that `restore_files` puts back.
+            pause_at_ttl: The end of `ttl` pauses it instead, and `ttl` begins anew at each start.
+            auto_resume: It wakes when used, even after that pause or `pause`.
             labels: Its own, which forks inherit and `list` selects by. Step 0 gets them too.
             request_id: A call that repeats an earlier one's id gets that one's session.
             client: By default a new one, which finds the daemon as snapctl does.
@@ -127,7 +131,14 @@ class AsyncSession:
             name=name or "",
             machine=machine_of(memory, disk, cpus),
             settings=session_settings(
-                env, ttl, idle_timeout, snapshot_interval, snapshots, work_tree
+                env,
+                ttl,
+                idle_timeout,
+                snapshot_interval,
+                snapshots,
+                work_tree,
+                pause_at_ttl,
+                auto_resume,
             ),
             policy=with_grants(
                 policy,
@@ -245,6 +256,8 @@ class AsyncSession:
         snapshot_interval: Seconds | None = None,
         snapshots: SnapshotMode | None = None,
         work_tree: StrPath | None = None,
+        pause_at_ttl: bool | None = None,
+        auto_resume: bool | None = None,
         labels: Labels | None = None,
         request_id: str | None = None,
     ) -> None:
@@ -256,7 +269,14 @@ class AsyncSession:
         request = v1.UpdateSessionRequest(
             session=self.id,
             settings=session_settings(
-                env, ttl, idle_timeout, snapshot_interval, snapshots, work_tree
+                env,
+                ttl,
+                idle_timeout,
+                snapshot_interval,
+                snapshots,
+                work_tree,
+                pause_at_ttl,
+                auto_resume,
             ),
             machine=machine_of(memory, disk, cpus),
             labels=dict(labels or {}),
