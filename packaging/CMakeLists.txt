@@ -24,6 +24,8 @@ function(snapvm_install_template template destination)
 endfunction()
 
 snapvm_install_template(service/snapvmd.service.in lib/systemd/system/snapvmd.service)
+snapvm_install_template(
+  service/snapvm-gateway.service.in lib/systemd/system/snapvm-gateway.service)
 install(CODE "snapvm_install_config([[${CMAKE_CURRENT_SOURCE_DIR}/service/snapvmd.toml]])")
 
 snapvm_install_template(completion/zsh.in [[${zsh_directory}/_snapvm]])

@@ -18,8 +18,9 @@ else()
   set(CONFIG "${PREFIX}/etc/snapvm/snapvmd.toml")
   set(zsh_directory share/zsh/site-functions)
 endif()
+get_filename_component(CONFIG_DIRECTORY "${CONFIG}" DIRECTORY)
 
-# Installs `template` with the values of @PREFIX@ and @CONFIG@ in it.
+# Installs `template` with the values of @PREFIX@, @CONFIG@ and @CONFIG_DIRECTORY@ in it.
 macro(snapvm_fill template destination)
   message(STATUS "Installing: ${root}/${destination}")
   configure_file("${template}" "${root}/${destination}" @ONLY NO_SOURCE_PERMISSIONS)

@@ -125,9 +125,20 @@ def test_the_service_is_not_set_up_to_weaken_isolation(prefix):
     unit = (prefix / "lib/systemd/system/snapvmd.service").read_text()
     config = prefix / "etc/snapvm/snapvmd.toml"
     assert re.findall("^ExecStart=(.*)", unit, re.M) == [
-        f'"{prefix}/bin/snapvmd" --config "{config}"'
+        f'"{prefix}/bin/snapvmd" --config "{config}" --token-socket /run/snapvm/token.sock'
     ]
     assert re.findall(r"^([a-z-]+) =", config.read_text(), re.M) == ["home", "socket-group"]
+
+
+def test_the_gateways_service_has_only_the_token_socket(prefix):
+    need("systemd-analyze")
+    units = sorted(prefix.glob("lib/systemd/system/*"))
+    assert [unit.name for unit in units] == ["snapvm-gateway.service", "snapvmd.service"]
+    text = units[0].read_text()
+    assert "SNAPVM_ADDR=unix:/run/snapvm/token.sock" in text and "\nDynamicUser=yes" in text
+    assert not re.search("^(User|Group|SupplementaryGroups)=", text, re.M)
+    assert run("systemd-analyze", "verify", "--man=no", *units).stderr == ""
+    run("systemd-analyze", "security", "--offline=true", "--threshold=15", units[0])
 
 
 def test_each_setting_that_the_configuration_suggests_is_accepted(prefix, tmp_path):

@@ -43,6 +43,7 @@ def test_the_package_has_the_programs_and_leaves_the_name_snapctl_to_snapd(packa
     assert helpers == sorted(os.listdir(BUILD / "libexec/snapvm"))
     assert output(package / "usr/bin/snapvmctl", "--version").startswith("snapctl ")
     assert files(package) > {
+        "usr/lib/systemd/system/snapvm-gateway.service",
         "usr/lib/systemd/system/snapvmd.service",
         "usr/share/bash-completion/completions/snapctl",
         "usr/share/fish/vendor_completions.d/snapctl.fish",
@@ -60,6 +61,9 @@ def test_its_settings_are_a_conffile_and_it_owns_no_store(packages):
     assert outside_usr == (package / "DEBIAN/conffiles").read_text().split()
     unit = (package / "usr/lib/systemd/system/snapvmd.service").read_text()
     assert f'ExecStart="/usr/bin/snapvmd" --config "{outside_usr[0]}"' in unit
+    gateway = (package / "usr/lib/systemd/system/snapvm-gateway.service").read_text()
+    assert 'ExecStart="/usr/bin/snapvmctl" serve' in gateway
+    assert "EnvironmentFile=-/etc/snapvm/gateway.env" in gateway
     assert not (package / "var").exists()
 
 
