@@ -139,6 +139,8 @@ Headers FieldsForVisitor(const Visit& visit, const Headers& answer) {
                       fields.Add(name, *std::move(cookie));
                     }
                   });
+  // A browser has one cache for all previews, and a proxy has one for all visitors.
+  if (visit.is_private) fields.Add("Vary", Cat("Sec-Fetch-Site, Cookie, ", kTokenHeader));
   return fields;
 }
 

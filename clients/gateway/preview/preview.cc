@@ -52,11 +52,12 @@ StatusOr<std::string> FindCredential(const Call& call, const Visit& visit) {
   return secret;
 }
 
-StatusOr<PortCall> Admit(Call& call, const Visit& visit) {
+StatusOr<PortCall> Admit(Call& call, Visit& visit) {
   StatusOr<std::string> secret = FindCredential(call, visit);
   Status refusal = secret.status();
   if (secret.ok() && !secret->empty()) {
     StatusOr<PortCall> port = ConnectAs(call, visit.guest, *secret);
+    visit.is_private = port.ok();
     if (port.ok()) call.http().MarkAuthenticated();
     if (!IsRefusal(port.status())) return port;
     refusal = port.status();
@@ -78,7 +79,7 @@ bool AllowTrustedPage(Call& call) {
                            absl::AsciiStrToLower(kTokenHeader));
 }
 
-Status Serve(Call& call, VisitCounter& visits, const Visit& visit) {
+Status Serve(Call& call, VisitCounter& visits, Visit& visit) {
   if (visit.at_own_origin && AllowTrustedPage(call)) {
     return call.http().Respond(
         204, {{"Access-Control-Allow-Methods", call.Header("Access-Control-Request-Method")},
@@ -107,7 +108,7 @@ Status Serve(Call& call, VisitCounter& visits, const Visit& visit) {
 Status ServePreview(Call& call, preview::VisitCounter& visits, const GuestPort& guest,
                     bool at_own_origin) {
   ASSIGN_OR_RETURN(std::string origin, ParseOrigin(call.config().scheme() + call.Header("Host")));
-  const preview::Visit visit{guest, at_own_origin, std::move(origin)};
+  preview::Visit visit{guest, at_own_origin, std::move(origin)};
   Status status = preview::Serve(call, visits, visit);
   if (!status.ok() && !call.http().begun()) {
     preview::RespondFailure(call, visit, status).IgnoreError();

@@ -17,6 +17,8 @@ struct Visit {
   bool at_own_origin = true;
   // As ParseOrigin gives it.
   std::string origin;
+  // Whether it was let in by a credential of its own.
+  bool is_private = false;
 
   bool secure() const { return origin.starts_with("https://"); }
   std::string authority() const { return origin.substr(origin.find("//") + 2); }
