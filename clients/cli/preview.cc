@@ -24,21 +24,21 @@ StatusOr<std::string> ChoosePreviewDomain(const Context& context) {
       Keyword(context.Has("domain")                   ? context.Value("domain")
               : variable != nullptr && *variable != 0 ? variable
                                                       : kDefaultPreviewDomain);
-  const size_t mark = given.find("://");
+  const bool has_scheme = given.find("://") != std::string::npos;
+  StatusOr<std::string> origin = gateway::ParseOrigin(has_scheme ? given : "https://" + given);
   gateway::Config config;
-  config.preview_domain = mark == std::string::npos ? given : given.substr(mark + 3);
-  const bool is_local = ("." + gateway::HostName(config.preview_domain)).ends_with(".localhost");
-  const StatusOr<std::string> origin = gateway::ParseOrigin(
-      mark == std::string::npos ? Cat(is_local ? "http://" : "https://", given) : given);
+  if (origin.ok()) config.preview_domain = origin->substr(origin->find("//") + 2);
   const char* source = context.Has("domain") ? "--domain" : kPreviewDomainVariable;
   if (!origin.ok() || !gateway::CheckPreviewDomain(config).ok()) {
     return UsageError(Cat(source, ": ", Quoted(given),
                           " is not a domain, such as example.net or localhost:8080"));
   }
+  const bool is_local = ("." + gateway::HostName(config.preview_domain)).ends_with(".localhost");
+  if (is_local && !has_scheme) return gateway::ParseOrigin("http://" + given);
   if (!is_local && origin->starts_with("http://")) {
     return UsageError(Cat(source, ": a link needs https, unless it is under localhost"));
   }
-  return *origin;
+  return origin;
 }
 
 Status MakePreviewLink(Context& context) {
