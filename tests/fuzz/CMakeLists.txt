@@ -28,6 +28,8 @@ list(APPEND parsers
   clients/gateway/http/socket.cc
   clients/gateway/e2b/guest/accounts.cc clients/gateway/e2b/guest/byte_range.cc
   clients/gateway/e2b/guest/gzip.cc clients/gateway/e2b/guest/multipart.cc
+  clients/gateway/e2b/templates/build_log.cc clients/gateway/e2b/templates/plan.cc
+  clients/gateway/e2b/interpreter/cell_output.cc clients/gateway/e2b/interpreter/program.cc
   server/access/scoped_secret.cc
   clients/gateway/api/schema.cc clients/gateway/preview/answer_reader.cc
   clients/gateway/preview/browser.cc clients/gateway/preview/cookies.cc
