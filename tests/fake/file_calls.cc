@@ -123,7 +123,9 @@ StatusOr<v1::GuestPath> SubjectOf(const guest::v1::Request& request) {
 
 Status Agent::ServeFileCall(const Request& request, Call& call) {
   ASSIGN_OR_RETURN(const v1::GuestPath subject, SubjectOf(request));
-  if (!subject.user().empty()) return Error(v1::USER_NOT_FOUND, "the fake VM has no users");
+  if (!subject.user().empty() && subject.user() != "root") {
+    return Error(v1::USER_NOT_FOUND, "the fake VM has no user but root");
+  }
   Inputs inputs;
   if (request.has_write() || request.has_copy_in()) {
     ASSIGN_OR_RETURN(inputs, ReceiveUntilFinish(call));

@@ -197,8 +197,13 @@ Status Watchers::Create(GuestCall& call) {
 Status Watchers::GetEvents(GuestCall& call) {
   ASSIGN_OR_RETURN(const std::shared_ptr<Watcher> watcher, Find(call));
   GuestFiles files(call.sandbox, call.user);
-  ASSIGN_OR_RETURN(const std::string events, watcher->Poll(files));
-  return call.rpc.Send(Cat(R"({"events":[)", events, "]}"));
+  const StatusOr<std::string> events = watcher->Poll(files);
+  // By now the sandbox may run again.
+  if (ReasonOf(events.status()) == v1::SESSION_PAUSED) {
+    return absl::AbortedError("the watcher ended when its sandbox was paused; watch again");
+  }
+  RETURN_IF_ERROR(events.status());
+  return call.rpc.Send(Cat(R"({"events":[)", *events, "]}"));
 }
 
 Status Watchers::Remove(GuestCall& call) {
