@@ -3,6 +3,8 @@
 import pytest
 
 from callers import agent_of
+from gateway.rig import Gateway, new_key
+from gateway.templates import finish, messages, start_build
 from harness import IMAGE_BUILD_TIMEOUT_SECONDS
 from images import add_busybox, new_image, new_layer, registry, run, write
 from outside import NEAR
@@ -155,3 +157,31 @@ def test_importing_a_projects_directory_points_to_build(daemon, tmp_path):
     assert "image build NAME -f" in error_line(
         daemon.ctl("image", "import", "app2", tmp_path, status=2)
     )
+
+
+def test_the_gateway_pulls_a_templates_base_once_with_the_tokens_network(daemon, port):
+    if "snapvm-builder" not in names(daemon):
+        preset = ["image", "build", "snapvm-builder", "--preset", "builder"]
+        daemon.ctl(*preset, timeout=IMAGE_BUILD_TIMEOUT_SECONDS)
+    # The registry has no certificate, which only the builder's own settings can allow.
+    session = daemon.create("--disk", "32G", image="snapvm-builder", memory="2G")
+    settings = f'[[registry]]\nlocation = "registry.test:{port}"\ninsecure = true\n'
+    daemon.sh(session, f"echo '{settings}' > /etc/containers/registries.conf.d/test.conf")
+    rules = ["--allow", f"registry.test:{port}", "--allow", f"{NEAR}:{port}"]
+    with Gateway(daemon, new_key(daemon, "puller", *rules)) as gateway:
+        commit = ["image", "commit", session, "snapvm-builder", "--replace", "--with-memory"]
+        daemon.ctl(*commit, "--token", "puller")
+        daemon.ctl("rm", session)
+        plan = {
+            "fromImage": f"registry.test:{port}/base",
+            "steps": [{"type": "RUN", "args": ["echo $(whoami) $PWD"]}],
+        }
+        first = start_build(gateway, "pulled", **plan)
+        assert finish(gateway, first)["status"] == "ready", messages(gateway, first)
+        log = "\n".join(messages(gateway, first))
+        assert "Pulling" in log and "[stdout]: user /home/user" in log
+        second = start_build(gateway, "pulled", **plan)
+        assert finish(gateway, second)["status"] == "ready"
+        assert "Pulling" not in "\n".join(messages(gateway, second))
+        listed = {each["templateID"] for each in gateway.request("GET", "/templates").json()}
+        assert "pulled" in listed and not any(name.startswith("e2b-") for name in listed)

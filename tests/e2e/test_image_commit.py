@@ -222,3 +222,23 @@ def test_the_files_of_a_full_disk_get_a_larger_one(daemon):
     made = daemon.ctl("create", "--image", "full").text
     assert daemon.sh(made, "echo more > /more; stat -c %s /full").text == size
     daemon.ctl("rm", source, made)
+
+
+def test_an_image_has_the_user_directory_and_labels_given_and_a_copy_outlives_it(
+    daemon, session, other
+):
+    flags = ["--with-memory", "--user", "user", "--cwd", "/tmp", "--label", "purpose=demo"]
+    daemon.ctl("image", "commit", session, "original", *flags)
+    daemon.ctl("image", "cp", "original", "copy")
+    assert (
+        "already exists" in daemon.ctl("image", "cp", "original", "copy", status=1).stderr.decode()
+    )
+    assert "only an admin" in other.error("image", "cp", "busybox", "mine")
+    daemon.ctl("image", "rm", "original")
+    daemon.ctl("gc")
+    assert images_of(daemon)["copy"]["labels"] == {"purpose": "demo"}
+    made = daemon.create(image="copy")
+    assert sh(daemon, made, "echo $(whoami) $PWD") == "user /tmp"
+    daemon.ctl("image", "commit", made, "child", "--with-memory")
+    assert not images_of(daemon)["child"].get("labels")
+    daemon.ctl("image", "rm", "copy", "child")

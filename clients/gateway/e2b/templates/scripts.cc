@@ -76,7 +76,9 @@ merge() (
   [ $# = 0 ] || mv -f "$@" "$to/"
 )
 mkdir /.e2b-build/files
-tar -xf /.e2b-build/archive -C /.e2b-build/files
+# BusyBox does not recognize a short gzip file by itself.
+case $(head -c 2 /.e2b-build/archive) in "$(printf '\037\213')") gzip=z ;; *) gzip= ;; esac
+tar -x${gzip}f /.e2b-build/archive -C /.e2b-build/files
 source=/.e2b-build/files/$1 target=$2 directory=$6
 [ -e "$source" ] || [ -L "$source" ] || { echo "source path does not exist: $1" >&2; exit 1; }
 if [ -z "$directory" ] && find_entry /etc/passwd "${5%%:*}"; then directory=$home; fi

@@ -16,7 +16,7 @@ namespace snapvm::gateway {
 namespace {
 
 constexpr char kUploadDirectory[] = "/e2b-uploads/";
-constexpr char kUploadOwner[] = "0:0";
+constexpr char kUploadOwner[] = "0";
 constexpr uint64_t kMaxUploadBytes = 8 * kGiB;
 constexpr uint64_t kUploadDiskBytes = 32 * kGiB;
 constexpr std::chrono::hours kUploadLinkLifetime(1);
@@ -83,14 +83,15 @@ StatusOr<std::string> SignUpload(const Client& daemon, const v1::Session& store,
   v1::CreateScopedTokenRequest request;
   request.mutable_scope()->set_session(store.id());
   request.mutable_scope()->set_guest(true);
-  *request.mutable_lifetime() = ToProto(kUploadLinkLifetime);
+
   ASSIGN_OR_RETURN(const v1::IssuedToken signer, TokenClient(daemon).CreateScoped(request));
   v1::FileSignature signature;
   signature.set_path(UploadPath(hash).path());
   signature.set_user(kUploadOwner);
   signature.set_write(true);
-  signature.set_digest(absl::HexStringToBytes(
-      TemplateDigest(Cat(signature.path(), ":write:", kUploadOwner, ":", signer.secret()))));
+  signature.set_expiry(TimestampNow().seconds() + ToProto(kUploadLinkLifetime).seconds());
+  signature.set_digest(absl::HexStringToBytes(TemplateDigest(Cat(
+      signature.path(), ":write:", kUploadOwner, ":", signer.secret(), ":", signature.expiry()))));
   return "snapvm_signed_" + absl::WebSafeBase64Escape(signature.SerializeAsString());
 }
 
