@@ -14,6 +14,10 @@ constexpr Duration kWholeBodyTimeout = std::chrono::minutes(2);
 
 }  // namespace
 
+Call::~Call() {
+  if (admitted_as_) backend_.usage_.RemoveRequest(*admitted_as_, reserved_bytes_);
+}
+
 std::string Call::origin() const {
   return config().url.empty() ? config().scheme() + Header("Host") : config().url;
 }
@@ -51,16 +55,26 @@ StatusOr<Client> Call::Daemon(const std::string& secret) const {
   return client;
 }
 
-StatusOr<Caller> Call::Authenticate() const {
+StatusOr<Caller> Call::Authenticate() {
   ASSIGN_OR_RETURN(const std::string key, Key());
   return Authenticate(key);
 }
 
-StatusOr<Caller> Call::Authenticate(const std::string& secret) const {
+StatusOr<Caller> Call::Authenticate(const std::string& secret) {
   ASSIGN_OR_RETURN(Client daemon, Daemon(secret));
   ASSIGN_OR_RETURN(v1::Token token, TokenClient(daemon).GetCaller());
-  http_.MarkAuthenticated();
+  // Strangers may hold a narrower token, and must not use up its maker's share.
+  const bool is_narrow = token.has_scope() && !token.scope().guest();
+  RETURN_IF_ERROR(Admit(is_narrow ? Cat(token.name(), "/shared") : token.name()));
   return Caller{std::move(daemon), std::move(token), secret};
+}
+
+Status Call::Admit(const std::string& token_name) {
+  if (admitted_as_) return OkStatus();
+  RETURN_IF_ERROR(backend_.usage_.AddRequest(token_name));
+  admitted_as_ = token_name;
+  http_.MarkAuthenticated();
+  return OkStatus();
 }
 
 Status Call::Reserve(uint64_t bytes) {
@@ -68,12 +82,10 @@ Status Call::Reserve(uint64_t bytes) {
     return WithHttpStatus(413, Error(v1::LIMIT_EXCEEDED, Cat("the request is past the limit of ",
                                                              FormatSize(kMaxMessageBytes))));
   }
-  const size_t before = std::exchange(reserved_bytes_, bytes);
-  if ((backend_.buffered_bytes_ += bytes - before) <= kMaxBufferedBytes || bytes <= before) {
-    return OkStatus();
-  }
-  return Error(v1::NO_CAPACITY, Cat("the gateway holds its limit of ",
-                                    FormatSize(kMaxBufferedBytes), " of requests; try again"));
+  if (!admitted_as_) return absl::InternalError("a body was read before its token was accepted");
+  RETURN_IF_ERROR(backend_.usage_.SetBytes(*admitted_as_, reserved_bytes_, bytes));
+  reserved_bytes_ = bytes;
+  return OkStatus();
 }
 
 StatusOr<std::string> Call::ReadWholeBody() {

@@ -1,7 +1,6 @@
 // What a handler is given: a request, and the only ways to the daemon, each of which needs a token.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,6 +10,7 @@
 #include "clients/gateway/config.h"
 #include "clients/gateway/http/exchange.h"
 #include "clients/gateway/json.h"
+#include "clients/gateway/usage.h"
 #include "snapvm/client.h"
 #include "snapvm/v1/token.pb.h"
 
@@ -18,8 +18,6 @@ namespace snapvm::gateway {
 
 // A JSON body, or one message of a stream. It has room for the API's 4 MiB in base64.
 inline constexpr size_t kMaxMessageBytes = 6 * kMiB;
-// The same, for all calls together.
-inline constexpr size_t kMaxBufferedBytes = 256 * kMiB;
 
 // A token that the daemon has accepted, and a client that carries it.
 struct Caller {
@@ -41,7 +39,7 @@ class Backend {
   // It has no token, or the operator's, and is never called.
   const Client daemon_;
   const Config config_;
-  std::atomic<size_t> buffered_bytes_ = 0;
+  Usage usage_;
 };
 
 class Call {
@@ -49,7 +47,7 @@ class Call {
   Call(Backend& backend, Exchange& http) : backend_(backend), http_(http) {}
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
-  ~Call() { backend_.buffered_bytes_ -= reserved_bytes_; }
+  ~Call();
 
   Exchange& http() const { return http_; }
   const Config& config() const { return backend_.config(); }
@@ -72,15 +70,18 @@ class Call {
   StatusOr<Client> Daemon(const std::string& secret) const;
 
   // Asks the daemon who has `secret`, by default the Key. Do this before the body is read.
-  StatusOr<Caller> Authenticate() const;
-  StatusOr<Caller> Authenticate(const std::string& secret) const;
+  StatusOr<Caller> Authenticate();
+  StatusOr<Caller> Authenticate(const std::string& secret);
+
+  // For a call whose token the daemon has accepted in another way: counts it as this token's.
+  Status Admit(const std::string& token_name);
 
   // The whole body, of at most kMaxMessageBytes. As JSON, an empty one is {}.
   StatusOr<std::string> ReadWholeBody();
   StatusOr<Json> ReadJson();
 
   // Counts this call as holding `bytes` of the request in memory, in place of any earlier figure.
-  // Fails past either limit.
+  // Fails past a limit.
   Status Reserve(uint64_t bytes);
 
   Status RespondJson(int status, const Json& body, Headers headers = {}) const;
@@ -96,6 +97,7 @@ class Call {
  private:
   Backend& backend_;
   Exchange& http_;
+  std::optional<std::string> admitted_as_;
   size_t reserved_bytes_ = 0;
 };
 

@@ -30,7 +30,7 @@ StatusOr<Sandbox> OpenSandbox(Call& call, const std::string& secret) {
   ASSIGN_OR_RETURN(Client daemon, call.Daemon(secret));
   StatusOr<v1::Session> session = daemon.GetSession(call.sandbox_id);
   if (!session.ok()) return AsGuestError(session.status());
-  call.http().MarkAuthenticated();
+  RETURN_IF_ERROR(call.Admit(session->owner()));
   if (!IsLive(*session)) return AsGuestError(Error(v1::SESSION_NOT_FOUND, "it has been removed"));
   return Sandbox{std::move(daemon), *std::move(session)};
 }

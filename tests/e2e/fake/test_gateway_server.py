@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import select
 import signal
 import socket
 import ssl
@@ -142,6 +143,18 @@ def test_strangers_cannot_keep_its_connections_and_callers_meet_a_limit(daemon, 
         assert gateway.process.wait(20) == 0
         gateway.kill()
     daemon.ctl("rm", sandbox["sandboxID"])
+
+
+def test_one_token_cannot_fill_its_memory(gateway, daemon):
+    mebibyte, other = b" " * 2**20, new_key(daemon, "other")
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(dial(gateway)) for _ in range(26)]
+        for client in clients:
+            client.sendall(head(gateway, "Content-Length: 6000000") + 5 * mebibyte)
+        refused = select.select(clients, [], [], 30)[0]
+        assert b"limit of 128 MiB" in refused[0].recv(4096)
+        assert gateway.request("POST", LIST, 5 * mebibyte + b"{}", key=other).status == 400
+    wait_until(lambda: gateway.request("POST", LIST, 5 * mebibyte + b"{}").status == 400)
 
 
 def _answers(gateway):
