@@ -17,6 +17,10 @@ class CommandHandle::Impl {
       ASSIGN_OR_RETURN(impl->started_, impl->Open());
       return OkStatus();
     }));
+    // "pid:N" may come to mean another command.
+    if (auto* attach = std::get_if<v1::AttachRequest>(&impl->request_)) {
+      attach->set_command_id(impl->started_.command().id());
+    }
     // Only a command's own starter knows how much input came before its own.
     if (impl->is_exec_ && !impl->started_.command().terminal()) impl->input_offset_ = 0;
     return CommandHandle(std::move(impl));

@@ -4,9 +4,50 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/numbers.h"
+#include "proto/times.h"
 #include "server/session/guest_slot.h"
 
 namespace snapvm::server {
+namespace {
+
+constexpr std::string_view kPidPrefix = "pid:";
+constexpr uint64_t kMaxStepsSearchedForPid = 4096;
+
+}  // namespace
+
+StatusOr<std::string> CommandLookup::ResolveId(const Session& session,
+                                               const std::string& text) const {
+  int32_t pid = 0;
+  if (!text.starts_with(kPidPrefix) || !absl::SimpleAtoi(text.substr(kPidPrefix.size()), &pid) ||
+      pid <= 0) {
+    return text;
+  }
+  ASSIGN_OR_RETURN(const std::vector<std::shared_ptr<Command>> listed, session.Commands());
+  std::optional<v1::Command> latest;
+  for (const auto& command : listed) {
+    v1::Command info = command->Describe();
+    if (info.pid() != pid) continue;
+    if (!latest || Between(latest->start_time(), info.start_time()) > Duration::zero()) {
+      latest = std::move(info);
+    }
+  }
+  if (latest) return latest->id();
+
+  const uint64_t last = session.Describe().last_step();
+  for (uint64_t number = last; number > 0 && last - number < kMaxStepsSearchedForPid; --number) {
+    ASSIGN_OR_RETURN(const v1::Step step, session.record().GetStep(number));
+    // Pids begin again with another machine.
+    if (step.kind() == v1::Step::REWIND || step.kind() == v1::Step::COLD_BOOT) break;
+    if (step.kind() != v1::Step::EXEC) continue;
+    ASSIGN_OR_RETURN(
+        const std::optional<records::Command> record,
+        db_.catalog().Find(snapshot::kCommands, snapshot::Key(session.id(), step.command_id())));
+    if (record && record->info().pid() == pid) return step.command_id();
+  }
+  return Error(v1::COMMAND_NOT_FOUND,
+               Cat("session ", Quoted(session.name()), " has no recent command with pid ", pid));
+}
 
 StatusOr<std::shared_ptr<Command>> CommandLookup::Find(const Session& session,
                                                        const std::string& id) const {

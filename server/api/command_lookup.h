@@ -20,7 +20,10 @@ class CommandLookup {
   // Does not wake the session.
   StatusOr<std::shared_ptr<Command>> Find(const Session& session, const std::string& id) const;
 
-  // The same, but a command that is still running comes from a running guest.
+  // The id of the command that `text` names, as in AttachRequest. Does not wake the session.
+  StatusOr<std::string> ResolveId(const Session& session, const std::string& text) const;
+
+  // As Find, but a command that is still running comes from a running guest.
   StatusOr<std::shared_ptr<Command>> FindLive(Session& session, const std::string& id) const;
 
   // The command that a step waited for, as it ended.

@@ -226,13 +226,13 @@ Status CommandApi::Exec(const Caller& caller, const v1::ExecRequest& exec,
 Status CommandApi::Attach(const Caller& caller, const v1::AttachRequest& attach,
                           const StreamWriter<v1::CommandUpdate>& write, const ClientCall& call) {
   ASSIGN_OR_RETURN(const auto session, sessions_.Find(caller, attach.session()));
+  ASSIGN_OR_RETURN(const std::string id, lookup_.ResolveId(*session, attach.command_id()));
   // To follow a command wakes its session, and can hold the command up.
-  if (!attach.no_wait() && lookup_.CheckRunning(*session, attach.command_id()).ok()) {
+  if (!attach.no_wait() && lookup_.CheckRunning(*session, id).ok()) {
     RETURN_IF_ERROR(caller.Needing(Need::kUse).CheckNeed(session->Describe()));
   }
   ASSIGN_OR_RETURN(const std::shared_ptr<Command> command,
-                   attach.no_wait() ? lookup_.Find(*session, attach.command_id())
-                                    : lookup_.FindLive(*session, attach.command_id()));
+                   attach.no_wait() ? lookup_.Find(*session, id) : lookup_.FindLive(*session, id));
   RETURN_IF_ERROR(CheckOffset(*command, attach.output_offset()));
   Command::Reader reader(command, attach.output_offset());
   return Stream(*session, *command, reader, !attach.no_wait(), {write, call.cancelled});

@@ -82,12 +82,16 @@ def test_a_restart_loses_no_command_or_output(daemon, gateway, envd):
     assert output_in([next(first)]) == b"one\n"
     ending, _ = envd.start("until [ -e /tmp/go ]; do sleep 0.1; done; echo unseen")
     long, _ = envd.start("until [ -e /tmp/go ]; do sleep 0.1; done; head -c 5M /dev/zero")
+    # It ends while the gateway follows it, and its client never reads that.
+    unread, _ = envd.start("echo undelivered")
+    wait_until(lambda: daemon.ctl("--json", "ps", envd.id).text.count("RUNNING") == 3, "its end")
     gateway.kill()
     daemon.sh(envd.id, "touch /tmp/go")
     wait_until(lambda: daemon.ctl("--json", "ps", envd.id).text.count("RUNNING") == 1, "two ends")
     gateway.start()
 
     assert output_in(envd.follow(ending)) == b"unseen\n"
+    assert output_in(envd.follow(unread)) == b"undelivered\n"
     replayed = list(envd.follow(long))
     lost = 5 * MIB - len(output_in(replayed))
     assert output_in(replayed, "stderr") == b"\n[snapvm: %d bytes of output were not kept]\n" % lost

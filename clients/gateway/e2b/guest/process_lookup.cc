@@ -6,27 +6,24 @@
 
 namespace snapvm::gateway::envd {
 
-StatusOr<v1::Command> FindProcess(const Sandbox& sandbox, const JsonFields& request) {
+StatusOr<int64_t> SelectedPid(const JsonFields& request) {
   const JsonFields selector = request.Object("process");
   const std::optional<int64_t> pid = selector.Integer("pid", 0, UINT32_MAX);
   RETURN_IF_ERROR(request.status());
   if (selector.Has("tag")) return NotImplemented("tags on processes");
   if (!pid) return absl::InvalidArgumentError("process.pid is missing");
-
-  v1::ListCommandsRequest list;
-  list.set_session(sandbox.id());
-  ASSIGN_OR_RETURN(const std::vector<v1::Command> commands, sandbox.daemon.ListCommands(list));
-  // A pid is used again only after its command has ended.
-  for (auto command = commands.rbegin(); command != commands.rend(); ++command) {
-    if (*pid != 0 && command->pid() == *pid) return *command;
-  }
-  return NoSuchProcess(*pid);
+  return *pid;
 }
 
 StatusOr<v1::Command> FindRunningProcess(const Sandbox& sandbox, const JsonFields& request) {
-  ASSIGN_OR_RETURN(v1::Command command, FindProcess(sandbox, request));
-  if (command.state() != v1::Command::RUNNING) return NoSuchProcess(command.pid());
-  return command;
+  ASSIGN_OR_RETURN(const int64_t pid, SelectedPid(request));
+  v1::ListCommandsRequest list;
+  list.set_session(sandbox.id());
+  ASSIGN_OR_RETURN(const std::vector<v1::Command> commands, sandbox.daemon.ListCommands(list));
+  for (const v1::Command& command : commands) {
+    if (pid != 0 && command.pid() == pid && command.state() == v1::Command::RUNNING) return command;
+  }
+  return NoSuchProcess(pid);
 }
 
 Status NoSuchProcess(int64_t pid) {

@@ -5,11 +5,10 @@
 
 namespace snapvm::gateway::envd {
 
-// The latest command with the pid that the member "process" of `request` selects. It may have
-// ended, if nobody followed it then.
-StatusOr<v1::Command> FindProcess(const Sandbox& sandbox, const JsonFields& request);
+// The pid in the member "process" of `request`.
+StatusOr<int64_t> SelectedPid(const JsonFields& request);
 
-// The same, but NOT_FOUND for one that has ended.
+// The running command that has that pid.
 StatusOr<v1::Command> FindRunningProcess(const Sandbox& sandbox, const JsonFields& request);
 
 Status NoSuchProcess(int64_t pid);

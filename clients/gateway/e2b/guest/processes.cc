@@ -148,15 +148,18 @@ Status StartProcess(GuestCall& call) {
 }
 
 Status ConnectToProcess(GuestCall& call) {
-  v1::AttachRequest attach;
-  attach.set_session(call.sandbox.id());
+  int64_t pid = 0;
   {
     ASSIGN_OR_RETURN(const Json body, call.Receive());
-    ASSIGN_OR_RETURN(const v1::Command command, FindProcess(call.sandbox, JsonFields(body)));
-    attach.set_command_id(command.id());
+    ASSIGN_OR_RETURN(pid, SelectedPid(JsonFields(body)));
   }
-  ASSIGN_OR_RETURN(CommandHandle handle, call.sandbox.daemon.Attach(attach));
-  ASSIGN_OR_RETURN(const v1::Exit exit, RelayOutput(call, handle));
+  v1::AttachRequest attach;
+  attach.set_session(call.sandbox.id());
+  attach.set_command_id(Cat("pid:", pid));
+  StatusOr<CommandHandle> handle = call.sandbox.daemon.Attach(attach);
+  if (ReasonOf(handle.status()) == v1::COMMAND_NOT_FOUND) return NoSuchProcess(pid);
+  RETURN_IF_ERROR(handle.status());
+  ASSIGN_OR_RETURN(const v1::Exit exit, RelayOutput(call, *handle));
   return SendEnd(call, exit);
 }
 

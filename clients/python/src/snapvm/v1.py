@@ -2099,7 +2099,9 @@ class AttachRequest:
     session: str = ""
     """The session."""
     command_id: str = ""
-    """The command's id."""
+    """The command's id. "pid:N" is the latest command with that process id, among those
+    that ListCommands gives and those of the latest 4,096 steps since a rewind or a cold
+    boot."""
     output_offset: int = 0
     """How much output to skip. OUT_OF_RANGE if the command has ended with less."""
     no_wait: bool = False
