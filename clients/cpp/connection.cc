@@ -261,6 +261,10 @@ StatusOr<std::shared_ptr<Connection>> Connection::Adopt(Fd socket, std::string a
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
+  // Left to grow its windows, gRPC would buffer megabytes for each stream that is read slowly. On
+  // one host there is no latency for them to hide.
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, static_cast<int>(512 * kKiB));
   return std::make_shared<GrpcConnection>(
       grpc::CreateCustomInsecureChannelFromFd("snapvmd", socket.Release(), arguments),
       std::move(watched), std::move(address));
