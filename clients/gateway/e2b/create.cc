@@ -146,7 +146,9 @@ Status CreateSandbox(Call& call, const Caller& caller) {
   const bool boots = image.labels().contains(kRebootLabel);
   if (boots) *request.mutable_settings()->mutable_ttl() = ToProto(kBootAllowance);
 
-  const StatusOr<v1::Session> session = caller.daemon.CreateSession(request);
+  // A template's first boot may outlast the client's patience. It goes on, for the next attempt.
+  ASSIGN_OR_RETURN(const Client uncancelled, caller.daemon.WithToken(caller.secret));
+  const StatusOr<v1::Session> session = uncancelled.CreateSession(request);
   if (ReasonOf(session.status()) == v1::REQUEST_ID_REUSED) {
     return absl::AlreadyExistsError("this Idempotency-Key was used before, for another request");
   }
