@@ -50,6 +50,15 @@ def test_a_build_goes_on_after_a_restart_and_nothing_runs_or_is_logged_twice(dae
     assert builds_left(daemon) == []
 
 
+def test_a_build_goes_on_after_the_daemons_restart(daemon, gateway):
+    build = start_build(gateway, "patient", steps=[run("echo begun; sleep 3; echo ended")])
+    wait_until(lambda: any(line.endswith(": begun") for line in messages(gateway, build)))
+    daemon.restart()
+    wait_until(lambda: gateway.request("GET", f"{build}/status").status == 200)
+    assert finish(gateway, build)["status"] == "ready"
+    assert sum(line.endswith(": ended") for line in messages(gateway, build)) == 1
+
+
 def test_a_long_log_is_read_from_any_offset(gateway):
     build = start_build(gateway, "talkative", steps=[run("seq 3000")])
     assert finish(gateway, build)["status"] == "ready"

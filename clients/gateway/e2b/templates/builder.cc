@@ -333,7 +333,7 @@ Status RunBuild(const Caller& caller, BuildRecord& record, const std::stop_token
     if (IsInterruption(outcome)) return outcome;
     progress.ended = true;
     if (outcome.ok()) {
-      record.Log("info", builder.step_name(), "Build finished");
+      record.Log("info", builder.step_name(), "The template is ready");
     } else {
       progress.failure = Printable(ToStd(outcome.message()));
       progress.failed_step = builder.step_name();

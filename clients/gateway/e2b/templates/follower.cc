@@ -30,7 +30,13 @@ Status BuildFollower::CheckMayGoOn() const {
         Cat("the build has run past its limit of ", FormatDuration(kBuildTimeLimit)));
   }
   ASSIGN_OR_RETURN(const v1::Session session, daemon_.GetSession(record_.session().id()));
-  return IsLive(session) ? OkStatus() : absl::AbortedError("the build was cancelled");
+  if (!IsLive(session)) return absl::AbortedError("the build was cancelled");
+  // Polls wake nothing, and the daemon may have paused the session, such as at its restart.
+  ASSIGN_OR_RETURN(const v1::Session work, daemon_.GetSession(session_));
+  if (work.state() != v1::Session::PAUSED || IsPausedSandbox(work)) return OkStatus();
+  v1::ResumeSessionRequest resume;
+  resume.set_session(session_);
+  return daemon_.ResumeSession(resume).status();
 }
 
 StatusOr<std::optional<v1::Exit>> BuildFollower::Poll(const FollowedCommand& command) {
