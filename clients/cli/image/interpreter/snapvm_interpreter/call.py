@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import socket
+import time
 from typing import Any
 
 from . import wire
@@ -27,7 +28,7 @@ class Call:
     def print(self, stream: int, text: str) -> None:
         """What a cell has printed. It goes out as it is, unless it could pass for a record."""
         if stream == STDOUT and wire.RECORD_SEPARATOR in text:
-            self.record({"type": "stdout", "text": text})
+            self.record({"type": "stdout", "text": text, "timestamp": time.time_ns()})
         else:
             self.write(stream, text.encode(errors="replace"))
 

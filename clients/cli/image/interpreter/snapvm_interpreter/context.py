@@ -23,6 +23,9 @@ from .python_kernel import PythonKernel
 # A cell whose client has gone is interrupted this often, until it ends.
 INTERRUPT_INTERVAL_SECONDS = 5
 
+# Taken before the server adds its own variables, so that no cell unsets those.
+_SERVER_ENVIRONMENT = dict(os.environ)
+
 
 class Kernel(Protocol):
     pid: int
@@ -52,7 +55,7 @@ class Runner:
         else:
             self._kernel = BashKernel(self._scratch, directory)
         self._exit = os.pidfd_open(self._kernel.pid)
-        self._environment = dict(os.environ)
+        self._environment = _SERVER_ENVIRONMENT
 
     def death(self) -> str | None:
         """How the kernel has ended, if it has."""

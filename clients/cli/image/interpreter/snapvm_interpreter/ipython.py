@@ -160,8 +160,8 @@ def _add_formatters(display_formatter: Any) -> None:
 
 
 def _columns(value: Any) -> Any:
-    pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(value, pandas.DataFrame) or value.size > MAX_JSON_VALUES:
+    pandas: Any = sys.modules.get("pandas")
+    if not isinstance(value, getattr(pandas, "DataFrame", ())) or value.size > MAX_JSON_VALUES:
         return None
     columns = {str(name): column.tolist() for name, column in value.items()}
     missing = (pandas.NaT, pandas.NA)

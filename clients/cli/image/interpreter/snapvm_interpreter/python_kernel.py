@@ -149,6 +149,10 @@ def _result(bundle: dict[str, Any], is_main: bool) -> dict[str, Any]:
             result[FIELDS[media_type]] = value
         else:
             result.setdefault("extra", {})[media_type] = value
+    # IPython ends base64 with a newline, which strict decoders refuse.
+    for field in ("png", "jpeg", "pdf"):
+        if isinstance(result.get(field), str):
+            result[field] = result[field].rstrip()
     # E2B gives a string without the quotes of its repr.
     text = result.get("text")
     if isinstance(text, str) and len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":

@@ -9,6 +9,7 @@ import socket
 import sys
 import traceback
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NoReturn
 
 from . import wire
@@ -159,6 +160,9 @@ def main() -> None:
     gc.disable()
     from . import context, ipython  # noqa: F401
 
+    # OpenBLAS takes the emulated CPU for an Opteron, and dies of an instruction that it lacks.
+    if "QEMU Virtual CPU" in Path("/proc/cpuinfo").read_text():
+        os.environ.setdefault("OPENBLAS_CORETYPE", "Nehalem")
     # A broken library must fail the cells that import it, and no others.
     with contextlib.suppress(Exception):
         ipython.preload()
