@@ -133,3 +133,13 @@ def test_deleting_a_template_removes_its_tags_and_cancels_its_build(daemon, gate
     assert "cancelled" in status_of(gateway, build)["reason"]["message"]
     assert builds_left(daemon) == [] and "doomed" not in daemon.ctl("image", "ls").text
     assert gateway.request("DELETE", "/templates/doomed").status == 404
+
+
+def test_a_template_outlives_the_sessions_that_built_it(daemon, gateway):
+    name = "long-" * 15
+    assert finish(gateway, start_build(gateway, name, steps=[run("true")]))["status"] == "ready"
+    daemon.ctl("purge", *daemon.ctl("ls", "-q", "--removed").text.split())
+    tagged = gateway.request("POST", "/templates/tags", {"target": name, "tags": ["v1"]})
+    assert tagged.status == 201, tagged.body
+    again = start_build(gateway, "again", fromImage="", fromTemplate=f"{name}:v1")
+    assert finish(gateway, again)["status"] == "ready"

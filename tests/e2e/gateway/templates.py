@@ -26,7 +26,7 @@ def status_of(gateway: Gateway, build: str, query: str = "") -> Any:
 def finish(gateway: Gateway, build: str) -> Any:
     """Waits for the build's end, and returns its status."""
     wait_until(
-        lambda: status_of(gateway, build, "?limit=0")["status"] != "building",
+        lambda: str(status_of(gateway, build, "?limit=0")["status"]) != "building",
         "the build's end",
         IMAGE_BUILD_TIMEOUT_SECONDS,
     )

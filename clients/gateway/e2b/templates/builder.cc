@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <bit>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "clients/gateway/e2b/templates/base_image.h"
+#include "clients/gateway/e2b/templates/finalize.h"
 #include "clients/gateway/e2b/templates/follower.h"
 #include "clients/gateway/e2b/templates/names.h"
 #include "clients/gateway/e2b/templates/scripts.h"
@@ -22,7 +21,6 @@ namespace {
 // On a built image: its ENV, as JSON, for the builds that begin with it.
 constexpr char kBuildVariablesLabel[] = "e2b.variables";
 constexpr char kGuestPath[] = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-constexpr std::chrono::minutes kReadyTimeLimit(8);
 // Room for the steps, on top of the base's files.
 constexpr uint64_t kBuildDiskBytes = 10 * kGiB;
 
@@ -30,20 +28,6 @@ constexpr uint64_t kBuildDiskBytes = 10 * kGiB;
 bool IsInterruption(const Status& status) {
   return absl::IsCancelled(status) || absl::IsUnauthenticated(status) ||
          ReasonOf(status) == v1::DAEMON_UNAVAILABLE || ReasonOf(status) == v1::REQUEST_ID_REUSED;
-}
-
-// In E2B's words, as far as it has them.
-Status CheckCommandOutcome(const std::string& what, const BuildFollower::Outcome& outcome) {
-  const v1::Exit& exit = outcome.exit;
-  if (exit.status() == 0 && outcome.step.state() == v1::Step::DONE) return OkStatus();
-  std::string cause = exit.status() == 0 ? outcome.step.error().message() : exit.detail();
-  if (exit.cause() == v1::Exit::EXITED && exit.status() != 0) {
-    cause = Cat("exit status ", exit.status(), cause.empty() ? "" : "; ", cause);
-  }
-  if (const auto& refusals = outcome.step.network().refusals(); !refusals.empty()) {
-    cause += Cat("; the token's network does not include ", Printable(refusals[0].host(), 256));
-  }
-  return absl::FailedPreconditionError(Cat(what, ": ", cause));
 }
 
 // Stage 0 prepares the base, stages 1 to N are the plan's steps, and the last one finalizes.
@@ -223,76 +207,13 @@ class TemplateBuilder {
                                outcome);
   }
 
-  Status Configure(BuildWorkspace& workspace) {
-    v1::CommandSpec spec = FinalizeCommand();
-    *spec.mutable_timeout() = ToProto(kReadyTimeLimit);
-    ASSIGN_OR_RETURN(const v1::Step begun, workspace.Begin("finalize", spec));
-    v1::AttachRequest attach;
-    attach.set_session(workspace.session().id());
-    attach.set_command_id(begun.command_id());
-    ASSIGN_OR_RETURN(CommandHandle command, caller_.daemon.Attach(attach));
-    ASSIGN_OR_RETURN(const CommandResult result, command.Wait(kKiB));
-    RETURN_IF_ERROR(CheckCommandOutcome(
-        Cat("error running configuration script ", Quoted(result.standard_error)),
-        {result.command.exit(), result.step}));
-    const uint64_t wanted_mib = record_.target().free_disk_mib;
-    uint64_t free_kib = 0;
-    if (!absl::SimpleAtoi(result.standard_output, &free_kib) || free_kib / 1024 >= wanted_mib) {
-      return OkStatus();
-    }
-    v1::UpdateSessionRequest grow;
-    grow.set_session(workspace.session().id());
-    grow.set_request_id(Cat("e2b-", workspace.session().id(), "-grow"));
-    // The file system takes a part of what is added.
-    const uint64_t added_mib = (wanted_mib - free_kib / 1024) * 11 / 10 + 1;
-    grow.mutable_machine()->set_disk_bytes(WantedMachine().disk_bytes() + added_mib * kMiB);
-    return caller_.daemon.UpdateSession(grow).status();
-  }
-
-  // Sets the image's own start command too, which runs at a cold boot. A plan that has neither
-  // command keeps the base's.
-  Status Start(BuildWorkspace& workspace, BuildFollower& follower, v1::ImageOptions& options) {
-    v1::CommandSpec start;
-    v1::CommandSpec ready;
-    if (!plan_.start.empty() || !plan_.ready.empty()) {
-      const std::string check = plan_.ready.empty() ? "sleep 20" : PortableReadyCheck(plan_.ready);
-      options.set_start(plan_.start.empty() ? "" : InContext(plan_.start, context_));
-      options.set_ready(InContext(check, context_));
-      *options.mutable_ready_timeout() = ToProto(kReadyTimeLimit);
-      if (!plan_.start.empty()) start = ShellCommand(options.start(), context_.user);
-      ready = ShellCommand(options.ready(), context_.user);
-    } else {
-      *start.mutable_argv() = base_.config().start_command();
-      *ready.mutable_argv() = base_.config().ready_command();
-      if (ready.argv().empty() && !start.argv().empty()) ready = ShellCommand("sleep 1", "");
-    }
-    if (ready.argv().empty()) return OkStatus();
-
-    std::function<Status()> watch_start;
-    if (!start.argv().empty()) {
-      ASSIGN_OR_RETURN(const v1::Step begun, workspace.Begin("start", start, /*detach=*/true));
-      watch_start = [&, begun]() -> Status {
-        ASSIGN_OR_RETURN(
-            const std::optional<v1::Exit> exit,
-            follower.Poll({begun, step_name(), "[start]", &BuildProgress::start_output_bytes}));
-        if (!exit || exit->status() == 0) return OkStatus();
-        return CheckCommandOutcome("error running start command", {*exit, begun});
-      };
-    }
-    v1::CommandSpec retry = RetryCommand(ready);
-    *retry.mutable_timeout() = ToProto(kReadyTimeLimit);
-    ASSIGN_OR_RETURN(const v1::Step begun, workspace.Begin("ready", retry));
-    ASSIGN_OR_RETURN(const BuildFollower::Outcome outcome,
-                     follower.Wait({begun, step_name(), "[ready]"}, watch_start));
-    return CheckCommandOutcome("error running ready command", outcome);
-  }
-
   Status Finalize(BuildWorkspace& workspace, BuildFollower& follower) {
     RETURN_IF_ERROR(Announce("[finalize] Finalizing template build"));
-    RETURN_IF_ERROR(Configure(workspace));
+    RETURN_IF_ERROR(ConfigureTemplate(caller_.daemon, workspace, WantedMachine().disk_bytes(),
+                                      record_.target().free_disk_mib));
     v1::CommitImageRequest commit;
     v1::ImageOptions& options = *commit.mutable_options();
-    RETURN_IF_ERROR(Start(workspace, follower, options));
+    RETURN_IF_ERROR(StartTemplate(plan_, context_, base_.config(), workspace, follower, options));
     commit.set_ref(workspace.session().id());
     // Also with no start command: an admin's image of files alone would be open to every token.
     commit.set_with_memory(true);

@@ -104,4 +104,17 @@ StatusOr<BuildFollower::Outcome> BuildFollower::Wait(const FollowedCommand& comm
   }
 }
 
+Status CheckCommandOutcome(const std::string& what, const BuildFollower::Outcome& outcome) {
+  const v1::Exit& exit = outcome.exit;
+  if (exit.status() == 0 && outcome.step.state() == v1::Step::DONE) return OkStatus();
+  std::string cause = exit.status() == 0 ? outcome.step.error().message() : exit.detail();
+  if (exit.cause() == v1::Exit::EXITED && exit.status() != 0) {
+    cause = Cat("exit status ", exit.status(), cause.empty() ? "" : "; ", cause);
+  }
+  if (const auto& refusals = outcome.step.network().refusals(); !refusals.empty()) {
+    cause += Cat("; the token's network does not include ", Printable(refusals[0].host(), 256));
+  }
+  return absl::FailedPreconditionError(Cat(what, ": ", cause));
+}
+
 }  // namespace snapvm::gateway

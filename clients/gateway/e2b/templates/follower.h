@@ -51,4 +51,7 @@ class BuildFollower {
   const std::stop_token stop_;
 };
 
+// For a command that failed: `what`, and the cause, in E2B's words as far as it has them.
+Status CheckCommandOutcome(const std::string& what, const BuildFollower::Outcome& outcome);
+
 }  // namespace snapvm::gateway

@@ -26,6 +26,8 @@ constexpr char kLogOffsetLabel[] = "e2b.log-offset";
 
 constexpr uint64_t kPlanStep = 1;
 constexpr uint64_t kFirstLogStep = 2;
+// More than a whole log's text. The session's owner can write any amount there.
+constexpr size_t kMaxReadLogBytes = 16 * kMiB;
 // A build that runs out of time needs its record a little longer, to say so.
 constexpr std::chrono::minutes kRecordGrace(5);
 
@@ -86,15 +88,19 @@ StatusOr<std::vector<v1::Session>> ListBuildSessions(
   return sessions;
 }
 
-StatusOr<v1::CreateSessionRequest> StorageSessionRequest(const Client& daemon, const char* kind,
+StatusOr<v1::CreateSessionRequest> StorageSessionRequest(const Caller& caller, const char* kind,
                                                          Duration ttl) {
-  ASSIGN_OR_RETURN(const std::vector<v1::Image> images, daemon.ListImages());
+  ASSIGN_OR_RETURN(std::vector<v1::Image> images, caller.daemon.ListImages());
+  // An admin sees other tokens' images, whose guests must not handle its archives.
+  std::erase_if(images, [&](const v1::Image& image) {
+    return !TemplateOwner(image).empty() && TemplateOwner(image) != caller.token.name();
+  });
   if (images.empty()) {
     return absl::FailedPreconditionError(
         "a build needs some image to begin with; an admin makes one with 'snapctl image build base "
         "--preset debian'");
   }
-  // The quickest to boot. A private one may be another token's.
+  // The quickest to boot.
   const v1::Image& image = *std::ranges::min_element(images, {}, [](const v1::Image& each) {
     return std::tuple(!TemplateOwner(each).empty(), !each.config().start_command().empty(),
                       !each.snapshot().empty(), each.data_bytes());
@@ -132,7 +138,7 @@ StatusOr<BuildRecord> BuildRecord::Create(const Caller& caller, const BuildTarge
                  Cat("a token may have ", kMaxBuildsPerToken, " builds at once; wait for one"));
   }
   ASSIGN_OR_RETURN(v1::CreateSessionRequest request,
-                   StorageSessionRequest(caller.daemon, kRecordSession, kBuildTimeLimit));
+                   StorageSessionRequest(caller, kRecordSession, kBuildTimeLimit));
   *request.mutable_settings()->mutable_idle_timeout() = ToProto(std::chrono::seconds(1));
   auto& labels = *request.mutable_labels();
   labels[kBuildOfLabel] = target.name;
@@ -235,13 +241,14 @@ Status BuildRecord::Save() {
 StatusOr<std::vector<BuildLogEntry>> BuildRecord::ReadLog(int64_t offset, int64_t limit) const {
   std::vector<BuildLogEntry> entries;
   if (offset >= progress_.log_entries) return entries;
+  const Status changed = absl::DataLossError(
+      Cat("session ", session_.name(), " holds this build's log, and has been changed"));
   const auto read_piece = [&](int64_t piece) -> StatusOr<std::pair<int64_t, std::string>> {
     ASSIGN_OR_RETURN(const v1::Step step, daemon_.GetStep(session_.id(), kFirstLogStep + piece));
     if (uint32_t start = 0; absl::SimpleAtoi(StepLabel(step, kLogOffsetLabel), &start)) {
       return std::pair<int64_t, std::string>(start, StepLabel(step, kLogLabel));
     }
-    return absl::DataLossError(
-        Cat("session ", session_.name(), " holds this build's log, and has been changed"));
+    return changed;
   };
   // The last piece that begins at or before `offset`. A client that keeps up wants the newest.
   int64_t low = 0;
@@ -254,11 +261,13 @@ StatusOr<std::vector<BuildLogEntry>> BuildRecord::ReadLog(int64_t offset, int64_
       high = probe - 1;
     }
   }
-  for (; low < progress_.log_pieces && std::ssize(entries) < limit; ++low) {
+  for (size_t bytes = 0; low < progress_.log_pieces && std::ssize(entries) < limit; ++low) {
     ASSIGN_OR_RETURN(auto piece, read_piece(low));
     ASSIGN_OR_RETURN(std::vector<BuildLogEntry> stored, DecodeBuildLog(piece.second));
     for (BuildLogEntry& entry : stored) {
       if (piece.first++ >= offset && std::ssize(entries) < limit) {
+        bytes += entry.level.size() + entry.step.size() + entry.message.size();
+        if (bytes > kMaxReadLogBytes) return changed;
         entries.push_back(std::move(entry));
       }
     }

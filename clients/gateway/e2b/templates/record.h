@@ -29,7 +29,7 @@ StatusOr<std::vector<v1::Session>> ListBuildSessions(
     bool removed = false);
 
 // For a session of that kind which only holds things, and so is small and soon paused.
-StatusOr<v1::CreateSessionRequest> StorageSessionRequest(const Client& daemon, const char* kind,
+StatusOr<v1::CreateSessionRequest> StorageSessionRequest(const Caller& caller, const char* kind,
                                                          Duration ttl);
 
 struct BuildTarget {

@@ -2,10 +2,29 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "clients/gateway/e2b/sandbox.h"
 #include "clients/gateway/e2b/templates/handlers.h"
+#include "proto/times.h"
 
 namespace snapvm::gateway {
 namespace {
+
+// Once the session that made a snapshot is purged, an agent can reach it only by starting its
+// image.
+Status CommitThroughSession(const Client& daemon, const v1::Image& image,
+                            v1::CommitImageRequest commit) {
+  v1::CreateSessionRequest create;
+  create.set_image(image.name());
+  *create.mutable_settings()->mutable_ttl() = ToProto(std::chrono::minutes(1));
+  (*create.mutable_labels())[kBuildLabel] = "tag";
+  ASSIGN_OR_RETURN(const v1::Session session, daemon.CreateSession(create));
+  commit.set_ref(session.id());
+  Status status = daemon.CommitImage(commit).status();
+  v1::DeleteSessionRequest remove;
+  remove.set_session(session.id());
+  status.Update(daemon.DeleteSession(remove));
+  return status;
+}
 
 // A copy keeps its labels, so it serves only where its name says what its tag is. Otherwise the
 // snapshot is committed again.
@@ -46,7 +65,8 @@ Status CopyToTag(const Client& daemon, const v1::Image& image, const TemplateRef
   labels[kImageNameLabel] = ref.name;
   labels[kImageTagLabel] = tag;
   labels[kImageBuildLabel] = TemplateBuildId(image);
-  return daemon.CommitImage(commit).status();
+  const Status committed = daemon.CommitImage(commit).status();
+  return absl::IsNotFound(committed) ? CommitThroughSession(daemon, image, commit) : committed;
 }
 
 }  // namespace

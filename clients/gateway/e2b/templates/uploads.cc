@@ -47,7 +47,7 @@ StatusOr<v1::Session> OpenUploadStore(const Caller& caller) {
     return stores[0];
   }
   ASSIGN_OR_RETURN(v1::CreateSessionRequest request,
-                   StorageSessionRequest(caller.daemon, kUploadSession, kUploadStoreLifetime));
+                   StorageSessionRequest(caller, kUploadSession, kUploadStoreLifetime));
   // The SDKs ask for all of a build's links at once. This lets those calls share one store.
   request.set_request_id(Cat("e2b-uploads-", TimestampNow().seconds() / 60));
   StatusOr<v1::Session> store = caller.daemon.CreateSession(request);
