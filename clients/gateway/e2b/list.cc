@@ -1,7 +1,6 @@
 // Lists of sandboxes.
-#include <google/protobuf/util/time_util.h>
-
 #include "absl/strings/str_split.h"
+#include "absl/time/time.h"
 #include "base/text.h"
 #include "clients/gateway/e2b/describe.h"
 #include "clients/gateway/e2b/pages.h"
@@ -14,7 +13,7 @@ namespace {
 struct SandboxFilter {
   bool running = true;
   bool paused = true;
-  google::protobuf::Timestamp started_after;
+  absl::Time started_after = absl::InfinitePast();
   v1::ListSessionsRequest request;
 };
 
@@ -53,11 +52,13 @@ StatusOr<Listing> SelectSandboxes(const Caller& caller, const SandboxFilter& fil
   ASSIGN_OR_RETURN(const auto sessions, caller.daemon.ListSessions(filter.request));
   Listing listing;
   for (const v1::Session& session : sessions) {
+    const google::protobuf::Timestamp& start = session.create_time();
     if (IsLive(session) && session.owner() == caller.token.name() &&
         session.labels().contains(kTemplateLabel) && !session.labels().contains(kBuildLabel) &&
         (IsPausedSandbox(session) ? filter.paused : filter.running) &&
-        session.create_time() >= filter.started_after) {
-      listing.emplace(PageKey(session.create_time(), session.id()), ListedSandbox(session));
+        absl::FromUnixSeconds(start.seconds()) + absl::Nanoseconds(start.nanos()) >=
+            filter.started_after) {
+      listing.emplace(PageKey(start, session.id()), ListedSandbox(session));
     }
   }
   return listing;
@@ -69,8 +70,9 @@ Status ListSandboxes(Call& call, const Caller& caller) {
   SandboxFilter filter;
   RETURN_IF_ERROR(ReadMetadataFilter(call, filter));
   RETURN_IF_ERROR(ReadStateFilter(call, filter));
+  // Not Protobuf's parser, which aborts if an offset takes the time out of the years 1 to 9999.
   if (const auto time = call.Parameter("startedAfter");
-      time && !google::protobuf::util::TimeUtil::FromString(*time, &filter.started_after)) {
+      time && !absl::ParseTime(absl::RFC3339_full, *time, &filter.started_after, nullptr)) {
     return absl::InvalidArgumentError(
         Cat("startedAfter must be like 2030-01-31T12:00:00Z, not ", Quoted(*time)));
   }

@@ -23,16 +23,18 @@ std::string OwnerOfNewImages(const v1::Token& token) {
   return token.role() == v1::ROLE_ADMIN ? "" : token.name();
 }
 
-// An admin's snapshot must not take the place of an image that everyone starts from.
+// A snapshot replaces only a snapshot, or an agent's own template. An agent's hides a shared image.
 Status CheckMayReplace(const Caller& caller, const std::string& image_name) {
   const StatusOr<v1::Image> image = caller.daemon.GetImage(image_name);
   if (absl::IsNotFound(image.status())) return OkStatus();
   RETURN_IF_ERROR(image.status());
-  if (!OwnerOfNewImages(caller.token).empty() || image->labels().contains(kSnapshotOfLabel)) {
+  if (image->labels().contains(kSnapshotOfLabel)) return OkStatus();
+  if (!OwnerOfNewImages(caller.token).empty() &&
+      (TemplateOwner(*image).empty() || image->labels().contains(kImageNameLabel))) {
     return OkStatus();
   }
   return absl::AlreadyExistsError(
-      Cat(Quoted(image_name), " is a shared image, and no snapshot; choose another name"));
+      Cat(Quoted(image_name), " is an image, and no snapshot; choose another name"));
 }
 
 }  // namespace

@@ -63,6 +63,8 @@ def test_lists_are_filtered_ordered_and_paged(gateway):
     assert listed(gateway, metadata)[0] == [made[3], made[1]]
     started = gateway.request("GET", f"/sandboxes/{made[3]}").json()["startedAt"]
     assert listed(gateway, f"startedAfter={started}&order=asc")[0] == made[3:]
+    for edge, count in (("0001-01-01T00:00:00%2B23:59", 5), ("9999-12-31T23:59:59-23:59", 0)):
+        assert len(listed(gateway, f"startedAfter={edge}")[0]) == count
     assert [len(listed(gateway, f"template={name}")[0]) for name in ("busybox", "other")] == [5, 0]
 
     page, token = listed(gateway, "limit=2")
@@ -115,6 +117,15 @@ def test_an_admin_has_no_network_and_endangers_no_other_session(gateway, admin):
     )
     assert create(gateway, key=admin, templateID="secret")
     create(gateway, 403, templateID="secret")
+
+
+def test_a_snapshot_replaces_no_image_that_was_made_in_another_way(gateway):
+    sandbox = create(gateway)
+    commit = {"ref": sandbox, "name": "mine", "withMemory": True}
+    assert gateway.request("POST", "/snapvm.v1.ImageService/CommitImage", commit).status == 200
+    for name, status in (("mine", 409), ("new", 201), ("new", 201), ("busybox", 201)):
+        reply = gateway.request("POST", f"/sandboxes/{sandbox}/snapshots", {"name": name})
+        assert reply.status == status, reply.body
 
 
 def test_an_open_network_is_the_ceiling(gateway):
