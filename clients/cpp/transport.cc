@@ -104,11 +104,15 @@ Status Canceller::Sleep(Duration duration) {
 
 StatusOr<std::shared_ptr<Connection>> Transport::Connect() {
   Link& link = *link_;
+  const Deadline asked = Clock::now();
   const MutexLock lock(link.mutex);
-  if (!link.connection || !link.connection->IsUsable()) {
-    ASSIGN_OR_RETURN(link.connection, link.endpoint.Connect());
-  }
-  return link.connection;
+  if (link.connection && link.connection->IsUsable()) return link.connection;
+  // Those who waited through an attempt share its end, or the last would wait for all the others'.
+  if (!link.failure.ok() && link.failure_time > asked) return link.failure;
+  StatusOr<std::shared_ptr<Connection>> connection = link.endpoint.Connect();
+  if (connection.ok()) return link.connection = *std::move(connection);
+  link.failure_time = Clock::now();
+  return link.failure = connection.status();
 }
 
 StatusOr<std::shared_ptr<Call>> Transport::Open(std::string_view method, const Message& first,

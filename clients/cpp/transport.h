@@ -91,6 +91,9 @@ class Transport {
     const Endpoint endpoint;
     Mutex mutex;
     std::shared_ptr<Connection> connection ABSL_GUARDED_BY(mutex);
+    // Of the last attempt to connect that failed.
+    Status failure ABSL_GUARDED_BY(mutex);
+    Deadline failure_time ABSL_GUARDED_BY(mutex);
   };
 
   Status Exchange(std::string_view method, const Message& request, Message& response,

@@ -61,6 +61,9 @@ StatusOr<Caller> Call::Authenticate() {
 }
 
 StatusOr<Caller> Call::Authenticate(const std::string& secret) {
+  if (secret.starts_with(kPublishedPrefix)) {
+    return Error(v1::TOKEN_INVALID, "a published token is no key; a public preview needs none");
+  }
   ASSIGN_OR_RETURN(Client daemon, Daemon(secret));
   ASSIGN_OR_RETURN(v1::Token token, TokenClient(daemon).GetCaller());
   // Strangers may hold a narrower token, and must not use up its maker's share.

@@ -19,6 +19,9 @@ namespace snapvm::gateway {
 // A JSON body, or one message of a stream. It has room for the API's 4 MiB in base64.
 inline constexpr size_t kMaxMessageBytes = 6 * kMiB;
 
+// With a session's id, this is its published token. Any visitor has that, so it is no credential.
+inline constexpr char kPublishedPrefix[] = "snapvm_public_";
+
 // A token that the daemon has accepted, and a client that carries it.
 struct Caller {
   Client daemon;

@@ -55,7 +55,7 @@ StatusOr<std::string> FindCredential(const Call& call, const Visit& visit) {
 StatusOr<PortCall> Admit(Call& call, Visit& visit) {
   StatusOr<std::string> secret = FindCredential(call, visit);
   Status refusal = secret.status();
-  if (secret.ok() && !secret->empty()) {
+  if (secret.ok() && !secret->empty() && !secret->starts_with(kPublishedPrefix)) {
     StatusOr<PortCall> port = ConnectAs(call, visit.guest, *secret);
     visit.is_private = port.ok();
     if (port.ok()) call.http().MarkAuthenticated();
@@ -63,7 +63,7 @@ StatusOr<PortCall> Admit(Call& call, Visit& visit) {
     refusal = port.status();
   }
   // Such a visitor is a stranger still, whose connection may be closed to make room for another.
-  StatusOr<PortCall> port = ConnectAs(call, visit.guest, "snapvm_public_" + visit.guest.session_id);
+  StatusOr<PortCall> port = ConnectAs(call, visit.guest, kPublishedPrefix + visit.guest.session_id);
   if (IsRefusal(port.status()) && !refusal.ok()) return refusal;
   return port;
 }

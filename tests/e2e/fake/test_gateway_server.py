@@ -6,13 +6,14 @@ import select
 import signal
 import socket
 import ssl
+import time
 
 import pytest
 
 from callers import certify
 from gateway.guest_api import GuestApi, outcome
 from gateway.rig import Gateway, new_key
-from harness import wait_until
+from harness import SLOWDOWN, wait_until
 
 LIST = "/v2/sandboxes"
 
@@ -145,6 +146,18 @@ def test_strangers_cannot_keep_its_connections_and_callers_meet_a_limit(daemon, 
     daemon.ctl("rm", sandbox["sandboxID"])
 
 
+def test_a_public_sandboxs_id_is_no_key(gateway):
+    """With one, any visitor could keep connections and memory, and learn the owner's name."""
+    body = {"templateID": "busybox", "network": {"allowPublicTraffic": True}}
+    sandbox = gateway.request("POST", LIST, body).json()["sandboxID"]
+    for prefix in ("snapvm", "e2b"):
+        key = f"{prefix}_public_{sandbox}"
+        assert (
+            gateway.request("POST", "/snapvm.v1.TokenService/GetCaller", {}, key=key).status == 401
+        )
+    gateway.daemon.ctl("rm", sandbox)
+
+
 def test_one_token_cannot_fill_its_memory(gateway, daemon):
     mebibyte, other = b" " * 2**20, new_key(daemon, "other")
     with contextlib.ExitStack() as stack:
@@ -182,6 +195,21 @@ def test_it_outlives_the_daemon(new_daemon):
         daemon.start()
         assert [each["state"] for each in gateway.request("GET", LIST).json()] == ["running"]
         assert GuestApi(gateway, sandbox).run("echo", "back") == (0, b"back\n")
+
+
+def test_requests_share_one_wait_for_a_daemon_that_is_silent(daemon, key):
+    gateway = Gateway(daemon, key)
+    with socket.create_server(("127.0.0.1", 0)) as silent, contextlib.ExitStack() as stack:
+        gateway.env = daemon.env | {"SNAPVM_ADDR": f"127.0.0.1:{silent.getsockname()[1]}"}
+        stack.enter_context(gateway)
+        clients = [stack.enter_context(dial(gateway)) for _ in range(8)]
+        for client in clients:
+            client.sendall(head(gateway))
+        with silent.accept()[0]:
+            time.sleep(SLOWDOWN)  # Until each request has joined this attempt.
+        for client in clients:
+            client.settimeout(10)  # Less than a second attempt would wait.
+            assert client.recv(12).startswith(b"HTTP/1.1 ")
 
 
 def test_tls(daemon, key, tmp_path):
