@@ -26,10 +26,12 @@ bool HasSignerLapsed(int64_t issue_seconds, int64_t now) {
   return now >= issue_seconds + kSignerLifetime.count();
 }
 
+// A signer goes with its row, and may have been issued again within the slack.
 bool HasRowLapsed(const records::ScopedTokens& row, int64_t now) {
   return row.published().expire_time().seconds() < now && row.day() != now / kSecondsADay &&
-         std::all_of(row.signers().begin(), row.signers().end(),
-                     [now](const auto& signer) { return HasSignerLapsed(signer.second, now); });
+         std::all_of(row.signers().begin(), row.signers().end(), [now](const auto& signer) {
+           return HasSignerLapsed(signer.second + kSignerSlackSeconds, now);
+         });
 }
 
 bool IsSmallRenewal(const records::ScopedTokens& row, const v1::Token& claims, int64_t now) {

@@ -49,11 +49,12 @@ bool CameByAdminSocket(const grpc::ServerContextBase& call) {
   return kinds.size() == 1 && View(kinds[0]) == "insecure";
 }
 
-// An admin may take every call there is, which the strangers whom it lets in must not.
+// Strangers may hold a narrow token. They must take neither every call there is, as an admin may,
+// nor those with which its maker would put them out.
 std::string CallTenantOf(const v1::Token& token) {
   const Caller caller(token, Need::kRead);
   const bool narrow = caller.is_scoped() && !caller.scope().guest();
-  return narrow ? caller.name() : caller.tenant();
+  return narrow ? Cat(caller.name(), "/shared") : caller.tenant();
 }
 
 StatusOr<Tokens::Bearer> Authenticate(ScopedTokens& tokens, Call* call) {

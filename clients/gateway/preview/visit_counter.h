@@ -1,5 +1,5 @@
-// Limits the requests that are open to one session's previews. Each holds one of the calls that the
-// daemon allows the session's owner, who must be able to act while visitors crowd in.
+// Limits the requests that are open to one session's previews. Each holds a call of the daemon's,
+// from a share that the visitors of all its owner's sessions have in common.
 #pragma once
 
 #include <map>

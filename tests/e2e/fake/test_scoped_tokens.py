@@ -1,11 +1,12 @@
 """Tokens that may do a part of what their maker may, in one session."""
 
 import re
+import threading
 import time
 
 import pytest
 
-from callers import Port, method_names
+from callers import Port, method_names, path_of
 from harness import wait_until
 from scopes import parsed, scoped, signed
 
@@ -222,6 +223,20 @@ def test_its_end_cancels_its_calls(port, end):
         port.operator.ctl("token", end, name)
     assert client.wait(60) == 125
     assert {reason(port, secret) for secret in secrets} == {"TOKEN_INVALID"}
+
+
+def test_strangers_cannot_use_up_the_calls_of_a_tokens_maker(port, alice):
+    secret = secret_of("one port", alice, "hers")
+    login, done = [("authorization", f"Bearer {secret}")], threading.Event()
+    connect = port.on_socket(secret).channel.stream_stream(path_of("Connect"))
+    calls = [connect(iter(done.wait, True), metadata=login) for _ in range(520)]
+    try:
+        wait_until(lambda: reason(port, secret) == "QUOTA_EXCEEDED", "the limit")
+        assert alice.call("GetSession", session="hers").code == "OK"
+    finally:
+        done.set()
+        for call in calls:
+            call.cancel()
 
 
 def test_publishing_replaces_the_earlier_token_and_is_on_record(port, alice):
