@@ -22,10 +22,16 @@ bool IsLive(const v1::Session& session) {
 }
 
 StatusOr<Sandbox> OpenSandbox(Call& call, const std::string& secret) {
+  // After Sandbox.connect(), some releases of the Python SDK send only the sandbox's own token.
+  if (call.sandbox_id.empty()) {
+    const StatusOr<Caller> caller = call.Authenticate(secret);
+    if (!caller.ok()) return AsGuestError(caller.status());
+    call.sandbox_id = caller->token.scope().session();
+  }
   if (call.sandbox_id.empty()) {
     return absl::InvalidArgumentError(
-        "the request names no sandbox; send its id as E2b-Sandbox-Id, as E2B's SDKs do from 2.7 "
-        "on");
+        "the request names no sandbox; send its id as E2b-Sandbox-Id, or its token as "
+        "X-Access-Token");
   }
   ASSIGN_OR_RETURN(Client daemon, call.Daemon(secret));
   StatusOr<v1::Session> session = daemon.GetSession(call.sandbox_id);

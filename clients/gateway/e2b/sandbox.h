@@ -49,8 +49,8 @@ struct Sandbox {
   std::string default_user() const { return LabelOf(session, kUserLabel); }
 };
 
-// For a request to a guest: the sandbox that the call names, reached with `secret`. Errors have
-// been through AsGuestError.
+// For a request to a guest: the sandbox that the call names, or else the one in the scope of
+// `secret`, with which it is reached. Errors have been through AsGuestError.
 StatusOr<Sandbox> OpenSandbox(Call& call, const std::string& secret);
 
 // The same, with the secret in X-Access-Token, or else the call's Key.

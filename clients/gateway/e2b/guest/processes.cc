@@ -16,12 +16,22 @@ namespace {
 
 constexpr size_t kMaxProcessListBytes = 16 * kMiB;
 
-StatusOr<v1::CommandSpec> SpecOf(const JsonFields& request) {
+// What E2B gives each command. They are not in the session's settings, which a fork inherits.
+std::map<std::string, std::string> SandboxVariables(const Sandbox& sandbox) {
+  const std::string label = LabelOf(sandbox.session, kTemplateLabel);
+  return {{"E2B_SANDBOX", "true"},
+          {"E2B_SANDBOX_ID", sandbox.id()},
+          {"E2B_TEMPLATE_ID", label.empty() ? sandbox.session.image() : label}};
+}
+
+StatusOr<v1::CommandSpec> SpecOf(const Sandbox& sandbox, const JsonFields& request) {
   const JsonFields process = request.Object("process");
   v1::CommandSpec spec;
   spec.add_argv(process.String("cmd"));
   for (std::string& argument : process.Strings("args")) spec.add_argv(std::move(argument));
-  for (const auto& [name, value] : process.StringMap("envs")) {
+  std::map<std::string, std::string> variables = process.StringMap("envs");
+  variables.merge(SandboxVariables(sandbox));
+  for (const auto& [name, value] : variables) {
     if (name.find('=') != std::string::npos) {
       return absl::InvalidArgumentError(Cat("the variable's name ", Quoted(name), " has a '='"));
     }
@@ -108,7 +118,7 @@ StatusOr<CommandHandle> Launch(const GuestCall& call) {
   v1::ExecRequest exec;
   exec.set_session(call.sandbox.id());
   v1::CommandSpec& spec = *exec.mutable_spec();
-  ASSIGN_OR_RETURN(spec, SpecOf(JsonFields(body)));
+  ASSIGN_OR_RETURN(spec, SpecOf(call.sandbox, JsonFields(body)));
   spec.set_user(call.user);
   if (const auto timeout = call.rpc.timeout()) *spec.mutable_timeout() = ToProto(*timeout);
   GuestFiles files(call.sandbox, call.user);
@@ -121,7 +131,7 @@ StatusOr<CommandHandle> Launch(const GuestCall& call) {
   return WhyNotStarted(files, spec, result.command.exit());
 }
 
-Json ProcessJson(const v1::Command& command, const v1::CommandSpec& spec) {
+Json ProcessJson(const Sandbox& sandbox, const v1::Command& command, const v1::CommandSpec& spec) {
   Json config = {{"args", Json::array()}, {"envs", Json::object()}};
   for (const std::string& word : spec.argv()) {
     if (config.contains("cmd")) {
@@ -133,6 +143,9 @@ Json ProcessJson(const v1::Command& command, const v1::CommandSpec& spec) {
   for (const std::string& variable : spec.environment()) {
     const size_t equals = variable.find('=');
     config["envs"][variable.substr(0, equals)] = variable.substr(equals + 1);
+  }
+  for (const auto& [name, value] : SandboxVariables(sandbox)) {
+    if (config["envs"].value(name, "") == value) config["envs"].erase(name);
   }
   if (!spec.directory().empty()) config["cwd"] = spec.directory();
   return {{"pid", command.pid()}, {"config", std::move(config)}};
@@ -180,7 +193,8 @@ Status ListProcesses(GuestCall& call) {
     for (int i = 0; i < page.commands_size(); ++i) {
       const v1::Command& command = page.commands(i);
       if (command.state() != v1::Command::RUNNING || command.pid() == 0) continue;
-      processes += Cat(processes.empty() ? "" : ",", Dump(ProcessJson(command, page.specs(i))));
+      processes += Cat(processes.empty() ? "" : ",",
+                       Dump(ProcessJson(call.sandbox, command, page.specs(i))));
       if (processes.size() <= kMaxProcessListBytes) continue;
       return Error(v1::LIMIT_EXCEEDED, Cat("the commands' arguments are past the limit of ",
                                            FormatSize(kMaxProcessListBytes), " in a list"));

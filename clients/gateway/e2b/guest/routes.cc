@@ -12,7 +12,8 @@ namespace {
 
 // It wakes nothing: a sandbox that a command would resume is not running yet.
 Status AnswerHealthCheck(Call& call) {
-  if (call.sandbox_id.empty()) return call.RespondNoContent();
+  const bool is_about_gateway = call.sandbox_id.empty() && call.Header("X-Access-Token").empty();
+  if (is_about_gateway) return call.RespondNoContent();
   ASSIGN_OR_RETURN(const Sandbox sandbox, OpenSandbox(call));
   RETURN_IF_ERROR(envd::CheckCanRun(sandbox.session));
   if (!IsPausedSandbox(sandbox.session)) return call.RespondNoContent();
