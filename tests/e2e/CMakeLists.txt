@@ -6,6 +6,7 @@ set(SNAPVM_PYTHON /usr/bin/python3 CACHE FILEPATH "The Python that runs the test
 # The files that take more than about 20 seconds, the longest first. They start in this order, then
 # the other files on real guests, then those on the fake VM, and the unit tests fill the gaps.
 set(longest_first
+  gateway_interpreter
   services dockerfile full_volume fidelity faults quotas replay_requests sessions hostile_agent image_commit commands
   request_clients replay incident files exhaustion image_import moves collection secrets remotes
   gateway_templates shares fake.moves network steps damage speed report transcript kills requests randomness inspection capture
