@@ -107,6 +107,21 @@ def test_a_stranger_cannot_tell_whether_a_session_exists(daemon, gateway, guest,
     assert [status for status, _ in answers(guest)] == [403, 403, 403, 403, 502, 403]
 
 
+def test_a_visitor_who_shows_the_published_token_is_a_stranger_still(gateway, guest):
+    def publish(lifetime):
+        request = {"scope": {"session": guest, "port": 80}, "lifetime": lifetime, "published": True}
+        path = "/snapvm.v1.TokenService/CreateScopedToken"
+        return gateway.request("POST", path, request).json()["secret"]
+
+    site = Preview(gateway, guest, 80)
+    # Only the answers to a visitor with a credential gain a Vary.
+    reply = site.request(token=publish("600s"))
+    assert (reply.status, reply.headers["Vary"]) == (200, None)
+    assert site.request().headers["Vary"]
+    publish("1s")
+    wait_until(lambda: site.request(token="").status == 403, "the end of the publishing")
+
+
 def test_a_closed_port_is_reported_as_e2b_does(gateway, guest):
     closed = Preview(gateway, guest, 3999)
     expected = {"code": 502, "message": "The sandbox is running but port is not open"}

@@ -128,6 +128,14 @@ def test_a_snapshot_replaces_no_image_that_was_made_in_another_way(gateway):
         assert reply.status == status, reply.body
 
 
+def test_a_call_on_contexts_finds_its_sandbox_by_its_token(gateway):
+    sandbox = gateway.request("POST", "/sandboxes", {"templateID": "busybox"}).json()
+    assert b"names no sandbox" in gateway.request("GET", "/contexts").body
+    gateway.daemon.ctl("pause", sandbox["sandboxID"])
+    reply = gateway.request("GET", "/contexts", key=sandbox["trafficAccessToken"])
+    assert (reply.status, b"was paused" in reply.body) == (502, True)
+
+
 def test_an_open_network_is_the_ceiling(gateway):
     everything, denial = "0.0.0.0/0", "deny no.a.test"
     for body, expected in [

@@ -17,7 +17,6 @@ constexpr size_t kMaxContextAnswerBytes = kMiB;
 
 // The JavaScript SDK sends only the traffic token here, which cannot get the session.
 StatusOr<Client> OpenContexts(Call& call) {
-  if (call.sandbox_id.empty()) return OpenSandbox(call, "").status();
   std::string secret = call.Header("X-Access-Token");
   if (secret.empty()) secret = call.Header("E2B-Traffic-Access-Token");
   if (secret.empty()) {
@@ -25,6 +24,10 @@ StatusOr<Client> OpenContexts(Call& call) {
   }
   StatusOr<Caller> caller = call.Authenticate(secret);
   if (!caller.ok()) return AsGuestError(caller.status());
+  if (call.sandbox_id.empty()) call.sandbox_id = caller->token.scope().session();
+  if (call.sandbox_id.empty()) {
+    return absl::InvalidArgumentError("the request names no sandbox; send E2b-Sandbox-Id");
+  }
   return std::move(caller->daemon);
 }
 
