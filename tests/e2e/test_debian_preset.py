@@ -19,7 +19,7 @@ def daemon(new_module_daemon):
 def test_an_agents_tools_work(daemon, session):
     script = """set -e; cd
     TZ=Asia/Tokyo date +%z
-    python3 -c 'import zoneinfo; print(zoneinfo.ZoneInfo("UTC"))'
+    python -c 'import zoneinfo; print(zoneinfo.ZoneInfo("UTC"))'
     locale charmap; sudo -n id -u; sudo -i locale charmap
     echo a > f; printf '%s\\n' '--- f' '+++ f' '@@ -1 +1 @@' -a +b | patch -s; rg -c b f
     xz f; unxz f.xz; zip -q z f; unzip -p z f; tar -I zstd -cf t f; tar -cjf t f

@@ -31,7 +31,8 @@ constexpr char kHosts[] = "127.0.0.1\tlocalhost\n::1\tlocalhost\n";
 constexpr char kBasePackages[] = "ca-certificates,mount,netbase,passwd";
 constexpr char kDebianPackages[] =
     "bzip2,curl,file,g++,gcc,git,iproute2,kmod,less,libc6-dev,make,openssh-client,openssh-server,"
-    "patch,procps,python3,python3-pip,python3-venv,ripgrep,sudo,tzdata,unzip,xz-utils,zip,zstd";
+    "patch,procps,python-is-python3,python3,python3-pip,python3-venv,ripgrep,sudo,tzdata,unzip,"
+    "xz-utils,zip,zstd";
 // matplotlib needs munkres or SciPy, and apt would choose SciPy, with 400 MB of Boost and BLAS.
 constexpr char kJupyterPackages[] =
     "python3-ipykernel,python3-matplotlib,python3-munkres,python3-numpy,python3-pandas,python3-pil";
