@@ -10,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "absl/time/time.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "clients/cli/context.h"
@@ -200,7 +201,15 @@ StatusOr<google::protobuf::Timestamp> ParseTimestamp(const std::string& what,
   std::string upper = absl::AsciiStrToUpper(word);
   constexpr size_t kDateBytes = 10;
   if (upper.size() > kDateBytes && upper[kDateBytes] == ' ') upper[kDateBytes] = 'T';
-  if (google::protobuf::util::TimeUtil::FromString(upper, &moment)) return moment;
+  // Not Protobuf's parser, which aborts if an offset takes the time out of the years 1 to 9999.
+  using google::protobuf::util::TimeUtil;
+  if (absl::Time time; absl::ParseTime(absl::RFC3339_full, upper, &time, nullptr) &&
+                       absl::ToUnixSeconds(time) >= TimeUtil::kTimestampMinSeconds &&
+                       absl::ToUnixSeconds(time) <= TimeUtil::kTimestampMaxSeconds) {
+    moment.set_seconds(absl::ToUnixSeconds(time));
+    moment.set_nanos(absl::ToInt64Nanoseconds(time - absl::FromUnixSeconds(moment.seconds())));
+    return moment;
+  }
 
   for (const char* format :
        {"%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M", "%Y-%m-%d", "%H:%M:%S", "%H:%M"}) {

@@ -41,6 +41,12 @@ StatusOr<v1::IssuedToken> TokenClient::CreateScoped(
                                             transport_->Query());
 }
 
+StatusOr<v1::Token> TokenClient::Identify() const {
+  v1::GetCallerRequest request;
+  request.set_without_usage(true);
+  return transport_->Unary<v1::Token>("TokenService/GetCaller", request, transport_->Query());
+}
+
 StatusOr<v1::Token> TokenClient::GetCaller() const {
   return transport_->Unary<v1::Token>("TokenService/GetCaller", v1::GetCallerRequest(),
                                       transport_->Query());

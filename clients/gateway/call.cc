@@ -65,7 +65,7 @@ StatusOr<Caller> Call::Authenticate(const std::string& secret) {
     return Error(v1::TOKEN_INVALID, "a published token is no key; a public preview needs none");
   }
   ASSIGN_OR_RETURN(Client daemon, Daemon(secret));
-  ASSIGN_OR_RETURN(v1::Token token, TokenClient(daemon).GetCaller());
+  ASSIGN_OR_RETURN(v1::Token token, TokenClient(daemon).Identify());
   // Strangers may hold a narrower token, and must not use up its maker's share.
   const bool is_narrow = token.has_scope() && !token.scope().guest();
   RETURN_IF_ERROR(Admit(is_narrow ? Cat(token.name(), "/shared") : token.name()));

@@ -21,10 +21,11 @@ Status TokenApi::List(const Caller& /*caller*/, const v1::ListTokensRequest& in,
                   [&](const records::Token& record) { return WithUsage(record.info(), deadline); });
 }
 
-Status TokenApi::GetCaller(const Caller& caller, const v1::GetCallerRequest& /*in*/,
-                           v1::Token& out) {
+Status TokenApi::GetCaller(const Caller& caller, const v1::GetCallerRequest& in, v1::Token& out) {
   if (caller.is_scoped())
     RETURN_IF_ERROR(sessions_.Find(caller, caller.scope().session()).status());
+  out = caller.token();
+  if (in.without_usage()) return OkStatus();
   ASSIGN_OR_RETURN(out, WithUsage(caller.token(), After(kMaxUsageWait)));
   return OkStatus();
 }

@@ -69,6 +69,7 @@ def test_path_lists_the_steps_that_changed_a_file(daemon, work):
     [
         (["--kind", "gossip"], 2, "'gossip'"),
         (["--since", "2026-02-30"], 2, "--since"),
+        (["--since", "0001-01-01T00:00:00+23:59"], 2, "--since"),
         (["--since", "1m", "--until", "1h"], 2, "swap"),
         (["--path", "/file", "-f"], 2, "--follow"),
         (["--grep", "x" * 2000], 1, "limit of 1024"),

@@ -52,7 +52,7 @@ Status RefuseAnyOf(const Context& context, const std::vector<Option>& options,
 Status MakeBuilderIfMissing(const Context& context) {
   const Status found = context.client().GetImage(kBuilderImage).status();
   if (ReasonOf(found) != v1::IMAGE_NOT_FOUND) return found;
-  ASSIGN_OR_RETURN(const v1::Token caller, TokenClient(context.client()).GetCaller());
+  ASSIGN_OR_RETURN(const v1::Token caller, TokenClient(context.client()).Identify());
   if (caller.role() != v1::ROLE_ADMIN) return OkStatus();
   PrintNotice(
       Cat("making the image ", kBuilderImage, ", in which this and later Dockerfiles are built"));

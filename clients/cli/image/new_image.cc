@@ -97,7 +97,7 @@ Option KernelOption() {
 
 StatusOr<v1::Image> UploadImage(const Context& context, v1::ImportImageRequest::Start start,
                                 const std::function<StatusOr<Archive>()>& prepare) {
-  ASSIGN_OR_RETURN(const v1::Token caller, TokenClient(context.client()).GetCaller());
+  ASSIGN_OR_RETURN(const v1::Token caller, TokenClient(context.client()).Identify());
   const bool is_admin = caller.role() == v1::ROLE_ADMIN;
   RETURN_IF_ERROR(CheckNewName(context.client(), start, is_admin));
   ASSIGN_OR_RETURN(const Kernel kernel, ChooseKernel(context, is_admin));

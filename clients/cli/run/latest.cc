@@ -36,7 +36,7 @@ StatusOr<std::string> LatestRunSession(const Client& client) {
   v1::ListSessionsRequest request;
   request.mutable_selector()->insert(labels.begin(), labels.end());
   ASSIGN_OR_RETURN(const std::vector<v1::Session> sessions, client.ListSessions(request));
-  ASSIGN_OR_RETURN(const v1::Token caller, TokenClient(client).GetCaller());
+  ASSIGN_OR_RETURN(const v1::Token caller, TokenClient(client).Identify());
   const v1::Session* latest = nullptr;
   for (const v1::Session& session : sessions) {
     // Any token can give its own sessions these labels, and an admin sees those too.

@@ -30,6 +30,8 @@ class TokenClient {
 
   // Who the daemon takes this client for.
   absl::StatusOr<v1::Token> GetCaller() const;
+  // The same with no `usage`, and so at once.
+  absl::StatusOr<v1::Token> Identify() const;
 
  private:
   std::shared_ptr<sdk::Transport> transport_;

@@ -68,7 +68,7 @@ StatusOr<std::optional<v1::Image>> FindBaseImage(const Client& daemon,
   ASSIGN_OR_RETURN(const std::string wanted, NormalizeImageReference(reference));
   const bool is_e2b_base = wanted == "docker.io/e2bdev/base:latest";
   const bool names_plainly = is_e2b_base || wanted.starts_with("docker.io/library/");
-  ASSIGN_OR_RETURN(const v1::Token caller, TokenClient(daemon).GetCaller());
+  ASSIGN_OR_RETURN(const v1::Token caller, TokenClient(daemon).Identify());
   ASSIGN_OR_RETURN(const std::vector<v1::Image> images, daemon.ListImages());
   std::optional<v1::Image> best;
   const auto rank = [](const v1::Image& image) {

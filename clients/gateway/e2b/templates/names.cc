@@ -57,7 +57,7 @@ StatusOr<TemplateRef> ResolveNamespace(const Client& daemon, const std::string& 
   StatusOr<TemplateRef> ref = ParseTemplateRef(name);
   if (!ref.ok()) return NoSuchTemplate(name);
   if (ref->owner.empty()) return ref;
-  ASSIGN_OR_RETURN(const v1::Token caller, TokenClient(daemon).GetCaller());
+  ASSIGN_OR_RETURN(const v1::Token caller, TokenClient(daemon).Identify());
   if (caller.role() == v1::ROLE_ADMIN && caller.name() == ref->owner) ref->owner.clear();
   return ref;
 }
@@ -121,7 +121,7 @@ StatusOr<v1::Image> FindTemplate(const Client& daemon, const std::string& name) 
 
 StatusOr<std::vector<v1::Image>> FindTemplateTags(const Client& daemon, const std::string& name) {
   ASSIGN_OR_RETURN(const TemplateRef ref, ResolveNamespace(daemon, name));
-  ASSIGN_OR_RETURN(const v1::Token caller, TokenClient(daemon).GetCaller());
+  ASSIGN_OR_RETURN(const v1::Token caller, TokenClient(daemon).Identify());
   ASSIGN_OR_RETURN(const std::vector<v1::Image> images, daemon.ListImages());
   // An agent's own template hides a shared one.
   for (const bool own : {true, false}) {

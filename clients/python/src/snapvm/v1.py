@@ -4311,6 +4311,10 @@ class ListTokensResponse:
 class GetCallerRequest:
     """See TokenService.GetCaller."""
 
+    without_usage: bool = False
+    """Leaves out `usage`, which takes a look at each session, and may wait 5 seconds for a
+    count."""
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CreateScopedTokenRequest:
