@@ -157,6 +157,14 @@ def test_an_open_network_is_the_ceiling(gateway):
         )
 
 
+def test_a_key_can_be_checked_without_counting_its_usage(gateway):
+    create(gateway)
+    path = "/snapvm.v1.TokenService/GetCaller"
+    assert gateway.request("POST", path, {}).json()["usage"]["sessions"] == "1"
+    quick = gateway.request("POST", path, {"withoutUsage": True}).json()
+    assert quick["ceiling"] and "usage" not in quick
+
+
 def test_a_retry_with_an_idempotency_key_makes_one_sandbox(gateway):
     key = {"Idempotency-Key": "k" * 255}
     body = {"metadata": {name: name for name in "abcdefgh"}}

@@ -21,7 +21,8 @@ async function serve(sandbox) {
   assert.match(await reply.text(), /"ended"/);
 }
 
-const visit = (sandbox, port, headers = {}) => fetch(`http://${sandbox.getHost(port)}`, { headers });
+const visit = (sandbox, port, headers = {}) =>
+  fetch(`http://${sandbox.getHost(port)}`, { headers });
 
 test("a sandbox's ports need its traffic token", async (t) => {
   const sandbox = await Sandbox.create("busybox");

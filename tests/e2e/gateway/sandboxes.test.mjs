@@ -23,7 +23,7 @@ async function killAll() {
 let sandbox;
 before(async () => {
   sandbox = await Sandbox.create({
-    metadata: { "a key": "50% & more=1", "ünï": "✓" },
+    metadata: { "a key": "50% & more=1", ünï: "✓" },
     envs: { GREETING: "hello there" },
     timeoutMs: 900_000,
   });
@@ -32,12 +32,15 @@ after(killAll);
 
 test("a sandbox has its metadata, its variables and E2B's user", async () => {
   const info = await sandbox.getInfo();
-  assert.deepEqual(info.metadata, { "a key": "50% & more=1", "ünï": "✓" });
+  assert.deepEqual(info.metadata, { "a key": "50% & more=1", ünï: "✓" });
   assert.deepEqual([info.templateId, info.state, info.cpuCount], ["base", "running", 1]);
   assert.deepEqual(info.lifecycle, { onTimeout: "kill", autoResume: false });
   assert.equal(info.network.allowPublicTraffic, false);
   assert.deepEqual(await Sandbox.getFullInfo(sandbox.sandboxId), info);
-  assert.equal(await output(sandbox, "echo $(whoami) $PWD $GREETING"), "user /home/user hello there");
+  assert.equal(
+    await output(sandbox, "echo $(whoami) $PWD $GREETING"),
+    "user /home/user hello there",
+  );
   const [found] = await Sandbox.list({ query: { metadata: info.metadata } }).nextItems();
   assert.equal(found.sandboxId, sandbox.sandboxId);
   assert.match(sandbox.getHost(3000), new RegExp(`^3000-${sandbox.sandboxId}\\.localhost:\\d+$`));
@@ -94,7 +97,10 @@ test("forks have their parent's state, and then their own", async () => {
   const notes = [sandbox, first, second].map((each) => each.files.read("/dev/shm/note"));
   assert.deepEqual(await Promise.all(notes), ["parent", "first", "parent"]);
   assert((await secondsLeft(second)) <= 120);
-  assert.deepEqual([await first.kill(), await first.kill(), await second.kill()], [true, false, true]);
+  assert.deepEqual(
+    [await first.kill(), await first.kill(), await second.kill()],
+    [true, false, true],
+  );
   assert.equal(await first.isRunning(), false);
   for (const call of ["getInfo", "connect", "pause", "fork", "getMetrics", "createSnapshot"]) {
     await assert.rejects(Sandbox[call](first.sandboxId), SandboxNotFoundError, call);
@@ -160,6 +166,9 @@ test("network rules narrow the token's ceiling, and cannot pass it", async () =>
 test("a wrong key, and what is not implemented, are errors that say so", async () => {
   await assert.rejects(Sandbox.create({ apiKey: "e2b_00" }), AuthenticationError);
   const egressProxy = { address: "proxy.test:1080" };
-  await assert.rejects(Sandbox.create({ network: { egressProxy } }), /not implement network.egressProxy/);
+  await assert.rejects(
+    Sandbox.create({ network: { egressProxy } }),
+    /not implement network.egressProxy/,
+  );
   await assert.rejects(Sandbox.create({ volumeMounts: { "/v": "v" } }), /not implement/);
 });

@@ -1,8 +1,8 @@
 // Runs in a guest. Warms its generators, and prints what they give once /go exists.
-const crypto = require("crypto");
-const { existsSync } = require("fs");
-const { Duplex } = require("stream");
-const tls = require("tls");
+const crypto = require("node:crypto");
+const { existsSync } = require("node:fs");
+const { Duplex } = require("node:stream");
+const tls = require("node:tls");
 
 const secureContext = tls.createSecureContext({ ca: [] });
 

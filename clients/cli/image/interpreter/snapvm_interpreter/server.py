@@ -160,7 +160,7 @@ def main() -> None:
     gc.disable()
     from . import context, ipython  # noqa: F401
 
-    # OpenBLAS takes the emulated CPU for an Opteron, and dies of an instruction that it lacks.
+    # OpenBLAS takes QEMU's default CPU for an Opteron, and dies of an instruction that it lacks.
     if "QEMU Virtual CPU" in Path("/proc/cpuinfo").read_text():
         os.environ.setdefault("OPENBLAS_CORETYPE", "Nehalem")
     # A broken library must fail the cells that import it, and no others.
