@@ -96,7 +96,8 @@ bool JsonFields::Has(const char* key) const { return !Find(key).is_null(); }
 
 bool JsonFields::IsSet(const char* key) const {
   const Json& value = Find(key);
-  return !value.empty() && value != false && value != "";
+  if (value.is_string()) return !value.get_ref<const std::string&>().empty();
+  return !value.empty() && value != false;
 }
 
 std::string JsonFields::String(const char* key) const {

@@ -80,11 +80,11 @@ bool Run(std::string_view input) {
 
 Inputs Seeds() {
   const std::string packed = Drain(envd::Gzip(SourceOf({"text, text, text"}))).value();
-  return {
+  const std::string form =
       "0--B\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a/\\\"b\"\r\n\r\n"
-      "x\r\n--Bx\r\n--B \r\nContent-Transfer-Encoding: binary\r\n\r\n\r\n--B--\r\n",
-      "1" + packed + packed, "2bytes=10-20", "2bytes=-5",
-      "3root:x:0:0::/root:/bin/sh\nuser:x:1000:1000:A user:/home/user/:/bin/sh\n"};
+      "x\r\n--Bx\r\n--B \r\nContent-Transfer-Encoding: binary\r\n\r\n\r\n--B--\r\n";
+  return {form, "1" + packed + packed, "2bytes=10-20", "2bytes=-5",
+          "3root:x:0:0::/root:/bin/sh\nuser:x:1000:1000:A user:/home/user/:/bin/sh\n"};
 }
 
 const bool kRegistered = Register({"serve_files", Run, Seeds});

@@ -53,7 +53,7 @@ void CheckFields(const gateway::Headers& fields) {
   const std::string text = absl::AsciiStrToLower(gateway::FormatHeaders(fields));
   const std::vector<std::string> lines = absl::StrSplit(text, '\n');
   SNAPVM_CHECK(lines.size() == fields.fields().size() + 2);
-  for (std::string line : lines) {
+  for (const std::string& line : lines) {
     if (!line.starts_with("set-cookie:")) continue;
     SNAPVM_CHECK(!absl::StrContains(line, "snapvm_preview"));
     for (size_t at = line.find(';'); at != std::string::npos; at = line.find(';', at + 1)) {

@@ -19,6 +19,9 @@ constexpr size_t kWritePieceBytes = 64 * kKiB;
 std::string TakeTlsError() {
   const unsigned long code = ERR_get_error();
   ERR_clear_error();
+  if (ERR_GET_LIB(code) == ERR_LIB_PEM && ERR_GET_REASON(code) == PEM_R_NO_START_LINE) {
+    return "it has no such -----BEGIN line that ends in LF or CRLF";
+  }
   const char* reason =
       ERR_SYSTEM_ERROR(code) ? std::strerror(ERR_GET_REASON(code)) : ERR_reason_error_string(code);
   return reason != nullptr ? reason : "the connection broke";
