@@ -88,12 +88,15 @@ StatusOr<std::string> Rpc::ReceiveOnly() {
 Status Rpc::Send(std::string_view message) {
   Exchange& http = call_.http();
   if (kind_ == Kind::kUnary) return http.Respond(200, {{"Content-Type", kUnaryType}}, message);
-  if (!http.begun()) {
-    // A stream may last for hours, and its request has been passed on.
-    if (input_ended_) RETURN_IF_ERROR(call_.Reserve(0));
-    RETURN_IF_ERROR(http.Begin(200, {{"Content-Type", kStreamType}}));
-  }
-  return http.Write(MessageEnvelope(message));
+  if (http.begun()) return http.Write(MessageEnvelope(message));
+  // A stream may last for hours, and its request has been passed on.
+  if (input_ended_) RETURN_IF_ERROR(call_.Reserve(0));
+  return http.Begin(200, {{"Content-Type", kStreamType}}, std::nullopt, MessageEnvelope(message));
+}
+
+Status Rpc::SendLast(std::string_view message) {
+  ended_ = true;
+  return call_.http().End(MessageEnvelope(message) + EndOfStreamEnvelope("{}"));
 }
 
 void Rpc::RepeatWhileSilent(std::string_view message, Duration interval) const {
@@ -101,6 +104,7 @@ void Rpc::RepeatWhileSilent(std::string_view message, Duration interval) const {
 }
 
 Status Rpc::Finish(const Status& outcome) {
+  if (ended_) return outcome;
   Exchange& http = call_.http();
   const std::string reason = v1::ErrorReason_Name(ReasonOf(outcome));
   if (kind_ == Kind::kUnary) {

@@ -34,6 +34,9 @@ class Rpc {
   // A unary call must send once, unless it fails.
   Status Send(std::string_view message);
 
+  // After a stream's first Send: sends its last message, and ends it well, in one write.
+  Status SendLast(std::string_view message);
+
   // After a stream's first Send: also sends `message` whenever it has been silent for `interval`.
   void RepeatWhileSilent(std::string_view message, Duration interval) const;
 
@@ -48,6 +51,7 @@ class Rpc {
   std::optional<Duration> timeout_;
   EnvelopeReader input_{kMaxMessageBytes};
   bool input_ended_ = false;
+  bool ended_ = false;
 };
 
 }  // namespace snapvm::gateway

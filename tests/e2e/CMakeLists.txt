@@ -10,6 +10,7 @@ set(longest_first
   services dockerfile full_volume fidelity faults quotas replay_requests sessions hostile_agent image_commit commands
   request_clients replay incident files exhaustion image_import moves collection secrets remotes
   gateway_templates shares fake.moves network steps damage speed report transcript kills requests randomness inspection capture
+  gateway_clients gateway_sandboxes gateway_guest gateway_previews
   gaps shells start_commands debian_preset private_images session_settings machine disks install_deb fake.remotes)
 
 set(environment SNAPVM_BUILD_DIR=${PROJECT_BINARY_DIR})

@@ -113,8 +113,11 @@ Status Exchange::Respond(int status, Headers headers, std::string_view body) {
   return OkStatus();
 }
 
-Status Exchange::Begin(int status, Headers headers, std::optional<uint64_t> body_bytes) {
-  return connection_.Write(MakeHead(status, std::move(headers), body_bytes));
+Status Exchange::Begin(int status, Headers headers, std::optional<uint64_t> body_bytes,
+                       std::string_view first_data) {
+  const std::string head = MakeHead(status, std::move(headers), body_bytes);
+  ASSIGN_OR_RETURN(const std::string framed, Frame(first_data));
+  return connection_.Write(head + framed);
 }
 
 Status Exchange::Write(std::string_view data) {

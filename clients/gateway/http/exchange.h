@@ -35,7 +35,8 @@ class Exchange {
 
   // A response in pieces, chunked unless it has a length. If End is not reached, or the length is
   // not met, the connection is broken off, so that a client cannot take a part for the whole.
-  Status Begin(int status, Headers headers, std::optional<uint64_t> body_bytes = std::nullopt);
+  Status Begin(int status, Headers headers, std::optional<uint64_t> body_bytes = std::nullopt,
+               std::string_view first_data = "");
   Status Write(std::string_view data);
   Status End(std::string_view last_data = "");
   bool begun() const { return begun_; }

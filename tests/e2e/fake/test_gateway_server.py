@@ -186,6 +186,21 @@ def test_200_clients_at_once_get_their_own_answers(gateway):
     gateway.daemon.ctl("rm", sandbox["sandboxID"])
 
 
+def test_a_sandbox_that_it_remembers_is_still_the_daemons_to_judge(daemon):
+    with Gateway(daemon, new_key(daemon, "brief")) as gateway:
+        for end, cause in [
+            (lambda sandbox: daemon.ctl("pause", sandbox), "was not found running"),
+            (lambda sandbox: daemon.ctl("rm", sandbox), "was not found running"),
+            (lambda _: daemon.ctl("token", "revoke", "brief"), "unauthenticated"),
+        ]:
+            sandbox = gateway.request("POST", LIST, {"templateID": "busybox"}).json()
+            guest = GuestApi(gateway, sandbox)
+            assert guest.run("true") == (0, b"")
+            end(sandbox["sandboxID"])
+            assert cause in guest.start("true").read().decode(errors="replace")
+    daemon.ctl("rm", *daemon.sessions())
+
+
 def test_it_outlives_the_daemon(new_daemon):
     daemon = new_daemon()
     with Gateway(daemon, new_key(daemon, "agent")) as gateway:

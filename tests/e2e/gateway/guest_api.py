@@ -29,7 +29,8 @@ class GuestApi:
 
     def start(self, *argv: str) -> http.client.HTTPResponse:
         """Returns once the command has started."""
-        message = json.dumps({"process": {"cmd": argv[0], "args": argv[1:]}}).encode()
+        process = {"cmd": argv[0], "args": argv[1:]}
+        message = json.dumps({"process": process, "stdin": False}).encode()
         body = PREFIX.pack(0, len(message)) + message
         return self._call("POST", "/process.Process/Start", "application/connect+json", body)
 

@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "clients/gateway/e2b/guest/known_sandboxes.h"
 #include "clients/gateway/errors.h"
 #include "proto/errors.h"
 
@@ -38,6 +39,14 @@ Status RunWithTimer(GuestCall& call, const Method& method, Duration timeout) {
   return absl::DeadlineExceededError(Cat("the call timed out after ", FormatDuration(timeout)));
 }
 
+Status RunMethod(Rpc& rpc, StatusOr<Sandbox> sandbox, const Method& method) {
+  RETURN_IF_ERROR(sandbox.status());
+  RETURN_IF_ERROR(CheckCanRun(sandbox->session));
+  ASSIGN_OR_RETURN(std::string user, UserOf(rpc.call(), *sandbox));
+  GuestCall call{rpc, *std::move(sandbox), std::move(user)};
+  return ExplainFailure(call.sandbox, method(call));
+}
+
 }  // namespace
 
 StatusOr<Json> GuestCall::Receive() const {
@@ -53,20 +62,21 @@ void GuestCall::KeepAlive(std::string_view message) const {
   rpc.RepeatWhileSilent(message, std::chrono::seconds(seconds));
 }
 
-Handler ServeWithoutTimer(Rpc::Kind kind, Method method) {
-  return Rpc::Serve(kind, [method = std::move(method)](Rpc& rpc) -> Status {
-    ASSIGN_OR_RETURN(Sandbox sandbox, OpenSandbox(rpc.call()));
-    RETURN_IF_ERROR(CheckCanRun(sandbox.session));
-    ASSIGN_OR_RETURN(std::string user, UserOf(rpc.call(), sandbox));
-    GuestCall call{rpc, std::move(sandbox), std::move(user)};
-    return ExplainFailure(call.sandbox, method(call));
+Handler ServeStart(Method method) {
+  const auto known = std::make_shared<KnownSandboxes>();
+  return Rpc::Serve(Rpc::Kind::kStream, [known, method = std::move(method)](Rpc& rpc) {
+    Status status = RunMethod(rpc, known->Open(rpc.call()), method);
+    if (!status.ok()) known->Forget(rpc.call());
+    return status;
   });
 }
 
 Handler Serve(Rpc::Kind kind, Method method) {
-  return ServeWithoutTimer(kind, [method = std::move(method)](GuestCall& call) {
-    const std::optional<Duration> timeout = call.rpc.timeout();
-    return timeout ? RunWithTimer(call, method, *timeout) : method(call);
+  return Rpc::Serve(kind, [method = std::move(method)](Rpc& rpc) {
+    return RunMethod(rpc, OpenSandbox(rpc.call()), [&](GuestCall& call) {
+      const std::optional<Duration> timeout = rpc.timeout();
+      return timeout ? RunWithTimer(call, method, *timeout) : method(call);
+    });
   });
 }
 

@@ -28,8 +28,9 @@ using Method = std::function<Status(GuestCall&)>;
 
 // At the client's timeout, the method's calls to the daemon are cancelled.
 Handler Serve(Rpc::Kind kind, Method method);
-// For a method that applies the timeout by itself.
-Handler ServeWithoutTimer(Rpc::Kind kind, Method method);
+// For starting a command, which applies the timeout by itself, and has its sandbox from
+// KnownSandboxes.
+Handler ServeStart(Method method);
 
 // Fails for a sandbox that is paused, and that no call would wake.
 Status CheckCanRun(const v1::Session& session);

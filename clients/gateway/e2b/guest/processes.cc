@@ -74,10 +74,6 @@ Json EndEvent(const v1::Exit& exit) {
   return event;
 }
 
-Status SendProcessEvent(const GuestCall& call, const char* kind, const Json& event) {
-  return call.Send({{"event", {{kind, event}}}});
-}
-
 Status SendOutput(const GuestCall& call, const char* stream, const std::string& data) {
   return call.rpc.Send(
       Cat(R"({"event":{"data":{")", stream, R"(":")", absl::Base64Escape(data), R"("}}})"));
@@ -86,7 +82,7 @@ Status SendOutput(const GuestCall& call, const char* stream, const std::string& 
 // Sends all of a command's output, and returns how it ended.
 StatusOr<v1::Exit> RelayOutput(const GuestCall& call, CommandHandle& handle) {
   const v1::Command& command = handle.started().command();
-  RETURN_IF_ERROR(SendProcessEvent(call, "start", {{"pid", command.pid()}}));
+  RETURN_IF_ERROR(call.Send({{"event", {{"start", {{"pid", command.pid()}}}}}}));
   call.KeepAlive(R"({"event":{"keepalive":{}}})");
   const char* out = command.terminal() ? "pty" : "stdout";
   const char* err = command.terminal() ? "pty" : "stderr";
@@ -109,7 +105,7 @@ StatusOr<v1::Exit> RelayOutput(const GuestCall& call, CommandHandle& handle) {
 
 Status SendEnd(const GuestCall& call, const v1::Exit& exit) {
   if (exit.cause() == v1::Exit::LOST) return Error(v1::STEP_INTERRUPTED, exit.detail());
-  return SendProcessEvent(call, "end", EndEvent(exit));
+  return call.rpc.SendLast(Dump({{"event", {{"end", EndEvent(exit)}}}}));
 }
 
 // In a function of its own, so that the request is not held for as long as the command runs.

@@ -29,8 +29,7 @@ void AddGuestRoutes(Router& router) {
     router.Add("POST", path, envd::Serve(kind, std::move(method)));
   };
 
-  router.Add("POST", "/process.Process/Start",
-             envd::ServeWithoutTimer(kStream, envd::StartProcess));
+  router.Add("POST", "/process.Process/Start", envd::ServeStart(envd::StartProcess));
   add("/process.Process/Connect", kStream, envd::ConnectToProcess);
   add("/process.Process/List", kUnary, envd::ListProcesses);
   add("/process.Process/SendInput", kUnary, envd::SendInput);
