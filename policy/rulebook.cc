@@ -135,6 +135,11 @@ void Tighten(Verdict& verdict, Verdict other) {
   if (Strictness(other.action) > Strictness(verdict.action)) verdict = std::move(other);
 }
 
+std::string WithoutProgramDirectory(const std::string& line) {
+  const size_t slash = line.rfind('/', line.find(' '));
+  return line.substr(slash == std::string::npos ? 0 : slash + 1);
+}
+
 }  // namespace
 
 NetworkRules::NetworkRules(const Rules<v1::NetworkRule>& rules, const NetworkRules* outer)
@@ -399,13 +404,18 @@ Verdict Rulebook::JudgeCommand(const std::vector<std::string>& argv,
   if (!policy_.commands().empty()) {
     const std::string line = SingleSpaced(absl::StrJoin(argv, " "));
     // "/bin/rm" must not dodge a rule that holds "rm" back, nor "/tmp/ls" gain by one for "ls".
-    const size_t slash = line.rfind('/', line.find(' '));
-    const std::string_view bare =
-        std::string_view(line).substr(slash == std::string::npos ? 0 : slash + 1);
+    std::vector<std::string> other_spellings = {WithoutProgramDirectory(line)};
+    // E2B's SDKs wrap every command so, and no rule on one would ever match.
+    if (argv.size() == 4 && argv[0] == "/bin/bash" && argv[1] == "-l" && argv[2] == "-c") {
+      const std::string script = SingleSpaced(argv[3]);
+      other_spellings.insert(other_spellings.end(), {script, WithoutProgramDirectory(script)});
+    }
     verdict = JudgeCall(policy_.commands(), [&](const v1::CommandRule& rule) {
-      const bool matches =
-          MatchesPattern(rule.pattern(), line) ||
-          (rule.action() != v1::ACTION_ALLOW && MatchesPattern(rule.pattern(), bare));
+      const auto fits = [&](const std::string& text) {
+        return MatchesPattern(rule.pattern(), text);
+      };
+      const bool matches = fits(line) || (rule.action() != v1::ACTION_ALLOW &&
+                                          std::ranges::any_of(other_spellings, fits));
       return matches ? std::optional(Specificity(rule)) : std::nullopt;
     });
   }

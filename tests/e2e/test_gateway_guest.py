@@ -182,7 +182,7 @@ def test_slow_readers_hold_up_the_guest_and_not_memory(gateway, envd):
 
 
 def test_last_refusals_a_pause_and_a_kill(daemon, gateway, envd):
-    daemon.ctl("policy", "deny", envd.id, "--command", "*forbidden*")
+    daemon.ctl("policy", "deny", envd.id, "--command", "touch *forbidden")
     daemon.ctl("policy", "deny", envd.id, "--write", "/home/user/locked")
     gateway.run_tests("interruptions.test.mjs", {"SANDBOX_ID": envd.id})
     daemon.ctl("audit", "verify", envd.id)

@@ -9,7 +9,7 @@ import { rejects, sandbox } from "./shared_sandbox.mjs";
 const { commands, files } = sandbox;
 
 test("the policy refuses a command and a write, and names its rule", async () => {
-  await rejects(commands.run("touch /tmp/forbidden"), SandboxError, /policy.*\*forbidden\*/);
+  await rejects(commands.run("touch /tmp/forbidden"), SandboxError, /policy.*touch \*forbidden/);
   assert.equal(await files.exists("/tmp/forbidden"), false);
   await rejects(files.write("locked/new", "x"), SandboxError, /policy.*\/home\/user\/locked/);
   await rejects(files.makeDir("~/locked"), SandboxError, /policy/);

@@ -212,6 +212,8 @@ TEST(Commands, PatternsMatchTheWholeLineWhateverItsSpacingOrTheProgramsDirectory
   EXPECT_EQ(says({"git", "push", "--dry-run", "--force"}), "deny");
   EXPECT_EQ(says({"/bin/rm", "-rf", "/"}), "deny");
   EXPECT_EQ(says({"echo", "/bin/rm", "-rf"}), "allow");
+  EXPECT_EQ(says({"/bin/bash", "-l", "-c", " /bin/rm  -rf /"}), "deny");
+  EXPECT_EQ(says({"/bin/bash", "-l", "-c", "echo rm -rf /"}), "allow");
 }
 
 TEST(Commands, APatternsPiecesDoNotOverlap) {
