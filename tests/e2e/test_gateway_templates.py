@@ -34,6 +34,7 @@ def builds_left(daemon):
 def test_the_sdk(daemon, gateway):
     daemon.ctl("image", "cp", "busybox", "base")
     gateway.run_tests("templates.test.mjs")
+    daemon.ctl("image", "rm", "base")
     assert builds_left(daemon) == []
 
 
