@@ -17,6 +17,14 @@ void Router::Add(std::string method, std::string_view pattern, Handler handler) 
   routes_.insert(place, std::move(route));
 }
 
+void Router::AddWithKey(std::string method, std::string_view pattern,
+                        std::function<Status(Call&, const Caller&)> handler) {
+  Add(std::move(method), pattern, [handler = std::move(handler)](Call& call) -> Status {
+    ASSIGN_OR_RETURN(const Caller caller, call.Authenticate());
+    return handler(call, caller);
+  });
+}
+
 const Handler* Router::Find(Call& call) const {
   const std::vector<std::string>& path = call.target.segments;
   const auto matches = [](const std::string& pattern, const std::string& text) {

@@ -20,6 +20,10 @@ class Router {
   // any. Of the routes that match, the one with the fewest stars wins.
   void Add(std::string method, std::string_view pattern, Handler handler);
 
+  // The same, for a handler that runs only once the daemon has accepted the call's Key.
+  void AddWithKey(std::string method, std::string_view pattern,
+                  std::function<Status(Call&, const Caller&)> handler);
+
   // Sets the call's `captures`. Null if no route matches.
   const Handler* Find(Call& call) const;
 

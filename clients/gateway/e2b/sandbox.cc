@@ -6,11 +6,6 @@
 
 namespace snapvm::gateway {
 
-std::string LabelOf(const v1::Session& session, const char* key) {
-  const auto found = session.labels().find(key);
-  return found != session.labels().end() ? found->second : "";
-}
-
 bool IsPausedSandbox(const v1::Session& session) {
   return session.state() == v1::Session::FAILED ||
          session.pause_reason() == v1::Session::REQUESTED ||

@@ -30,8 +30,12 @@ inline constexpr char kBuildLabel[] = "e2b.build";
 // token that the SDKs send with calls on contexts.
 inline constexpr char kInterpreterProgram[] = "/usr/local/bin/snapvm-interpreter";
 
-// Empty if it has none.
-std::string LabelOf(const v1::Session& session, const char* key);
+// Of a session, a step or an image. Empty if it has none.
+template <typename Labelled>
+std::string LabelOf(const Labelled& owner, const char* key) {
+  const auto found = owner.labels().find(key);
+  return found != owner.labels().end() ? found->second : "";
+}
 
 // Whether E2B would call it paused. One that the daemon has paused by itself counts as running.
 bool IsPausedSandbox(const v1::Session& session);

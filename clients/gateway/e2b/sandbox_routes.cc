@@ -15,29 +15,22 @@ Status GetSandbox(Call& call, const Caller& caller) {
 }  // namespace
 
 void AddSandboxRoutes(Router& router) {
-  const auto add = [&](const char* method, const std::string& path,
-                       Status (*handle)(Call&, const Caller&)) {
-    router.Add(method, path, [handle](Call& call) -> Status {
-      ASSIGN_OR_RETURN(const Caller caller, call.Authenticate());
-      return handle(call, caller);
-    });
-  };
   for (const char* version : {"", "/v2"}) {
-    add("POST", Cat(version, "/sandboxes"), CreateSandbox);
-    add("POST", Cat(version, "/sandboxes/*/connect"), ConnectSandbox);
+    router.AddWithKey("POST", Cat(version, "/sandboxes"), CreateSandbox);
+    router.AddWithKey("POST", Cat(version, "/sandboxes/*/connect"), ConnectSandbox);
   }
-  add("GET", "/sandboxes", ListRunningSandboxes);
-  add("GET", "/v2/sandboxes", ListSandboxes);
-  add("GET", "/sandboxes/*", GetSandbox);
-  add("DELETE", "/sandboxes/*", KillSandbox);
-  add("POST", "/sandboxes/*/fork", ForkSandbox);
-  add("POST", "/sandboxes/*/pause", PauseSandbox);
-  add("POST", "/sandboxes/*/resume", ResumeSandbox);
-  add("POST", "/sandboxes/*/timeout", SetSandboxTimeout);
-  add("PUT", "/sandboxes/*/network", SetSandboxNetwork);
-  add("GET", "/sandboxes/*/metrics", GetSandboxMetrics);
-  add("POST", "/sandboxes/*/snapshots", CreateSandboxSnapshot);
-  add("GET", "/snapshots", ListSandboxSnapshots);
+  router.AddWithKey("GET", "/sandboxes", ListRunningSandboxes);
+  router.AddWithKey("GET", "/v2/sandboxes", ListSandboxes);
+  router.AddWithKey("GET", "/sandboxes/*", GetSandbox);
+  router.AddWithKey("DELETE", "/sandboxes/*", KillSandbox);
+  router.AddWithKey("POST", "/sandboxes/*/fork", ForkSandbox);
+  router.AddWithKey("POST", "/sandboxes/*/pause", PauseSandbox);
+  router.AddWithKey("POST", "/sandboxes/*/resume", ResumeSandbox);
+  router.AddWithKey("POST", "/sandboxes/*/timeout", SetSandboxTimeout);
+  router.AddWithKey("PUT", "/sandboxes/*/network", SetSandboxNetwork);
+  router.AddWithKey("GET", "/sandboxes/*/metrics", GetSandboxMetrics);
+  router.AddWithKey("POST", "/sandboxes/*/snapshots", CreateSandboxSnapshot);
+  router.AddWithKey("GET", "/snapshots", ListSandboxSnapshots);
   router.Add("GET", "/sandboxes/metrics",
              [](Call&) { return NotImplemented("the metrics of several sandboxes in one call"); });
 }

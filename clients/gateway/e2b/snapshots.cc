@@ -81,7 +81,7 @@ Status ListSandboxSnapshots(Call& call, const Caller& caller) {
   ASSIGN_OR_RETURN(const std::vector<v1::Image> images, caller.daemon.ListImages());
   Listing listing;
   for (const v1::Image& image : images) {
-    const std::string source = ImageLabel(image, kSnapshotOfLabel);
+    const std::string source = LabelOf(image, kSnapshotOfLabel);
     if (!source.empty() && sandbox.value_or(source) == source &&
         TemplateOwner(image) == OwnerOfNewImages(caller.token) &&
         (wanted.name.empty() || wanted.name == TemplateName(image)) &&

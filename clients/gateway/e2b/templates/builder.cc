@@ -6,6 +6,7 @@
 #include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "clients/gateway/e2b/sandbox.h"
 #include "clients/gateway/e2b/templates/base_image.h"
 #include "clients/gateway/e2b/templates/finalize.h"
 #include "clients/gateway/e2b/templates/follower.h"
@@ -119,7 +120,7 @@ class TemplateBuilder {
     if (!base_.config().user().empty()) context_.user = base_.config().user();
     context_.directory = base_.config().directory();
     if (!base_.labels().contains(kBuildVariablesLabel)) return OkStatus();
-    ASSIGN_OR_RETURN(const Json stored, ParseJson(ImageLabel(base_, kBuildVariablesLabel)));
+    ASSIGN_OR_RETURN(const Json stored, ParseJson(LabelOf(base_, kBuildVariablesLabel)));
     context_.variables = JsonFields(stored).StringMap("variables");
     return OkStatus();
   }

@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
+#include "clients/gateway/e2b/sandbox.h"
 #include "proto/errors.h"
 #include "snapvm/token.h"
 
@@ -38,8 +39,7 @@ StatusOr<std::string> ParseNamePart(std::string_view what, std::string_view text
 // Labels stay when an image is renamed or copied, so they count only if they lead to its name.
 TemplateRef RefOfImage(const v1::Image& image) {
   const std::string bare = image.name().substr(image.name().find('/') + 1);
-  TemplateRef ref{.name = ImageLabel(image, kImageNameLabel),
-                  .tag = ImageLabel(image, kImageTagLabel)};
+  TemplateRef ref{.name = LabelOf(image, kImageNameLabel), .tag = LabelOf(image, kImageTagLabel)};
   if (!ref.name.empty() && ImageNameFor(ref.name, ref.tag) == bare) return ref;
   if (const size_t mark = bare.find(kTagMark); mark != std::string::npos) {
     ref = {.name = bare.substr(0, mark), .tag = bare.substr(mark + kTagMark.size())};
@@ -146,15 +146,10 @@ std::string TemplateOwner(const v1::Image& image) {
 }
 
 std::string TemplateBuildId(const v1::Image& image) {
-  const std::string id = ImageLabel(image, kImageBuildLabel);
+  const std::string id = LabelOf(image, kImageBuildLabel);
   if (!id.empty()) return id;
   return AsUuid(
       TemplateDigest(Cat(image.create_time().seconds(), ".", image.create_time().nanos())));
-}
-
-std::string ImageLabel(const v1::Image& image, const char* key) {
-  const auto found = image.labels().find(key);
-  return found != image.labels().end() ? found->second : "";
 }
 
 std::string TemplateDigest(std::string_view bytes) {

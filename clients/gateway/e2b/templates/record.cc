@@ -31,11 +31,6 @@ constexpr size_t kMaxReadLogBytes = 16 * kMiB;
 // A build that runs out of time needs its record a little longer, to say so.
 constexpr std::chrono::minutes kRecordGrace(5);
 
-std::string StepLabel(const v1::Step& step, const char* key) {
-  const auto found = step.labels().find(key);
-  return found != step.labels().end() ? found->second : "";
-}
-
 std::string EncodeProgress(const BuildProgress& progress) {
   return Dump({{"started", progress.started},
                {"workSession", progress.work_session},
@@ -209,7 +204,7 @@ Status BuildRecord::Start(const Json& plan) {
 
 StatusOr<BuildPlan> BuildRecord::ReadPlan() const {
   ASSIGN_OR_RETURN(const v1::Step step, daemon_.GetStep(session_.id(), kPlanStep));
-  ASSIGN_OR_RETURN(const Json plan, ParseJson(StepLabel(step, kPlanLabel)));
+  ASSIGN_OR_RETURN(const Json plan, ParseJson(LabelOf(step, kPlanLabel)));
   return BuildPlan::Parse(plan);
 }
 
@@ -245,8 +240,8 @@ StatusOr<std::vector<BuildLogEntry>> BuildRecord::ReadLog(int64_t offset, int64_
       Cat("session ", session_.name(), " holds this build's log, and has been changed"));
   const auto read_piece = [&](int64_t piece) -> StatusOr<std::pair<int64_t, std::string>> {
     ASSIGN_OR_RETURN(const v1::Step step, daemon_.GetStep(session_.id(), kFirstLogStep + piece));
-    if (uint32_t start = 0; absl::SimpleAtoi(StepLabel(step, kLogOffsetLabel), &start)) {
-      return std::pair<int64_t, std::string>(start, StepLabel(step, kLogLabel));
+    if (uint32_t start = 0; absl::SimpleAtoi(LabelOf(step, kLogOffsetLabel), &start)) {
+      return std::pair<int64_t, std::string>(start, LabelOf(step, kLogLabel));
     }
     return changed;
   };
