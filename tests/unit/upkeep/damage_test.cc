@@ -76,11 +76,16 @@ TEST_F(Upkeep, AnIndexFileThatCannotBeCompactedIsNamedAndStallsNobody) {
   Reopen();
   EXPECT_EQ(Named(home_->Check(), Damage::KEY).size(), 1);
   EXPECT_EQ(ReasonOf(home_->Collect().status()), v1::STORE_DAMAGED);
-  // Some fifty buffers' worth. RocksDB would stop all writes at the 36th.
-  for (uint64_t run = 2; run < 12; ++run) Loose(Distinct(run, 3000));
-  EXPECT_GT(std::ranges::count(fs::directory_iterator(directory_.path() + "/store"), ".sst",
-                               [](auto& entry) { return entry.path().extension(); }),
-            40);
+  // RocksDB would stop all writes at the 36th uncompacted file. How many a run makes varies, since
+  // a flush that comes late takes several buffers.
+  const auto files = [&] {
+    return std::ranges::count(fs::directory_iterator(directory_.path() + "/store"), ".sst",
+                              [](auto& entry) { return entry.path().extension(); });
+  };
+  for (uint64_t run = 2; files() < 50; ++run) {
+    ASSERT_LT(run, 60) << "the files do not pile up";
+    Loose(Distinct(run, 3000));
+  }
 }
 
 TEST_F(Upkeep, ACopyHasAllThatCameBeforeItWhateverHappensMeanwhile) {
