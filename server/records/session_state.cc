@@ -24,6 +24,17 @@ Status RemovedError(const v1::Session& session) {
                          "' goes on from its last snapshot"));
 }
 
+Status FailedError(const v1::Session& session, std::string_view cause) {
+  const std::string& name = session.name();
+  if (session.throw_away()) {
+    return Error(v1::SESSION_FAILED, Cat("the throw-away copy ", Quoted(name), " has failed (",
+                                         cause, "); open another"));
+  }
+  return Error(v1::SESSION_FAILED,
+               Cat("session ", Quoted(name), " has failed (", cause, "); 'snapctl resume ", name,
+                   "' goes on from its last snapshot, and with --cold boots its disk"));
+}
+
 Status CheckLive(const v1::Session& session) {
   if (session.state() == v1::Session::REMOVED) return RemovedError(session);
   if (session.state() != v1::Session::IMPORTED) return OkStatus();

@@ -1,6 +1,8 @@
 // What a session's state allows, judged from its record alone.
 #pragma once
 
+#include <string_view>
+
 #include "server/core/caller.h"
 #include "server/records/tables.h"
 
@@ -12,6 +14,9 @@ v1::Session DescribeStored(const records::Session& record);
 
 // What a call that would change a removed session fails with.
 Status RemovedError(const v1::Session& session);
+
+// What a call that needs the guest of a failed session fails with.
+Status FailedError(const v1::Session& session, std::string_view cause);
 
 // Whether the session takes changes at all: it is neither removed nor imported.
 Status CheckLive(const v1::Session& session);

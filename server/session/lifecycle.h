@@ -88,6 +88,7 @@ class Lifecycle {
 
  private:
   Identity identity() const { return {record_.id(), record_.name()}; }
+  static v1::Event CausedBy(const Request& request);
   bool MayPauseAsIdle() const;
   Status CheckMayStart(const Caller& caller);
   Status StartFromHead(const OperationLock::Held& held, std::string_view detail,
