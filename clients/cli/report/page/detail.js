@@ -1,4 +1,3 @@
-
 // The pane that shows one row in full.
 
 // Only the six hues are kept, in shades that can be read, so no sequence can hide text.
@@ -21,15 +20,18 @@ const asLines = (text) => text.replaceAll("\r\n", "\n").replaceAll("\r", "\r\n")
 
 function outputNodes(text) {
   let hue = "";
-  return asLines(text).split(COLOUR).flatMap((part, i) => {
-    if (i % 2 === 0) return hue && part ? make("span", hue, visible(part)) : visible(part);
-    hue = hueAfter(hue, part);
-    return [];
-  });
+  return asLines(text)
+    .split(COLOUR)
+    .flatMap((part, i) => {
+      if (i % 2 === 0) return hue && part ? make("span", hue, visible(part)) : visible(part);
+      hue = hueAfter(hue, part);
+      return [];
+    });
 }
 
 const isOutput = (block) => block.title === "Output";
-const commandOf = (row) => row.details.blocks.find((block) => block.title === "Command")?.pieces[0].text;
+const commandOf = (row) =>
+  row.details.blocks.find((block) => block.title === "Command")?.pieces[0].text;
 
 function blockNodes(block) {
   const pieces = block.pieces.map(({ kind, text }) => {
@@ -80,11 +82,16 @@ function fileNodes({ compared, files, more_files, hidden_paths, gap }) {
   if (!compared && !gap) return [];
   const none = gap ? "Not known." : hidden_paths ? "None in the work tree." : "None.";
   return [
-    make("h4", "", "Changed files", badge(gap, "warn gap"), more_files && badge("some are left out", "warn")),
+    make(
+      "h4",
+      "",
+      "Changed files",
+      badge(gap, "warn gap"),
+      more_files && badge("some are left out", "warn"),
+    ),
     ...(files.length ? files.map(fileNode) : [make("p", "dim", none)]),
     more_files && make("div", "cut", `More changed than these ${number(files.length)}`),
-    hidden_paths > 0 &&
-      make("p", "dim", `${count(hidden_paths, "path")} hidden by --work.`),
+    hidden_paths > 0 && make("p", "dim", `${count(hidden_paths, "path")} hidden by --work.`),
   ];
 }
 
@@ -120,7 +127,13 @@ function showDetail(row) {
   const name = row.kind === "step" ? refOf(row) : row.session.name;
   const when = [dateAndTime(row.time_ms), row.took && `took ${row.took}`, `entry ${row.entry}`];
   const nodes = [
-    make("h3", "", guestText("span", "", name), make("span", "dim", row.what), badge(row.result, row.tone)),
+    make(
+      "h3",
+      "",
+      guestText("span", "", name),
+      make("span", "dim", row.what),
+      badge(row.result, row.tone),
+    ),
     make("p", "dim", when.filter(Boolean).join(" · ")),
     !commandOf(row) && row.title && guestText("p", "title", row.title),
     make("dl", "facts", factNodes([...row.facts, ...details.facts])),

@@ -1,4 +1,3 @@
-
 // All that stands above the timeline, and the start of the page.
 
 const MAX_TABLE_ROWS = 300;
@@ -15,7 +14,9 @@ function refusalsOf(session) {
 function drawHeader() {
   document.title = `Audit report: ${spelled(subject.name)}`;
   $("name").append(guestText("span", "", subject.name), badge(subject.state, ""));
-  const times = [subject.rows[0], subject.rows.at(-1)].map((row) => row && dateAndTime(row.time_ms));
+  const times = [subject.rows[0], subject.rows.at(-1)].map(
+    (row) => row && dateAndTime(row.time_ms),
+  );
   if (times[0]) $("period").textContent = `${times.join(" to ")} UTC`;
   $("about").append(...report.about.map((fact) => make("div", "", factNodes([fact]))));
   $("colophon").textContent =
@@ -34,7 +35,10 @@ function verdict() {
   if (report.keys_trusted && report.head_matched) {
     return ["good", "The record is intact", `${whole} The key and the head are the ones expected.`];
   }
-  const missing = [!report.keys_trusted && "no trusted key", !report.head_matched && "no expected head"];
+  const missing = [
+    !report.keys_trusted && "no trusted key",
+    !report.head_matched && "no expected head",
+  ];
   return ["warn", `The record is consistent, with ${missing.filter(Boolean).join(" and ")}`, whole];
 }
 
@@ -52,11 +56,21 @@ function drawTotals() {
   const totals = [
     ["Steps", stepsOf(allRows).length, "step"],
     ["Failed", allRows.filter(FILTERS.Failed).length, "failure"],
-    ["Changed files", allRows.filter(FILTERS["Changed files"]).length, "change to the disk", "changes to the disk"],
+    [
+      "Changed files",
+      allRows.filter(FILTERS["Changed files"]).length,
+      "change to the disk",
+      "changes to the disk",
+    ],
     ["Gaps", allRows.filter(FILTERS.Gaps).length, "gap in the evidence", "gaps in the evidence"],
     ["Network", sum(hosts, (host) => host.connections), "connection"],
     ["Refused", sum(report.sessions, refusalsOf), "refusal"],
-    ["Decisions", allRows.filter((row) => row.result === "asked").length, "request for approval", "requests for approval"],
+    [
+      "Decisions",
+      allRows.filter((row) => row.result === "asked").length,
+      "request for approval",
+      "requests for approval",
+    ],
   ];
   for (const [name, value, one, many = `${one}s`] of totals) {
     const tone = name === "Refused" && value > 0 ? "refused" : "";
@@ -66,7 +80,9 @@ function drawTotals() {
 }
 
 function drawNotes() {
-  const notes = report.sessions.flatMap((each) => each.notes.map((text) => `${each.name}: ${text}`));
+  const notes = report.sessions.flatMap((each) =>
+    each.notes.map((text) => `${each.name}: ${text}`),
+  );
   $("notes").append(...[...report.notes, ...notes].map(note));
 }
 
@@ -77,13 +93,19 @@ function drawTable(place, headings, items, lineOf, whenEmpty) {
   const head = headings.map((text, column) => make("th", cellClass(column), text.replace("#", "")));
   const lines = items.slice(0, MAX_TABLE_ROWS).map((item) => {
     const { tone, cells, go } = lineOf(item);
-    const line = make("tr", tone, cells.map((cell, column) => make("td", cellClass(column), cell)));
+    const line = make(
+      "tr",
+      tone,
+      cells.map((cell, column) => make("td", cellClass(column), cell)),
+    );
     line.tabIndex = 0;
     line.addEventListener("click", go);
     line.addEventListener("keydown", (event) => event.key === "Enter" && go());
     return line;
   });
-  place.append(make("table", "", make("thead", "", make("tr", "", head)), make("tbody", "", lines)));
+  place.append(
+    make("table", "", make("thead", "", make("tr", "", head)), make("tbody", "", lines)),
+  );
   const more = items.length - lines.length;
   if (more > 0) place.append(make("div", "cut", `${number(more)} more in the timeline`));
 }
@@ -132,7 +154,13 @@ function drawDecisions() {
     go: () => reveal(row),
   });
   const headings = ["Time", "Session", "What", "Subject", "By"];
-  drawTable($("decisions"), headings, allRows.filter(FILTERS.Decisions), lineOf, "None is on record.");
+  drawTable(
+    $("decisions"),
+    headings,
+    allRows.filter(FILTERS.Decisions),
+    lineOf,
+    "None is on record.",
+  );
 }
 
 function drawTree() {

@@ -24,7 +24,8 @@ function button(className, onClick, ...children) {
 }
 
 // What would be invisible or would act on other text, and the escapes that snapctl has made already.
-const HIDDEN = /((?:\\x[0-9a-f]{2}|(?![\t\n])[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])+)/u;
+const HIDDEN =
+  /((?:\\x[0-9a-f]{2}|(?![\t\n])[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])+)/u;
 
 function escapeOf(character) {
   const code = character.codePointAt(0);
@@ -37,7 +38,10 @@ function escapeOf(character) {
 
 // Text as the page shows it.
 const spelled = (text) =>
-  text.split(HIDDEN).map((part, i) => (i % 2 ? Array.from(part, escapeOf).join("") : part)).join("");
+  text
+    .split(HIDDEN)
+    .map((part, i) => (i % 2 ? Array.from(part, escapeOf).join("") : part))
+    .join("");
 
 // What is being searched for, as a pattern with one group, or null.
 let sought = null;
@@ -62,7 +66,7 @@ const note = (text) => make("p", "note", visible(text));
 const badge = (text, tone) => text && make("span", `badge ${tone}`, text);
 const number = (value) => value.toLocaleString("en");
 const count = (value, one, many = `${one}s`) => `${number(value)} ${value === 1 ? one : many}`;
-const sum = (items, valueOf) => items.reduce((total, item) => total + valueOf(item), 0);
+const sum = (items, measure) => items.reduce((total, item) => total + measure(item), 0);
 const dateAndTime = (ms) => new Date(ms).toISOString().slice(0, 19).replace("T", " ");
 
 function size(bytes) {

@@ -1,4 +1,3 @@
-
 // The list of rows, with its search and filters. Only the rows in sight are in the document.
 
 const ROW_PIXELS = 30; // As in page.css.
@@ -31,7 +30,12 @@ function searchText(row) {
   const { facts, blocks, files, gap, notes } = row.details;
   const textOf = (block) => {
     const text = block.pieces.map((piece) => piece.text).join("");
-    return isOutput(block) ? asLines(text).split(COLOUR).filter((_, i) => i % 2 === 0).join("") : text;
+    return isOutput(block)
+      ? asLines(text)
+          .split(COLOUR)
+          .filter((_, i) => i % 2 === 0)
+          .join("")
+      : text;
   };
   const parts = [
     [refOf(row), row.what, row.title, row.result, gap],
@@ -46,7 +50,9 @@ function searchText(row) {
 function titleOf(row) {
   const command = commandOf(row);
   if (!command) return row.title;
-  return command.slice(0, MAX_TITLE).replaceAll("\n", "\\n") + (command.length > MAX_TITLE ? "..." : "");
+  return (
+    command.slice(0, MAX_TITLE).replaceAll("\n", "\\n") + (command.length > MAX_TITLE ? "..." : "")
+  );
 }
 
 function rowNode(row, index) {
@@ -66,7 +72,8 @@ function rowNode(row, index) {
     make("span", "what", row.what),
     guestText("span", "text", titleOf(row)),
     gap ? badge(gap, "warn gap") : notes.length > 0 && badge("note", "warn"),
-    files.length > 0 && badge(more_files ? `${files.length}+ files` : count(files.length, "file"), "files"),
+    files.length > 0 &&
+      badge(more_files ? `${files.length}+ files` : count(files.length, "file"), "files"),
     row.refusals > 0 && badge(`${number(row.refusals)} refused`, "refused"),
     badge(row.result, row.tone === "good" && isStep ? "quiet" : row.tone),
   );
@@ -83,7 +90,10 @@ function rowNode(row, index) {
 function drawRows() {
   const list = $("list");
   const first = Math.max(Math.floor(list.scrollTop / ROW_PIXELS) - SPARE_ROWS, 0);
-  const rows = shown.slice(first, first + Math.ceil(list.clientHeight / ROW_PIXELS) + 2 * SPARE_ROWS);
+  const rows = shown.slice(
+    first,
+    first + Math.ceil(list.clientHeight / ROW_PIXELS) + 2 * SPARE_ROWS,
+  );
   $("rows").replaceChildren(...rows.map((row, i) => rowNode(row, first + i)));
 }
 
@@ -104,11 +114,13 @@ function refresh() {
   const query = $("search").value.trim();
   sought = query ? new RegExp(`(${query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i") : null;
   const session = report.sessions[$("session").selectedIndex - 1];
+  const matches = (row) => {
+    row.searchText ??= searchText(row);
+    return sought.test(row.searchText);
+  };
   shown = allRows.filter(
     (row) =>
-      (!session || row.session === session) &&
-      FILTERS[filter](row) &&
-      (!sought || sought.test((row.searchText ??= searchText(row)))),
+      (!session || row.session === session) && FILTERS[filter](row) && (!sought || matches(row)),
   );
   for (const each of $("filters").children) {
     each.setAttribute("aria-pressed", each.textContent === filter);
