@@ -1,10 +1,13 @@
 """E2B's own SDK, unmodified, on sandboxes that are real guests."""
 
+import contextlib
+import json
 import subprocess
 
 import pytest
 
 from gateway.rig import Gateway, new_key
+from harness import wait_until
 from outside import NEAR, Server, greet_and_echo, serving
 
 NAMES = ("one.test", "two.test")
@@ -55,3 +58,20 @@ def test_sandboxes(gateway, daemon):
     assert first["owner"] == "agent"
     assert "whoami" in daemon.ctl("log", first["id"]).text
     daemon.ctl("audit", "verify", first["id"])
+
+
+def test_a_first_boot_goes_on_for_the_next_attempt_when_its_client_gives_up(gateway, daemon):
+    session = daemon.create(image="base")
+    daemon.ctl("image", "commit", session, "unbooted", "--start", "true", "--ready", "sleep 2")
+    daemon.ctl("rm", session)
+    body = {"templateID": "unbooted"}
+    with contextlib.closing(gateway.connect()) as impatient:
+        fields = {"X-API-Key": gateway.key, "Content-Type": "application/json"}
+        impatient.request("POST", "/v2/sandboxes", json.dumps(body), fields)
+        wait_until(lambda: "unbooted: booting" in daemon.log(), "the boot")
+
+    reply = gateway.request("POST", "/v2/sandboxes", body)
+    assert reply.status == 201, reply.body
+    assert daemon.log().count("unbooted: booting") == 1
+    daemon.ctl("rm", reply.json()["sandboxID"])
+    wait_until(lambda: daemon.sessions() == [], "the removal of the sandbox that nobody waited for")
