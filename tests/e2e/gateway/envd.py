@@ -2,6 +2,7 @@
 
 import base64
 import http.client
+import io
 import json
 import struct
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,7 +20,7 @@ def envelope(message: Mapping[str, Any]) -> bytes:
     return struct.pack(">BI", 0, len(data)) + data
 
 
-def messages_of(response: http.client.HTTPResponse) -> Iterator[Any]:
+def messages_of(response: io.BufferedIOBase) -> Iterator[Any]:
     """The messages of a stream, and last its trailer."""
     with response:
         flags = 0

@@ -1,14 +1,11 @@
-"""A bare client of a sandbox's commands and files, for many calls at once and for timing them."""
+"""Commands and files on one lasting connection, for many clients at once and for timing them."""
 
-import base64
 import http.client
-import json
-import struct
+import io
 from typing import Any
 
+from gateway.envd import envelope, messages_of, output_in
 from gateway.rig import Gateway
-
-PREFIX = struct.Struct(">BI")
 
 
 class GuestApi:
@@ -29,9 +26,7 @@ class GuestApi:
 
     def start(self, *argv: str) -> http.client.HTTPResponse:
         """Returns once the command has started."""
-        process = {"cmd": argv[0], "args": argv[1:]}
-        message = json.dumps({"process": process, "stdin": False}).encode()
-        body = PREFIX.pack(0, len(message)) + message
+        body = envelope({"process": {"cmd": argv[0], "args": argv[1:]}, "stdin": False})
         return self._call("POST", "/process.Process/Start", "application/connect+json", body)
 
     def run(self, *argv: str) -> tuple[int, bytes]:
@@ -46,12 +41,7 @@ class GuestApi:
 
 def outcome(response: http.client.HTTPResponse) -> tuple[int, bytes]:
     """A command's exit status and stdout."""
-    stream, messages = response.read(), []
-    while stream:
-        end = PREFIX.size + PREFIX.unpack_from(stream)[1]
-        messages.append(json.loads(stream[PREFIX.size : end]))
-        stream = stream[end:]
+    # Read to its end, so that the connection can take another request.
+    messages = list(messages_of(io.BytesIO(response.read())))
     assert messages[-1] == {}, messages
-    events = [message["event"] for message in messages[:-1]]
-    pieces = (event.get("data", {}).get("stdout", "") for event in events)
-    return events[-1]["end"].get("exitCode", 0), b"".join(map(base64.b64decode, pieces))
+    return messages[-2]["event"]["end"]["exitCode"], output_in(messages)
