@@ -1,12 +1,11 @@
 #include "clients/cli/context.h"
 
-#include <google/protobuf/util/json_util.h>
-
 #include <cstdlib>
 
 #include "base/text.h"
 #include "base/units.h"
 #include "clients/cli/output.h"
+#include "proto/json.h"
 
 namespace snapvm::cli {
 
@@ -34,16 +33,6 @@ StatusOr<Duration> RetryTime() {
   StatusOr<Duration> time = ParseDuration(variable);
   if (!time.ok()) return Annotate(time.status(), "SNAPVM_RETRY_TIME");
   return time;
-}
-
-StatusOr<std::string> ToJson(const google::protobuf::Message& message) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.always_print_primitive_fields = true;
-  std::string json;
-  const auto status = google::protobuf::util::MessageToJsonString(message, &json, options);
-  if (status.ok()) return json;
-  return absl::InternalError(
-      Cat("cannot write a ", message.GetTypeName(), " as JSON: ", status.ToString()));
 }
 
 Status PrintJson(const google::protobuf::Message& message) {

@@ -55,9 +55,6 @@ class Context : public Arguments {
 // How long to wait for a daemon that went away: $SNAPVM_RETRY_TIME, else the client's default.
 StatusOr<Duration> RetryTime();
 
-// Protobuf JSON on one line, with fields that have their default values too.
-StatusOr<std::string> ToJson(const google::protobuf::Message& message);
-
 // Prints one line of Protobuf JSON on standard output.
 Status PrintJson(const google::protobuf::Message& message);
 

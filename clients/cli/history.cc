@@ -10,6 +10,7 @@
 #include "clients/cli/context.h"
 #include "clients/cli/format.h"
 #include "clients/cli/log.h"
+#include "proto/json.h"
 
 namespace snapvm::cli {
 namespace {

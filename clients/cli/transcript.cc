@@ -12,6 +12,7 @@
 #include "clients/cli/output.h"
 #include "clients/cli/transcript_text.h"
 #include "clients/cli/worktree/baseline.h"
+#include "proto/json.h"
 #include "snapvm/disk.h"
 
 namespace snapvm::cli {

@@ -1,10 +1,10 @@
 #include "storage/remote/http.h"
 
 #include <curl/curl.h>
-#include <openssl/sha.h>
 
 #include <algorithm>
 
+#include "base/sha256.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "proto/errors.h"
@@ -43,13 +43,6 @@ int KeepGoing(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
   return static_cast<Exchange*>(context)->transfer.Tick().ok() ? 0 : 1;
 }
 
-std::string Sha256(std::string_view data) {
-  std::string hash(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(data.data()), data.size(),
-         reinterpret_cast<unsigned char*>(hash.data()));
-  return Hex(hash);
-}
-
 bool IsPermanent(CURLcode code) {
   return code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE ||
          code == CURLE_URL_MALFORMAT || code == CURLE_UNSUPPORTED_PROTOCOL;
@@ -69,8 +62,8 @@ StatusOr<HttpAnswer> SignedHttp::Send(const HttpRequest& request, Transfer& tran
 
   // Older releases of libcurl neither add the hash nor sign the body without it.
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
-      curl_slist_append(nullptr,
-                        Cat("x-amz-content-sha256: ", Sha256(request.body.value_or(""))).c_str()),
+      curl_slist_append(
+          nullptr, Cat("x-amz-content-sha256: ", Sha256Hex(request.body.value_or(""))).c_str()),
       curl_slist_free_all);
   SNAPVM_CHECK(headers != nullptr);
   const auto add = [&](const std::string& line) {

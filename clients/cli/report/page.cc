@@ -1,13 +1,12 @@
 #include "clients/cli/report/page.h"
 
-#include <sodium.h>
-
 #include <cstdint>
 #include <nlohmann/json.hpp>
 #include <string_view>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "page_files.h"
 
@@ -60,10 +59,7 @@ std::string Data(json value) {
 
 // How a Content-Security-Policy names an inline script or style.
 std::string HashSource(std::string_view text) {
-  std::string hash(crypto_hash_sha256_BYTES, '\0');
-  crypto_hash_sha256(reinterpret_cast<unsigned char*>(hash.data()),
-                     reinterpret_cast<const unsigned char*>(text.data()), text.size());
-  return Cat("'sha256-", absl::Base64Escape(hash), "'");
+  return Cat("'sha256-", absl::Base64Escape(Sha256(text)), "'");
 }
 
 }  // namespace

@@ -84,13 +84,6 @@ StatusOr<std::string> RunDownloader(const Workspace& workspace, const Download& 
 
 }  // namespace
 
-std::string Sha256Hex(std::string_view bytes) {
-  std::string hash(crypto_hash_sha256_BYTES, '\0');
-  crypto_hash_sha256(reinterpret_cast<unsigned char*>(hash.data()),
-                     reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
-  return Hex(hash);
-}
-
 StatusOr<std::string> FetchDownload(const Download& download) {
   ASSIGN_OR_RETURN(const std::string directory, MakeDownloadDirectory());
   const std::string path = Cat(directory, "/", download.sha256);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 #include "base/status.h"
 #include "clients/cli/run/profile.h"
@@ -12,7 +11,5 @@ namespace snapvm::cli {
 // The path of the file in $XDG_CACHE_HOME/snapvm/downloads, where it is named by its SHA-256, which
 // has been checked. Fetches it with npm or curl unless it is there. Nothing in it is run.
 StatusOr<std::string> FetchDownload(const Download& download);
-
-std::string Sha256Hex(std::string_view bytes);
 
 }  // namespace snapvm::cli

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "absl/strings/ascii.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "clients/cli/image/build.h"

@@ -6,9 +6,9 @@
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "clients/cli/output.h"
-#include "clients/cli/run/download.h"
 #include "snapvm/secret.h"
 
 namespace snapvm::cli {

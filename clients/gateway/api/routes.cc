@@ -7,6 +7,7 @@
 #include "clients/cpp/transport.h"
 #include "clients/gateway/api/schema.h"
 #include "clients/gateway/connect.h"
+#include "proto/json.h"
 
 namespace snapvm::gateway {
 namespace api {

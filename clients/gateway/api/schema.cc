@@ -96,14 +96,4 @@ StatusOr<std::unique_ptr<Message>> Schema::FromJson(const Descriptor& type,
                                         Printable(status.message().ToString(), 300)));
 }
 
-StatusOr<std::string> ToJson(const Message& message) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.always_print_primitive_fields = true;
-  std::string json;
-  const auto status = google::protobuf::util::MessageToJsonString(message, &json, options);
-  if (status.ok()) return json;
-  return absl::InternalError(
-      Cat("cannot write a ", message.GetTypeName(), " as JSON: ", status.ToString()));
-}
-
 }  // namespace snapvm::gateway::api

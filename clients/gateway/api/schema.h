@@ -38,7 +38,4 @@ class Schema {
   std::vector<const MethodDescriptor*> methods_;
 };
 
-// With the fields that have their default values too, as `snapctl --json` prints them.
-StatusOr<std::string> ToJson(const Message& message);
-
 }  // namespace snapvm::gateway::api

@@ -1,5 +1,6 @@
 // New sandboxes: from a template, or as forks.
 #include "absl/cleanup/cleanup.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "clients/gateway/e2b/describe.h"
 #include "clients/gateway/e2b/network.h"
@@ -20,7 +21,7 @@ constexpr size_t kMaxMetadata = 56;
 // E2B's keys may be longer than our request ids.
 std::string RequestIdFor(const std::string& idempotency_key) {
   if (idempotency_key.empty()) return "";
-  return "e2b-" + TemplateDigest(idempotency_key);
+  return "e2b-" + Sha256Hex(idempotency_key);
 }
 
 Status ReadMetadata(const JsonFields& body, v1::CreateSessionRequest& request) {

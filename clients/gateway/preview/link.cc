@@ -1,9 +1,8 @@
 #include "clients/gateway/preview/link.h"
 
-#include <openssl/sha.h>
-
 #include <algorithm>
 
+#include "base/sha256.h"
 #include "base/text.h"
 #include "clients/gateway/preview/browser.h"
 #include "clients/gateway/preview/cookies.h"
@@ -18,11 +17,7 @@ namespace {
 constexpr char kArrivalParameter[] = "snapvm_arrival";
 
 std::string ArrivalProof(const std::string& secret) {
-  const std::string text = Cat(kArrivalParameter, ":", secret);
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
-  return Hex(digest.substr(0, 16));
+  return Sha256Hex(Cat(kArrivalParameter, ":", secret)).substr(0, 32);
 }
 
 Status BadLink(std::string_view cause) {

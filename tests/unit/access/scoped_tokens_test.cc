@@ -1,8 +1,7 @@
 #include "server/access/scoped_tokens.h"
 
-#include <openssl/sha.h>
-
 #include "absl/strings/escaping.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "proto/errors.h"
 #include "proto/times.h"
@@ -45,13 +44,9 @@ class ScopedTokensTest : public ::testing::Test {
 
   // What a daemon that starts now says to a signature with no expiry of its own.
   Status CheckAfterRestart(const std::string& signer) {
-    const std::string text = Cat("/file:read::", signer);
-    std::string digest(SHA256_DIGEST_LENGTH, '\0');
-    SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
-           reinterpret_cast<unsigned char*>(digest.data()));
     v1::FileSignature signature;
     signature.set_path("/file");
-    signature.set_digest(digest);
+    signature.set_digest(Sha256(Cat("/file:read::", signer)));
     ScopedTokens restarted(daemon_->db, daemon_->tokens, daemon_->vault);
     const Lease running = restarted.Start();
     return restarted

@@ -1,9 +1,8 @@
 #include "server/access/signers.h"
 
-#include <openssl/sha.h>
-
 #include <cstdio>
 
+#include "base/sha256.h"
 #include "base/text.h"
 #include "proto/errors.h"
 #include "tests/support/testing.h"
@@ -19,13 +18,9 @@ void PutSigners(Signers& signers, int count) {
 }
 
 v1::FileSignature SignedWith(const std::string& secret) {
-  const std::string text = Cat("/file:read::", secret);
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
   v1::FileSignature signature;
   signature.set_path("/file");
-  signature.set_digest(digest);
+  signature.set_digest(Sha256(Cat("/file:read::", secret)));
   return signature;
 }
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "clients/gateway/e2b/network.h"
 #include "clients/gateway/e2b/templates/names.h"
@@ -93,7 +94,7 @@ StatusOr<std::optional<v1::Image>> FindBaseImage(const Client& daemon,
 StatusOr<v1::Image> PullBaseImage(const Caller& caller, const std::string& reference) {
   ASSIGN_OR_RETURN(const std::string wanted, NormalizeImageReference(reference));
   v1::BuildImageRequest::Start start;
-  start.set_name("e2b-pulled-" + TemplateDigest(wanted).substr(0, 32));
+  start.set_name("e2b-pulled-" + Sha256Hex(wanted).substr(0, 32));
   start.set_source(Cat(kPullSource, wanted));
   start.set_dockerfile(Cat("FROM ", wanted, "\n"));
   start.set_no_cache(true);

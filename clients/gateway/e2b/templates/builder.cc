@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "absl/strings/str_split.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "clients/gateway/e2b/sandbox.h"
@@ -136,7 +137,7 @@ class TemplateBuilder {
     return machine;
   }
 
-  static std::string KeyOf(const Json& parts) { return TemplateDigest(Dump(parts)).substr(0, 32); }
+  static std::string KeyOf(const Json& parts) { return Sha256Hex(Dump(parts)).substr(0, 32); }
 
   std::string BaseKey() const {
     return KeyOf({base_.name(), base_.create_time().seconds(), base_.create_time().nanos(),

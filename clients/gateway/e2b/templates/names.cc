@@ -1,11 +1,9 @@
 #include "clients/gateway/e2b/templates/names.h"
 
-#include <openssl/sha.h>
-
 #include <algorithm>
-#include <array>
 
 #include "absl/strings/ascii.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "clients/gateway/e2b/sandbox.h"
 #include "proto/errors.h"
@@ -95,7 +93,7 @@ std::string ImageNameFor(std::string_view name, std::string_view tag) {
   if (starts_well && !ambiguous && !like_id && plain.size() <= kMaxImageNameBytes) return plain;
   const std::string start = Cat(starts_well ? "" : "t", name);
   return Cat(start.substr(0, kMaxImageNameBytes - kHashMark.size() - kIdDigits), kHashMark,
-             TemplateDigest(Cat(name, ":", tag)).substr(0, kIdDigits));
+             Sha256Hex(Cat(name, ":", tag)).substr(0, kIdDigits));
 }
 
 bool IsShortenedImageName(std::string_view image_name) {
@@ -148,14 +146,7 @@ std::string TemplateOwner(const v1::Image& image) {
 std::string TemplateBuildId(const v1::Image& image) {
   const std::string id = LabelOf(image, kImageBuildLabel);
   if (!id.empty()) return id;
-  return AsUuid(
-      TemplateDigest(Cat(image.create_time().seconds(), ".", image.create_time().nanos())));
-}
-
-std::string TemplateDigest(std::string_view bytes) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
-  return Hex({reinterpret_cast<const char*>(digest.data()), digest.size()});
+  return AsUuid(Sha256Hex(Cat(image.create_time().seconds(), ".", image.create_time().nanos())));
 }
 
 std::string AsUuid(std::string_view digits) {

@@ -50,9 +50,6 @@ std::string TemplateOwner(const v1::Image& image);
 // A UUID. For an image that no template build made, it is derived from when the image was made.
 std::string TemplateBuildId(const v1::Image& image);
 
-// SHA-256, in hexadecimal.
-std::string TemplateDigest(std::string_view bytes);
-
 // The first 32 of these hexadecimal digits, grouped as a UUID.
 std::string AsUuid(std::string_view digits);
 

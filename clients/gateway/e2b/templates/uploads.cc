@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/escaping.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "clients/gateway/e2b/sandbox.h"
-#include "clients/gateway/e2b/templates/names.h"
 #include "clients/gateway/e2b/templates/record.h"
 #include "clients/gateway/errors.h"
 #include "proto/errors.h"
@@ -90,8 +90,8 @@ StatusOr<std::string> SignUpload(const Client& daemon, const v1::Session& store,
   signature.set_user(kUploadOwner);
   signature.set_write(true);
   signature.set_expiry(TimestampNow().seconds() + ToProto(kUploadLinkLifetime).seconds());
-  signature.set_digest(absl::HexStringToBytes(TemplateDigest(Cat(
-      signature.path(), ":write:", kUploadOwner, ":", signer.secret(), ":", signature.expiry()))));
+  signature.set_digest(Sha256(Cat(signature.path(), ":write:", kUploadOwner, ":", signer.secret(),
+                                  ":", signature.expiry())));
   return "snapvm_signed_" + absl::WebSafeBase64Escape(signature.SerializeAsString());
 }
 
