@@ -10,6 +10,7 @@
 #include "clients/gateway/preview/browser.h"
 #include "clients/gateway/preview/cookies.h"
 #include "clients/gateway/preview/fields.h"
+#include "proto/json.h"
 #include "tests/fuzz/inputs.h"
 
 namespace snapvm::fuzz::serve_web_target {
@@ -96,7 +97,7 @@ bool RunCall(const api::Schema& schema, const api::Descriptor& type, const std::
   SNAPVM_CHECK(IsPrintable(ToStd(message.status().message())));
   if (!message.ok()) return false;
   SNAPVM_CHECK(schema.NewMessage(type)->ParseFromString((*message)->SerializeAsString()));
-  api::ToJson(**message).IgnoreError();
+  ToJson(**message).IgnoreError();
   return true;
 }
 
