@@ -13,6 +13,9 @@ set(longest_first
   gateway_clients gateway_sandboxes gateway_guest gateway_previews
   gaps shells start_commands debian_preset private_images session_settings machine disks install_deb fake.remotes)
 
+# Each of these builds a large image of its own, for minutes. scripts/test runs them when asked.
+set(long gateway_interpreter services)
+
 set(environment SNAPVM_BUILD_DIR=${PROJECT_BINARY_DIR})
 
 # Building Debian takes most of a minute. As a fixture, it keeps no other test waiting for its lock.
@@ -38,6 +41,9 @@ foreach(file IN LISTS files)
   set_tests_properties(e2e.${topic} PROPERTIES
     LABELS e2e TIMEOUT 1200 COST ${cost} ENVIRONMENT ${environment}
     SKIP_REGULAR_EXPRESSION "NOT TESTED: .*\n[0-9]+ (passed, [0-9]+ )?skipped(, [0-9]+ warnings?)? in")
+  if(topic IN_LIST long)
+    set_property(TEST e2e.${topic} APPEND PROPERTY LABELS long)
+  endif()
   file(STRINGS ${file} uses_debian REGEX "image=(\"debian\"|QUICK_DEBIAN)")
   if(uses_debian)
     set_tests_properties(e2e.${topic} PROPERTIES FIXTURES_REQUIRED debian)
