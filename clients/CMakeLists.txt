@@ -21,7 +21,7 @@ list(FILTER cli_sources EXCLUDE REGEX "/main\\.cc$")
 add_library(snapvm_cli STATIC ${cli_sources})
 target_link_libraries(snapvm_cli
   PUBLIC snapvm_audit snapvm_base snapvm_client snapvm_gateway snapvm_policy
-  PRIVATE snapvm_filetree PkgConfig::archive PkgConfig::crypto)
+  PRIVATE snapvm_filetree PkgConfig::archive PkgConfig::crypto PkgConfig::sodium)
 
 add_subdirectory(cli/image/interpreter)
 add_subdirectory(cli/report)

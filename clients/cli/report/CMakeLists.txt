@@ -17,4 +17,4 @@ snapvm_read_page(script text.js detail.js timeline.js overview.js)
 configure_file(page_files.h.in generated/page_files.h @ONLY)
 
 target_include_directories(snapvm_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
-target_link_libraries(snapvm_cli PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium)
+target_link_libraries(snapvm_cli PRIVATE nlohmann_json::nlohmann_json)
