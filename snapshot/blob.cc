@@ -42,17 +42,28 @@ StatusOr<Volume> FromRecord(const records::Volume& record) {
                 record.data_pages()};
 }
 
-StatusOr<records::Blob> WriteBlob(Volumes& volumes, std::string_view content,
-                                  uint64_t* added_bytes) {
+StatusOr<records::Blob> WriteBlob(Volumes& volumes, std::string_view content) {
+  storage::PutSizes sizes;
+  return RewriteBlob(volumes, {}, content, storage::Sizing::kStoredOnly, sizes);
+}
+
+StatusOr<records::Blob> RewriteBlob(Volumes& volumes, const records::Blob& previous,
+                                    std::string_view content, storage::Sizing sizing,
+                                    storage::PutSizes& sizes) {
   records::Blob blob;
   if (content.size() <= kMaxInlineBytes) {
     blob.set_content(std::string(content));
     return blob;
   }
-  VolumeWriter writer(volumes, Volume{.size_bytes = content.size()});
+  const Volume empty{.size_bytes = content.size()};
+  ASSIGN_OR_RETURN(Volume base, FromRecord(previous.volume()));
+  if (base.pages() != empty.pages()) base = empty;
+  base.size_bytes = content.size();
+  VolumeWriter writer(volumes, base, {.sizing = sizing});
   RETURN_IF_ERROR(writer.Write(0, content));
   ASSIGN_OR_RETURN(const WrittenVolume written, writer.Finish());
-  if (added_bytes != nullptr) *added_bytes += written.added_bytes;
+  sizes.added_bytes += written.added_bytes;
+  sizes.alone_bytes += written.changed_bytes;
   *blob.mutable_volume() = ToRecord(written.volume);
   return blob;
 }

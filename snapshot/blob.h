@@ -16,9 +16,14 @@ namespace records = ::snapvm::store::v1;
 records::Volume ToRecord(const Volume& volume);
 StatusOr<Volume> FromRecord(const records::Volume& record);
 
-// Keeps `content` in pages, unless it is short. Adds to `added_bytes` what the store grew by.
-StatusOr<records::Blob> WriteBlob(Volumes& volumes, std::string_view content,
-                                  uint64_t* added_bytes = nullptr);
+// Keeps `content` in pages, unless it is short.
+StatusOr<records::Blob> WriteBlob(Volumes& volumes, std::string_view content);
+
+// The same, for the next version of `previous`, which must still be in the store. Adds to `sizes`.
+StatusOr<records::Blob> RewriteBlob(Volumes& volumes, const records::Blob& previous,
+                                    std::string_view content, storage::Sizing sizing,
+                                    storage::PutSizes& sizes);
+
 StatusOr<std::string> ReadBlob(Volumes& volumes, const records::Blob& blob);
 
 // Reads a blob that holds a message.

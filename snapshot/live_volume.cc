@@ -71,13 +71,27 @@ void LiveVolume::Seal() {
   if (!overlays_.back()->empty()) overlays_.push_back(NewOverlay());
 }
 
-StatusOr<WrittenVolume> LiveVolume::Store() {
+Status LiveVolume::ReadSealed(uint64_t offset, std::span<char> pages) {
+  SNAPVM_CHECK(offset <= size_bytes_ && pages.size() <= size_bytes_ - offset);
+  const MutexLock lock(mutex_);
+  for (; !pages.empty(); pages = pages.subspan(kPageBytes), offset += kPageBytes) {
+    const auto has = [&](const auto& overlay) { return overlay->Has(offset); };
+    const auto found = std::find_if(overlays_.rbegin() + 1, overlays_.rend(), has);
+    const std::span<char> page = pages.first(kPageBytes);
+    RETURN_IF_ERROR(found != overlays_.rend() ? (*found)->Read(offset, page)
+                                              : volumes_.Read(base_.volume(), offset, page));
+  }
+  return OkStatus();
+}
+
+StatusOr<WrittenVolume> LiveVolume::Store(const WriteOptions& options) {
   MutexLock lock(mutex_);
   WrittenVolume total{base_.volume()};
   const std::vector<std::shared_ptr<Overlay>> sealed(overlays_.begin(), overlays_.end() - 1);
   lock.unlock();
   for (const auto& overlay : sealed) {
-    ASSIGN_OR_RETURN(const WrittenVolume written, overlay->ApplyTo(volumes_, total.volume));
+    ASSIGN_OR_RETURN(const WrittenVolume written,
+                     overlay->ApplyTo(volumes_, total.volume, options));
     total.volume = written.volume;
     total.changed_pages += written.changed_pages;
     total.added_bytes += written.added_bytes;

@@ -38,8 +38,11 @@ class LiveVolume {
 
   void Seal();
 
+  // Whole pages as they were at the latest Seal.
+  Status ReadSealed(uint64_t offset, std::span<char> pages);
+
   // The volume as it was at the latest Seal.
-  StatusOr<WrittenVolume> Store();
+  StatusOr<WrittenVolume> Store(const WriteOptions& options = {});
 
   // `stored` is what Store returned.
   void Advance(const Volume& stored);

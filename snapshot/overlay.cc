@@ -95,8 +95,9 @@ Status Overlay::ForEachRun(const std::function<Status(uint64_t, std::string_view
   return OkStatus();
 }
 
-StatusOr<WrittenVolume> Overlay::ApplyTo(Volumes& volumes, const Volume& base) const {
-  VolumeWriter writer(volumes, base);
+StatusOr<WrittenVolume> Overlay::ApplyTo(Volumes& volumes, const Volume& base,
+                                         WriteOptions options) const {
+  VolumeWriter writer(volumes, base, std::move(options));
   const auto read = [this](uint64_t offset, std::span<char> pages) { return Read(offset, pages); };
   std::vector<Extent> runs;
   for (const auto& group : present_) {

@@ -42,7 +42,7 @@ class Overlay {
   Status ForEachRun(const std::function<Status(uint64_t, std::string_view)>& take) const;
 
   // The volume `base` with these pages in it.
-  StatusOr<WrittenVolume> ApplyTo(Volumes& volumes, const Volume& base) const;
+  StatusOr<WrittenVolume> ApplyTo(Volumes& volumes, const Volume& base, WriteOptions options) const;
 
  private:
   static constexpr size_t kGroupPages = 512;

@@ -17,6 +17,25 @@ constexpr size_t kPagesPerSlice = 64;
 constexpr size_t kMaxBufferedPages = 2048;
 constexpr size_t kPagesPerTreeUpdate = 65536;
 
+// Those of the sorted `extents` that overlap `range`.
+std::span<const Extent> Overlapping(std::span<const Extent> extents, Extent range) {
+  return {std::ranges::upper_bound(extents, range.offset, {}, &Extent::end),
+          std::ranges::lower_bound(extents, range.end(), {}, &Extent::offset)};
+}
+
+std::vector<Extent> Subtract(std::span<const Extent> extents, std::span<const Extent> holes) {
+  std::vector<Extent> rest;
+  for (const Extent& extent : extents) {
+    uint64_t offset = extent.offset;
+    for (const Extent& hole : Overlapping(holes, extent)) {
+      if (hole.offset > offset) rest.push_back({offset, hole.offset - offset});
+      offset = hole.end();
+    }
+    if (offset < extent.end()) rest.push_back({offset, extent.end() - offset});
+  }
+  return rest;
+}
+
 }  // namespace
 
 Status VolumeWriter::Write(uint64_t offset, std::string_view data) {
@@ -43,7 +62,7 @@ Status VolumeWriter::Copy(std::span<const Extent> extents, const PageSource& sou
 
 StatusOr<WrittenVolume> VolumeWriter::Finish() {
   RETURN_IF_ERROR(StoreBuffered());
-  RETURN_IF_ERROR(StoreTree());
+  RETURN_IF_ERROR(StoreTree(options_.zeroed));
   return result_;
 }
 
@@ -62,7 +81,7 @@ Status VolumeWriter::StoreBuffered() {
 
 Status VolumeWriter::StoreExtents(std::span<const Extent> extents, const PageSource& source) {
   std::vector<Slice> slices;
-  for (Extent rest : extents) {
+  for (Extent rest : Subtract(extents, options_.zeroed)) {
     while (rest.size > 0) {
       if (slices.empty() || slices.back().pages == kPagesPerSlice) {
         if (slices.size() * kPagesPerSlice == kPagesPerTreeUpdate) {
@@ -92,11 +111,11 @@ Status VolumeWriter::StoreSlices(std::vector<Slice>& slices, const PageSource& s
     changes_.insert(changes_.end(), slice.changes.begin(), slice.changes.end());
     result_.changed_pages += slice.changes.size();
     result_.added_bytes += slice.sizes.added_bytes;
-    result_.changed_bytes += slice.sizes.total_bytes;
+    result_.changed_bytes += slice.sizes.alone_bytes;
     result_.volume.data_pages += slice.data_pages_gained;
   }
   slices.clear();
-  return changes_.size() >= kPagesPerTreeUpdate ? StoreTree() : OkStatus();
+  return changes_.size() >= kPagesPerTreeUpdate ? StoreTree({}) : OkStatus();
 }
 
 Status VolumeWriter::StoreSlice(Slice& slice, const PageSource& source) const {
@@ -115,52 +134,57 @@ Status VolumeWriter::StoreSlice(Slice& slice, const PageSource& source) const {
       if (before == id) continue;
       slice.data_pages_gained += (before.zero() ? 1 : 0) - (id.zero() ? 1 : 0);
       slice.changes.push_back({page, id});
-      changed.push_back({id, content});
+      changed.push_back({id, content, before});
     }
   }
-  ASSIGN_OR_RETURN(slice.sizes, volumes_.store().Put(changed));
+  ASSIGN_OR_RETURN(slice.sizes, volumes_.store().Put(changed, options_.sizing));
   return OkStatus();
 }
 
-Status VolumeWriter::StoreTree() {
-  if (changes_.empty()) return OkStatus();
+Status VolumeWriter::StoreTree(std::span<const Extent> zeroed) {
   std::vector<NewNode> made;
   Volume& volume = result_.volume;
-  ASSIGN_OR_RETURN(volume.root, Apply(volume.root, volume.height(), changes_, made));
+  ASSIGN_OR_RETURN(volume.root, Apply(volume.root, volume.height(), 0, changes_, zeroed, made));
   std::vector<Object> objects;
   objects.reserve(made.size());
-  for (const NewNode& node : made) objects.push_back({node.id, node.content});
-  ASSIGN_OR_RETURN(const storage::PutSizes sizes, volumes_.store().Put(objects));
+  for (const NewNode& node : made) objects.push_back({node.id, node.content, node.previous});
+  ASSIGN_OR_RETURN(const storage::PutSizes sizes, volumes_.store().Put(objects, options_.sizing));
   result_.added_bytes += sizes.added_bytes;
-  result_.changed_bytes += sizes.total_bytes;
+  result_.changed_bytes += sizes.alone_bytes;
   changes_.clear();
   return OkStatus();
 }
 
-// The id of the subtree `id` with `changes`, which all lie under it.
-StatusOr<ObjectId> VolumeWriter::Apply(const ObjectId& id, int level,
+// The id of the subtree `id` with `changes`, which all lie under it, and with the zeros that do.
+StatusOr<ObjectId> VolumeWriter::Apply(const ObjectId& id, int level, uint64_t first_page,
                                        std::span<const Change> changes,
-                                       std::vector<NewNode>& made) {
-  if (level == 0) return changes.front().id;
-  ASSIGN_OR_RETURN(const std::shared_ptr<const Node> before, volumes_.LoadNode(id));
-  auto node = std::make_shared<Node>(*before);
-  const auto child_of = [level](const Change& change) {
-    return change.page / PagesUnder(level - 1) % kFanOut;
-  };
-  while (!changes.empty()) {
-    const size_t child = child_of(changes.front());
-    const size_t count =
-        std::partition_point(changes.begin(), changes.end(),
-                             [&](const Change& c) { return child_of(c) == child; }) -
-        changes.begin();
-    ASSIGN_OR_RETURN((*node)[child], Apply((*node)[child], level - 1, changes.first(count), made));
-    changes = changes.subspan(count);
+                                       std::span<const Extent> zeroed, std::vector<NewNode>& made) {
+  zeroed = Overlapping(zeroed, {first_page * kPageBytes, PagesUnder(level) * kPageBytes});
+  if (changes.empty() && (zeroed.empty() || id.zero())) return id;
+  if (level == 0) {
+    if (!changes.empty()) return changes.front().id;
+    ++result_.changed_pages;
+    --result_.volume.data_pages;
+    return ObjectId();
   }
-  if (std::all_of(node->begin(), node->end(), std::mem_fn(&ObjectId::zero))) return ObjectId();
-  std::string content = EncodeNode(*node);
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Node> before, volumes_.LoadNode(id));
+  Node node = *before;
+  for (ObjectId& child : node) {
+    const uint64_t end_page = first_page + PagesUnder(level - 1);
+    const auto end = std::ranges::lower_bound(changes, end_page, {}, &Change::page);
+    if (end != changes.begin() || !zeroed.empty()) {
+      ASSIGN_OR_RETURN(child,
+                       Apply(child, level - 1, first_page, {changes.begin(), end}, zeroed, made));
+    }
+    changes = {end, changes.end()};
+    first_page = end_page;
+  }
+  if (node == *before) return id;
+  if (std::ranges::all_of(node, &ObjectId::zero)) return ObjectId();
+  std::string content = EncodeNode(node);
   const ObjectId new_id = ObjectId::Of(content);
-  volumes_.nodes().Insert(new_id, std::move(node));
-  made.push_back({new_id, std::move(content)});
+  volumes_.nodes().Insert(new_id, std::make_shared<const Node>(node));
+  made.push_back({new_id, std::move(content), id});
   return new_id;
 }
 

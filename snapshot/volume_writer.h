@@ -16,8 +16,15 @@ struct WrittenVolume {
   Volume volume;
   uint64_t changed_pages = 0;
   uint64_t added_bytes = 0;  // To the store.
-  // The same if the store had had none of the changed pages, nor of the nodes above them.
+  // With Sizing::kAlsoAlone: the changed pages and the nodes above them, each by itself.
   uint64_t changed_bytes = 0;
+};
+
+struct WriteOptions {
+  // Sorted extents of whole pages that become zeros, whatever is written there. They cost only what
+  // the old volume has in them.
+  std::vector<Extent> zeroed;
+  storage::Sizing sizing = storage::Sizing::kStoredOnly;
 };
 
 // Its memory is bounded however much is written. The old volume is never changed, so a writer can
@@ -27,7 +34,8 @@ class VolumeWriter {
   // Fills a buffer of whole pages from an offset. Several threads call it at once.
   using PageSource = std::function<Status(uint64_t offset, std::span<char> pages)>;
 
-  VolumeWriter(Volumes& volumes, const Volume& base) : volumes_(volumes), result_{base} {}
+  VolumeWriter(Volumes& volumes, const Volume& base, WriteOptions options = {})
+      : volumes_(volumes), options_(std::move(options)), result_{base} {}
 
   // Replaces pages from `offset` on, which is the start of a page and past all earlier writes. If
   // `data` ends inside a page, the rest of that page becomes zeros.
@@ -47,6 +55,7 @@ class VolumeWriter {
   struct NewNode {
     storage::ObjectId id;
     std::string content;
+    storage::ObjectId previous;
   };
   // What one thread takes from its source to the store at a time.
   struct Slice {
@@ -62,11 +71,13 @@ class VolumeWriter {
   Status StoreExtents(std::span<const Extent> extents, const PageSource& source);
   Status StoreSlices(std::vector<Slice>& slices, const PageSource& source);
   Status StoreSlice(Slice& slice, const PageSource& source) const;
-  Status StoreTree();
-  StatusOr<storage::ObjectId> Apply(const storage::ObjectId& id, int level,
-                                    std::span<const Change> changes, std::vector<NewNode>& made);
+  Status StoreTree(std::span<const Extent> zeroed);
+  StatusOr<storage::ObjectId> Apply(const storage::ObjectId& id, int level, uint64_t first_page,
+                                    std::span<const Change> changes, std::span<const Extent> zeroed,
+                                    std::vector<NewNode>& made);
 
   Volumes& volumes_;
+  const WriteOptions options_;
   WrittenVolume result_;
   uint64_t next_page_ = 0;
   std::vector<uint64_t> pages_;  // Written and not yet stored.

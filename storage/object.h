@@ -46,6 +46,8 @@ class ObjectId {
 struct Object {
   ObjectId id;
   std::string_view content;
+  // The stored object whose place it takes, if any. It may then be kept as a delta.
+  ObjectId previous = {};
 };
 
 // The id of a page: the zero id if it is all zeros.

@@ -56,10 +56,14 @@ struct StoreStats {
   uint64_t removals = 0;  // Commits that removed a record.
 };
 
-// What some objects take in a store, with their keys.
+// What an object takes in a store depends on what else is there. So quotas count what it would take
+// alone, which tells a tenant nothing of the others. That costs one more compression.
+enum class Sizing { kStoredOnly, kAlsoAlone };
+
+// What some objects take, with their keys.
 struct PutSizes {
-  uint64_t added_bytes = 0;  // Those that it lacked.
-  uint64_t total_bytes = 0;
+  uint64_t added_bytes = 0;  // To the store.
+  uint64_t alone_bytes = 0;  // With Sizing::kAlsoAlone: of all of them, each compressed by itself.
 };
 
 // Reads records. Thread-safe.
@@ -92,10 +96,17 @@ class Store : public RecordReader {
   // at once, and are durable no later than the next Commit: a record never outlives what it names.
   // The calling thread compresses them, so whoever has many calls this from several. The caller
   // holds a guard until they are named by a record, or pinned.
-  virtual StatusOr<PutSizes> Put(std::span<const Object> objects) = 0;
+  // Pages that follow one another here are compressed together, and are quickest to read together.
+  virtual StatusOr<PutSizes> Put(std::span<const Object> objects, Sizing sizing) = 0;
+  StatusOr<PutSizes> Put(std::span<const Object> objects) {
+    return Put(objects, Sizing::kStoredOnly);
+  }
 
   // An object's content, checked against its id.
   virtual StatusOr<std::string> Get(const ObjectId& id) const = 0;
+
+  // The same for many pages, into a buffer that has room for all. None of the ids is zero.
+  virtual Status GetPages(std::span<const ObjectId> ids, std::span<char> pages) const;
 
   // Atomic, and durable when it returns. One that removes a record may use the reserve.
   virtual Status Commit(const Batch& batch) = 0;

@@ -50,7 +50,7 @@ struct Capture {
   std::vector<Command::State> commands;
   snapshot::Volume memory;
   snapshot::Volume disk;
-  uint64_t changed_bytes = 0;  // What it would have added to a store that had only its parent.
+  uint64_t changed_bytes = 0;  // With Sizing::kAlsoAlone: what a quota counts of it.
   Deadline stop_time;
   storage::Guard guard;  // Over its pages, and whatever else is written for its commit.
 };
@@ -111,6 +111,9 @@ class Guest {
 
   // Past this, its disk writes wait for its next snapshot.
   void SetMaxUnsavedBytes(uint64_t bytes) { disk_->SetMaxUnsavedBytes(bytes); }
+
+  // How its pages are measured as they are stored.
+  void SetSizing(storage::Sizing sizing) { sizing_ = sizing; }
 
   // Lifts that limit until the next capture begins.
   void Unthrottle() { disk_->Allow(UINT64_MAX); }
@@ -204,6 +207,7 @@ class Guest {
   const snapshot::Pin start_pin_;
   snapshot::Pin latest_pin_;
   std::string parent_;  // The snapshot that memory_ and disk_ stand on.
+  records::Blob parent_devices_;
   snapshot::LiveVolume memory_;
   const std::shared_ptr<GuestDisk> disk_;
   CommandTable commands_;
@@ -212,6 +216,7 @@ class Guest {
   std::atomic<Deadline> running_since_;  // kNoDeadline while it is stopped for a capture.
   std::atomic<Deadline> capture_moved_;  // When the VM last gave that capture anything.
   std::atomic<uint64_t> saved_disk_bytes_ = 0;
+  std::atomic<storage::Sizing> sizing_ = storage::Sizing::kStoredOnly;
   std::atomic<int> short_timeout_requests_ = 0;
   std::atomic<bool> answered_sync_ = true;
 

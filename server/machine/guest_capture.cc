@@ -155,16 +155,18 @@ StatusOr<vmm::AgentCall> Guest::Freeze(SyncTimeout timeout) {
 StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices,
                                const std::string& network) {
   capture.guard = volumes_.store().TakeGuard();
-  ASSIGN_OR_RETURN(const snapshot::WrittenVolume memory, memory_.Store());
-  ASSIGN_OR_RETURN(const snapshot::WrittenVolume disk, disk_->volume().Store());
+  ASSIGN_OR_RETURN(const snapshot::WrittenVolume memory, memory_.Store({.sizing = sizing_}));
+  ASSIGN_OR_RETURN(const snapshot::WrittenVolume disk, disk_->volume().Store({.sizing = sizing_}));
   capture.memory = memory.volume;
   capture.disk = disk.volume;
-  uint64_t blob_bytes = 0;
+  storage::PutSizes blobs;
 
   records::Snapshot& record = capture.snapshot;
-  ASSIGN_OR_RETURN(*record.mutable_devices(), snapshot::WriteBlob(volumes_, devices, &blob_bytes));
+  ASSIGN_OR_RETURN(*record.mutable_devices(),
+                   snapshot::RewriteBlob(volumes_, parent_devices_, devices, sizing_, blobs));
   if (!network.empty()) {
-    ASSIGN_OR_RETURN(*record.mutable_names(), snapshot::WriteBlob(volumes_, network, &blob_bytes));
+    ASSIGN_OR_RETURN(*record.mutable_names(),
+                     snapshot::RewriteBlob(volumes_, {}, network, sizing_, blobs));
   }
   *record.mutable_memory() = snapshot::ToRecord(memory.volume);
   *record.mutable_disk() = snapshot::ToRecord(disk.volume);
@@ -177,8 +179,8 @@ StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices,
   *info.mutable_platform() = platform_;
   info.mutable_cost()->set_changed_memory_pages(memory.changed_pages);
   info.mutable_cost()->set_changed_disk_pages(disk.changed_pages);
-  info.mutable_cost()->set_added_bytes(memory.added_bytes + disk.added_bytes + blob_bytes);
-  capture.changed_bytes = memory.changed_bytes + disk.changed_bytes + blob_bytes;
+  info.mutable_cost()->set_added_bytes(memory.added_bytes + disk.added_bytes + blobs.added_bytes);
+  capture.changed_bytes = memory.changed_bytes + disk.changed_bytes + blobs.alone_bytes;
   return capture;
 }
 
@@ -215,6 +217,7 @@ Status Guest::AwaitThaw() {
 void Guest::Advance(const Capture& capture) {
   const v1::Snapshot& info = capture.snapshot.info();
   parent_ = info.id();
+  parent_devices_ = capture.snapshot.devices();
   latest_pin_ = volumes_.pins().Add(snapshot::RootsOf(capture.snapshot));
   memory_.Advance(capture.memory);
   disk_->volume().Advance(capture.disk);

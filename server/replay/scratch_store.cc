@@ -17,11 +17,12 @@ class ScratchStore final : public storage::Store {
   ScratchStore(const storage::Store& base, std::string directory, Fd file)
       : base_(base), directory_(std::move(directory)), file_(std::move(file)) {}
 
-  StatusOr<storage::PutSizes> Put(std::span<const storage::Object> objects) override {
+  StatusOr<storage::PutSizes> Put(std::span<const storage::Object> objects,
+                                  storage::Sizing) override {
     RETURN_IF_ERROR(storage::CheckScratchSpace(directory_, objects.size() * kPageBytes));
     const MutexLock lock(mutex_);
     const uint64_t size_before = size_bytes_;
-    for (const auto& [id, content] : objects) {
+    for (const auto& [id, content, previous] : objects) {
       if (id.zero() || places_.contains(id)) continue;
       if (const Status status = WriteAllAt(file_.get(), content, size_bytes_); !status.ok()) {
         return storage::ExplainScratchError(status);

@@ -130,6 +130,7 @@ StatusOr<v1::Snapshot> StepQueue::TakeSnapshot(const OperationLock::Held&,
                                                const SnapshotOptions& options) {
   // Only what ended before the capture begins is sure to be in it, with its writes synced.
   const Completions completions = Queued();
+  if (!record_.tenant().empty()) guest->SetSizing(storage::Sizing::kAlsoAlone);
   ASSIGN_OR_RETURN(Capture capture, guest->TakeCapture(options.timeout, options.captured));
   ASSIGN_OR_RETURN(const std::vector<records::Command> ended, StoreCommands(db_, completions));
   ASSIGN_OR_RETURN(const records::CommandTable table,

@@ -48,7 +48,7 @@ StatusOr<PutSizes> RocksObjects::Put(std::span<const Object> objects) {
     if (object.id.zero() || !seen.insert(object.id).second) continue;
     const std::optional<uint64_t> known_bytes = SizeOf(object.id);
     if (!known_bytes) candidates.emplace_back(&object, EncodeObject(object.content));
-    sizes.total_bytes +=
+    sizes.alone_bytes +=
         ObjectId::kBytes + (known_bytes ? *known_bytes : candidates.back().second.size());
   }
   if (candidates.empty()) return sizes;

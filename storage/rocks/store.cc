@@ -22,7 +22,9 @@ class RocksStore final : public Store {
     return objects_.LoadTotals();
   }
 
-  StatusOr<PutSizes> Put(std::span<const Object> objects) override { return objects_.Put(objects); }
+  StatusOr<PutSizes> Put(std::span<const Object> objects, Sizing) override {
+    return objects_.Put(objects);
+  }
 
   StatusOr<std::string> Get(const ObjectId& id) const override { return objects_.Get(id); }
 
@@ -79,6 +81,17 @@ class RocksStore final : public Store {
 };
 
 }  // namespace
+
+Status Store::GetPages(std::span<const ObjectId> ids, std::span<char> pages) const {
+  for (const ObjectId& id : ids) {
+    ASSIGN_OR_RETURN(const std::string content, Get(id));
+    if (content.size() != kPageBytes) {
+      return Error(v1::STORE_DAMAGED, "the store is damaged: a volume has a node for a page");
+    }
+    pages = pages.subspan(content.copy(pages.data(), kPageBytes));
+  }
+  return OkStatus();
+}
 
 StatusOr<std::unique_ptr<Store>> Store::Open(const StoreOptions& options) {
   if (options.memory_bytes < kMinStoreMemoryBytes) {
