@@ -1,0 +1,25 @@
+// Protobuf's variable-length numbers, for stored formats that cannot afford its field tags.
+#pragma once
+
+#include <google/protobuf/io/coded_stream.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace snapvm::storage {
+
+using VarintReader = google::protobuf::io::CodedInputStream;
+
+inline VarintReader ReadVarints(std::string_view bytes) {
+  return VarintReader(reinterpret_cast<const uint8_t*>(bytes.data()),
+                      static_cast<int>(bytes.size()));
+}
+
+inline void AppendVarint(std::string& bytes, uint64_t number) {
+  uint8_t buffer[10];
+  bytes.append(buffer,
+               google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(number, buffer));
+}
+
+}  // namespace snapvm::storage
