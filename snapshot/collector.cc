@@ -38,6 +38,7 @@ StatusOr<storage::Garbage> Collect(Volumes& volumes, const Collection& collectio
   const uint64_t objects = stats.pages + stats.nodes;
   const uint64_t half_bytes = collection.memory_bytes / 2;
   const uint64_t passes = storage::Marks::RangesFor(objects, half_bytes);
+  store.upkeep().DropCaches();
   RETURN_IF_ERROR(store.upkeep().CheckKeys(collection.progress));
   storage::Garbage total;
   for (uint64_t pass = 0; pass < passes; ++pass) {
@@ -47,7 +48,7 @@ StatusOr<storage::Garbage> Collect(Volumes& volumes, const Collection& collectio
 
     uint64_t reached = 0;
     Tracer tracer(store, pass == 0 ? Tracer::Pages::kLocate : Tracer::Pages::kTrust, half_bytes,
-                  [&](const storage::ObjectId& id, uint64_t) {
+                  [&](const storage::ObjectId& id) {
                     marks.Add(id);
                     return collection.progress("Marking", std::min(++reached, objects), objects);
                   });

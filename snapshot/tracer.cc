@@ -75,23 +75,22 @@ Status Tracer::TraceTree(const ObjectId& id, int level) {
     ASSIGN_OR_RETURN(const std::string content, store_.Get(id));
     ASSIGN_OR_RETURN(const Node node, DecodeNode(content));
     for (const ObjectId& child : node) RETURN_IF_ERROR(TraceTree(child, level - 1));
-    RETURN_IF_ERROR(reach_(id, ObjectId::kBytes + storage::EncodeObject(content).size()));
   }
+  RETURN_IF_ERROR(reach_(id));
   Remember(id);
   return OkStatus();
 }
 
 Status Tracer::TracePage(const ObjectId& id) {
-  uint64_t bytes = 0;
   if (pages_ == Pages::kLocate) {
-    ASSIGN_OR_RETURN(bytes, store_.upkeep().Locate(id));
+    RETURN_IF_ERROR(store_.upkeep().Locate(id).status());
   } else if (pages_ == Pages::kRead) {
     ASSIGN_OR_RETURN(const std::string content, store_.Get(id));
     if (content.size() != kPageBytes) {
       return Error(v1::STORE_DAMAGED, "the store is damaged: a volume has a node for a page");
     }
   }
-  return reach_(id, bytes);
+  return OkStatus();
 }
 
 Tracer::Bucket& Tracer::BucketFor(const ObjectId& id) {

@@ -19,8 +19,7 @@ class Tracer {
   // What it does about pages. Nodes are always read, and checked against their ids.
   enum class Pages { kTrust, kLocate, kRead };
 
-  // `bytes` is what the object takes in the store, or 0 for a page that is not located.
-  using Reach = std::function<Status(const storage::ObjectId& id, uint64_t bytes)>;
+  using Reach = std::function<Status(const storage::ObjectId& id)>;
 
   Tracer(storage::Store& store, Pages pages, uint64_t memory_bytes, Reach reach);
 

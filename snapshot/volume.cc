@@ -9,6 +9,8 @@ namespace {
 
 using storage::ObjectId;
 
+constexpr size_t kMaxBytesPerGet = 64 * kPageBytes;
+
 Status CollectExtents(Volumes& volumes, const ObjectId& id, int level, int lowest_level,
                       uint64_t first_page, std::vector<Extent>& extents) {
   if (id.zero()) return OkStatus();
@@ -31,32 +33,49 @@ Status Volumes::Read(const Volume& volume, uint64_t offset, std::span<char> buff
   PageFinder finder(*this, volume);
   while (!buffer.empty()) {
     const size_t skip = offset % kPageBytes;
-    const size_t size = std::min(buffer.size(), kPageBytes - skip);
-    ASSIGN_OR_RETURN(const ObjectId id, finder.At(offset / kPageBytes));
-    RETURN_IF_ERROR(ReadPage(id, skip, buffer.first(size), reuse));
+    size_t size = std::min(buffer.size() - buffer.size() % kPageBytes, kMaxBytesPerGet);
+    if (skip == 0 && size > 0) {
+      RETURN_IF_ERROR(ReadPages(finder, offset / kPageBytes, buffer.first(size), reuse));
+    } else {
+      Page page;
+      RETURN_IF_ERROR(ReadPages(finder, offset / kPageBytes, page, reuse));
+      size = std::min(buffer.size(), kPageBytes - skip);
+      std::copy_n(page.data() + skip, size, buffer.data());
+    }
     buffer = buffer.subspan(size);
     offset += size;
   }
   return OkStatus();
 }
 
-Status Volumes::ReadPage(const ObjectId& id, size_t skip, std::span<char> part, Reuse reuse) {
-  if (id.zero()) {
-    std::ranges::fill(part, '\0');
-  } else if (const std::shared_ptr<const Page> cached = pages_.Find(id)) {
-    std::copy_n(cached->data() + skip, part.size(), part.data());
-  } else {
-    ASSIGN_OR_RETURN(const std::string content, store_.Get(id));
-    if (content.size() != kPageBytes) {
-      return Error(v1::STORE_DAMAGED, "the store is damaged: a volume has a node for a page");
+Status Volumes::ReadPages(PageFinder& finder, uint64_t first, std::span<char> pages, Reuse reuse) {
+  std::vector<ObjectId> wanted;  // Of the pages just before `end`.
+  const auto get_wanted = [&](size_t end) -> Status {
+    if (wanted.empty()) return OkStatus();
+    const size_t size = wanted.size() * kPageBytes;
+    const std::span<char> part = pages.subspan(end - size, size);
+    RETURN_IF_ERROR(store_.GetPages(wanted, part));
+    for (size_t i = 0; reuse == Reuse::kLikely && i < wanted.size(); ++i) {
+      auto page = std::make_shared<Page>();
+      std::copy_n(part.data() + i * kPageBytes, kPageBytes, page->data());
+      pages_.Insert(wanted[i], std::move(page));
     }
-    content.copy(part.data(), part.size(), skip);
-    if (reuse == Reuse::kUnlikely) return OkStatus();
-    auto page = std::make_shared<Page>();
-    content.copy(page->data(), kPageBytes);
-    pages_.Insert(id, std::move(page));
+    wanted.clear();
+    return OkStatus();
+  };
+  for (size_t at = 0; at < pages.size(); at += kPageBytes) {
+    ASSIGN_OR_RETURN(const ObjectId id, finder.At(first + at / kPageBytes));
+    if (id.zero()) {
+      std::fill_n(pages.data() + at, kPageBytes, '\0');
+    } else if (const std::shared_ptr<const Page> cached = pages_.Find(id)) {
+      std::ranges::copy(*cached, pages.data() + at);
+    } else {
+      wanted.push_back(id);
+      continue;
+    }
+    RETURN_IF_ERROR(get_wanted(at));
   }
-  return OkStatus();
+  return get_wanted(pages.size());
 }
 
 StatusOr<std::vector<Extent>> Volumes::DataExtents(const Volume& volume, int level) {

@@ -10,8 +10,8 @@
 
 #include "base/extent.h"
 #include "snapshot/node.h"
-#include "snapshot/object_cache.h"
 #include "snapshot/pins.h"
+#include "storage/lru_cache.h"
 #include "storage/store.h"
 
 namespace snapvm::snapshot {
@@ -29,6 +29,11 @@ struct Volume {
 
   bool operator==(const Volume&) const = default;
 };
+
+class PageFinder;
+
+template <typename Value>
+using ObjectCache = storage::LruCache<storage::ObjectId, Value, storage::ObjectId::Hash>;
 
 // Reads the volumes in a store; VolumeWriter makes them. A new volume needs a guard from before it
 // is written until a record or a pin has it, or a collection may take it. Thread-safe.
@@ -64,7 +69,7 @@ class Volumes {
  private:
   using Page = std::array<char, kPageBytes>;
 
-  Status ReadPage(const storage::ObjectId& id, size_t skip, std::span<char> part, Reuse reuse);
+  Status ReadPages(PageFinder& finder, uint64_t first, std::span<char> pages, Reuse reuse);
 
   storage::Store& store_;
   Pins pins_;

@@ -20,7 +20,7 @@ namespace {
 constexpr char kDraftName[] = "FORMAT.new";
 constexpr char kPrefix[] = "snapvm store format ";
 
-Status WriteFormat(const std::string& directory) {
+Status MakeStoreDirectory(const std::string& directory) {
   std::error_code error;
   std::filesystem::create_directories(directory, error);
   if (error) return ErrnoError(error.value(), Cat("make ", Quoted(directory)));
@@ -30,6 +30,10 @@ Status WriteFormat(const std::string& directory) {
                  Cat(Quoted(directory), " is not empty and has no ", kFormatFileName,
                      " file, so it is not a snapvm store; use another home"));
   }
+  return OkStatus();
+}
+
+Status WriteFormat(const std::string& directory) {
   const std::string draft = Cat(directory, "/", kDraftName);
   const std::string path = Cat(directory, "/", kFormatFileName);
   ASSIGN_OR_RETURN(const Fd file, OpenFile(draft, O_WRONLY | O_CREAT | O_TRUNC));
@@ -49,7 +53,10 @@ std::string FormatText() { return Cat(kPrefix, kFormatVersion, "\n"); }
 Status CheckOrWriteFormat(const std::string& directory) {
   const std::string path = Cat(directory, "/", kFormatFileName);
   const StatusOr<std::string> text = ReadFile(path, 4 * kKiB);
-  if (absl::IsNotFound(text.status())) return WriteFormat(directory);
+  if (absl::IsNotFound(text.status())) {
+    RETURN_IF_ERROR(MakeStoreDirectory(directory));
+    return WriteFormat(directory);
+  }
   RETURN_IF_ERROR(text.status());
 
   absl::string_view number = absl::StripAsciiWhitespace(*text);
@@ -65,6 +72,12 @@ Status CheckOrWriteFormat(const std::string& directory) {
                      Version(), " reads up to format ", kFormatVersion, "; run a newer snapvmd"));
   }
   return OkStatus();
+}
+
+Status RaiseFormat(const std::string& directory) {
+  ASSIGN_OR_RETURN(const std::string text,
+                   ReadFile(Cat(directory, "/", kFormatFileName), 4 * kKiB));
+  return text == FormatText() ? OkStatus() : WriteFormat(directory);
 }
 
 }  // namespace snapvm::storage

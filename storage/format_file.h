@@ -17,4 +17,8 @@ std::string FormatText();
 // now marked as one. Otherwise changes nothing.
 Status CheckOrWriteFormat(const std::string& directory);
 
+// For a store that has passed that check. From then on, an older release refuses it. This release
+// reads what they wrote as it is, so there is nothing else to migrate.
+Status RaiseFormat(const std::string& directory);
+
 }  // namespace snapvm::storage

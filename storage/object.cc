@@ -1,37 +1,12 @@
 #include "storage/object.h"
 
 #include <sodium.h>
-#include <zstd.h>
-
-#include <memory>
 
 #include "base/text.h"
 #include "proto/errors.h"
+#include "storage/compression.h"
 
 namespace snapvm::storage {
-namespace {
-
-enum Encoding : char { kPlain = 0, kZstd = 1 };
-
-constexpr int kZstdLevel = 1;
-
-ZSTD_CCtx* Compressor() {
-  thread_local const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(),
-                                                                                ZSTD_freeCCtx);
-  return context.get();
-}
-
-ZSTD_DCtx* Decompressor() {
-  thread_local const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
-                                                                                ZSTD_freeDCtx);
-  return context.get();
-}
-
-Status Damaged(const ObjectId& id, std::string_view cause) {
-  return Error(v1::STORE_DAMAGED, Cat("the store is damaged: page ", Hex(id.bytes()), " ", cause));
-}
-
-}  // namespace
 
 ObjectId ObjectId::Of(std::string_view content) {
   // Until this has run, libsodium uses its slowest implementation.
@@ -59,34 +34,33 @@ ObjectId PageId(std::string_view page) {
 
 std::string EncodeObject(std::string_view content) {
   // A node is made of hashes, which do not compress.
-  if (content.size() == kPageBytes) {
-    char value[1 + ZSTD_COMPRESSBOUND(kPageBytes)];
-    value[0] = kZstd;
-    const size_t size = ZSTD_compressCCtx(Compressor(), value + 1, sizeof value - 1, content.data(),
-                                          content.size(), kZstdLevel);
-    if (ZSTD_isError(size) == 0 && size < content.size()) return {value, 1 + size};
-  }
-  return std::string(1, kPlain).append(content);
+  return content.size() == kPageBytes ? Compress(content) : StorePlain(content);
 }
 
-bool IsCompressed(std::string_view value) { return value.starts_with(kZstd); }
-
 StatusOr<std::string> DecodeObject(const ObjectId& id, std::string_view value) {
-  if (value.empty()) return Damaged(id, "is empty");
-  const std::string_view encoded = value.substr(1);
-  std::string content;
-  if (value[0] == kPlain) {
-    content = encoded;
-  } else if (value[0] == kZstd) {
-    content.resize(kPageBytes);
-    const size_t size = ZSTD_decompressDCtx(Decompressor(), content.data(), content.size(),
-                                            encoded.data(), encoded.size());
-    if (size != kPageBytes) return Damaged(id, "does not decompress");
-  } else {
-    return Damaged(id, "has an unknown encoding");
+  if (value.empty()) return DamagedObject(id, "is empty");
+  if (value[0] != kPlain && value[0] != kZstd) return DamagedObject(id, "has an unknown encoding");
+  std::optional<std::string> content =
+      Decompress(value, value[0] == kPlain ? value.size() - 1 : kPageBytes);
+  if (!content) return DamagedObject(id, "does not decompress");
+  RETURN_IF_ERROR(CheckObject(id, *content));
+  return *std::move(content);
+}
+
+Status DamagedObject(const ObjectId& id, std::string_view cause) {
+  return Error(v1::STORE_DAMAGED, Cat("the store is damaged: page ", Hex(id.bytes()), " ", cause));
+}
+
+Status CheckObject(const ObjectId& id, std::string_view content) {
+  return ObjectId::Of(content) == id ? OkStatus() : DamagedObject(id, "does not match its hash");
+}
+
+Status CopyPage(std::string_view content, std::span<char> buffer) {
+  if (content.size() != kPageBytes) {
+    return Error(v1::STORE_DAMAGED, "the store is damaged: a volume has a node for a page");
   }
-  if (ObjectId::Of(content) != id) return Damaged(id, "does not match its hash");
-  return content;
+  content.copy(buffer.data(), kPageBytes);
+  return OkStatus();
 }
 
 }  // namespace snapvm::storage

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstring>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -53,13 +54,19 @@ struct Object {
 // The id of a page: the zero id if it is all zeros.
 ObjectId PageId(std::string_view page);
 
-// An object's stored value: a byte that names its encoding, then the encoded content.
+// An object stored by itself: a byte that names its encoding, then the encoded content.
 std::string EncodeObject(std::string_view content);
-
-// Only pages ever are.
-bool IsCompressed(std::string_view value);
 
 // The content in a stored value. STORE_DAMAGED unless it has the hash `id`.
 StatusOr<std::string> DecodeObject(const ObjectId& id, std::string_view value);
+
+// STORE_DAMAGED, with a cause such as "is missing".
+Status DamagedObject(const ObjectId& id, std::string_view cause);
+
+// STORE_DAMAGED unless the content has the hash `id`.
+Status CheckObject(const ObjectId& id, std::string_view content);
+
+// To the start of `buffer`. STORE_DAMAGED if the content is a node's.
+Status CopyPage(std::string_view content, std::span<char> buffer);
 
 }  // namespace snapvm::storage

@@ -25,7 +25,7 @@ namespace snapvm::storage {
 class Upkeep;
 
 // The format that this release writes, and the newest that it opens. See storage/README.md.
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
 
 inline constexpr uint64_t kMinStoreMemoryBytes = 16 * kMiB;
 
@@ -45,7 +45,7 @@ using Batch = std::map<std::string, std::optional<std::string>>;
 
 struct StoreStats {
   uint64_t pages = 0;       // Distinct pages.
-  uint64_t page_bytes = 0;  // Their stored values.
+  uint64_t page_bytes = 0;  // Their values in the index, and their runs.
   uint64_t nodes = 0;
   uint64_t index_bytes = 0;  // Nodes, and the keys of all objects.
   uint64_t disk_bytes = 0;

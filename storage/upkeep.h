@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "storage/guards.h"
 #include "storage/marks.h"
@@ -18,7 +19,13 @@ using Progress = std::function<Status(std::string_view stage, uint64_t done, uin
 
 struct Garbage {
   uint64_t objects = 0;
-  uint64_t bytes = 0;  // Their keys and stored values.
+  uint64_t bytes = 0;  // Their keys, and their shares of their runs.
+};
+
+// Something that the store keeps for an object's sake. Objects that share it give it one name.
+struct StoredPart {
+  ObjectId name;
+  uint64_t bytes = 0;
 };
 
 // Takes the next piece of a file. Each file comes whole, in at least one piece, before the next.
@@ -43,9 +50,16 @@ class Upkeep {
  public:
   virtual ~Upkeep() = default;
 
-  // The size of an object's key and stored value, found without reading that value. STORE_DAMAGED
-  // if it is missing, or its file is; 0 if it has yet to arrive.
-  virtual StatusOr<uint64_t> Locate(const ObjectId& id) const = 0;
+  // An object's key, its content and, if it is a delta, its bases, found without reading them.
+  // STORE_DAMAGED if one is missing, or its file is; none if it has yet to arrive.
+  virtual StatusOr<std::vector<StoredPart>> Locate(const ObjectId& id) const = 0;
+
+  // What Put counts for it with Sizing::kAlsoAlone, or 0 if it has yet to arrive. Unless it was put
+  // so, that means reading it.
+  virtual StatusOr<uint64_t> SizeAlone(const ObjectId& id) const = 0;
+
+  // So that the reads that follow find what is in the files now.
+  virtual void DropCaches() = 0;
 
   // Whether the object can be read from the store itself.
   virtual bool Contains(const ObjectId& id) const = 0;
@@ -57,7 +71,7 @@ class Upkeep {
   // Whether a Get may have to wait for that source.
   virtual bool MayFetch() const = 0;
 
-  // Reads every key of an object. STORE_DAMAGED if some cannot be.
+  // Reads every key of an object, and every header of a run. STORE_DAMAGED if some cannot be.
   virtual Status CheckKeys(const Progress& progress) const = 0;
 
   // Returns once every guard that is in force now has gone. SESSION_BUSY if that takes too long.
@@ -70,9 +84,10 @@ class Upkeep {
   // marks an object in time, or finds it gone and writes it again.
   virtual StatusOr<Garbage> Sweep(const Marks& marks, bool dry_run, const Progress& progress) = 0;
 
-  // Reclaims the disk space of deleted objects, and returns how much waste is left. Files are
-  // rewritten, the emptiest first, until a twentieth of them is waste, or the volume has no room to
-  // go on, or they are being copied. If `thorough` it leaves no waste, or fails.
+  // Reclaims the disk space of deleted objects, and returns how much waste is left. They leave
+  // their runs, unless a delta needs them. Then files are rewritten, the emptiest first, until a
+  // twentieth of them is waste, or the volume has no room to go on, or they are being copied. If
+  // `thorough` it leaves no waste and no deleted base, or fails.
   virtual StatusOr<uint64_t> Shrink(bool thorough, const Progress& progress) = 0;
 
   // Passes on the files of a store that has all that was committed before this call, and of each

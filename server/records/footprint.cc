@@ -57,10 +57,14 @@ StatusOr<uint64_t> StoredBytesOf(storage::Store& store, const std::string& owner
 
   const storage::StoreStats stats = store.Stats();
   storage::Marks seen(stats.pages + stats.nodes, 4 * kFootprintMemoryBytes);
-  uint64_t bytes = 0;
-  snapshot::Tracer tracer(store, snapshot::Tracer::Pages::kLocate, kFootprintMemoryBytes,
-                          [&](const storage::ObjectId& id, uint64_t size) {
-                            if (seen.Add(id)) bytes += size;
+  uint64_t bytes = image_record_bytes;
+  bool counting = false;
+  snapshot::Tracer tracer(store, snapshot::Tracer::Pages::kTrust, kFootprintMemoryBytes,
+                          [&](const storage::ObjectId& id) -> Status {
+                            if (seen.Add(id) && counting) {
+                              ASSIGN_OR_RETURN(const uint64_t size, store.upkeep().SizeAlone(id));
+                              bytes += size;
+                            }
                             return progress("", 0, 0);
                           });
   // Of the snapshots that `index` lists for the sessions, traces those that are `wanted`.
@@ -88,7 +92,7 @@ StatusOr<uint64_t> StoredBytesOf(storage::Store& store, const std::string& owner
     if (sizes.size() < kFreeSizesOfImage) sizes.insert(size);
     return sizes.contains(size);
   }));
-  bytes = image_record_bytes;
+  counting = true;
   const auto all = [](const v1::Snapshot&) { return true; };
   RETURN_IF_ERROR(trace(snapshot::kSessionSnapshots, all));
   RETURN_IF_ERROR(trace(kReferences, all));

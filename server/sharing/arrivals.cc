@@ -26,7 +26,7 @@ class Fetching {
         may_finish_(may_finish),
         queue_(store_, handle.ledger(), *handle.transfer),
         tracer_(store_, snapshot::Tracer::Pages::kTrust, kFetchingMemoryBytes,
-                [this](const storage::ObjectId& id, uint64_t) { return Want(id); }) {}
+                [this](const storage::ObjectId& id) { return Want(id); }) {}
 
   Status Run(const std::vector<std::string>& keys) {
     for (const std::string& key : keys) {

@@ -12,7 +12,7 @@ Uploader::Uploader(storage::Store& store, const RemoteHandle& handle, bool every
     : store_(store),
       handle_(handle),
       tracer_(store, snapshot::Tracer::Pages::kTrust, kUploadingMemoryBytes,
-              [this](const storage::ObjectId& id, uint64_t) { return Take(id); }) {
+              [this](const storage::ObjectId& id) { return Take(id); }) {
   tracer_.SkipKnown([this, everything](const storage::ObjectId& id) -> StatusOr<bool> {
     RETURN_IF_ERROR(handle_.transfer->Tick());
     if (building_.contains(id) || sending_.contains(id)) return true;

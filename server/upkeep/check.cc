@@ -43,7 +43,7 @@ class Checker {
         stats_(db.store().Stats()),
         tracer_(db.store(),
                 read_data ? snapshot::Tracer::Pages::kRead : snapshot::Tracer::Pages::kLocate,
-                kCheckingMemoryBytes, [this](const storage::ObjectId&, uint64_t) {
+                kCheckingMemoryBytes, [this](const storage::ObjectId&) {
                   ++reached_;
                   return Tick();
                 }) {
@@ -199,6 +199,7 @@ class Checker {
 StatusOr<v1::StoreCheck> CheckStore(Database& db, bool read_data,
                                     const storage::Progress& progress) {
   ASSIGN_OR_RETURN(const Lease lock, LockMaintenance(db, LockKind::kCheck, progress));
+  db.store().upkeep().DropCaches();
   return Checker(db, read_data, progress).Run();
 }
 

@@ -123,14 +123,17 @@ class Planner {
   Status FitSize() {
     const storage::StoreStats stats = store_.Stats();
     const uint64_t objects = stats.pages + stats.nodes;
-    storage::Marks counted(objects, kMeasuringMemoryBytes);
+    storage::Marks counted(2 * objects, kMeasuringMemoryBytes);  // A key and a slot for each.
     uint64_t reached = 0;
     uint64_t total_bytes = 0;
-    snapshot::Tracer tracer(store_, snapshot::Tracer::Pages::kLocate, kMeasuringMemoryBytes,
-                            [&](const storage::ObjectId& id, uint64_t bytes) {
-                              if (counted.Add(id)) total_bytes += bytes;
-                              return progress_("Measuring", std::min(++reached, objects), objects);
-                            });
+    const auto count = [&](const storage::ObjectId& id) -> Status {
+      ASSIGN_OR_RETURN(const std::vector<storage::StoredPart> parts, store_.upkeep().Locate(id));
+      for (const storage::StoredPart& part : parts) {
+        if (counted.Add(part.name)) total_bytes += part.bytes;
+      }
+      return progress_("Measuring", std::min(++reached, objects), objects);
+    };
+    snapshot::Tracer tracer(store_, snapshot::Tracer::Pages::kTrust, kMeasuringMemoryBytes, count);
     const auto id_in = [](std::string_view key) { return key.substr(key.find('/') + 1); };
     std::set<std::string_view> undecided;
     for (const std::string& key : oldest_) undecided.insert(id_in(key));

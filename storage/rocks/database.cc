@@ -15,12 +15,14 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "proto/errors.h"
+#include "storage/format_file.h"
 #include "storage/rocks/sync_marks.h"
 
 namespace snapvm::storage {
 namespace {
 
 constexpr char kObjectsFamily[] = "objects";
+constexpr char kRunsFamily[] = "runs";
 
 struct Abandoned {
   std::unique_ptr<rocksdb::Env> env;
@@ -57,13 +59,21 @@ rocksdb::ColumnFamilyOptions FamilyOptions(const std::shared_ptr<rocksdb::Cache>
 
 rocksdb::ColumnFamilyOptions ObjectOptions(const std::shared_ptr<rocksdb::Cache>& cache) {
   rocksdb::ColumnFamilyOptions family = FamilyOptions(cache);
-  family.compression = rocksdb::kNoCompression;  // Objects arrive compressed.
-  // Keys are random, so every compaction rewrites them all. Values in blob files stay put.
+  family.compression = rocksdb::kNoCompression;  // Keys are hashes.
+  // For the objects of format 1, which are under their ids.
   family.enable_blob_files = true;
   family.min_blob_size = 256;
   // Most look-ups ask whether a page is new, and most pages are.
   family.memtable_whole_key_filtering = true;
   family.memtable_prefix_bloom_size_ratio = 0.01;
+  return family;
+}
+
+rocksdb::ColumnFamilyOptions RunOptions(const std::shared_ptr<rocksdb::Cache>& cache) {
+  rocksdb::ColumnFamilyOptions family = FamilyOptions(cache);
+  family.compression = rocksdb::kNoCompression;  // Runs arrive compressed.
+  family.enable_blob_files = true;
+  family.min_blob_size = kMinRunBlobBytes;
   return family;
 }
 
@@ -155,11 +165,13 @@ Status Database::Open() {
   options.env = env_.get();
 
   RETURN_IF_ERROR(FromRocks(DropUnsyncedWrites(*files, directory())));
+  RETURN_IF_ERROR(RaiseFormat(directory()));
   rocksdb::DB* db = nullptr;
   const auto open = [&] {
     return rocksdb::DB::Open(options, directory(),
                              {{rocksdb::kDefaultColumnFamilyName, FamilyOptions(cache_)},
-                              {kObjectsFamily, ObjectOptions(cache_)}},
+                              {kObjectsFamily, ObjectOptions(cache_)},
+                              {kRunsFamily, RunOptions(cache_)}},
                              &families_, &db);
   };
   rocksdb::Status opened = open();

@@ -1,6 +1,6 @@
 // A RocksDB database, with the store's options, and a check of free space before each write.
-// Objects and records are two column families with one write-ahead log, so the sync that makes a
-// record durable has made every earlier object durable too.
+// Records, the index of objects and their runs are column families with one write-ahead log, so the
+// sync that makes a record durable has made every earlier object durable too.
 #pragma once
 
 #include <rocksdb/db.h>
@@ -14,6 +14,9 @@
 #include "storage/store.h"
 
 namespace snapvm::storage {
+
+// From this size, a run's body is in a blob file, where compactions leave it alone.
+inline constexpr uint64_t kMinRunBlobBytes = 4 * kKiB;
 
 // Thread-safe.
 class Database {
@@ -32,6 +35,7 @@ class Database {
   rocksdb::DB& db() const { return *db_; }
   rocksdb::ColumnFamilyHandle* records() const { return families_[0]; }
   rocksdb::ColumnFamilyHandle* objects() const { return families_[1]; }
+  rocksdb::ColumnFamilyHandle* runs() const { return families_[2]; }
   const std::string& directory() const { return options_.directory; }
   DiskSpace& space() { return space_; }
   const DiskSpace& space() const { return space_; }

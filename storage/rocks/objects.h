@@ -1,14 +1,13 @@
-// Stores objects in RocksDB, and keeps their totals.
+// Finds and reads objects by their ids.
 #pragma once
 
 #include <atomic>
-#include <deque>
+#include <optional>
 #include <span>
-#include <unordered_set>
+#include <string>
+#include <vector>
 
-#include "base/mutex.h"
-#include "snapvm/store/v1/records.pb.h"
-#include "storage/rocks/inventory.h"
+#include "storage/rocks/runs.h"
 #include "storage/upkeep.h"
 
 namespace snapvm::storage {
@@ -16,17 +15,24 @@ namespace snapvm::storage {
 // Thread-safe.
 class RocksObjects {
  public:
-  explicit RocksObjects(Database& database) : database_(database) {}
-
-  Status LoadTotals();
+  RocksObjects(Database& database, RocksRuns& runs) : database_(database), runs_(runs) {}
 
   // As in Store and Upkeep.
-  StatusOr<PutSizes> Put(std::span<const Object> objects);
   StatusOr<std::string> Get(const ObjectId& id) const;
-  Guard MarkWrites(Marks& marks);
+  Status GetPages(std::span<const ObjectId> ids, std::span<char> pages) const;
+  StatusOr<std::vector<StoredPart>> Locate(const ObjectId& id) const;
+  StatusOr<uint64_t> SizeAlone(const ObjectId& id) const;
 
-  // Unlike FindLocation, it never finds an object that is still being written.
+  // Whether the store itself has it. One that cannot be read counts as missing, so that a good copy
+  // replaces it.
   bool Has(const ObjectId& id) const;
+
+  // The same for each, but quicker. The value of each that it has, and nothing for the others.
+  std::vector<std::optional<std::string>> FindReadable(
+      std::span<const Object* const> objects) const;
+
+  // Nothing if it is missing, or damaged, or in no run.
+  std::optional<Version> FindVersion(const ObjectId& id) const;
 
   void set_source(ObjectSource* source) { source_ = source; }
   // Null unless it is active.
@@ -34,35 +40,19 @@ class RocksObjects {
     return source_ != nullptr && source_->active() ? source_ : nullptr;
   }
 
-  // Deletes those that have not been marked by now, and adds them to `garbage`.
-  Status DeleteUnmarked(std::span<const Location> locations, Garbage& garbage);
-
-  // Fills in what it knows.
-  void Describe(StoreStats& stats) const;
+  uint64_t pages_read() const { return pages_read_; }
 
  private:
-  using IdSet = std::unordered_set<ObjectId, ObjectId::Hash>;
-
-  // The size of its value, if Has.
-  std::optional<uint64_t> SizeOf(const ObjectId& id) const;
-  bool IsPage(const Location& location) const;
-  bool AddedSince(uint64_t puts, const ObjectId& id) const
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(put_mutex_);
-  Status WriteWithTotals(rocksdb::WriteBatch& batch, const store::v1::Totals& totals,
-                         DiskSpace::Use use) ABSL_EXCLUSIVE_LOCKS_REQUIRED(put_mutex_);
+  // Nothing for one that is missing, or cannot be read.
+  std::vector<std::optional<std::string>> FindValues(std::span<const ObjectId> ids) const;
+  // Nothing if the index lacks it.
+  StatusOr<std::optional<std::string>> ReadOwn(const ObjectId& id) const;
+  StatusOr<std::string> Decode(const ObjectId& id, std::string_view value) const;
 
   Database& database_;
+  RocksRuns& runs_;
   ObjectSource* source_ = nullptr;
   mutable std::atomic<uint64_t> pages_read_ = 0;
-
-  Mutex marks_mutex_ ABSL_ACQUIRED_BEFORE(put_mutex_);  // Held across a deletion.
-  Marks* marks_ ABSL_GUARDED_BY(marks_mutex_) = nullptr;
-
-  mutable Mutex put_mutex_;
-  std::atomic<uint64_t> puts_ = 0;  // Changed under put_mutex_.
-  std::deque<IdSet> recent_puts_
-      ABSL_GUARDED_BY(put_mutex_);  // What the latest of them were given, oldest first.
-  store::v1::Totals totals_ ABSL_GUARDED_BY(put_mutex_);
 };
 
 }  // namespace snapvm::storage

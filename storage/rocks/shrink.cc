@@ -1,6 +1,6 @@
 // RocksDB removes a blob file once compactions have dropped every key that points into it. Its own
 // way to empty files takes them by age and all at once, which a full volume has no room for. So we
-// choose files by their waste, and write their live objects again.
+// choose files by their waste, and write their live values again.
 
 #include "storage/rocks/shrink.h"
 
@@ -13,6 +13,8 @@
 
 namespace snapvm::storage {
 namespace {
+
+using Family = rocksdb::ColumnFamilyHandle;
 
 constexpr uint64_t kBlobHeaderBytes = 32;
 constexpr uint64_t kWasteShare = 20;
@@ -31,7 +33,7 @@ struct BlobFile {
   uint64_t waste_bytes() const { return bytes - std::min(bytes, live_bytes); }
 };
 
-rocksdb::ColumnFamilyMetaData FilesOf(Database& database, rocksdb::ColumnFamilyHandle* family) {
+rocksdb::ColumnFamilyMetaData FilesOf(Database& database, Family* family) {
   rocksdb::ColumnFamilyMetaData files;
   database.db().GetColumnFamilyMetaData(family, &files);
   return files;
@@ -42,17 +44,19 @@ struct Waste {
   uint64_t bytes = 0;           // In all files.
 };
 
-StatusOr<Waste> FindWaste(Database& database, bool thorough, const Progress& progress) {
+StatusOr<Waste> FindWaste(Database& database, Family* family, bool thorough,
+                          const Progress& progress) {
   std::map<uint64_t, BlobFile> by_number;
-  for (const rocksdb::BlobMetaData& file : FilesOf(database, database.objects()).blob_files) {
+  for (const rocksdb::BlobMetaData& file : FilesOf(database, family).blob_files) {
     by_number[file.blob_file_number] = {file.blob_file_number, file.total_blob_bytes};
   }
-  RETURN_IF_ERROR(ListLocations(database, {}, [&](std::span<const Location> locations) {
+  if (by_number.empty()) return Waste();
+  RETURN_IF_ERROR(ListLocations(database, family, {}, [&](std::span<const Location> locations) {
     for (const Location& location : locations) {
       const auto file = by_number.find(location.blob_file);
       if (file != by_number.end()) file->second.live_bytes += kBlobHeaderBytes + location.bytes();
     }
-    return progress("Measuring files", IdRange::PrefixOf(locations.back().id), IdRange::kAll);
+    return progress("Measuring files", locations.back().prefix(), IdRange::kAll);
   }));
 
   std::vector<BlobFile> files;
@@ -76,8 +80,8 @@ StatusOr<Waste> FindWaste(Database& database, bool thorough, const Progress& pro
 }
 
 // They skip the log: until they are flushed, the old files stay.
-Status RewriteObjectsIn(Database& database, const std::set<uint64_t>& files,
-                        const Progress& progress) {
+Status RewriteValuesIn(Database& database, Family* family, const std::set<uint64_t>& files,
+                       const Progress& progress) {
   rocksdb::WriteBatch batch;
   const auto write = [&] {
     const Status status =
@@ -85,31 +89,78 @@ Status RewriteObjectsIn(Database& database, const std::set<uint64_t>& files,
     batch.Clear();
     return status;
   };
-  RETURN_IF_ERROR(ListLocations(database, {}, [&](std::span<const Location> locations) -> Status {
-    for (const Location& location : locations) {
-      if (!files.contains(location.blob_file)) continue;
-      rocksdb::PinnableSlice value;
-      RETURN_IF_ERROR(
-          FromRocks(database.db().Get({}, database.objects(), location.id.bytes(), &value)));
-      RETURN_IF_ERROR(FromRocks(batch.Put(database.objects(), location.id.bytes(), value)));
-      if (batch.GetDataSize() >= kRewriteBatchBytes) RETURN_IF_ERROR(write());
-    }
-    return progress("Rewriting files", IdRange::PrefixOf(locations.back().id), IdRange::kAll);
-  }));
+  RETURN_IF_ERROR(
+      ListLocations(database, family, {}, [&](std::span<const Location> locations) -> Status {
+        for (const Location& location : locations) {
+          if (!files.contains(location.blob_file)) continue;
+          rocksdb::PinnableSlice value;
+          RETURN_IF_ERROR(FromRocks(database.db().Get({}, family, location.key, &value)));
+          RETURN_IF_ERROR(FromRocks(batch.Put(family, location.key, value)));
+          if (batch.GetDataSize() >= kRewriteBatchBytes) RETURN_IF_ERROR(write());
+        }
+        return progress("Rewriting files", locations.back().prefix(), IdRange::kAll);
+      }));
   RETURN_IF_ERROR(write());
   return database.Flush();
 }
 
 // A part at a time, so that it needs little room and can be stopped.
-Status CompactObjects(Database& database, const Progress& progress) {
-  const uint64_t parts = std::min<uint64_t>(
-      FilesOf(database, database.objects()).size / kKeyBytesPerCompaction + 1, IdRange::kAll);
-  for (uint64_t part = 0; part < parts; ++part) {
-    RETURN_IF_ERROR(progress("Compacting", part, parts));
-    const auto [begin, end] = KeyBounds(IdRange::Part(part, parts));
-    RETURN_IF_ERROR(database.Compact(database.objects(), begin, end));
+Status CompactFamily(Database& database, Family* family, const Progress& progress) {
+  std::multimap<std::string, uint64_t> sizes;  // Of the files, by their first keys.
+  for (const auto& level : FilesOf(database, family).levels) {
+    for (const rocksdb::SstFileMetaData& file : level.files)
+      sizes.emplace(file.smallestkey, file.size);
+  }
+  std::vector<std::string> bounds = {""};
+  uint64_t part_bytes = 0;
+  for (const auto& [key, bytes] : sizes) {
+    if (part_bytes >= kKeyBytesPerCompaction) {
+      bounds.push_back(key);
+      part_bytes = 0;
+    }
+    part_bytes += bytes;
+  }
+  bounds.emplace_back();
+  for (size_t part = 0; part + 1 < bounds.size(); ++part) {
+    RETURN_IF_ERROR(progress("Compacting", part, bounds.size() - 1));
+    RETURN_IF_ERROR(database.Compact(family, bounds[part], bounds[part + 1]));
   }
   return OkStatus();
+}
+
+// As many as there is room for.
+Status RewriteBlobFiles(Database& database, Family* family, const std::vector<BlobFile>& files,
+                        const Progress& progress) {
+  // The other half is for the compaction, and for the sessions.
+  uint64_t room_bytes = database.space().free_bytes() / 2;
+  std::set<uint64_t> chosen;
+  for (const BlobFile& file : files) {
+    if (file.live_bytes > room_bytes) break;
+    room_bytes -= file.live_bytes;
+    if (file.live_bytes > 0) chosen.insert(file.number);
+  }
+  if (!chosen.empty()) RETURN_IF_ERROR(RewriteValuesIn(database, family, chosen, progress));
+  RETURN_IF_ERROR(CompactFamily(database, family, progress));
+  database.AwaitRemovals();
+  return OkStatus();
+}
+
+}  // namespace
+
+StatusOr<uint64_t> ShrinkFiles(Database& database, Family* family, bool thorough, bool compact,
+                               const Progress& progress) {
+  RETURN_IF_ERROR(database.Flush());
+  if (compact) RETURN_IF_ERROR(CompactFamily(database, family, progress));
+  ASSIGN_OR_RETURN(Waste waste, FindWaste(database, family, thorough, progress));
+  for (int fruitless = 0;
+       !waste.files.empty() && fruitless < kMaxFruitlessRounds && !database.keeps_files();) {
+    const uint64_t bytes_before = waste.bytes;
+    RETURN_IF_ERROR(RewriteBlobFiles(database, family, waste.files, progress));
+    ASSIGN_OR_RETURN(waste, FindWaste(database, family, thorough, progress));
+    fruitless = waste.bytes < bytes_before ? 0 : fruitless + 1;
+  }
+  database.AwaitRemovals();
+  return waste.bytes;
 }
 
 Status CompactRecords(Database& database, bool thorough) {
@@ -123,42 +174,6 @@ Status CompactRecords(Database& database, bool thorough) {
   }
   if (!thorough && deletions <= entries / kMinDeletedShare) return OkStatus();
   return database.Compact(database.records(), "", "");
-}
-
-// As many as there is room for.
-Status RewriteBlobFiles(Database& database, const std::vector<BlobFile>& files,
-                        const Progress& progress) {
-  // The other half is for the compaction, and for the sessions.
-  uint64_t room_bytes = database.space().free_bytes() / 2;
-  std::set<uint64_t> chosen;
-  for (const BlobFile& file : files) {
-    if (file.live_bytes > room_bytes) break;
-    room_bytes -= file.live_bytes;
-    if (file.live_bytes > 0) chosen.insert(file.number);
-  }
-  if (!chosen.empty()) RETURN_IF_ERROR(RewriteObjectsIn(database, chosen, progress));
-  RETURN_IF_ERROR(CompactObjects(database, progress));
-  database.AwaitRemovals();
-  return OkStatus();
-}
-
-}  // namespace
-
-StatusOr<uint64_t> ShrinkFiles(Database& database, bool thorough, const Progress& progress) {
-  const auto reserve = database.space().OpenReserve(kReserveBytes);
-  RETURN_IF_ERROR(database.Flush());
-  if (thorough) RETURN_IF_ERROR(CompactObjects(database, progress));
-  ASSIGN_OR_RETURN(Waste waste, FindWaste(database, thorough, progress));
-  for (int fruitless = 0;
-       !waste.files.empty() && fruitless < kMaxFruitlessRounds && !database.keeps_files();) {
-    const uint64_t bytes_before = waste.bytes;
-    RETURN_IF_ERROR(RewriteBlobFiles(database, waste.files, progress));
-    ASSIGN_OR_RETURN(waste, FindWaste(database, thorough, progress));
-    fruitless = waste.bytes < bytes_before ? 0 : fruitless + 1;
-  }
-  RETURN_IF_ERROR(CompactRecords(database, thorough));
-  database.AwaitRemovals();
-  return waste.bytes;
 }
 
 }  // namespace snapvm::storage

@@ -6,7 +6,12 @@
 
 namespace snapvm::storage {
 
-// As Upkeep::Shrink. Nothing may delete objects meanwhile.
-StatusOr<uint64_t> ShrinkFiles(Database& database, bool thorough, const Progress& progress);
+// As Upkeep::Shrink, for the files of one column family of objects or runs. With `compact`, it
+// compacts that even if no blob file has waste. Nothing may change or delete its values meanwhile.
+StatusOr<uint64_t> ShrinkFiles(Database& database, rocksdb::ColumnFamilyHandle* family,
+                               bool thorough, bool compact, const Progress& progress);
+
+// If that is worth while, or `thorough`.
+Status CompactRecords(Database& database, bool thorough);
 
 }  // namespace snapvm::storage

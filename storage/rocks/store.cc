@@ -13,20 +13,34 @@
 namespace snapvm::storage {
 namespace {
 
+// Of the store's memory, for decompressed runs, and for the latest versions of objects.
+constexpr uint64_t kRunCacheShare = 8;
+constexpr uint64_t kBaseCacheShare = 16;
+
+StoreOptions WithoutOwnCaches(StoreOptions options) {
+  options.memory_bytes -=
+      options.memory_bytes / kRunCacheShare + options.memory_bytes / kBaseCacheShare;
+  return options;
+}
+
 class RocksStore final : public Store {
  public:
-  explicit RocksStore(const StoreOptions& options) : database_(options) {}
+  explicit RocksStore(const StoreOptions& options) : parts_(options) {}
 
   Status Open() {
     RETURN_IF_ERROR(database_.Open());
-    return objects_.LoadTotals();
+    return parts_.totals.Load();
   }
 
-  StatusOr<PutSizes> Put(std::span<const Object> objects, Sizing) override {
-    return objects_.Put(objects);
+  StatusOr<PutSizes> Put(std::span<const Object> objects, Sizing sizing) override {
+    return parts_.writer.Put(objects, sizing);
   }
 
-  StatusOr<std::string> Get(const ObjectId& id) const override { return objects_.Get(id); }
+  StatusOr<std::string> Get(const ObjectId& id) const override { return parts_.objects.Get(id); }
+
+  Status GetPages(std::span<const ObjectId> ids, std::span<char> pages) const override {
+    return parts_.objects.GetPages(ids, pages);
+  }
 
   Status Commit(const Batch& changes) override {
     rocksdb::WriteBatch batch;
@@ -55,40 +69,47 @@ class RocksStore final : public Store {
     return RocksRecords(database_.db()).ScanKeys(prefix, visit);
   }
 
-  Guard TakeGuard() const override { return guards_.Take(); }
+  Guard TakeGuard() const override { return parts_.guards.Take(); }
 
   std::unique_ptr<RecordReader> View() const override {
-    return std::make_unique<RocksRecords>(database_.db(), guards_.Take());
+    return std::make_unique<RocksRecords>(database_.db(), parts_.guards.Take());
   }
 
   Upkeep& upkeep() const override { return upkeep_; }
 
   StoreStats Stats() const override {
-    StoreStats stats{.disk_bytes = database_.disk_bytes(),
-                     .free_bytes = database_.space().free_bytes(),
-                     .memory_bytes = database_.memory_bytes(),
-                     .removals = removals_};
-    objects_.Describe(stats);
-    return stats;
+    const store::v1::Totals totals = parts_.totals.Get();
+    return {
+        .pages = totals.pages(),
+        .page_bytes = totals.page_bytes(),
+        .nodes = totals.nodes(),
+        .index_bytes = totals.node_bytes() + (totals.pages() + totals.nodes()) * ObjectId::kBytes,
+        .disk_bytes = database_.disk_bytes(),
+        .free_bytes = database_.space().free_bytes(),
+        .memory_bytes =
+            database_.memory_bytes() + parts_.runs.cached_bytes() + parts_.bases.cached_bytes(),
+        .pages_read = parts_.objects.pages_read(),
+        .removals = removals_};
   }
 
  private:
-  mutable Guards guards_;
+  mutable RocksParts parts_;
+  Database& database_ = parts_.database;
   std::atomic<uint64_t> removals_ = 0;
-  Database database_;
-  RocksObjects objects_{database_};
-  mutable RocksUpkeep upkeep_{database_, objects_, guards_};
+  mutable RocksUpkeep upkeep_{parts_};
 };
 
 }  // namespace
 
+RocksParts::RocksParts(const StoreOptions& options)
+    : database(WithoutOwnCaches(options)),
+      runs(database, options.memory_bytes / kRunCacheShare),
+      bases(objects, runs, options.memory_bytes / kBaseCacheShare) {}
+
 Status Store::GetPages(std::span<const ObjectId> ids, std::span<char> pages) const {
-  for (const ObjectId& id : ids) {
-    ASSIGN_OR_RETURN(const std::string content, Get(id));
-    if (content.size() != kPageBytes) {
-      return Error(v1::STORE_DAMAGED, "the store is damaged: a volume has a node for a page");
-    }
-    pages = pages.subspan(content.copy(pages.data(), kPageBytes));
+  for (size_t i = 0; i < ids.size(); ++i) {
+    ASSIGN_OR_RETURN(const std::string content, Get(ids[i]));
+    RETURN_IF_ERROR(CopyPage(content, pages.subspan(i * kPageBytes)));
   }
   return OkStatus();
 }

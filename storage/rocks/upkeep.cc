@@ -1,7 +1,6 @@
 #include "storage/rocks/upkeep.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <limits>
@@ -10,6 +9,7 @@
 #include "base/text.h"
 #include "proto/errors.h"
 #include "storage/format_file.h"
+#include "storage/rocks/run_collector.h"
 #include "storage/rocks/shrink.h"
 
 namespace snapvm::storage {
@@ -42,27 +42,22 @@ Status CopyFile(const rocksdb::LiveFileStorageInfo& info, const FileSink& sink) 
 
 }  // namespace
 
-StatusOr<uint64_t> RocksUpkeep::Locate(const ObjectId& id) const {
-  ASSIGN_OR_RETURN(const std::optional<Location> location, FindLocation(database_, id));
-  if (location && location->blob_file == 0) return location->bytes();
-  if (struct stat file{};
-      location && stat(BlobFilePath(database_, location->blob_file).c_str(), &file) == 0 &&
-      location->offset + location->value_bytes <= static_cast<uint64_t>(file.st_size)) {
-    return location->bytes();
-  }
-  if (const ObjectSource* source = objects_.source(); !location && source != nullptr) {
-    ASSIGN_OR_RETURN(const bool on_its_way, source->Has(id));
-    if (on_its_way) return 0;
-  }
-  // A read says what is wrong, or finds that it has just been moved.
-  ASSIGN_OR_RETURN(const std::string content, objects_.Get(id));
-  return ObjectId::kBytes + EncodeObject(content).size();
+void RocksUpkeep::DropCaches() {
+  parts_.runs.DropCaches();
+  parts_.bases.DropCache();
 }
 
 Status RocksUpkeep::CheckKeys(const Progress& progress) const {
-  return ListLocations(database_, {}, [&](std::span<const Location> locations) {
-    return progress("Reading the index", IdRange::PrefixOf(locations.back().id), IdRange::kAll);
-  });
+  RETURN_IF_ERROR(
+      ListLocations(database_, database_.objects(), {}, [&](std::span<const Location> locations) {
+        for (const Location& location : locations) RETURN_IF_ERROR(IdOf(location).status());
+        return progress("Reading the index", locations.back().prefix(), IdRange::kAll);
+      }));
+  return parts_.runs.ScanHeaders(0, parts_.totals.Get().runs(),
+                                 [&](uint64_t, const RunHeader&) -> StatusOr<bool> {
+                                   RETURN_IF_ERROR(progress("", 0, 0));
+                                   return true;
+                                 });
 }
 
 Status RocksUpkeep::AwaitGuards(const Progress& progress) const {
@@ -90,22 +85,13 @@ StatusOr<Garbage> RocksUpkeep::Sweep(const Marks& marks, bool dry_run, const Pro
     return database_.Compact(database_.objects(), std::exchange(compacted_key, key), key);
   };
   const auto visit = [&](std::span<const Location> locations) -> Status {
-    std::vector<Location> unmarked;
-    std::ranges::copy_if(locations, std::back_inserter(unmarked),
-                         [&](const Location& location) { return !marks.Has(location.id); });
-    if (dry_run) {
-      garbage.objects += unmarked.size();
-      for (const Location& location : unmarked) garbage.bytes += location.bytes();
-    } else {
-      RETURN_IF_ERROR(objects_.DeleteUnmarked(unmarked, garbage));
-    }
-    const ObjectId& last = locations.back().id;
+    RETURN_IF_ERROR(parts_.writer.DeleteUnmarked(locations, marks, dry_run, garbage));
     if (garbage.objects >= compacted_objects + kDeletionsPerCompaction) {
-      RETURN_IF_ERROR(compact(last.bytes()));
+      RETURN_IF_ERROR(compact(locations.back().key));
     }
-    return progress("Sweeping", IdRange::PrefixOf(last), IdRange::kAll);
+    return progress("Sweeping", locations.back().prefix(), IdRange::kAll);
   };
-  RETURN_IF_ERROR(ListLocations(database_, marks.range(), visit));
+  RETURN_IF_ERROR(ListLocations(database_, database_.objects(), marks.range(), visit));
   RETURN_IF_ERROR(compact(KeyBounds(marks.range()).second));
   return garbage;
 }
@@ -114,12 +100,32 @@ StatusOr<uint64_t> RocksUpkeep::Shrink(bool thorough, const Progress& progress) 
   // RocksDB keeps what an open view could see. What one still holds goes with the next collection.
   if (thorough) RETURN_IF_ERROR(AwaitGuards(progress));
   guards_.AwaitFirst(guards_.count(), After(kMaxViewWait));
-  ASSIGN_OR_RETURN(const uint64_t waste_bytes, ShrinkFiles(database_, thorough, progress));
+  const auto reserve = database_.space().OpenReserve(kReserveBytes);
+  ASSIGN_OR_RETURN(uint64_t waste_bytes, ShrinkFiles(database_, database_.objects(), thorough,
+                                                     /*compact=*/thorough, progress));
+  ASSIGN_OR_RETURN(const uint64_t run_waste_bytes, ShrinkRuns(thorough, progress));
+  waste_bytes += run_waste_bytes;
+  RETURN_IF_ERROR(CompactRecords(database_, thorough));
+  database_.AwaitRemovals();
   if (!thorough || (waste_bytes == 0 && !database_.keeps_files())) return waste_bytes;
   return Error(
       v1::SESSION_BUSY,
       "some of what was deleted is still in the store's files, since a backup, an export or "
       "a check is reading them, or the volume is too full; try again");
+}
+
+// With little room it takes several rounds, each of which makes room for the next.
+StatusOr<uint64_t> RocksUpkeep::ShrinkRuns(bool thorough, const Progress& progress) {
+  const RunCollection collection{database_, parts_.totals, parts_.runs, parts_.bases, thorough};
+  while (true) {
+    ASSIGN_OR_RETURN(const CollectedRuns runs, CollectRuns(collection, progress));
+    ASSIGN_OR_RETURN(const uint64_t file_waste_bytes,
+                     ShrinkFiles(database_, database_.runs(), thorough,
+                                 /*compact=*/thorough || runs.changed, progress));
+    if (runs.waste_bytes == 0 || !runs.changed || database_.keeps_files()) {
+      return runs.waste_bytes + file_waste_bytes;
+    }
+  }
 }
 
 Status RocksUpkeep::CopyFiles(const std::function<Status(uint64_t total_bytes)>& start,
