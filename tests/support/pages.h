@@ -21,4 +21,11 @@ inline std::string NoisePages(uint64_t seed, size_t count = 1) {
   return pages;
 }
 
+// The page with 24 bytes replaced, at a place that `edit` chooses, and with its number at the end.
+inline std::string EditedPage(std::string page, uint64_t edit) {
+  page.replace(edit * 24 % (kPageBytes - 32), 24, NoisePages(~edit), 0, 24);
+  std::memcpy(&page[kPageBytes - sizeof edit], &edit, sizeof edit);
+  return page;
+}
+
 }  // namespace snapvm

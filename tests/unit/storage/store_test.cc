@@ -1,7 +1,5 @@
 #include "storage/store.h"
 
-#include <rocksdb/db.h>
-
 #include <fstream>
 #include <thread>
 
@@ -9,6 +7,7 @@
 #include "base/text.h"
 #include "proto/errors.h"
 #include "tests/support/pages.h"
+#include "tests/support/raw_store.h"
 #include "tests/support/testing.h"
 
 namespace snapvm::storage {
@@ -34,20 +33,14 @@ class StoreTest : public ::testing::Test {
   }
 
   // Changes a value behind the store's back, so that RocksDB's own checksums are right.
-  void Tamper(int family, std::string_view key) {
+  void Tamper(const std::string& family, const std::string& key) {
     store_.reset();
-    rocksdb::DB* opened = nullptr;
-    std::vector<rocksdb::ColumnFamilyHandle*> families;
-    ASSERT_TRUE(rocksdb::DB::Open({}, directory_.path(), {{"default", {}}, {"objects", {}}},
-                                  &families, &opened)
-                    .ok());
-    std::unique_ptr<rocksdb::DB> db(opened);
-    std::string value;
-    ASSERT_TRUE(db->Get({}, families[family], key, &value).ok());
-    value.back() ^= 1;
-    ASSERT_TRUE(db->Put({}, families[family], key, value).ok());
-    for (auto* handle : families) ASSERT_TRUE(db->DestroyColumnFamilyHandle(handle).ok());
-    db.reset();
+    {
+      RawStore raw(directory_.path());
+      std::string value = raw.All(family).at(key);
+      value.back() ^= 1;
+      raw.Put(family, key, value);
+    }
     ASSERT_OK(Reopen());
   }
 
@@ -85,7 +78,7 @@ TEST_F(StoreTest, APageIsNamedByItsBlake2bHash) {
 
 TEST_F(StoreTest, ZerosAndRepeatsCostNothingAndTextIsCompressed) {
   EXPECT_EQ(Put(std::string(10 * kPageBytes, '\0')), 0);
-  EXPECT_EQ(Put(NoisePages(1) + NoisePages(1)), ObjectId::kBytes + 1 + kPageBytes);
+  EXPECT_NEAR(Put(NoisePages(1) + NoisePages(1)), kPageBytes, 100);
   EXPECT_EQ(Put(NoisePages(1)), 0);
   EXPECT_LT(Put(std::string(kPageBytes, 'a')), 100);
 }
@@ -101,15 +94,19 @@ TEST_F(StoreTest, RacingWritersCountAPageOnce) {
 
 TEST_F(StoreTest, AChangedOrMissingPageIsAnErrorAndNeverData) {
   const std::string page = NoisePages(1);
-  Put(page);
-  Tamper(1, PageId(page).bytes());
+  Put(page + NoisePages(3));
+  Tamper("objects", std::string(PageId(page).bytes()));  // Now it names the other's slot.
   EXPECT_TRUE(FailsWith(store_->Get(PageId(page)), "does not match its hash"));
+  std::string buffer(kPageBytes, '\0');
+  EXPECT_TRUE(FailsWith(store_->GetPages({{PageId(page)}}, buffer), "does not match its hash"));
+  Tamper("runs", std::string("b\0\0\0\0\0\0\0\1", 9));
+  EXPECT_TRUE(FailsWith(store_->Get(PageId(NoisePages(3))), "run 1 fails its checksum"));
   EXPECT_EQ(ReasonOf(store_->Get(PageId(NoisePages(2))).status()), v1::STORE_DAMAGED);
 }
 
 TEST_F(StoreTest, AChangedRecordFailsItsChecksum) {
   ASSERT_OK(store_->Commit({{"t/key", "value"}}));
-  Tamper(0, "t/key");
+  Tamper("default", "t/key");
   EXPECT_TRUE(FailsWith(store_->Read("t/key"), "record 't/key' fails its checksum"));
   EXPECT_TRUE(FailsWith(store_->Scan("t/", "", [](auto, auto) { return true; }), "checksum"));
 }

@@ -50,6 +50,35 @@ TEST_F(Upkeep, AThoroughCollectionLeavesNoTraceOfAPurgedPage) {
   EXPECT_EQ(traces(), 0);
 }
 
+TEST_F(Upkeep, APurgedPageLivesOnNeitherAsABaseNorInARun) {
+  // What is edited away holds a secret, and so does its neighbour in the run.
+  Step({{0, Edited(7, 1)}, {1, 8}, {2, 10}});
+  const std::string origin = Step({{0, Edited(7, 2)}, {1, 0}});
+  const std::string fork = snapshot::NewId();
+  ASSERT_OK(home_->Fork(fork, origin));
+  const std::string later = Step({{0, Edited(7, 3)}}, fork);
+  const auto files_hold = [&](const std::string& text) {
+    return std::ranges::any_of(
+        fs::directory_iterator(directory_.path() + "/store"), [&](auto& entry) {
+          return ReadFile(entry.path(), kGiB).value_or("").find(text) != std::string::npos;
+        });
+  };
+  const std::string secret = PageFor(Edited(7, 1)).substr(24, 24);
+  const std::string neighbour = PageFor(8).substr(0, 24);
+  ASSERT_TRUE(files_hold(secret) && files_hold(neighbour));
+  ASSERT_FALSE(files_hold(PageFor(Edited(7, 2)))) << "it should be a delta";
+
+  ASSERT_OK(home_->RemoveAndPurge(session_));
+  v1::CollectGarbageRequest request;
+  request.set_thorough(true);
+  ASSERT_OK(home_->Collect(request));
+  EXPECT_FALSE(files_hold(secret));
+  EXPECT_FALSE(files_hold(neighbour));
+  Reopen();
+  EXPECT_OK(Compare(origin, {{0, Edited(7, 2)}, {2, 10}}));
+  EXPECT_OK(Compare(later, {{0, Edited(7, 3)}, {2, 10}}));
+}
+
 TEST_F(Upkeep, ADryRunChangesNothingAndSaysWhatARealOneDoes) {
   const std::string first = Step(Distinct(1, 30));
   Step(Distinct(2, 30));

@@ -28,6 +28,41 @@ TEST_F(Upkeep, AFlippedBitIsFoundByReadingAndAffectsOnlyThoseWhoHaveThePage) {
   EXPECT_TRUE(home_->Check().whole());
 }
 
+TEST_F(Upkeep, DamageToARunNamesAllWhoHaveOneOfItsPagesOrADeltaOnOne) {
+  const std::string both = Step({{0, 7}, {1, 8}});
+  const std::string neighbour = Step({{0, 0}});
+  Step({{1, 0}});
+  const std::string other = snapshot::NewId();
+  ASSERT_OK(home_->Fork(other, both));
+  const std::string delta = Step({{0, Edited(7, 1)}, {1, 0}}, other);
+  const std::string second_delta = Step({{0, Edited(7, 2)}}, other);
+  Step({{0, 10}}, other);
+  HarmFileOf(7, FlipBit);
+  EXPECT_EQ(Named(home_->Check(), Damage::SNAPSHOT), (Ids{both, neighbour, delta, second_delta}));
+  EXPECT_EQ(ReasonOf(Compare(second_delta, {{0, Edited(7, 2)}})), v1::STORE_DAMAGED);
+}
+
+TEST_F(Upkeep, ALostBaseIsFoundWithoutReading) {
+  const std::string base = Step({{0, 7}});
+  Reopen();
+  const std::string delta = Step({{0, Edited(7, 1)}});
+  Step({{0, 10}});
+  HarmFileOf(7, [](const fs::path& path, size_t) { fs::remove(path); });
+  const Ids named = Named(home_->Check(/*read_data=*/false), Damage::SNAPSHOT);
+  EXPECT_TRUE(named.contains(base) && named.contains(delta));
+}
+
+TEST_F(Upkeep, DamageIsFoundBehindTheCaches) {
+  const std::string harmed = Step({{0, 7}});
+  Reopen();
+  ASSERT_OK(Compare(harmed, {{0, 7}}));
+  for (const auto& entry : fs::directory_iterator(directory_.path() + "/store")) {
+    const size_t at = ReadFile(entry.path(), kGiB)->find(PageFor(7));
+    if (at != std::string::npos) FlipBit(entry.path(), at);
+  }
+  EXPECT_EQ(Named(home_->Check(), Damage::SNAPSHOT), Ids{harmed});
+}
+
 TEST_F(Upkeep, NothingIsDeletedFromAStoreThatHasLostAFile) {
   const std::string other = NewSession();
   const std::string due = Step({{0, 8}}, other);

@@ -27,8 +27,9 @@ records::Snapshot SnapshotOf(const std::string& id, const snapshot::Volume& disk
 
 }  // namespace
 
-// Every third is short enough to be kept beside its key, and the others go into blob files.
+// Every third is so short that a run of it alone is kept beside its key, and not in a blob file.
 std::string PageFor(uint64_t seed) {
+  if (seed != Edited(seed, 0)) return EditedPage(PageFor(Edited(seed, 0)), seed >> 32);
   std::string page = seed == 0 ? "" : NoisePages(seed).substr(0, seed % 3 == 0 ? 64 : kPageBytes);
   page.resize(kPageBytes);
   return page;

@@ -18,6 +18,9 @@ using Pages = std::map<uint64_t, uint64_t>;
 
 std::string PageFor(uint64_t seed);
 
+// The seed of a page that differs little from the others of `seed`, and so is stored as a delta.
+inline uint64_t Edited(uint64_t seed, uint64_t edit) { return seed % (1ULL << 32) | edit << 32; }
+
 inline Status Silent(std::string_view, uint64_t, uint64_t) { return OkStatus(); }
 
 // Ids come from the caller, so that it knows of what a failed call may have done. Thread-safe.

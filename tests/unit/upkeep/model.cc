@@ -11,6 +11,9 @@ namespace {
 // Few, so that a page which has just become garbage is soon written again.
 constexpr uint64_t kSeeds = 200;
 constexpr uint64_t kPagesToWrite = 48;
+// Most steps edit each of the first few pages, so that their chains fill up and start again.
+constexpr uint64_t kEditedPages = 3;
+constexpr uint64_t kEdits = 150;
 constexpr size_t kMaxSessions = 6;
 
 Status Wrong(const std::string& id, std::string_view how) {
@@ -94,6 +97,13 @@ Status Model::Step(Home& home, const std::string& id) {
     const uint64_t page =
         random_() % kPagesToWrite * (Home::kDiskPages / kPagesToWrite) / (1 + random_() % 2 * 31);
     changes[page] = random_() % kSeeds;
+  }
+  for (const auto& [page, seed] : snapshots_[sessions_[id].head].pages) {
+    if (random_() % 10 < (page < kEditedPages ? 9 : 1))
+      changes[page] = Edited(seed, random_() % kEdits);
+  }
+  for (uint64_t page = 0; page < kEditedPages; ++page) {
+    if (!snapshots_[sessions_[id].head].pages.contains(page)) changes[page] = 1 + page;
   }
   Snapshot& snapshot = snapshots_[made] = {id, changes};
   snapshot.pages.merge(Pages(snapshots_[std::exchange(sessions_[id].head, "")].pages));
