@@ -9,18 +9,22 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import traceback
 from pathlib import Path
 
 import host
 import plot
 import report
+from builds import Build
 from harness import BUILD, SNAPVMD
 from parts import PARTS
 from results import Json, Stopwatch
-from rig import Rig, make_rig
+from rig import Rig
 from scale import Scale
 from workload import MEMORY_MIB
+
+NEEDS_MIB = 8192
 
 
 def has_kvm() -> bool:
@@ -32,25 +36,29 @@ def has_kvm() -> bool:
 
 def describe(rig: Rig) -> dict[str, str]:
     """What a reader needs in order to judge the figures."""
-    daemon, waived = rig.daemon_info, ", ".join(rig.session_info.jail.waived)
+    facts = rig.current.facts
+    waived = ", ".join(facts.waived)
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory_gib = host.proc_mib("meminfo", "MemTotal") / 1024
     file_system = subprocess.check_output(["df", "--output=fstype", rig.scratch], text=True)
     return {
-        "Accelerator": "KVM" if rig.recipe.kvm else "software emulation (TCG)",
+        "Accelerator": "KVM" if rig.accel == "kvm" else "software emulation (TCG)",
         "Host": f"{model[1] if model else platform.machine()}, {host.CORES} cores, "
         f"{memory_gib:.0f} GiB, Linux {platform.release()}, {file_system.split()[-1]}",
-        "Programs": f"snapvm {daemon.version}, QEMU {daemon.platform.vmm_version}",
-        "Guest": f"Debian, Linux {rig.kernel_release}, {MEMORY_MIB} MiB, "
-        f"CPU {rig.recipe.cpu_model}",
+        "Programs": f"snapvm {facts.version}, QEMU {facts.vmm_version}",
+        "Guest": f"Debian, Linux {facts.kernel_release}, {MEMORY_MIB} MiB, "
+        f"CPU {facts.cpu_model}" + ", perhaps prepared by an older build" * rig.current.keep_guest,
         "Jail": f"without {waived}" if waived else "whole",
     }
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="bench/run [--no-build]", description=__doc__)
+    parser = argparse.ArgumentParser(prog="bench/run", allow_abbrev=False, description=__doc__)
     add = parser.add_argument
     add("--allow-emulation", action="store_true", help="run where there is no KVM")
+    add("--no-build", action="store_true", help="use the programs as they are")
+    add("--alone", action="store_true", help="leave out the released build and baselines of bytes")
+    add("--keep-guest", action="store_true", help="use the guest that an older build prepared")
     add("--only", action="append", metavar="PART,...", help=f"in order, of: {', '.join(PARTS)}")
     add("--json", type=Path, default=BUILD / "bench.json", metavar="FILE", help="for the results")
     add("--plot", type=Path, metavar="FILE", help="for the plot (default: .svg beside the JSON)")
@@ -128,7 +136,11 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if not arguments.show:
-            with make_rig(arguments.accel, scale.check_every) as rig:
+            host.need_disk(NEEDS_MIB, "set TMPDIR to a larger disk")
+            # Beside the daemons' homes, so that all sides write to one file system.
+            with tempfile.TemporaryDirectory(prefix="snapvm-bench-") as scratch:
+                current = Build(BUILD, arguments.accel, scale.check_every, arguments.keep_guest)
+                rig = Rig(current, Path(scratch), arguments.alone, not arguments.no_build)
                 setting = describe(rig)
                 if results["setting"] not in ({}, setting):
                     sys.exit(f"bench: {arguments.json} is from another setting; leave out --update")

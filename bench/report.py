@@ -39,8 +39,12 @@ def as_markdown(results: Json) -> str:
     others = [row for _, row in rows_of(results) if not row["target"]]
     blocks = ["\n".join(f"- {name}: {value}" for name, value in results["setting"].items())]
     if judged:
-        lines = [[*_cells(row), goal(row), verdict(part, row)] for part, row in judged]
-        blocks += ["### Targets", _table([*heads, "Target", "Result"], "<>><>>>><", lines)]
+        lines = [
+            [*_cells(row), goal(row), verdict(part, row), _floor(row, results)]
+            for part, row in judged
+        ]
+        blocks.append("### Targets")
+        blocks.append(_table([*heads, "Target", "Result", "Floor"], "<>><>>>><<", lines))
     if any(part["reduced"] for part, _ in judged):
         blocks.append(REDUCED)
     if others:
@@ -59,6 +63,17 @@ def _cells(row: Json) -> list[str]:
 
     name = row["baseline"]["name"] if row["baseline"] else ""
     return [row["measure"], *side(row["snapvm"]), name, *side(row["baseline"]), ratio(row)]
+
+
+def _floor(row: Json, results: Json) -> str:
+    """With its figure, if the rows that it is made of have been measured."""
+    if not (floor := row.get("floor")):
+        return ""
+    medians = {each["measure"]: each["snapvm"]["median"] for _, each in rows_of(results)}
+    if not floor["terms"] or not floor["terms"].keys() <= medians.keys():
+        return str(floor["reason"])
+    value = sum(factor * medians[name] for name, factor in floor["terms"].items())
+    return f"{figure(value)} {row['unit']}: {floor['reason']}"
 
 
 def _part_cells(name: str, part: Json) -> list[str]:

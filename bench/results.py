@@ -45,6 +45,18 @@ class Target:
         return 1 / self.bound if self.kind == "within" else self.bound
 
 
+@dataclass(frozen=True)
+class Floor:
+    """What a row cannot avoid, in words.
+
+    If it is measured, it is the sum of the medians of the rows in `terms`, each times its factor.
+    Those rows may be of any part.
+    """
+
+    reason: str
+    terms: dict[str, float] = field(default_factory=dict)
+
+
 @dataclass
 class Row:
     measure: str
@@ -53,6 +65,7 @@ class Row:
     baseline_name: str = ""
     baseline: list[float] = field(default_factory=list)
     target: Target | None = None
+    floor: Floor | None = None
 
     def as_json(self) -> Json:
         ours = statistics.median(self.snapvm)
@@ -62,14 +75,16 @@ class Row:
         baseline = (
             {"name": self.baseline_name, **_summary(self.baseline)} if self.baseline else None
         )
+        # A ratio whose baseline was left out is neither met nor missed.
+        target = self.target if baseline or self.target and self.target.kind == "limit" else None
         return {
             "measure": self.measure,
             "unit": self.unit,
             "snapvm": _summary(self.snapvm),
             "baseline": baseline,
             "gain": gain,
-            "target": self.target
-            and {**vars(self.target), "met": _meets_target(self.target, ours, gain)},
+            "floor": self.floor and vars(self.floor),
+            "target": target and {**vars(target), "met": _meets_target(target, ours, gain)},
         }
 
 

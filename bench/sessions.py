@@ -7,7 +7,7 @@ from typing import Any
 
 import host
 from api import Api
-from harness import Argument, Daemon
+from harness import BUILD, Argument, Daemon
 from results import Stopwatch
 from workload import DISK_MIB, MEMORY_MIB
 
@@ -24,17 +24,26 @@ EVERY_STEP = ON_REQUEST | {"snapshot_mode": "SNAPSHOT_MODE_EVERY_STEP"}
 class Service(Daemon):
     """A daemon with its default settings, and a connection that follows it through restarts.
 
-    Its home begins with a preset `image`, as a copy of `home`, or empty.
+    Its home begins as a copy of `home`, or empty. Its programs, and snapctl, are those of `build`.
     """
 
     def __init__(
-        self, accel: str, *flags: str, image: str | None = None, home: Path | None = None
+        self, accel: str, *flags: str, home: Path | None = None, build: Path = BUILD
     ) -> None:
-        super().__init__(*flags, image=image, accel=accel)
+        super().__init__(*flags, image=None, accel=accel)
+        self._build = build
         if home is not None:
             host.copy(home, self.home)
         self.api = Api(self, TIMEOUT_SECONDS)
         self.ready_ms = 0.0
+
+    @property
+    def program(self) -> Path:
+        return self._build / "bin/snapvmd"
+
+    @property
+    def client_program(self) -> Path:
+        return self._build / "bin/snapctl"
 
     def __enter__(self) -> "Service":
         self.start()

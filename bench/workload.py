@@ -2,11 +2,16 @@
 
 import base64
 import dataclasses
+import functools
+import random
+import runpy
+import zlib
 from pathlib import Path
 from typing import Protocol
 
 MEMORY_MIB = 1024
 DISK_MIB = 4096
+PAGE_BYTES = 4096
 GUEST_FILES = Path(__file__).parent / "guest"
 
 
@@ -28,11 +33,18 @@ class State:
         """Starts the live process."""
         put(guest, GUEST_FILES / "records.py", "/var/tmp")
         guest.sh("python3 /var/tmp/records.py </dev/null >/dev/null 2>&1")
-        return cls(0, every, _ask(guest, every)).after_small_step(guest)
+        state = cls(0, every, _ask(guest, every)).after_small_step(guest)
+        expect("the live process", state, cls.first(state.pid, every))
+        return state
+
+    @classmethod
+    def first(cls, pid: int, every: int) -> "State":
+        """What `start` leaves."""
+        return cls(1, every, f"{pid} {_first_checksum(every)}")
 
     @property
-    def checksum(self) -> str:
-        return self.process.split()[1]
+    def pid(self) -> int:
+        return int(self.process.split()[0])
 
     def after_small_step(self, guest: Guest) -> "State":
         guest.sh(f"echo {self.step + 1} >/var/tmp/step")
@@ -41,10 +53,6 @@ class State:
     def after_rewriting(self, guest: Guest, mib: int) -> "State":
         """Has the live process fill this much memory with records that it never had."""
         return State(self.step, self.every, _ask(guest, self.every, mib))
-
-    def in_full(self, guest: Guest) -> "State":
-        """The same state, for a check that reads every page."""
-        return State(self.step, 1, _ask(guest, 1))
 
     def first_command(self, copy: Guest) -> None:
         """Reads what the latest step wrote."""
@@ -56,6 +64,24 @@ class State:
     def check(self, copy: Guest) -> None:
         self.first_command(copy)
         self.check_memory(copy)
+
+
+def first_records(mib: int | None = None) -> list[bytearray]:
+    """Blocks of 1 MiB, made on the host as the live process makes its own: by default as many."""
+    records, generator = runpy.run_path(str(GUEST_FILES / "records.py")), random.Random(1)
+    blocks: list[bytearray] = []
+    template = records["make_template"](generator)
+    records["fill"](blocks, mib or records["BLOCKS"], template, generator)
+    return blocks
+
+
+@functools.cache
+def _first_checksum(every: int) -> int:
+    checksum = 0
+    for block in first_records():
+        for start in range(0, len(block), every * PAGE_BYTES):
+            checksum = zlib.crc32(block[start : start + PAGE_BYTES], checksum)
+    return checksum
 
 
 def put(guest: Guest, file: Path, directory: str) -> None:

@@ -64,10 +64,13 @@ def _our_crowd(rig: Rig, count: int) -> Crowd:
 def _their_crowd(rig: Rig, count: int) -> Crowd:
     with contextlib.ExitStack() as stack:
         pool = stack.enter_context(ThreadPoolExecutor(AT_ONCE))
+        stock = rig.stock
         disks = [stack.enter_context(rig.new_disk()) for _ in range(count)]
         watch = Stopwatch()
-        started = (stack.enter_context(Machine(rig.recipe, disk, incoming=True)) for disk in disks)
-        machines = list(pool.map(Machine.restore, started, [rig.state_file] * count))
+        started = (
+            stack.enter_context(Machine(stock.recipe, disk, incoming=True)) for disk in disks
+        )
+        machines = list(pool.map(Machine.restore, started, [stock.state_file] * count))
         crowd = Crowd.watch(watch.ms, count, lambda: [machine.pid for machine in machines])
         list(pool.map(rig.theirs.check, machines))
     return crowd

@@ -55,9 +55,9 @@ def primitives(rig: Rig, scale: Scale) -> Iterator[Row]:
 def _time_new_machine(rig: Rig, got: Samples) -> None:
     with rig.new_disk() as disk:
         watch = Stopwatch()
-        with Machine(rig.recipe, disk, incoming=True) as machine:
+        with Machine(rig.stock.recipe, disk, incoming=True) as machine:
             got["QEMU's start"].append(watch.ms)
-            machine.load(rig.state_file)
+            machine.load(rig.stock.state_file)
             watch = Stopwatch()
             machine.resume()
             machine.sh("")

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from host import settle
+from image import IMAGE
 from parts.restores import DONE, timed
 from results import Row, Samples, Stopwatch, Target
-from rig import IMAGE, Rig
+from rig import Rig
 from scale import Scale
 from sessions import EVERY_STEP, ON_REQUEST, Service, Session, cost_ms
 from workload import State

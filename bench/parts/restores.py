@@ -78,8 +78,8 @@ def after_restart(rig: Rig, scale: Scale) -> Iterator[Row]:
 
 def _time_migration_file(rig: Rig, got: Samples) -> None:
     """snapvm has its spare VMMs, so the baseline's QEMU is waiting too."""
-    with rig.new_disk() as disk, Machine(rig.recipe, disk, incoming=True) as waiting:
-        timed(got, FILE, rig.theirs, partial(waiting.restore, rig.state_file))
+    with rig.new_disk() as disk, Machine(rig.stock.recipe, disk, incoming=True) as waiting:
+        timed(got, FILE, rig.theirs, partial(waiting.restore, rig.stock.state_file))
         rig.theirs.check_memory(waiting)
 
 

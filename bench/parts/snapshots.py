@@ -1,13 +1,16 @@
 """The time that a snapshot takes, beside `savevm`."""
 
+import contextlib
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 from host import settle
+from image import IMAGE
 from results import Row, Samples, Stopwatch, Target
-from rig import IMAGE, Rig
+from rig import RELEASED, Rig
 from scale import Scale
-from sessions import EVERY_STEP, Session, cost_ms
+from sessions import EVERY_STEP, ON_REQUEST, Session, cost_ms
 from stock_qemu import Machine
 from workload import State
 
@@ -37,7 +40,7 @@ def small(rig: Rig, scale: Scale) -> Iterator[Row]:
         return Row(f"Small snapshot: {what}", "ms", got[name], SAVEVM, got["savevm"], target)
 
     yield row("VM stopped", "pause", Target("gain", 100))
-    yield row("from the stop until durable", "durable", Target("gain", 30))
+    yield row("from the stop until durable", "durable", Target("gain", 80))
     yield row("guest's processes held", "freeze")
     yield row("the whole call", "call")
     yield Row("Small snapshot: guest's sync", "ms", got["sync"])
@@ -60,28 +63,36 @@ def fresh(rig: Rig, scale: Scale) -> Iterator[Row]:
 
     # The whole call, since most pages are copied before the VM's stop.
     name, savevm = f"Snapshot of {scale.fresh_mib} fresh MiB", got["savevm"]
-    yield Row(f"{name}: until durable", "ms", got["call"], SAVEVM, savevm, Target("gain", 1))
+    yield Row(f"{name}: until durable", "ms", got["call"], SAVEVM, savevm, Target("gain", 1.3))
     yield Row(f"{name}: VM stopped", "ms", got["pause"], SAVEVM, savevm, Target("gain", 10))
 
 
 def in_exec(rig: Rig, scale: Scale) -> Iterator[Row]:
     """The same step in a session that takes a snapshot after each, and in one that takes none."""
-    got = Samples()
-    with rig.service() as service:
-        sessions = {"with": rig.session(service, settings=EVERY_STEP), "none": rig.session(service)}
-        states = dict.fromkeys(sessions, rig.ours)
+    got = {"with": Samples(), "none": Samples()}
+    with contextlib.ExitStack() as stack:
+        services, sessions, states = {}, {}, {}
+        for side, build in rig.builds.items():
+            services[side] = stack.enter_context(build.service())
+            for mode, settings in (("with", EVERY_STEP), ("none", ON_REQUEST)):
+                sessions[side, mode] = build.session(services[side], settings=settings)
+                states[side, mode] = build.state
         for number in range(scale.rounds + 1):
-            for name, session in sessions.items():
+            for (side, mode), session in sessions.items():
                 settle()
                 watch = Stopwatch()
-                states[name] = states[name].after_small_step(session)
-                got[name].append(watch.ms)
-            if number == 0:
-                got.clear()
-        states["with"].check(Session.fork(service.api, sessions["with"].latest_snapshot().id))
-    added = [whole - bare for whole, bare in zip(got["with"], got["none"], strict=True)]
-    yield Row("Small `exec` with its snapshot", "ms", got["with"], "with none", got["none"])
-    yield Row("What the snapshot adds, with the guest's sync", "ms", added)
+                states[side, mode] = states[side, mode].after_small_step(session)
+                if number > 0:
+                    got[mode][side].append(watch.ms)
+        for side, service in services.items():
+            latest = sessions[side, "with"].latest_snapshot()
+            states[side, "with"].check(Session.fork(service.api, latest.id))
+
+    whole, bare = got["with"], got["none"]
+    ours, theirs = (list(map(operator.sub, whole[s], bare[s])) for s in ("snapvm", RELEASED))
+    yield Row("What a snapshot adds to an `exec`", "ms", ours, RELEASED, theirs, Target("gain", 2))
+    for name, times in (("with its snapshot", whole), ("with no snapshot", bare)):
+        yield Row(f"Small `exec`, {name}", "ms", times["snapvm"], RELEASED, times[RELEASED])
 
 
 def _time_snapshot(session: Session, got: Samples) -> Any:

@@ -84,6 +84,6 @@ def _restic(rig: Rig, steps: int) -> float:
         growth = kib_on_disk(repository) - before
 
         restic("restore", "latest", "--target", scratch)
-        with Machine(rig.recipe, Path(scratch, machine.disk.name), incoming=True) as copy:
+        with Machine(rig.stock.recipe, Path(scratch, machine.disk.name), incoming=True) as copy:
             state.check(copy.restore(Path(scratch, "state")))
     return growth / steps

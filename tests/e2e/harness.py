@@ -164,6 +164,10 @@ class Daemon:
         return SNAPVMD
 
     @property
+    def client_program(self) -> Path:
+        return SNAPCTL
+
+    @property
     def pid(self) -> int:
         assert self.process is not None, "the daemon is not running"
         return self.process.pid
@@ -240,7 +244,7 @@ class Daemon:
     ) -> Result:
         """Runs snapctl, and checks that it exits with `status` unless that is None."""
         done = subprocess.run(
-            _argv(SNAPCTL, *args),
+            _argv(self.client_program, *args),
             input=input,
             capture_output=True,
             timeout=timeout * SLOWDOWN,
@@ -266,7 +270,7 @@ class Daemon:
         """Starts snapctl, by default with three pipes. It is killed at the end of the test."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         options = {"env": self.env, **pipes, **options}
-        client = subprocess.Popen(_argv(SNAPCTL, *args), **options)
+        client = subprocess.Popen(_argv(self.client_program, *args), **options)
         self._clients.append(client)
         return client
 
