@@ -1717,6 +1717,18 @@ class VerifiedRecord:
 class Bundle:
     """What a bundle says of itself."""
 
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class LeftOut:
+        """The snapshot of an image that the session began from, whose pages are not in the
+        bundle."""
+
+        image: str = ""
+        """The image's name, on the daemon that ran the session."""
+        snapshot: str = ""
+        """The snapshot's id. Only a daemon that has this snapshot can import the bundle."""
+        pages: int = 0
+        """How many distinct pages are left out."""
+
     format: int = 0
     """The version of its format."""
     session_id: str = ""
@@ -1731,6 +1743,8 @@ class Bundle:
     """How many sessions it holds."""
     size_bytes: int = 0
     """Its size."""
+    left_out: Bundle.LeftOut | None = None
+    """Unset if the bundle is complete."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -1788,6 +1802,10 @@ class ExportBundleRequest:
     """The session. Its ancestors come with it, each up to its fork."""
     without_forks: bool = False
     """Leaves out the sessions that descend from it."""
+    without_image: bool = False
+    """Leaves out the pages of the booted image that the session, or its first ancestor,
+    began from. The bundle is complete all the same if that snapshot or that ancestor is
+    gone."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -4602,7 +4620,8 @@ class AuditService:
 
     ImportBundle = _method.ClientStreamMethod("AuditService", "ImportBundle", ImportBundleRequest, ImportBundleResponse)
     """Verifies a bundle and adds its sessions, as IMPORTED: all, or nothing. It never
-    changes history that is here already, so it is safe to repeat."""
+    changes history that is here already, so it is safe to repeat. SNAPSHOT_NOT_FOUND if the
+    bundle leaves out an image that is not here."""
 
 
 class CommandService:
