@@ -67,6 +67,15 @@ class Service(Daemon):
         self.api.ListSessions(page_size=1)
         self.ready_ms = watch.ms
 
+    def settled_kib(self) -> float:
+        """The size of the whole home. It pauses the sessions."""
+        # The restart turns the store's log into tables, so that all sizes are of one form.
+        self.restart()
+        self.stop()
+        size = host.kib_on_disk(self.home)
+        self.start()
+        return size
+
     def close(self) -> None:
         self.api.__exit__()
         super().close()

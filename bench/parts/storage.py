@@ -10,13 +10,16 @@ from host import kib_on_disk
 from results import Row, Target
 from rig import Rig
 from scale import Scale
-from sessions import EVERY_STEP, Service, Session
+from sessions import EVERY_STEP, Session
 from stock_qemu import Machine
 
 
 def per_step(rig: Rig, scale: Scale) -> Iterator[Row]:
     name = f"Bytes for each of {scale.steps:,} small steps"
     ours = [_snapvm(rig, scale.steps)]
+    yield Row(name, "KiB", ours, target=Target("limit", 64))
+    if rig.alone:
+        return
     savevm = [_savevm(rig, scale.baseline_steps)]
     yield Row(name, "KiB", ours, "`savevm`", savevm, Target("gain", 500))
     yield Row(name, "KiB", ours, "restic", [_restic(rig, scale.baseline_steps)], Target("gain", 10))
@@ -25,21 +28,12 @@ def per_step(rig: Rig, scale: Scale) -> Iterator[Row]:
 def _snapvm(rig: Rig, steps: int) -> float:
     with rig.service() as service:
         session, state = rig.session(service, settings=EVERY_STEP), rig.ours
-        before = _settled_kib(service)
+        before = service.settled_kib()
         for _ in range(steps):
             state = state.after_small_step(session)
-        growth = _settled_kib(service) - before
+        growth = service.settled_kib() - before
         state.check(Session.fork(service.api, session.name))
     return growth / steps
-
-
-def _settled_kib(service: Service) -> float:
-    # The restart turns the store's log into tables, so that both sizes are of one form.
-    service.restart()
-    service.stop()
-    size = kib_on_disk(service.home)
-    service.start()
-    return size
 
 
 def _savevm(rig: Rig, steps: int) -> float:
