@@ -36,6 +36,15 @@ std::vector<Extent> Subtract(std::span<const Extent> extents, std::span<const Ex
   return rest;
 }
 
+// A small step has few slices, and with an odd one a core would wait.
+size_t PagesPerSlice(std::span<const Extent> extents) {
+  uint64_t pages = 0;
+  for (const Extent& extent : extents) pages += extent.size / kPageBytes;
+  if (pages <= kPagesPerSlice || pages > 16 * kPagesPerSlice) return kPagesPerSlice;
+  const uint64_t slices = 2 * ((pages - 1) / (2 * kPagesPerSlice) + 1);
+  return (pages - 1) / slices + 1;
+}
+
 }  // namespace
 
 Status VolumeWriter::Write(uint64_t offset, std::string_view data) {
@@ -80,17 +89,19 @@ Status VolumeWriter::StoreBuffered() {
 }
 
 Status VolumeWriter::StoreExtents(std::span<const Extent> extents, const PageSource& source) {
+  const std::vector<Extent> wanted = Subtract(extents, options_.zeroed);
+  const size_t slice_pages = PagesPerSlice(wanted);
   std::vector<Slice> slices;
-  for (Extent rest : Subtract(extents, options_.zeroed)) {
+  for (Extent rest : wanted) {
     while (rest.size > 0) {
-      if (slices.empty() || slices.back().pages == kPagesPerSlice) {
+      if (slices.empty() || slices.back().pages == slice_pages) {
         if (slices.size() * kPagesPerSlice == kPagesPerTreeUpdate) {
           RETURN_IF_ERROR(StoreSlices(slices, source));
         }
         slices.emplace_back();
       }
       Slice& slice = slices.back();
-      const uint64_t size = std::min(rest.size, (kPagesPerSlice - slice.pages) * kPageBytes);
+      const uint64_t size = std::min(rest.size, (slice_pages - slice.pages) * kPageBytes);
       slice.extents.push_back({rest.offset, size});
       slice.pages += size / kPageBytes;
       rest = {rest.offset + size, rest.size - size};

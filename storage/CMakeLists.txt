@@ -8,6 +8,6 @@ snapvm_sources(sources . remote rocks)
 list(FILTER sources EXCLUDE REGEX "/(compression|delta|object)\\.cc$")
 add_library(snapvm_storage STATIC ${sources})
 target_link_libraries(snapvm_storage
-  PUBLIC snapvm_object
+  PUBLIC snapvm_object absl::flat_hash_map
   PRIVATE ${ROCKSDB_LIBRARY} absl::flat_hash_set PkgConfig::crypto PkgConfig::curl PkgConfig::sodium
           PkgConfig::xxhash PkgConfig::zstd)

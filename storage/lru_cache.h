@@ -2,18 +2,17 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <list>
 #include <memory>
-#include <unordered_map>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "base/mutex.h"
 
 namespace snapvm::storage {
 
 // Thread-safe.
-template <typename Key, typename Value, typename Hash = std::hash<Key>>
+template <typename Key, typename Value, typename Hash = absl::Hash<Key>>
 class LruCache {
  public:
   explicit LruCache(uint64_t capacity_bytes) : capacity_bytes_(capacity_bytes) {}
@@ -76,7 +75,8 @@ class LruCache {
 
   mutable Mutex mutex_;
   std::list<Entry> entries_ ABSL_GUARDED_BY(mutex_);  // The latest used first.
-  std::unordered_map<Key, typename std::list<Entry>::iterator, Hash> index_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<Key, typename std::list<Entry>::iterator, Hash> index_
+      ABSL_GUARDED_BY(mutex_);
   uint64_t used_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

@@ -4,11 +4,13 @@
 
 #include "base/log.h"
 #include "base/mutex.h"
+#include "base/thread.h"
 #include "proto/times.h"
 #include "server/core/lease.h"
 #include "server/machine/guest.h"
 #include "server/records/tables.h"
 #include "snapshot/roots.h"
+#include "vmm/free_pages/tracker.h"
 
 namespace snapvm::server {
 namespace {
@@ -39,6 +41,7 @@ StatusOr<Capture> Guest::TakeCapture(SyncTimeout timeout, const std::function<vo
   v1::SnapshotCost& cost = *info.mutable_cost();
   const auto copy = [this](uint64_t offset, std::string_view pages) {
     capture_moved_ = Clock::now();
+    free_pages_->NoteWritten({offset, pages.size()});
     return memory_.Write(offset, pages);
   };
   // Whatever fails in a VM that has ended, its end is the cause.
@@ -48,8 +51,8 @@ StatusOr<Capture> Guest::TakeCapture(SyncTimeout timeout, const std::function<vo
   };
 
   RETURN_IF_ERROR(disk_stall());
+  capture.suspensions.push_back(memory_write_behind_.Suspend());
   RETURN_IF_ERROR(memory_.Compact());
-  RETURN_IF_ERROR(disk_->volume().Compact());
   const Deadline sync_time = Clock::now();
   ASSIGN_OR_RETURN(const bool synced, Sync(timeout));
   info.set_disk_synced(synced);
@@ -76,6 +79,9 @@ StatusOr<Capture> Guest::TakeCapture(SyncTimeout timeout, const std::function<vo
     info.set_disk_synced(still_synced);
   }
 
+  // Only now, since all the above may have had to wait for room on the disk.
+  capture.suspensions.push_back(disk_->write_behind().Suspend());
+  RETURN_IF_ERROR(disk_->volume().Compact());
   RETURN_IF_ERROR(disk_stall());
   *info.mutable_create_time() = TimestampNow();
   capture_moved_ = capture.stop_time = Clock::now();
@@ -91,6 +97,7 @@ StatusOr<Capture> Guest::TakeCapture(SyncTimeout timeout, const std::function<vo
       }
     }
     memory_.Seal();
+    free_pages_->Seal();
     disk_->volume().Seal();
     network = network_->Save();
     // The guest has all the output that is not in these states, and has printed all that is.
@@ -155,19 +162,23 @@ StatusOr<vmm::AgentCall> Guest::Freeze(SyncTimeout timeout) {
 StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices,
                                const std::string& network) {
   capture.guard = volumes_.store().TakeGuard();
-  ASSIGN_OR_RETURN(const snapshot::WrittenVolume memory, memory_.Store({.sizing = sizing_}));
-  ASSIGN_OR_RETURN(const snapshot::WrittenVolume disk, disk_->volume().Store({.sizing = sizing_}));
+  records::Snapshot& record = capture.snapshot;
+  storage::PutSizes blobs;
+  // Beside the memory, whose tree keeps only one core busy.
+  auto rest = Async([&]() -> StatusOr<snapshot::WrittenVolume> {
+    ASSIGN_OR_RETURN(*record.mutable_devices(),
+                     snapshot::RewriteBlob(volumes_, parent_devices_, devices, sizing_, blobs));
+    if (!network.empty()) {
+      ASSIGN_OR_RETURN(*record.mutable_names(),
+                       snapshot::RewriteBlob(volumes_, {}, network, sizing_, blobs));
+    }
+    return disk_->volume().Store({.sizing = sizing_});
+  });
+  ASSIGN_OR_RETURN(const snapshot::WrittenVolume memory,
+                   memory_.Store({.zeroed = FindFreeMemory(), .sizing = sizing_}));
+  ASSIGN_OR_RETURN(const snapshot::WrittenVolume disk, rest.get());
   capture.memory = memory.volume;
   capture.disk = disk.volume;
-  storage::PutSizes blobs;
-
-  records::Snapshot& record = capture.snapshot;
-  ASSIGN_OR_RETURN(*record.mutable_devices(),
-                   snapshot::RewriteBlob(volumes_, parent_devices_, devices, sizing_, blobs));
-  if (!network.empty()) {
-    ASSIGN_OR_RETURN(*record.mutable_names(),
-                     snapshot::RewriteBlob(volumes_, {}, network, sizing_, blobs));
-  }
   *record.mutable_memory() = snapshot::ToRecord(memory.volume);
   *record.mutable_disk() = snapshot::ToRecord(disk.volume);
   *record.mutable_system() = system_;
@@ -219,8 +230,9 @@ void Guest::Advance(const Capture& capture) {
   parent_ = info.id();
   parent_devices_ = capture.snapshot.devices();
   latest_pin_ = volumes_.pins().Add(snapshot::RootsOf(capture.snapshot));
-  memory_.Advance(capture.memory);
-  disk_->volume().Advance(capture.disk);
+  memory_write_behind_.Advance(capture.memory);
+  free_pages_->Advance();
+  disk_->write_behind().Advance(capture.disk);
   disk_->Allow(0);
   // The allocator would otherwise keep the copied pages' memory for good.
   if (info.cost().changed_memory_pages() > kTrimAfterPages) {

@@ -2,6 +2,7 @@
 
 #include "vmm/qemu/qemu_vm.h"
 
+#include <fcntl.h>
 #include <poll.h>
 
 #include <algorithm>
@@ -17,6 +18,8 @@ namespace snapvm::vmm {
 namespace {
 
 constexpr size_t kMaxDeviceStateBytes = 16 * kMiB;
+constexpr int kWidePipeBytes = 256 * kKiB;
+constexpr std::chrono::milliseconds kWideWriteTime(2);
 
 // Copying this much takes about as long as one more scan.
 constexpr uint64_t kPrecopyGoalBytes = 2 * kMiB;
@@ -58,11 +61,20 @@ std::string ExplainEnd(int status, std::string_view errors, std::string_view con
 QemuVm::~QemuVm() {
   if (jail_) Kill();
   disk_server_.reset();  // Its thread may be using the process.
+  remapper_.reset();
   signalling_failed_reads_.reset();
   jail_.reset();
 }
 
+void QemuVm::StartRemapper() {
+  hold_.emplace(std::move(hold_socket_), memory_address_, host_.timeout);
+  remapper_.emplace(
+      written_->memory(), memory_file_ ? memory_file_->image : nullptr,
+      [this](const RemapOrder& order) { return hold_->Execute(order); }, PageRemapper::Limits());
+}
+
 Status QemuVm::Precopy(const PageSink& sink) {
+  touched_.Reset(pid());
   if (written_->tracking() != WriteTracking::kProtect) return OkStatus();
   uint64_t before = std::numeric_limits<uint64_t>::max();
   for (int round = 0; round < kMaxPrecopyRounds; ++round) {
@@ -86,6 +98,7 @@ StatusOr<std::string> QemuVm::Capture(const PageSink& sink,
       "xen-save-devices-state",
       {{"filename", std::string(shim::kSaveDevicesPath)}, {"live", false}}, After(host_.timeout))));
   RETURN_IF_ERROR(Abandon(AwaitDevices(After(host_.timeout))));
+  if (hold_) return CaptureHeld(sink, while_stopped);
   const Status copied = written_->Copy(sink).status();
   if (copied.ok()) while_stopped();
   StatusOr<std::string> devices = DrainDevices(After(host_.timeout));
@@ -94,6 +107,21 @@ StatusOr<std::string> QemuVm::Capture(const PageSink& sink,
   if (devices->size() <= kPageBytes) {
     return absl::InternalError("QEMU's device state is too short to have held it still");
   }
+  return devices;
+}
+
+// Only QEMU can remap its memory. So here it is the shim that keeps that loop inside the command,
+// once the device state is written, and does as it is asked meanwhile.
+StatusOr<std::string> QemuVm::CaptureHeld(const PageSink& sink,
+                                          const std::function<void()>& while_stopped) {
+  StatusOr<std::string> devices = DrainDevices(After(host_.timeout));
+  RETURN_IF_ERROR(Abandon(devices.status()));
+  RETURN_IF_ERROR(Abandon(hold_->AwaitHeld()));
+  const Status copied = written_->Copy(sink, &*remapper_).status();
+  if (copied.ok()) while_stopped();
+  RETURN_IF_ERROR(Abandon(hold_->Release()));
+  RETURN_IF_ERROR(Abandon(qmp_->AwaitReply(After(host_.timeout)).status()));
+  RETURN_IF_ERROR(copied);
   return devices;
 }
 
@@ -107,22 +135,35 @@ Status QemuVm::AwaitDevices(Deadline deadline) {
   return OkStatus();
 }
 
+// Reads the device state, until QEMU has replied or the shim holds it.
 StatusOr<std::string> QemuVm::DrainDevices(Deadline deadline) {
+  // QEMU writes dozens of small pieces, and in the small pipe it would wait for us after each.
+  if (fcntl(saved_devices_.get(), F_SETPIPE_SZ, kWidePipeBytes) > 0) {
+    WaitFor(hold_ ? hold_->socket() : qmp_->socket(), POLLIN, After(kWideWriteTime)).IgnoreError();
+  }
   std::string devices;
-  bool replied = false;
+  bool complete = false;
   while (devices.size() <= kMaxDeviceStateBytes) {
-    char buffer[kPageBytes];
+    char buffer[8 * kPageBytes];
     const size_t got = ReadSome(saved_devices_.get(), buffer, Clock::now()).value_or(0);
     devices.append(buffer, got);
     if (got > 0) continue;
-    if (replied) return devices;
+    if (complete) {
+      if (fcntl(saved_devices_.get(), F_SETPIPE_SZ, kPageBytes) == kPageBytes) return devices;
+      return ErrnoError("shrink a pipe");
+    }
 
+    complete = hold_ && WaitFor(hold_->socket(), POLLIN, Clock::now()).ok();
+    if (complete) continue;
     const Status reply = qmp_->AwaitReply(Clock::now()).status();
-    replied = reply.ok();
-    if (replied) continue;
+    complete = reply.ok();
+    if (complete && hold_) return absl::InternalError("QEMU did not wait for its memory's copy");
+    if (complete) continue;
     if (!absl::IsDeadlineExceeded(reply) || Clock::now() > deadline) return reply;
-    pollfd entries[] = {{saved_devices_.get(), POLLIN, 0}, {qmp_->socket(), POLLIN, 0}};
-    poll(entries, 2, 100);
+    pollfd entries[] = {{saved_devices_.get(), POLLIN, 0},
+                        {qmp_->socket(), POLLIN, 0},
+                        {hold_ ? hold_->socket() : -1, POLLIN, 0}};
+    poll(entries, std::size(entries), 100);
   }
   return absl::DataLossError("QEMU's device state is too large");
 }
