@@ -13,6 +13,7 @@
 #include "server/core/validation.h"
 #include "snapshot/roots.h"
 #include "storage/upkeep.h"
+#include "vmm/free_pages/tracker.h"
 
 namespace snapvm::server {
 namespace {
@@ -22,6 +23,10 @@ using snapshot::Volume;
 // How much of the memory that a snapshot copies stays in the daemon's. The rest waits in a scratch
 // file.
 constexpr uint64_t kMemoryOverlayBytes = 256 * kMiB;
+
+// Most of what a program writes is free again when its step ends, so this begins late.
+constexpr WriteBehind::Limits kMemoryWriteBehind{
+    .start_bytes = 256 * kMiB, .batch_bytes = 64 * kMiB, .max_garbage_bytes = 256 * kMiB};
 
 constexpr size_t kEntropyBytes = 64;
 
@@ -67,10 +72,23 @@ Guest::Guest(snapshot::Volumes& volumes, snapshot::Volumes& disk_volumes, Thread
       latest_pin_(volumes.pins().Add(snapshot::RootsOf(snapshot::ToRecord(disk)))),
       parent_(start.info().id()),
       memory_(volumes, memory, options.scratch_directory, kMemoryOverlayBytes),
+      free_pages_(std::make_unique<vmm::FreePageTracker>(memory.size_bytes)),
       disk_(std::make_shared<GuestDisk>(disk_volumes, disk, options.scratch_directory)),
       telling_commands_(
           disk_->Listen([this](const Status& stall) { commands_.SetDiskStall(stall); })),
-      reservation_(std::move(reservation)) {}
+      reservation_(std::move(reservation)),
+      memory_write_behind_(memory_, kMemoryWriteBehind, MemorySource()) {}
+
+WriteBehind::Source Guest::MemorySource() {
+  return {.pending_bytes = [this] { return vm_->UncopiedBytes(); },
+          .fetch =
+              [this] {
+                return vm_->Precopy([this](uint64_t offset, std::string_view pages) {
+                  free_pages_->NoteWritten({offset, pages.size()});
+                  return memory_.Write(offset, pages);
+                });
+              }};
+}
 
 Guest::~Guest() { disk_->StopWaiting(); }
 
@@ -94,7 +112,8 @@ uint64_t Guest::OwnHostBytes() const {
   const std::string text = ReadFile(Cat("/proc/", vm_->pid(), "/status"), 64 * kKiB).value_or("");
   const size_t at = text.rfind(kField);
   if (at == std::string::npos) return 0;
-  return std::strtoull(text.c_str() + at + kField.size(), nullptr, 10) * kKiB;
+  return std::strtoull(text.c_str() + at + kField.size(), nullptr, 10) * kKiB +
+         vm_->backing_bytes();
 }
 
 Status Guest::AwaitAgent(Deadline deadline) {
@@ -112,7 +131,9 @@ Status Guest::Activate(const Identity& identity, const v1::ImageConfig& defaults
   for (const auto& command : restored_commands_) {
     request.mutable_activate()->add_command_ids(command->id());
   }
-  return Call(request, deadline).status();
+  ASSIGN_OR_RETURN(const agent::Reply reply, Call(request, deadline));
+  free_pages_->SetLayout(reply.page_layout());
+  return OkStatus();
 }
 
 Status Guest::Reactivate(const Identity& identity, const std::vector<std::string>& command_ids) {
@@ -209,6 +230,7 @@ Lease Guest::Kill(const Status& reason) {
   lock.unlock();
 
   disk_->StopWaiting();
+  memory_write_behind_.SetEnabled(false);
   network_->Stop();
   vm_->Kill();
   channel_->Close();

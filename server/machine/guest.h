@@ -24,6 +24,10 @@
 #include "vmm/agent_call.h"
 #include "vmm/vm.h"
 
+namespace snapvm::vmm {
+class FreePageTracker;
+}
+
 namespace snapvm::server {
 
 namespace agent = ::snapvm::guest::v1;
@@ -53,6 +57,7 @@ struct Capture {
   uint64_t changed_bytes = 0;  // With Sizing::kAlsoAlone: what a quota counts of it.
   Deadline stop_time;
   storage::Guard guard;  // Over its pages, and whatever else is written for its commit.
+  std::vector<WriteBehind::Suspension> suspensions;  // Until Guest::Advance, or its own end.
 };
 
 // Destruction ends it. TakeCapture and Advance are for one thread at a time; all else is
@@ -114,6 +119,10 @@ class Guest {
 
   // How its pages are measured as they are stored.
   void SetSizing(storage::Sizing sizing) { sizing_ = sizing; }
+
+  // These store its pages ahead of its next snapshot, once they are enabled.
+  WriteBehind& disk_write_behind() { return disk_->write_behind(); }
+  WriteBehind& memory_write_behind() { return memory_write_behind_; }
 
   // Lifts that limit until the next capture begins.
   void Unthrottle() { disk_->Allow(UINT64_MAX); }
@@ -192,8 +201,10 @@ class Guest {
   StatusOr<bool> Sync(SyncTimeout timeout);
   StatusOr<vmm::AgentCall> Freeze(SyncTimeout timeout);
   StatusOr<Capture> Store(Capture capture, const std::string& devices, const std::string& network);
+  std::vector<Extent> FindFreeMemory();
   Lease Kill(const Status& reason);
   Status ExplainLoss();
+  WriteBehind::Source MemorySource();
 
   snapshot::Volumes& volumes_;
   Threads& threads_;
@@ -209,6 +220,8 @@ class Guest {
   std::string parent_;  // The snapshot that memory_ and disk_ stand on.
   records::Blob parent_devices_;
   snapshot::LiveVolume memory_;
+  const std::unique_ptr<vmm::FreePageTracker> free_pages_;
+  bool memory_is_local_ = false;  // Known to have no page that only a bucket has.
   const std::shared_ptr<GuestDisk> disk_;
   CommandTable commands_;
   const Lease telling_commands_;
@@ -230,6 +243,7 @@ class Guest {
   std::unique_ptr<vmm::Vm> vm_;
   std::unique_ptr<vmm::HostChannel> channel_;
   std::unique_ptr<net::Gateway> network_;
+  WriteBehind memory_write_behind_;  // Last, since its thread uses the VM.
 };
 
 // BOOT_FAILED, unless `cause` has a better reason.

@@ -1,8 +1,8 @@
-snapvm_sources(sources . files)
+snapvm_sources(sources . files memory)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(snapvm_guest STATIC ${sources} random/embedded.cc random/openssl_config.cc)
 target_link_libraries(snapvm_guest PUBLIC snapvm_base snapvm_channel snapvm_filetree snapvm_proto)
-target_link_libraries(snapvm_guest PRIVATE lzma)
+target_link_libraries(snapvm_guest PRIVATE snapvm_free_pages lzma)
 
 # Loaded by whatever OpenSSL a guest has, so it links to nothing, and has no code that runs at load.
 add_library(snapvm_random_provider MODULE random/provider.cc)
@@ -23,7 +23,7 @@ find_library(XXHASH_ARCHIVE libxxhash.a REQUIRED)
 find_library(ABSL_STATUS_ARCHIVE libabsl_status.a REQUIRED)
 cmake_path(GET ABSL_STATUS_ARCHIVE PARENT_PATH absl_directory)
 file(GLOB archives ${absl_directory}/libabsl_*.a)
-set(libraries snapvm_guest snapvm_channel snapvm_filetree snapvm_proto snapvm_base)
+set(libraries snapvm_guest snapvm_channel snapvm_filetree snapvm_free_pages snapvm_proto snapvm_base)
 list(TRANSFORM libraries REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE own_archives)
 
 add_executable(snapvm-agent main.cc)

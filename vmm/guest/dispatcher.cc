@@ -14,6 +14,7 @@
 #include "vmm/guest/files/connect.h"
 #include "vmm/guest/files/files.h"
 #include "vmm/guest/identity.h"
+#include "vmm/guest/memory/describe_pages.h"
 #include "vmm/guest/root_disk.h"
 
 namespace snapvm::guest {
@@ -59,11 +60,12 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   Workload& workload_;
   Commands commands_;
   RootDisk disk_;
-  const Identity identity_;
+  const std::string page_layout_ = DescribePages();
   std::atomic<int> idle_threads_ = 0;
 
   // Held while a call is accepted and admitted.
   Mutex accept_mutex_;
+  Identity identity_ ABSL_GUARDED_BY(accept_mutex_);
   std::shared_ptr<const api::ImageConfig> defaults_ ABSL_GUARDED_BY(accept_mutex_) =
       std::make_shared<api::ImageConfig>();
 };
@@ -97,6 +99,7 @@ void Dispatcher::Serve() {
 StatusOr<Dispatcher::Work> Dispatcher::Admit(v1::Request& request, ListenableCall& call) {
   if (request.has_activate()) {
     RETURN_IF_ERROR(Activate(request.activate()));
+    call.result().set_page_layout(page_layout_);
     return Work();
   }
   if (request.has_ping()) {
@@ -181,7 +184,7 @@ Status Dispatcher::Activate(const v1::Activate& request) {
 void Dispatcher::FinishActivate(const v1::Activate& request) {
   // A workload that has damaged these files must not make its session impossible to resume.
   for (const Status& renewed :
-       {Identity::SetHostName(request.host_name()), Identity::SetSession(request.session_id())}) {
+       {identity_.SetHostName(request.host_name()), identity_.SetSession(request.session_id())}) {
     if (!renewed.ok()) Warn(renewed);
   }
   // Every command would hang.
