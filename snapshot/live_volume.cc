@@ -3,7 +3,18 @@
 #include <algorithm>
 #include <array>
 
+#include "snapshot/blob.h"
+#include "snapshot/roots.h"
+
 namespace snapvm::snapshot {
+namespace {
+
+constexpr size_t kMaxDiscardedExtents = 262144;
+
+// With its key and its share of the nodes above it, however badly it compresses.
+constexpr uint64_t kMaxStoredPageBytes = kPageBytes + 256;
+
+}  // namespace
 
 LiveVolume::LiveVolume(Volumes& volumes, const Volume& base, std::string scratch_directory,
                        uint64_t memory_limit_bytes)
@@ -41,28 +52,72 @@ Status LiveVolume::Write(uint64_t offset, std::string_view data) {
     const size_t skip = offset % kPageBytes;
     size_t size = data.size() - data.size() % kPageBytes;
     if (skip == 0 && size > 0) {
-      RETURN_IF_ERROR(overlays_.back()->Write(offset, data.substr(0, size)));
+      RETURN_IF_ERROR(WritePages(offset, data.substr(0, size)));
     } else {
       std::array<char, kPageBytes> page{};
       RETURN_IF_ERROR(ReadPages(offset - skip, page));
       size = data.copy(page.data() + skip, kPageBytes - skip);
-      RETURN_IF_ERROR(overlays_.back()->Write(offset - skip, {page.data(), kPageBytes}));
+      RETURN_IF_ERROR(WritePages(offset - skip, {page.data(), kPageBytes}));
     }
     data.remove_prefix(size);
     offset += size;
   }
-  CountUnsaved();
   return OkStatus();
+}
+
+Status LiveVolume::WritePages(uint64_t offset, std::string_view pages) {
+  Status status = overlays_.back()->Write(offset, pages);
+  early_pages_replaced_ += early_pages_.Erase({offset, pages.size()});
+  Count();
+  return status;
+}
+
+void LiveVolume::Discard(Extent extent) {
+  SNAPVM_CHECK(extent.offset <= size_bytes_ && extent.size <= size_bytes_ - extent.offset);
+  const uint64_t first = (extent.offset + kPageBytes - 1) / kPageBytes;
+  const uint64_t end = extent.end() / kPageBytes;
+  if (first >= end) return;
+  const Extent pages{first * kPageBytes, (end - first) * kPageBytes};
+  const MutexLock lock(mutex_);
+  size_t waiting = 0;
+  for (const auto& overlay : overlays_) waiting += overlay->discarded_extents();
+  if (waiting >= kMaxDiscardedExtents) return;
+  overlays_.back()->Discard(pages);
+  early_pages_replaced_ += early_pages_.Erase(pages);
+  Count();
 }
 
 Status LiveVolume::Compact() {
   const MutexLock lock(mutex_);
   while (overlays_.size() > 2) {
-    Overlay& oldest = *overlays_[0];
-    RETURN_IF_ERROR(overlays_[1]->ForEachRun(
-        [&](uint64_t offset, std::string_view run) { return oldest.Write(offset, run); }));
+    RETURN_IF_ERROR(overlays_[0]->Merge(*overlays_[1]));
     overlays_.erase(overlays_.begin() + 1);
   }
+  return OkStatus();
+}
+
+Status LiveVolume::StoreEarly(storage::Sizing sizing) {
+  RETURN_IF_ERROR(Compact());
+  {
+    const MutexLock lock(mutex_);
+    for (const auto& overlay : overlays_) early_pages_.Insert(overlay->written());
+    if (!overlays_.back()->empty()) overlays_.push_back(NewOverlay());
+  }
+  const storage::Guard guard = volumes_.store().TakeGuard();
+  ASSIGN_OR_RETURN(const WrittenVolume stored, Store({.sizing = sizing}));
+  Pin pin = volumes_.pins().Add(RootsOf(ToRecord(stored.volume)));
+
+  Overlays sealed;
+  const MutexLock lock(mutex_);
+  sealed = TakeSealed();
+  base_.Rebase(stored.volume, [&](Extent extent) {
+    return std::ranges::any_of(sealed, [&](const auto& each) { return each->HasAny(extent); });
+  });
+  early_pin_.swap(pin);
+  early_cost_ = stored;
+  early_bytes_ = sizing == storage::Sizing::kAlsoAlone ? stored.changed_bytes : stored.added_bytes;
+  for (const auto& overlay : sealed) early_pages_stored_ += overlay->written().size();
+  Count();
   return OkStatus();
 }
 
@@ -86,8 +141,12 @@ Status LiveVolume::ReadSealed(uint64_t offset, std::span<char> pages) {
 
 StatusOr<WrittenVolume> LiveVolume::Store(const WriteOptions& options) {
   MutexLock lock(mutex_);
-  WrittenVolume total{base_.volume()};
-  const std::vector<std::shared_ptr<Overlay>> sealed(overlays_.begin(), overlays_.end() - 1);
+  WrittenVolume total = early_cost_;
+  total.volume = base_.volume();
+  Overlays sealed(overlays_.begin(), overlays_.end() - 1);
+  if (sealed.empty() && !options.zeroed.empty()) sealed.push_back(NewOverlay());
+  for (const Extent& extent : options.zeroed) early_pages_replaced_ += early_pages_.Erase(extent);
+  Count();
   lock.unlock();
   for (const auto& overlay : sealed) {
     ASSIGN_OR_RETURN(const WrittenVolume written,
@@ -101,19 +160,34 @@ StatusOr<WrittenVolume> LiveVolume::Store(const WriteOptions& options) {
 }
 
 void LiveVolume::Advance(const Volume& stored) {
-  // Freed after the lock is released: closing a large scratch file takes a while.
-  std::vector<std::shared_ptr<Overlay>> sealed;
+  Overlays sealed;
   const MutexLock lock(mutex_);
-  base_ = ReadAhead(volumes_, stored);
-  sealed.swap(overlays_);
-  overlays_.push_back(sealed.back());
-  CountUnsaved();
+  sealed = TakeSealed();
+  base_.Rebase(stored, [](Extent) { return true; });
+  early_pin_ = nullptr;
+  early_cost_ = {};
+  early_pages_ = {};
+  early_bytes_ = early_pages_stored_ = early_pages_replaced_ = 0;
+  Count();
 }
 
-void LiveVolume::CountUnsaved() {
+// The caller frees them after it has released the lock: closing a large scratch file takes a while.
+LiveVolume::Overlays LiveVolume::TakeSealed() {
+  Overlays sealed = std::exchange(overlays_, {overlays_.back()});
+  sealed.pop_back();
+  return sealed;
+}
+
+void LiveVolume::Count() {
   uint64_t pages = 0;
-  for (const auto& overlay : overlays_) pages += overlay->pages();
-  unsaved_bytes_ = pages * kPageBytes;
+  uint64_t extents = 0;
+  for (const auto& overlay : overlays_) {
+    pages += overlay->written().size();
+    extents += overlay->discarded_extents();
+  }
+  backlog_bytes_ = (pages + extents) * kPageBytes;
+  unsaved_bytes_ = (pages + std::min(early_pages_.size(), early_pages_stored_)) * kPageBytes;
+  early_garbage_bytes_ = std::min(early_bytes_.load(), early_pages_replaced_ * kMaxStoredPageBytes);
 }
 
 std::shared_ptr<Overlay> LiveVolume::NewOverlay() const {

@@ -23,6 +23,8 @@ constexpr uint32_t kReplyMagic = 0x67446698;
 
 constexpr uint16_t kFixedNewstyle = 1;
 constexpr uint16_t kHasFlags = 1;
+constexpr uint16_t kSendTrim = 1 << 5;
+constexpr uint16_t kExportFlags = kHasFlags | kSendTrim;
 constexpr uint32_t kOptionGo = 7;
 constexpr uint32_t kReplyAck = 1;
 constexpr uint32_t kReplyInfo = 3;
@@ -31,6 +33,7 @@ constexpr uint16_t kInfoExport = 0;
 constexpr uint16_t kInfoBlockSize = 3;
 constexpr uint16_t kRead = 0;
 constexpr uint16_t kWrite = 1;
+constexpr uint16_t kTrim = 4;
 
 constexpr size_t kReplyHeaderBytes = 16;
 constexpr uint32_t kMaxRequestBytes = kMiB;
@@ -105,9 +108,10 @@ Status NbdServer::Negotiate() {
     if (option == kOptionGo) {
       const std::string sizes =
           Pack(kInfoBlockSize, uint32_t{1}, uint32_t{kPageBytes}, kMaxRequestBytes);
-      return WriteAll(socket_.get(),
-                      OptionReply(option, kReplyInfo, Pack(kInfoExport, size_bytes_, kHasFlags)) +
-                          OptionReply(option, kReplyInfo, sizes) + OptionReply(option, kReplyAck));
+      return WriteAll(
+          socket_.get(),
+          OptionReply(option, kReplyInfo, Pack(kInfoExport, size_bytes_, kExportFlags)) +
+              OptionReply(option, kReplyInfo, sizes) + OptionReply(option, kReplyAck));
     }
     RETURN_IF_ERROR(WriteAll(socket_.get(), OptionReply(option, kReplyUnsupported)));
   }
@@ -122,6 +126,9 @@ Status NbdServer::ServeRequest() {
   uint64_t offset = 0;
   uint32_t length = 0;
   RETURN_IF_ERROR(ReadNumbers(socket_.get(), magic, flags, command, cookie, offset, length));
+  if (magic == kRequestMagic && command == kTrim) {
+    return WriteAll(socket_.get(), Pack(kReplyMagic, Trim({offset, length}), cookie));
+  }
   if (magic != kRequestMagic || command > kWrite || length > kMaxRequestBytes)
     return ProtocolViolation();
 
@@ -135,7 +142,15 @@ Status NbdServer::ServeRequest() {
   return WriteAll(socket_.get(), {buffer_.data(), reply_bytes});
 }
 
-// Returns the protocol's error number, which for these is Linux's.
+// These two return the protocol's error number, which for these is Linux's.
+uint32_t NbdServer::Trim(Extent extent) {
+  if (extent.offset > size_bytes_ || extent.size > size_bytes_ - extent.offset) return EINVAL;
+  const MutexLock lock(mutex_);
+  if (disk_ == nullptr) return EPERM;
+  disk_->Discard(extent);
+  return 0;
+}
+
 uint32_t NbdServer::Perform(uint16_t command, uint64_t offset, std::span<char> data) {
   if (offset > size_bytes_ || data.size() > size_bytes_ - offset) return EINVAL;
   const MutexLock lock(mutex_);

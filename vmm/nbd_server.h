@@ -31,6 +31,7 @@ class NbdServer {
  private:
   Status Negotiate();
   Status ServeRequest();
+  uint32_t Trim(Extent extent);
   uint32_t Perform(uint16_t command, uint64_t offset, std::span<char> data);
 
   const Fd socket_;

@@ -51,6 +51,9 @@ class Disk {
   virtual ~Disk() = default;
   virtual Status Read(uint64_t offset, std::span<char> buffer) = 0;
   virtual Status Write(uint64_t offset, std::string_view data) = 0;
+
+  // The guest has no more use for these bytes, which may then read as zeros.
+  virtual void Discard(Extent /*extent*/) {}
 };
 
 struct KernelModule {
@@ -95,6 +98,9 @@ class Vm {
   // that. The next Capture then has less to do, and a shorter pause.
   virtual Status Precopy(const PageSink& sink) = 0;
 
+  // A cheap guess at how much the guest has written since Precopy last began. Any thread may ask.
+  virtual uint64_t UncopiedBytes() const { return 0; }
+
   // Stops the guest and its disk, passes `sink` each page written since it was last passed, calls
   // `while_stopped`, and lets the guest run on, whatever happened. Returns the state of the devices
   // at that instant. If `sink` fails, the pages are passed again next time.
@@ -112,6 +118,10 @@ class Vm {
   // The host process that runs it, and where the guest's memory is in that process.
   virtual int pid() const = 0;
   virtual Extent memory_mapping() const = 0;
+
+  // Host memory that this process holds for the guest, and so is not counted as that one's. Safe
+  // from any thread.
+  virtual uint64_t backing_bytes() const { return 0; }
 };
 
 // Starts VMs. It must outlive them; they never outlive this process. Thread-safe.

@@ -93,6 +93,7 @@ StatusOr<StoredBytes::Usage> StoredBytes::UsageOf(const std::string& tenant, Dea
                       (account.image_bytes - std::min(account.image_bytes, quota_bytes)),
         .quota_bytes = quota_bytes,
         .max_sessions = std::max<uint64_t>(token->quota().sessions(), 1),
+        .garbage_bytes = account.garbage_bytes,
         .count_due = (doubtful || !has_quota || account.recounts_made < account.recounts_wanted) &&
                      Clock::now() >= account.next_try};
     account.changed |= usage.count_due;

@@ -28,7 +28,8 @@ class StoredBytes {
     uint64_t used_bytes = 0;
     uint64_t quota_bytes = UINT64_MAX;
     uint64_t max_sessions = 1;
-    bool count_due = false;  // So `used_bytes` may be much too high.
+    uint64_t garbage_bytes = 0;  // Of `used_bytes`, those that count until a collection.
+    bool count_due = false;      // So `used_bytes` may be much too high.
 
     bool over() const { return used_bytes >= quota_bytes; }
   };
@@ -41,7 +42,8 @@ class StoredBytes {
   void Charge(const std::string& tenant, uint64_t bytes,
               snapshot::Transaction* transaction = nullptr);
 
-  // For what a throw-away copy has written. It counts until the next collection has ended.
+  // For what a throw-away copy has written, or what was stored early and no snapshot took. It
+  // counts until the next collection has ended.
   void ChargeUntilCollected(const std::string& tenant, uint64_t bytes);
   // For an image that is about to be stored. A tenant can remove its images, and their pages stay
   // until a collection. So beyond one quota's worth since the last, these count as the above do.
@@ -99,12 +101,12 @@ class ScratchCharge {
   ScratchCharge& operator=(const ScratchCharge&) = delete;
   ~ScratchCharge() { Set(0); }
 
-  // Then as CheckRoom.
+  // Set, and then as CheckRoom.
   Status Update(uint64_t bytes);
 
- private:
   void Set(uint64_t bytes);
 
+ private:
   StoredBytes& accounts_;
   const std::string tenant_;
   uint64_t bytes_ = 0;

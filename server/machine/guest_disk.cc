@@ -12,6 +12,12 @@ namespace {
 // room for the rest in a scratch file.
 constexpr uint64_t kDiskOverlayBytes = 8 * kMiB;
 
+// A batch fits in that memory, so a writer that the store keeps up with needs no scratch file.
+constexpr WriteBehind::Limits kDiskWriteBehind{.start_bytes = 64 * kMiB,
+                                               .batch_bytes = 4 * kMiB,
+                                               .slack_bytes = 32 * kMiB,
+                                               .max_garbage_bytes = 256 * kMiB};
+
 constexpr std::chrono::minutes kMaxStall(30);
 constexpr std::chrono::milliseconds kRoomTick(200);
 constexpr std::chrono::seconds kBucketTick(2);
@@ -27,7 +33,8 @@ bool IsTransient(const Status& status) {
 
 GuestDisk::GuestDisk(snapshot::Volumes& volumes, const snapshot::Volume& base,
                      std::string scratch_directory)
-    : volume_(volumes, base, std::move(scratch_directory), kDiskOverlayBytes) {}
+    : volume_(volumes, base, std::move(scratch_directory), kDiskOverlayBytes),
+      write_behind_(volume_, kDiskWriteBehind) {}
 
 Status GuestDisk::Read(uint64_t offset, std::span<char> buffer) {
   return Persist([&] { return volume_.Read(offset, buffer); });
@@ -38,11 +45,22 @@ Status GuestDisk::Write(uint64_t offset, std::string_view data) {
     MutexLock lock(mutex_);
     while (may_wait_ && throttled()) changed_.wait_for(lock, kRoomTick);
   }
+  write_behind_.AwaitRoom();
   last_write_ = Clock::now();
-  return Persist([&] { return volume_.Write(offset, data); });
+  RETURN_IF_ERROR(Persist([&] { return volume_.Write(offset, data); }));
+  write_behind_.Poll();
+  return OkStatus();
+}
+
+void GuestDisk::Discard(Extent extent) {
+  write_behind_.AwaitRoom();
+  last_write_ = Clock::now();
+  volume_.Discard(extent);
+  write_behind_.Poll();
 }
 
 void GuestDisk::Allow(uint64_t bytes) {
+  write_behind_.SetBackpressure(bytes != UINT64_MAX);
   const MutexLock lock(mutex_);
   const uint64_t unsaved_bytes = volume_.unsaved_bytes();
   allowed_unsaved_bytes_ = unsaved_bytes + std::min(bytes, UINT64_MAX - unsaved_bytes);
@@ -85,6 +103,7 @@ Lease GuestDisk::Listen(Listener listener) {
 }
 
 void GuestDisk::StopWaiting() {
+  write_behind_.SetEnabled(false);
   const MutexLock lock(mutex_);
   may_wait_ = false;
   changed_.notify_all();

@@ -8,6 +8,7 @@
 
 #include "base/mutex.h"
 #include "server/core/lease.h"
+#include "server/machine/write_behind.h"
 #include "snapshot/live_volume.h"
 #include "vmm/vm.h"
 
@@ -25,9 +26,11 @@ class GuestDisk final : public vmm::Disk {
             std::string scratch_directory);
 
   snapshot::LiveVolume& volume() { return volume_; }
+  WriteBehind& write_behind() { return write_behind_; }
 
   Status Read(uint64_t offset, std::span<char> buffer) override;
   Status Write(uint64_t offset, std::string_view data) override;
+  void Discard(Extent extent) override;
 
   // Why a read or a write is waiting, if one is.
   Status stall() const;
@@ -39,6 +42,7 @@ class GuestDisk final : public vmm::Disk {
   void SetMaxUnsavedBytes(uint64_t bytes) { max_unsaved_bytes_ = bytes; }
 
   // Lets this much be written from now, even past that limit. It replaces the previous allowance.
+  // With UINT64_MAX, no write waits for the WriteBehind either.
   void Allow(uint64_t bytes);
 
   bool past_limit() const { return volume_.unsaved_bytes() > max_unsaved_bytes_; }
@@ -58,6 +62,7 @@ class GuestDisk final : public vmm::Disk {
   void SetStall(const Status& stall);
 
   snapshot::LiveVolume volume_;
+  WriteBehind write_behind_;
   std::atomic<Deadline> last_write_;
   std::atomic<uint64_t> max_unsaved_bytes_ = UINT64_MAX;
   std::atomic<uint64_t> allowed_unsaved_bytes_ = 0;

@@ -38,6 +38,23 @@ uint64_t MaxUnsavedBytes(const StoredBytes::Usage& usage, bool throw_away) {
   return 2 * std::min(SaveAfterBytes(usage), UINT64_MAX / 2);
 }
 
+// What is stored early may turn out to be garbage, which must not take much of a tenant's quota.
+bool MayStoreEarly(const StoredBytes::Usage& usage) {
+  constexpr uint64_t kGarbageShare = 8;
+  return !usage.over() && usage.garbage_bytes < usage.quota_bytes / kGarbageShare;
+}
+
+void ChargeTenant(WriteBehind& write_behind, StoredBytes& accounts, const std::string& tenant) {
+  if (tenant.empty()) return;
+  write_behind.SetMeter(
+      storage::Sizing::kAlsoAlone,
+      [&accounts, tenant, charge = std::make_shared<ScratchCharge>(accounts, tenant)](
+          uint64_t stored_bytes, uint64_t more_garbage_bytes) {
+        charge->Set(stored_bytes);
+        accounts.ChargeUntilCollected(tenant, more_garbage_bytes);
+      });
+}
+
 bool HasPassed(const google::protobuf::Duration& setting, Deadline since) {
   const Duration duration = FromProto(setting);
   return duration > Duration::zero() && Clock::now() >= since + duration;
@@ -54,11 +71,19 @@ void Watchdog::Watch(const std::shared_ptr<Guest>& guest) {
   const auto next_task = std::make_shared<std::atomic<Deadline>>(Clock::now());
   Deadline next_ping = After(hang_timeout_ / kPingsPerHangTimeout);
   ScratchCharge scratch(stored_bytes_, record_.throw_away() ? record_.tenant() : "");
+  ChargeTenant(guest->disk_write_behind(), stored_bytes_, record_.tenant());
+  ChargeTenant(guest->memory_write_behind(), stored_bytes_, record_.tenant());
   while (true) {
     const StatusOr<StoredBytes::Usage> usage = stored_bytes_.UsageOf(record_.tenant());
     if (usage.ok()) {
       guest->SetMaxUnsavedBytes(MaxUnsavedBytes(*usage, record_.throw_away()));
     }
+    const bool early = usage.ok() && MayStoreEarly(*usage) && !record_.throw_away();
+    guest->disk_write_behind().SetEnabled(early);
+    // Memory changes too fast to be worth storing for a snapshot that may be far off.
+    guest->memory_write_behind().SetEnabled(
+        early &&
+        queue_.SettingsFor(record_.Describe()).snapshot_mode() == v1::SNAPSHOT_MODE_EVERY_STEP);
     if (const StatusOr<std::string> end = guest->WaitForVm(After(kTick)); end.ok()) {
       if (guest->AwaitEnd(Clock::now()).ok()) lifecycle_.Fail(guest, *end);
       return;

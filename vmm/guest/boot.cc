@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "vmm/guest/discards.h"
 #include "vmm/guest/etc_files.h"
 #include "vmm/guest/modules.h"
 #include "vmm/guest/network.h"
@@ -109,7 +110,7 @@ Status SwitchRoot() {
   RETURN_IF_ERROR(Mount("devtmpfs", "/dev", "devtmpfs", MS_NOSUID, nullptr));
   RETURN_IF_ERROR(AwaitDevice("the disk", "virtio_blk", [] { return kRootDevice; }).status());
   // Access times and zeroed inode tables would be pages in every snapshot that nobody asked for.
-  RETURN_IF_ERROR(Mount(kRootDevice, "/disk", "ext4", MS_NOATIME, "noinit_itable"));
+  RETURN_IF_ERROR(Mount(kRootDevice, "/disk", "ext4", MS_NOATIME, "noinit_itable,discard"));
   umount2("/dev", MNT_DETACH);
   if (chdir("/disk") != 0 || mount(".", "/", nullptr, MS_MOVE, nullptr) != 0 || chroot(".") != 0) {
     return ErrnoError("make the disk the root");
@@ -156,6 +157,7 @@ StatusOr<Fd> Boot() {
   RETURN_IF_ERROR(SwitchRoot());
   RETURN_IF_ERROR(MountFileSystems());
   TuneRootDevice();
+  if (const Status trimmed = TrimRootDisk(); !trimmed.ok()) Warn(trimmed);
   RETURN_IF_ERROR(GrowRootDisk());
   RETURN_IF_ERROR(BringUpLoopback());
   // Not every kernel has each.

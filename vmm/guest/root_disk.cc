@@ -20,6 +20,15 @@ namespace {
 // Debian 12's kernel headers do not export these.
 constexpr unsigned long kExt4Resize = _IOW('f', 16, uint64_t);
 constexpr unsigned long kExt4Checkpoint = _IOW('f', 43, uint32_t);
+constexpr uint32_t kCheckpointAndDiscard = 1;
+
+// The kernel looks up each of the journal's 8,192 blocks to discard them, which is too slow for
+// every step.
+constexpr uint64_t kBytesPerJournalDiscard = 16 * kMiB;
+
+// By default they are a tenth and a fifth of the memory that is available.
+constexpr uint64_t kDirtyBackgroundBytes = 32 * kMiB;
+constexpr uint64_t kMaxDirtyBytes = 96 * kMiB;
 
 void RemountRoot(const char* option) {
   if (mount(nullptr, "/", nullptr, MS_REMOUNT | MS_NOATIME, option) != 0) {
@@ -51,6 +60,12 @@ void TuneRootDevice() {
   // Not every kernel has either.
   WriteSetting(AT_FDCWD, "/sys/block/vda/queue/scheduler", "none").IgnoreError();
   WriteSetting(AT_FDCWD, "/sys/block/vda/queue/wbt_lat_usec", "0").IgnoreError();
+  if (NumberAfter(ReadSetting(AT_FDCWD, "/proc/meminfo"), "MemTotal:") * kKiB / 5 >
+      kMaxDirtyBytes) {
+    WriteSetting(AT_FDCWD, "/proc/sys/vm/dirty_background_bytes", Cat(kDirtyBackgroundBytes))
+        .IgnoreError();
+    WriteSetting(AT_FDCWD, "/proc/sys/vm/dirty_bytes", Cat(kMaxDirtyBytes)).IgnoreError();
+  }
 }
 
 Status GrowRootDisk() {
@@ -84,12 +99,24 @@ Status RootDisk::Sync() {
   // seeing it in its cache, and the disk never gets it.
   if (syncfs(root_.get()) != 0) lost_write_.Update(ErrnoError("write out the guest's disk"));
   RETURN_IF_ERROR(lost_write_);
+  const DeviceCounts before = discards_.Count();
+  const bool discard_journal =
+      !journal_discarded_at_ ||
+      before.written_bytes - *journal_discarded_at_ >= kBytesPerJournalDiscard;
+  if (discard_journal) journal_discarded_at_ = before.written_bytes;
   // Even with nothing written: once an error has stopped the file system, syncfs and fsync may
   // succeed, and only this is sure to fail.
-  uint32_t flags = 0;
+  uint32_t flags = discard_journal ? kCheckpointAndDiscard : 0;
   if (ioctl(root_.get(), kExt4Checkpoint, &flags) != 0) {
     return ErrnoError("empty the journal of the guest's disk");
   }
+  // Most often, the checkpoint's own writes have shown that no discards are left.
+  const DeviceCounts after = discards_.Count();
+  const bool had_turn = after.written_bytes > before.written_bytes;
+  if (after.in_flight > 0 || after.discards != (had_turn ? before.discards : discards_seen_)) {
+    discards_.AwaitIdle();
+  }
+  discards_seen_ = after.discards;
   return OkStatus();
 }
 

@@ -55,12 +55,13 @@ std::vector<std::string> MachineArguments(const Shape& shape) {
           {"-chardev", Socket("agent", kAgentFd)},
           {"-device", "virtio-serial-device,max_ports=2"},
           {"-device", "virtserialport,chardev=agent,name=snapvm.agent"},
-          {"-blockdev", Cat("nbd,node-name=disk,server.type=fd,server.str=", int{kDiskFd})},
+          {"-blockdev",
+           Cat("nbd,node-name=disk,discard=unmap,server.type=fd,server.str=", int{kDiskFd})},
           // With no cache to flush, the guest sends no flushes. By default a full host would stop
           // the VM behind the daemon's back.
           {"-device",
-           "virtio-blk-device,drive=disk,write-cache=off,config-wce=off,discard=off,"
-           "write-zeroes=off,werror=report,rerror=report"},
+           Cat("virtio-blk-device,drive=disk,write-cache=off,config-wce=off,discard=",
+               shape.discards ? "on" : "off", ",write-zeroes=off,werror=report,rerror=report")},
       });
   std::string mac;
   for (int i = 0; i < kMacBytes; ++i) mac += Cat(i > 0 ? ":" : "", Hex({kGuestMac + i, 1}));

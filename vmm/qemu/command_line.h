@@ -15,6 +15,9 @@ namespace snapvm::vmm {
 inline constexpr uint32_t kEmulationLayout = 1;
 // The one I/O APIC is the host kernel's, and there is no PIC or PIT.
 inline constexpr uint32_t kKvmLayout = 2;
+// Those two, with a disk that takes discards.
+inline constexpr uint32_t kEmulationDiscardLayout = 3;
+inline constexpr uint32_t kKvmDiscardLayout = 4;
 
 // For the guest's code, once translated, under emulation.
 inline constexpr uint64_t kTranslationCacheBytes = 256 * kMiB;
@@ -29,12 +32,16 @@ struct Shape {
   uint32_t cpus = 0;
   bool kvm = false;
   std::string cpu_model;
+  bool discards = true;
 
   bool operator==(const Shape&) const = default;
 };
 
-// The layout that guests have under this accelerator.
-inline uint32_t LayoutFor(bool kvm) { return kvm ? kKvmLayout : kEmulationLayout; }
+// By default, the layout that guests boot with under this accelerator.
+inline uint32_t LayoutFor(bool kvm, bool discards = true) {
+  if (discards) return kvm ? kKvmDiscardLayout : kEmulationDiscardLayout;
+  return kvm ? kKvmLayout : kEmulationLayout;
+}
 
 // Arguments for a machine that waits for a snapshot's device state.
 std::vector<std::string> RestoreArguments(const Shape& shape);
