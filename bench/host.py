@@ -1,5 +1,6 @@
 """What the benchmark asks of the host: room, sizes, and small programs."""
 
+import errno
 import os
 import re
 import shutil
@@ -7,10 +8,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 CORES = len(os.sched_getaffinity(0))
+PIECE_BYTES = 64 << 10
 
 
 def say(what: str) -> None:
@@ -30,6 +33,22 @@ def copy(source: Path, destination: Path) -> None:
     """And writes the copy out, which the host would otherwise do during a measurement."""
     run("cp", "--archive", "--sparse=always", "--reflink=auto", source, destination)
     os.sync()
+
+
+def read_data(file: Path) -> Iterator[tuple[int, bytes]]:
+    """A file's pieces with their offsets, without its holes."""
+    with file.open("rb", buffering=0) as opened:
+        end = 0
+        while True:
+            try:
+                start = opened.seek(end, os.SEEK_DATA)
+            except OSError as error:
+                if error.errno == errno.ENXIO:
+                    return
+                raise
+            end = opened.seek(start, os.SEEK_HOLE)
+            for offset in range(start, end, PIECE_BYTES):
+                yield offset, os.pread(opened.fileno(), min(PIECE_BYTES, end - offset), offset)
 
 
 def kib_on_disk(path: Path) -> float:

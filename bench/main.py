@@ -17,21 +17,15 @@ import host
 import plot
 import report
 from builds import Build
-from harness import BUILD, SNAPVMD
+from harness import BUILD
 from parts import PARTS
 from results import Json, Stopwatch
 from rig import Rig
 from scale import Scale
+from sessions import passes_check
 from workload import MEMORY_MIB
 
 NEEDS_MIB = 8192
-
-
-def has_kvm() -> bool:
-    """By the daemon's own check: that /dev/kvm opens does not show that it works."""
-    checked = subprocess.run([SNAPVMD, "--check"], stdout=subprocess.PIPE, check=False)
-    results = {check["name"]: check["result"] for check in json.loads(checked.stdout)["checks"]}
-    return bool(results["kvm"] == "PASSED")
 
 
 def describe(rig: Rig) -> dict[str, str]:
@@ -59,6 +53,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--no-build", action="store_true", help="use the programs as they are")
     add("--alone", action="store_true", help="leave out the released build and baselines of bytes")
     add("--keep-guest", action="store_true", help="use the guest that an older build prepared")
+    add("--smallest", action="store_true", help="try the parts at their least scales")
     add("--only", action="append", metavar="PART,...", help=f"in order, of: {', '.join(PARTS)}")
     add("--json", type=Path, default=BUILD / "bench.json", metavar="FILE", help="for the results")
     add("--plot", type=Path, metavar="FILE", help="for the plot (default: .svg beside the JSON)")
@@ -66,7 +61,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--show", action="store_true", help="measure nothing; print and plot the JSON")
     for field in dataclasses.fields(Scale):
         meaning = f"{field.metadata['meaning']} (default {field.default})"
-        add(_flag(field.name), type=int, default=field.default, metavar="N", help=meaning)
+        add(_flag(field.name), type=int, metavar="N", help=meaning)
     return parser
 
 
@@ -76,6 +71,8 @@ def parse() -> tuple[argparse.Namespace, Scale, Json]:
     arguments = parser.parse_args()
     for field in dataclasses.fields(Scale):
         least, most = field.metadata["least"], field.metadata["most"]
+        if getattr(arguments, field.name) is None:
+            setattr(arguments, field.name, least if arguments.smallest else field.default)
         if not least <= getattr(arguments, field.name) <= most:
             parser.error(f"{_flag(field.name)} must be from {least} to {most}")
     arguments.only = [name.strip() for name in ",".join(arguments.only or PARTS).split(",")]
@@ -94,7 +91,8 @@ def parse() -> tuple[argparse.Namespace, Scale, Json]:
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             parser.error(f"{arguments.json} holds no results of this benchmark: {error!r}")
     if not arguments.show:
-        arguments.accel = "kvm" if has_kvm() else "emulation"
+        # That /dev/kvm opens does not show that it works.
+        arguments.accel = "kvm" if passes_check("kvm") else "emulation"
         if arguments.accel != "kvm" and not arguments.allow_emulation:
             parser.error("KVM is not usable here; give --allow-emulation to measure without it")
     scale = Scale(*(getattr(arguments, field.name) for field in dataclasses.fields(Scale)))

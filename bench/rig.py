@@ -71,14 +71,17 @@ class Rig:
         """A qcow2 overlay on the stock guest's disk, or a raw copy of it."""
         with self.scratch_directory() as directory:
             disk = Path(directory, "disk.raw" if raw else "disk.qcow2")
-            (host.copy if raw else stock_qemu.make_overlay)(self.stock.disk, disk)
+            if raw:
+                host.copy(self.stock.disk, disk)
+            else:
+                stock_qemu.make_overlay(self.stock.disk, disk)
             yield disk
 
     @contextlib.contextmanager
     def machine(self, raw: bool = False) -> Iterator[Machine]:
         """A running copy of the stock guest, checked in full."""
         stock = self.stock
-        with self.new_disk(raw) as disk, Machine(stock.recipe, disk, incoming=True) as machine:
+        with self.new_disk(raw) as disk, stock.waiting(disk, mapped=False) as machine:
             State.first(stock.live_pid, 1).check(machine.restore(stock.state_file))
             yield machine
 

@@ -1,13 +1,15 @@
 """snapvm's side: a daemon and its sessions, through the public API on an open connection."""
 
+import json
 import socket
+import subprocess
 import time
 from pathlib import Path
 from typing import Any
 
 import host
 from api import Api
-from harness import BUILD, Argument, Daemon
+from harness import BUILD, SNAPVMD, Argument, Daemon
 from results import Stopwatch
 from workload import DISK_MIB, MEMORY_MIB
 
@@ -19,6 +21,13 @@ ON_REQUEST = {
     "snapshot_interval": {},
 }
 EVERY_STEP = ON_REQUEST | {"snapshot_mode": "SNAPSHOT_MODE_EVERY_STEP"}
+
+
+def passes_check(name: str, *flags: str) -> bool:
+    """Whether this host passes one of the daemon's own checks."""
+    checked = subprocess.run([SNAPVMD, "--check", *flags], stdout=subprocess.PIPE, check=False)
+    results = {check["name"]: check["result"] for check in json.loads(checked.stdout)["checks"]}
+    return bool(results[name] == "PASSED")
 
 
 class Service(Daemon):

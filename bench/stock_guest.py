@@ -10,18 +10,16 @@ import image
 import stock_qemu
 from builds import KERNEL_FACTS, Build
 from prepared import digest, prepared
-from stock_qemu import Machine, Recipe
+from stock_qemu import Machine, Memory, Recipe
 from workload import GUEST_FILES, State
 
 
 @dataclass(frozen=True)
 class StockGuest:
-    """A migration file, and the disk that goes with it."""
+    """One instant of a guest in two forms: a migration file, and raw memory beside its devices."""
 
     recipe: Recipe
-    state_file: Path
-    disk: Path
-    live_pid: int
+    directory: Path
 
     @classmethod
     def like(cls, build: Build) -> "StockGuest":
@@ -34,23 +32,60 @@ class StockGuest:
             command_line=facts.command_line,
             initramfs=directory / "initramfs",
         )
-        state_file, disk = directory / "state", directory / "disk.raw"
-
-        def make(_: Path) -> None:
-            host.say("preparing stock QEMU's guest")
-            stock_qemu.make_initramfs(_unpack_kernel(recipe.kernel), recipe.initramfs)
-            _make_disk(image.archive(build.accel), disk)
-            with Machine(recipe, disk) as machine:
-                if machine.sh(KERNEL_FACTS) != facts.kernel:
-                    raise RuntimeError("the kernel has been updated; leave out --keep-guest")
-                (directory / "pid").write_text(str(State.start(machine, 1).pid))
-                machine.sh("sync")
-                machine.migrate_to(state_file)
-
+        guest = cls(recipe, directory)
         sources = [GUEST_FILES / "init", GUEST_FILES / "records.py", Path(stock_qemu.__file__)]
         inputs = digest(image.version(build.accel), facts.vmm_version, repr(recipe), *sources)
-        prepared(directory, inputs, make)
-        return cls(recipe, state_file, disk, int((directory / "pid").read_text()))
+        prepared(directory, inputs, lambda _: guest._prepare(build))
+        # Into the host's page cache, where snapvm's home is for having just been copied.
+        host.run("cksum", guest.state_file, guest.memory_file)
+        for _ in host.read_data(guest.disk):
+            pass
+        return guest
+
+    @property
+    def disk(self) -> Path:
+        return self.directory / "disk.raw"
+
+    @property
+    def state_file(self) -> Path:
+        return self.directory / "state"
+
+    @property
+    def memory_file(self) -> Path:
+        return self.directory / "memory"
+
+    @property
+    def devices_file(self) -> Path:
+        return self.directory / "devices"
+
+    @property
+    def live_pid(self) -> int:
+        return int((self.directory / "pid").read_text())
+
+    def waiting(self, disk: Path, mapped: bool) -> Machine:
+        """A QEMU for `restore`. If `mapped`, it has the memory file, privately."""
+        memory = Memory(self.memory_file, shared=False) if mapped else None
+        return Machine(self.recipe, disk, incoming=True, memory=memory)
+
+    def restore(self, machine: Machine, mapped: bool) -> Machine:
+        return machine.restore(self.devices_file if mapped else self.state_file)
+
+    def _prepare(self, build: Build) -> None:
+        host.say("preparing stock QEMU's guest")
+        stock_qemu.make_initramfs(_unpack_kernel(self.recipe.kernel), self.recipe.initramfs)
+        _make_disk(image.archive(build.accel), self.disk)
+        with Machine(self.recipe, self.disk) as machine:
+            if machine.sh(KERNEL_FACTS) != build.facts.kernel:
+                raise RuntimeError("the kernel has been updated; leave out --keep-guest")
+            (self.directory / "pid").write_text(str(State.start(machine, 1).pid))
+            machine.sh("sync")
+            machine.migrate_to(self.state_file)
+        memory = Memory(self.memory_file, shared=True)
+        with Machine(self.recipe, self.disk, incoming=True, memory=memory) as machine:
+            machine.migrate_memory(True)
+            machine.load(self.state_file)
+            machine.migrate_memory(False)
+            machine.migrate_to(self.devices_file)
 
 
 def _unpack_kernel(kernel: Path) -> list[Path]:

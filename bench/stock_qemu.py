@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import socket
 import subprocess
@@ -9,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import die_with_parent
 from host import run
 from workload import DISK_MIB, GUEST_FILES, MEMORY_MIB
 
@@ -25,6 +25,14 @@ class Recipe:
     kernel: Path
     command_line: str
     initramfs: Path
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A raw file as a guest's memory. The guest's writes reach it only if it is shared."""
+
+    file: Path
+    shared: bool
 
 
 def make_initramfs(modules: list[Path], output: Path) -> None:
@@ -45,17 +53,21 @@ def make_disk(root: Path, output: Path) -> None:
     run("/sbin/mke2fs", "-q", "-t", "ext4", "-E", eager, "-d", root, output, f"{DISK_MIB}M")
 
 
-def make_overlay(base: Path, output: Path) -> None:
-    run("qemu-img", "create", "-q", "-f", "qcow2", "-F", base.suffix[1:], "-b", base, output)
+def make_overlay(base: Path, output: Path, cluster_bytes: int = 64 << 10) -> None:
+    options = ("-o", f"cluster_size={cluster_bytes}", "-F", base.suffix[1:], "-b", base)
+    run("qemu-img", "create", "-q", "-f", "qcow2", *options, output)
 
 
 class Machine:
     """One QEMU process. It boots, or with `incoming` waits for `restore`.
 
     The disk is NAME.qcow2 or NAME.raw. Make it on a thread that lasts: it ends with that thread.
+    With a file for `memory`, it loads and saves only its devices.
     """
 
-    def __init__(self, recipe: Recipe, disk: Path, incoming: bool = False) -> None:
+    def __init__(
+        self, recipe: Recipe, disk: Path, incoming: bool = False, memory: Memory | None = None
+    ) -> None:
         self._monitor, monitor = socket.socketpair()
         port, guest_port = socket.socketpair()
         self._console = disk.with_suffix(".console")
@@ -87,13 +99,22 @@ class Machine:
             ("-append", recipe.command_line),
         ]
         options += [("-incoming", "defer")] if incoming else boot
+        if memory:
+            share = "on" if memory.shared else "off"
+            # With the name of the machine's own memory, so that either kind loads a migration file.
+            backend = f"memory-backend-file,id=microvm.ram,size={MEMORY_MIB}M"
+            options += [
+                ("-object", f"{backend},mem-path={memory.file},share={share}"),
+                ("-machine", "memory-backend=microvm.ram"),
+            ]
         with monitor, guest_port:
+            # A `preexec_fn` would have Python fork, which is slow, and unsafe among threads.
             self._process = subprocess.Popen(
-                ["qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot"]
+                ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64"]
+                + ["-nodefaults", "-no-user-config", "-no-reboot"]
                 + [word for option in options for word in option],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[monitor.fileno(), guest_port.fileno()],
-                preexec_fn=die_with_parent,
             )
         for each in (self._monitor, port):
             each.settimeout(TIMEOUT_SECONDS)
@@ -101,8 +122,7 @@ class Machine:
         self._port = port.makefile("rwb")
         port.close()
         self._command("qmp_capabilities")
-        events = [{"capability": "events", "state": True}]
-        self._command("migrate-set-capabilities", {"capabilities": events})
+        self.migrate_memory(memory is None)
         if not incoming:
             self._read_output()
 
@@ -120,6 +140,12 @@ class Machine:
     def pid(self) -> int:
         return self._process.pid
 
+    def migrate_memory(self, wanted: bool) -> None:
+        """Whether migration files have the memory. Only a shared file can be left out of one."""
+        states = {"events": True, "x-ignore-shared": not wanted}
+        capabilities = [{"capability": name, "state": state} for name, state in states.items()]
+        self._command("migrate-set-capabilities", {"capabilities": capabilities})
+
     def stop(self) -> None:
         self._command("stop")
 
@@ -127,6 +153,9 @@ class Machine:
         self._command("cont")
 
     def sh(self, script: str) -> str:
+        if "\n" in script:
+            line = script.replace("\\", "\\\\").replace("\n", "\\n")
+            script = f'eval "$(printf %b {shlex.quote(line)})"'
         self._port.write(script.encode() + b"\n")
         self._port.flush()
         return self._read_output()

@@ -17,7 +17,7 @@ GUEST_FILES = Path(__file__).parent / "guest"
 
 class Guest(Protocol):
     def sh(self, script: str) -> str:
-        """Runs one line with `sh -c`, checks that it succeeds, and returns its output."""
+        """Runs a script with `sh -c`, checks that it succeeds, and returns its output."""
 
 
 @dataclasses.dataclass(frozen=True)

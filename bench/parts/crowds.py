@@ -3,12 +3,14 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 from typing import NamedTuple
 
+import bounds
 import host
-from parts.restores import FILE
-from results import Row, Samples, Stopwatch, Target
+from parts.restores import FILE, MAPPED
+from results import Floor, Row, Samples, Stopwatch, Target
 from rig import Rig
 from scale import Scale
 from sessions import TIMEOUT_SECONDS, Service, Session
@@ -17,6 +19,7 @@ from workload import expect
 
 # As many as the daemon itself restores at once.
 AT_ONCE = 2 * host.CORES
+SPARES = 2  # The daemon's default.
 IDLE_SECONDS = 5
 # Upper bounds, for refusing what would not fit.
 FORK_MIB, STOCK_COPY_MIB, PAUSED_DISK_MIB = 80, 400, 1
@@ -27,12 +30,18 @@ def fan_out(rig: Rig, scale: Scale) -> Iterator[Row]:
     count, copies = scale.forks, scale.baseline_forks
     host.need_memory(count * FORK_MIB, "--forks")
     host.need_memory(copies * STOCK_COPY_MIB, "--baseline-forks")
-    ours, theirs = _our_crowd(rig, count), _their_crowd(rig, copies)
-    name, each, target = f"{count} idle forks", f"Fan-out of {count}", Target("gain", 8)
-    yield Row(f"{name}: memory of each", "MiB", [ours.mib], FILE, [theirs.mib], target)
-    yield Row(f"{name}: processor time of each, a second", "ms", [ours.cpu], FILE, [theirs.cpu])
-    yield Row(f"{each}: all answer", "ms", [ours.ms], FILE, [theirs.ms] if count == copies else [])
-    yield Row(f"{each}: for each", "ms", [ours.ms / count], FILE, [theirs.ms / copies])
+    ours, idle, fanned = _our_crowd(rig, count), f"{count} idle forks", f"Fan-out of {count}"
+    for name, memory_target, time_target in (
+        (FILE, Target("gain", 20), Target("gain", 6)),
+        (MAPPED, None, None),
+    ):
+        theirs = _their_crowd(rig, copies, mapped=name == MAPPED)
+        measure, floor = f"{idle}: memory of each", bounds.IDLE_MEMORY
+        yield Row(measure, "MiB", [ours.mib], name, [theirs.mib], memory_target, floor)
+        # Of fewer copies, the time is scaled up.
+        their_ms, floor = theirs.ms * count / copies, bounds.fan_out(count, SPARES)
+        yield Row(f"{fanned}: all answer", "ms", [ours.ms], name, [their_ms], time_target, floor)
+        yield Row(f"{idle}: CPU time of each, a second", "ms", [ours.cpu], name, [theirs.cpu])
 
 
 class Crowd(NamedTuple):
@@ -53,6 +62,7 @@ class Crowd(NamedTuple):
 def _our_crowd(rig: Rig, count: int) -> Crowd:
     """Counts the daemon and all that it has started."""
     with rig.service("--guest-memory", f"{count + 1}G") as service:
+        host.settle()
         watch = Stopwatch()
         forks = service.api.ForkSession(ref=rig.origin, count=count).sessions
         crowd = Crowd.watch(watch.ms, count, lambda: host.family_of(service.pid))
@@ -61,16 +71,24 @@ def _our_crowd(rig: Rig, count: int) -> Crowd:
     return crowd
 
 
-def _their_crowd(rig: Rig, count: int) -> Crowd:
+def _their_crowd(rig: Rig, count: int, mapped: bool) -> Crowd:
     with contextlib.ExitStack() as stack:
+        # First, so that its threads outlast the machines that they start.
         pool = stack.enter_context(ThreadPoolExecutor(AT_ONCE))
-        stock = rig.stock
-        disks = [stack.enter_context(rig.new_disk()) for _ in range(count)]
+        stock, disks = rig.stock, [stack.enter_context(rig.new_disk()) for _ in range(count)]
+
+        def start(disk: Path) -> Machine:
+            return stack.enter_context(stock.waiting(disk, mapped))
+
+        def restore(disk: Path) -> Machine:
+            return stock.restore(spares.get(disk) or start(disk), mapped)
+
+        spares = {disk: start(disk) for disk in disks[:SPARES]}
+        host.settle()
         watch = Stopwatch()
-        started = (
-            stack.enter_context(Machine(stock.recipe, disk, incoming=True)) for disk in disks
-        )
-        machines = list(pool.map(Machine.restore, started, [stock.state_file] * count))
+        restores = [pool.submit(restore, disk) for disk in disks]
+        wait(restores)
+        machines = [each.result() for each in restores]
         crowd = Crowd.watch(watch.ms, count, lambda: [machine.pid for machine in machines])
         list(pool.map(rig.theirs.check, machines))
     return crowd
@@ -103,15 +121,38 @@ def paused(rig: Rig, scale: Scale) -> Iterator[Row]:
         for name in {names[0], names[len(names) // 2], names[-1]}:
             rig.ours.check(Session(full.api, name).resume())
 
+    empty_daemon = Floor("an empty daemon's: no paused session needs memory")
     name, under = f"{scale.paused:,} paused", Target("limit", 512)
     yield Row(
-        f"{name}: daemon ready", "ms", got["ready"], "empty", got["empty"], Target("within", 2)
+        f"{name}: daemon ready",
+        "ms",
+        got["ready"],
+        "empty",
+        got["empty"],
+        Target("within", 2),
+        bounds.CONSTANT,
     )
     yield Row(
-        f"{name}: longest page of the list", "sessions", got["page"], target=Target("limit", 1000)
+        f"{name}: longest page of the list",
+        "sessions",
+        got["page"],
+        target=Target("limit", 1000),
+        floor=Floor("none: it is a limit of the API"),
     )
-    yield Row(f"{name}: memory of the daemon that made them", "MiB", [maker_mib], target=under)
-    yield Row(f"{name}: peak memory of a new daemon", "MiB", got["memory"], target=under)
+    yield Row(
+        f"{name}: memory of the daemon that made them",
+        "MiB",
+        [maker_mib],
+        target=under,
+        floor=empty_daemon,
+    )
+    yield Row(
+        f"{name}: peak memory of a new daemon",
+        "MiB",
+        got["memory"],
+        target=under,
+        floor=empty_daemon,
+    )
     yield Row(f"{name}: first page of the list", "ms", got["first page"])
     yield Row(f"{name}: `snapctl ls`", "ms", got["ls"])
 

@@ -1,23 +1,20 @@
 """What the host and QEMU take for the things that snapvm cannot do without."""
 
-import ctypes
-import ctypes.util
 import os
-import random
-import runpy
 from collections.abc import Iterator
 from pathlib import Path
 
+import bounds
+import host
+import raw_pages
+from page_codecs import Compressor, Hasher
 from results import Row, Samples, Stopwatch
 from rig import Rig
 from scale import Scale
-from stock_qemu import Machine
-from workload import GUEST_FILES
+from workload import PAGE_BYTES, first_records
 
-# About what a small step adds to the store.
-APPEND_KIB = 256
-PAGE_BYTES = 4096
-SAMPLE_MIB = 10
+RUN_BYTES = 16 * PAGE_BYTES
+MARK_BYTES = 24
 
 
 def primitives(rig: Rig, scale: Scale) -> Iterator[Row]:
@@ -27,66 +24,77 @@ def primitives(rig: Rig, scale: Scale) -> Iterator[Row]:
         rig.machine() as machine,
         rig.scratch_directory() as directory,
         Path(directory, "log").open("ab", buffering=0) as log,
+        Path(directory, "mark").open("wb", buffering=0) as mark,
     ):
-        data, pages = os.urandom(APPEND_KIB << 10), _pages_of_records()
+        data = os.urandom(bounds.APPEND_KIB << 10)
+        records = b"".join(first_records(bounds.SAMPLE_MIB))
         for number in range(scale.rounds + 1):
             watch = Stopwatch()
             service.api.ListSessions()
-            got["a call that does nothing"].append(watch.ms)
+            got[bounds.CALL].append(watch.ms)
 
             watch = Stopwatch()
             log.write(data)
             os.fdatasync(log.fileno())
-            got[f"a synced append of {APPEND_KIB} KiB"].append(watch.ms)
+            os.pwrite(mark.fileno(), data[:MARK_BYTES], 0)
+            os.fdatasync(mark.fileno())
+            got[bounds.COMMIT].append(watch.ms)
 
             watch = Stopwatch()
             machine.stop()
             machine.resume()
-            got["QEMU's `stop` and `cont`"].append(watch.ms)
+            got[bounds.STOP].append(watch.ms)
 
-            _time_new_machine(rig, got)
-            _time_hash_and_compression(pages, got)
+            _time_new_machines(rig, got)
+            _time_hash_and_compression(records, got)
             if number == 0:
                 got.clear()
     for name, samples in got.items():
-        yield Row(f"Floor: {name}", "ms", samples)
+        yield Row(name, "MiB" if name == bounds.WAITING_MEMORY else "ms", samples)
+    yield Row(bounds.SMALL_STEP, "KiB", _small_steps_kib(rig, scale.rounds))
 
 
-def _time_new_machine(rig: Rig, got: Samples) -> None:
+def _time_new_machines(rig: Rig, got: Samples) -> None:
     with rig.new_disk() as disk:
         watch = Stopwatch()
-        with Machine(rig.stock.recipe, disk, incoming=True) as machine:
-            got["QEMU's start"].append(watch.ms)
-            machine.load(rig.stock.state_file)
+        with rig.stock.waiting(disk, mapped=True) as machine:
+            got[bounds.START].append(watch.ms)
+            private_mib = host.proc_mib(f"{machine.pid}/smaps_rollup", "Anonymous")
+            got[bounds.WAITING_MEMORY].append(private_mib)
             watch = Stopwatch()
-            machine.resume()
-            machine.sh("")
-            got["a shell's first answer, with all its memory loaded"].append(watch.ms)
+            machine.load(rig.stock.devices_file)
+            got[bounds.LOAD].append(watch.ms)
+    with rig.new_disk() as disk, rig.stock.waiting(disk, mapped=False) as machine:
+        machine.load(rig.stock.state_file)
+        state, watch = rig.theirs, Stopwatch()
+        machine.resume()
+        state.first_command(machine)
+        got[bounds.FIRST_COMMAND].append(watch.ms)
 
 
-def _pages_of_records() -> list[bytes]:
-    """As the live process has them."""
-    records, generator = runpy.run_path(str(GUEST_FILES / "records.py")), random.Random(1)
-    blocks: list[bytearray] = []
-    records["fill"](blocks, SAMPLE_MIB, records["make_template"](generator), generator)
-    content = b"".join(blocks)
-    return [content[at : at + PAGE_BYTES] for at in range(0, len(content), PAGE_BYTES)]
-
-
-def _time_hash_and_compression(pages: list[bytes], got: Samples) -> None:
-    """With the libraries that the daemon uses, on one core."""
-    sodium, zstd = (ctypes.CDLL(ctypes.util.find_library(name)) for name in ("sodium", "zstd"))
-    sodium.sodium_init()
-    zstd.ZSTD_createCCtx.restype = ctypes.c_void_p
-    context = ctypes.c_void_p(zstd.ZSTD_createCCtx())
-    output = ctypes.create_string_buffer(2 * PAGE_BYTES)
-    hash_size, page_size, room = map(ctypes.c_size_t, (32, PAGE_BYTES, len(output)))
+def _time_hash_and_compression(content: bytes, got: Samples) -> None:
+    """On one core."""
+    pages, runs = (
+        [content[at : at + size] for at in range(0, len(content), size)]
+        for size in (PAGE_BYTES, RUN_BYTES)
+    )
+    hasher = Hasher()
     watch = Stopwatch()
     for page in pages:
-        sodium.crypto_generichash_blake2b(output, hash_size, page, page_size, None, None)
-    got[f"hashing {SAMPLE_MIB} MiB of pages"].append(watch.ms)
-    watch = Stopwatch()
-    for page in pages:
-        zstd.ZSTD_compressCCtx(context, output, room, page, page_size, 1)
-    got[f"compressing {SAMPLE_MIB} MiB of pages"].append(watch.ms)
-    zstd.ZSTD_freeCCtx(context)
+        hasher.hash(page)
+    got[bounds.HASH].append(watch.ms)
+    with Compressor() as compressor:
+        watch = Stopwatch()
+        for run in runs:
+            compressor.size(run)
+        got[bounds.COMPRESS].append(watch.ms)
+
+
+def _small_steps_kib(rig: Rig, rounds: int) -> list[float]:
+    sizes, state = [], rig.theirs
+    with raw_pages.recording(rig) as recorder:
+        for _ in range(rounds + 1):
+            state = state.after_small_step(recorder.machine)
+            recorder.take_kib()
+            sizes.append(recorder.floor_kib())
+    return sizes[1:]

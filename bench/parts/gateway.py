@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import bounds
 from gateway.guest_api import GuestApi
 from gateway.rig import Gateway, new_key
 from host import settle
@@ -59,7 +60,7 @@ def _one_client(service: Service, gateway: Gateway, pairs: int) -> Iterator[Row]
     ours, theirs = got["through_gateway"], got["direct"]
     yield Row("A command through the gateway", "ms", ours, "through gRPC", theirs)
     added = [whole - bare for whole, bare in zip(ours, theirs, strict=True)]
-    yield Row("What the gateway adds", "ms", added, target=Target("limit", 2))
+    yield Row("What the gateway adds", "ms", added, target=Target("limit", 2), floor=bounds.RELAYED)
 
 
 def _many_clients(gateway: Gateway, count: int) -> Row:

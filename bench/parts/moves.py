@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterator
 from pathlib import Path
 
+import bounds
 from buckets import Minio, add_remote
 from results import Row, Samples, Stopwatch, Target
 from rig import Rig
@@ -23,7 +24,13 @@ def between_hosts(rig: Rig, scale: Scale) -> Iterator[Row]:
                 _move(rig, source, target, samples, later)
     for name, values in samples.items():
         yield Row(name, "MiB" if name.endswith("sent") else "ms", values)
-    yield Row("Push after a small step: sent", "KiB", later["KiB"], target=Target("limit", 1024))
+    yield Row(
+        "Push after a small step: sent",
+        "KiB",
+        later["KiB"],
+        target=Target("limit", 1024),
+        floor=bounds.changed_bytes(),
+    )
     yield Row("Push after a small step: done", "ms", later["ms"])
 
 

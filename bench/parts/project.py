@@ -4,14 +4,17 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import bounds
 import project
+import raw_pages
 from builds import Build
 from project_steps import FULL_SUITE, STEPS, Step
+from raw_pages import RAW_PAGES
 from results import Row, Samples, Stopwatch, Target
 from rig import RELEASED, Rig
 from scale import Scale
 from sessions import EVERY_STEP, Session
-from workload import expect, forget_files
+from workload import Guest, State, expect, forget_files
 
 
 @dataclass
@@ -27,35 +30,37 @@ class Run:
 def realistic(rig: Rig, scale: Scale) -> Iterator[Row]:
     """Once only: in a second run the store would have most pages already."""
     steps = STEPS[: scale.project_steps]
-    name = f"Realistic run of {len(steps)} steps"
-    ours, theirs = _run_builds(rig, [], steps)
-    measure, target = f"{name}: bytes for each", Target("gain", 5)
-    yield Row(measure, "KiB", ours.kib_on_disk, RELEASED, theirs.kib_on_disk, target)
-    for kind, sizes in ours.added_kib.items():
-        measure = f"{name}: mean `added_bytes`, {kind} ({len(sizes)})"
-        yield Row(measure, "KiB", _mean(sizes), RELEASED, _mean(theirs.added_kib[kind]))
-    yield Row(f"{name}: mean time of each", "ms", _mean(ours.ms), RELEASED, _mean(theirs.ms))
+    yield from _rows(rig, f"Realistic run of {len(steps)} steps", [], steps, Target("gain", 5))
 
 
 def repeated_tests(rig: Rig, scale: Scale) -> Iterator[Row]:
-    name, kind = "Repeated pytest run", FULL_SUITE.kind
-    ours, theirs = _run_builds(rig, [FULL_SUITE], [FULL_SUITE] * scale.test_runs)
-    target = Target("limit", 512)
-    yield Row(f"{name}: bytes", "KiB", ours.kib_on_disk, RELEASED, theirs.kib_on_disk, target)
-    yield Row(
-        f"{name}: `added_bytes`", "KiB", ours.added_kib[kind], RELEASED, theirs.added_kib[kind]
-    )
+    steps = [FULL_SUITE] * scale.test_runs
+    yield from _rows(rig, "Repeated pytest run", [FULL_SUITE], steps, Target("limit", 512))
 
 
-def _run_builds(rig: Rig, before: list[Step], steps: list[Step]) -> tuple[Run, Run]:
-    runs = {name: _run(build, before, steps) for name, build in rig.builds.items()}
+def _rows(
+    rig: Rig, name: str, before: list[Step], steps: list[Step], target: Target
+) -> Iterator[Row]:
+    """The steps `before` are not counted."""
+    runs = {side: _run(build, before, steps) for side, build in rig.builds.items()}
+    ours, theirs = runs["snapvm"], runs.get(RELEASED, Run())
     for run in runs.values():
-        project.expect_same(steps, runs["snapvm"].outputs, run.outputs)
-    return runs["snapvm"], runs.get(RELEASED, Run())
+        project.expect_same(steps, ours.outputs, run.outputs)
+
+    on_disk, least = f"{name}: bytes for each step", f"Floor: {name[0].lower()}{name[1:]}"
+    floor = bounds.changed_bytes(least)
+    yield Row(on_disk, "KiB", ours.kib_on_disk, RELEASED, theirs.kib_on_disk, target, floor)
+    for kind, sizes in ours.added_kib.items():
+        measure = f"{name}: mean `added_bytes`, {kind} ({len(sizes)})"
+        yield Row(measure, "KiB", _mean(sizes), RELEASED, _mean(theirs.added_kib[kind]))
+    yield Row(f"{name}: mean time of a step", "ms", _mean(ours.ms), RELEASED, _mean(theirs.ms))
+    if not rig.alone:
+        raw, floors = _run_stock(rig, before, steps, ours.outputs)
+        yield Row(on_disk, "KiB", ours.kib_on_disk, RAW_PAGES, _mean(raw))
+        yield Row(least, "KiB", _mean(floors))
 
 
 def _run(build: Build, before: list[Step], steps: list[Step]) -> Run:
-    """The steps `before` are not counted."""
     run = Run()
     with build.service() as service:
         session = build.session(service, settings=EVERY_STEP)
@@ -71,14 +76,39 @@ def _run(build: Build, before: list[Step], steps: list[Step]) -> Run:
             run.added_kib[step.kind].append(session.latest_snapshot().cost.added_bytes / 1024)
         last = session.latest_snapshot().id
         run.kib_on_disk.append((service.settled_kib() - start_kib) / len(steps))
-
-        copy = Session.fork(service.api, last)
-        build.state.check(copy)
-        cached = project.files(copy)
-        forget_files(copy)
-        expect("the project on disk", project.files(copy), cached)
-        copy.sh(f"git -C {project.DIRECTORY} fsck --strict")
+        _check(Session.fork(service.api, last), build.state, project.files(session.resume()))
     return run
+
+
+def _run_stock(
+    rig: Rig, before: list[Step], steps: list[Step], outputs: list[str]
+) -> tuple[list[float], list[float]]:
+    """The KiB of each step's raw pages, and of its floor."""
+    raw, floors, printed = [], [], []
+    with raw_pages.recording(rig) as recorder:
+        machine = recorder.machine
+        project.install(machine)
+        for step in before:
+            project.take(machine, step)
+        machine.sh("sync")
+        recorder.take_kib()
+        for step in steps:
+            printed.append(project.take(machine, step))
+            raw.append(recorder.take_kib())
+            floors.append(recorder.floor_kib())
+        project.expect_same(steps, outputs, printed)
+        files = project.files(machine)
+        with raw_pages.restored(rig, recorder) as copy:
+            _check(copy, rig.theirs, files)
+    return raw, floors
+
+
+def _check(copy: Guest, state: State, files: str) -> None:
+    state.check(copy)
+    expect("the project in memory", project.files(copy), files)
+    forget_files(copy)
+    expect("the project on disk", project.files(copy), files)
+    copy.sh(f"git -C {project.DIRECTORY} fsck --strict")
 
 
 def _mean(samples: list[float]) -> list[float]:

@@ -1,18 +1,18 @@
-"""Each way to bring a guest back, beside restoring a migration file."""
+"""Each way to bring a guest back, beside restoring a migration file or a mapped memory file."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
 
+import bounds
 from host import settle
 from results import Row, Samples, Stopwatch, Target
 from rig import Rig
 from scale import Scale
 from sessions import Session
-from stock_qemu import Machine
 from workload import Guest, State
 
-FILE = "migration file"
+FILE, MAPPED = "migration file", "mapped file"
 DONE = ": first command done"
 
 G = TypeVar("G", bound=Guest)
@@ -50,15 +50,18 @@ def cached(rig: Rig, scale: Scale) -> Iterator[Row]:
                 state.after_small_step(second)
                 state.check_memory(timed(got, "Rewind", state, partial(second.rewind, ref)))
 
-            _time_migration_file(rig, got)
+            _time_stock(rig, got)
             rig.theirs.after_small_step(machine)
             rig.theirs.check_memory(timed(got, "loadvm", rig.theirs, partial(machine.loadvm, "s")))
             if number == 0:
                 got.clear()
 
-    for name in ("Create", "Fork", "Rewind"):
-        yield from _rows(got, name, Target("gain", 6))
+    yield from _rows(got, "Create", Target("gain", 6))
+    yield from _rows(got, "Fork", Target("gain", 6), Target("gain", 3))
+    yield from _rows(got, "Rewind", Target("gain", 6))
     yield from _rows(got, "Fork of a new snapshot", None)
+    for name in ("Fork", "Fork of a new snapshot"):
+        yield from _rows(got, name, None, baseline=MAPPED)
     yield Row("Rewind: answers", "ms", got["Rewind"], "`loadvm`", got["loadvm"])
 
 
@@ -70,19 +73,28 @@ def after_restart(rig: Rig, scale: Scale) -> Iterator[Row]:
             state = state.after_small_step(session)
             service.restart()
             state.check_memory(timed(got, name, state, session.resume))
-            _time_migration_file(rig, got)
+            _time_stock(rig, got)
             if number == 0:
                 got.clear()
     yield from _rows(got, name, Target("gain", 3))
+    yield from _rows(got, name, None, baseline=MAPPED)
 
 
-def _time_migration_file(rig: Rig, got: Samples) -> None:
-    """snapvm has its spare VMMs, so the baseline's QEMU is waiting too."""
-    with rig.new_disk() as disk, Machine(rig.stock.recipe, disk, incoming=True) as waiting:
-        timed(got, FILE, rig.theirs, partial(waiting.restore, rig.stock.state_file))
-        rig.theirs.check_memory(waiting)
+def _time_stock(rig: Rig, got: Samples) -> None:
+    """snapvm has its spare VMMs, so the baselines' QEMU is waiting too."""
+    for name, mapped in ((FILE, False), (MAPPED, True)):
+        with rig.new_disk() as disk, rig.stock.waiting(disk, mapped) as machine:
+            timed(got, name, rig.theirs, partial(rig.stock.restore, machine, mapped))
+            rig.theirs.check_memory(machine)
 
 
-def _rows(got: Samples, name: str, target: Target | None) -> Iterator[Row]:
-    yield Row(f"{name}: answers", "ms", got[name], FILE, got[FILE], target)
-    yield Row(name + DONE, "ms", got[name + DONE], FILE, got[FILE + DONE])
+def _rows(
+    got: Samples,
+    name: str,
+    answers: Target | None,
+    done: Target | None = None,
+    baseline: str = FILE,
+) -> Iterator[Row]:
+    yield Row(f"{name}: answers", "ms", got[name], baseline, got[baseline], answers, bounds.ANSWERS)
+    ours, theirs = got[name + DONE], got[baseline + DONE]
+    yield Row(name + DONE, "ms", ours, baseline, theirs, done, bounds.FIRST_COMMAND_DONE)

@@ -5,9 +5,10 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
+import bounds
 from host import settle
 from image import IMAGE
-from results import Row, Samples, Stopwatch, Target
+from results import Floor, Row, Samples, Stopwatch, Target
 from rig import RELEASED, Rig
 from scale import Scale
 from sessions import EVERY_STEP, ON_REQUEST, Session, cost_ms
@@ -26,7 +27,7 @@ def small(rig: Rig, scale: Scale) -> Iterator[Row]:
         for number in range(scale.rounds + 1):
             settle()
             ours = ours.after_small_step(session)
-            snapshot = _time_snapshot(session, got)
+            snapshot = time_snapshot(session, got)
             settle()
             theirs = theirs.after_small_step(machine)
             _time_savevm(machine, number, got)
@@ -36,11 +37,11 @@ def small(rig: Rig, scale: Scale) -> Iterator[Row]:
         theirs.after_small_step(machine)
         theirs.check(machine.loadvm(f"s{number}"))
 
-    def row(what: str, name: str, target: Target | None = None) -> Row:
-        return Row(f"Small snapshot: {what}", "ms", got[name], SAVEVM, got["savevm"], target)
+    def row(what: str, name: str, target: Target | None = None, floor: Floor | None = None) -> Row:
+        return Row(f"Small snapshot: {what}", "ms", got[name], SAVEVM, got["savevm"], target, floor)
 
-    yield row("VM stopped", "pause", Target("gain", 100))
-    yield row("from the stop until durable", "durable", Target("gain", 80))
+    yield row("VM stopped", "pause", Target("gain", 100), bounds.STOPPED)
+    yield row("from the stop until durable", "durable", Target("gain", 80), bounds.DURABLE)
     yield row("guest's processes held", "freeze")
     yield row("the whole call", "call")
     yield Row("Small snapshot: guest's sync", "ms", got["sync"])
@@ -53,7 +54,7 @@ def fresh(rig: Rig, scale: Scale) -> Iterator[Row]:
         session = rig.session(service)
         for number in range(scale.bulk_rounds):
             ours = rig.ours.after_rewriting(session, scale.fresh_mib)
-            snapshot = _time_snapshot(session, got)
+            snapshot = time_snapshot(session, got)
             settle()
             theirs = rig.theirs.after_rewriting(machine, scale.fresh_mib)
             _time_savevm(machine, number, got)
@@ -63,8 +64,24 @@ def fresh(rig: Rig, scale: Scale) -> Iterator[Row]:
 
     # The whole call, since most pages are copied before the VM's stop.
     name, savevm = f"Snapshot of {scale.fresh_mib} fresh MiB", got["savevm"]
-    yield Row(f"{name}: until durable", "ms", got["call"], SAVEVM, savevm, Target("gain", 1.3))
-    yield Row(f"{name}: VM stopped", "ms", got["pause"], SAVEVM, savevm, Target("gain", 10))
+    yield Row(
+        f"{name}: until durable",
+        "ms",
+        got["call"],
+        SAVEVM,
+        savevm,
+        Target("gain", 1.3),
+        bounds.fresh(scale.fresh_mib),
+    )
+    yield Row(
+        f"{name}: VM stopped",
+        "ms",
+        got["pause"],
+        SAVEVM,
+        savevm,
+        Target("gain", 10),
+        bounds.STOPPED,
+    )
 
 
 def in_exec(rig: Rig, scale: Scale) -> Iterator[Row]:
@@ -90,12 +107,20 @@ def in_exec(rig: Rig, scale: Scale) -> Iterator[Row]:
 
     whole, bare = got["with"], got["none"]
     ours, theirs = (list(map(operator.sub, whole[s], bare[s])) for s in ("snapvm", RELEASED))
-    yield Row("What a snapshot adds to an `exec`", "ms", ours, RELEASED, theirs, Target("gain", 2))
+    yield Row(
+        "What a snapshot adds to an `exec`",
+        "ms",
+        ours,
+        RELEASED,
+        theirs,
+        Target("gain", 2),
+        bounds.STOPPED,
+    )
     for name, times in (("with its snapshot", whole), ("with no snapshot", bare)):
         yield Row(f"Small `exec`, {name}", "ms", times["snapvm"], RELEASED, times[RELEASED])
 
 
-def _time_snapshot(session: Session, got: Samples) -> Any:
+def time_snapshot(session: Session, got: Samples) -> Any:
     watch = Stopwatch()
     snapshot = session.snapshot()
     got["call"].append(watch.ms)

@@ -5,8 +5,11 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
+import bounds
 import host
+import raw_pages
 from host import kib_on_disk
+from raw_pages import RAW_PAGES
 from results import Row, Target
 from rig import Rig
 from scale import Scale
@@ -15,14 +18,17 @@ from stock_qemu import Machine
 
 
 def per_step(rig: Rig, scale: Scale) -> Iterator[Row]:
-    name = f"Bytes for each of {scale.steps:,} small steps"
+    name, floor = f"Bytes for each of {scale.steps:,} small steps", bounds.changed_bytes()
     ours = [_snapvm(rig, scale.steps)]
-    yield Row(name, "KiB", ours, target=Target("limit", 64))
+    yield Row(name, "KiB", ours, target=Target("limit", 64), floor=floor)
     if rig.alone:
         return
-    savevm = [_savevm(rig, scale.baseline_steps)]
-    yield Row(name, "KiB", ours, "`savevm`", savevm, Target("gain", 500))
-    yield Row(name, "KiB", ours, "restic", [_restic(rig, scale.baseline_steps)], Target("gain", 10))
+    for baseline, measure, target in (
+        (RAW_PAGES, _raw_pages, None),
+        ("`savevm`", _savevm, Target("gain", 500)),
+        ("restic", _restic, Target("gain", 10)),
+    ):
+        yield Row(name, "KiB", ours, baseline, [measure(rig, scale.baseline_steps)], target, floor)
 
 
 def _snapvm(rig: Rig, steps: int) -> float:
@@ -34,6 +40,17 @@ def _snapvm(rig: Rig, steps: int) -> float:
         growth = service.settled_kib() - before
         state.check(Session.fork(service.api, session.name))
     return growth / steps
+
+
+def _raw_pages(rig: Rig, steps: int) -> float:
+    sizes, state = [], rig.theirs
+    with raw_pages.recording(rig) as recorder:
+        for _ in range(steps + 1):
+            state = state.after_small_step(recorder.machine)
+            sizes.append(recorder.take_kib())
+        with raw_pages.restored(rig, recorder) as copy:
+            state.check(copy)
+    return statistics.mean(sizes[1:])
 
 
 def _savevm(rig: Rig, steps: int) -> float:

@@ -5,6 +5,7 @@ import socket
 import subprocess
 from collections.abc import Callable, Iterator
 
+import bounds
 from host import settle
 from outside import NEAR, Server, serving
 from results import Row, Samples, Stopwatch, Target
@@ -57,8 +58,16 @@ def disk(rig: Rig, scale: Scale) -> Iterator[Row]:
                     got.clear()
 
     for name in ("write", "read", "write, until durable"):
-        target = None if "durable" in name else NEARLY_AS_FAST
-        yield Row(f"Disk, {mib} MiB: {name}", "MiB/s", ours[name], "raw file", theirs[name], target)
+        target = NEARLY_AS_FAST if name == "write" else Target("gain", 0.7)
+        yield Row(
+            f"Disk, {mib} MiB: {name}",
+            "MiB/s",
+            ours[name],
+            "raw file",
+            theirs[name],
+            target,
+            bounds.GUEST_BOUND,
+        )
 
 
 def download(rig: Rig, scale: Scale) -> Iterator[Row]:
@@ -99,7 +108,15 @@ def download(rig: Rig, scale: Scale) -> Iterator[Row]:
                 expect("the download's size", int(size), len(body))
                 got[name].append(mib / float(took))
     ours, theirs = got[NAME], got[USER_NETWORK_HOST]
-    yield Row(f"Download, {mib} MiB", "MiB/s", ours, "user network", theirs, NEARLY_AS_FAST)
+    yield Row(
+        f"Download, {mib} MiB",
+        "MiB/s",
+        ours,
+        "user network",
+        theirs,
+        NEARLY_AS_FAST,
+        bounds.GUEST_BOUND,
+    )
 
 
 def _seconds(guest: Guest, script: str) -> float:
