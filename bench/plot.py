@@ -53,7 +53,10 @@ def as_svg(results: Json) -> str:
 
 
 def _least_gain(row: Json) -> float:
-    return Target(row["target"]["kind"], row["target"]["bound"]).least_gain
+    target = Target(row["target"]["kind"], row["target"]["bound"])
+    if target.kind == "limit":
+        return float(row["baseline"]["median"] / target.bound)
+    return target.least_gain
 
 
 def _text(x: float, y: float, text: str, attributes: str = "") -> str:

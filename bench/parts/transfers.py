@@ -44,9 +44,10 @@ def disk(rig: Rig, scale: Scale) -> Iterator[Row]:
                 wanted = guest.sh(f"cksum <{SOURCE}")
                 write = _seconds(guest, f"dd if={SOURCE} of={FILE} bs=1M conv=fsync status=none")
                 got["write"].append(mib / write)
-                # As after any step, the file is then in the store and no longer in the overlay.
-                guest.sh(f"rm {SOURCE}")
+                # The removal is timed too, since either host may be writing the file out meanwhile.
                 watch = Stopwatch()
+                guest.sh(f"rm {SOURCE}")
+                # As after any step, the file is then in the store and no longer in the overlay.
                 make_durable()
                 got["write, until durable"].append(mib / (write + watch.ms / 1000))
                 forget_files(guest)
