@@ -14,7 +14,10 @@
 
 namespace snapvm::guest {
 
-Identity::Identity() : random_(open("/dev/urandom", O_RDWR | O_CLOEXEC)) {}
+Identity::Identity()
+    : random_(open("/dev/urandom", O_RDWR | O_CLOEXEC)),
+      host_name_(kHostNameFile),
+      session_(Cat(kRunDirectory, "/session")) {}
 
 Status Identity::SetClock(const timespec& now) {
   return clock_settime(CLOCK_REALTIME, &now) == 0 ? OkStatus() : ErrnoError("set the clock");
@@ -48,11 +51,9 @@ Status Identity::Reseed(std::string_view entropy) const {
 Status Identity::SetHostName(std::string_view name) {
   name = name.substr(0, HOST_NAME_MAX);
   if (sethostname(name.data(), name.size()) != 0) return ErrnoError("set the host name");
-  return ReplaceFile(kHostNameFile, Cat(name, "\n"));
+  return host_name_.Replace(Cat(name, "\n"));
 }
 
-Status Identity::SetSession(std::string_view id) {
-  return ReplaceFile(Cat(kRunDirectory, "/session"), Cat(id, "\n"));
-}
+Status Identity::SetSession(std::string_view id) { return session_.Replace(Cat(id, "\n")); }
 
 }  // namespace snapvm::guest

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/fd.h"
+#include "vmm/guest/renewed_file.h"
 
 namespace snapvm::guest {
 
@@ -25,13 +26,15 @@ class Identity {
   // Makes everything that the kernel's generator gives from now on depend on `entropy`.
   Status Reseed(std::string_view entropy) const;
 
-  static Status SetHostName(std::string_view name);
+  Status SetHostName(std::string_view name);
 
   // Replaces /run/snapvm/session.
-  static Status SetSession(std::string_view id);
+  Status SetSession(std::string_view id);
 
  private:
   const Fd random_;
+  RenewedFile host_name_;
+  RenewedFile session_;
 };
 
 }  // namespace snapvm::guest
