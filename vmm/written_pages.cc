@@ -4,16 +4,14 @@
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
-#include <cerrno>
-#include <memory>
+#include <utility>
 
-#include "base/text.h"
-#include "base/units.h"
+#include "base/thread.h"
+#include "vmm/page_remapper.h"
+#include "vmm/remap_plan.h"
 
 namespace snapvm::vmm {
 namespace {
@@ -39,14 +37,6 @@ struct ScanRequest {
 };
 constexpr unsigned long kPagemapScan = _IOWR('f', 16, ScanRequest);
 
-// Bits of an entry in /proc/PID/pagemap.
-constexpr uint64_t kEntryFile = uint64_t{1} << 61;
-constexpr uint64_t kEntrySwapped = uint64_t{1} << 62;
-constexpr uint64_t kEntryPresent = uint64_t{1} << 63;
-
-// Small enough to stay in the processor's cache on its way to the sink.
-constexpr uint64_t kBatchBytes = 256 * kKiB;
-
 // Written pages that are this close are protected by one call.
 constexpr uint64_t kMaxProtectedGapBytes = 16 * kPageBytes;
 
@@ -64,14 +54,11 @@ Status ProbeWriteProtection() {
   return EnableProtection(userfaultfd.get());
 }
 
-WrittenPages::WrittenPages(pid_t pid, Extent mapping, Fd pagemap, Fd userfaultfd)
-    : pid_(pid),
-      mapping_(mapping),
-      pagemap_(std::move(pagemap)),
-      userfaultfd_(std::move(userfaultfd)) {}
+WrittenPages::WrittenPages(ProcessMemory memory, Fd userfaultfd)
+    : memory_(std::move(memory)), userfaultfd_(std::move(userfaultfd)) {}
 
 StatusOr<WrittenPages> WrittenPages::Track(pid_t pid, Extent mapping, Fd userfaultfd) {
-  ASSIGN_OR_RETURN(Fd pagemap, OpenFile(Cat("/proc/", pid, "/pagemap"), O_RDONLY));
+  ASSIGN_OR_RETURN(ProcessMemory memory, ProcessMemory::Open(pid, mapping));
   if (userfaultfd.valid()) {
     RETURN_IF_ERROR(EnableProtection(userfaultfd.get()));
     uffdio_register request{.range = {mapping.offset, mapping.size},
@@ -80,29 +67,27 @@ StatusOr<WrittenPages> WrittenPages::Track(pid_t pid, Extent mapping, Fd userfau
       return ErrnoError("track writes to a guest's memory");
     }
   }
-  return WrittenPages(pid, mapping, std::move(pagemap), std::move(userfaultfd));
+  return WrittenPages(std::move(memory), std::move(userfaultfd));
 }
 
-StatusOr<uint64_t> WrittenPages::Copy(const PageSink& sink) {
-  RETURN_IF_ERROR(tracking() == WriteTracking::kProtect ? FindAndProtect() : FindPrivate());
-  pending_ = JoinExtents(std::move(pending_), 0);  // With any that are left from a failure.
-
-  std::vector<Extent> batch;
-  uint64_t total_bytes = 0;
-  for (Extent rest : pending_) {
-    while (rest.size > 0) {
-      const uint64_t size = std::min(rest.size, kBatchBytes - total_bytes % kBatchBytes);
-      batch.push_back({rest.offset, size});
-      rest = {rest.offset + size, rest.size - size};
-      total_bytes += size;
-      if (total_bytes % kBatchBytes != 0) continue;
-      RETURN_IF_ERROR(CopyBatch(batch, sink));
-      batch.clear();
+StatusOr<uint64_t> WrittenPages::Copy(const PageSink& sink, PageRemapper* remapper) {
+  std::vector<Extent> private_pages;
+  std::future<void> remapping;
+  if (tracking() == WriteTracking::kProtect) {
+    RETURN_IF_ERROR(FindAndProtect());
+  } else {
+    ASSIGN_OR_RETURN(private_pages, memory_.FindPrivate({0, memory_.mapping().size}));
+    pending_.insert(pending_.end(), private_pages.begin(), private_pages.end());
+    // A page reads the same before and after, so the two need not wait for one another.
+    if (remapper != nullptr && remapper->IsWorthwhile(private_pages)) {
+      remapping = Async([&] { remapper->Remap(private_pages); });
     }
   }
-  RETURN_IF_ERROR(CopyBatch(batch, sink));
-  pending_.clear();
-  return total_bytes;
+  pending_ = JoinExtents(std::move(pending_), 0);  // With any that are left from a failure.
+  const Status passed = memory_.Read(pending_, sink);
+  if (remapping.valid()) remapping.get();
+  RETURN_IF_ERROR(passed);
+  return TotalBytes(std::exchange(pending_, {}));
 }
 
 // Only pages that are mapped are ever protected. The first write to any other makes an unprotected
@@ -115,7 +100,7 @@ Status WrittenPages::FindAndProtect() {
   // To tell a copy from the file's page, the kernel must look beyond the page table, which is five
   // times slower. So the first scan does not ask, and the second protects both kinds.
   std::vector<Extent> unprotected;
-  RETURN_IF_ERROR(Scan({0, mapping_.size}, /*flags=*/0, /*left_out=*/0, unprotected));
+  RETURN_IF_ERROR(Scan({0, memory_.mapping().size}, /*flags=*/0, /*left_out=*/0, unprotected));
   for (const Extent& stretch : JoinExtents(std::move(unprotected), kMaxProtectedGapBytes)) {
     RETURN_IF_ERROR(Scan(stretch, kScanProtectMatching, kIsFile | kIsZeroPage, pending_));
   }
@@ -128,60 +113,21 @@ Status WrittenPages::Scan(Extent stretch, uint64_t flags, uint64_t left_out,
   std::array<ScanRegion, 512> regions;
   ScanRequest request{.size = sizeof request,
                       .flags = flags | kScanCheckAsync,
-                      .start = mapping_.offset + stretch.offset,
-                      .end = mapping_.offset + stretch.end(),
+                      .start = memory_.mapping().offset + stretch.offset,
+                      .end = memory_.mapping().offset + stretch.end(),
                       .regions = reinterpret_cast<uintptr_t>(regions.data()),
                       .region_count = regions.size(),
                       .all_of = kIsWritten,
                       .any_of = kIsPresent | kIsSwapped,
                       .reported = kIsWritten | left_out};
   while (request.start < request.end) {
-    const int count = ioctl(pagemap_.get(), kPagemapScan, &request);
+    const int count = ioctl(memory_.pagemap(), kPagemapScan, &request);
     if (count < 0) return ErrnoError("scan a guest's memory for written pages");
     for (const ScanRegion& region : std::span(regions).first(count)) {
       if ((region.categories & left_out) != 0) continue;
-      AppendExtent(found, {region.start - mapping_.offset, region.end - region.start});
+      AppendExtent(found, {region.start - memory_.mapping().offset, region.end - region.start});
     }
     request.start = request.walk_end;
-  }
-  return OkStatus();
-}
-
-Status WrittenPages::FindPrivate() {
-  std::vector<uint64_t> entries(8192);
-  for (uint64_t offset = 0; offset < mapping_.size;) {
-    entries.resize(std::min<uint64_t>(entries.size(), (mapping_.size - offset) / kPageBytes));
-    const std::span<char> bytes(reinterpret_cast<char*>(entries.data()),
-                                entries.size() * sizeof(uint64_t));
-    const uint64_t position = (mapping_.offset + offset) / kPageBytes * sizeof(uint64_t);
-    RETURN_IF_ERROR(Annotate(ReadExactlyAt(pagemap_.get(), bytes, position), "read a page map"));
-    for (const uint64_t entry : entries) {
-      if ((entry & (kEntryPresent | kEntrySwapped)) != 0 && (entry & kEntryFile) == 0) {
-        AppendExtent(pending_, {offset, kPageBytes});
-      }
-      offset += kPageBytes;
-    }
-  }
-  return OkStatus();
-}
-
-Status WrittenPages::CopyBatch(const std::vector<Extent>& batch, const PageSink& sink) const {
-  if (batch.empty()) return OkStatus();
-  const auto buffer = std::make_unique_for_overwrite<char[]>(kBatchBytes);
-  std::vector<iovec> remote;
-  iovec local{buffer.get(), 0};
-  for (const Extent& extent : batch) {
-    remote.push_back({reinterpret_cast<void*>(mapping_.offset + extent.offset), extent.size});
-    local.iov_len += extent.size;
-  }
-  const ssize_t got = process_vm_readv(pid_, &local, 1, remote.data(), remote.size(), 0);
-  if (got != static_cast<ssize_t>(local.iov_len)) {
-    return ErrnoError(got < 0 ? errno : EFAULT, "read a guest's memory");
-  }
-  const char* next = buffer.get();
-  for (const Extent& extent : batch) {
-    RETURN_IF_ERROR(sink(extent.offset, {next, extent.size}));
-    next += extent.size;
   }
   return OkStatus();
 }

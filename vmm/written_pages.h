@@ -8,15 +8,18 @@
 
 #include "base/extent.h"
 #include "base/fd.h"
+#include "vmm/process_memory.h"
 #include "vmm/vm.h"
 
 namespace snapvm::vmm {
+
+class PageRemapper;
 
 enum class WriteTracking {
   // The kernel write-protects each page that we copy, and notes the next write to it (Linux 6.7).
   // A snapshot costs what was written since the last one.
   kProtect,
-  // Every page that the process has ever written is copied, for the caller to compare.
+  // Every private page is copied, for the caller to compare. A PageRemapper keeps them few.
   kCompare,
 };
 
@@ -33,22 +36,20 @@ class WrittenPages {
     return userfaultfd_.valid() ? WriteTracking::kProtect : WriteTracking::kCompare;
   }
 
+  const ProcessMemory& memory() const { return memory_; }
+
   // Passes `sink` the written pages, by their offset in the mapping, and returns their size. With
   // kProtect the process may be running: a page written meanwhile is passed again next time. So are
-  // all of them, after a failure.
-  StatusOr<uint64_t> Copy(const PageSink& sink);
+  // all of them, after a failure. With kCompare, so are all that `remapper` has left private.
+  StatusOr<uint64_t> Copy(const PageSink& sink, PageRemapper* remapper = nullptr);
 
  private:
-  WrittenPages(pid_t pid, Extent mapping, Fd pagemap, Fd userfaultfd);
+  WrittenPages(ProcessMemory memory, Fd userfaultfd);
 
   Status FindAndProtect();
   Status Scan(Extent stretch, uint64_t flags, uint64_t left_out, std::vector<Extent>& found) const;
-  Status FindPrivate();
-  Status CopyBatch(const std::vector<Extent>& batch, const PageSink& sink) const;
 
-  pid_t pid_;
-  Extent mapping_;
-  Fd pagemap_;
+  ProcessMemory memory_;
   Fd userfaultfd_;
   std::vector<Extent> pending_;  // Found and not yet passed on.
 };

@@ -54,6 +54,10 @@ Status QemuVm::Spawn(const BootFiles* boot) {
   // Not a stream, in which QEMU would leave half a frame when it stops the guest. Nor datagrams,
   // which it could address to any socket of the host's.
   ASSIGN_OR_RETURN(SocketPair network, MakeSocketPair(SOCK_SEQPACKET));
+  SocketPair hold;
+  if (host_.tracking == WriteTracking::kCompare) {
+    ASSIGN_OR_RETURN(hold, MakeSocketPair(SOCK_SEQPACKET));
+  }
   ASSIGN_OR_RETURN(Pipe save, MakePipe());
   ASSIGN_OR_RETURN(Pipe errors, MakePipe());
   // Capture relies on the device state not fitting into this pipe.
@@ -83,7 +87,12 @@ Status QemuVm::Spawn(const BootFiles* boot) {
   options.fds[kSaveDevicesFd] = save.write.get();
   options.fds[kLoadDevicesFd] = load.theirs.get();
   options.fds[kNetworkFd] = network.theirs.get();
+  options.fds[kHoldFd] = hold.theirs.get();
   options.fds[kKvmFd] = kvm.get();
+  for (int fd = kFirstStubFd; const Fd& stub : host_.stub_libraries) {
+    options.environment[0] += Cat(":", PathOf(static_cast<QemuFd>(fd)));
+    options.fds[fd++] = stub.get();
+  }
   if (boot != nullptr) {
     options.fds[kKernelFd] = boot->kernel.get();
     options.fds[kInitramfsFd] = boot->initramfs.get();
@@ -91,6 +100,7 @@ Status QemuVm::Spawn(const BootFiles* boot) {
   ASSIGN_OR_RETURN(jail_, host_.jail_factory->Start(options));
 
   shim_ = std::move(shim.ours);
+  hold_socket_ = std::move(hold.ours);
   agent_ = std::move(agent.ours);
   network_ = std::move(network.ours);
   saved_devices_ = std::move(save.read);
@@ -180,6 +190,7 @@ Status QemuVm::MapMemory(const std::vector<Extent>& extents) {
   ASSIGN_OR_RETURN(WrittenPages written,
                    WrittenPages::Track(pid(), memory_mapping(), std::move(userfaultfd)));
   written_.emplace(std::move(written));
+  if (!protect) StartRemapper();
   return OkStatus();
 }
 

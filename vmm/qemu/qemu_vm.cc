@@ -137,9 +137,11 @@ Status QemuVm::AwaitDevices(Deadline deadline) {
 
 // Reads the device state, until QEMU has replied or the shim holds it.
 StatusOr<std::string> QemuVm::DrainDevices(Deadline deadline) {
+  Deadline written = Clock::now();
   // QEMU writes dozens of small pieces, and in the small pipe it would wait for us after each.
   if (fcntl(saved_devices_.get(), F_SETPIPE_SZ, kWidePipeBytes) > 0) {
-    WaitFor(hold_ ? hold_->socket() : qmp_->socket(), POLLIN, After(kWideWriteTime)).IgnoreError();
+    written = After(kWideWriteTime);
+    if (hold_) WaitFor(hold_->socket(), POLLIN, std::exchange(written, Clock::now())).IgnoreError();
   }
   std::string devices;
   bool complete = false;
@@ -155,7 +157,7 @@ StatusOr<std::string> QemuVm::DrainDevices(Deadline deadline) {
 
     complete = hold_ && WaitFor(hold_->socket(), POLLIN, Clock::now()).ok();
     if (complete) continue;
-    const Status reply = qmp_->AwaitReply(Clock::now()).status();
+    const Status reply = qmp_->AwaitReply(written).status();
     complete = reply.ok();
     if (complete && hold_) return absl::InternalError("QEMU did not wait for its memory's copy");
     if (complete) continue;

@@ -11,8 +11,11 @@
 #include "vmm/memory_files.h"
 #include "vmm/nbd_server.h"
 #include "vmm/output_tails.h"
+#include "vmm/page_remapper.h"
 #include "vmm/qemu/command_line.h"
 #include "vmm/qemu/qmp.h"
+#include "vmm/qemu/shim_hold.h"
+#include "vmm/touched_memory.h"
 #include "vmm/vm.h"
 #include "vmm/written_pages.h"
 
@@ -22,6 +25,7 @@ namespace snapvm::vmm {
 struct QemuHost {
   std::string program;
   Fd shim_library;
+  std::vector<Fd> stub_libraries;
   WriteTracking tracking = WriteTracking::kCompare;
   Duration timeout{};  // For each answer from QEMU.
   std::unique_ptr<MemoryFiles> memory_files;
@@ -55,6 +59,7 @@ class QemuVm final : public Vm {
   Fd TakeAgentSocket() override { return std::move(agent_); }
   Fd TakeNetworkSocket() override { return std::move(network_); }
   Status Precopy(const PageSink& sink) override;
+  uint64_t UncopiedBytes() const override { return touched_.Bytes(pid()); }
   StatusOr<std::string> Capture(const PageSink& sink,
                                 const std::function<void()>& while_stopped) override;
   Status AnnounceDiskSize() override;
@@ -62,6 +67,7 @@ class QemuVm final : public Vm {
   StatusOr<std::string> WaitForEnd(Deadline deadline) override;
   int pid() const override { return jail_->process().pid(); }
   Extent memory_mapping() const override { return {memory_address_, shape_.memory_bytes}; }
+  uint64_t backing_bytes() const override { return remapper_ ? remapper_->backing_bytes() : 0; }
 
  private:
   Status Spawn(const BootFiles* boot);
@@ -70,6 +76,9 @@ class QemuVm final : public Vm {
   Status FinishJail(const std::vector<Extent>& extents);
   Status MapMemory(const std::vector<Extent>& extents);
   Status LoadDevices(const std::string& devices);
+  void StartRemapper();
+  StatusOr<std::string> CaptureHeld(const PageSink& sink,
+                                    const std::function<void()>& while_stopped);
   Status AwaitDevices(Deadline deadline);
   StatusOr<std::string> DrainDevices(Deadline deadline);
 
@@ -80,17 +89,21 @@ class QemuVm final : public Vm {
 
   QemuHost& host_;
   const Shape shape_;
+  TouchedMemory touched_;
   std::shared_ptr<const MemoryFiles::File> memory_file_;
   std::shared_ptr<const Fd> fetching_ahead_;
   std::shared_ptr<const void> signalling_failed_reads_;
   uint64_t memory_address_ = 0;
   Fd shim_;
+  Fd hold_socket_;
   Fd agent_;
   Fd network_;
   Fd saved_devices_;
   Fd loaded_devices_;
   std::optional<Qmp> qmp_;
   std::optional<WrittenPages> written_;
+  std::optional<ShimHold> hold_;  // These two are for WriteTracking::kCompare.
+  std::optional<PageRemapper> remapper_;
   std::optional<NbdServer> disk_server_;
   std::unique_ptr<jail::Jail> jail_;
 

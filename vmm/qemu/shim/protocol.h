@@ -1,4 +1,4 @@
-// The one exchange between the daemon and the library that it preloads into QEMU.
+// The messages between the daemon and the library that it preloads into QEMU.
 #pragma once
 
 #include <cstddef>
@@ -22,7 +22,9 @@ enum QemuFd : int {
   kInitramfsFd,
   kKvmFd,
   kNetworkFd,
-  kQemuFdCount,
+  kHoldFd,       // Of a SOCK_SEQPACKET pair under WriteTracking::kCompare, and otherwise no socket.
+  kFirstStubFd,  // Of the libraries in ../stubs.
+  kQemuFdCount = kFirstStubFd + 3,
 };
 
 }  // namespace snapvm::vmm
@@ -56,6 +58,21 @@ struct Request {
 // Comes with the userfaultfd, if one was wanted.
 struct Reply {
   int error;  // An errno, or 0.
+};
+
+inline constexpr size_t kMaxRemapExtents = 512;
+
+// On kHoldFd. Each time that QEMU has saved its devices, the shim sends a Reply, and then answers
+// these until it gets one with no extents. The others come with the descriptor of a file.
+struct RemapRequest {
+  uint64_t address;      // Of the guest's RAM.
+  uint64_t file_offset;  // The same place in the file.
+  uint32_t map;          // Maps the file privately. If 0, drops the private copies of its pages.
+  uint32_t extent_count;
+  struct {
+    uint64_t offset;
+    uint64_t size;
+  } extents[kMaxRemapExtents];
 };
 
 }  // namespace snapvm::vmm::shim

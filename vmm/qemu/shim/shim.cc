@@ -3,6 +3,7 @@
 //  * map a snapshot's memory from a read-only descriptor (QEMU would open it for writing);
 //  * do so after it has started, so that a spare QEMU can wait for any snapshot;
 //  * make a userfaultfd for its address space, with which the daemon tracks writes;
+//  * or else, while the guest is stopped, map a file over the pages that it has written;
 //  * install the jail's final filter, and stand in for the files and signals that the jail takes.
 //
 // Its thread ends, with every descriptor closed, before the guest runs its first instruction.
@@ -14,22 +15,21 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
 #include <initializer_list>
 
 #include "base/fd_passing.h"
+#include "vmm/qemu/shim/hold.h"
 #include "vmm/qemu/shim/protocol.h"
 
 namespace snapvm::vmm::shim {
 namespace {
 
-bool Map(char* address, uint64_t size, int file, uint64_t offset) {
-  const int flags = MAP_FIXED | MAP_PRIVATE | MAP_NORESERVE | (file < 0 ? MAP_ANONYMOUS : 0);
-  return mmap(address, size, PROT_READ | PROT_WRITE, flags, file, static_cast<off_t>(offset)) !=
-         MAP_FAILED;
-}
+// The descriptor to which QEMU is saving its devices.
+std::atomic<int> saving_fd = -1;
 
 bool ReplaceMemory(const Request& request, int directory) {
   char* const memory = reinterpret_cast<char*>(request.address);
@@ -43,9 +43,7 @@ bool ReplaceMemory(const Request& request, int directory) {
     }
     close(file);
   }
-  // A huge page would count as 512 written pages. A kernel without them refuses the advice.
-  madvise(memory, request.size_bytes, MADV_NOHUGEPAGE);
-  return madvise(memory, request.size_bytes, MADV_DONTDUMP) == 0;
+  return AdviseRam(memory, request.size_bytes);
 }
 
 void* Serve(void* /*unused*/) {
@@ -67,6 +65,7 @@ void* Serve(void* /*unused*/) {
   close(userfaultfd);
   close(directory);
   for (const int fd : {kShimLibraryFd, kKernelFd, kInitramfsFd, kKvmFd}) close(fd);
+  for (int fd = kFirstStubFd; fd < kQemuFdCount; ++fd) close(fd);
   close(kShimSocketFd);  // The daemon waits for this.
   return nullptr;
 }
@@ -93,13 +92,26 @@ __attribute__((constructor)) void Start() {
 // These take the place of the C library's functions.
 #pragma GCC visibility push(default)
 int Open(const char* path, int flags, mode_t mode) __asm__("open64");
+int Close(int fd) __asm__("close");
 int Raise(int signal) __asm__("raise");
 #pragma GCC visibility pop
 
 int Open(const char* path, int flags, mode_t mode) {
-  if (std::strcmp(path, kSaveDevicesPath) == 0) return fcntl(kSaveDevicesFd, F_DUPFD_CLOEXEC, 0);
+  if (std::strcmp(path, kSaveDevicesPath) == 0) {
+    return saving_fd = fcntl(kSaveDevicesFd, F_DUPFD_CLOEXEC, 0);
+  }
   if (std::strcmp(path, kKvmPath) == 0) return fcntl(kKvmFd, F_DUPFD_CLOEXEC, 0);
   return openat(AT_FDCWD, path, flags, mode);
+}
+
+// QEMU closes that file on its main thread, as the last thing before it lets the guest run on. The
+// vCPUs are out of the guest, the disk is drained, and no device has a thread of its own.
+int Close(int fd) {
+  if (fd >= 0 && fd == saving_fd) {
+    saving_fd = -1;
+    Hold(kHoldFd);
+  }
+  return static_cast<int>(syscall(SYS_close, fd));
 }
 
 // QEMU passes on a SIGBUS in this way.
