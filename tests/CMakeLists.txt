@@ -53,7 +53,7 @@ endif()
 
 # Looks for secrets in a store, for e2e/test_secrets.py.
 add_executable(store_search probe/store_search.cc)
-target_link_libraries(store_search PRIVATE ${ROCKSDB_LIBRARY} PkgConfig::zstd)
+target_link_libraries(store_search PRIVATE snapvm_storage ${ROCKSDB_LIBRARY} PkgConfig::zstd)
 set_target_properties(store_search PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # Looks inside real guests. e2e/test_fidelity.py prepares a store for it and runs it.
@@ -83,6 +83,11 @@ set_target_properties(impostor PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRE
 add_executable(kvm_probe kvm/probe.cc)
 target_link_options(kvm_probe PRIVATE -static -s)
 set_target_properties(kvm_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# What e2e/churn.py puts in its guests.
+add_executable(churn_probe probe/churn_probe.cc)
+target_link_options(churn_probe PRIVATE -static -s)
+set_target_properties(churn_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_subdirectory(fake)
 add_subdirectory(e2e)

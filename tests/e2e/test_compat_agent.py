@@ -43,6 +43,14 @@ def test_a_fork_has_the_memory_and_a_name_of_its_own(daemon):
     daemon.ctl("rm", fork)
 
 
+def test_snapshots_go_on_if_the_agent_cannot_tell_of_free_memory(daemon, release):
+    for _ in range(2):
+        daemon.ctl("snapshot", "old")
+    if release.name == "v1":
+        since_start = daemon.log().rpartition(" is ready in ")[2]
+        assert since_start.count("keep its free memory: its agent is of an earlier release") == 1
+
+
 def test_files_are_restored_with_their_owners(daemon):
     daemon.sh("old", "mkdir /tree; echo a > /tree/a; chown -R 7:7 /tree")
     whole = f"old@{daemon.ctl_json('show', 'old')['lastStep']}"

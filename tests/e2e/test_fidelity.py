@@ -34,6 +34,10 @@ def test_snapshots_under_heavy_writes_match_a_full_read_of_the_vm(new_daemon, tr
     run_guest_test(new_daemon(start=False), "FidelityTest", tracking)
 
 
+def test_a_snapshot_leaves_out_as_many_pages_as_the_guest_s_kernel_counts_free(new_daemon):
+    run_guest_test(new_daemon(start=False), "FreeMemoryTest", "protect")
+
+
 def test_a_new_session_cannot_be_paused_before_it_is_on_record(new_daemon):
     run_guest_test(new_daemon(start=False), "NewSessionTest", "compare")
 

@@ -9,6 +9,7 @@ import pytest
 
 import leaks
 from api import Api, reason_of
+from churn import zero_mib_in_new_snapshot
 from guests import ADDER, add, await_state, state
 from harness import BUILD
 from impostor import await_impostor
@@ -164,6 +165,20 @@ def test_an_agent_that_stalls_snapshots_is_shaken_off_by_a_cold_resume(daemon):
         stat(api, "stall-snapshots")
         daemon.ctl("resume", "bad", "--cold")
         daemon.sh("bad", "test -x /impostor")
+
+
+def test_a_guest_that_calls_all_its_memory_free_spoils_only_its_own_snapshots(daemon):
+    with taken_over(daemon):
+        honest = zero_mib_in_new_snapshot(daemon, "bad")
+        daemon.ctl("pause", "bad")
+        daemon.ctl("resume", "bad")
+        assert zero_mib_in_new_snapshot(daemon, "bad") > honest + 30
+        assert b"did not start" in daemon.ctl("fork", "bad", status=1).stderr
+        # It had most of its pages in common with the liar.
+        sibling = daemon.ctl("fork", "armed").text
+        assert add(daemon, sibling, 7)[1] == 7
+        daemon.ctl("rm", sibling)
+        daemon.ctl("fsck")
 
 
 def test_a_silent_agent_is_found_out_by_the_watchdog(new_daemon):

@@ -4,7 +4,8 @@
 snapvm_sources(sources .)
 add_library(snapvm_fuzz_targets OBJECT EXCLUDE_FROM_ALL ${sources})
 target_include_directories(snapvm_fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/clients/cpp/include)
-set(libraries snapvm_audit snapvm_channel snapvm_filetree snapvm_import snapvm_jail snapvm_policy)
+set(libraries snapvm_audit snapvm_channel snapvm_filetree snapvm_free_pages snapvm_import
+  snapvm_jail snapvm_policy)
 target_link_libraries(snapvm_fuzz_targets PUBLIC ${libraries})
 
 add_executable(canary EXCLUDE_FROM_ALL canary/main.cc)
@@ -41,7 +42,7 @@ list(APPEND parsers
   server/transcript/arguments.cc server/transcript/bodies.cc server/transcript/decompress.cc
   server/transcript/event_stream.cc server/transcript/items.cc server/transcript/json.cc
   server/transcript/part.cc server/transcript/utf8.cc
-  storage/remote/pack.cc storage/remote/sealer.cc
+  storage/remote/pack.cc storage/remote/sealer.cc storage/run.cc
   vmm/nbd_server.cc vmm/qemu/qmp.cc
   tests/unit/import/archives.cc)
 add_executable(fuzzer EXCLUDE_FROM_ALL)

@@ -1,9 +1,11 @@
 // Compares snapshots of a busy guest with all that its VM holds at the instant of the stop.
 
 #include <map>
+#include <sstream>
 #include <thread>
 
 #include "base/process.h"
+#include "proto/times.h"
 #include "server/core/lease.h"
 #include "server/core/validation.h"
 #include "server/daemon/daemon.h"
@@ -14,6 +16,7 @@
 #include "server/records/snapshots.h"
 #include "tests/guest/settings.h"
 #include "tests/support/testing.h"
+#include "vmm/free_pages/finder.h"
 
 namespace snapvm::server {
 namespace {
@@ -115,7 +118,7 @@ class WatchedVmm final : public vmm::Vmm {
 };
 
 // Returns the script's exit status.
-StatusOr<int> RunScript(Guest& guest, const std::string& script) {
+StatusOr<int> RunScript(Guest& guest, const std::string& script, std::string* output = nullptr) {
   agent::Request request;
   request.mutable_run()->set_command_id(snapshot::NewId());
   for (const char* word : {"sh", "-c", script.c_str()}) {
@@ -124,6 +127,7 @@ StatusOr<int> RunScript(Guest& guest, const std::string& script) {
   ASSIGN_OR_RETURN(vmm::AgentCall call, guest.StartCall(request));
   while (true) {
     ASSIGN_OR_RETURN(const agent::Reply reply, call.Receive(After(120s)));
+    if (output != nullptr) *output += reply.output().data();
     if (reply.has_exit()) return reply.exit().status();
   }
 }
@@ -135,16 +139,58 @@ class FidelityTest : public ::testing::Test {
     return daemon_->launcher.Restore(Lease(), {"id", "name"}, snapshot);
   }
 
-  void ExpectSameAsTheVm(const Capture& capture) {
+  // Restores the image's booted snapshot, and learns its kernel's page layout.
+  StatusOr<std::shared_ptr<Guest>> Create() {
+    ASSIGN_OR_RETURN(const records::Image image, FindImage(daemon_->db, Caller(), "busybox"));
+    v1::Machine machine;
+    machine.set_memory_bytes(kMemoryBytes);
+    ASSIGN_OR_RETURN(machine, ResolveMachine(machine, image.info()));
+    ASSIGN_OR_RETURN(const LockedSnapshot booted,
+                     BootedSnapshot(daemon_->db, daemon_->launcher, image, machine));
+    ASSIGN_OR_RETURN(std::shared_ptr<Guest> guest, daemon_->launcher.Load(Lease(), booted.record));
+    agent::Request request;
+    *request.mutable_activate()->mutable_now() = TimestampNow();
+    request.mutable_activate()->set_entropy(RandomBytes(64));
+    ASSIGN_OR_RETURN(const agent::Reply reply, guest->Call(request, After(120s)));
+    ASSIGN_OR_RETURN(layout_, vmm::PageLayout::Parse(reply.page_layout(), kMemoryBytes));
+    RETURN_IF_ERROR(guest->ActivateAs({"id", "name"}));
+    return guest;
+  }
+
+  // Free pages are found by a search of all the VM's memory, and must be zeros in the snapshot.
+  void ExpectSameMemory(const Capture& capture) {
     const std::string actual = ReadFile(witness_.memory_file, kMemoryBytes).value();
     ASSERT_EQ(actual.size(), kMemoryBytes);
-    std::string stored(kPageBytes, '\0');
+    const Extent all[] = {{0, kMemoryBytes}};
+    const vmm::FreePages free =
+        vmm::FindFreePages(layout_, all, [&](uint64_t offset, std::span<char> page) {
+          actual.copy(page.data(), page.size(), offset);
+          return OkStatus();
+        }).value();
+    free_pages_ = 0;
+    const std::string zeros(kPageBytes, '\0');
+    std::string stored = zeros;
+    auto extent = free.extents.begin();
     for (uint64_t offset = 0; offset < kMemoryBytes; offset += kPageBytes) {
+      const std::string_view page = std::string_view(actual).substr(offset, kPageBytes);
       ASSERT_OK(volumes_.Read(capture.memory, offset, stored));
-      ASSERT_TRUE(actual.compare(offset, kPageBytes, stored) == 0) << "memory at " << offset;
+      if (extent != free.extents.end() && extent->end() == offset) ++extent;
+      if (extent != free.extents.end() && extent->offset <= offset) {
+        ASSERT_TRUE(stored == zeros) << "free memory at " << offset;
+        if (page != zeros) dropped_[offset] = page;
+        ++free_pages_;
+      } else {
+        // A page may have been allocated since it was dropped, and not written yet.
+        ASSERT_TRUE(stored == page || (stored == zeros && dropped_[offset] == page))
+            << "memory at " << offset;
+      }
     }
+  }
+
+  void ExpectSameAsTheVm(const Capture& capture) {
+    ASSERT_NO_FATAL_FAILURE(ExpectSameMemory(capture));
     ASSERT_FALSE(witness_.sectors_at_stop.empty());
-    stored.resize(kSectorBytes);
+    std::string stored(kSectorBytes, '\0');
     for (const auto& [offset, sector] : witness_.sectors_at_stop) {
       ASSERT_OK(volumes_.Read(capture.disk, offset, stored));
       ASSERT_TRUE(stored == sector) << "disk at " << offset;
@@ -156,16 +202,34 @@ class FidelityTest : public ::testing::Test {
   const std::unique_ptr<Daemon> daemon_ =
       OpenHome(std::make_unique<WatchedVmm>(vmm::OpenQemu(QemuOptions()).value(), witness_));
   snapshot::Volumes& volumes_ = daemon_->db.volumes();
+  vmm::PageLayout layout_;
+  std::map<uint64_t, std::string> dropped_;  // What each page held when it was last seen free.
+  int64_t free_pages_ = 0;                   // At the latest stop.
 };
 
+using FreeMemoryTest = FidelityTest;
+
+TEST_F(FreeMemoryTest, SnapshotsLeaveOutAsManyPagesAsTheKernelCounts) {
+  ASSERT_OK_AND_ASSIGN(const std::shared_ptr<Guest> guest, Create());
+  const std::string script = R"(
+    yes $(seq 999) | dd of=/dev/shm/file bs=6M count=2 iflag=fullblock status=none; rm /dev/shm/file
+    echo 1 > /proc/sys/vm/stat_refresh
+    awk '/nr_free_pages / { a += $2 } /count:/ { b += $2 } END { print a, b }' /proc/zoneinfo)";
+  std::string output;
+  ASSERT_EQ(RunScript(*guest, script, &output).value_or(-1), 0);
+  int64_t in_blocks = 0;
+  int64_t on_cpu_lists = 0;
+  std::istringstream(output) >> in_blocks >> on_cpu_lists;
+  ASSERT_OK_AND_ASSIGN(const Capture capture, guest->TakeCapture(Guest::SyncTimeout::kNormal));
+  ASSERT_NO_FATAL_FAILURE(ExpectSameMemory(capture));
+  // The script's own pages were freed after it had counted.
+  constexpr int64_t kScriptPages = 150;
+  EXPECT_GT(on_cpu_lists, kScriptPages) << "the test cannot tell whether those are found";
+  EXPECT_NEAR(free_pages_, in_blocks + on_cpu_lists + kScriptPages / 2.0, kScriptPages / 2.0);
+}
+
 TEST_F(FidelityTest, SnapshotsUnderHeavyWritesHoldEveryByteAndRestoreToThem) {
-  ASSERT_OK_AND_ASSIGN(const records::Image image, FindImage(daemon_->db, Caller(), "busybox"));
-  v1::Machine machine;
-  machine.set_memory_bytes(kMemoryBytes);
-  ASSERT_OK_AND_ASSIGN(machine, ResolveMachine(machine, image.info()));
-  ASSERT_OK_AND_ASSIGN(const LockedSnapshot booted,
-                       BootedSnapshot(daemon_->db, daemon_->launcher, image, machine));
-  ASSERT_OK_AND_ASSIGN(std::shared_ptr<Guest> guest, Restore(booted.record));
+  ASSERT_OK_AND_ASSIGN(std::shared_ptr<Guest> guest, Create());
 
   // The writers leave the workload's cgroup, so that they are not frozen for the snapshot and the
   // stop finds them in mid-write. Each pass shifts the data, so that every page changes.

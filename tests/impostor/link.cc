@@ -23,7 +23,11 @@ void Link::Serve(const OnCall& on_call) {
 }
 
 void Link::Take(const vmm::Frame& frame, const OnCall& on_call) {
-  if (frame.type == FrameType::kOpen) {
+  if (frame.type == FrameType::kHello) {
+    outboxes_.clear();
+    Write(std::string_view(&vmm::kFrameEnd, 1));
+    Write({FrameType::kWelcome, 0, frame.value, frame.payload});
+  } else if (frame.type == FrameType::kOpen) {
     outboxes_[frame.stream].credit = vmm::kInitialCredit;
     on_call(frame.stream, frame.payload);
   } else if (frame.type == FrameType::kMessage) {

@@ -1,6 +1,6 @@
 // A hostile agent, for e2e/test_hostile_agent.py. Run as root in a guest, it takes the real one's
 // place. The path of a file call, or the program of a command, names the trick to answer it with.
-// Other calls are told that all went well.
+// Activate is told that all memory is free, and other calls that all went well.
 
 #include <unistd.h>
 
@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "snapvm/guest/v1/agent.pb.h"
 #include "tests/impostor/link.h"
+#include "tests/impostor/lying_layout.h"
 #include "tests/impostor/takeover.h"
 #include "vmm/channel/channel.h"
 
@@ -51,7 +52,7 @@ class Impostor {
       Request request;
       request.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
       if (mute_ || (stalls_snapshots_ && (request.has_sync() || request.has_freeze()))) return;
-      const std::string trick = NameIn(request);
+      const std::string trick = request.has_activate() ? "all-is-free" : NameIn(request);
       if (BreakChannel(trick, stream) || Flood(trick, stream) || Withhold(trick, stream)) return;
       link_.Send(stream, WrongReply(trick));
     });
@@ -121,6 +122,7 @@ class Impostor {
       reply.mutable_error()->set_reason(v1::STORE_DAMAGED);
       reply.mutable_error()->set_message(Repeated("\x1b[2J\n", kMiB));
     }
+    if (trick == "all-is-free") reply.set_page_layout(ForgeLayout(256 * kMiB));
     reply.set_done(true);
     reply.add_files()->set_name("impostor");
     return reply.SerializeAsString();

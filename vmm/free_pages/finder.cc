@@ -65,10 +65,11 @@ class Finder {
   // can be reached from the head is free, even in the middle of a change. Each member must point
   // back at the one before it, which also means that none is reached twice.
   void FindListedBlocks(const PageLayout::List& list) {
-    const char* const head = Load(list.head_offset);
-    if (head == nullptr) return;
+    const uint64_t first = WordAt(list.head_offset);
+    const uint64_t last = WordAt(list.head_offset + 8);
+    if ((first == list.head_address) != (last == list.head_address)) found_.complete = false;
     uint64_t previous = list.head_address;
-    for (auto next = NumberAt<uint64_t>(head); next != list.head_address;) {
+    for (uint64_t next = first; next != list.head_address;) {
       const uint64_t distance = next - layout_.links_offset - layout_.virtual_address;
       const uint64_t frame = distance / layout_.descriptor_bytes;
       const std::optional<uint64_t> offset = OffsetOfDescriptor(frame);
@@ -131,6 +132,11 @@ class Finder {
     --range;
     if (frame - range->first_frame >= range->frames) return std::nullopt;
     return range->offset + (frame - range->first_frame) * layout_.descriptor_bytes;
+  }
+
+  uint64_t WordAt(uint64_t offset) {
+    const char* const word = Load(offset);
+    return word == nullptr ? 0 : NumberAt<uint64_t>(word);
   }
 
   // These two return null for what is not there or cannot be read, and otherwise a pointer that is
