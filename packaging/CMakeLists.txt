@@ -11,7 +11,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME programs)
 set(helpers
   snapvm-agent snapvm-bundle-reader snapvm-complete snapvm-disk-reader snapvm-image-builder
   snapvm-jailer
-  snapvm-qemu-shim)
+  snapvm-qemu-no-capstone4 snapvm-qemu-no-capstone5 snapvm-qemu-no-pmem snapvm-qemu-shim)
 install(TARGETS ${helpers} DESTINATION libexec/snapvm)
 install(TARGETS snapvmd DESTINATION bin)
 

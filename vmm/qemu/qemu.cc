@@ -24,6 +24,8 @@ namespace {
 constexpr char kVmmName[] = "qemu";
 constexpr char kAgentFile[] = "/snapvm-agent";
 constexpr char kShimFile[] = "/snapvm-qemu-shim.so";
+constexpr const char* kStubFiles[kQemuFdCount - kFirstStubFd] = {
+    "/snapvm-qemu-no-capstone4.so", "/snapvm-qemu-no-capstone5.so", "/snapvm-qemu-no-pmem.so"};
 constexpr std::pair<int, int> kOldestQemu = {7, 2};
 
 std::string Describe(const v1::Platform& platform) {
@@ -53,8 +55,10 @@ StatusOr<Fd> CopyForAnyUser(const std::string& path) {
 }
 
 Shape ShapeOf(const v1::Machine& machine, const v1::Platform& platform) {
-  return {machine.memory_bytes(), machine.disk_bytes(), machine.cpus(),
-          platform.accelerator() == v1::ACCELERATOR_KVM, platform.cpu_model()};
+  const bool kvm = platform.accelerator() == v1::ACCELERATOR_KVM;
+  return {machine.memory_bytes(), machine.disk_bytes(),
+          machine.cpus(),         kvm,
+          platform.cpu_model(),   platform.device_layout() == LayoutFor(kvm)};
 }
 
 class Qemu final : public Vmm {
@@ -78,6 +82,10 @@ class Qemu final : public Vmm {
     // Both are taken now, so that an upgrade does not change them under a running daemon.
     ASSIGN_OR_RETURN(agent_, ReadFile(options.helper_directory + kAgentFile, 256 * kMiB));
     ASSIGN_OR_RETURN(host_.shim_library, CopyForAnyUser(options.helper_directory + kShimFile));
+    for (const char* file : kStubFiles) {
+      ASSIGN_OR_RETURN(host_.stub_libraries.emplace_back(),
+                       CopyForAnyUser(options.helper_directory + file));
+    }
     ASSIGN_OR_RETURN(const std::string program, FindProgram(options.program));
     std::error_code error;
     host_.program = std::filesystem::canonical(program, error);
@@ -91,7 +99,12 @@ class Qemu final : public Vmm {
     Shape smallest = ShapeOf({}, platform_);
     smallest.memory_bytes = smallest.disk_bytes = 128 * kMiB;
     smallest.cpus = 1;
-    const StatusOr<std::unique_ptr<QemuVm>> vm = QemuVm::Launch(host_, smallest, nullptr);
+    StatusOr<std::unique_ptr<QemuVm>> vm = QemuVm::Launch(host_, smallest, nullptr);
+    if (absl::IsInternal(vm.status())) {
+      // This QEMU may need more of a library than its stub has.
+      host_.stub_libraries.clear();
+      vm = QemuVm::Launch(host_, smallest, nullptr);
+    }
     if (vm.ok()) return (*vm)->DryRun();
     if (!absl::IsInternal(vm.status())) return vm.status();  // QEMU was not even started.
     return Annotate(vm.status(),
@@ -166,7 +179,8 @@ class Qemu final : public Vmm {
   // Why a snapshot cannot run here, or null if it may.
   const char* WhyIncompatible(const v1::Platform& theirs) const {
     if (theirs.vmm() != kVmmName) return "the VMMs differ";
-    if (theirs.device_layout() != LayoutFor(ShapeOf({}, theirs).kvm)) return "the devices differ";
+    const Shape shape = ShapeOf({}, theirs);
+    if (theirs.device_layout() != LayoutFor(shape.kvm, shape.discards)) return "the devices differ";
     if (!IsCpuModel(theirs.cpu_model())) return "its CPU model is malformed";
     if (theirs.accelerator() == v1::ACCELERATOR_EMULATION) {
       return allow_emulation_ ? nullptr : "it needs --allow-emulation";
@@ -214,6 +228,9 @@ StatusOr<std::string> ProbeQemu(const std::string& program) {
 
 Status ProbeHelpers(const std::string& helper_directory) {
   RETURN_IF_ERROR(OpenFile(helper_directory + kAgentFile, O_RDONLY).status());
+  for (const char* file : kStubFiles) {
+    RETURN_IF_ERROR(OpenFile(helper_directory + file, O_RDONLY).status());
+  }
   return OpenFile(helper_directory + kShimFile, O_RDONLY).status();
 }
 
