@@ -34,7 +34,7 @@ bool RenewedFile::Exchange(std::string_view content) {
   const struct stat& made = hidden_.made;
   const bool untouched = now.st_dev == made.st_dev && now.st_ino == made.st_ino &&
                          now.st_mode == made.st_mode && now.st_uid == made.st_uid &&
-                         now.st_nlink == 1;
+                         now.st_gid == made.st_gid && now.st_nlink == 1;
   const auto size = static_cast<off_t>(content.size());
   if (!untouched || pwrite(hidden_.file.get(), content.data(), content.size(), 0) != size ||
       (now.st_size > size && ftruncate(hidden_.file.get(), size) != 0) ||

@@ -23,7 +23,8 @@ std::string Socket(const char* id, QemuFd fd) { return Cat("socket,id=", id, ",f
 std::string MachineType(const Shape& shape) {
   // Debian's kernel finds the virtio devices through ACPI.
   const std::string machine = "microvm,acpi=on,rtc=on,memory-backend=ram,suppress-vmdesc=on";
-  if (!shape.kvm) return machine;
+  // With a second I/O APIC there are 24 slots for devices in place of 8, which slows QEMU's start.
+  if (!shape.kvm) return shape.discards ? machine + ",ioapic2=off" : machine;
   // By default the I/O APIC is QEMU's, and KVM tells it of the end of each interrupt. A stop can
   // come just before it does, and that news is not saved: in a copy of such a snapshot, the device
   // would never interrupt again. The kernel has only one I/O APIC. Linux uses neither PIC nor PIT.

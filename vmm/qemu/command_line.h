@@ -15,7 +15,7 @@ namespace snapvm::vmm {
 inline constexpr uint32_t kEmulationLayout = 1;
 // The one I/O APIC is the host kernel's, and there is no PIC or PIT.
 inline constexpr uint32_t kKvmLayout = 2;
-// Those two, with a disk that takes discards.
+// Those two, with a disk that takes discards, and one I/O APIC.
 inline constexpr uint32_t kEmulationDiscardLayout = 3;
 inline constexpr uint32_t kKvmDiscardLayout = 4;
 

@@ -73,7 +73,8 @@ Status QemuVm::Spawn(const BootFiles* boot) {
 
   jail::Program options{
       .argv = boot != nullptr ? BootArguments(shape_, boot->tsc_khz) : RestoreArguments(shape_),
-      .environment = {Cat("LD_PRELOAD=", PathOf(kShimLibraryFd))},
+      // Before version 2.76, GLib has an allocator of its own, which takes more memory.
+      .environment = {Cat("LD_PRELOAD=", PathOf(kShimLibraryFd)), "G_SLICE=always-malloc"},
       .fds = std::vector<int>(kQemuFdCount, -1),
       .limits = LimitsFor(shape_)};
   options.argv.insert(options.argv.begin(), host_.program);
