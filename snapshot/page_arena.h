@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <future>
 #include <memory>
 #include <vector>
 
@@ -17,7 +18,10 @@ class PageArena {
  private:
   using Chunk = std::unique_ptr<char, void (*)(char*)>;
 
+  static Chunk MapChunk();
+
   std::vector<Chunk> chunks_;
+  std::future<Chunk> coming_;  // Is faulted in on another core while the latest is filled.
   char* next_ = nullptr;
   char* end_ = nullptr;
 };

@@ -14,6 +14,9 @@ namespace {
 // To skip this many equal bytes would take as many as to repeat them.
 constexpr size_t kMaxRepeatedBytes = 2;
 
+// Most of a page is the same as before, and is passed over in strides.
+constexpr size_t kStrideBytes = 256;
+
 constexpr size_t kNodeMaskBytes = 2;
 
 // The ids of a node's children. An absent one is empty.
@@ -40,6 +43,10 @@ std::optional<std::string> MakePageDelta(std::string_view base, std::string_view
     done = end;
   };
   for (size_t at = 0; at < kPageBytes; at += sizeof(uint64_t)) {
+    if (at % kStrideBytes == 0 && std::memcmp(&base[at], &page[at], kStrideBytes) == 0) {
+      at += kStrideBytes - sizeof(uint64_t);
+      continue;
+    }
     const uint64_t difference = WordAt<uint64_t>(base, at) ^ WordAt<uint64_t>(page, at);
     if (difference == 0) continue;
     const size_t first = at + std::countr_zero(difference) / 8;

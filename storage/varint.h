@@ -18,8 +18,9 @@ inline VarintReader ReadVarints(std::string_view bytes) {
 
 inline void AppendVarint(std::string& bytes, uint64_t number) {
   uint8_t buffer[10];
-  bytes.append(buffer,
-               google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(number, buffer));
+  const uint8_t* end =
+      google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(number, buffer);
+  for (const uint8_t* byte = buffer; byte != end; ++byte) bytes += static_cast<char>(*byte);
 }
 
 }  // namespace snapvm::storage

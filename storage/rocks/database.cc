@@ -4,6 +4,8 @@
 #include <rocksdb/env.h>
 #include <rocksdb/filter_policy.h>
 #include <rocksdb/listener.h>
+#include <rocksdb/perf_level.h>
+#include <rocksdb/slice_transform.h>
 #include <rocksdb/table.h>
 #include <rocksdb/write_buffer_manager.h>
 
@@ -66,6 +68,8 @@ rocksdb::ColumnFamilyOptions ObjectOptions(const std::shared_ptr<rocksdb::Cache>
   // Most look-ups ask whether a page is new, and most pages are.
   family.memtable_whole_key_filtering = true;
   family.memtable_prefix_bloom_size_ratio = 0.01;
+  // An insertion then searches only among the ids with its first byte.
+  family.memtable_insert_with_hint_prefix_extractor.reset(rocksdb::NewCappedPrefixTransform(1));
   return family;
 }
 
@@ -149,6 +153,8 @@ Status Database::Open() {
   options.max_background_jobs = static_cast<int>(std::clamp<size_t>(CoreCount(), 2, 8));
   options.max_open_files = options_.max_open_files;
   options.max_total_wal_size = 128 * kMiB;
+  // So that a large step is on its way to the disk before its commit waits for it.
+  options.wal_bytes_per_sync = kMiB;
   options.avoid_unnecessary_blocking_io = true;
   // This is for a log without a mark. Its torn end was never acknowledged. Damage before the end
   // may have been, and must not be dropped in silence as it is by default.
@@ -200,6 +206,8 @@ Status Database::Write(rocksdb::WriteBatch& batch, DiskSpace::Use use, Durabilit
       use == DiskSpace::Use::kFreeing ? space_.OpenReserve(batch.GetDataSize()) : nullptr;
   RETURN_IF_ERROR(space_.Check(use, batch.GetDataSize()));
   RETURN_IF_ERROR(Recover());
+  // By default each thread counts its comparisons, which takes a fifth of a write.
+  rocksdb::SetPerfLevel(rocksdb::PerfLevel::kDisable);
   rocksdb::WriteOptions options;
   options.sync = durability == Durability::kSynced;
   options.disableWAL = durability == Durability::kBuffered;

@@ -5,10 +5,11 @@
 namespace snapvm::storage {
 namespace {
 
-// Reading a base costs half as much as storing a page. So after this many in a row were of no use,
-// as when a guest overwrites a file, ever fewer are read.
+// Reading a base costs half as much as storing a page. So after this many in a row saved little, as
+// when a guest overwrites a file, ever fewer are read.
 constexpr int kFailuresBeforeSkipping = 3;
-constexpr int kMaxSkipBits = 6;
+constexpr int kFirstSkips = 8;
+constexpr int kLaterSkips = 64;
 
 }  // namespace
 
@@ -20,17 +21,16 @@ DeltaBases::Chooser::Choice DeltaBases::Chooser::Choose(const Object& object) {
     if (!root.ok()) return {};
     base = std::make_shared<const Version>(*std::move(root));
   }
-  std::optional<std::string> bytes =
-      MakeDelta(base->content, object.content, MaxUsefulDeltaBytes(object.content));
+  const size_t max_bytes = MaxUsefulDeltaBytes(object.content);
+  std::optional<std::string> bytes = MakeDelta(base->content, object.content, max_bytes);
+  if (object.content.size() < kPageBytes || (bytes && bytes->size() <= max_bytes / 3)) {
+    failures_ = skips_left_ = 0;
+  } else if (++failures_ >= kFailuresBeforeSkipping) {
+    skips_left_ = failures_ == kFailuresBeforeSkipping ? kFirstSkips : kLaterSkips;
+  }
   // An empty slot is no delta, so an object that equals its root is stored whole.
-  if (bytes && !bytes->empty()) {
-    failures_ = 0;
-    return {Delta{*std::move(bytes), base->place, base->root, base->chain_length + 1}, true};
-  }
-  if (++failures_ >= kFailuresBeforeSkipping) {
-    skips_left_ = 1 << std::min(2 * (failures_ - kFailuresBeforeSkipping + 1), kMaxSkipBits);
-  }
-  return {.compared = true};
+  if (!bytes || bytes->empty()) return {.compared = true};
+  return {Delta{*std::move(bytes), base->place, base->root, base->chain_length + 1}, true};
 }
 
 std::shared_ptr<const Version> DeltaBases::Chooser::FindPrevious(const ObjectId& id) {

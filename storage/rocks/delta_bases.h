@@ -43,7 +43,7 @@ class DeltaBases {
     const Guard guard_;
     const uint64_t first_run_;
     int failures_ = 0;  // In a row.
-    uint64_t skips_left_ = 0;
+    int skips_left_ = 0;
   };
 
   DeltaBases(RocksObjects& objects, RocksRuns& runs, uint64_t cache_bytes)
