@@ -10,7 +10,7 @@ CALL = "Floor: a call that does nothing"
 COMMIT = f"Floor: syncing {APPEND_KIB} KiB of a log, and then its mark"
 STOP = "Floor: QEMU's `stop` and `cont`"
 START = "Floor: QEMU's start"
-WAITING_MEMORY = "Floor: the private memory of a QEMU that has only started"
+WAITING_MEMORY = "Floor: the private memory of a spare VMM"
 LOAD = "Floor: loading the devices alone"
 FIRST_COMMAND = "Floor: a shell's first command, with all its memory loaded"
 HASH = f"Floor: hashing {SAMPLE_MIB} MiB of pages"
@@ -23,7 +23,7 @@ ANSWERS = Floor("a call, loading the devices, and a commit", {CALL: 1, LOAD: 1, 
 FIRST_COMMAND_DONE = Floor(
     "loading the devices, and the command with all memory loaded", {LOAD: 1, FIRST_COMMAND: 1}
 )
-IDLE_MEMORY = Floor("stock QEMU's, when it has only started", {WAITING_MEMORY: 1})
+IDLE_MEMORY = Floor("a spare VMM's, before it has a guest", {WAITING_MEMORY: 1})
 RELAYED = Floor("one more exchange on loopback")
 CONSTANT = Floor("1×: no work needs to grow")
 GUEST_BOUND = Floor("about 1×, where the guest's own CPU is the limit")

@@ -1,5 +1,7 @@
 """What the benchmark asks of the host: room, sizes, and small programs."""
 
+import contextlib
+import ctypes
 import errno
 import os
 import re
@@ -23,6 +25,17 @@ def say(what: str) -> None:
 def settle() -> None:
     """Lets background work end before the next timing, such as the start of a spare VMM."""
     time.sleep(0.5)
+
+
+@contextlib.contextmanager
+def without_huge_pages() -> Iterator[None]:
+    """For this process, and for good for those that it starts meanwhile."""
+    pr_set_thp_disable, libc = 41, ctypes.CDLL(None)
+    libc.prctl(pr_set_thp_disable, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    try:
+        yield
+    finally:
+        libc.prctl(pr_set_thp_disable, *map(ctypes.c_ulong, (0, 0, 0, 0)))
 
 
 def run(*argv: str | Path, **options: Any) -> None:

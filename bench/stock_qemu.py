@@ -14,6 +14,8 @@ from host import run
 from workload import DISK_MIB, GUEST_FILES, MEMORY_MIB
 
 TIMEOUT_SECONDS = 300
+# As in vmm/qemu/command_line.cc, like the rest of the machine.
+KVM_INTERRUPTS = ",kernel-irqchip=on,pic=off,pit=off"
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Machine:
         # snapvm's disk flushes nothing until the next snapshot, so the raw file need not either.
         cache = "unsafe" if disk.suffix == ".raw" else "writeback"
         options = [
-            ("-machine", "microvm,acpi=on,rtc=on"),
+            ("-machine", "microvm,acpi=on,rtc=on,ioapic2=off" + KVM_INTERRUPTS * recipe.kvm),
             ("-accel", "kvm" if recipe.kvm else "tcg,tb-size=256"),
             ("-cpu", recipe.cpu_model),
             ("-m", f"{MEMORY_MIB}M"),

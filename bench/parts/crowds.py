@@ -77,6 +77,10 @@ def _their_crowd(rig: Rig, count: int, mapped: bool) -> Crowd:
         pool = stack.enter_context(ThreadPoolExecutor(AT_ONCE))
         stock, disks = rig.stock, [stack.enter_context(rig.new_disk()) for _ in range(count)]
 
+        if mapped:
+            # Its guest's memory can have none, and QEMU's own would be mostly unused.
+            stack.enter_context(host.without_huge_pages())
+
         def start(disk: Path) -> Machine:
             return stack.enter_context(stock.waiting(disk, mapped))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import bounds
 import host
 import raw_pages
+from guests import qemu_pids
 from page_codecs import Compressor, Hasher
 from results import Row, Samples, Stopwatch
 from rig import Rig
@@ -49,8 +50,10 @@ def primitives(rig: Rig, scale: Scale) -> Iterator[Row]:
             _time_hash_and_compression(records, got)
             if number == 0:
                 got.clear()
+        spares = [host.proc_mib(f"{pid}/smaps_rollup", "Anonymous") for pid in qemu_pids(service)]
     for name, samples in got.items():
-        yield Row(name, "MiB" if name == bounds.WAITING_MEMORY else "ms", samples)
+        yield Row(name, "ms", samples)
+    yield Row(bounds.WAITING_MEMORY, "MiB", spares)
     yield Row(bounds.SMALL_STEP, "KiB", _small_steps_kib(rig, scale.rounds))
 
 
@@ -59,8 +62,6 @@ def _time_new_machines(rig: Rig, got: Samples) -> None:
         watch = Stopwatch()
         with rig.stock.waiting(disk, mapped=True) as machine:
             got[bounds.START].append(watch.ms)
-            private_mib = host.proc_mib(f"{machine.pid}/smaps_rollup", "Anonymous")
-            got[bounds.WAITING_MEMORY].append(private_mib)
             watch = Stopwatch()
             machine.load(rig.stock.devices_file)
             got[bounds.LOAD].append(watch.ms)
