@@ -33,7 +33,11 @@ def daemon(new_module_daemon, release, tmp_path_factory):
 
 
 def test_the_vm_has_the_devices_that_the_release_s_snapshots_have(daemon, release):
-    assert daemons.devices_of_a_vm(daemon) == (release / "devices.txt").read_text().splitlines()
+    devices = "\n".join(daemons.devices_of_a_vm(daemon))
+    if release.name == "v1":
+        # tests/unit/vmm/command_line_test.cc checks that its snapshots get just these differences.
+        devices = devices.replace(",ioapic2=off", "").replace(",discard=on", ",discard=off")
+    assert devices.splitlines() == (release / "devices.txt").read_text().splitlines()
 
 
 def test_a_fork_has_the_memory_and_a_name_of_its_own(daemon):
