@@ -26,7 +26,7 @@ constexpr uint64_t kMemoryOverlayBytes = 256 * kMiB;
 
 // Most of what a program writes is free again when its step ends, so this begins late.
 constexpr WriteBehind::Limits kMemoryWriteBehind{
-    .start_bytes = 256 * kMiB, .batch_bytes = 64 * kMiB, .max_garbage_bytes = 256 * kMiB};
+    .start_bytes = 256 * kMiB, .batch_bytes = 32 * kMiB, .max_garbage_bytes = 256 * kMiB};
 
 constexpr size_t kEntropyBytes = 64;
 

@@ -72,7 +72,9 @@ void WriteBehind::Advance(const snapshot::Volume& stored) {
   const uint64_t garbage_bytes = volume_.early().garbage_bytes;
   volume_.Advance(stored);
   const MutexLock lock(mutex_);
-  if (std::exchange(started_, false) && meter_) meter_(0, garbage_bytes);
+  if (started_ && meter_) meter_(0, garbage_bytes);
+  // A writer that has gone on through the snapshot need not prove again that it is a long one.
+  started_ = started_ && WaitingBytes() >= limits_.batch_bytes / 4;
   suspension_.reset();
   changed_.notify_all();
 }
@@ -87,9 +89,11 @@ uint64_t WriteBehind::DueBytes() const {
 }
 
 bool WriteBehind::Due() const {
-  if (!suspension_.expired() || !Active()) return false;
-  const uint64_t pending_bytes = source_.pending_bytes ? source_.pending_bytes() : 0;
-  return volume_.backlog_bytes() + pending_bytes >= DueBytes();
+  return suspension_.expired() && Active() && WaitingBytes() >= DueBytes();
+}
+
+uint64_t WriteBehind::WaitingBytes() const {
+  return volume_.backlog_bytes() + (source_.pending_bytes ? source_.pending_bytes() : 0);
 }
 
 void WriteBehind::Work() {

@@ -13,9 +13,9 @@
 namespace snapvm::server {
 
 // It does nothing until `start_bytes` are waiting, so an ordinary step stores only what its
-// snapshot has. From then until the next snapshot it stores each `batch_bytes`, on a thread that
-// lasts while there is work. It gives up until that snapshot once `max_garbage_bytes` of what it
-// stored have been replaced or discarded. Thread-safe.
+// snapshot has. From then until a snapshot finds the writer idle, it stores each `batch_bytes`, on
+// a thread that lasts while there is work. It gives up until the next snapshot once
+// `max_garbage_bytes` of what it stored have been replaced or discarded. Thread-safe.
 class WriteBehind {
  public:
   struct Limits {
@@ -67,6 +67,7 @@ class WriteBehind {
   bool Active() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   uint64_t DueBytes() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool Due() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  uint64_t WaitingBytes() const;
   void Work();
   StatusOr<bool> StoreBatch(uint64_t due_bytes, storage::Sizing sizing);
 
@@ -80,7 +81,7 @@ class WriteBehind {
   Meter meter_ ABSL_GUARDED_BY(mutex_);
   bool enabled_ ABSL_GUARDED_BY(mutex_) = false;
   bool backpressure_ ABSL_GUARDED_BY(mutex_) = true;
-  bool started_ ABSL_GUARDED_BY(mutex_) = false;  // Since the latest snapshot.
+  bool started_ ABSL_GUARDED_BY(mutex_) = false;
   bool working_ ABSL_GUARDED_BY(mutex_) = false;
   Deadline next_try_ ABSL_GUARDED_BY(mutex_);
   std::weak_ptr<const void> suspension_ ABSL_GUARDED_BY(mutex_);

@@ -29,6 +29,11 @@ class SmallDisk final : public vmm::Disk {
     return OkStatus();
   }
 
+  void Discard(Extent extent) override {
+    SNAPVM_CHECK(extent.offset <= kDiskBytes && extent.size <= kDiskBytes - extent.offset);
+    bytes_.replace(extent.offset, extent.size, extent.size, '\0');
+  }
+
  private:
   std::string bytes_ = std::string(kDiskBytes, '\0');
 };
@@ -53,11 +58,12 @@ std::string RepliesTo(std::string_view requests) {
     const uint64_t offset = NumberAt(requests, 16, 8);
     const uint64_t length = NumberAt(requests, 24, 4);
     const size_t size = kRequestBytes + (command == 1 ? length : 0);
-    if (command > 1 || length > kMiB || size > requests.size()) break;
+    if ((command != 4 && (command > 1 || length > kMiB)) || size > requests.size()) break;
     const bool inside = offset <= kDiskBytes && offset + length <= kDiskBytes;
     replies += Cat("\x67\x44\x66\x98", BigEndian(inside ? 0 : EINVAL, 4), requests.substr(8, 8));
     if (inside && command == 0) replies += disk.substr(offset, length);
     if (inside && command == 1) disk.replace(offset, length, requests, kRequestBytes, length);
+    if (inside && command == 4) disk.replace(offset, length, length, '\0');
     requests.remove_prefix(size);
   }
   return replies;
@@ -79,8 +85,9 @@ bool Run(std::string_view input) {
 }
 
 Inputs Seeds() {
-  return {Cat(Handshake(), Request(1, 4094, 5), "hello", Request(0, 4090, 16),
-              Request(0, kDiskBytes - 1, 2), Request(1, UINT64_MAX, 1), "x", Request(2, 0, 0)),
+  return {Cat(Handshake(), Request(1, 4094, 5), "hello", Request(4, 4095, 2),
+              Request(4, 0, UINT32_MAX), Request(0, 4090, 16), Request(0, kDiskBytes - 1, 2),
+              Request(1, UINT64_MAX, 1), "x", Request(2, 0, 0)),
           Cat(BigEndian(1, 4), Option(8, ""), Option(7, "name"), Request(0, 0, 512))};
 }
 

@@ -95,3 +95,14 @@ def test_purging_and_expiry_give_room_back_and_a_hold_still_stops_them(daemon, t
     daemon.ctl("gc", "--max-snapshots", 1)
     agent.sh(new, "true")
     agent.ctl("rm", new)
+
+
+def test_what_is_stored_ahead_of_a_snapshot_counts_once(daemon):
+    agent = agent_of(daemon, "writer", "--max-bytes", "4G", "--max-sessions", "1")
+    session = agent.create()
+    agent.sh(session, f"head -c {70 * MIB} /dev/urandom > /noise")
+    snapshot = agent.ctl_json("show", session)["headSnapshot"]
+    # The fake has a file in its memory and on its disk.
+    assert 140 * MIB < int(agent.ctl_json("show", snapshot)["cost"]["addedBytes"]) < 150 * MIB
+    assert 70 * MIB < stored(agent) < 150 * MIB
+    agent.ctl("rm", session)

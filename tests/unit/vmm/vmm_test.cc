@@ -176,6 +176,9 @@ class StringDisk final : public Disk {
     content.replace(offset, data.size(), data);
     return OkStatus();
   }
+  void Discard(Extent extent) override {
+    content.replace(extent.offset, extent.size, extent.size, '-');
+  }
   std::string content = std::string(kMiB, '.');
 };
 
@@ -199,6 +202,9 @@ TEST(NbdServerTest, BadRequestsFailAndAFailedWriteEndsTheVm) {
   ASSERT_NE(exchange("0000000149484156454f50540000000700000006000000000000", 104), "closed");
   EXPECT_EQ(exchange(request(1, 7, 2) + Hex("hi"), 16), ok);
   EXPECT_EQ(exchange(request(0, 6, 4), 20), ok + Hex(".hi."));
+  EXPECT_EQ(exchange(request(4, 8, 1), 16), ok);
+  EXPECT_EQ(exchange(request(4, 0, 0xffffffff), 16), invalid);
+  EXPECT_EQ(exchange(request(0, 6, 4), 20), ok + Hex(".h-."));
   EXPECT_EQ(exchange(request(0, kMiB - 1, 2), 16), invalid);
   EXPECT_EQ(exchange(request(1, ~uint64_t{0}, 2) + Hex("hi"), 16), invalid);
   EXPECT_EQ(ends, 0);
