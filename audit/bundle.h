@@ -3,9 +3,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "audit/block_writer.h"
+#include "audit/bundle_objects.h"
 #include "audit/bundle_records.h"
 #include "audit/frames.h"
 #include "audit/object_table.h"
@@ -22,7 +25,9 @@ struct BundleSource {
   std::string session_id;             // The one that is exported.
   std::vector<RecordSource> records;  // Each fork before its parent. Each is read twice.
   std::function<StatusOr<bool>(const std::string&)> has_snapshot;
-  std::function<StatusOr<std::string>(const Hash&)> get_object;
+  ObjectReader objects;
+  // To be left out: what ImageOf gives for the last record, if that snapshot is still there.
+  std::optional<records::Snapshot> image;
 };
 
 // Fails with a finding rather than sign a bundle that would not verify.
@@ -30,8 +35,8 @@ StatusOr<v1::Bundle> WriteBundle(const BundleSource& source, const Signer& signe
                                  const std::string& scratch_directory,
                                  const std::function<Status(std::string_view)>& sink);
 
-// Fills in every field but the head and the size.
-v1::Bundle Describe(const records::BundleHeader& header);
+// Fills in every field but the head, the size and what is left out.
+v1::Bundle Describe(const records::BundleHeader& header, uint32_t format);
 
 // A bundle in a regular file, which must stay open and unchanged.
 class BundleReader {
@@ -49,36 +54,40 @@ class BundleReader {
         size_bytes_(size_bytes),
         files_(files),
         observer_(std::move(observer)),
-        index_(files) {}
+        objects_(fd, size_bytes, files) {}
 
-  // Checks every byte. Call the other methods only after this has found the bundle intact.
+  // Checks every byte. Call the other methods only after this, or the next, has found no fault.
+  StatusOr<v1::Verification> Verify(const v1::Trust& trust, const Progress& progress);
+
+  // The same on one thread, less two checks that an importing daemon must make for itself anyway:
+  // IsSignedFile, and the ids of the objects that walking the trees does not read.
   // LIMIT_EXCEEDED as soon as its entries have taken more than `max_entry_bytes`.
-  StatusOr<v1::Verification> Verify(const v1::Trust& trust, const Progress& progress,
-                                    uint64_t max_entry_bytes = kMaxBundleBytes);
+  StatusOr<v1::Verification> VerifyStructure(const v1::Trust& trust, const Progress& progress,
+                                             uint64_t max_entry_bytes);
 
   const BundleRecords& contents() const { return contents_; }
 
   Status ForEachEntry(const Record& record, const EntryVisitor& visit) const;
-  Status ForEachObject(const std::function<Status(const Hash&, std::string content)>& visit,
-                       const Progress& progress) const;
+  const BundleObjects& objects() const { return objects_; }
 
  private:
   Status Check(FrameReader& frames, Verifier& verifier, const Progress& progress);
   Status CheckRecords(FrameReader& frames, const records::BundleHeader& header, Verifier& verifier,
                       const Progress& progress);
-  // Returns the end frame.
-  StatusOr<Frame> IndexObjects(FrameReader& frames, const Progress& progress);
-  Status CheckTrees(Verifier& verifier, const Progress& progress);
-  StatusOr<ObjectTable::Value> Locate(const Hash& id) const;
+  // Reads up to the end frame, and that too.
+  Status IndexObjects(FrameReader& frames, const Progress& progress);
+  Status CheckHashes(const std::string& signer, const Progress& progress) const;
+  // Returns how many pages of its image are left out.
+  StatusOr<uint64_t> CheckTrees(bool note_previous, Verifier& verifier, const Progress& progress);
 
   const int fd_;
   const uint64_t size_bytes_;
   const IndexFiles files_;
   const Observer observer_;
-  uint64_t max_entry_bytes_ = 0;
+  bool structure_only_ = false;
+  uint64_t max_entry_bytes_ = kMaxBundleBytes;
   BundleRecords contents_;
-  uint64_t objects_offset_ = 0;
-  ObjectTable index_;  // Each object's offset, and whether it is a page.
+  BundleObjects objects_;
 };
 
 }  // namespace snapvm::audit

@@ -1,16 +1,15 @@
+#include <atomic>
+
 #include "audit/bundle.h"
 #include "audit/finding.h"
 #include "audit/parse.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 namespace snapvm::audit {
 namespace {
 
 using v1::Finding;
-
-Status DamagedAt(uint64_t offset, std::string_view how) {
-  return FindingError(Finding::DAMAGED, Cat("the bundle is damaged at byte ", offset, ": ", how));
-}
 
 StatusOr<records::BundleHeader> ReadHeader(FrameReader& frames) {
   ASSIGN_OR_RETURN(const Frame frame, frames.Next());
@@ -35,51 +34,42 @@ Status ReadEntries(FrameReader& frames, uint64_t count,
   return OkStatus();
 }
 
-Hash IdOf(const Frame& object) { return Hash::FromBytes(object.payload.substr(0, Hash::kBytes)); }
-
-// Never more than a page, whatever the frame claims to unpack to.
-StatusOr<std::string> ContentOf(const Frame& object) {
-  StatusOr<std::string> content =
-      storage::DecodeObject(IdOf(object), object.payload.substr(Hash::kBytes));
-  if (content.ok()) return content;
-  return DamagedAt(object.offset, "a page there does not match its hash");
-}
-
 }  // namespace
 
-StatusOr<v1::Verification> BundleReader::Verify(const v1::Trust& trust, const Progress& progress,
-                                                uint64_t max_entry_bytes) {
-  max_entry_bytes_ = max_entry_bytes;
+StatusOr<v1::Verification> BundleReader::Verify(const v1::Trust& trust, const Progress& progress) {
   ASSIGN_OR_RETURN(Verifier verifier, Verifier::Create(trust));
   ASSIGN_OR_RETURN(FrameReader frames, FrameReader::Open(fd_, size_bytes_));
   return verifier.Finish(Check(frames, verifier, progress));
 }
 
+StatusOr<v1::Verification> BundleReader::VerifyStructure(const v1::Trust& trust,
+                                                         const Progress& progress,
+                                                         uint64_t max_entry_bytes) {
+  structure_only_ = true;
+  max_entry_bytes_ = max_entry_bytes;
+  return Verify(trust, progress);
+}
+
 Status BundleReader::Check(FrameReader& frames, Verifier& verifier, const Progress& progress) {
   ASSIGN_OR_RETURN(const records::BundleHeader header, ReadHeader(frames));
-  v1::Bundle& bundle = *verifier.result().mutable_bundle() = Describe(header);
+  v1::Bundle& bundle = *verifier.result().mutable_bundle() = Describe(header, frames.format());
   bundle.set_size_bytes(size_bytes_);
   verifier.SetSubject(header.session_id());
+  contents_.SetHeader(header);
   if (observer_.header) observer_.header(header);
   RETURN_IF_ERROR(CheckRecords(frames, header, verifier, progress));
-  objects_offset_ = frames.offset();
-  ASSIGN_OR_RETURN(const Frame end, IndexObjects(frames, progress));
-
-  const Hash hash = frames.FinishHash();
-  if (!end.payload.starts_with(hash.bytes()) ||
-      !IsSigned(header.signer(), Purpose::kBundle, hash, end.payload.substr(Hash::kBytes))) {
-    return FindingError(Finding::CHANGED,
-                        "the bundle was changed: its signature does not match it");
-  }
+  RETURN_IF_ERROR(IndexObjects(frames, progress));
   if (frames.offset() != size_bytes_) return DamagedAt(frames.offset(), "more follows its end");
+  if (!structure_only_) RETURN_IF_ERROR(CheckHashes(header.signer(), progress));
   if (!verifier.AcceptKey(header.signer())) {
     return FindingError(Finding::UNTRUSTED_KEY,
                         Cat("the bundle is signed with the key ", bundle.key(),
                             ", which is not among those given"));
   }
-  RETURN_IF_ERROR(contents_.CheckNoneLeftOut(header));
-  RETURN_IF_ERROR(CheckTrees(verifier, progress));
-  return contents_.List(header, verifier);
+  RETURN_IF_ERROR(contents_.CheckNoneLeftOut());
+  ASSIGN_OR_RETURN(const uint64_t left_out_pages,
+                   CheckTrees(structure_only_ && frames.format() == 1, verifier, progress));
+  return contents_.List(left_out_pages, verifier);
 }
 
 Status BundleReader::CheckRecords(FrameReader& frames, const records::BundleHeader& header,
@@ -100,40 +90,56 @@ Status BundleReader::CheckRecords(FrameReader& frames, const records::BundleHead
   return OkStatus();
 }
 
-StatusOr<Frame> BundleReader::IndexObjects(FrameReader& frames, const Progress& progress) {
+Status BundleReader::IndexObjects(FrameReader& frames, const Progress& progress) {
+  const FrameType objects = frames.format() == 1 ? FrameType::kObject : FrameType::kBlock;
   while (true) {
     ASSIGN_OR_RETURN(const Frame frame, frames.Next());
-    if (frame.type == FrameType::kEnd) return frame;
+    if (frame.type == FrameType::kEnd) return OkStatus();
     if (frame.type == FrameType::kSnapshot) {
       if (!contents_.AddSnapshot(std::string(frame.payload))) {
         return DamagedAt(frame.offset, "a snapshot there is in no entry, or comes twice");
       }
       continue;
     }
-    if (frame.type != FrameType::kObject) return DamagedAt(frame.offset, "a part is out of place");
-    ASSIGN_OR_RETURN(const std::string content, ContentOf(frame));
-    if (index_.Find(IdOf(frame))) return DamagedAt(frame.offset, "a page comes twice");
-    RETURN_IF_ERROR(index_.Insert(IdOf(frame), {frame.offset, content.size() == kPageBytes}));
-    RETURN_IF_ERROR(progress("Checking", frames.offset(), size_bytes_));
+    if (frame.type != objects) return DamagedAt(frame.offset, "a part is out of place");
+    RETURN_IF_ERROR(objects_.Add(frame));
+    RETURN_IF_ERROR(progress("Listing its pages", frames.offset(), size_bytes_));
   }
 }
 
-Status BundleReader::CheckTrees(Verifier& verifier, const Progress& progress) {
+// The objects come first, since a finding about one of them says where the damage is.
+Status BundleReader::CheckHashes(const std::string& signer, const Progress& progress) const {
+  std::atomic<bool> wanted = true;
+  auto signature = Async([&] {
+    return IsSignedFile(fd_, size_bytes_, signer,
+                        [&](uint64_t) { return wanted ? OkStatus() : absl::CancelledError(); });
+  });
+  const Status objects =
+      objects_.CheckAll([&](uint64_t done) { return progress("Checking", done, size_bytes_); });
+  wanted = objects.ok();
+  RETURN_IF_ERROR(objects);
+  ASSIGN_OR_RETURN(const bool is_signed, signature.get());
+  return is_signed ? OkStatus() : ChangedBundle();
+}
+
+StatusOr<uint64_t> BundleReader::CheckTrees(bool note_previous, Verifier& verifier,
+                                            const Progress& progress) {
   const auto get = [&](const Hash& id) -> StatusOr<std::string> {
     RETURN_IF_ERROR(progress("Walking its trees", 0, 0));
-    ASSIGN_OR_RETURN(const ObjectTable::Value place, Locate(id));
-    FrameReader frames(fd_, size_bytes_, place.first, /*read_ahead=*/kKiB);
-    ASSIGN_OR_RETURN(const Frame frame, frames.Next());
-    if (frame.type != FrameType::kObject || IdOf(frame) != id) {
-      return DamagedAt(frame.offset, "it changed while it was read");
+    return objects_.Get(id);
+  };
+  uint64_t left_out = 0;
+  const auto reach = [&](const Walker::Reached& object) -> Status {
+    if (object.in_image && object.page && !objects_.Has(object.id)) {
+      ++left_out;
+      return OkStatus();
     }
-    return ContentOf(frame);
+    if (object.page) RETURN_IF_ERROR(objects_.CheckHasPage(object.id));
+    return objects_.Has(object.previous) ? objects_.NotePrevious(object.id, object.previous)
+                                         : OkStatus();
   };
-  const auto reach = [&](const Hash& id, bool page) -> Status {
-    ASSIGN_OR_RETURN(const ObjectTable::Value place, Locate(id));
-    return page && place.second == 0 ? CheckIsPage(id, get(id)) : OkStatus();
-  };
-  Walker walker({get, reach}, files_);
+  Walker walker({get, reach, note_previous}, files_);
+  if (contents_.image()) RETURN_IF_ERROR(walker.WalkImage(*contents_.image()));
   for (const Record& record : contents_.records()) {
     RETURN_IF_ERROR(ForEachEntry(record, [&](const SealedEntry& sealed) {
       const Status status = walker.Walk(
@@ -141,16 +147,11 @@ Status BundleReader::CheckTrees(Verifier& verifier, const Progress& progress) {
       return LocateFinding(status, record.id, record.history.name(), sealed.head.sequence);
     }));
   }
-  if (walker.pages() + walker.nodes() != index_.size()) {
+  if (walker.pages() + walker.nodes() - left_out != objects_.count()) {
     return FindingError(Finding::DAMAGED, "the bundle holds pages that no entry stands on");
   }
-  verifier.result().set_checked_pages(walker.pages());
-  return OkStatus();
-}
-
-StatusOr<ObjectTable::Value> BundleReader::Locate(const Hash& id) const {
-  if (const std::optional<ObjectTable::Value> place = index_.Find(id)) return *place;
-  return FindingError(Finding::DAMAGED, Cat("the bundle lacks its page ", Hex(id.bytes())));
+  verifier.result().set_checked_pages(walker.pages() - left_out);
+  return left_out;
 }
 
 Status BundleReader::ForEachEntry(const Record& record, const EntryVisitor& visit) const {
@@ -160,20 +161,6 @@ Status BundleReader::ForEachEntry(const Record& record, const EntryVisitor& visi
                        ASSIGN_OR_RETURN(const SealedEntry sealed, OpenEntry(std::move(stored)));
                        return visit(sealed);
                      });
-}
-
-Status BundleReader::ForEachObject(
-    const std::function<Status(const Hash&, std::string content)>& visit,
-    const Progress& progress) const {
-  FrameReader frames(fd_, size_bytes_, objects_offset_);
-  while (true) {
-    ASSIGN_OR_RETURN(const Frame frame, frames.Next());
-    if (frame.type == FrameType::kEnd) return OkStatus();
-    if (frame.type != FrameType::kObject) continue;
-    ASSIGN_OR_RETURN(std::string content, ContentOf(frame));
-    RETURN_IF_ERROR(visit(IdOf(frame), std::move(content)));
-    RETURN_IF_ERROR(progress("Storing", frames.offset(), size_bytes_));
-  }
 }
 
 }  // namespace snapvm::audit

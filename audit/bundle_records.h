@@ -22,13 +22,25 @@ std::optional<records::BundleHeader> ParseHeader(std::string_view bytes);
 // LIMIT_EXCEEDED for a bundle's entries, sessions or the like.
 Status TooLarge(std::string_view what, uint64_t limit_bytes);
 
+// The snapshot that a session began from, given its first entry. Null for a fork, or if that
+// snapshot is the session's own.
+const records::Snapshot* ImageOf(const records::Entry& first);
+
+// How a header names it, and how the API does.
+records::BundleHeader::Image NameImage(const records::Snapshot& image);
+v1::Bundle::LeftOut DescribeImage(const records::Snapshot& image, uint64_t left_out_pages);
+
 class BundleRecords {
  public:
   struct Record {
     std::string id;
     History history;
-    uint64_t start = 0;  // Where its reader finds its first entry.
+    uint64_t start = 0;             // Where its reader finds its first entry.
+    bool began_from_image = false;  // From the snapshot that the header leaves out.
   };
+
+  // Before any record is added.
+  void SetHeader(const records::BundleHeader& header) { header_ = header; }
 
   // As Verifier::CheckRecord, and within a bundle's limits.
   Status Add(Verifier& verifier, const RecordSource& source, uint64_t start,
@@ -38,11 +50,15 @@ class BundleRecords {
   // noted.
   bool AddSnapshot(const std::string& id);
 
-  // A finding if the exporter left out a snapshot that it should have included.
-  Status CheckNoneLeftOut(const records::BundleHeader& header) const;
+  // A finding if the exporter left out a snapshot that it should have included, or says that it
+  // leaves out an image that the exported session did not begin from.
+  Status CheckNoneLeftOut() const;
 
-  // Lists the records in the verifier's result, with the bundle's head.
-  Status List(const records::BundleHeader& header, Verifier& verifier) const;
+  // Lists the records in the verifier's result, with the bundle's head and what it leaves out.
+  Status List(uint64_t left_out_pages, Verifier& verifier) const;
+
+  // The snapshot whose pages the bundle need not have, once CheckNoneLeftOut has passed.
+  const std::optional<records::Snapshot>& image() const { return image_; }
 
   // Each fork before its parent.
   const std::vector<Record>& records() const { return records_; }
@@ -53,6 +69,10 @@ class BundleRecords {
   bool HasSnapshot(const std::string& id) const { return present_.contains(id); }
 
  private:
+  Status CheckImage() const;
+
+  records::BundleHeader header_;
+  std::optional<records::Snapshot> image_;
   std::vector<Record> records_;
   std::map<std::string, Hash> covered_;
   std::set<std::string> present_;

@@ -32,14 +32,31 @@ Status WriteEntries(const BundleSource& source, const Signer& signer, FrameWrite
   return OkStatus();
 }
 
-Status WriteObjects(const BundleSource& source, const std::string& scratch_directory,
-                    FrameWriter& frames) {
-  const auto write = [&](const Hash& id, bool page) -> Status {
-    const StatusOr<std::string> content = source.get_object(id);
-    RETURN_IF_ERROR(page ? CheckIsPage(id, content) : content.status());
-    return frames.Write(FrameType::kObject, Cat(id.bytes(), storage::EncodeObject(*content)));
+// Returns how many pages of the image it left out.
+StatusOr<uint64_t> WriteObjects(const BundleSource& source, const IndexFiles& files,
+                                FrameWriter& frames) {
+  BlockWriter blocks(source.objects, files, frames);
+  std::string_view record_id = source.records.back().id;
+  uint64_t sequence = 1;
+  uint64_t left_out = 0;
+  const auto write = [&](const Walker::Reached& object) {
+    if (!object.page || !object.in_image) {
+      return blocks.Add({object.id, object.page, object.previous, record_id, sequence});
+    }
+    ++left_out;
+    return OkStatus();
   };
-  Walker walker({source.get_object, write}, IndexFilesIn(scratch_directory));
+  const auto get = [&](const Hash& id) -> StatusOr<std::string> {
+    ASSIGN_OR_RETURN(std::string content, source.objects.get(id));
+    // A verifier parses this page too, so it is needed even if the image has it.
+    if (source.image && content.size() == kPageBytes && !blocks.Has(id)) {
+      RETURN_IF_ERROR(blocks.Add({id, /*page=*/true, Hash(), record_id, sequence}));
+      --left_out;
+    }
+    return content;
+  };
+  Walker walker({get, write, /*find_previous=*/true}, files);
+  if (source.image) RETURN_IF_ERROR(walker.WalkImage(*source.image));
   std::set<std::string> announced;
   const auto announce = [&](const std::string& id) -> StatusOr<bool> {
     ASSIGN_OR_RETURN(const bool present, source.has_snapshot(id));
@@ -47,14 +64,18 @@ Status WriteObjects(const BundleSource& source, const std::string& scratch_direc
     RETURN_IF_ERROR(frames.Write(FrameType::kSnapshot, id));
     return true;
   };
-  for (const RecordSource& record : source.records) {
+  // Parents first, so that what a fork changes comes after what it changed.
+  for (auto each = source.records.rbegin(); each != source.records.rend(); ++each) {
+    const RecordSource& record = *each;
+    record_id = record.id;
     RETURN_IF_ERROR(record.read([&](records::StoredEntry stored) -> Status {
       ASSIGN_OR_RETURN(const SealedEntry sealed, OpenEntry(std::move(stored)));
-      return LocateFinding(walker.Walk(sealed.entry, announce), record.id, "",
-                           sealed.head.sequence);
+      sequence = sealed.head.sequence;
+      return LocateFinding(walker.Walk(sealed.entry, announce), record.id, "", sequence);
     }));
   }
-  return OkStatus();
+  RETURN_IF_ERROR(blocks.Finish());
+  return left_out;
 }
 
 }  // namespace
@@ -72,19 +93,22 @@ StatusOr<v1::Bundle> WriteBundle(const BundleSource& source, const Signer& signe
     listed.set_session_id(record.id);
     listed.set_entries(record.entries);
   }
-  v1::Bundle bundle = Describe(header);
+  if (source.image) *header.mutable_left_out() = NameImage(*source.image);
+  v1::Bundle bundle = Describe(header, kBundleFormat);
   FrameWriter frames(sink);
   RETURN_IF_ERROR(frames.Write(FrameType::kHeader, header.SerializeAsString()));
   RETURN_IF_ERROR(WriteEntries(source, signer, frames, bundle));
-  RETURN_IF_ERROR(WriteObjects(source, scratch_directory, frames));
+  ASSIGN_OR_RETURN(const uint64_t left_out_pages,
+                   WriteObjects(source, IndexFilesIn(scratch_directory), frames));
+  if (source.image) *bundle.mutable_left_out() = DescribeImage(*source.image, left_out_pages);
   ASSIGN_OR_RETURN(const uint64_t size_bytes, frames.Finish(signer));
   bundle.set_size_bytes(size_bytes);
   return bundle;
 }
 
-v1::Bundle Describe(const records::BundleHeader& header) {
+v1::Bundle Describe(const records::BundleHeader& header, uint32_t format) {
   v1::Bundle bundle;
-  bundle.set_format(kBundleFormat);
+  bundle.set_format(format);
   bundle.set_session_id(header.session_id());
   bundle.set_key(Hex(header.signer()));
   *bundle.mutable_export_time() = header.export_time();

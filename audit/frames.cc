@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
+#include "audit/block.h"
 #include "audit/finding.h"
 #include "base/fd.h"
 #include "base/process.h"
@@ -39,10 +40,16 @@ class RunningHash {
 namespace {
 
 constexpr std::string_view kMagic = "snapvm audit bundle ";
-constexpr size_t kPrefixBytes = 5;
 constexpr size_t kPieceBytes = 256 * kKiB;
 
-std::string FirstLine() { return Cat(kMagic, kBundleFormat, "\n"); }
+std::string FirstLine(uint32_t format) { return Cat(kMagic, format, "\n"); }
+
+// 0 unless it is one that this release reads.
+uint32_t FormatOf(std::string_view start) {
+  uint32_t format = kBundleFormat;
+  while (format > 0 && !start.starts_with(FirstLine(format))) --format;
+  return format;
+}
 
 bool Fits(FrameType type, uint64_t size) {
   switch (type) {
@@ -54,6 +61,8 @@ bool Fits(FrameType type, uint64_t size) {
       return size == 32;
     case FrameType::kObject:
       return size > Hash::kBytes && size <= Hash::kBytes + 1 + kPageBytes;
+    case FrameType::kBlock:
+      return size <= kMaxBlockBytes;
     case FrameType::kEnd:
       return size == Hash::kBytes + kSignatureBytes;
   }
@@ -69,15 +78,15 @@ Status CheckBundleSize(uint64_t bytes) {
 }
 
 Status CheckBundleStart(std::string_view start) {
-  if (start.starts_with(FirstLine())) return OkStatus();
-  if (FirstLine().starts_with(start)) {
+  if (FormatOf(start) > 0) return OkStatus();
+  if (kMagic.starts_with(start) || FormatOf(Cat(start, "\n")) > 0) {
     return Error(v1::BUNDLE_INVALID, start.empty() ? "it is empty" : "it is cut off at its start");
   }
   if (start.starts_with(kMagic)) {
-    const std::string_view rest = start.substr(kMagic.size());
-    if (rest.starts_with(Cat(kBundleFormat, "\r"))) {
+    if (FormatOf(Cat(start.substr(0, start.find('\r')), "\n")) > 0) {
       return Error(v1::BUNDLE_INVALID, "its line ends were changed; copy it again, as binary");
     }
+    const std::string_view rest = start.substr(kMagic.size());
     uint32_t format = 0;
     if (absl::SimpleAtoi(ToAbsl(rest.substr(0, rest.find('\n'))), &format) &&
         format > kBundleFormat) {
@@ -93,9 +102,14 @@ Status CheckBundleStart(std::string_view start) {
                       : "it is not an audit bundle; 'snapctl audit export' makes one");
 }
 
+Status ChangedBundle() {
+  return FindingError(v1::Finding::CHANGED,
+                      "the bundle was changed: its signature does not match it");
+}
+
 StatusOr<bool> IsSignedFile(int fd, uint64_t size_bytes, std::string_view key,
                             const std::function<Status(uint64_t)>& progress) {
-  constexpr size_t kEndBytes = kPrefixBytes + Hash::kBytes + kSignatureBytes;
+  constexpr size_t kEndBytes = kFramePrefixBytes + Hash::kBytes + kSignatureBytes;
   if (size_bytes < kEndBytes) return false;
   RunningHash hash;
   std::string piece;
@@ -105,13 +119,15 @@ StatusOr<bool> IsSignedFile(int fd, uint64_t size_bytes, std::string_view key,
     RETURN_IF_ERROR(ReadExactlyAt(fd, piece, done));
     hash.Add(piece);
   }
-  piece.resize(kSignatureBytes);
-  RETURN_IF_ERROR(ReadExactlyAt(fd, piece, size_bytes - kSignatureBytes));
-  return IsSigned(key, Purpose::kBundle, hash.Finish(), piece);
+  piece.resize(Hash::kBytes + kSignatureBytes);
+  RETURN_IF_ERROR(ReadExactlyAt(fd, piece, size_bytes - piece.size()));
+  const Hash whole = hash.Finish();
+  return piece.starts_with(whole.bytes()) &&
+         IsSigned(key, Purpose::kBundle, whole, piece.substr(Hash::kBytes));
 }
 
-FrameWriter::FrameWriter(std::function<Status(std::string_view)> sink)
-    : sink_(std::move(sink)), hash_(std::make_unique<RunningHash>()), buffer_(FirstLine()) {
+FrameWriter::FrameWriter(std::function<Status(std::string_view)> sink, uint32_t format)
+    : sink_(std::move(sink)), hash_(std::make_unique<RunningHash>()), buffer_(FirstLine(format)) {
   hash_->Add(buffer_);
 }
 
@@ -124,7 +140,7 @@ Status FrameWriter::Write(FrameType type, std::string_view payload) {
   }
   const size_t start = buffer_.size();
   buffer_ += static_cast<char>(type);
-  for (size_t i = 0; i + 1 < kPrefixBytes; ++i)
+  for (size_t i = 0; i + 1 < kFramePrefixBytes; ++i)
     buffer_ += static_cast<char>(payload.size() >> 8 * i);
   buffer_ += payload;
   if (type != FrameType::kEnd) hash_->Add(std::string_view(buffer_).substr(start));
@@ -157,31 +173,27 @@ StatusOr<FrameReader> FrameReader::Open(int fd, uint64_t size_bytes) {
                    reader.Peek(std::min<uint64_t>(size_bytes, kBundleStartBytes)));
   RETURN_IF_ERROR(CheckBundleStart(start));
   RETURN_IF_ERROR(CheckBundleSize(size_bytes));
-  reader.hash_ = std::make_unique<RunningHash>();
-  reader.hash_->Add(FirstLine());
-  reader.offset_ = FirstLine().size();
+  reader.format_ = FormatOf(start);
+  reader.offset_ = FirstLine(reader.format_).size();
   return reader;
 }
 
 FrameReader::FrameReader(int fd, uint64_t size_bytes, uint64_t offset, size_t read_ahead)
     : fd_(fd), size_bytes_(size_bytes), offset_(offset), read_ahead_(read_ahead) {}
-FrameReader::FrameReader(FrameReader&&) noexcept = default;
-FrameReader::~FrameReader() = default;
 
 StatusOr<Frame> FrameReader::Next() {
-  ASSIGN_OR_RETURN(const std::string_view prefix, Peek(kPrefixBytes));
+  ASSIGN_OR_RETURN(const std::string_view prefix, Peek(kFramePrefixBytes));
   const auto type = static_cast<FrameType>(prefix[0]);
   size_t size = 0;
-  for (size_t i = kPrefixBytes - 1; i > 0; --i) size = size << 8 | static_cast<uint8_t>(prefix[i]);
+  for (size_t i = kFramePrefixBytes - 1; i > 0; --i)
+    size = size << 8 | static_cast<uint8_t>(prefix[i]);
   if (!Fits(type, size)) {
     return FindingError(v1::Finding::DAMAGED, Cat("the bundle is damaged at byte ", offset_));
   }
-  ASSIGN_OR_RETURN(const std::string_view whole, Peek(kPrefixBytes + size));
-  if (hash_ != nullptr && type != FrameType::kEnd) hash_->Add(whole);
-  return Frame{type, whole.substr(kPrefixBytes), std::exchange(offset_, offset_ + whole.size())};
+  ASSIGN_OR_RETURN(const std::string_view whole, Peek(kFramePrefixBytes + size));
+  return Frame{type, whole.substr(kFramePrefixBytes),
+               std::exchange(offset_, offset_ + whole.size())};
 }
-
-Hash FrameReader::FinishHash() { return hash_->Finish(); }
 
 StatusOr<std::string_view> FrameReader::Peek(size_t size) {
   if (size > size_bytes_ - offset_) {

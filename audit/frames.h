@@ -13,7 +13,7 @@
 namespace snapvm::audit {
 
 // The format that this release writes, and the newest that it reads.
-inline constexpr uint32_t kBundleFormat = 1;
+inline constexpr uint32_t kBundleFormat = 2;
 
 inline constexpr uint64_t kMaxBundleBytes = 256 * kGiB;
 
@@ -22,7 +22,8 @@ enum class FrameType : char {
   kHeader = 'H',    // A BundleHeader.
   kEntry = 'E',     // A StoredEntry.
   kSnapshot = 'S',  // The id of a snapshot whose objects are in the bundle.
-  kObject = 'O',    // An object's id, and then what EncodeObject makes of it.
+  kObject = 'O',    // In format 1: an object's id, and then what EncodeObject makes of it.
+  kBlock = 'B',     // From format 2: a block of objects.
   kEnd = 'Z',       // The hash of every byte before this frame, and then its signature.
 };
 
@@ -34,7 +35,8 @@ class RunningHash;
 class FrameWriter {
  public:
   // `sink` gets the file in pieces of 256 KiB.
-  explicit FrameWriter(std::function<Status(std::string_view)> sink);
+  explicit FrameWriter(std::function<Status(std::string_view)> sink,
+                       uint32_t format = kBundleFormat);
   ~FrameWriter();
 
   Status Write(FrameType type, std::string_view payload);
@@ -51,31 +53,32 @@ class FrameWriter {
   uint64_t flushed_bytes_ = 0;
 };
 
+inline constexpr size_t kFramePrefixBytes = 5;
+
 struct Frame {
   FrameType type;
   std::string_view payload;  // Until the reader's next call.
   uint64_t offset;           // Of the frame in the file.
+
+  uint64_t end() const { return offset + kFramePrefixBytes + payload.size(); }
 };
 
 // Reads a regular file from any frame on. What is wrong with the file is a finding.
 class FrameReader {
  public:
   // From the first frame. BUNDLE_INVALID or BUNDLE_TOO_NEW unless the file begins as a bundle does.
-  // Only a reader made by Open computes the hash.
   static StatusOr<FrameReader> Open(int fd, uint64_t size_bytes);
 
   // Reads no more ahead than `read_ahead` bytes.
   FrameReader(int fd, uint64_t size_bytes, uint64_t offset, size_t read_ahead = kMiB);
-  FrameReader(FrameReader&&) noexcept;
-  ~FrameReader();
 
   StatusOr<Frame> Next();
 
   // Of the next frame.
   uint64_t offset() const { return offset_; }
 
-  // Of all before the end frame, once that has been read.
-  Hash FinishHash();
+  // Known only to a reader that Open made.
+  uint32_t format() const { return format_; }
 
  private:
   // The next `size` bytes, without consuming them.
@@ -87,11 +90,15 @@ class FrameReader {
   size_t read_ahead_;
   std::string buffer_;
   uint64_t buffer_offset_ = 0;
-  std::unique_ptr<RunningHash> hash_;
+  uint32_t format_ = 0;
 };
 
-// Whether the file ends in `key`'s signature of all the rest. It looks into no other frame.
-// `progress` is told how many bytes have been hashed, and ends the work with an error.
+// The finding for a bundle whose signature is wrong.
+Status ChangedBundle();
+
+// Whether the file ends in the hash of all the rest, and `key`'s signature of that. It looks into
+// no other frame. `progress` is told how many bytes have been hashed, and ends the work with an
+// error.
 StatusOr<bool> IsSignedFile(int fd, uint64_t size_bytes, std::string_view key,
                             const std::function<Status(uint64_t)>& progress);
 

@@ -35,7 +35,7 @@ ObjectTable::ObjectTable(IndexFiles files)
       multiplier_(Hash::Hash()(Hash::FromBytes(RandomBytes(Hash::kBytes))) | 1) {}
 
 std::optional<ObjectTable::Value> ObjectTable::Find(const Hash& id) const {
-  if (size_ == 0) return std::nullopt;
+  if (size_ == 0 || id.zero()) return std::nullopt;
   const Slot& slot = SlotFor(id);
   return slot.id.zero() ? std::nullopt : std::optional(slot.value);
 }

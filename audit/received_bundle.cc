@@ -4,7 +4,6 @@
 #include "audit/parse.h"
 #include "base/text.h"
 #include "proto/errors.h"
-#include "snapshot/node.h"
 
 namespace snapvm::audit {
 namespace {
@@ -12,11 +11,6 @@ namespace {
 constexpr size_t kSnapshotIdBytes = 32;
 // An object takes more than this in the file.
 constexpr uint64_t kMinObjectFrameBytes = Hash::kBytes;
-
-Status InvalidReport(std::string_view what) {
-  return Error(v1::BUNDLE_INVALID, Cat("the bundle's reader passed on ", what,
-                                       "; the bundle may have been made to attack it"));
-}
 
 Status OutOfPlace() { return InvalidReport("a part that is out of place"); }
 
@@ -40,7 +34,10 @@ Status ReceivedBundle::Check(Verifier& verifier, const Progress& progress) {
   if (!first.message.has_header()) return OutOfPlace();
   const std::optional<records::BundleHeader> header = ParseHeader(first.payload);
   if (!header) return InvalidReport("a malformed header");
-  (*verifier.result().mutable_bundle() = Describe(*header)).set_size_bytes(size_bytes_);
+  ASSIGN_OR_RETURN(const FrameReader file, FrameReader::Open(fd_, size_bytes_));
+  (*verifier.result().mutable_bundle() = Describe(*header, file.format()))
+      .set_size_bytes(size_bytes_);
+  contents_.SetHeader(*header);
   verifier.SetSubject(header->session_id());
 
   const auto keep = [this](const SealedEntry& sealed) {
@@ -59,18 +56,19 @@ Status ReceivedBundle::Check(Verifier& verifier, const Progress& progress) {
     RETURN_IF_ERROR(contents_.Add(verifier, source, entries_.size(), keep));
   }
 
-  // The reader is checking the objects meanwhile. If the file is damaged, it will say where.
+  // The reader is walking the trees meanwhile. If it finds damage, it will say where.
   ASSIGN_OR_RETURN(const bool is_signed,
                    IsSignedFile(fd_, size_bytes_, header->signer(), [&](uint64_t done) {
                      return progress("Checking its signature", done, size_bytes_);
                    }));
-  ASSIGN_OR_RETURN(const uint64_t pages, TakeSnapshots());
-  if (!is_signed || !verifier.AcceptKey(header->signer())) {
+  ASSIGN_OR_RETURN(const reader::BundleReport counts, TakeSnapshots());
+  if (!is_signed) return ChangedBundle();
+  if (!verifier.AcceptKey(header->signer())) {
     return InvalidReport("a file that lacks the right signature");
   }
-  RETURN_IF_ERROR(contents_.CheckNoneLeftOut(*header));
-  verifier.result().set_checked_pages(pages);
-  return contents_.List(*header, verifier);
+  RETURN_IF_ERROR(contents_.CheckNoneLeftOut());
+  verifier.result().set_checked_pages(counts.intact_pages());
+  return contents_.List(counts.left_out_pages(), verifier);
 }
 
 StatusOr<ReceivedReport> ReceivedBundle::Next() {
@@ -103,10 +101,10 @@ StatusOr<records::StoredEntry> ReceivedBundle::NextEntry() {
   return stored;
 }
 
-StatusOr<uint64_t> ReceivedBundle::TakeSnapshots() {
+StatusOr<reader::BundleReport> ReceivedBundle::TakeSnapshots() {
   while (true) {
     ASSIGN_OR_RETURN(const ReceivedReport report, Next());
-    if (report.message.has_intact_pages()) return report.message.intact_pages();
+    if (report.message.has_intact_pages()) return report.message;
     if (!report.message.has_snapshots()) return OutOfPlace();
     for (size_t at = 0; at < report.payload.size(); at += kSnapshotIdBytes) {
       if (!contents_.AddSnapshot(report.payload.substr(at, kSnapshotIdBytes))) {
@@ -124,40 +122,39 @@ Status ReceivedBundle::ForEachEntry(const Record& record, const EntryVisitor& vi
   return OkStatus();
 }
 
-Status ReceivedBundle::ForEachObject(
-    const std::function<Status(const Hash&, std::string content)>& visit) {
+Status ReceivedBundle::ListImage(const Get& get, const Progress& progress) {
+  if (!contents_.image()) return OkStatus();
+  const auto reach = [&](const Walker::Reached& object) {
+    return object.page ? image_.Insert(object.id, {.first = 1})
+                       : progress("Finding its image", 0, 0);
+  };
+  return Walker({get, reach}, files_).WalkImage(*contents_.image());
+}
+
+Status ReceivedBundle::TakeObjects(ReceivedObjects::Put put) {
+  ReceivedObjects objects(index_, image_, size_bytes_ / kMinObjectFrameBytes, std::move(put));
   while (true) {
-    ASSIGN_OR_RETURN(const ReceivedReport report, Next());
-    if (report.message.has_end()) return OkStatus();
+    ASSIGN_OR_RETURN(ReceivedReport report, Next());
+    if (report.message.has_end()) return objects.Finish();
     if (!report.message.has_objects()) return OutOfPlace();
-    std::string_view rest = report.payload;
-    for (const uint32_t size : report.message.objects().sizes()) {
-      const std::string_view content = rest.substr(0, size);
-      rest.remove_prefix(content.size());
-      const bool page = size == kPageBytes;
-      if (content.size() != size || (!page && !snapshot::DecodeNode(content).ok())) {
-        return InvalidReport("an object that is neither a page nor a node");
-      }
-      const Hash id = Hash::Of(content);
-      if (index_.Find(id) || index_.size() >= size_bytes_ / kMinObjectFrameBytes) {
-        return InvalidReport("more objects than there can be");
-      }
-      RETURN_IF_ERROR(index_.Insert(id, {.first = page}));
-      RETURN_IF_ERROR(visit(id, std::string(content)));
-    }
+    RETURN_IF_ERROR(objects.Add(report.message.objects(), std::move(report.payload)));
   }
 }
 
-Status ReceivedBundle::CheckTrees(const std::function<StatusOr<std::string>(const Hash&)>& get,
-                                  const Progress& progress) const {
+Status ReceivedBundle::CheckTrees(const Get& get, const Progress& progress) const {
   // What the store has from elsewhere does not count: it could be another's.
-  const auto reach = [&](const Hash& id, bool page) -> Status {
-    const std::optional<ObjectTable::Value> found = index_.Find(id);
-    if (!found || (page && found->first == 0)) return InvalidReport("a tree that lacks a page");
-    return progress("Walking its trees", 0, 0);
+  uint64_t left_out = 0;
+  const auto reach = [&](const Walker::Reached& object) -> Status {
+    const std::optional<ObjectTable::Value> found = index_.Find(object.id);
+    if (!found && object.page && image_.Find(object.id)) {
+      ++left_out;
+    } else if (!found || (object.page && found->first == 0)) {
+      return InvalidReport("a tree that lacks a page");
+    }
+    return object.page ? OkStatus() : progress("Walking its trees", 0, 0);
   };
   const auto get_own = [&](const Hash& id) -> StatusOr<std::string> {
-    RETURN_IF_ERROR(reach(id, /*page=*/false));
+    RETURN_IF_ERROR(reach({id}));
     return get(id);
   };
   Walker walker({get_own, reach}, files_);
@@ -166,7 +163,7 @@ Status ReceivedBundle::CheckTrees(const std::function<StatusOr<std::string>(cons
                                  [&](const std::string& id) { return contents_.HasSnapshot(id); }));
   };
   for (const Record& record : contents_.records()) RETURN_IF_ERROR(ForEachEntry(record, walk));
-  if (walker.pages() + walker.nodes() == index_.size()) return OkStatus();
+  if (walker.pages() + walker.nodes() - left_out == index_.size()) return OkStatus();
   return InvalidReport("pages that no entry stands on");
 }
 

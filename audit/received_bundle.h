@@ -2,7 +2,7 @@
 // that reader. So all that the daemon relies on is checked again here: the exporter's signature,
 // every entry, the hash of every object, and every tree. A reader that lies can have a bundle
 // refused, or have one imported that the holders of the keys on it could have made. It is trusted
-// only for the count of pages, and for the file being well formed.
+// only for the counts of pages, and for the file being well formed.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "audit/received_objects.h"
 #include "audit/report_bundle.h"
 
 namespace snapvm::audit {
@@ -26,6 +27,8 @@ class ReceivedBundle {
   using Record = BundleRecords::Record;
   // Gives the next report that is neither progress nor a request for a file.
   using Source = std::function<StatusOr<ReceivedReport>()>;
+  // As Store::Get.
+  using Get = std::function<StatusOr<std::string>(const Hash&)>;
 
   // The file in `fd` is only hashed.
   ReceivedBundle(int fd, uint64_t size_bytes, const IndexFiles& files, Source source)
@@ -33,27 +36,31 @@ class ReceivedBundle {
         size_bytes_(size_bytes),
         files_(files),
         source_(std::move(source)),
-        index_(files) {}
+        index_(files),
+        image_(files) {}
 
-  // Takes in all but the objects. The result is intact.
+  // Takes in all but the objects. The result is intact, provided that the rest pass too.
   StatusOr<v1::Verification> Verify(const v1::Trust& trust, const Progress& progress);
 
   const BundleRecords& contents() const { return contents_; }
   Status ForEachEntry(const Record& record, const EntryVisitor& visit) const;
 
-  // Once only. Each id is worked out here.
-  Status ForEachObject(const std::function<Status(const Hash&, std::string content)>& visit);
+  // Lists the pages of `contents().image()`, if there is one. `get` reads them, so call it only for
+  // a snapshot that the store has, and that the importer may read.
+  Status ListImage(const Get& get, const Progress& progress);
 
-  // Fails unless those objects are exactly those that the entries refer to. `get` gives one back.
-  Status CheckTrees(const std::function<StatusOr<std::string>(const Hash&)>& get,
-                    const Progress& progress) const;
+  // Once only. `put` gets an object only after it has been hashed here.
+  Status TakeObjects(ReceivedObjects::Put put);
+
+  // Fails unless the entries refer to all those objects, and to no others but the image's pages.
+  Status CheckTrees(const Get& get, const Progress& progress) const;
 
  private:
   Status Check(Verifier& verifier, const Progress& progress);
   StatusOr<ReceivedReport> Next();
   StatusOr<records::StoredEntry> NextEntry();
-  // Returns the count of pages that follows them.
-  StatusOr<uint64_t> TakeSnapshots();
+  // Returns the report with the counts of pages, which follows them.
+  StatusOr<reader::BundleReport> TakeSnapshots();
 
   const int fd_;
   const uint64_t size_bytes_;
@@ -63,6 +70,7 @@ class ReceivedBundle {
   std::vector<records::StoredEntry> entries_;  // Of all the records.
   uint64_t entry_bytes_ = 0;
   ObjectTable index_;  // Whether each object is a page.
+  ObjectTable image_;  // The pages that ListImage found.
 };
 
 }  // namespace snapvm::audit

@@ -30,21 +30,24 @@ void SendSnapshots(const BundleRecords& contents, const ReportSink& send) {
   send(report, ids);
 }
 
-Status SendObjects(const BundleReader& bundle, const Progress& progress, const ReportSink& send) {
+Status SendObjects(const BundleReader& bundle, uint64_t size_bytes, const Progress& progress,
+                   const ReportSink& send) {
   BundleReport report;
-  auto& sizes = *report.mutable_objects()->mutable_sizes();
+  BundleReport::Objects& objects = *report.mutable_objects();
   std::string contents;
-  const auto add = [&](const Hash&, const std::string& content) {
-    if (static_cast<size_t>(sizes.size()) == kReportPayloadBytes / kPageBytes) {
+  const auto add = [&](const storage::Object& object) {
+    if (static_cast<size_t>(objects.sizes_size()) == kReportPayloadBytes / kPageBytes) {
       send(report, contents);
-      sizes.Clear();
+      objects.Clear();
       contents.clear();
     }
-    sizes.Add(content.size());
-    contents += content;
+    objects.add_sizes(object.content.size());
+    objects.mutable_ids()->append(object.id.bytes()).append(object.previous.bytes());
+    contents += object.content;
     return OkStatus();
   };
-  RETURN_IF_ERROR(bundle.ForEachObject(add, progress));
+  RETURN_IF_ERROR(bundle.objects().ForEach(
+      add, [&](uint64_t done) { return progress("Storing", done, size_bytes); }));
   send(report, contents);
   return OkStatus();
 }
@@ -60,12 +63,13 @@ Status SendAll(int fd, const reader::BundleJob& job, const IndexFiles& files,
   BundleReader bundle(fd, job.size_bytes(), files,
                       {send_header, [&](const SealedEntry& sealed) { SendEntry(sealed, send); }});
   ASSIGN_OR_RETURN(const v1::Verification verification,
-                   bundle.Verify(job.trust(), progress, kMaxImportedEntryBytes));
+                   bundle.VerifyStructure(job.trust(), progress, kMaxImportedEntryBytes));
   if (!verification.intact()) return Error(v1::BUNDLE_INVALID, verification.finding().message());
   SendSnapshots(bundle.contents(), send);
   report.set_intact_pages(verification.checked_pages());
+  report.set_left_out_pages(verification.bundle().left_out().pages());
   send(report, "");
-  return SendObjects(bundle, progress, send);
+  return SendObjects(bundle, job.size_bytes(), progress, send);
 }
 
 }  // namespace

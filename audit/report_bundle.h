@@ -15,8 +15,8 @@ inline constexpr uint64_t kMaxImportedEntryBytes = 256 * kMiB;
 
 using ReportSink = std::function<void(const reader::BundleReport&, std::string_view payload)>;
 
-// Verifies the bundle in `fd`, and tells `send` all that is in it, or why it is refused. No payload
-// is over 1 MiB.
+// Verifies the structure of the bundle in `fd`, and tells `send` all that is in it, or why it is
+// refused. No payload is over 1 MiB.
 void ReportBundle(int fd, const reader::BundleJob& job, const IndexFiles& files,
                   const Progress& progress, const ReportSink& send);
 

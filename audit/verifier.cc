@@ -296,6 +296,11 @@ void Verifier::AddCaveats() {
   if (!result_.has_checked_pages() && subject_ != kDaemonRecord) {
     result_.add_caveats("The pages of its snapshots, output and input were not read.");
   }
+  if (const v1::Bundle::LeftOut& image = result_.bundle().left_out(); !image.snapshot().empty()) {
+    result_.add_caveats(Cat("The bundle leaves out ", image.pages(), " pages of the image ",
+                            Quoted(image.image()), ", which were not read. Only a daemon that has ",
+                            "snapshot ", image.snapshot(), " can import it."));
+  }
   uint64_t removed = 0;
   uint64_t expired = 0;
   uint64_t absent = 0;

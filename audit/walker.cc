@@ -38,7 +38,7 @@ uint64_t PagesOf(const records::Volume& volume) {
 }
 
 Hash RootOf(const records::Volume& volume) {
-  return volume.root().empty() ? Hash() : Hash::FromBytes(volume.root());
+  return volume.root().size() == Hash::kBytes ? Hash::FromBytes(volume.root()) : Hash();
 }
 
 }  // namespace
@@ -54,6 +54,8 @@ Status Walker::Walk(const records::Entry& entry,
   for (const records::Snapshot& snapshot : entry.snapshots()) {
     ASSIGN_OR_RETURN(const bool there, present(snapshot.info().id()));
     if (there) RETURN_IF_ERROR(WalkSnapshot(snapshot));
+    // A fork or a rewind names again the snapshot that it goes on from.
+    NoteLatest(snapshot);
   }
   for (const records::Command& command : entry.commands()) RETURN_IF_ERROR(WalkCommand(command));
   for (const auto& [step, command] : entry.step_commands()) RETURN_IF_ERROR(WalkCommand(command));
@@ -69,10 +71,26 @@ Status Walker::Walk(const records::Entry& entry,
   return OkStatus();
 }
 
+Status Walker::WalkImage(const records::Snapshot& snapshot) {
+  in_image_ = true;
+  Status status = WalkSnapshot(snapshot);
+  in_image_ = false;
+  return status;
+}
+
+void Walker::NoteLatest(const records::Snapshot& snapshot) {
+  if (!objects_.find_previous || !seen_.Find(RootOf(snapshot.memory()))) return;
+  latest_memory_ = RootOf(snapshot.memory());
+  latest_disk_ = RootOf(snapshot.disk());
+  latest_devices_ = RootOf(snapshot.devices().volume());
+}
+
 Status Walker::WalkSnapshot(const records::Snapshot& snapshot) {
-  RETURN_IF_ERROR(WalkVolume(snapshot.memory(), kMaxMachineBytes));
-  RETURN_IF_ERROR(WalkVolume(snapshot.disk(), kMaxMachineBytes));
-  RETURN_IF_ERROR(WalkBlob(snapshot.devices(), kMaxBlobBytes));
+  RETURN_IF_ERROR(WalkVolume(snapshot.memory(), kMaxMachineBytes, latest_memory_));
+  RETURN_IF_ERROR(WalkVolume(snapshot.disk(), kMaxMachineBytes, latest_disk_));
+  RETURN_IF_ERROR(snapshot.devices().has_volume()
+                      ? WalkVolume(snapshot.devices().volume(), kMaxBlobBytes, latest_devices_)
+                      : WalkBlob(snapshot.devices(), kMaxBlobBytes));
 
   ASSIGN_OR_RETURN(const bool new_names, IsNew("names", snapshot.names()));
   if (new_names) {
@@ -142,7 +160,7 @@ Status Walker::WalkBlob(const records::Blob& blob, uint64_t max_bytes) {
                        ", where the limit is ", FormatSize(max_bytes)));
 }
 
-Status Walker::WalkVolume(const records::Volume& volume, uint64_t max_bytes) {
+Status Walker::WalkVolume(const records::Volume& volume, uint64_t max_bytes, const Hash& previous) {
   if (volume.size_bytes() > max_bytes) {
     return Malformed(Cat("it has a volume of ", FormatSize(volume.size_bytes()),
                          ", where the limit is ", FormatSize(max_bytes)));
@@ -151,13 +169,18 @@ Status Walker::WalkVolume(const records::Volume& volume, uint64_t max_bytes) {
     return Malformed("a volume's root is malformed");
   }
   ASSIGN_OR_RETURN(const Shape shape,
-                   WalkTree(RootOf(volume), snapshot::HeightFor(PagesOf(volume))));
+                   WalkTree(RootOf(volume), snapshot::HeightFor(PagesOf(volume)), previous));
   if (shape.end_page > PagesOf(volume)) return Malformed("a volume has pages past its end");
   if (shape.data_pages != volume.data_pages()) return Malformed("a volume miscounts its pages");
   return OkStatus();
 }
 
-StatusOr<Walker::Shape> Walker::WalkTree(const Hash& id, int level) {
+Hash Walker::IfReached(const Hash& id, int level) const {
+  const std::optional<ObjectTable::Value> seen = seen_.Find(id);
+  return seen && static_cast<int>(seen->first % (1 << kLevelBits)) == level ? id : Hash();
+}
+
+StatusOr<Walker::Shape> Walker::WalkTree(const Hash& id, int level, Hash previous) {
   if (id.zero()) return Shape();
   if (const std::optional<ObjectTable::Value> seen = seen_.Find(id)) {
     if (static_cast<int>(seen->first % (1 << kLevelBits)) != level) {
@@ -165,21 +188,27 @@ StatusOr<Walker::Shape> Walker::WalkTree(const Hash& id, int level) {
     }
     return Shape{seen->first >> kLevelBits, seen->second};
   }
+  previous = IfReached(previous, level);
   Shape shape{1, 1};
   if (level > 0) {
     ASSIGN_OR_RETURN(const std::string content, objects_.get(id));
     const StatusOr<snapshot::Node> node = snapshot::DecodeNode(content);
+    snapshot::Node before;
+    if (!previous.zero()) {
+      ASSIGN_OR_RETURN(const std::string former, objects_.get(previous));
+      ASSIGN_OR_RETURN(before, snapshot::DecodeNode(former));
+    }
     shape = {};
     if (node.ok() && snapshot::EncodeNode(*node) == content) {
       for (size_t i = 0; i < kFanOut; ++i) {
-        ASSIGN_OR_RETURN(const Shape child, WalkTree((*node)[i], level - 1));
+        ASSIGN_OR_RETURN(const Shape child, WalkTree((*node)[i], level - 1, before[i]));
         shape.data_pages += child.data_pages;
         if (child.end_page > 0) shape.end_page = i * PagesUnder(level - 1) + child.end_page;
       }
     }
     if (shape.data_pages == 0) return Malformed(Cat("the node ", Hex(id.bytes()), " is malformed"));
   }
-  RETURN_IF_ERROR(objects_.reach(id, level == 0));
+  RETURN_IF_ERROR(objects_.reach({id, level == 0, in_image_, previous}));
   ++(level == 0 ? pages_ : nodes_);
   RETURN_IF_ERROR(seen_.Insert(id, {shape.data_pages << kLevelBits | level, shape.end_page}));
   return shape;

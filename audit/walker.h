@@ -14,12 +14,21 @@ namespace snapvm::audit {
 // volume and blob is one that a daemon can read safely.
 class Walker {
  public:
+  struct Reached {
+    Hash id;
+    bool page = false;
+    bool in_image = false;  // It was reached by WalkImage.
+    // With `find_previous`: what had its place in the snapshot before, if that has been reached.
+    Hash previous;
+  };
   struct Objects {
     // An object's content, checked against its id.
     std::function<StatusOr<std::string>(const Hash&)> get;
     // Is told of each object when it is first reached. A node has been read by then; for a page, it
     // fails unless there is such a page.
-    std::function<Status(const Hash&, bool page)> reach;
+    std::function<Status(const Reached&)> reach;
+    // It costs a second `get` for each node.
+    bool find_previous = false;
   };
 
   Walker(Objects objects, IndexFiles files)
@@ -28,6 +37,10 @@ class Walker {
   // The entry's commands and inputs, and those of its snapshots that are `present`.
   Status Walk(const records::Entry& entry,
               const std::function<StatusOr<bool>(const std::string&)>& present);
+
+  // The snapshot whose pages a bundle leaves out. Call it before Walk, so that the pages that later
+  // snapshots share with it count as its own.
+  Status WalkImage(const records::Snapshot& snapshot);
 
   uint64_t pages() const { return pages_; }
   uint64_t nodes() const { return nodes_; }
@@ -42,8 +55,12 @@ class Walker {
   Status WalkCommand(const records::Command& command);
   Status WalkOutput(const records::Command::Segment& segment);
   Status WalkBlob(const records::Blob& blob, uint64_t max_bytes);
-  Status WalkVolume(const records::Volume& volume, uint64_t max_bytes);
-  StatusOr<Shape> WalkTree(const Hash& id, int level);
+  Status WalkVolume(const records::Volume& volume, uint64_t max_bytes, const Hash& previous = {});
+  StatusOr<Shape> WalkTree(const Hash& id, int level, Hash previous);
+  // Zero unless it has been reached at that level.
+  Hash IfReached(const Hash& id, int level) const;
+  // Makes the snapshot's volumes those that the next are compared with, if they have been walked.
+  void NoteLatest(const records::Snapshot& snapshot);
 
   // Whether `message` is met for the first time.
   StatusOr<bool> IsNew(std::string_view role, const google::protobuf::Message& message);
@@ -53,6 +70,10 @@ class Walker {
 
   Objects objects_;
   ObjectTable seen_;
+  bool in_image_ = false;
+  Hash latest_memory_;
+  Hash latest_disk_;
+  Hash latest_devices_;
   uint64_t pages_ = 0;
   uint64_t nodes_ = 0;
   uint64_t loaded_bytes_ = 0;

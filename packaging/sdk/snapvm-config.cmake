@@ -33,5 +33,6 @@ set_target_properties(snapvm::client PROPERTIES
   INTERFACE_COMPILE_FEATURES cxx_std_20
   INTERFACE_INCLUDE_DIRECTORIES "${_snapvm_prefix}/include")
 target_link_libraries(snapvm::client INTERFACE
-  ${_snapvm_libraries} absl::flat_hash_set absl::status absl::statusor absl::synchronization
+  ${_snapvm_libraries} absl::flat_hash_map absl::flat_hash_set absl::status
+  absl::statusor absl::synchronization
   protobuf::libprotobuf Threads::Threads)

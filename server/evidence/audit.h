@@ -35,7 +35,8 @@ StatusOr<v1::Bundle> ExportBundle(Database& db, SessionRegistry& sessions, const
 
 // import.cc
 
-// `file` is a scratch file that holds a bundle. The store gets nothing of one that is refused.
+// `file` is a scratch file that holds a bundle. The store gets no record of one that is refused,
+// and no page either, unless it was signed with a wrong page in it or has taken over its reader.
 StatusOr<v1::BundleImport> ImportBundle(Database& db, SessionRegistry& sessions,
                                         HelperLauncher& helpers, const Caller& caller,
                                         const Fd& file, uint64_t size_bytes, const v1::Trust& trust,

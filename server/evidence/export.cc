@@ -7,6 +7,19 @@
 #include "server/session/registry.h"
 
 namespace snapvm::server {
+namespace {
+
+// Nothing if the session is a fork, or if the snapshot that it began from is gone.
+StatusOr<std::optional<records::Snapshot>> FindStartingImage(const StoredRecords& stored,
+                                                             const std::string& session_id) {
+  ASSIGN_OR_RETURN(const auto first, stored.Entry(session_id, 1));
+  const records::Snapshot* image = first ? audit::ImageOf(first->entry) : nullptr;
+  if (image == nullptr) return std::nullopt;
+  ASSIGN_OR_RETURN(const bool there, stored.HasSnapshot(image->info().id()));
+  return there ? std::optional(*image) : std::nullopt;
+}
+
+}  // namespace
 
 StatusOr<v1::Bundle> ExportBundle(Database& db, SessionRegistry& sessions, const Caller& caller,
                                   const v1::ExportBundleRequest& request,
@@ -19,7 +32,10 @@ StatusOr<v1::Bundle> ExportBundle(Database& db, SessionRegistry& sessions, const
   audit::BundleSource source{
       .session_id = found->id(),
       .has_snapshot = [&](const std::string& id) { return stored.HasSnapshot(id); },
-      .get_object = [&](const audit::Hash& id) { return store.Get(id); }};
+      .objects = {[&](const audit::Hash& id) { return store.Get(id); },
+                  [&](std::span<const audit::Hash> ids, std::span<char> pages) {
+                    return store.GetPages(ids, pages);
+                  }}};
   if (!request.without_forks()) {
     ASSIGN_OR_RETURN(const auto forks, stored.Descendants(session));
     for (const records::Session& fork : forks) {
@@ -31,6 +47,9 @@ StatusOr<v1::Bundle> ExportBundle(Database& db, SessionRegistry& sessions, const
   ASSIGN_OR_RETURN(const auto ancestors, stored.Ancestors(caller, session));
   for (const auto& [ancestor, entries] : ancestors) {
     source.records.push_back(stored.Start(ancestor.info().id(), entries));
+  }
+  if (request.without_image()) {
+    ASSIGN_OR_RETURN(source.image, FindStartingImage(stored, source.records.back().id));
   }
 
   StatusOr<v1::Bundle> bundle =

@@ -1,11 +1,10 @@
-// Adds a verified bundle to the store. Its jailed reader checks all of it before the first page is
-// written, and one commit then makes all of it known.
+// Adds a verified bundle to the store. Its signatures, records and trees are checked before the
+// first page is written, each page before it is written, and one commit then makes all of it known.
 
 #include <map>
 #include <set>
 
 #include "base/log.h"
-#include "base/parallel.h"
 #include "server/core/caller.h"
 #include "server/core/lease.h"
 #include "server/core/locks.h"
@@ -31,7 +30,6 @@ using Record = audit::BundleRecords::Record;
 
 // Only entries that no daemon wrote make so many keys of so few bytes.
 constexpr size_t kMaxImportedKeys = 4'000'000;
-constexpr size_t kObjectsPerPut = 1024;
 
 Status Conflict(std::string_view what) {
   return Error(v1::BUNDLE_INVALID,
@@ -46,6 +44,14 @@ Status OtherSnapshot(const std::string& id) {
   return Conflict(Cat("its snapshot ", id, " differs from the one of that id here"));
 }
 
+Status LacksImage(const records::Snapshot& image) {
+  return Error(v1::SNAPSHOT_NOT_FOUND,
+               Cat("it leaves out the image ", Quoted(image.info().image()),
+                   " as booted in snapshot ", image.info().id(),
+                   ", which is not here; first import a complete bundle of a session that began "
+                   "from that snapshot, or ask for this one without --without-image"));
+}
+
 class Import {
  public:
   Import(Database& db, audit::ReceivedBundle& bundle, bool keys_trusted,
@@ -53,8 +59,10 @@ class Import {
       : db_(db), bundle_(bundle), keys_trusted_(keys_trusted), progress_(progress) {}
 
   // Changes nothing.
-  Status Plan() {
+  Status Plan(const Caller& caller) {
     RETURN_IF_ERROR(Lock({LockKind::kImport}));
+    // Only such a caller may read every snapshot. No other learns whether this one is here.
+    if (contents_.image() && !caller.Sees(v1::Session())) return LacksImage(*contents_.image());
     RETURN_IF_ERROR(LockKnownSnapshots());
     for (const Record& record : contents_.records())
       RETURN_IF_ERROR(Lock({LockKind::kRecord, record.id}));
@@ -68,9 +76,12 @@ class Import {
   Item::Outcome OutcomeFor(const std::string& id) const { return outcomes_.at(id); }
 
   Status Commit(v1::Event event) {
-    RETURN_IF_ERROR(StoreObjects());
-    RETURN_IF_ERROR(
-        bundle_.CheckTrees([&](const Hash& id) { return db_.store().Get(id); }, progress_));
+    const auto get = [&](const Hash& id) { return db_.store().Get(id); };
+    RETURN_IF_ERROR(bundle_.ListImage(get, progress_));
+    RETURN_IF_ERROR(bundle_.TakeObjects([&](std::span<const storage::Object> objects) {
+      return db_.store().Put(objects).status();
+    }));
+    RETURN_IF_ERROR(bundle_.CheckTrees(get, progress_));
     return db_.daemon_log().Commit(std::move(transaction_), std::move(event));
   }
 
@@ -86,6 +97,10 @@ class Import {
     for (const auto& [id, content] : contents_.covered()) {
       StatusOr<LockedSnapshot> locked = LockSnapshot(db_, id);
       if (ReasonOf(locked.status()) == v1::SNAPSHOT_NOT_FOUND) {
+        // Pages that happen to be in the store do not count: they could be a purged session's.
+        if (contents_.image() && contents_.image()->info().id() == id) {
+          return LacksImage(*contents_.image());
+        }
         if (contents_.HasSnapshot(id)) wanted_.insert(id);
         continue;
       }
@@ -185,38 +200,16 @@ class Import {
     return is_new ? IndexImported(db_.catalog(), transaction_, info, {}) : OkStatus();
   }
 
-  Status StoreObjects() {
-    std::vector<std::pair<Hash, std::string>> pending;
-    const auto flush = [&]() -> Status {
-      std::vector<storage::Object> objects;
-      objects.reserve(pending.size());
-      for (const auto& [id, content] : pending) objects.push_back({id, content});
-      std::vector<Status> results(CoreCount());
-      const size_t share = objects.size() / results.size() + 1;
-      ParallelFor(results.size(), results.size(), [&](size_t i) {
-        const std::span rest = std::span(objects).subspan(std::min(i * share, objects.size()));
-        results[i] = db_.store().Put(rest.first(std::min(share, rest.size()))).status();
-      });
-      for (const Status& result : results) RETURN_IF_ERROR(result);
-      pending.clear();
-      return OkStatus();
-    };
-    const auto add = [&](const Hash& id, std::string content) {
-      pending.emplace_back(id, std::move(content));
-      return pending.size() < kObjectsPerPut ? OkStatus() : flush();
-    };
-    RETURN_IF_ERROR(bundle_.ForEachObject(add));
-    return flush();
-  }
-
   Database& db_;
   audit::ReceivedBundle& bundle_;
   const audit::BundleRecords& contents_ = bundle_.contents();
   const bool keys_trusted_;
   const audit::Progress& progress_;
   std::vector<Lease> leases_;
-  std::optional<StoredRecords> stored_;  // As of when the leases were taken.
-  std::set<std::string> wanted_;         // The bundle's snapshots that the store lacks.
+  // As of when the leases were taken. Its guard keeps the new pages, and the image's, until the
+  // commit.
+  std::optional<StoredRecords> stored_;
+  std::set<std::string> wanted_;  // The bundle's snapshots that the store lacks.
   snapshot::Transaction transaction_;
   std::map<std::string, Item::Outcome> outcomes_;
 };
@@ -228,7 +221,10 @@ v1::Event ImportEvent(const Caller& caller, const v1::Verification& verification
   event.set_caller(caller.name());
   event.set_detail(Cat(verification.records(0).session_name(), " (session ", bundle.session_id(),
                        ", head ", bundle.head(), ", key ", bundle.key(), ")",
-                       bundle.sessions() > 1 ? Cat(" and ", bundle.sessions() - 1, " more") : ""));
+                       bundle.sessions() > 1 ? Cat(" and ", bundle.sessions() - 1, " more") : "",
+                       bundle.has_left_out() ? Cat(", with the pages of snapshot ",
+                                                   bundle.left_out().snapshot(), " from here")
+                                             : ""));
   return event;
 }
 
@@ -248,10 +244,14 @@ StatusOr<v1::BundleImport> ImportBundle(Database& db, SessionRegistry& sessions,
   ASSIGN_OR_RETURN(verification, bundle.Verify(trust, progress));
 
   Import plan(db, bundle, verification.keys_trusted(), progress);
-  RETURN_IF_ERROR(plan.Plan());
+  RETURN_IF_ERROR(plan.Plan(caller));
   if (plan.changes_anything()) {
     RETURN_IF_ERROR(storage::CheckScratchSpace(db.scratch_directory(), size_bytes));
     RETURN_IF_ERROR(plan.Commit(ImportEvent(caller, verification)));
+  } else {
+    // The answer says that the bundle is intact, so its pages are hashed all the same.
+    RETURN_IF_ERROR(
+        bundle.TakeObjects([](std::span<const storage::Object>) { return OkStatus(); }));
   }
   for (const v1::VerifiedRecord& record : verification.records()) {
     Item& item = *result.add_sessions();

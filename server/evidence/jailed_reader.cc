@@ -25,9 +25,9 @@ constexpr size_t kMaxStageBytes = 40;
 constexpr std::chrono::minutes kBaseTime(10);
 constexpr uint64_t kSlowestBytesPerSecond = 256 * kKiB;
 
-// Two indexes that double as they grow, of objects that take 38 bytes of the file at the least.
+// Three indexes that double as they grow, of objects that take 32 bytes of the file at the least.
 constexpr uint64_t kBaseIndexBytes = kGiB;
-constexpr uint64_t kIndexBytesPerByte = 16;
+constexpr uint64_t kIndexBytesPerByte = 24;
 
 }  // namespace
 

@@ -184,8 +184,9 @@ class Verification {
 
   void ReadPagesToo() {
     const auto get = [this](const Hash& id) { return store().Get(id); };
-    const auto reach = [this](const Hash& id, bool page) {
-      return page ? audit::CheckIsPage(id, store().Get(id)) : progress_("Checking", 0, 0);
+    const auto reach = [this](const audit::Walker::Reached& object) {
+      return object.page ? audit::CheckIsPage(object.id, store().Get(object.id))
+                         : progress_("Checking", 0, 0);
     };
     walker_.emplace(audit::Walker::Objects{get, reach},
                     audit::IndexFilesIn(db_.scratch_directory()));

@@ -157,3 +157,31 @@ def test_an_imported_session_is_read_and_inspected_on_a_fresh_daemon(daemon, new
     assert fresh.ctl("cat", "branch", "/later").text == "later"
     fresh.restart()
     assert fresh.ctl_json("audit", "verify", "branch")["intact"]
+
+
+def test_a_second_bundle_leaves_out_the_image_that_the_first_brought(
+    daemon, new_daemon, case, tmp_path
+):
+    daemon.create("--name", "second")
+    daemon.sh("second", "echo planted too > /evidence; sleep 2000 >/dev/null 2>&1 &")
+    path = tmp_path / "second.bundle"
+    bundle = daemon.ctl_json("audit", "export", "second", "-o", path, "--without-image")
+    with Api(daemon) as api:
+        assert bundle["leftOut"]["snapshot"] == api.GetSnapshot(ref="second@0").id
+    assert path.stat().st_size < len(case.content) / 8
+    assert daemon.ctl_json("audit", "verify", path)["bundle"] == bundle
+    shown = daemon.ctl("audit", "verify", path).text
+    assert f"Left out    {bundle['leftOut']['pages']} pages of the image 'busybox'" in shown
+
+    fresh = new_daemon(image=None)
+    assert b"first import a complete" in fresh.ctl("audit", "import", path, status=1).stderr
+    with Api(fresh) as api:
+        assert api.GetStats().unique_bytes == 0
+    fresh.ctl("audit", "import", case.path)
+    assert fresh.ctl("audit", "import", path).text == "second"
+    for earlier in ("branch", "work"):
+        fresh.ctl("purge", earlier, "--reason", "done")
+    fresh.ctl("gc")
+    assert fresh.ctl_json("audit", "verify", "second", "--pages")["intact"]
+    assert b"sleep 2000" in fresh.ctl("inspect", "second@1", "--", "ps").stdout
+    assert "A\t/evidence" in fresh.ctl("diff", "second@0", "second@1", "--name-status").text

@@ -95,6 +95,8 @@ def test_the_audit_calls(vm, client, new_daemon, tmp_path):
     with Client(home=new_daemon(image=None).home) as other:
         assert other.audit.import_bundle(bundle, keys=[key]).sessions[0].outcome == "ADDED"
         assert Session.connect(vm.id, client=other).disk(1).read("/etc/job") == "evil\n"
+        assert vm.audit.export(bundle, image=False).left_out.pages > 0
+        assert other.audit.import_bundle(bundle).verification.bundle.left_out.pages > 0
         bundle.write_bytes(bytes(8 << 20))
         with pytest.raises(snapvm.InvalidArgumentError) as caught:
             other.audit.import_bundle(bundle)

@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "proto/errors.h"
 #include "snapshot/node.h"
+#include "storage/delta.h"
 #include "tests/fuzz/inputs.h"
 #include "tests/support/bundle_reports.h"
 
@@ -41,9 +42,8 @@ void AddEntry(const records::Entry& entry, const v1::Event& event, std::vector<C
   chains[0].entries.push_back(sealed.stored.SerializeAsString());
 }
 
-std::string Framed(const std::vector<Chain>& chains,
+std::string Framed(uint32_t format, records::BundleHeader header, const std::vector<Chain>& chains,
                    const std::vector<std::pair<audit::FrameType, std::string>>& rest) {
-  records::BundleHeader header;
   header.set_signer(BundleSigner().key());
   for (const Chain& chain : chains) {
     header.set_session_id(chain.id);
@@ -52,10 +52,12 @@ std::string Framed(const std::vector<Chain>& chains,
     listed.set_entries(chain.entries.size());
   }
   std::string bundle;
-  audit::FrameWriter frames([&](std::string_view piece) {
-    bundle += piece;
-    return OkStatus();
-  });
+  audit::FrameWriter frames(
+      [&](std::string_view piece) {
+        bundle += piece;
+        return OkStatus();
+      },
+      format);
   Must(frames.Write(audit::FrameType::kHeader, header.SerializeAsString()));
   for (const Chain& chain : chains) {
     for (const std::string& each : chain.entries)
@@ -68,8 +70,8 @@ std::string Framed(const std::vector<Chain>& chains,
 }
 
 // The parts of a session's first commit, with a snapshot and a command.
-std::string Birth(const std::string& id, const std::string& parent,
-                  const std::string& snapshot_id) {
+std::string Birth(const std::string& id, const std::string& parent, const std::string& snapshot_id,
+                  bool own = true) {
   records::Entry entry;
   entry.set_record_id(id);
   entry.mutable_session()->set_last_event(1);
@@ -93,10 +95,10 @@ std::string Birth(const std::string& id, const std::string& parent,
   system.mutable_kernel()->add_modules()->mutable_content()->set_content("module");
   records::Snapshot& snapshot = *entry.add_snapshots();
   snapshot.mutable_info()->set_id(snapshot_id);
-  snapshot.mutable_info()->set_session_id(id);
+  if (own) snapshot.mutable_info()->set_session_id(id);
   snapshot.mutable_commands()->set_content(table.SerializeAsString());
   snapshot.mutable_system()->set_content(system.SerializeAsString());
-  snapshot.mutable_memory()->set_root(Placeholder(2));
+  snapshot.mutable_memory()->set_root(Placeholder(3));
   snapshot.mutable_memory()->set_size_bytes(40 * kPageBytes);
   snapshot.mutable_memory()->set_data_pages(4);
 
@@ -108,10 +110,11 @@ std::string Birth(const std::string& id, const std::string& parent,
       {"E" + entry.SerializeAsString(), "V" + event.SerializeAsString(), "S" + snapshot_id});
 }
 
-// A node with that object in two places.
-std::string NodeOver(size_t object) {
+// A node with the ids that these stand for in two of its places.
+std::string NodeOver(size_t first, size_t second) {
   snapshot::Node node;
-  node[0] = node[2] = audit::Hash::FromBytes(Placeholder(object));
+  node[0] = audit::Hash::FromBytes(Placeholder(first));
+  node[2] = audit::Hash::FromBytes(Placeholder(second));
   return "O" + snapshot::EncodeNode(node);
 }
 
@@ -122,15 +125,37 @@ std::string SignedBundle(std::string_view input) {
   std::vector<Chain> chains;
   std::vector<std::pair<audit::FrameType, std::string>> rest;
   records::Entry entry;
+  records::BundleHeader header;
+  uint32_t format = audit::kBundleFormat;
+  audit::BlockBuilder block;
+  std::string latest;
+  const auto add = [&](std::string object, std::string_view delta) {
+    const audit::Hash id = audit::Hash::Of(object);
+    ids.emplace_back(Placeholder(ids.size()), id.bytes());
+    const std::string_view bytes = delta.empty() ? object : delta;
+    if (format == 1) {
+      rest.emplace_back(audit::FrameType::kObject, Cat(id.bytes(), storage::EncodeObject(object)));
+    } else if (!bytes.empty() && bytes.size() <= kPageBytes) {
+      if (!block.HasRoomFor(bytes)) rest.emplace_back(audit::FrameType::kBlock, block.Finish());
+      block.Add(id, bytes, delta.empty() ? audit::Hash() : audit::Hash::Of(latest), !delta.empty());
+    }
+    latest = std::move(object);
+  };
   for (const std::string& part : Parts(input)) {
     if (part.empty()) continue;
     std::string content = absl::StrReplaceAll(part.substr(1), ids);
     v1::Event event;
     if (part[0] == 'P') content.resize(kPageBytes);
     if (part[0] == 'O' || part[0] == 'P') {
-      const std::string id(audit::Hash::Of(content).bytes());
-      ids.emplace_back(Placeholder(ids.size()), id);
-      rest.emplace_back(audit::FrameType::kObject, id + storage::EncodeObject(content));
+      add(content, "");
+    } else if (part[0] == 'D') {
+      add(storage::ApplyDelta(latest, content).value_or(content), content);
+    } else if (part[0] == 'B') {
+      rest.emplace_back(audit::FrameType::kBlock, content);
+    } else if (part[0] == '1') {
+      format = 1;
+    } else if (part[0] == 'L' && !header.mutable_left_out()->ParseFromString(content)) {
+      header.clear_left_out();
     } else if (part[0] == 'S') {
       rest.emplace_back(audit::FrameType::kSnapshot, content);
     } else if (part[0] == 'E' && !entry.ParseFromString(content)) {
@@ -139,13 +164,21 @@ std::string SignedBundle(std::string_view input) {
       AddEntry(entry, event, chains);
     }
   }
-  return Framed(chains, rest);
+  if (!block.empty()) rest.emplace_back(audit::FrameType::kBlock, block.Finish());
+  return Framed(format, header, chains, rest);
 }
 
 Inputs SampleBundleParts() {
   const std::string first(32, '1');
-  const std::string alone =
-      Join({"Pa page", NodeOver(0), NodeOver(1), Birth(first, "", std::string(32, 'a'))});
+  const std::string objects = Join({"Pa page", "D\x02\x01r", NodeOver(0, 1), NodeOver(2, 2)});
+  const std::string alone = Join({objects, Birth(first, "", std::string(32, 'a'))});
+  records::BundleHeader::Image image;
+  image.set_snapshot_id(std::string(32, 'a'));
+  image.set_memory_root(Placeholder(3));
+  // Its two pages are absent: no block holds an empty object.
+  const std::string partial =
+      Join({"O", "O", NodeOver(0, 1), NodeOver(2, 2), "L" + image.SerializeAsString(),
+            Birth(first, "", image.snapshot_id(), /*own=*/false)});
 
   records::Entry entry;
   SNAPVM_CHECK(entry.ParseFromString(Parts(Birth(first, "", std::string(32, 'b')))[0].substr(1)));
@@ -154,8 +187,9 @@ Inputs SampleBundleParts() {
   removal.set_sequence(2);
   removal.set_kind(v1::Event::SNAPSHOT_REMOVED);
   removal.set_snapshot(std::string(32, 'b'));
-  return {alone, Join({alone, "E" + entry.SerializeAsString(), "V" + removal.SerializeAsString(),
-                       Birth(std::string(32, '2'), first, std::string(32, 'c'))})};
+  return {alone, Join({"1", alone}), partial,
+          Join({alone, "E" + entry.SerializeAsString(), "V" + removal.SerializeAsString(),
+                Birth(std::string(32, '2'), first, std::string(32, 'c'))})};
 }
 
 bool VerifyBundle(std::string_view bundle) {
@@ -182,14 +216,20 @@ bool VerifyBundle(std::string_view bundle) {
     }));
     SNAPVM_CHECK(count == record.history.head().sequence);
   }
-  Must(reader.ForEachObject(
-      [](const audit::Hash& id, const std::string& content) {
-        SNAPVM_CHECK(audit::Hash::Of(content) == id && content.size() <= kPageBytes);
+  Must(reader.objects().ForEach(
+      [](const storage::Object& object) {
+        SNAPVM_CHECK(audit::Hash::Of(object.content) == object.id &&
+                     object.content.size() <= kPageBytes);
         return OkStatus();
       },
-      progress));
+      [](uint64_t) { return OkStatus(); }));
   const std::string bytes(bundle);
   const auto received = audit::Receive(bytes, trust, audit::ReportsOn(bytes, trust));
+  // That store is empty.
+  if (result->bundle().left_out().pages() > 0) {
+    SNAPVM_CHECK(!received.ok());
+    return true;
+  }
   Must(received.status());
   SNAPVM_CHECK(audit::Canonical(*received) == audit::Canonical(*result));
   return true;

@@ -12,6 +12,10 @@ namespace snapvm::fuzz {
 // Each part begins with a letter that says what it is:
 //   O  an object. Later parts have its id in place of a letter from 'A' on, repeated 32 times.
 //   P  the same, filled up with zeros to a page.
+//   D  a delta against the object before it, which gives the next object.
+//   B  a block, as it is.
+//   1  nothing, but the bundle has format 1.
+//   L  a BundleHeader.Image, to be left out.
 //   E  an Entry, whose record's id puts it in a record.
 //   V  that entry's Event.
 //   S  the id of a snapshot whose objects are there.

@@ -1,11 +1,13 @@
 // Both halves of an import in one process, so that a test can change what passes between them.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "audit/received_bundle.h"
+#include "base/mutex.h"
 #include "proto/errors.h"
 
 namespace snapvm::audit {
@@ -27,9 +29,10 @@ inline Reports ReportsOn(const std::string& bundle, const v1::Trust& trust) {
   return reports;
 }
 
-// All the checks that the daemon makes of them.
-inline StatusOr<v1::Verification> Receive(const std::string& bundle, const v1::Trust& trust,
-                                          const Reports& reports) {
+// All the checks that the daemon makes of them, with an empty store. `on_put` sees what that gets.
+inline StatusOr<v1::Verification> Receive(
+    const std::string& bundle, const v1::Trust& trust, const Reports& reports,
+    const std::function<void(const storage::Object&)>& on_put = nullptr) {
   ASSIGN_OR_RETURN(const Fd file, MakeMemoryFile("bundle", bundle));
   size_t next = 0;
   ReceivedBundle received(file.get(), bundle.size(), nullptr, [&]() -> StatusOr<ReceivedReport> {
@@ -38,8 +41,14 @@ inline StatusOr<v1::Verification> Receive(const std::string& bundle, const v1::T
   });
   ASSIGN_OR_RETURN(v1::Verification verification, received.Verify(trust, IgnoreProgress));
   std::map<std::string, std::string> objects;
-  RETURN_IF_ERROR(received.ForEachObject([&](const Hash& id, std::string content) {
-    objects.emplace(id.bytes(), std::move(content));
+  Mutex mutex;
+  RETURN_IF_ERROR(received.TakeObjects([&](std::span<const storage::Object> some) {
+    const MutexLock lock(mutex);
+    for (const storage::Object& object : some) {
+      SNAPVM_CHECK(Hash::Of(object.content) == object.id);
+      objects.emplace(object.id.bytes(), object.content);
+      if (on_put) on_put(object);
+    }
     return OkStatus();
   }));
   const auto get = [&](const Hash& id) { return objects.at(std::string(id.bytes())); };

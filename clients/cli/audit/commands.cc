@@ -87,16 +87,21 @@ Status Export(Context& context) {
   v1::ExportBundleRequest request;
   request.set_session(context.operand(0));
   request.set_without_forks(context.Has("no-forks"));
+  request.set_without_image(context.Has("without-image"));
   const AuditClient client(context.client());
   ProgressBar bar;
   ASSIGN_OR_RETURN(const v1::Bundle bundle,
                    path == "-" ? client.ExportBundle(request, STDOUT_FILENO, ShowIn(bar))
                                : client.ExportBundle(request, path, ShowIn(bar)));
   bar.Clear();
+  if (request.without_image() && !bundle.has_left_out()) {
+    PrintNotice("the bundle is complete: the image or the session that it began from is gone");
+  }
   if (path == "-") return OkStatus();
   Table table;
   table.AddRow({"Bundle", Cat(path, ": ", FormatSize(bundle.size_bytes()), ", ", bundle.sessions(),
                               bundle.sessions() == 1 ? " session" : " sessions")});
+  if (bundle.has_left_out()) table.AddRow({"Left out", DescribeLeftOut(bundle.left_out())});
   table.AddRow({"Head", bundle.head()});
   table.AddRow({"Key", bundle.key()});
   return context.PrintResult(bundle, table.Render());
@@ -170,11 +175,17 @@ void AddAuditCommands(Commands& commands) {
       {.name = "audit export",
        .operands = "SESSION",
        .summary = "writes a session's record and snapshots to one file",
-       .details = "With it come its forks, and its ancestors up to each fork. A bundle is signed "
-                  "but not encrypted, and holds all that was in the guests' memory and disks.",
+       .details =
+           "With it come its forks, and its ancestors up to each fork. A bundle is signed "
+           "but not encrypted, and holds all that was in the guests' memory and disks. One made "
+           "--without-image imports only where an earlier bundle or a pull has brought the "
+           "same booted image.",
        .options = {{"output", "FILE", "where to write it; - for stdout", 'o'},
-                   {"no-forks", "", "leaves out the sessions that descend from it"}},
-       .examples = {"snapctl audit export work -o work.bundle"},
+                   {"no-forks", "", "leaves out the sessions that descend from it"},
+                   {"without-image", "",
+                    "leaves out the pages of the booted image that it began from"}},
+       .examples = {"snapctl audit export work -o work.bundle",
+                    "snapctl audit export work -o later.bundle --without-image"},
        .run = Export});
   commands.push_back(
       {.name = "audit import",

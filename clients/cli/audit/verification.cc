@@ -54,6 +54,11 @@ StatusOr<v1::Trust> TrustFrom(const Context& context) {
   return trust;
 }
 
+std::string DescribeLeftOut(const v1::Bundle::LeftOut& left_out) {
+  return Cat(Pluralize(left_out.pages(), "page"), " of the image ", Quoted(left_out.image()),
+             ", as booted in snapshot ", Printable(ShortId(left_out.snapshot())));
+}
+
 std::string RenderVerification(const v1::Verification& verification, bool color) {
   Table table;
   if (!verification.intact()) {
@@ -71,6 +76,9 @@ std::string RenderVerification(const v1::Verification& verification, bool color)
   }
   if (verification.has_checked_pages()) {
     table.AddRow({"Pages", Cat(verification.checked_pages(), ", all as signed")});
+  }
+  if (verification.bundle().has_left_out()) {
+    table.AddRow({{"Left out", Color::kYellow}, DescribeLeftOut(verification.bundle().left_out())});
   }
   if (!records.empty() && !records[0].head().empty()) {
     table.AddRow({"Head", Cat(records[0].head(),

@@ -19,4 +19,7 @@ StatusOr<v1::Trust> TrustFrom(const Context& context);
 // The outcome, what it rests on, and what has not been proved.
 std::string RenderVerification(const v1::Verification& verification, bool color);
 
+// In one line.
+std::string DescribeLeftOut(const v1::Bundle::LeftOut& left_out);
+
 }  // namespace snapvm::cli

@@ -14,7 +14,7 @@
 #include "server/records/snapshots.h"
 #include "server/session/refs.h"
 #include "server/upkeep/removed.h"
-#include "tests/unit/audit/rig.h"
+#include "tests/unit/audit/crafted.h"
 
 namespace snapvm::server {
 namespace {
@@ -22,29 +22,6 @@ namespace {
 using audit::FrameType;
 using v1::Finding;
 using Item = v1::BundleImport::Item;
-using Frames = std::vector<std::pair<FrameType, std::string>>;
-
-Frames Split(const std::string& bundle) {
-  const Fd file = MakeMemoryFile("bundle", bundle).value();
-  audit::FrameReader reader = audit::FrameReader::Open(file.get(), bundle.size()).value();
-  Frames frames;
-  while (true) {
-    const audit::Frame frame = reader.Next().value();
-    if (frame.type == FrameType::kEnd) return frames;
-    frames.emplace_back(frame.type, frame.payload);
-  }
-}
-
-std::string Join(const Frames& frames, Rig& signer) {
-  std::string bundle;
-  audit::FrameWriter writer([&](std::string_view piece) {
-    bundle += piece;
-    return OkStatus();
-  });
-  for (const auto& [type, payload] : frames) SNAPVM_CHECK(writer.Write(type, payload).ok());
-  SNAPVM_CHECK(writer.Finish(signer.db().signer()).ok());
-  return bundle;
-}
 
 // So many empty values of field 1.
 std::string EmptyParts(uint64_t count) {
@@ -59,10 +36,7 @@ class BundleTest : public ::testing::Test {
 
   // And leaves the store as it was.
   ::testing::AssertionResult Refused(const std::string& bundle, std::string_view why) {
-    const std::string before = here_.Fingerprint();
-    const auto result = here_.Import(bundle);
-    if (here_.Fingerprint() != before) return ::testing::AssertionFailure() << "the store changed";
-    return FailsWith(result, why);
+    return RefusedBy(here_, bundle, why);
   }
 
   Rig there_;
@@ -109,7 +83,7 @@ TEST_F(BundleTest, WhatIsNoBundleIsCalledWhatItIs) {
   EXPECT_TRUE(Refused("hello", "not an audit bundle"));
   EXPECT_TRUE(Refused("\x1f\x8b\x08", "compressed"));
   EXPECT_TRUE(Refused("snapvm audit bundle 1\r\nH", "line ends"));
-  EXPECT_EQ(ReasonOf(VerifyFile("snapvm audit bundle 2\n").status()), v1::BUNDLE_TOO_NEW);
+  EXPECT_EQ(ReasonOf(VerifyFile("snapvm audit bundle 3\n").status()), v1::BUNDLE_TOO_NEW);
 }
 
 TEST_F(BundleTest, ASignedBundleStillNamesTheEntryThatWasMovedOrDropped) {
@@ -122,19 +96,14 @@ TEST_F(BundleTest, ASignedBundleStillNamesTheEntryThatWasMovedOrDropped) {
   EXPECT_TRUE(Finds(VerifyFile(Join(frames, there_)).value(), Finding::CUT_OFF, 2));
 }
 
-TEST_F(BundleTest, PagesThatAreMissingStrayOrTooLargeAreRefused) {
-  const Frames good = Split(Export());
-  const auto with = [&](const std::string& id_of, const std::string& value) {
-    Frames frames = good;
-    frames.emplace_back(FrameType::kObject, Cat(audit::Hash::Of(id_of).bytes(), value));
-    return Join(frames, there_);
-  };
-  const std::string page(kPageBytes, 's');
-  EXPECT_TRUE(Refused(with(page, storage::EncodeObject(page)), "no entry stands on"));
+TEST_F(BundleTest, AnObjectOfFormat1UnpacksToNoMoreThanAPage) {
+  Frames frames = WithObjects(Split(Export()), ObjectsIn(Export()), /*format=*/1);
   // A zstd frame of one block, in which one byte stands for 128 KiB.
   const std::string bomb("\x01\x28\xb5\x2f\xfd\x00\x58\x03\x00\x10s", 11);
-  EXPECT_TRUE(Refused(with(std::string(128 * kKiB, 's'), bomb), "does not match its hash"));
-  EXPECT_TRUE(Refused(Join({good.begin(), good.end() - 1}, there_), "lacks its page"));
+  frames.emplace_back(FrameType::kObject,
+                      Cat(audit::Hash::Of(std::string(128 * kKiB, 's')).bytes(), bomb));
+  EXPECT_TRUE(Finds(VerifyFile(Join(frames, there_, /*format=*/1)).value(), Finding::DAMAGED, 0,
+                    "do not unpack"));
 }
 
 TEST_F(BundleTest, MalformedTreesAreRefused) {
@@ -207,15 +176,16 @@ TEST_F(BundleTest, EntriesPastTheirLimitAreRefusedBeforeTheRestIsRead) {
   const Fd file = MakeMemoryFile("bundle", bundle).value();
   const auto quiet = [](std::string_view, uint64_t, uint64_t) { return OkStatus(); };
   audit::BundleReader cut(file.get(), bundle.size() - 1, nullptr);
-  EXPECT_TRUE(FailsWith(cut.Verify({}, quiet, kKiB), "entries take more than the limit"));
+  EXPECT_TRUE(FailsWith(cut.VerifyStructure({}, quiet, kKiB), "entries take more than the limit"));
 }
 
 TEST_F(BundleTest, AnIndexThatOutgrowsTheReadersMemoryMovesIntoAFile) {
   Frames frames = Split(Export());
+  audit::BlockBuilder block;
   for (int i = 0; i < 400'000; ++i) {
     const std::string content = Cat(i);
-    frames.emplace_back(FrameType::kObject,
-                        Cat(audit::Hash::Of(content).bytes(), storage::EncodeObject(content)));
+    if (!block.HasRoomFor(content)) frames.emplace_back(FrameType::kBlock, block.Finish());
+    block.Add(audit::Hash::Of(content), content);
   }
   EXPECT_TRUE(Refused(Join(frames, there_), "holds pages that no entry stands on"));
 }

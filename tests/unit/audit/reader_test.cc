@@ -45,7 +45,7 @@ TEST_F(LyingReaderTest, CannotPassAKeyOrAHeadThatIsNotTrusted) {
 
 TEST_F(LyingReaderTest, CannotPassTrueEntriesForAFileThatTheirKeyDidNotSign) {
   bundle_[bundle_.size() / 2] ^= 1;
-  EXPECT_TRUE(FailsWith(Received(), "lacks the right signature"));
+  EXPECT_TRUE(FailsWith(Received(), "its signature does not match"));
 }
 
 TEST_F(LyingReaderTest, CannotChangeAnEntry) {
@@ -63,12 +63,21 @@ TEST_F(LyingReaderTest, CannotLeaveOutOrInventASnapshot) {
 
 TEST_F(LyingReaderTest, CannotChangeAnyObject) {
   audit::ReceivedReport& objects = First(BundleReport::kObjects);
+  std::string& ids = *objects.message.mutable_objects()->mutable_ids();
   size_t end = 0;
-  for (const uint32_t size : objects.message.objects().sizes()) {
+  for (int i = 0; i < objects.message.objects().sizes_size(); ++i) {
+    const uint32_t size = objects.message.objects().sizes(i);
+    const auto name_truly = [&] {
+      ids.replace(2 * audit::Hash::kBytes * i, audit::Hash::kBytes,
+                  audit::Hash::Of(objects.payload.substr(end - size, size)).bytes());
+    };
     end += size;
     objects.payload[end - 1] ^= 1;
+    EXPECT_TRUE(FailsWith(Received(), "does not match its hash"));
+    name_truly();
     EXPECT_TRUE(FailsWith(Received(), "lacks a page"));
     objects.payload[end - 1] ^= 1;
+    name_truly();
   }
   EXPECT_GT(end, 0U);
 }
@@ -76,9 +85,26 @@ TEST_F(LyingReaderTest, CannotChangeAnyObject) {
 TEST_F(LyingReaderTest, CannotAddAnObject) {
   audit::ReceivedReport& objects = First(BundleReport::kObjects);
   objects.message.mutable_objects()->add_sizes(kPageBytes);
+  EXPECT_TRUE(FailsWith(Received(), "without their ids"));
+  *objects.message.mutable_objects()->mutable_ids() +=
+      Cat(audit::Hash::Of(std::string(kPageBytes, 's')).bytes(), audit::Hash().bytes());
   EXPECT_TRUE(FailsWith(Received(), "neither a page nor a node"));
   objects.payload.append(kPageBytes, 's');
   EXPECT_TRUE(FailsWith(Received(), "no entry stands on"));
+}
+
+TEST_F(LyingReaderTest, CannotHaveAnObjectComparedWithOneThatIsNotTheBundles) {
+  std::string& ids = *First(BundleReport::kObjects).message.mutable_objects()->mutable_ids();
+  const audit::Hash foreign = audit::Hash::Of("another session's page");
+  ids.replace(ids.size() - audit::Hash::kBytes, audit::Hash::kBytes, foreign.bytes());
+  EXPECT_OK(audit::Receive(bundle_, trust_, reports_,
+                           [&](const storage::Object& put) { EXPECT_NE(put.previous, foreign); }));
+}
+
+TEST_F(LyingReaderTest, CannotLeaveOutAnImageThatTheStoreLacks) {
+  bundle_ = rig_.Export(id_, /*without_forks=*/false, /*without_image=*/true).value();
+  reports_ = audit::ReportsOn(bundle_, trust_);
+  EXPECT_TRUE(FailsWith(Received(), "lacks a page"));
 }
 
 TEST_F(LyingReaderTest, CannotSendMoreThanTheFileHolds) {

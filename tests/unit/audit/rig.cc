@@ -83,6 +83,14 @@ std::string Rig::Create(const std::string& name, std::string id, const SnapshotE
   return Begin(info, v1::Step::CREATE, booted);
 }
 
+std::string Rig::CreateFrom(const std::string& snapshot_id, const std::string& name) {
+  v1::Session info;
+  info.set_id(snapshot::NewId());
+  info.set_name(name);
+  return Begin(info, v1::Step::CREATE,
+               db().catalog().Get(snapshot::kSnapshots, snapshot_id).value());
+}
+
 std::string Rig::Fork(const std::string& parent, const std::string& name) {
   v1::Session info;
   info.set_id(snapshot::NewId());
@@ -157,10 +165,11 @@ v1::Verification Rig::Verify(const std::string& id, const v1::Trust& trust, bool
   return VerifyRecord(db(), sessions(), Reader(), request, Quiet).value();
 }
 
-StatusOr<std::string> Rig::Export(const std::string& id, bool without_forks) {
+StatusOr<std::string> Rig::Export(const std::string& id, bool without_forks, bool without_image) {
   v1::ExportBundleRequest request;
   request.set_session(id);
   request.set_without_forks(without_forks);
+  request.set_without_image(without_image);
   std::string bundle;
   const auto append = [&](std::string_view piece) {
     bundle += piece;
@@ -170,7 +179,8 @@ StatusOr<std::string> Rig::Export(const std::string& id, bool without_forks) {
   return bundle;
 }
 
-StatusOr<v1::BundleImport> Rig::Import(const std::string& bundle, const v1::Trust& trust) {
+StatusOr<v1::BundleImport> Rig::Import(const std::string& bundle, const v1::Trust& trust,
+                                       const Caller& caller) {
   if (helpers_ == nullptr) {
     const std::string helpers = ProgramDirectory().value() + "/../libexec/snapvm";
     vmm::jail::Options options;
@@ -179,7 +189,7 @@ StatusOr<v1::BundleImport> Rig::Import(const std::string& bundle, const v1::Trus
     helpers_ = HelperLauncher::Open(options, helpers).value();
   }
   ASSIGN_OR_RETURN(const Fd file, MakeMemoryFile("bundle", bundle));
-  return ImportBundle(db(), sessions(), *helpers_, Reader(), file, bundle.size(), trust, Quiet);
+  return ImportBundle(db(), sessions(), *helpers_, caller, file, bundle.size(), trust, Quiet);
 }
 
 StatusOr<v1::Verification> VerifyFile(const std::string& bundle, const v1::Trust& trust) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "audit/bundle.h"
+#include "server/core/caller.h"
 #include "server/daemon/daemon.h"
 #include "server/helper/process.h"
 #include "server/records/database.h"
@@ -34,6 +35,7 @@ class Rig {
   // Each returns the session's id. A birth is one entry.
   std::string Create(const std::string& name, std::string id = snapshot::NewId(),
                      const SnapshotEdit& edit = nullptr);
+  std::string CreateFrom(const std::string& snapshot_id, const std::string& name);
   std::string Fork(const std::string& parent, const std::string& name);
 
   // Runs a command, in two entries, and returns the id of the snapshot that it ends in.
@@ -52,8 +54,10 @@ class Rig {
   std::string Fingerprint();
 
   v1::Verification Verify(const std::string& id, const v1::Trust& trust = {}, bool pages = false);
-  StatusOr<std::string> Export(const std::string& id, bool without_forks = false);
-  StatusOr<v1::BundleImport> Import(const std::string& bundle, const v1::Trust& trust = {});
+  StatusOr<std::string> Export(const std::string& id, bool without_forks = false,
+                               bool without_image = false);
+  StatusOr<v1::BundleImport> Import(const std::string& bundle, const v1::Trust& trust = {},
+                                    const Caller& caller = Caller().Needing(Need::kRead));
 
  private:
   records::Blob Blob(std::string_view content);

@@ -45,9 +45,19 @@ class AsyncSessionAudit:
                 if response.change:
                     yield response.change
 
-    async def export(self, destination: StrPath, *, forks: bool = True) -> v1.Bundle:
-        """Writes a bundle to a local file, whole or not at all, with ancestors and `forks`."""
-        request = v1.ExportBundleRequest(session=self._session, without_forks=not forks)
+    async def export(
+        self, destination: StrPath, *, forks: bool = True, image: bool = True
+    ) -> v1.Bundle:
+        """Writes a bundle to a local file, whole or not at all, with the session's ancestors.
+
+        Args:
+            forks: Includes the sessions that descend from it.
+            image: Includes the pages of the booted image that it began from. Without them, only a
+                daemon that has that snapshot, as from an earlier bundle, can import it.
+        """
+        request = v1.ExportBundleRequest(
+            session=self._session, without_forks=not forks, without_image=not image
+        )
         bundle = None
 
         async def pieces() -> AsyncIterator[bytes]:

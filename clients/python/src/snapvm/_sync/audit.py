@@ -46,9 +46,19 @@ class SessionAudit:
                 if response.change:
                     yield response.change
 
-    def export(self, destination: StrPath, *, forks: bool = True) -> v1.Bundle:
-        """Writes a bundle to a local file, whole or not at all, with ancestors and `forks`."""
-        request = v1.ExportBundleRequest(session=self._session, without_forks=not forks)
+    def export(
+        self, destination: StrPath, *, forks: bool = True, image: bool = True
+    ) -> v1.Bundle:
+        """Writes a bundle to a local file, whole or not at all, with the session's ancestors.
+
+        Args:
+            forks: Includes the sessions that descend from it.
+            image: Includes the pages of the booted image that it began from. Without them, only a
+                daemon that has that snapshot, as from an earlier bundle, can import it.
+        """
+        request = v1.ExportBundleRequest(
+            session=self._session, without_forks=not forks, without_image=not image
+        )
         bundle = None
 
         def pieces() -> Iterator[bytes]:
