@@ -25,7 +25,8 @@ def test_memory_in_use_survives_forks_and_rewinds_of_a_guest_that_allocates_and_
         (f"{TEXT} | head -c 40m > /dev/shm/file", "rm /dev/shm/file"),
         (
             # It waits to write its buffer, which has huge pages.
-            f"{TEXT} | dd bs=40M iflag=fullblock 2>&- | (head -c 1 > /run/full; sleep 1000) >&- 2>&- &"
+            f"{TEXT} | dd bs=40M iflag=fullblock 2>&-"
+            " | (head -c 1 > /run/full; sleep 1000) >&- 2>&- &"
             " until test -s /run/full; do sleep 0.1; done",
             "killall -9 dd yes sleep; while pidof dd; do sleep 0.1; done",
         ),
