@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from parts import (
+    bundles,
     crowds,
     floors,
     gateway,
@@ -54,6 +55,7 @@ PARTS = {
     "project": Part(project.realistic, ["project_steps"]),
     "pytest": Part(project.repeated_tests, ["test_runs"]),
     "move": Part(moves.between_hosts, ["bulk_rounds"]),
+    "bundle": Part(bundles.handed_over, ["bulk_rounds"]),
     "upkeep": Part(upkeep.large_store, ["store_mib"]),
     "floors": Part(floors.primitives, ["rounds"]),
 }
