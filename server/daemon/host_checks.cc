@@ -66,7 +66,7 @@ void CheckAccelerator(Options& options, v1::Daemon& report) {
 
 void CheckWriteTracking(Options& options, v1::Daemon& report) {
   constexpr char kName[] = "write-tracking";
-  constexpr char kCost[] = "each snapshot compares all the memory that its guest has written";
+  constexpr char kCost[] = "a snapshot stops its guest while it copies the written memory";
   constexpr char kRemedy[] = "run Linux 6.7 or later";
   options.vmm.tracking = vmm::WriteTracking::kCompare;
   if (options.tracking == vmm::WriteTracking::kCompare) {

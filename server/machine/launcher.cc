@@ -8,9 +8,9 @@
 namespace snapvm::server {
 namespace {
 
-// For its disk, console, channel, network and watchdog, and for a task of the watchdog's.
-constexpr uint64_t kThreadsOfGuest = 6;
-constexpr uint64_t kDescriptorsOfGuest = 20;
+// For its disk, console, channel, network, backing file and watchdog, and a task of the watchdog's.
+constexpr uint64_t kThreadsOfGuest = 7;
+constexpr uint64_t kDescriptorsOfGuest = 22;
 
 constexpr std::chrono::minutes kMinBootTimeout(3);
 

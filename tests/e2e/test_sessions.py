@@ -1,5 +1,6 @@
 """Snapshots, forks, pauses and restarts."""
 
+import resource
 import time
 
 import pytest
@@ -79,8 +80,10 @@ def test_after_a_pause_the_clock_is_right_and_monotonic_time_has_not_gone_back(d
 
 
 def test_the_clock_makes_up_the_time_that_snapshots_take(new_daemon):
-    # Comparing this much memory stops the guest for long, and its clock with it.
+    # Comparing this much memory stops the guest for long, and its clock with it. It does so every
+    # time, since the daemon may not make the file to which it would remap the pages.
     daemon = new_daemon("--write-tracking", "compare")
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (256 << 20, 256 << 20))
     session = daemon.create()
     daemon.sh(session, "head -c 60000000 /dev/zero > /dev/shm/ballast")
     stopped_seconds = 0.0
@@ -90,6 +93,7 @@ def test_the_clock_makes_up_the_time_that_snapshots_take(new_daemon):
             stopped_seconds += pause.seconds + pause.nanos / 1e9
     before = time.time()
     assert int(daemon.sh(session, "date +%s").text) >= int(before) - 2
+    assert daemon.log().count("cannot remap a guest's memory") == 1
 
 
 def test_a_process_that_was_running_never_draws_the_same_randomness_in_two_forks(daemon, session):

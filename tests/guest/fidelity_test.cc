@@ -83,6 +83,7 @@ class WatchedVm final : public vmm::Vm {
   StatusOr<std::string> WaitForEnd(Deadline deadline) override { return vm_->WaitForEnd(deadline); }
   int pid() const override { return vm_->pid(); }
   Extent memory_mapping() const override { return vm_->memory_mapping(); }
+  uint64_t backing_bytes() const override { return vm_->backing_bytes(); }
 
  private:
   const std::unique_ptr<vmm::Vm> vm_;
@@ -258,6 +259,10 @@ TEST_F(FidelityTest, SnapshotsUnderHeavyWritesHoldEveryByteAndRestoreToThem) {
     EXPECT_GT(capture.snapshot.info().cost().changed_disk_pages(), 50);
     ASSERT_NO_FATAL_FAILURE(ExpectSameAsTheVm(capture));
     if (round == 1) guest->Advance(capture);
+    if (round == 2 && Setting("SNAPVM_TEST_TRACKING") == "compare") {
+      // The witness has touched every fresh page, so most of the memory has been remapped.
+      EXPECT_GT(guest->OwnHostBytes(), kMemoryBytes / 2);
+    }
     if (round == 3) {
       ASSERT_OK_AND_ASSIGN(guest, Restore(capture.snapshot));
     }

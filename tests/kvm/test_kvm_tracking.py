@@ -1,61 +1,55 @@
 """Under KVM a guest writes through page tables of KVM's own. Snapshots must see those writes."""
 
-import hashlib
 import platform
-import random
 import re
 
 import pytest
 
-from probed import create_probed
+from test_remapping import ARENA_PAGES, Arena, backing_mib
 
-PAGE_BYTES = 4096
-ARENA_PAGES = 4096
-# The pages that are copied into the arena. The first is zeros.
-SOURCE = [bytes(PAGE_BYTES)] + [random.Random(n).randbytes(PAGE_BYTES) for n in range(1, 64)]
 LINUX = tuple(int(number) for number in re.findall(r"\d+", platform.release())[:2])
 
 NEEDS_6_7 = pytest.mark.skipif(LINUX < (6, 7), reason="'protect' is NOT TESTED: needs Linux 6.7")
 
 
 @pytest.fixture(params=[pytest.param("protect", marks=NEEDS_6_7), "compare"])
-def daemon(request, start_daemon):
-    return start_daemon("--write-tracking", request.param)
+def tracking(request):
+    return request.param
 
 
-def test_each_snapshot_restores_the_pages_that_the_cpu_and_the_disk_wrote(daemon):
-    session = create_probed(daemon)
-    daemon.sh(session, "cat > /source; sync", "-i", input=b"".join(SOURCE))
-    daemon.sh(session, f"head -c {ARENA_PAGES * PAGE_BYTES} /dev/zero > /dev/shm/arena")
-    arena = [0] * ARENA_PAGES
-    chance = random.Random(1)
-    # Few enough that each is written again and again, after it has been protected.
-    scattered = chance.sample(range(ARENA_PAGES), 90)
+@pytest.fixture
+def daemon(tracking, start_daemon):
+    return start_daemon("--write-tracking", tracking)
+
+
+def test_each_snapshot_restores_the_pages_that_the_cpu_and_the_disk_wrote(daemon, tracking):
+    session = daemon.create()
+    arena = Arena(daemon, session)
+    # Few enough that each is written again and again, after it has been protected or remapped.
+    scattered = arena.chance.sample(range(ARENA_PAGES), 90)
     expected = {}
 
-    def change_and_snapshot():
-        pages = chance.sample(scattered, 60)
-        script = []
-        for writer, share in (("cpu", pages[:30]), ("dma", pages[30:])):
-            for index, page in enumerate(share):
-                arena[page] = chance.randrange(1, len(SOURCE)) if index % 3 else 0
-            pairs = " ".join(f"{arena[page]} {page}" for page in share)
-            script.append(f"probe copy {writer} /source /dev/shm/arena {pairs}")
-        daemon.sh(session, " && ".join(script))
-        digest = hashlib.md5(b"".join(SOURCE[page] for page in arena)).hexdigest()
-        expected[daemon.ctl("snapshot", session).text] = digest
+    def change_and_snapshot(others):
+        """With enough other pages, 'compare' remaps them all."""
+        pages = arena.chance.sample(scattered, 60) + arena.chance.sample(range(ARENA_PAGES), others)
+        arena.change(session, sorted(set(pages)))
+        expected[daemon.ctl("snapshot", session).text] = arena.expected()
 
-    for _ in range(3):
-        change_and_snapshot()
+    for others in (0, 700, 0):
+        change_and_snapshot(others)
+    assert (backing_mib(daemon) > 16) == (tracking == "compare")
+    assert arena.actual(session) == arena.expected()
     # From here on a first write copies a page of the snapshot's file, and not fresh memory.
     daemon.ctl("pause", session)
     daemon.ctl("resume", session)
-    for _ in range(2):
-        change_and_snapshot()
+    for others in (700, 0):
+        change_and_snapshot(others)
+    assert (backing_mib(daemon) > 2) == (tracking == "compare")
+    assert arena.actual(session) == arena.expected()
 
     for snapshot, digest in expected.items():
         daemon.ctl("rewind", session, snapshot)
-        assert daemon.sh(session, "md5sum < /dev/shm/arena").text.split()[0] == digest
+        assert arena.actual(session) == digest
 
 
 def test_a_small_step_stores_few_pages(daemon):
