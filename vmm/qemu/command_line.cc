@@ -88,6 +88,8 @@ std::vector<std::string> RestoreArguments(const Shape& shape) {
 std::vector<std::string> BootArguments(const Shape& shape, uint64_t tsc_khz) {
   // Zeroing pages as they are allocated would write, and so store, each one once more.
   std::string line = "console=ttyS0 quiet panic=-1 reboot=t pci=off init_on_alloc=0";
+  // Stacks that shift with each system call differ all over from their last snapshot's.
+  line += " randomize_kstack_offset=off";
   if (!shape.kvm) {
     // An emulated guest cannot calibrate its clock. And since QEMU keeps translated code by
     // address, random addresses would have it translate every program anew on each run.
