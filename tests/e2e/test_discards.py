@@ -49,8 +49,9 @@ def test_a_long_writers_pages_are_stored_before_any_snapshot_and_survive_a_colle
     session = daemon.create("--snapshots", "on-request")
     daemon.ctl("gc")
     before = stored_pages()
-    # A long line of an odd length, so that all the pages differ.
-    written = daemon.sh(session, "yes $(seq -s, 6000) | head -c 72m | tee /f | md5sum; sync").text
+    # Copies of a text of an odd length, so that all the pages differ.
+    write = "seq 200000 > /t; cat $(yes /t | head -n 59) > /f; sync; md5sum < /f"
+    written = daemon.sh(session, write).text
     wait_until(lambda: stored_pages() >= before + 64 * PAGES_PER_MIB, "pages in the store")
     daemon.ctl("gc")
     assert stored_pages() >= before + 64 * PAGES_PER_MIB

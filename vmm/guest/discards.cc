@@ -1,13 +1,14 @@
 #include "vmm/guest/discards.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <optional>
+#include <utility>
 
 #include "base/extent.h"
 #include "vmm/guest/root_disk.h"
@@ -18,10 +19,13 @@ namespace {
 constexpr std::chrono::seconds kMaxDiscardWait(20);
 constexpr std::chrono::seconds kMaxTrimTime(60);
 
-// This many reads with no discard among them show that there are no more.
-constexpr int kQuietReads = 3;
-// Between reads, once discards have kept coming. It leaves the processor to them.
-constexpr useconds_t kBusyPauseMicroseconds = 2000;
+// While others write, they may also free more blocks for ever.
+constexpr std::chrono::milliseconds kMaxDiscardWaitAmidWrites(250);
+
+// In a guest that never idles, this many pauses with no discard show that there are no more.
+constexpr int kQuietPauses = 2;
+constexpr int kQuietPausesIfFreed = 50;
+constexpr useconds_t kPauseMicroseconds = 500;
 
 // <linux/fs.h> and <sys/mount.h> do not always go together.
 struct TrimRange {
@@ -53,7 +57,9 @@ uint32_t FieldOf(const DiskBlock& block, size_t offset) {
 
 }  // namespace
 
-DiscardWatcher::DiscardWatcher() : counts_(open("/sys/block/vda/stat", O_RDONLY | O_CLOEXEC)) {}
+DiscardWatcher::DiscardWatcher()
+    : counts_(open("/sys/block/vda/stat", O_RDONLY | O_CLOEXEC)),
+      load_(open("/proc/loadavg", O_RDONLY | O_CLOEXEC)) {}
 
 // The fields are in Linux's Documentation/block/stat.rst.
 DeviceCounts DiscardWatcher::Count() const {
@@ -67,18 +73,29 @@ DeviceCounts DiscardWatcher::Count() const {
       .written_bytes = fields[6] * kSectorBytes, .discards = fields[11], .in_flight = fields[8]};
 }
 
-void DiscardWatcher::AwaitIdle() const {
-  const Fd device(open(kRootDevice, O_RDONLY | O_DIRECT | O_CLOEXEC));
-  alignas(kPageBytes) static DiskBlock block;
-  const uint64_t first = Count().discards;
-  uint64_t seen = first;
-  const Deadline deadline = After(kMaxDiscardWait);
-  for (int quiet = 0; quiet < kQuietReads && Clock::now() < deadline;) {
-    if (seen - first > kQuietReads) usleep(kBusyPauseMicroseconds);
-    sched_yield();
-    if (!ReadExactlyAt(device.get(), block, 0).ok()) return;
-    const uint64_t now = Count().discards;
-    quiet = now == std::exchange(seen, now) ? quiet + 1 : 0;
+// The fourth field is "RUNNABLE/ALL".
+bool DiscardWatcher::RunsAlone() const {
+  char text[128] = {};
+  return pread(load_.get(), text, sizeof text - 1, 0) > 0 && std::strstr(text, " 1/") != nullptr;
+}
+
+void DiscardWatcher::AwaitIdle(DeviceCounts earlier, bool freed) const {
+  const Deadline start = Clock::now();
+  std::optional<uint64_t> written_bytes;
+  for (int quiet = 0;; usleep(kPauseMicroseconds)) {
+    const bool alone = RunsAlone();
+    const DeviceCounts now = Count();
+    const uint64_t progress = now.discards - std::exchange(earlier, now).discards;
+    if (alone && progress == 0 && now.in_flight == 0) return;
+    freed = freed || progress > 1;
+    quiet = progress == 0 ? quiet + 1 : 0;
+    if (!written_bytes) written_bytes = now.written_bytes;
+    const bool others_write = now.written_bytes > *written_bytes;
+    // With nobody else at the device, what is in flight is most likely a discard.
+    const int enough = freed ? kQuietPausesIfFreed : kQuietPauses;
+    if (quiet > enough && (now.in_flight == 0 || others_write || !freed)) return;
+    const Duration limit = others_write ? Duration(kMaxDiscardWaitAmidWrites) : kMaxDiscardWait;
+    if (Clock::now() > start + limit) return;
   }
 }
 

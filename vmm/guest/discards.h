@@ -23,12 +23,16 @@ class DiscardWatcher {
 
   DeviceCounts Count() const;
 
-  // Returns once that thread has run out of work, or after 20 s. No call waits for it, but the
-  // device serves requests in order: while it has work, it keeps pace with any other thread's.
-  void AwaitIdle() const;
+  // Returns once that thread has run out of work, or after 20 s. No call waits for it, but while it
+  // has work it is runnable, or has a request in flight or just done. `earlier` is from after the
+  // commit. If `freed`, there was much to discard, so a busy guest is watched for longer.
+  void AwaitIdle(DeviceCounts earlier, bool freed) const;
 
  private:
+  bool RunsAlone() const;
+
   const Fd counts_;
+  const Fd load_;
 };
 
 // Discards the blocks that were free when the root was mounted, for at most a minute. They may have

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdint>
 #include <thread>
+#include <utility>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -110,13 +111,9 @@ Status RootDisk::Sync() {
   if (ioctl(root_.get(), kExt4Checkpoint, &flags) != 0) {
     return ErrnoError("empty the journal of the guest's disk");
   }
-  // Most often, the checkpoint's own writes have shown that no discards are left.
-  const DeviceCounts after = discards_.Count();
-  const bool had_turn = after.written_bytes > before.written_bytes;
-  if (after.in_flight > 0 || after.discards != (had_turn ? before.discards : discards_seen_)) {
-    discards_.AwaitIdle();
-  }
-  discards_seen_ = after.discards;
+  struct statfs usage {};
+  fstatfs(root_.get(), &usage);
+  discards_.AwaitIdle(before, usage.f_bfree > std::exchange(free_blocks_, usage.f_bfree));
   return OkStatus();
 }
 

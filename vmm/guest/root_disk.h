@@ -39,7 +39,7 @@ class RootDisk {
   const Fd root_;
   const DiscardWatcher discards_;
   Mutex mutex_;
-  uint64_t discards_seen_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t free_blocks_ ABSL_GUARDED_BY(mutex_) = 0;
   // What the device had been written when the journal's blocks were last discarded.
   std::optional<uint64_t> journal_discarded_at_ ABSL_GUARDED_BY(mutex_);
   Status lost_write_ ABSL_GUARDED_BY(mutex_);
