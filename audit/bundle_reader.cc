@@ -66,7 +66,7 @@ Status BundleReader::Check(FrameReader& frames, Verifier& verifier, const Progre
                         Cat("the bundle is signed with the key ", bundle.key(),
                             ", which is not among those given"));
   }
-  RETURN_IF_ERROR(contents_.CheckNoneLeftOut());
+  RETURN_IF_ERROR(contents_.CheckSnapshotsPresent());
   ASSIGN_OR_RETURN(const uint64_t left_out_pages,
                    CheckTrees(structure_only_ && frames.format() == 1, verifier, progress));
   return contents_.List(left_out_pages, verifier);

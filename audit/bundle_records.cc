@@ -102,7 +102,7 @@ bool BundleRecords::AddSnapshot(const std::string& id) {
 
 // An exporter answers for the snapshots of the records that it wrote itself. Those of ancestors,
 // which come after the subject, may have been removed after the fork.
-Status BundleRecords::CheckNoneLeftOut() const {
+Status BundleRecords::CheckSnapshotsPresent() const {
   for (const Record& record : records_) {
     if (record.history.signer() == header_.signer()) {
       RETURN_IF_ERROR(

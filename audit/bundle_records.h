@@ -52,12 +52,12 @@ class BundleRecords {
 
   // A finding if the exporter left out a snapshot that it should have included, or says that it
   // leaves out an image that the exported session did not begin from.
-  Status CheckNoneLeftOut() const;
+  Status CheckSnapshotsPresent() const;
 
   // Lists the records in the verifier's result, with the bundle's head and what it leaves out.
   Status List(uint64_t left_out_pages, Verifier& verifier) const;
 
-  // The snapshot whose pages the bundle need not have, once CheckNoneLeftOut has passed.
+  // The snapshot whose pages the bundle need not have, once CheckSnapshotsPresent has passed.
   const std::optional<records::Snapshot>& image() const { return image_; }
 
   // Each fork before its parent.

@@ -66,9 +66,10 @@ Status ReceivedBundle::Check(Verifier& verifier, const Progress& progress) {
   if (!verifier.AcceptKey(header->signer())) {
     return InvalidReport("a file that lacks the right signature");
   }
-  RETURN_IF_ERROR(contents_.CheckNoneLeftOut());
+  RETURN_IF_ERROR(contents_.CheckSnapshotsPresent());
   verifier.result().set_checked_pages(counts.intact_pages());
-  return contents_.List(counts.left_out_pages(), verifier);
+  left_out_pages_ = counts.left_out_pages();
+  return contents_.List(left_out_pages_, verifier);
 }
 
 StatusOr<ReceivedReport> ReceivedBundle::Next() {
@@ -148,6 +149,10 @@ Status ReceivedBundle::CheckTrees(const Get& get, const Progress& progress) cons
     const std::optional<ObjectTable::Value> found = index_.Find(object.id);
     if (!found && object.page && image_.Find(object.id)) {
       ++left_out;
+      // It may be damaged here, or still in a bucket.
+      RETURN_IF_ERROR(
+          Annotate(get(object.id).status(), "the bundle leaves out a page of its image"));
+      return progress("Reading its image", 0, 0);
     } else if (!found || (object.page && found->first == 0)) {
       return InvalidReport("a tree that lacks a page");
     }
@@ -163,6 +168,7 @@ Status ReceivedBundle::CheckTrees(const Get& get, const Progress& progress) cons
                                  [&](const std::string& id) { return contents_.HasSnapshot(id); }));
   };
   for (const Record& record : contents_.records()) RETURN_IF_ERROR(ForEachEntry(record, walk));
+  if (left_out != left_out_pages_) return InvalidReport("a wrong count of the pages left out");
   if (walker.pages() + walker.nodes() - left_out == index_.size()) return OkStatus();
   return InvalidReport("pages that no entry stands on");
 }

@@ -2,7 +2,7 @@
 // that reader. So all that the daemon relies on is checked again here: the exporter's signature,
 // every entry, the hash of every object, and every tree. A reader that lies can have a bundle
 // refused, or have one imported that the holders of the keys on it could have made. It is trusted
-// only for the counts of pages, and for the file being well formed.
+// only for the count of intact pages, and for the file being well formed.
 #pragma once
 
 #include <cstdint>
@@ -52,7 +52,8 @@ class ReceivedBundle {
   // Once only. `put` gets an object only after it has been hashed here.
   Status TakeObjects(ReceivedObjects::Put put);
 
-  // Fails unless the entries refer to all those objects, and to no others but the image's pages.
+  // Fails unless the entries refer to all those objects, and to no others but the image's pages,
+  // which it reads.
   Status CheckTrees(const Get& get, const Progress& progress) const;
 
  private:
@@ -69,6 +70,7 @@ class ReceivedBundle {
   BundleRecords contents_;
   std::vector<records::StoredEntry> entries_;  // Of all the records.
   uint64_t entry_bytes_ = 0;
+  uint64_t left_out_pages_ = 0;
   ObjectTable index_;  // Whether each object is a page.
   ObjectTable image_;  // The pages that ListImage found.
 };

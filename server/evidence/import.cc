@@ -79,6 +79,9 @@ class Import {
     const auto get = [&](const Hash& id) { return db_.store().Get(id); };
     RETURN_IF_ERROR(bundle_.ListImage(get, progress_));
     RETURN_IF_ERROR(bundle_.TakeObjects([&](std::span<const storage::Object> objects) {
+      // Deltas can unpack to far more than the file's size.
+      RETURN_IF_ERROR(
+          storage::CheckScratchSpace(db_.scratch_directory(), objects.size() * kPageBytes));
       return db_.store().Put(objects).status();
     }));
     RETURN_IF_ERROR(bundle_.CheckTrees(get, progress_));

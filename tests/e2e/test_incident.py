@@ -118,7 +118,7 @@ def test_a_changed_byte_in_any_part_of_the_bundle_fails_verification(auditor, ev
     bundle = evidence.bundle.read_bytes()
     assert verify(bundle, 0).text.startswith("Intact")
     parts = parts_of(bundle)
-    assert parts.keys() == {b"first line", b"H", b"E", b"S", b"O", b"Z"}
+    assert parts.keys() == {b"first line", b"H", b"E", b"S", b"B", b"Z"}
     for kind, places in parts.items():
         start, end = places[len(places) // 2]
         # A frame's letter, its length, and the middle and the end of what it holds.

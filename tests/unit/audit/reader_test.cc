@@ -107,6 +107,11 @@ TEST_F(LyingReaderTest, CannotLeaveOutAnImageThatTheStoreLacks) {
   EXPECT_TRUE(FailsWith(Received(), "lacks a page"));
 }
 
+TEST_F(LyingReaderTest, CannotMiscountThePagesLeftOut) {
+  First(BundleReport::kIntactPages).message.set_left_out_pages(1);
+  EXPECT_TRUE(FailsWith(Received(), "a wrong count"));
+}
+
 TEST_F(LyingReaderTest, CannotSendMoreThanTheFileHolds) {
   First(BundleReport::kEntry).payload.resize(bundle_.size() + 1);
   EXPECT_TRUE(FailsWith(Received(), "more entries than there can be"));
