@@ -5,12 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cinttypes>
-#include <cstdio>
 
 #include "base/log.h"
 #include "base/thread.h"
 #include "vmm/remap_plan.h"
+#include "vmm/touched_memory.h"
 
 namespace snapvm::vmm {
 namespace {
@@ -46,20 +45,6 @@ std::vector<std::vector<Extent>> SliceForOrders(std::span<const Extent> extents)
   return slices;
 }
 
-// Of all its threads, with those that KVM takes for it. Each private copy begins with one.
-StatusOr<uint64_t> CountPageFaults(pid_t pid) {
-  ASSIGN_OR_RETURN(const std::string line, ReadFile(Cat("/proc/", pid, "/stat"), 4 * kKiB));
-  // The process chooses its name, which is in parentheses.
-  const std::string fields = line.substr(line.rfind(')') + 1);
-  uint64_t minor = 0;
-  uint64_t major = 0;
-  if (std::sscanf(fields.c_str(), "%*s %*s %*s %*s %*s %*s %*s %" SCNu64 " %*s %" SCNu64, &minor,
-                  &major) != 2) {
-    return absl::InternalError("the kernel does not count a process's page faults");
-  }
-  return minor + major;
-}
-
 }  // namespace
 
 bool PageRemapper::IsWorthwhile(std::span<const Extent> private_pages) const {
@@ -83,6 +68,10 @@ uint64_t PageRemapper::backing_bytes() const {
   return static_cast<uint64_t>(info.st_blocks) * S_BLKSIZE;
 }
 
+void PageRemapper::FreeBacking() const {
+  if (opened_) std::ignore = ftruncate(file_.get(), 0);
+}
+
 Status PageRemapper::Open() {
   // Before Linux 6.11 the page map shows a file's huge page as private, and PunchHoles would
   // destroy it. The kernel cannot map one whole if its address and its offset are aligned
@@ -102,7 +91,7 @@ Status PageRemapper::TryRemap(std::span<const Extent> private_pages) {
   if (!opened_) RETURN_IF_ERROR(Open());
   if (!puncher_.joinable()) {
     // Counted now, since the guest may be writing by the time that the thread runs.
-    ASSIGN_OR_RETURN(const uint64_t faults, CountPageFaults(memory_.pid()));
+    const uint64_t faults = MemoryCountsOf(memory_.pid()).faults;
     StatusOr<std::jthread> thread =
         StartThread("punch-holes",
                     [this, faults](const std::stop_token& stop) { PunchAsWritten(faults, stop); });
@@ -144,10 +133,9 @@ void PageRemapper::PunchAsWritten(uint64_t faults_when_punched, const std::stop_
   const uint64_t size = memory_.mapping().size;
   const uint64_t max_faults = std::max(kSliceBytes, size / kUnpunchedShare) / kPageBytes;
   while (SleepUntil(After(limits_.punch_interval), stop)) {
-    // These fail if the process has ended, or for a moment if we are out of descriptors.
-    const StatusOr<uint64_t> faults = CountPageFaults(memory_.pid());
-    if (!faults.ok() || *faults - faults_when_punched < max_faults) continue;
-    faults_when_punched = *faults;
+    const uint64_t faults = MemoryCountsOf(memory_.pid()).faults;
+    if (faults < faults_when_punched + max_faults) continue;
+    faults_when_punched = faults;
     for (uint64_t offset = 0; offset < size && !stop.stop_requested(); offset += kSliceBytes) {
       if (!PunchHoles({offset, std::min(kSliceBytes, size - offset)}).ok()) break;
     }

@@ -65,6 +65,9 @@ class PageRemapper {
   // The host memory that the backing file takes: at most the guest's size and 2 MiB.
   uint64_t backing_bytes() const;
 
+  // For a process that has ended. If the kernel killed it for memory, it is waiting for this too.
+  void FreeBacking() const;
+
  private:
   Status Open() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Status TryRemap(std::span<const Extent> private_pages) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -10,12 +10,6 @@
 #include "base/text.h"
 
 namespace snapvm::vmm {
-namespace {
-
-struct MemoryCounts {
-  uint64_t faults = 0;
-  uint64_t resident_pages = 0;
-};
 
 // The fields are numbered as in proc(5). The second is a name in brackets, and the third a letter.
 MemoryCounts MemoryCountsOf(pid_t pid) {
@@ -27,8 +21,6 @@ MemoryCounts MemoryCountsOf(pid_t pid) {
   for (size_t i = 4; i < fields.size(); ++i) fields[i] = std::strtoull(next, &next, 10);
   return {.faults = fields[10] + fields[12], .resident_pages = fields[24]};
 }
-
-}  // namespace
 
 void TouchedMemory::Reset(pid_t pid) {
   const MemoryCounts now = MemoryCountsOf(pid);

@@ -8,6 +8,14 @@
 
 namespace snapvm::vmm {
 
+struct MemoryCounts {
+  uint64_t faults = 0;  // Of all its threads, with those that KVM takes for it.
+  uint64_t resident_pages = 0;
+};
+
+// Zeros if the process has ended, or for a moment if we are out of descriptors.
+MemoryCounts MemoryCountsOf(pid_t pid);
+
 // The first write to a fresh or write-protected page is a fault, and a fresh huge page shows in the
 // resident size. Reads count too, so the guess errs on the high side. Thread-safe.
 class TouchedMemory {

@@ -17,12 +17,12 @@ Status RenewedFile::Replace(std::string_view content) {
   if (Exchange(content)) return OkStatus();
   hidden_ = {};
   RETURN_IF_ERROR(ReplaceFile(path_, content));
-  shown_ = Hold(path_);
-  if (ReplaceFile(hidden_path_, content).ok()) hidden_ = Hold(hidden_path_);
+  shown_ = Keep(path_);
+  if (ReplaceFile(hidden_path_, content).ok()) hidden_ = Keep(hidden_path_);
   return OkStatus();
 }
 
-RenewedFile::Copy RenewedFile::Hold(const std::string& path) {
+RenewedFile::Copy RenewedFile::Keep(const std::string& path) {
   Copy copy{Fd(open(path.c_str(), O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC))};
   if (fstat(copy.file.get(), &copy.made) != 0) copy.file.Reset();
   return copy;

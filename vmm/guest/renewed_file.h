@@ -26,7 +26,7 @@ class RenewedFile {
     struct stat made {};
   };
 
-  static Copy Hold(const std::string& path);
+  static Copy Keep(const std::string& path);
   bool Exchange(std::string_view content);
 
   const std::string path_;

@@ -90,6 +90,8 @@ std::vector<std::string> BootArguments(const Shape& shape, uint64_t tsc_khz) {
   std::string line = "console=ttyS0 quiet panic=-1 reboot=t pci=off init_on_alloc=0";
   // Stacks that shift with each system call differ all over from their last snapshot's.
   line += " randomize_kstack_offset=off";
+  // Free pages are found by their descriptors, which this feature would move. So it has no sysctl.
+  line += " hugetlb_free_vmemmap=off initcall_blacklist=hugetlb_vmemmap_init";
   if (!shape.kvm) {
     // An emulated guest cannot calibrate its clock. And since QEMU keeps translated code by
     // address, random addresses would have it translate every program anew on each run.

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
+#include "base/log.h"
 #include "base/mutex.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -102,6 +103,8 @@ class Qemu final : public Vmm {
     StatusOr<std::unique_ptr<QemuVm>> vm = QemuVm::Launch(host_, smallest, nullptr);
     if (absl::IsInternal(vm.status())) {
       // This QEMU may need more of a library than its stub has.
+      Log(LogLevel::kInfo,
+          "QEMU gets its real libraries, since with stubs: ", vm.status().message());
       host_.stub_libraries.clear();
       vm = QemuVm::Launch(host_, smallest, nullptr);
     }

@@ -54,9 +54,9 @@ Status QemuVm::Spawn(const BootFiles* boot) {
   // Not a stream, in which QEMU would leave half a frame when it stops the guest. Nor datagrams,
   // which it could address to any socket of the host's.
   ASSIGN_OR_RETURN(SocketPair network, MakeSocketPair(SOCK_SEQPACKET));
-  SocketPair hold;
+  SocketPair remap;
   if (host_.tracking == WriteTracking::kCompare) {
-    ASSIGN_OR_RETURN(hold, MakeSocketPair(SOCK_SEQPACKET));
+    ASSIGN_OR_RETURN(remap, MakeSocketPair(SOCK_SEQPACKET));
   }
   ASSIGN_OR_RETURN(Pipe save, MakePipe());
   ASSIGN_OR_RETURN(Pipe errors, MakePipe());
@@ -88,7 +88,7 @@ Status QemuVm::Spawn(const BootFiles* boot) {
   options.fds[kSaveDevicesFd] = save.write.get();
   options.fds[kLoadDevicesFd] = load.theirs.get();
   options.fds[kNetworkFd] = network.theirs.get();
-  options.fds[kHoldFd] = hold.theirs.get();
+  options.fds[kRemapFd] = remap.theirs.get();
   options.fds[kKvmFd] = kvm.get();
   for (int fd = kFirstStubFd; const Fd& stub : host_.stub_libraries) {
     options.environment[0] += Cat(":", PathOf(static_cast<QemuFd>(fd)));
@@ -101,7 +101,7 @@ Status QemuVm::Spawn(const BootFiles* boot) {
   ASSIGN_OR_RETURN(jail_, host_.jail_factory->Start(options));
 
   shim_ = std::move(shim.ours);
-  hold_socket_ = std::move(hold.ours);
+  remap_socket_ = std::move(remap.ours);
   agent_ = std::move(agent.ours);
   network_ = std::move(network.ours);
   saved_devices_ = std::move(save.read);

@@ -67,10 +67,11 @@ QemuVm::~QemuVm() {
 }
 
 void QemuVm::StartRemapper() {
-  hold_.emplace(std::move(hold_socket_), memory_address_, host_.timeout);
+  remap_channel_.emplace(std::move(remap_socket_), memory_address_, host_.timeout);
   remapper_.emplace(
       written_->memory(), memory_file_ ? memory_file_->image : nullptr,
-      [this](const RemapOrder& order) { return hold_->Execute(order); }, PageRemapper::Limits());
+      [this](const RemapOrder& order) { return remap_channel_->Execute(order); },
+      PageRemapper::Limits());
 }
 
 Status QemuVm::Precopy(const PageSink& sink) {
@@ -98,7 +99,7 @@ StatusOr<std::string> QemuVm::Capture(const PageSink& sink,
       "xen-save-devices-state",
       {{"filename", std::string(shim::kSaveDevicesPath)}, {"live", false}}, After(host_.timeout))));
   RETURN_IF_ERROR(Abandon(AwaitDevices(After(host_.timeout))));
-  if (hold_) return CaptureHeld(sink, while_stopped);
+  if (remap_channel_) return CaptureAndRemap(sink, while_stopped);
   const Status copied = written_->Copy(sink).status();
   if (copied.ok()) while_stopped();
   StatusOr<std::string> devices = DrainDevices(After(host_.timeout));
@@ -112,14 +113,14 @@ StatusOr<std::string> QemuVm::Capture(const PageSink& sink,
 
 // Only QEMU can remap its memory. So here it is the shim that keeps that loop inside the command,
 // once the device state is written, and does as it is asked meanwhile.
-StatusOr<std::string> QemuVm::CaptureHeld(const PageSink& sink,
-                                          const std::function<void()>& while_stopped) {
+StatusOr<std::string> QemuVm::CaptureAndRemap(const PageSink& sink,
+                                              const std::function<void()>& while_stopped) {
   StatusOr<std::string> devices = DrainDevices(After(host_.timeout));
   RETURN_IF_ERROR(Abandon(devices.status()));
-  RETURN_IF_ERROR(Abandon(hold_->AwaitHeld()));
+  RETURN_IF_ERROR(Abandon(remap_channel_->AwaitBlocked()));
   const Status copied = written_->Copy(sink, &*remapper_).status();
   if (copied.ok()) while_stopped();
-  RETURN_IF_ERROR(Abandon(hold_->Release()));
+  RETURN_IF_ERROR(Abandon(remap_channel_->Release()));
   RETURN_IF_ERROR(Abandon(qmp_->AwaitReply(After(host_.timeout)).status()));
   RETURN_IF_ERROR(copied);
   return devices;
@@ -141,7 +142,8 @@ StatusOr<std::string> QemuVm::DrainDevices(Deadline deadline) {
   // QEMU writes dozens of small pieces, and in the small pipe it would wait for us after each.
   if (fcntl(saved_devices_.get(), F_SETPIPE_SZ, kWidePipeBytes) > 0) {
     written = After(kWideWriteTime);
-    if (hold_) WaitFor(hold_->socket(), POLLIN, std::exchange(written, Clock::now())).IgnoreError();
+    if (remap_channel_)
+      WaitFor(remap_channel_->socket(), POLLIN, std::exchange(written, Clock::now())).IgnoreError();
   }
   std::string devices;
   bool complete = false;
@@ -155,16 +157,17 @@ StatusOr<std::string> QemuVm::DrainDevices(Deadline deadline) {
       return ErrnoError("shrink a pipe");
     }
 
-    complete = hold_ && WaitFor(hold_->socket(), POLLIN, Clock::now()).ok();
+    complete = remap_channel_ && WaitFor(remap_channel_->socket(), POLLIN, Clock::now()).ok();
     if (complete) continue;
     const Status reply = qmp_->AwaitReply(written).status();
     complete = reply.ok();
-    if (complete && hold_) return absl::InternalError("QEMU did not wait for its memory's copy");
+    if (complete && remap_channel_)
+      return absl::InternalError("QEMU did not wait for its memory's copy");
     if (complete) continue;
     if (!absl::IsDeadlineExceeded(reply) || Clock::now() > deadline) return reply;
     pollfd entries[] = {{saved_devices_.get(), POLLIN, 0},
                         {qmp_->socket(), POLLIN, 0},
-                        {hold_ ? hold_->socket() : -1, POLLIN, 0}};
+                        {remap_channel_ ? remap_channel_->socket() : -1, POLLIN, 0}};
     poll(entries, std::size(entries), 100);
   }
   return absl::DataLossError("QEMU's device state is too large");
@@ -181,6 +184,7 @@ void QemuVm::Kill() { jail_->process().Signal(SIGKILL); }
 
 StatusOr<std::string> QemuVm::WaitForEnd(Deadline deadline) {
   ASSIGN_OR_RETURN(const int status, jail_->process().Wait(deadline));
+  if (remapper_) remapper_->FreeBacking();
   const MutexLock lock(end_mutex_);
   if (!disk_failure_.ok()) return std::string(disk_failure_.message());
   const std::vector<std::string>& tails = tails_->Finish();

@@ -14,7 +14,7 @@
 #include "vmm/page_remapper.h"
 #include "vmm/qemu/command_line.h"
 #include "vmm/qemu/qmp.h"
-#include "vmm/qemu/shim_hold.h"
+#include "vmm/qemu/remap_channel.h"
 #include "vmm/touched_memory.h"
 #include "vmm/vm.h"
 #include "vmm/written_pages.h"
@@ -77,8 +77,8 @@ class QemuVm final : public Vm {
   Status MapMemory(const std::vector<Extent>& extents);
   Status LoadDevices(const std::string& devices);
   void StartRemapper();
-  StatusOr<std::string> CaptureHeld(const PageSink& sink,
-                                    const std::function<void()>& while_stopped);
+  StatusOr<std::string> CaptureAndRemap(const PageSink& sink,
+                                        const std::function<void()>& while_stopped);
   Status AwaitDevices(Deadline deadline);
   StatusOr<std::string> DrainDevices(Deadline deadline);
 
@@ -95,14 +95,14 @@ class QemuVm final : public Vm {
   std::shared_ptr<const void> signalling_failed_reads_;
   uint64_t memory_address_ = 0;
   Fd shim_;
-  Fd hold_socket_;
+  Fd remap_socket_;
   Fd agent_;
   Fd network_;
   Fd saved_devices_;
   Fd loaded_devices_;
   std::optional<Qmp> qmp_;
   std::optional<WrittenPages> written_;
-  std::optional<ShimHold> hold_;  // These two are for WriteTracking::kCompare.
+  std::optional<RemapChannel> remap_channel_;  // These two are for WriteTracking::kCompare.
   std::optional<PageRemapper> remapper_;
   std::optional<NbdServer> disk_server_;
   std::unique_ptr<jail::Jail> jail_;

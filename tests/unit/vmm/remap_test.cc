@@ -1,3 +1,5 @@
+#include "vmm/qemu/shim/remap.h"
+
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -10,8 +12,7 @@
 #include "tests/support/pages.h"
 #include "tests/support/testing.h"
 #include "vmm/page_remapper.h"
-#include "vmm/qemu/shim/hold.h"
-#include "vmm/qemu/shim_hold.h"
+#include "vmm/qemu/remap_channel.h"
 #include "vmm/remap_plan.h"
 #include "vmm/written_pages.h"
 
@@ -92,7 +93,7 @@ class RemapTest : public ::testing::Test {
     const auto execute = [this](RemapOrder order) {
       EXPECT_EQ(fcntl(order.file, F_GETFL) & O_ACCMODE, O_RDONLY);
       if (orders_until_failure_-- == 0) order.file = unmappable_.read.get();
-      return hold_.Execute(order);
+      return remap_channel_.Execute(order);
     };
     remapper_.emplace(written_.memory(), image_, execute, limits);
   }
@@ -105,10 +106,10 @@ class RemapTest : public ::testing::Test {
   }
 
   StatusOr<uint64_t> Stop(const PageSink& sink) {
-    const std::jthread main_thread([&] { shim::Hold(sockets_.theirs.get()); });
-    EXPECT_OK(hold_.AwaitHeld());
+    const std::jthread main_thread([&] { shim::ServeRemaps(sockets_.theirs.get()); });
+    EXPECT_OK(remap_channel_.AwaitBlocked());
     StatusOr<uint64_t> copied = written_.Copy(sink, &*remapper_);
-    EXPECT_OK(hold_.Release());
+    EXPECT_OK(remap_channel_.Release());
     return copied;
   }
 
@@ -155,7 +156,7 @@ class RemapTest : public ::testing::Test {
   int orders_until_failure_ = -1;
   const Pipe unmappable_ = MakePipe().value();
   SocketPair sockets_ = MakeSocketPair(SOCK_SEQPACKET).value();
-  ShimHold hold_{std::move(sockets_.ours), address_, 60s};
+  RemapChannel remap_channel_{std::move(sockets_.ours), address_, 60s};
   WrittenPages written_ = WrittenPages::Track(getpid(), {address_, kBytes}, Fd()).value();
   std::optional<PageRemapper> remapper_;
 };
@@ -261,29 +262,31 @@ TEST_F(RemapTest, RandomWritesSurviveManyRoundsWhileHolesArePunched) {
   }
 }
 
-class ShimHoldTest : public ::testing::Test {
+class RemapChannelTest : public ::testing::Test {
  protected:
   void Answer() {
     const shim::Reply reply{0};
     ASSERT_EQ(SendMessage(sockets_.theirs.get(), &reply, sizeof reply, -1), sizeof reply);
   }
-  Status Execute() { return hold_.Execute({STDERR_FILENO, 0, Extents{{0, kPageBytes}}, true}); }
+  Status Execute() {
+    return remap_channel_.Execute({STDERR_FILENO, 0, Extents{{0, kPageBytes}}, true});
+  }
 
   SocketPair sockets_ = MakeSocketPair(SOCK_SEQPACKET).value();
-  ShimHold hold_{std::move(sockets_.ours), 0, 50ms};
+  RemapChannel remap_channel_{std::move(sockets_.ours), 0, 50ms};
 };
 
-TEST_F(ShimHoldTest, AQemuThatDoesNotAnswerIsNeverReleased) {
+TEST_F(RemapChannelTest, AQemuThatDoesNotAnswerIsNeverReleased) {
   Answer();
-  ASSERT_OK(hold_.AwaitHeld());
+  ASSERT_OK(remap_channel_.AwaitBlocked());
   EXPECT_TRUE(absl::IsDeadlineExceeded(Execute()));
   Answer();
-  EXPECT_TRUE(absl::IsDeadlineExceeded(hold_.Release()));
+  EXPECT_TRUE(absl::IsDeadlineExceeded(remap_channel_.Release()));
 }
 
-TEST_F(ShimHoldTest, AQemuThatAnswersWithoutReadingBlocksNothing) {
+TEST_F(RemapChannelTest, AQemuThatAnswersWithoutReadingBlocksNothing) {
   Answer();
-  Status status = hold_.AwaitHeld();
+  Status status = remap_channel_.AwaitBlocked();
   while (status.ok()) {
     Answer();
     status = Execute();

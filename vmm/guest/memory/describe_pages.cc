@@ -33,8 +33,8 @@ Status CheckSettings() {
   if (options.find("page_poison") != std::string::npos) {
     return absl::FailedPreconditionError("the kernel poisons free pages");
   }
-  if (ReadSetting(AT_FDCWD, "/proc/sys/vm/hugetlb_optimize_vmemmap").starts_with("1")) {
-    return absl::FailedPreconditionError("the kernel moves the descriptors of huge pages");
+  if (!ReadSetting(AT_FDCWD, "/proc/sys/vm/hugetlb_optimize_vmemmap").empty()) {
+    return absl::FailedPreconditionError("the kernel may move the descriptors of huge pages");
   }
   return OkStatus();
 }

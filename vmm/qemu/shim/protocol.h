@@ -22,7 +22,7 @@ enum QemuFd : int {
   kInitramfsFd,
   kKvmFd,
   kNetworkFd,
-  kHoldFd,       // Of a SOCK_SEQPACKET pair under WriteTracking::kCompare, and otherwise no socket.
+  kRemapFd,      // Of a SOCK_SEQPACKET pair under WriteTracking::kCompare, and otherwise no socket.
   kFirstStubFd,  // Of the libraries in ../stubs.
   kQemuFdCount = kFirstStubFd + 3,
 };
@@ -62,7 +62,7 @@ struct Reply {
 
 inline constexpr size_t kMaxRemapExtents = 512;
 
-// On kHoldFd. Each time that QEMU has saved its devices, the shim sends a Reply, and then answers
+// On kRemapFd. Each time that QEMU has saved its devices, the shim sends a Reply, and then answers
 // these until it gets one with no extents. The others come with the descriptor of a file.
 struct RemapRequest {
   uint64_t address;      // Of the guest's RAM.

@@ -22,8 +22,8 @@
 #include <initializer_list>
 
 #include "base/fd_passing.h"
-#include "vmm/qemu/shim/hold.h"
 #include "vmm/qemu/shim/protocol.h"
+#include "vmm/qemu/shim/remap.h"
 
 namespace snapvm::vmm::shim {
 namespace {
@@ -109,7 +109,7 @@ int Open(const char* path, int flags, mode_t mode) {
 int Close(int fd) {
   if (fd >= 0 && fd == saving_fd) {
     saving_fd = -1;
-    Hold(kHoldFd);
+    ServeRemaps(kRemapFd);
   }
   return static_cast<int>(syscall(SYS_close, fd));
 }

@@ -48,9 +48,9 @@ inline int Remap(const RemapRequest& request, int file) {
   return 0;
 }
 
-// Says that the thread is held, and serves requests until one without extents releases it. Returns
-// at once if nobody is listening.
-inline void Hold(int socket) {
+// Says that the thread is blocked, and serves requests until one without extents releases it.
+// Returns at once if nobody is listening.
+inline void ServeRemaps(int socket) {
   RemapRequest request;
   Reply reply{0};
   while (SendMessage(socket, &reply, sizeof reply, -1) == sizeof reply) {

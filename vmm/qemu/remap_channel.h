@@ -1,4 +1,4 @@
-// The daemon's end of shim::Hold, which keeps QEMU's main thread inside a stop.
+// The daemon's end of shim::ServeRemaps, which keeps QEMU's main thread inside a stop.
 #pragma once
 
 #include <cstdint>
@@ -9,21 +9,21 @@
 
 namespace snapvm::vmm {
 
-// A stop takes AwaitHeld, any number of Executes, and Release. QEMU is not trusted: all the waits
-// of one stop take at most `timeout`. For one thread at a time.
-class ShimHold {
+// A stop takes AwaitBlocked, any number of Executes, and Release. QEMU is not trusted: all the
+// waits of one stop take at most `timeout`. For one thread at a time.
+class RemapChannel {
  public:
   // `address` is that of the guest's memory in QEMU.
-  ShimHold(Fd socket, uint64_t address, Duration timeout)
+  RemapChannel(Fd socket, uint64_t address, Duration timeout)
       : socket_(std::move(socket)), address_(address), timeout_(timeout) {}
 
-  // Readable once AwaitHeld need not wait.
+  // Readable once AwaitBlocked need not wait.
   int socket() const { return socket_.get(); }
 
-  Status AwaitHeld();
+  Status AwaitBlocked();
   Status Execute(const RemapOrder& order);
 
-  // Fails, and leaves the thread held, if a request was not answered. QEMU must then be ended.
+  // Fails, and leaves the thread blocked, if a request was not answered. QEMU must then be ended.
   Status Release();
 
  private:

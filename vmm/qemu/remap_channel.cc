@@ -1,4 +1,4 @@
-#include "vmm/qemu/shim_hold.h"
+#include "vmm/qemu/remap_channel.h"
 
 #include <fcntl.h>
 
@@ -8,14 +8,14 @@ namespace snapvm::vmm {
 
 static_assert(RemapOrder::kMaxExtents <= shim::kMaxRemapExtents);
 
-Status ShimHold::AwaitHeld() {
+Status RemapChannel::AwaitBlocked() {
   // A QEMU that answers without reading would fill the socket, and a send would then wait.
   if (fcntl(socket_.get(), F_SETFL, O_NONBLOCK) != 0) return ErrnoError("set up QEMU's socket");
   wait_left_ = timeout_;
   return Receive().status();
 }
 
-Status ShimHold::Execute(const RemapOrder& order) {
+Status RemapChannel::Execute(const RemapOrder& order) {
   SNAPVM_CHECK(!order.extents.empty() && order.extents.size() <= RemapOrder::kMaxExtents);
   RETURN_IF_ERROR(broken_);
   shim::RemapRequest request{
@@ -31,17 +31,17 @@ Status ShimHold::Execute(const RemapOrder& order) {
   return reply->error == 0 ? OkStatus() : ErrnoError(reply->error, "change QEMU's mappings");
 }
 
-Status ShimHold::Release() {
+Status RemapChannel::Release() {
   RETURN_IF_ERROR(broken_);
   return Send({}, -1);
 }
 
-Status ShimHold::Send(const shim::RemapRequest& request, int file) {
+Status RemapChannel::Send(const shim::RemapRequest& request, int file) {
   if (SendMessage(socket_.get(), &request, sizeof request, file) >= 0) return OkStatus();
   return ErrnoError("send QEMU a request");
 }
 
-StatusOr<shim::Reply> ShimHold::Receive() {
+StatusOr<shim::Reply> RemapChannel::Receive() {
   const Deadline deadline = After(wait_left_);
   shim::Reply reply{};
   ASSIGN_OR_RETURN(
