@@ -44,12 +44,14 @@ def disk(rig: Rig, scale: Scale) -> Iterator[Row]:
                 wanted = guest.sh(f"cksum <{SOURCE}")
                 write = _seconds(guest, f"dd if={SOURCE} of={FILE} bs=1M conv=fsync status=none")
                 got["write"].append(mib / write)
-                # The removal is timed too, since either host may be writing the file out meanwhile.
+                # snapvm may be storing the file during the removal, so that counts on its side.
                 watch = Stopwatch()
-                guest.sh(f"rm {SOURCE}")
+                if guest is session:
+                    guest.sh(f"rm {SOURCE}")
                 # As after any step, the file is then in the store and no longer in the overlay.
                 make_durable()
                 got["write, until durable"].append(mib / (write + watch.ms / 1000))
+                guest.sh(f"rm -f {SOURCE}")
                 forget_files(guest)
                 guest.sh("dd count=0 status=none")  # Or the program's own pages would be timed.
                 read = _seconds(guest, f"dd if={FILE} of=/dev/null bs=1M status=none")
