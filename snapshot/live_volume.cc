@@ -104,7 +104,8 @@ Status LiveVolume::StoreEarly(storage::Sizing sizing) {
     if (!overlays_.back()->empty()) overlays_.push_back(NewOverlay());
   }
   const storage::Guard guard = volumes_.store().TakeGuard();
-  ASSIGN_OR_RETURN(const WrittenVolume stored, Store({.sizing = sizing}));
+  // One core is the writer's.
+  ASSIGN_OR_RETURN(const WrittenVolume stored, Store({.sizing = sizing, .spare_cores = 1}));
   Pin pin = volumes_.pins().Add(RootsOf(ToRecord(stored.volume)));
 
   Overlays sealed;
@@ -187,6 +188,7 @@ void LiveVolume::Count() {
   }
   backlog_bytes_ = (pages + extents) * kPageBytes;
   unsaved_bytes_ = (pages + std::min(early_pages_.size(), early_pages_stored_)) * kPageBytes;
+  early_replaced_bytes_ = early_pages_replaced_ * kPageBytes;
   early_garbage_bytes_ = std::min(early_bytes_.load(), early_pages_replaced_ * kMaxStoredPageBytes);
 }
 

@@ -26,7 +26,8 @@ class LiveVolume {
   // store or, with Sizing::kAlsoAlone, those that a quota counts.
   struct Early {
     uint64_t bytes = 0;
-    uint64_t garbage_bytes = 0;  // At most this much of it has been replaced or discarded since.
+    uint64_t garbage_bytes = 0;   // At most this much of it has been replaced or discarded since.
+    uint64_t replaced_bytes = 0;  // The full size of those pages.
   };
 
   // `memory_limit_bytes` is how much of each overlay stays in memory.
@@ -41,7 +42,7 @@ class LiveVolume {
   uint64_t unsaved_bytes() const { return unsaved_bytes_; }
   // About how much work the overlays are for the store. A discarded extent counts as a page.
   uint64_t backlog_bytes() const { return backlog_bytes_; }
-  Early early() const { return {early_bytes_, early_garbage_bytes_}; }
+  Early early() const { return {early_bytes_, early_garbage_bytes_, early_replaced_bytes_}; }
 
   // At any offset inside the volume, whose size must be whole pages.
   Status Read(uint64_t offset, std::span<char> buffer);
@@ -87,6 +88,7 @@ class LiveVolume {
   std::atomic<uint64_t> backlog_bytes_ = 0;
   std::atomic<uint64_t> early_bytes_ = 0;
   std::atomic<uint64_t> early_garbage_bytes_ = 0;
+  std::atomic<uint64_t> early_replaced_bytes_ = 0;
 
   Mutex mutex_;
   ReadAhead base_ ABSL_GUARDED_BY(mutex_);

@@ -54,7 +54,8 @@ Status Volumes::ReadPages(PageFinder& finder, uint64_t first, std::span<char> pa
     if (wanted.empty()) return OkStatus();
     const size_t size = wanted.size() * kPageBytes;
     const std::span<char> part = pages.subspan(end - size, size);
-    RETURN_IF_ERROR(store_.GetPages(wanted, part));
+    RETURN_IF_ERROR(store_.GetPages(
+        wanted, part, reuse == Reuse::kLikely ? storage::Check::kHash : storage::Check::kChecksum));
     for (size_t i = 0; reuse == Reuse::kLikely && i < wanted.size(); ++i) {
       auto page = std::make_shared<Page>();
       std::copy_n(part.data() + i * kPageBytes, kPageBytes, page->data());

@@ -39,7 +39,8 @@ using ObjectCache = storage::LruCache<storage::ObjectId, Value, storage::ObjectI
 // is written until a record or a pin has it, or a collection may take it. Thread-safe.
 class Volumes {
  public:
-  // Whether pages are worth a place in the cache. Those of a long run would only push others out.
+  // Whether pages are worth a place in the cache. Those of a guest's long read would only push
+  // others out. They are checked by their checksums alone, so evidence is not read that way.
   enum class Reuse { kLikely, kUnlikely };
 
   // Half of the cache is for nodes, since every read walks a tree. The other half is for pages,

@@ -113,10 +113,11 @@ Status VolumeWriter::StoreExtents(std::span<const Extent> extents, const PageSou
 // Leaves `slices` empty.
 Status VolumeWriter::StoreSlices(std::vector<Slice>& slices, const PageSource& source) {
   std::atomic<bool> failed = false;
-  ParallelFor(slices.size(), CoreCount(), [&](size_t i) {
-    if (!failed) slices[i].status = StoreSlice(slices[i], source);
-    if (!slices[i].status.ok()) failed = true;
-  });
+  ParallelFor(slices.size(), CoreCount() - std::min(CoreCount() - 1, options_.spare_cores),
+              [&](size_t i) {
+                if (!failed) slices[i].status = StoreSlice(slices[i], source);
+                if (!slices[i].status.ok()) failed = true;
+              });
   for (const Slice& slice : slices) {
     RETURN_IF_ERROR(slice.status);
     changes_.insert(changes_.end(), slice.changes.begin(), slice.changes.end());

@@ -25,6 +25,7 @@ struct WriteOptions {
   // the old volume has in them.
   std::vector<Extent> zeroed;
   storage::Sizing sizing = storage::Sizing::kStoredOnly;
+  size_t spare_cores = 0;  // Left for other work, if the host has more.
 };
 
 // Its memory is bounded however much is written. The old volume is never changed, so a writer can

@@ -14,6 +14,7 @@ enum Encoding : char {
   // An entry of the index, in place of the object itself.
   kPageInRun = 2,
   kNodeInRun = 3,
+  kChecksummedPageInRun = 4,
 };
 
 std::string StorePlain(std::string_view content);

@@ -22,17 +22,24 @@ bool ReadSlot(VarintReader& reader, uint64_t number, RunHeader::Slot& slot) {
 
 }  // namespace
 
+uint32_t IndexEntry::ChecksumOf(std::string_view page) {
+  return static_cast<uint32_t>(XXH3_64bits(page.data(), page.size()));
+}
+
 std::string IndexEntry::Encode() const {
-  std::string value(1, page ? kPageInRun : kNodeInRun);
+  std::string value(1, checksum ? kChecksummedPageInRun : page ? kPageInRun : kNodeInRun);
+  if (checksum) value.append(reinterpret_cast<const char*>(&*checksum), sizeof *checksum);
   AppendVarint(value, place.run * kMaxRunSlots + place.slot);
   if (alone_bytes > 0) AppendVarint(value, alone_bytes);
   return value;
 }
 
 std::optional<IndexEntry> IndexEntry::Decode(std::string_view value) {
-  IndexEntry entry{.page = value.starts_with(kPageInRun)};
+  const bool checksummed = value.starts_with(kChecksummedPageInRun);
+  IndexEntry entry{.page = checksummed || value.starts_with(kPageInRun)};
   if (!entry.page && !value.starts_with(kNodeInRun)) return std::nullopt;
   VarintReader reader = ReadVarints(value.substr(1));
+  if (checksummed && !reader.ReadLittleEndian32(&entry.checksum.emplace())) return std::nullopt;
   uint64_t place = 0;
   if (!reader.ReadVarint64(&place) || place < kMaxRunSlots ||
       (!reader.ExpectAtEnd() && !reader.ReadVarint64(&entry.alone_bytes))) {
@@ -79,16 +86,18 @@ uint64_t RunHeader::ShareOf(uint32_t slot) const {
   return body_bytes * slots[slot].size_bytes / total_bytes;
 }
 
-std::optional<Run> Run::Decode(RunHeader header, std::string_view body) {
+std::optional<Run> Run::Decode(RunHeader header, std::string body) {
   if (XXH3_64bits(body.data(), body.size()) != header.body_checksum) return std::nullopt;
   Run run(header.pages);
-  uint32_t size_bytes = 0;
+  // A plain body is used as it is, past its first byte.
+  const bool plain = body.starts_with(kPlain);
+  uint32_t end = plain ? 1 : 0;
   for (const RunHeader::Slot& slot : header.slots) {
-    run.offsets_.push_back(size_bytes);
-    size_bytes += slot.size_bytes;
+    run.offsets_.push_back(end);
+    end += slot.size_bytes;
   }
-  std::optional<std::string> content = Decompress(body, size_bytes);
-  if (!content) return std::nullopt;
+  std::optional<std::string> content = plain ? std::move(body) : Decompress(body, end);
+  if (!content || content->size() != end) return std::nullopt;
   run.header_ = std::move(header);
   run.content_ = *std::move(content);
   return run;

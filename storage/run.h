@@ -30,6 +30,9 @@ struct IndexEntry {
   bool page = false;
   Place place;
   uint64_t alone_bytes = 0;  // The size of EncodeObject's value, or 0 if it was not measured.
+  std::optional<uint32_t> checksum;  // Of a page that was stored whole.
+
+  static uint32_t ChecksumOf(std::string_view page);
 
   std::string Encode() const;
 
@@ -69,7 +72,7 @@ class Run {
   explicit Run(bool pages) : header_{.pages = pages} {}
 
   // Nothing if the body is not the header's.
-  static std::optional<Run> Decode(RunHeader header, std::string_view body);
+  static std::optional<Run> Decode(RunHeader header, std::string body);
 
   // Fills the next slot. No bytes leave it empty.
   void Append(std::string_view bytes, Place base = {});

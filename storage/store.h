@@ -60,6 +60,14 @@ struct StoreStats {
 // alone, which tells a tenant nothing of the others. That costs one more compression.
 enum class Sizing { kStoredOnly, kAlsoAlone };
 
+// How pages that are read are checked against their ids.
+enum class Check {
+  kHash,
+  // Or against a checksum that was taken with the hash, where there is one. That finds damage as
+  // surely, at a twentieth of the cost, but not a forgery by somebody who can write the store.
+  kChecksum,
+};
+
 // What some objects take, with their keys.
 struct PutSizes {
   uint64_t added_bytes = 0;  // To the store.
@@ -106,7 +114,7 @@ class Store : public RecordReader {
   virtual StatusOr<std::string> Get(const ObjectId& id) const = 0;
 
   // The same for many pages, into a buffer that has room for all. None of the ids is zero.
-  virtual Status GetPages(std::span<const ObjectId> ids, std::span<char> pages) const;
+  virtual Status GetPages(std::span<const ObjectId> ids, std::span<char> pages, Check check) const;
 
   // Atomic, and durable when it returns. One that removes a record may use the reserve.
   virtual Status Commit(const Batch& batch) = 0;

@@ -85,9 +85,9 @@ class Upkeep {
   virtual StatusOr<Garbage> Sweep(const Marks& marks, bool dry_run, const Progress& progress) = 0;
 
   // Reclaims the disk space of deleted objects, and returns how much waste is left. They leave
-  // their runs, unless a delta needs them. Then files are rewritten, the emptiest first, until a
-  // twentieth of them is waste, or the volume has no room to go on, or they are being copied. If
-  // `thorough` it leaves no waste and no deleted base, or fails.
+  // their runs, and the deltas on them get other bases. Then files are rewritten, the emptiest
+  // first, until a twentieth of them is waste, or the volume has no room to go on, or they are
+  // being copied. If `thorough` it leaves no waste, or fails.
   virtual StatusOr<uint64_t> Shrink(bool thorough, const Progress& progress) = 0;
 
   // Passes on the files of a store that has all that was committed before this call, and of each

@@ -34,7 +34,7 @@ StatusOr<v1::Bundle> ExportBundle(Database& db, SessionRegistry& sessions, const
       .has_snapshot = [&](const std::string& id) { return stored.HasSnapshot(id); },
       .objects = {[&](const audit::Hash& id) { return store.Get(id); },
                   [&](std::span<const audit::Hash> ids, std::span<char> pages) {
-                    return store.GetPages(ids, pages);
+                    return store.GetPages(ids, pages, storage::Check::kHash);
                   }}};
   if (!request.without_forks()) {
     ASSIGN_OR_RETURN(const auto forks, stored.Descendants(session));

@@ -70,6 +70,8 @@ StatusOr<Capture> Boot(GuestLauncher& launcher, const records::Image& image,
   ASSIGN_OR_RETURN(const std::shared_ptr<Guest> guest, std::move(booted));
   const auto check = [&] { return requester.check(guest->scratch_bytes()); };
   RETURN_IF_ERROR(Annotate(guest->RunStartCommand(check), Cat("image ", Quoted(name))));
+  // A tenant chooses the pages of its own images.
+  if (name.find('/') != std::string::npos) guest->CountPagesAlone();
   return guest->TakeCapture(Guest::SyncTimeout::kNormal);
 }
 

@@ -26,7 +26,7 @@ constexpr uint64_t kMemoryOverlayBytes = 256 * kMiB;
 
 // Most of what a program writes is free again when its step ends, so this begins late.
 constexpr WriteBehind::Limits kMemoryWriteBehind{
-    .start_bytes = 256 * kMiB, .batch_bytes = 32 * kMiB, .max_garbage_bytes = 256 * kMiB};
+    .start_bytes = 256 * kMiB, .batch_bytes = 32 * kMiB, .max_replaced_bytes = 256 * kMiB};
 
 constexpr size_t kEntropyBytes = 64;
 
@@ -84,10 +84,14 @@ WriteBehind::Source Guest::MemorySource() {
           .fetch =
               [this] {
                 return vm_->Precopy([this](uint64_t offset, std::string_view pages) {
-                  free_pages_->NoteWritten({offset, pages.size()});
-                  return memory_.Write(offset, pages);
+                  return TakePages(offset, pages);
                 });
               }};
+}
+
+Status Guest::TakePages(uint64_t offset, std::string_view pages) {
+  free_pages_->NoteWritten({offset, pages.size()});
+  return memory_.Write(offset, pages);
 }
 
 Guest::~Guest() { disk_->StopWaiting(); }

@@ -54,7 +54,7 @@ struct Capture {
   std::vector<Command::State> commands;
   snapshot::Volume memory;
   snapshot::Volume disk;
-  uint64_t changed_bytes = 0;  // With Sizing::kAlsoAlone: what a quota counts of it.
+  uint64_t added_bytes = 0;  // To the store, whatever its cost says.
   Deadline stop_time;
   storage::Guard guard;  // Over its pages, and whatever else is written for its commit.
   std::vector<WriteBehind::Suspension> suspensions;  // Until Guest::Advance, or its own end.
@@ -117,8 +117,9 @@ class Guest {
   // Past this, its disk writes wait for its next snapshot.
   void SetMaxUnsavedBytes(uint64_t bytes) { disk_->SetMaxUnsavedBytes(bytes); }
 
-  // How its pages are measured as they are stored.
-  void SetSizing(storage::Sizing sizing) { sizing_ = sizing; }
+  // For a tenant's guest. From now on a capture's cost is what a quota counts, or it would tell
+  // whether anybody else has stored a page.
+  void CountPagesAlone() { sizing_ = storage::Sizing::kAlsoAlone; }
 
   // These store its pages ahead of its next snapshot, once they are enabled.
   WriteBehind& disk_write_behind() { return disk_->write_behind(); }
@@ -200,6 +201,7 @@ class Guest {
   vmm::Cancelled BeginWait(SyncTimeout timeout, Duration short_timeout);
   StatusOr<bool> Sync(SyncTimeout timeout);
   StatusOr<vmm::AgentCall> Freeze(SyncTimeout timeout);
+  Status TakePages(uint64_t offset, std::string_view pages);
   StatusOr<Capture> Store(Capture capture, const std::string& devices, const std::string& network);
   std::vector<Extent> FindFreeMemory();
   Lease Kill(const Status& reason);

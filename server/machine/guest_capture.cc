@@ -41,8 +41,7 @@ StatusOr<Capture> Guest::TakeCapture(SyncTimeout timeout, const std::function<vo
   v1::SnapshotCost& cost = *info.mutable_cost();
   const auto copy = [this](uint64_t offset, std::string_view pages) {
     capture_moved_ = Clock::now();
-    free_pages_->NoteWritten({offset, pages.size()});
-    return memory_.Write(offset, pages);
+    return TakePages(offset, pages);
   };
   // Whatever fails in a VM that has ended, its end is the cause.
   const auto explain = [this](const Status& status) {
@@ -59,6 +58,9 @@ StatusOr<Capture> Guest::TakeCapture(SyncTimeout timeout, const std::function<vo
   *cost.mutable_sync_time() = ToProto(Clock::now() - sync_time);
   disk_->Allow(kStoreAllowanceBytes);
   if (const Status status = vm_->Precopy(copy); !status.ok()) return explain(status);
+
+  disk_->write_behind()
+      .Suspend();  // So that a large batch is not waited for with processes frozen.
 
   // A VM does not stop while one of its writes is under way.
   RETURN_IF_ERROR(disk_stall());
@@ -190,8 +192,11 @@ StatusOr<Capture> Guest::Store(Capture capture, const std::string& devices,
   *info.mutable_platform() = platform_;
   info.mutable_cost()->set_changed_memory_pages(memory.changed_pages);
   info.mutable_cost()->set_changed_disk_pages(disk.changed_pages);
-  info.mutable_cost()->set_added_bytes(memory.added_bytes + disk.added_bytes + blobs.added_bytes);
-  capture.changed_bytes = memory.changed_bytes + disk.changed_bytes + blobs.alone_bytes;
+  capture.added_bytes = memory.added_bytes + disk.added_bytes + blobs.added_bytes;
+  info.mutable_cost()->set_added_bytes(sizing_ == storage::Sizing::kAlsoAlone
+                                           ? memory.changed_bytes + disk.changed_bytes +
+                                                 blobs.alone_bytes
+                                           : capture.added_bytes);
   return capture;
 }
 

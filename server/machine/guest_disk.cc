@@ -16,7 +16,7 @@ constexpr uint64_t kDiskOverlayBytes = 8 * kMiB;
 constexpr WriteBehind::Limits kDiskWriteBehind{.start_bytes = 64 * kMiB,
                                                .batch_bytes = 4 * kMiB,
                                                .slack_bytes = 32 * kMiB,
-                                               .max_garbage_bytes = 256 * kMiB};
+                                               .max_replaced_bytes = 256 * kMiB};
 
 constexpr std::chrono::minutes kMaxStall(30);
 constexpr std::chrono::milliseconds kRoomTick(200);

@@ -81,7 +81,7 @@ void WriteBehind::Advance(const snapshot::Volume& stored) {
 
 bool WriteBehind::Active() const {
   return enabled_ && Clock::now() >= next_try_ &&
-         volume_.early().garbage_bytes < limits_.max_garbage_bytes;
+         volume_.early().replaced_bytes < limits_.max_replaced_bytes;
 }
 
 uint64_t WriteBehind::DueBytes() const {

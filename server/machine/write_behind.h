@@ -15,7 +15,7 @@ namespace snapvm::server {
 // It does nothing until `start_bytes` are waiting, so an ordinary step stores only what its
 // snapshot has. From then until a snapshot finds the writer idle, it stores each `batch_bytes`, on
 // a thread that lasts while there is work. It gives up until the next snapshot once
-// `max_garbage_bytes` of what it stored have been replaced or discarded. Thread-safe.
+// `max_replaced_bytes` of what it stored have been replaced or discarded. Thread-safe.
 class WriteBehind {
  public:
   struct Limits {
@@ -23,7 +23,7 @@ class WriteBehind {
     uint64_t batch_bytes = 0;
     // A writer waits while this many more than began a batch are waiting.
     uint64_t slack_bytes = 0;
-    uint64_t max_garbage_bytes = 0;
+    uint64_t max_replaced_bytes = 0;
   };
 
   // For a volume whose writes have to be fetched.

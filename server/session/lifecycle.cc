@@ -71,6 +71,7 @@ Status Lifecycle::ColdBoot(const StepIntent& intent, bool allow_unsynced) {
   const Status started =
       booted->RunStartCommand([&] { return scratch.Update(booted->scratch_bytes()); });
   if (ReasonOf(started) != v1::BOOT_FAILED) RETURN_IF_ERROR(started);
+  if (!record_.tenant().empty()) booted->CountPagesAlone();
   ASSIGN_OR_RETURN(Capture capture, booted->TakeCapture(Guest::SyncTimeout::kNormal));
   booted->Advance(capture);  // If the commit fails, this guest is dropped.
 
@@ -158,6 +159,7 @@ StatusOr<bool> Lifecycle::GrowDisk(uint64_t bytes, const StepIntent& intent,
   ASSIGN_OR_RETURN(const std::shared_ptr<Guest> grown,
                    launcher_.RestoreLarger(std::move(reservation), identity(), head.record,
                                            machine.disk_bytes()));
+  if (!record_.tenant().empty()) grown->CountPagesAlone();
   ASSIGN_OR_RETURN(Capture capture, grown->TakeCapture(Guest::SyncTimeout::kNormal));
   // Nobody follows its commands yet, so the agent still has all that they have printed since.
   *capture.snapshot.mutable_commands() = head.record.commands();

@@ -130,7 +130,7 @@ StatusOr<v1::Snapshot> StepQueue::TakeSnapshot(const OperationLock::Held&,
                                                const SnapshotOptions& options) {
   // Only what ended before the capture begins is sure to be in it, with its writes synced.
   const Completions completions = Queued();
-  if (!record_.tenant().empty()) guest->SetSizing(storage::Sizing::kAlsoAlone);
+  if (!record_.tenant().empty()) guest->CountPagesAlone();
   ASSIGN_OR_RETURN(Capture capture, guest->TakeCapture(options.timeout, options.captured));
   ASSIGN_OR_RETURN(const std::vector<records::Command> ended, StoreCommands(db_, completions));
   ASSIGN_OR_RETURN(const records::CommandTable table,
@@ -140,8 +140,7 @@ StatusOr<v1::Snapshot> StepQueue::TakeSnapshot(const OperationLock::Held&,
 
   v1::Snapshot& snapshot = *capture.snapshot.mutable_info();
   v1::SnapshotCost cost = snapshot.cost();
-  // Or a tenant could learn whether anybody else has stored a page.
-  if (!record_.tenant().empty()) snapshot.mutable_cost()->set_added_bytes(capture.changed_bytes);
+  cost.set_added_bytes(capture.added_bytes);
   const auto edit = [&](SessionChange& change) -> Status {
     change.AddCost(snapshot.cost());
     ASSIGN_OR_RETURN(

@@ -23,8 +23,7 @@ class ObjectWriter::Packer {
   struct Member {
     const Object* object = nullptr;
     DeltaBases::Chooser::Choice choice;
-    uint64_t alone_bytes = 0;
-    Place place;  // Once it is written.
+    IndexEntry entry;  // It has a place once it is written.
   };
   struct Packed {
     EncodedRun run;
@@ -33,7 +32,8 @@ class ObjectWriter::Packer {
 
   void Add(Member member) {
     const std::optional<Delta>& delta = member.choice.delta;
-    const bool page = member.object->content.size() == kPageBytes;
+    const bool page = member.entry.page = member.object->content.size() == kPageBytes;
+    if (page && !delta) member.entry.checksum = IndexEntry::ChecksumOf(member.object->content);
     Open& open = open_[page ? (delta ? 0 : 1) : 2];
     const std::string_view bytes = delta ? delta->bytes : member.object->content;
     if (open.members.size() == kMaxRunSlots ||
@@ -89,14 +89,15 @@ StatusOr<PutSizes> ObjectWriter::Put(std::span<const Object> objects, Sizing siz
       if (alone_bytes == 0) alone_bytes = EncodeObject(object.content).size();
       sizes.alone_bytes += ObjectId::kBytes + alone_bytes;
     }
-    if (!stored[i]) packer.Add({&object, chooser.Choose(object), alone_bytes});
+    if (!stored[i]) packer.Add({&object, chooser.Choose(object), {.alone_bytes = alone_bytes}});
   }
   packer.Finish();
   if (packer.packed().empty()) return sizes;
   ASSIGN_OR_RETURN(sizes.added_bytes, Write(packer, puts_before, std::move(ids)));
 
   for (const Packer::Packed& packed : packer.packed()) {
-    for (const auto& [object, choice, alone_bytes, place] : packed.members) {
+    for (const auto& [object, choice, entry] : packed.members) {
+      const Place place = entry.place;
       if (!place || !choice.compared) continue;
       bases_.Remember(
           *object, {std::string(object->content), place, choice.delta ? choice.delta->root : place,
@@ -123,9 +124,8 @@ StatusOr<uint64_t> ObjectWriter::Write(Packer& packer, uint64_t puts_before, IdS
         Packer::Member& member = members[slot];
         if (added.contains(member.object->id)) continue;
         if (number == 0) number = batch.NewRunNumber();
-        member.place = {number, slot};
-        const std::string entry =
-            IndexEntry{run.header.pages, member.place, member.alone_bytes}.Encode();
+        member.entry.place = {number, slot};
+        const std::string entry = member.entry.Encode();
         RETURN_IF_ERROR(
             FromRocks(batch.changes().Put(database_.objects(), member.object->id.bytes(), entry)));
         batch.Count(run.header.pages, 1, static_cast<int64_t>(entry.size()));

@@ -20,18 +20,37 @@ StatusOr<std::string> RocksObjects::Get(const ObjectId& id) const {
   return *std::move(content);
 }
 
-Status RocksObjects::GetPages(std::span<const ObjectId> ids, std::span<char> pages) const {
+Status RocksObjects::GetPages(std::span<const ObjectId> ids, std::span<char> pages,
+                              Check check) const {
   const std::vector<std::optional<std::string>> values = FindValues(ids);
   for (size_t i = 0; i < ids.size(); ++i) {
-    StatusOr<std::string> content = Decode(ids[i], values[i].value_or(""));
-    if (content.ok()) {
+    const std::span<char> page = pages.subspan(i * kPageBytes, kPageBytes);
+    const std::string value = values[i].value_or("");
+    if (check == Check::kChecksum && CopyByChecksum(value, page)) {
       ++pages_read_;
+    } else if (const StatusOr<std::string> content = Decode(ids[i], value); content.ok()) {
+      ++pages_read_;
+      RETURN_IF_ERROR(CopyPage(*content, page));
     } else {
-      ASSIGN_OR_RETURN(content, Get(ids[i]));  // Which fetches it, or says what is wrong.
+      // This fetches it, or says what is wrong.
+      ASSIGN_OR_RETURN(const std::string fetched, Get(ids[i]));
+      RETURN_IF_ERROR(CopyPage(fetched, page));
     }
-    RETURN_IF_ERROR(CopyPage(*content, pages.subspan(i * kPageBytes)));
   }
   return OkStatus();
+}
+
+bool RocksObjects::CopyByChecksum(std::string_view value, std::span<char> page) const {
+  const std::optional<IndexEntry> entry = IndexEntry::Decode(value);
+  if (!entry || !entry->checksum) return false;
+  const auto [number, slot] = entry->place;
+  const std::shared_ptr<const Run> run = runs_.Load(number).value_or(nullptr);
+  if (run == nullptr || !run->header().Has(slot)) return false;
+  const std::string_view bytes = run->BytesOf(slot);
+  if (IndexEntry::ChecksumOf(bytes) != entry->checksum) return false;
+  // Long reads go upwards, and the next run can have this one's memory while that is still warm.
+  if (slot + 1 == run->header().slots.size()) runs_.Evict(number);
+  return CopyPage(bytes, page).ok();
 }
 
 StatusOr<std::vector<StoredPart>> RocksObjects::Locate(const ObjectId& id) const {

@@ -19,7 +19,7 @@ class RocksObjects {
 
   // As in Store and Upkeep.
   StatusOr<std::string> Get(const ObjectId& id) const;
-  Status GetPages(std::span<const ObjectId> ids, std::span<char> pages) const;
+  Status GetPages(std::span<const ObjectId> ids, std::span<char> pages, Check check) const;
   StatusOr<std::vector<StoredPart>> Locate(const ObjectId& id) const;
   StatusOr<uint64_t> SizeAlone(const ObjectId& id) const;
 
@@ -47,6 +47,7 @@ class RocksObjects {
   std::vector<std::optional<std::string>> FindValues(std::span<const ObjectId> ids) const;
   // Nothing if the index lacks it.
   StatusOr<std::optional<std::string>> ReadOwn(const ObjectId& id) const;
+  bool CopyByChecksum(std::string_view value, std::span<char> page) const;
   StatusOr<std::string> Decode(const ObjectId& id, std::string_view value) const;
 
   Database& database_;

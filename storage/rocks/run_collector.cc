@@ -1,5 +1,6 @@
-// A slot is needed if the index names it, or if it is the base of one that is needed. A base is in
-// an earlier run than its delta, so one pass from the latest run down finds them all.
+// Each live delta whose base is dead is first stored anew. If that fails, for lack of room or for
+// damage, the base stays: a slot is needed if the index names it, or if it is the base of one that
+// is needed. A base is in an earlier run than its delta, so one pass downwards finds them all.
 //
 // Why no slot that is needed goes:
 //
@@ -46,7 +47,7 @@ class RunCollector {
       RETURN_IF_ERROR(ListWindow(top));
       if (window_.empty()) break;
       RETURN_IF_ERROR(MarkIndexed());
-      if (collection_.thorough) RETURN_IF_ERROR(Rebase());
+      RETURN_IF_ERROR(Rebase());
       RETURN_IF_ERROR(Trim());
     }
     return result_;
@@ -110,16 +111,22 @@ class RunCollector {
       RETURN_IF_ERROR(progress_("Rewriting deltas", number, last_run_));
       if (!any) return true;
       if (room_bytes_ <= 0) return false;
-      ASSIGN_OR_RETURN(const std::shared_ptr<const Run> before, runs_.Load(number));
-      Run after(header.pages);
-      for (uint32_t slot = 0; slot < header.slots.size(); ++slot) {
-        if (must_move(slot)) {
-          RETURN_IF_ERROR(AppendRebased({number, slot}, after));
-        } else {
-          after.Append(before->BytesOf(slot), header.slots[slot].base);
+      const auto rewrite = [&]() -> StatusOr<EncodedRun> {
+        ASSIGN_OR_RETURN(const std::shared_ptr<const Run> before, runs_.Load(number));
+        Run after(header.pages);
+        for (uint32_t slot = 0; slot < header.slots.size(); ++slot) {
+          if (must_move(slot)) {
+            RETURN_IF_ERROR(AppendRebased({number, slot}, after));
+          } else {
+            after.Append(before->BytesOf(slot), header.slots[slot].base);
+          }
         }
-      }
-      RETURN_IF_ERROR(Queue({number, header, after.Encode()}));
+        return after.Encode();
+      };
+      StatusOr<EncodedRun> after = rewrite();
+      if (!after.ok()) stand_ins_.clear();  // Some may be in this run, which stays as it is.
+      RETURN_IF_ERROR(after.ok() ? Queue({number, header, *std::move(after)})
+                                 : Tolerate(after.status()));
       return true;
     };
     RETURN_IF_ERROR(runs_.ScanHeaders(window_.back().number, last_run_, visit));
@@ -173,7 +180,7 @@ class RunCollector {
       const uint64_t bytes = 1 + header.ShareOf(slot);
       if ((needed & BitOf(slot)) == 0) {
         unneeded_bytes += bytes;
-      } else if (collection_.thorough) {
+      } else {
         result_.waste_bytes += bytes;
       }
     }
@@ -181,13 +188,18 @@ class RunCollector {
     if (room_bytes_ > 0) {
       const StatusOr<std::shared_ptr<const Run>> before = runs_.Load(state.number);
       if (before.ok()) return Queue({state.number, header, Keeping(needed, **before).Encode()});
-      // One damaged run must not keep the others' room from being given back.
-      if (collection_.thorough || ReasonOf(before.status()) != v1::STORE_DAMAGED) {
-        return before.status();
-      }
-      Log(LogLevel::kError, before.status().message(), "; run 'snapctl fsck --read-data'");
+      RETURN_IF_ERROR(Tolerate(before.status()));
     }
     result_.waste_bytes += unneeded_bytes;
+    return OkStatus();
+  }
+
+  // One damaged run must not keep the others' room from being given back.
+  Status Tolerate(const Status& failure) {
+    if (collection_.thorough || ReasonOf(failure) != v1::STORE_DAMAGED) return failure;
+    if (!std::exchange(logged_damage_, true)) {
+      Log(LogLevel::kError, failure.message(), "; run 'snapctl fsck --read-data'");
+    }
     return OkStatus();
   }
 
@@ -237,6 +249,7 @@ class RunCollector {
   std::map<Place, Place> stand_ins_;
   std::vector<Rewrite> queue_;
   uint64_t queued_bytes_ = 0;
+  bool logged_damage_ = false;
   CollectedRuns result_;
 };
 

@@ -11,7 +11,7 @@ struct RunCollection {
   RocksTotals& totals;
   RocksRuns& runs;
   DeltaBases& bases;
-  // Also those that are needed only as bases: the deltas on them are stored anew first.
+  // Whether a run that cannot be read is an error, or is left as it is.
   bool thorough = false;
   // How many runs it keeps track of at once. It reads the whole index for each so many.
   size_t window_runs = size_t{1} << 21;
@@ -19,7 +19,7 @@ struct RunCollection {
 
 struct CollectedRuns {
   bool changed = false;
-  uint64_t waste_bytes = 0;  // In slots that should have gone, but for lack of room.
+  uint64_t waste_bytes = 0;  // In slots that should have gone, but for room or damage.
 };
 
 // It writes no more than the volume has room for, and gives no room back: ShrinkFiles does. It can

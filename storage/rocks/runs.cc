@@ -71,10 +71,10 @@ StatusOr<std::shared_ptr<const Run>> RocksRuns::Load(uint64_t number) {
   // must stay out of its cache.
   rocksdb::ReadOptions options;
   options.verify_checksums = options.fill_cache = header.body_bytes < kMinRunBlobBytes;
-  rocksdb::PinnableSlice body;
+  std::string body;
   RETURN_IF_ERROR(ExplainRead(
       number, database_.db().Get(options, database_.runs(), RunKey(kBodyPrefix, number), &body)));
-  std::optional<Run> decoded = Run::Decode(std::move(header), body.ToStringView());
+  std::optional<Run> decoded = Run::Decode(std::move(header), std::move(body));
   if (!decoded) return DamagedRun(number, "fails its checksum");
   auto run = std::make_shared<const Run>(*std::move(decoded));
   const MutexLock lock(insert_mutex_);

@@ -31,6 +31,9 @@ class RocksRuns {
   StatusOr<std::shared_ptr<const Run>> Load(uint64_t number);
   StatusOr<Version> Read(Place place);
 
+  // For a run that is unlikely to be read again soon.
+  void Evict(uint64_t number) { runs_.Erase(number); }
+
   // Appends the slot and each of its bases, if their files are there. It reads no body.
   Status Locate(Place place, std::vector<StoredPart>& parts);
 

@@ -38,8 +38,9 @@ class RocksStore final : public Store {
 
   StatusOr<std::string> Get(const ObjectId& id) const override { return parts_.objects.Get(id); }
 
-  Status GetPages(std::span<const ObjectId> ids, std::span<char> pages) const override {
-    return parts_.objects.GetPages(ids, pages);
+  Status GetPages(std::span<const ObjectId> ids, std::span<char> pages,
+                  Check check) const override {
+    return parts_.objects.GetPages(ids, pages, check);
   }
 
   Status Commit(const Batch& changes) override {
@@ -106,7 +107,8 @@ RocksParts::RocksParts(const StoreOptions& options)
       runs(database, options.memory_bytes / kRunCacheShare),
       bases(objects, runs, options.memory_bytes / kBaseCacheShare) {}
 
-Status Store::GetPages(std::span<const ObjectId> ids, std::span<char> pages) const {
+Status Store::GetPages(std::span<const ObjectId> ids, std::span<char> pages,
+                       Check /*check*/) const {
   for (size_t i = 0; i < ids.size(); ++i) {
     ASSIGN_OR_RETURN(const std::string content, Get(ids[i]));
     RETURN_IF_ERROR(CopyPage(content, pages.subspan(i * kPageBytes)));

@@ -3,6 +3,12 @@
 from harness import wait_until
 
 PAGES_PER_MIB = 256
+# Copies of a text of an odd length, so that all the pages differ.
+LONG_WRITE = "seq 200000 > /t; cat $(yes /t | head -n 59) > /f; sync"
+
+
+def stored_pages(daemon):
+    return int(daemon.ctl_json("stats")["uniqueBytes"]) // 4096
 
 
 def last_cost(daemon, session):
@@ -43,21 +49,34 @@ def test_a_cold_boot_trims_what_was_freed_without_discards(daemon, session):
 
 
 def test_a_long_writers_pages_are_stored_before_any_snapshot_and_survive_a_collection(daemon):
-    def stored_pages():
-        return int(daemon.ctl_json("stats")["uniqueBytes"]) // 4096
-
     session = daemon.create("--snapshots", "on-request")
     daemon.ctl("gc")
-    before = stored_pages()
-    # Copies of a text of an odd length, so that all the pages differ.
-    write = "seq 200000 > /t; cat $(yes /t | head -n 59) > /f; sync; md5sum < /f"
-    written = daemon.sh(session, write).text
-    wait_until(lambda: stored_pages() >= before + 64 * PAGES_PER_MIB, "pages in the store")
+    before = stored_pages(daemon)
+    written = daemon.sh(session, f"{LONG_WRITE}; md5sum < /f").text
+    wait_until(lambda: stored_pages(daemon) >= before + 64 * PAGES_PER_MIB, "pages in the store")
     daemon.ctl("gc")
-    assert stored_pages() >= before + 64 * PAGES_PER_MIB
+    assert stored_pages(daemon) >= before + 64 * PAGES_PER_MIB
     daemon.ctl("snapshot", session, "--name", "written")
     assert int(daemon.ctl_json("show", "written")["cost"]["changedDiskPages"]) >= 72 * PAGES_PER_MIB
     fork = daemon.ctl("fork", "written").text
     assert daemon.sh(fork, "echo 3 > /proc/sys/vm/drop_caches; md5sum < /f").text == written
     daemon.ctl("rm", session, fork)
     daemon.ctl("fsck")
+
+
+def test_pages_that_were_stored_early_are_only_garbage_after_a_crash(new_daemon):
+    daemon = new_daemon()
+    session = daemon.create("--snapshots", "on-request")
+    daemon.sh(session, "echo before > /f")
+    daemon.ctl("snapshot", session)
+    daemon.ctl("gc")
+    before = stored_pages(daemon)
+    daemon.sh(session, LONG_WRITE)
+    wait_until(lambda: stored_pages(daemon) >= before + 64 * PAGES_PER_MIB, "pages in the store")
+    daemon.kill()
+    daemon.start()
+    daemon.ctl("gc")
+    assert stored_pages(daemon) < before + PAGES_PER_MIB
+    daemon.ctl("fsck", "--read-data")
+    daemon.ctl("resume", session)
+    assert daemon.sh(session, "echo 3 > /proc/sys/vm/drop_caches; cat /f").text == "before"

@@ -15,7 +15,7 @@ class WriteBehindTest : public WithStore {
   static constexpr WriteBehind::Limits kLimits{.start_bytes = 64 * kPageBytes,
                                                .batch_bytes = 8 * kPageBytes,
                                                .slack_bytes = 16 * kPageBytes,
-                                               .max_garbage_bytes = 200 * kPageBytes};
+                                               .max_replaced_bytes = 200 * kPageBytes};
 
   void Start(WriteBehind::Source source = {}) {
     behind_.emplace(volume_, kLimits, std::move(source));
@@ -81,6 +81,13 @@ TEST_F(WriteBehindTest, RewritingTheSamePagesStoresBoundedGarbageUntilTheNextSna
   Snapshot();
   EXPECT_GT(garbage_bytes_, 3 * 64 * kPageBytes);
   WriteBatch(0, 64);
+}
+
+TEST_F(WriteBehindTest, ItAlsoGivesUpOnAWriterThatChangesNothing) {
+  Start();
+  for (int round = 0; round < 4; ++round, seed_ = 0) WriteBatch(0, 64);
+  Write(0, 64);
+  EXPECT_GT(volume_.backlog_bytes(), 0);
 }
 
 TEST_F(WriteBehindTest, WhatNoSnapshotTookIsGarbageAtTheEnd) {

@@ -46,7 +46,7 @@ class Runs : public ::testing::Test {
   }
 
   // Deletes all but `live`, and what is put meanwhile.
-  void Collect(const std::set<std::string>& live, bool thorough, size_t window_runs,
+  void Collect(const std::set<std::string>& live, size_t window_runs,
                const Progress& progress = Quiet) {
     RocksUpkeep upkeep(*parts_);
     Marks marks(live.size(), kMiB);
@@ -55,9 +55,9 @@ class Runs : public ::testing::Test {
       const Guard marking = upkeep.MarkWrites(marks);
       ASSERT_OK(upkeep.Sweep(marks, /*dry_run=*/false, Quiet));
     }
-    ASSERT_OK(CollectRuns(
-        {parts_->database, parts_->totals, parts_->runs, parts_->bases, thorough, window_runs},
-        progress));
+    ASSERT_OK(CollectRuns({parts_->database, parts_->totals, parts_->runs, parts_->bases,
+                           /*thorough=*/true, window_runs},
+                          progress));
   }
 
   uint64_t FilledSlots() {
@@ -120,7 +120,7 @@ TEST_F(Runs, DeltasOnADeadRootShareOneStandIn) {
     Replace(pages, Versions(step, 1));
     if (step % 2 == 1) live.insert(pages[0]);
   }
-  Collect(live, /*thorough=*/true, 1000);
+  Collect(live, 1000);
   EXPECT_EQ(FilledSlots(), live.size());
   EXPECT_LT(parts_->totals.Get().page_bytes(), 2 * kPageBytes + 150 * live.size());
 }
@@ -148,7 +148,6 @@ TEST_F(Runs, RandomHistoriesSurviveCollectionsBesideAReaderAndAWriter) {
     std::erase_if(live, [&](const std::string&) { return random() % 100 >= percent_kept; });
     live.insert(pages.begin(), pages.end());
 
-    const bool thorough = random() % 2 == 0;
     const bool busy = random() % 2 == 0;
     const std::set<std::string> kept = live;
     {
@@ -159,19 +158,19 @@ TEST_F(Runs, RandomHistoriesSurviveCollectionsBesideAReaderAndAWriter) {
         }
       });
       int steps_left = 20;
-      Collect(kept, thorough, 1 + random() % 100, [&](auto, auto, auto) {
+      Collect(kept, 1 + random() % 100, [&](auto, auto, auto) {
         if (busy && random() % 30 == 0 && steps_left-- > 0) step();
         return OkStatus();
       });
     }
-    if (thorough && !busy) {
+    if (!busy) {
       ASSERT_EQ(FilledSlots(), live.size());
     }
     if (random() % 3 == 0) Reopen();
     for (const std::string& page : live) ASSERT_TRUE(Reads(page));
     ASSERT_EQ(parts_->totals.Get().pages(), live.size());
   }
-  Collect({}, /*thorough=*/false, 7);
+  Collect({}, 7);
   EXPECT_EQ(FilledSlots(), 0);
   EXPECT_EQ(parts_->totals.Get().page_bytes(), 0);
 }
@@ -202,7 +201,8 @@ TEST(FormatOne, IsReadAsItIsAndCollectedBesideRuns) {
   ASSERT_OK(store->upkeep().Shrink(/*thorough=*/true, Quiet));
 
   std::string read(3 * kPageBytes, '\0');
-  ASSERT_OK(store->GetPages({{PageId(pages[0]), PageId(next), PageId(pages[2])}}, read));
+  ASSERT_OK(store->GetPages({{PageId(pages[0]), PageId(next), PageId(pages[2])}}, read,
+                            Check::kChecksum));
   EXPECT_EQ(read, pages[0] + next + pages[2]);
   for (const auto& entry : std::filesystem::directory_iterator(directory.path())) {
     EXPECT_EQ(ReadFile(entry.path(), kGiB)->find(pages[1].substr(24, 24)), std::string::npos);

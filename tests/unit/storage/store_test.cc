@@ -98,7 +98,12 @@ TEST_F(StoreTest, AChangedOrMissingPageIsAnErrorAndNeverData) {
   Tamper("objects", std::string(PageId(page).bytes()));  // Now it names the other's slot.
   EXPECT_TRUE(FailsWith(store_->Get(PageId(page)), "does not match its hash"));
   std::string buffer(kPageBytes, '\0');
-  EXPECT_TRUE(FailsWith(store_->GetPages({{PageId(page)}}, buffer), "does not match its hash"));
+  for (const Check check : {Check::kHash, Check::kChecksum}) {
+    EXPECT_TRUE(
+        FailsWith(store_->GetPages({{PageId(page)}}, buffer, check), "does not match its hash"));
+    ASSERT_OK(store_->GetPages({{PageId(NoisePages(3))}}, buffer, check));
+    EXPECT_EQ(buffer, NoisePages(3));
+  }
   Tamper("runs", std::string("b\0\0\0\0\0\0\0\1", 9));
   EXPECT_TRUE(FailsWith(store_->Get(PageId(NoisePages(3))), "run 1 fails its checksum"));
   EXPECT_EQ(ReasonOf(store_->Get(PageId(NoisePages(2))).status()), v1::STORE_DAMAGED);
