@@ -71,7 +71,7 @@ std::optional<Block> ParseLoneObject(std::string_view payload) {
 void BlockBuilder::Add(const Hash& id, std::string_view bytes, const Hash& previous, bool delta) {
   SNAPVM_CHECK(HasRoomFor(bytes) && !bytes.empty() && bytes.size() <= kPageBytes);
   table_.append(id.bytes()).append(BlockNumber(bytes.size()));
-  table_ += previous.zero() ? kWholeObject : delta ? kDeltaObject : kWholeWithPrevious;
+  table_.push_back(previous.zero() ? kWholeObject : delta ? kDeltaObject : kWholeWithPrevious);
   if (!previous.zero()) table_ += previous.bytes();
   body_ += bytes;
   ++count_;

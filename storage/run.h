@@ -22,6 +22,7 @@ struct Place {
   uint32_t slot = 0;
 
   explicit operator bool() const { return run != 0; }
+  // NOLINTNEXTLINE(modernize-use-nullptr): Clang 14 takes the implied `!= 0` for a pointer's.
   auto operator<=>(const Place&) const = default;
 };
 

@@ -93,7 +93,8 @@ def _second_bundle(source: Service, target: Service, file: Path, samples: Sample
     for step in range(1, STEPS + 1):
         session.sh(f"echo {step} >/var/tmp/step")
     session.pause()
-    for kind, flags in {"whole": [], "partial": ["--without-image"]}.items():
+    kinds: dict[str, list[str]] = {"whole": [], "partial": ["--without-image"]}
+    for kind, flags in kinds.items():
         source.ctl("audit", "export", session.name, "-o", file, *flags, timeout=TIMEOUT_SECONDS)
         samples[kind].append(file.stat().st_size / (1 << 20))
     target.ctl("audit", "import", file, timeout=TIMEOUT_SECONDS)

@@ -59,8 +59,8 @@ StatusOr<Capture> Guest::TakeCapture(SyncTimeout timeout, const std::function<vo
   disk_->Allow(kStoreAllowanceBytes);
   if (const Status status = vm_->Precopy(copy); !status.ok()) return explain(status);
 
-  disk_->write_behind()
-      .Suspend();  // So that a large batch is not waited for with processes frozen.
+  // Waits for a batch that is being stored, before any process is frozen.
+  std::ignore = disk_->write_behind().Suspend();
 
   // A VM does not stop while one of its writes is under way.
   RETURN_IF_ERROR(disk_stall());

@@ -62,6 +62,7 @@ class RocksRuns {
 
   Database& database_;
 
+  // Held throughout a rewrite, so that a reader who met one can wait for its end.
   Mutex rewrite_mutex_ ABSL_ACQUIRED_BEFORE(insert_mutex_);
   std::atomic<uint64_t> rewrites_ = 0;  // That have ended. Changed under rewrite_mutex_.
 

@@ -41,7 +41,7 @@ inline StatusOr<v1::Verification> Receive(
   });
   ASSIGN_OR_RETURN(v1::Verification verification, received.Verify(trust, IgnoreProgress));
   std::map<std::string, std::string> objects;
-  Mutex mutex;
+  Mutex mutex;  // Objects arrive on several threads.
   RETURN_IF_ERROR(received.TakeObjects([&](std::span<const storage::Object> some) {
     const MutexLock lock(mutex);
     for (const storage::Object& object : some) {

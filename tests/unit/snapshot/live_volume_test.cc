@@ -66,6 +66,7 @@ TEST_F(LiveVolumeTest, DiscardsEarlyStoresAndAbandonedSnapshotsAgreeWithAModel) 
     ASSERT_TRUE(got.substr(kSize / 2) == model.substr(kSize / 2)) << "round " << round;
     change_some();
     live.Seal();
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the next line changes `model`.
     const std::string sealed = model;
     change_some();
     ASSERT_OK_AND_ASSIGN(const WrittenVolume stored, live.Store());
