@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 
+from guests import UNFREEZABLE
 from harness import BUILD, Daemon, wait_until
 
 CPUS = 2
@@ -17,10 +18,9 @@ USE_HUGE_PAGES = "echo always > /sys/kernel/mm/transparent_hugepage/enabled"
 # can find the kernel in the middle of allocating or freeing for them.
 START = f"""
 {USE_HUGE_PAGES}
-for open in /proc/1/fd/*; do test -d $open/../workload && root=$open/..; done
 for cpu in $(seq 0 {CPUS - 1}); do
   echo 0 > /dev/shm/laps.$cpu
-  (echo 0 > $root/cgroup.procs && exec churn $cpu $(($0 + cpu))) >> /dev/shm/faults 2>&1 &
+  ({UNFREEZABLE} && exec churn $cpu $(($0 + cpu))) >> /dev/shm/faults 2>&1 &
 done
 """
 

@@ -14,6 +14,10 @@ mkfifo /run/ask /run/answer
 ) >/dev/null 2>&1 &
 """
 
+# Takes a shell out of the workload's cgroup, so that a snapshot finds it running and not frozen.
+UNFREEZABLE = """for open in /proc/1/fd/*; do test -d $open/../workload && root=$open/..; done
+    echo 0 > $root/cgroup.procs"""
+
 
 def add(daemon: Daemon, session: str, number: int) -> tuple[int, int]:
     """Sends the adder a number, and returns its pid and its sum."""

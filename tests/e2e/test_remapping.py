@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from guests import vm_pids
+from guests import UNFREEZABLE, vm_pids
 from harness import BUILD, wait_until
 from outside import NEAR, Server, grant, serving
 
@@ -18,9 +18,6 @@ PAGE_BYTES = 4096
 ARENA_PAGES = 4096
 # The pages that are copied into the arena. The first is zeros.
 SOURCE = [bytes(PAGE_BYTES)] + [random.Random(n).randbytes(PAGE_BYTES) for n in range(1, 64)]
-# What follows this is not frozen for a snapshot, so the stop finds it in mid-write.
-UNFREEZABLE = """for open in /proc/1/fd/*; do test -d $open/../workload && root=$open/..; done
-    echo 0 > $root/cgroup.procs"""
 
 
 @pytest.fixture(scope="module")

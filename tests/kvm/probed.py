@@ -1,5 +1,6 @@
 """Sessions that have probe.cc in them."""
 
+from guests import UNFREEZABLE
 from harness import BUILD, Argument, Daemon, wait_until
 
 
@@ -13,8 +14,7 @@ def start_worker(daemon: Daemon, session: str, cpu: int, rest_microseconds: int 
     """It leaves the workload's cgroup, so that it is not frozen when a snapshot stops the VM."""
     daemon.sh(
         session,
-        f"(echo 0 > /sys/fs/cgroup/cgroup.procs && exec probe work {cpu} {rest_microseconds})"
-        " >> /dev/shm/faults 2>&1 &",
+        f"({UNFREEZABLE} && exec probe work {cpu} {rest_microseconds}) >> /dev/shm/faults 2>&1 &",
     )
 
 

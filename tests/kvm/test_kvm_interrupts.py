@@ -1,5 +1,7 @@
 """Part of an interrupt's state is in the host's kernel, and a snapshot may come at any point."""
 
+from guests import UNFREEZABLE
+
 ROUNDS = 6
 
 
@@ -12,7 +14,7 @@ def test_a_disk_that_was_interrupting_at_each_stop_still_does_after_each_restore
     # Outside the workload's cgroup it is not frozen for the snapshots.
     daemon.sh(
         session,
-        f"(echo 0 > /sys/fs/cgroup/cgroup.procs && while {read}; do :; done) >/dev/null 2>&1 &",
+        f"({UNFREEZABLE} && while {read}; do :; done) >/dev/null 2>&1 &",
     )
     for _ in range(ROUNDS):
         daemon.ctl("pause", session)

@@ -1,6 +1,7 @@
 #include "vmm/guest/discards.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -26,6 +27,10 @@ constexpr std::chrono::milliseconds kMaxDiscardWaitAmidWrites(250);
 constexpr int kQuietPauses = 2;
 constexpr int kQuietPausesIfFreed = 50;
 constexpr useconds_t kPauseMicroseconds = 500;
+
+// The thread looks idle while another processor is waking it, or ending its request, and the host
+// can hold that one up for long. One round of visits gets it past each.
+constexpr int kVisitsIfFreed = 2;
 
 // <linux/fs.h> and <sys/mount.h> do not always go together.
 struct TrimRange {
@@ -55,6 +60,21 @@ uint32_t FieldOf(const DiskBlock& block, size_t offset) {
   return value;
 }
 
+// Runs on each processor in turn, so that each has finished the interrupts and wake-ups that it had
+// begun. False if there is only one.
+bool VisitProcessors() {
+  cpu_set_t all;
+  if (sched_getaffinity(0, sizeof all, &all) != 0 || CPU_COUNT(&all) == 1) return false;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &all)) continue;
+    cpu_set_t one{};
+    CPU_SET(cpu, &one);
+    sched_setaffinity(0, sizeof one, &one);
+  }
+  sched_setaffinity(0, sizeof all, &all);
+  return true;
+}
+
 }  // namespace
 
 DiscardWatcher::DiscardWatcher()
@@ -82,11 +102,15 @@ bool DiscardWatcher::RunsAlone() const {
 void DiscardWatcher::AwaitIdle(DeviceCounts earlier, bool freed) const {
   const Deadline start = Clock::now();
   std::optional<uint64_t> written_bytes;
-  for (int quiet = 0;; usleep(kPauseMicroseconds)) {
+  for (int quiet = 0, visits = 0;; usleep(kPauseMicroseconds)) {
     const bool alone = RunsAlone();
     const DeviceCounts now = Count();
     const uint64_t progress = now.discards - std::exchange(earlier, now).discards;
-    if (alone && progress == 0 && now.in_flight == 0) return;
+    if (alone && progress == 0 && now.in_flight == 0) {
+      if (!freed || visits++ == kVisitsIfFreed || !VisitProcessors()) return;
+      continue;
+    }
+    if (progress > 0) visits = 0;
     freed = freed || progress > 1;
     quiet = progress == 0 ? quiet + 1 : 0;
     if (!written_bytes) written_bytes = now.written_bytes;
